@@ -1,0 +1,9 @@
+"""What a design is: parameter objects, number formats, presets and technology data."""
+
+from .attnres import AttnResParams
+from .designs import load_design
+from .errors import InputError, ToolError
+from .kda import KdaOp, KdaParams
+from .mac import MacParams
+
+__all__ = ["AttnResParams", "InputError", "KdaOp", "KdaParams", "MacParams", "ToolError", "load_design"]

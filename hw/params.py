@@ -1,0 +1,92 @@
+"""What all parameter objects share: frozen, keyword-only, validated once, with readable errors."""
+
+import difflib
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from .errors import InputError
+from .streams import Stream
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """The end of an error message: the likely meaning of a mistyped word, or else all the choices."""
+    choices = list(known)
+    close = difflib.get_close_matches(wrong.lower(), choices, n=1)
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
+
+
+def show(value: object) -> str:
+    """A value as a user would type it, cut short if it is long."""
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return text if len(text) <= 40 else f"{text[:40]}..."
+
+
+class UnitParams(BaseModel):
+    """The choices that define one unit. Every width and latency derives from them."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    kind: ClassVar[str]
+
+    def __init__(self, **choices: Any) -> None:
+        try:
+            super().__init__(**choices)
+        except ValidationError as error:
+            raise InputError(f"{self.kind}: {self._explain(error.errors()[0])}") from None
+
+    def replace(self, **choices: Any) -> Self:
+        """A validated copy with some choices changed. Defaults that follow other choices are worked out anew."""
+        return type(self)(**{**self.model_dump(exclude_unset=True), **choices})
+
+    def __str__(self) -> str:
+        return " ".join([self.kind, *(f"{key}={show(value)}" for key, value in self.model_dump().items())])
+
+    @classmethod
+    def allowed(cls, key: str) -> str:
+        """The values that a parameter takes, in words."""
+        field = cls.model_fields[key]
+        if field.examples:
+            return field.examples[0]
+        if field.annotation is bool:
+            return "true or false"
+        if options := get_args(field.annotation):
+            return f"{', '.join(options[:-1])} or {options[-1]}"
+        low, high = field.metadata[:2]
+        return f"{low.ge} to {high.le}"
+
+    @classmethod
+    def _explain(cls, problem: Mapping[str, Any]) -> str:
+        if not problem["loc"]:
+            return str(problem["ctx"]["error"])
+        key = str(problem["loc"][0])
+        if key not in cls.model_fields:
+            return f"there is no parameter {show(key)}; {suggest(key, cls.model_fields)}"
+        cause = {
+            "greater_than_equal": "is too small",
+            "less_than_equal": "is too large",
+            "int_type": "is not a whole number",
+            "value_error": problem.get("ctx", {}).get("error"),
+        }.get(problem["type"], "is not valid")
+        return f"{key}={show(problem['input'])} {cause}; choose {cls.allowed(key)}"
+
+    @property
+    @abstractmethod
+    def size_label(self) -> str:
+        """The main sizes, short enough for a module name."""
+
+    @property
+    @abstractmethod
+    def streams(self) -> tuple[Stream, ...]: ...
+
+    @property
+    @abstractmethod
+    def timing(self) -> dict[str, int]:
+        """Exact cycle counts without stalls, each under its description."""
+
+    @property
+    @abstractmethod
+    def parallelism(self) -> tuple[int, str]:
+        """How many like pieces of work it does per cycle, and what one is called."""

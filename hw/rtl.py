@@ -1,0 +1,52 @@
+"""Generated Verilog as plain data, which simulation and synthesis take without needing the generator."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    direction: Literal["input", "output"]
+    width: int
+
+
+@dataclass(frozen=True)
+class RtlModule:
+    """One Verilog module. A macro has `macro_bits`, and its Verilog is only a model for simulation."""
+
+    name: str
+    verilog: str
+    ports: tuple[Port, ...]
+    children: tuple[str, ...]
+    macro_bits: int = 0
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.name}.v"
+
+
+@dataclass(frozen=True)
+class Rtl:
+    """A design's distinct modules, each after those it uses, so that the top is last."""
+
+    modules: tuple[RtlModule, ...]
+
+    @property
+    def top(self) -> RtlModule:
+        return self.modules[-1]
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {module.file_name: module.verilog for module in self.modules}
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [asdict(module) for module in self.modules]
+
+    @classmethod
+    def from_json(cls, modules: list[dict[str, Any]]) -> "Rtl":
+        def revive(module: dict[str, Any]) -> RtlModule:
+            ports = tuple(Port(**port) for port in module["ports"])
+            return RtlModule(**{**module, "ports": ports, "children": tuple(module["children"])})
+
+        return cls(tuple(map(revive, modules)))

@@ -1,0 +1,35 @@
+"""A unit's ports as data, read by the generator, the benches and the data sheet."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from .blocks import EXPONENT_BITS
+
+
+@dataclass(frozen=True)
+class Field:
+    """An array of integers on one port. Element 0 is in the lowest bits; the last axis varies fastest."""
+
+    name: str
+    bits: int
+    meaning: str
+    shape: tuple[int, ...] = ()
+    signed: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.bits * math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A valid/ready channel. A beat moves on a rising clock edge at which both are high."""
+
+    name: str
+    direction: Literal["in", "out"]
+    fields: tuple[Field, ...]
+
+
+def exponent_field(name: str, meaning: str, shape: tuple[int, ...] = ()) -> Field:
+    return Field(name, EXPONENT_BITS, meaning, shape, signed=True)

@@ -1,0 +1,39 @@
+"""The cell library and memory price behind every area and timing figure."""
+
+from dataclasses import dataclass
+
+MACRO_MIN_DEPTH = 8
+MACRO_WIDTH_STEP = 8
+DEFAULT_CLOCK_MHZ = 100.0
+
+
+@dataclass(frozen=True)
+class Technology:
+    """A standard-cell library, and the cells in it that the flow places by name."""
+
+    name: str
+    macro_um2_per_bit: float
+    full_adder: str
+    flip_flop: str
+    input_driver: str
+    output_load_ff: float
+    # Buffers from weakest to strongest. A cell of drive strength n may be loaded with n times the unit.
+    buffers: tuple[str, ...]
+    unit_load_ff: float
+    wire_load_per_pin_ff: float
+    # Macros of the library that mapping must leave alone: clock cells, and those too large to pay.
+    unused_cells: tuple[str, ...]
+
+
+NANGATE45 = Technology(
+    name="Nangate45 typical",
+    macro_um2_per_bit=1e6 / 2**20,
+    full_adder="FA_X1",
+    flip_flop="DFF_X1",
+    input_driver="BUF_X1",
+    output_load_ff=2.0,
+    buffers=("BUF_X1", "BUF_X2", "BUF_X4"),
+    unit_load_ff=25.0,
+    wire_load_per_pin_ff=0.7,
+    unused_cells=("CLKBUF_*",),
+)

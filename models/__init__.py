@@ -1,0 +1,1 @@
+"""Float references and bit-exact models of the units."""

@@ -1,0 +1,1 @@
+"""Integer models that give the same bits as the RTL."""

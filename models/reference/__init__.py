@@ -1,0 +1,1 @@
+"""Float64 references: the truth that the exact models are held to."""

@@ -1,0 +1,1 @@
+"""The AttnRes reduction engine."""

@@ -1,0 +1,1 @@
+"""Parts that all units are built from."""

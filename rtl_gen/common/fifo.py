@@ -1,0 +1,70 @@
+"""Queues. Amaranth's own would leave a memory for synthesis to infer, and cannot be full and flowing at once."""
+
+from amaranth import Module, Signal, Value
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, Out
+
+from .block import Block, counter, flag, named, place, register, select
+from .sram import Sram
+
+
+class _Fifo(Block):
+    inlet: stream.Interface
+    outlet: stream.Interface
+
+    def __init__(self, label: str, width: int, depth: int) -> None:
+        self.width, self.depth = width, depth
+        super().__init__(
+            label,
+            (width, depth),
+            {"inlet": In(stream.Signature(width)), "outlet": Out(stream.Signature(width))},
+        )
+
+    def _track(self, m: Module, push: Value, pop: Value) -> tuple[Value, Value, Signal]:
+        """The place to write, the place to read, and the number of entries between them."""
+        level = Signal(range(self.depth + 1))
+        m.d.sync += level.eq(level + push - pop)
+        return counter(m, "write_at", self.depth, push)[0], counter(m, "read_at", self.depth, pop)[0], level
+
+
+class RegisterFifo(_Fifo):
+    """A queue of flip-flops. An entry can leave a cycle after it came; a full queue takes one as one leaves."""
+
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__("fifo", width, depth)
+
+    def build(self) -> Module:
+        m = Module()
+        push = named(m, "push", self.inlet.valid & self.inlet.ready)
+        write_at, read_at, level = self._track(m, push, self.outlet.valid & self.outlet.ready)
+        slots = [
+            register(m, f"slot{at}", self.inlet.payload, push & (write_at == at)) for at in range(self.depth)
+        ]
+        m.d.comb += [
+            self.inlet.ready.eq((level != self.depth) | self.outlet.ready),
+            self.outlet.valid.eq(level != 0),
+            self.outlet.payload.eq(select(slots, read_at)),
+        ]
+        return m
+
+
+class SramFifo(_Fifo):
+    """A queue in a macro, whose read register holds one more entry. An entry can leave two cycles after it came."""
+
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__("sram_fifo", width, depth)
+
+    def build(self) -> Module:
+        m = Module()
+        push, fetch = named(m, "push", self.inlet.valid & self.inlet.ready), Signal()
+        write_at, read_at, level = self._track(m, push, fetch)
+        room = named(m, "room", ~self.outlet.valid | self.outlet.ready)
+        sram = Sram(self.depth, self.width)
+        place(m, "sram", sram, we=push, waddr=write_at, wdata=self.inlet.payload, re=fetch, raddr=read_at)
+        m.d.comb += [
+            fetch.eq(room & (level != 0)),
+            self.inlet.ready.eq(level != self.depth),
+            self.outlet.valid.eq(flag(m, "fetched", fetch, room)),
+            self.outlet.payload.eq(sram.rdata),
+        ]
+        return m

@@ -1,0 +1,95 @@
+"""Sums of many words as a tree of full adders with one carry chain at the end."""
+
+from itertools import groupby
+from typing import NamedTuple
+
+from amaranth import Cat, Const, Module, Shape, Signal, Value
+
+from .block import named
+
+
+class _Bit(NamedTuple):
+    word: Value
+    position: int
+
+
+class BitHeap:
+    """Bits waiting to be added, by column. The sum is taken modulo 2^`width`.
+
+    Each adder row works on whole words, because a net per bit would make elaboration and simulation slow.
+    """
+
+    def __init__(self, m: Module, name: str, width: int) -> None:
+        self._m = m
+        self._name = name
+        self._columns: list[list[_Bit]] = [[] for _ in range(width)]
+        self._words = 0
+        self.constant = 0
+
+    def add(self, value: Value, column: int = 0) -> None:
+        if value.shape().signed:
+            # Flipping the sign bit adds a known constant, and saves extending it.
+            self.constant -= 1 << (column + len(value) - 1)
+            value = Cat(value[:-1], ~value[-1])
+        self._drop_in(self._columns, self._word("term", value), column)
+
+    def carry_save(self) -> tuple[Value, Value]:
+        """Two words whose sum, plus `constant`, is the heap's."""
+        while max(map(len, self._columns)) > 3:
+            self._compress()
+        rows = [self._row(self._columns, depth) for depth in range(3)]
+        if max(map(len, self._columns)) < 3:
+            return rows[0], rows[1]
+        total, carry = self._full_adders(*rows)
+        return total, Cat(Const(0, 1), carry[:-1])
+
+    def total(self, *, is_signed: bool = True) -> Signal:
+        width = len(self._columns)
+        for column in range(width):
+            if self.constant >> column & 1:
+                self._columns[column].append(_Bit(Const(1, 1), 0))
+        self.constant = 0
+        first, second = self.carry_save()
+        return named(self._m, self._name, first + second, Shape(width, is_signed))
+
+    def _compress(self) -> None:
+        # Longest words first keeps each word in one adder row across its columns.
+        columns = [sorted(column, key=lambda bit: -len(bit.word)) for column in self._columns]
+        result = [column[len(column) - len(column) % 3 :] for column in columns]
+        for depth in range(0, max(map(len, columns)) - 2, 3):
+            for filled, run in groupby(
+                range(len(columns)), key=lambda at, d=depth: len(columns[at]) >= d + 3
+            ):
+                if filled:
+                    span = list(run)
+                    inputs = (
+                        self._row(columns[span[0] : span[-1] + 1], depth + offset) for offset in range(3)
+                    )
+                    total, carry = self._full_adders(*inputs)
+                    self._drop_in(result, total, span[0])
+                    self._drop_in(result, carry, span[0] + 1)
+        self._columns = result
+
+    def _full_adders(self, a: Value, b: Value, c: Value) -> tuple[Signal, Signal]:
+        half = a ^ b
+        return self._word("sum", half ^ c), self._word("carry", a & b | half & c)
+
+    def _word(self, role: str, value: Value) -> Signal:
+        self._words += 1
+        return named(self._m, f"{self._name}_{role}{self._words}", value)
+
+    @staticmethod
+    def _drop_in(columns: list[list[_Bit]], word: Value, first: int) -> None:
+        for position, column in enumerate(columns[first : first + len(word)]):
+            column.append(_Bit(word, position))
+
+    @staticmethod
+    def _row(columns: list[list[_Bit]], depth: int) -> Value:
+        runs: list[tuple[Value, int, int]] = []
+        for column in columns:
+            word, position = column[depth] if depth < len(column) else (Const(0, 1), 0)
+            if runs and runs[-1][0] is word and runs[-1][2] == position:
+                runs[-1] = (word, runs[-1][1], position + 1)
+            else:
+                runs.append((word, position, position + 1))
+        return Cat(word[start:stop] for word, start, stop in runs)

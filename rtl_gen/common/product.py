@@ -1,0 +1,89 @@
+"""Booth multipliers that leave out the columns nobody reads, and sums of them."""
+
+from collections.abc import Iterator
+
+from amaranth import Cat, Const, Module, Signal, Value, signed
+from amaranth.lib.wiring import In, Out
+
+from ...hw.arithmetic import ProductFormat
+from .block import Block, named, split
+from .heap import BitHeap
+
+
+def _rows(form: ProductFormat) -> Iterator[tuple[int, int, int]]:
+    """Each built row's digit, the bits cut from its low end, and its column."""
+    for digit in range(form.digits):
+        cut = max(0, form.drop - 2 * digit)
+        if cut <= form.a_bits:
+            yield digit, cut, max(0, 2 * digit - form.drop)
+
+
+def add_product(m: Module, heap: BitHeap, name: str, form: ProductFormat, a: Value, b: Value) -> None:
+    """Puts the rows of `a * b` on a heap."""
+    a = named(m, f"{name}_a", a, signed(form.a_bits))
+    b = Cat(Const(0, 1), named(m, f"{name}_b", b, signed(2 * form.digits)))
+    # One zero below `a` makes the lowest bit of every row its carry-in: it negates or it rounds.
+    padded = Cat(Const(0, 2), a, a[-1])
+    for digit, cut, column in _rows(form):
+        low, middle, negative = (b[2 * digit + offset] for offset in range(3))
+        once = named(m, f"{name}_once{digit}", low ^ middle)
+        twice = named(m, f"{name}_twice{digit}", ~once & (middle ^ negative))
+        flipped = named(m, f"{name}_flipped{digit}", padded[cut:] ^ negative.replicate(len(padded) - cut))
+        width = len(flipped) - 1
+        row = named(
+            m,
+            f"{name}_row{digit}",
+            flipped[1:] & once.replicate(width) | flipped[:-1] & twice.replicate(width),
+        )
+        heap.add(row[1:].as_signed(), column)
+        heap.add(row[0], column)
+
+
+def multiply(m: Module, name: str, form: ProductFormat, a: Value, b: Value) -> Signal:
+    heap = BitHeap(m, name, form.bits)
+    add_product(m, heap, name, form, a, b)
+    return heap.total()
+
+
+def _row_offset(form: ProductFormat) -> int:
+    """What flipping the rows' sign bits adds to a product."""
+    return sum(1 << (column + form.a_bits - cut) for _, cut, column in _rows(form))
+
+
+def partial_bits(form: ProductFormat) -> int:
+    """Width of each word of `multiply_partly`."""
+    return (2 * _row_offset(form)).bit_length()
+
+
+def multiply_partly(m: Module, name: str, form: ProductFormat, a: Value, b: Value) -> Value:
+    """A product as two words, without the carry chain. Only a `ProductSum` can finish it."""
+    heap = BitHeap(m, name, partial_bits(form))
+    add_product(m, heap, name, form, a, b)
+    return Cat(*heap.carry_save())
+
+
+class ProductSum(Block):
+    """`start` plus `count` results of `multiply_partly`. Combinational."""
+
+    partials: Signal
+    start: Signal
+    total: Signal
+
+    def __init__(self, form: ProductFormat, count: int, bits: int) -> None:
+        self.form, self.count = form, count
+        ports = {
+            "partials": In(2 * count * partial_bits(form)),
+            "start": In(signed(bits)),
+            "total": Out(signed(bits)),
+        }
+        super().__init__("product_sum", (form, count, bits), ports)
+
+    def build(self) -> Module:
+        m = Module()
+        heap = BitHeap(m, "tree", len(self.total))
+        for word in split(self.partials, partial_bits(self.form)):
+            heap.add(word)
+        heap.add(self.start.as_unsigned())
+        heap.constant -= self.count * _row_offset(self.form)
+        m.d.comb += self.total.eq(heap.total())
+        return m

@@ -1,0 +1,1 @@
+"""The KDA state-update unit."""

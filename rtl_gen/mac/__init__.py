@@ -1,0 +1,1 @@
+"""The MAC array with fused dequantization."""

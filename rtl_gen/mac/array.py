@@ -1,0 +1,116 @@
+"""The MAC array."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth.lib import stream
+
+from ...hw.mac import FP4_EXPONENT_OFFSET, FP8_EXPONENT_OFFSET, MacParams
+from ...hw.weights import CODE_BITS
+from ..common.block import Block, flag, named, place, register, stream_ports
+from ..common.scaling import block_exponent, largest
+from .column import Column
+from .inputs import SegmentInputs
+
+
+class MacArray(Block):
+    """Multiplies a weight tile by a slice of activations in every cycle, and sums until a tile is `last`.
+
+    The three stages are dot products, scaling and summing, and rounding to a shared exponent. A result follows
+    its last tile by `params.latency` cycles. The whole pipeline stops while a result waits.
+    """
+
+    weights: stream.Interface
+    activations: stream.Interface
+    results: stream.Interface
+
+    def __init__(self, params: MacParams) -> None:
+        self.params = params
+        super().__init__("mac", params, stream_ports(params.streams))
+
+    def build(self) -> Module:
+        m, params = Module(), self.params
+        tile: Any = self.weights.payload
+        advance = named(m, "advance", ~self.results.valid | self.results.ready)
+        capture = named(m, "capture", advance & self.weights.valid & self.activations.valid)
+        m.d.comb += [
+            self.weights.ready.eq(advance & self.activations.valid),
+            self.activations.ready.eq(advance & self.weights.valid),
+        ]
+        captured = flag(m, "captured", capture, advance)
+        captured_last = register(m, "captured_last", tile.last, capture)
+        add = named(m, "add", advance & captured)
+        mid_sum = flag(m, "mid_sum", ~captured_last, add)
+        summed = flag(m, "summed", captured & captured_last, advance)
+        m.d.comb += self.results.valid.eq(flag(m, "result_valid", summed, advance))
+
+        is_mx = tile.mxfp4 if params.weights == "both" else Value.cast(int(params.has_mxfp4))
+        tile_exponent = tile.exponent + Mux(is_mx, FP4_EXPONENT_OFFSET, 0)
+        if params.wide_weights:
+            tile_exponent += tile.nibble * CODE_BITS
+        control = {
+            "mxfp4": is_mx,
+            "capture": capture,
+            "captured_mxfp4": register(m, "captured_mxfp4", is_mx, capture),
+            "add": add,
+            "first": ~mid_sum,
+        }
+        tile_exponent = named(m, "tile_exponent", tile_exponent)
+        for vector in range(params.batch):
+            shared = control | self._vector_inputs(m, vector, tile_exponent, capture)
+            columns = [self._column(m, vector, index, shared) for index in range(params.cols)]
+            self._send(m, vector, columns, advance & summed)
+        return m
+
+    def _vector_inputs(
+        self, m: Module, vector: int, tile_exponent: Value, capture: Signal
+    ) -> dict[str, Value]:
+        params, beat = self.params, self.activations.payload
+        elements = Value.cast((beat.codes if params.has_mxfp8 else beat.mantissas)[vector])
+        bits = len(elements) // params.rows
+        segments, exponents, nans = [], [], []
+        for index, rows in enumerate(params.segments):
+            part = elements[rows.start * bits : rows.stop * bits]
+            segments.append(
+                place(m, f"inputs{vector}_{index}", SegmentInputs(params, len(rows)), elements=part)
+            )
+            if params.has_mxfp8:
+                exponent = beat.scales[vector][index] + FP8_EXPONENT_OFFSET
+                nans += [segments[-1].nan, beat.scales[vector][index].all()]
+            else:
+                exponent = beat.exponents[vector][index]
+            shape = signed(params.accumulator.exponent_bits)
+            exponents.append(named(m, f"exponent{vector}_{index}", tile_exponent + exponent, shape))
+        inputs: dict[str, Value] = {
+            "multiples": named(m, f"multiples{vector}", Cat(segment.multiples for segment in segments)),
+            "captured_exponents": register(m, f"captured_exponents{vector}", Cat(exponents), capture),
+        }
+        if params.has_int4:
+            inputs["input_sums"] = Cat(segment.input_sum for segment in segments)
+        if params.has_nan:
+            inputs["captured_nan"] = (
+                register(m, f"nan{vector}", Cat(nans).any(), capture) if nans else Value.cast(0)
+            )
+        return inputs
+
+    def _column(self, m: Module, vector: int, index: int, shared: dict[str, Value]) -> Column:
+        fields = ["codes", "scales", "zeros"] if self.params.has_int4 else ["codes", "scales"]
+        own = {field: self.weights.payload[field][index] for field in fields}
+        name = f"column{index}" if self.params.batch == 1 else f"vector{vector}_column{index}"
+        return place(m, name, Column(self.params), **shared, **own)
+
+    def _send(self, m: Module, vector: int, columns: list[Column], enable: Value) -> None:
+        top = largest(m, f"top{vector}", [column.top for column in columns])
+        exponent, overflow = block_exponent(m, f"shared_exponent{vector}", top, self.params.output_bits)
+        m.d.comb += [column.shared_exponent.eq(exponent) for column in columns]
+        fields = {
+            "mantissas": Cat(column.mantissa for column in columns),
+            "exponents": exponent,
+            "overflow": overflow,
+        }
+        if self.params.has_nan:
+            fields["nan"] = Cat(column.nan for column in columns)
+        for name, value in fields.items():
+            m.d.comb += self.results.payload[name][vector].eq(
+                register(m, f"result_{name}{vector}", value, enable)
+            )

@@ -1,0 +1,22 @@
+"""Which component a design describes."""
+
+from ..hw.attnres import AttnResParams
+from ..hw.kda import KdaParams
+from ..hw.mac import MacParams
+from ..hw.params import UnitParams
+from .attnres.engine import AttnResEngine
+from .common.block import Block
+from .kda.core import KdaCore
+from .kda.unit import KdaUnit
+from .mac.array import MacArray
+
+
+def build_unit(design: UnitParams) -> Block:
+    match design:
+        case MacParams():
+            return MacArray(design)
+        case KdaParams():
+            return KdaUnit(design) if design.state == "sram" else KdaCore(design)
+        case AttnResParams():
+            return AttnResEngine(design)
+    raise TypeError(f"no generator for {type(design).__name__}")

@@ -1,0 +1,1 @@
+"""cocotb benches on the emitted Verilog, and the simulators that run them."""

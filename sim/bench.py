@@ -1,0 +1,94 @@
+"""The cocotb bench of every stream unit. It runs inside the simulator, on the plan in its working folder."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import cocotb
+from cocotb.triggers import Timer
+
+from ..hw.streams import Field, Stream
+from .case import Case, CaseResult, Pace
+from .drivers import BenchError, Driver, Sink, Source
+
+# Long enough for any stray beat to leave the deepest pipeline.
+QUIET_CYCLES = 16
+
+PLAN = json.loads(Path("plan.json").read_text())
+STREAMS = [Stream(s["name"], s["direction"], tuple(Field(**f) for f in s["fields"])) for s in PLAN["streams"]]
+
+
+class Bench:
+    def __init__(self, dut: Any, case: Case) -> None:
+        self.dut, self.case = dut, case
+        self.random = Random(f"{PLAN['seed']} {case.name}")
+        self.drivers: list[Driver] = []
+        self.cycle = 0
+
+    async def run(self) -> None:
+        if self.case.interrupt_after:
+            await self._reset()
+            for _ in range(self.case.interrupt_after):
+                await self._step()
+        await self._reset()
+        idle = 0
+        while not all(driver.finished for driver in self.drivers):
+            idle = 0 if await self._step() else idle + 1
+            if idle > self.case.patience:
+                waiting = ", ".join(f"{d.stream.name} beat {d.moved}" for d in self.drivers if not d.finished)
+                raise BenchError(f"hung: nothing moved for {idle} cycles, waiting for {waiting}")
+        length = self.cycle
+        for _ in range(QUIET_CYCLES):
+            await self._step(drive=bool(self.case.beats))
+        self.cycle = length
+        if self.case.cycles not in (None, length):
+            raise BenchError(f"took {length} cycles, expected {self.case.cycles}")
+
+    async def _reset(self) -> None:
+        ends = {"in": Source, "out": Sink}
+        self.drivers = [
+            ends[stream.direction](
+                self.dut, stream, self.case.beats.get(stream.name, []), self.case.pace, self.random
+            )
+            for stream in STREAMS
+        ]
+        for driver in self.drivers:
+            driver.hold_low()
+        self.dut.rst.value = 1
+        await self._half_cycle(0)
+        await self._half_cycle(1)
+        self.dut.rst.value = 0
+        self.cycle = 0
+
+    async def _step(self, *, drive: bool = True) -> bool:
+        for driver in self.drivers if drive else ():
+            driver.drive()
+        await self._half_cycle(0)
+        moves = [driver.sample() for driver in self.drivers]
+        await self._half_cycle(1)
+        self.cycle += 1
+        return any(moves)
+
+    async def _half_cycle(self, level: int) -> None:
+        self.dut.clk.value = level
+        # Whole picoseconds, split unevenly if need be: a period such as 300 MHz's has no exact half.
+        await Timer((PLAN["period_ps"] + level) // 2, "ps")
+
+
+@cocotb.test()
+@cocotb.parametrize(index=range(len(PLAN["cases"])))
+async def run_case(dut: Any, index: int) -> None:
+    entry = PLAN["cases"][index]
+    bench = Bench(dut, Case(**{**entry, "pace": Pace(**entry["pace"])}))
+    failure = None
+    try:
+        await bench.run()
+    except BenchError as error:
+        failure = f"cycle {bench.cycle}: {error}"
+    checked = sum(driver.moved for driver in bench.drivers if isinstance(driver, Sink))
+    result = CaseResult(bench.case.name, failure is None, bench.cycle, checked, failure)
+    with Path("results.jsonl").open("a") as file:
+        print(json.dumps(asdict(result)), file=file)
+    assert failure is None, failure

@@ -1,0 +1,111 @@
+"""The two ends of a valid/ready stream, stepped once per cycle by the bench."""
+
+from abc import ABC, abstractmethod
+from random import Random
+from typing import Any
+
+from ..hw.streams import Stream
+from .case import Beat, Pace, describe_difference
+
+
+class BenchError(AssertionError):
+    """The design did something wrong."""
+
+
+class Driver(ABC):
+    def __init__(self, dut: Any, stream: Stream, beats: list[Beat], pace: Pace, random: Random) -> None:
+        self.stream, self.beats, self.pace, self.random = stream, beats, pace, random
+        self.ports = {
+            name: dut[f"{stream.name}_{name}"]
+            for name in ("valid", "ready", *(f.name for f in stream.fields))
+        }
+        self.moved = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.moved == len(self.beats)
+
+    @abstractmethod
+    def hold_low(self) -> None:
+        """Sets all that this end drives to zero."""
+
+    @abstractmethod
+    def drive(self) -> None:
+        """Sets inputs, half a cycle before the clock edge."""
+
+    @abstractmethod
+    def sample(self) -> bool:
+        """Looks at outputs just before the edge. Returns whether a beat moves."""
+
+    def _read(self, name: str) -> int:
+        text = str(self.ports[name].value)
+        try:
+            return int(text, 2)
+        except ValueError:
+            raise BenchError(f"{self.stream.name} beat {self.moved}: {name} is X or Z") from None
+
+
+class Source(Driver):
+    """Offers beats, and puts noise on the payload in between, which the design must ignore."""
+
+    _offering = False
+    _showing_noise = True
+
+    def hold_low(self) -> None:
+        for name, port in self.ports.items():
+            if name != "ready":
+                port.value = 0
+
+    def drive(self) -> None:
+        if self._offering:
+            return
+        self._offering = not self.finished and self.random.random() < self.pace.offer
+        self.ports["valid"].value = int(self._offering)
+        if self._offering or not self._showing_noise:
+            for field in self.stream.fields:
+                beat = (
+                    int(self.beats[self.moved][field.name], 16)
+                    if self._offering
+                    else self.random.getrandbits(field.width)
+                )
+                self.ports[field.name].value = beat
+        self._showing_noise = not self._offering
+
+    def sample(self) -> bool:
+        moves = bool(self._read("ready")) and self._offering
+        if moves:
+            self.moved += 1
+            self._offering = False
+        return moves
+
+
+class Sink(Driver):
+    """Checks a beat in every cycle that it is offered, so a payload that changes while it waits is caught."""
+
+    _accepting = False
+    _waiting = False
+
+    def hold_low(self) -> None:
+        self.ports["ready"].value = 0
+
+    def drive(self) -> None:
+        # A slow consumer also waits for valid, which a design must not make depend on ready.
+        patient = self.pace.accept < 0.5 and not self._waiting
+        self._accepting = not patient and self.random.random() < self.pace.accept
+        self.ports["ready"].value = int(self._accepting)
+
+    def sample(self) -> bool:
+        where = f"{self.stream.name} beat {self.moved}"
+        if not self._read("valid"):
+            if self._waiting:
+                raise BenchError(f"{where}: valid fell before the beat was accepted")
+            return False
+        if self.finished:
+            raise BenchError(f"{where}: only {len(self.beats)} beats were expected")
+        for field in self.stream.fields:
+            got, expected = self._read(field.name), int(self.beats[self.moved][field.name], 16)
+            if got != expected:
+                raise BenchError(f"{where}: {describe_difference(field, got, expected)}")
+        self._waiting = not self._accepting
+        self.moved += self._accepting
+        return self._accepting

@@ -1,0 +1,86 @@
+"""Builds with Verilator, compiling its runtime once for all designs."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import cocotb
+import cocotb_tools.config
+
+from ..hw.rtl import Rtl
+from ..toolchain.cache import cached_folder, digest, scratch_folder
+from ..toolchain.process import run_tool
+from ..toolchain.programs import Program
+
+# Benches are short, so compiling quickly matters more than running quickly.
+COMPILE_QUICKLY = ("OPT_FAST=-O0", "OPT_GLOBAL=-O1")
+WIDEST_PORT_WORDS = 1 << 16
+
+
+def write_sources(rtl: Rtl, folder: Path) -> list[str]:
+    for name, text in rtl.files.items():
+        (folder / name).write_text(text)
+    return list(rtl.files)
+
+
+def lint(verilator: Program, rtl: Rtl) -> None:
+    """Raises `ToolError` on any warning that the Verilog does not waive."""
+    with scratch_folder() as folder:
+        verilator.run(
+            ["--lint-only", "-Wall", "--top-module", rtl.top.name, *write_sources(rtl, folder)], folder
+        )
+
+
+def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: bool) -> Path:
+    """The executable. Any lint warning fails the build."""
+    harness = cocotb_tools.config.share_dir / "lib" / "verilator" / "verilator.cpp"
+    options = ["--cc", "--exe", "--vpi", "-Wall", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation"]
+    options += ["--timescale", "1ps/1ps", "--x-initial", "unique", "--x-assign", "unique"]
+    # Older Verilators cut a port that they hand to cocotb at 2,048 bits unless told otherwise.
+    options += ["-CFLAGS", f"-DVL_VALUE_STRING_MAX_WORDS={WIDEST_PORT_WORDS}"]
+    options += [
+        "-LDFLAGS",
+        "-Lcocotb -Wl,-rpath-link,cocotb -lcocotbvpi_verilator",
+        *(["--trace"] if waves else []),
+    ]
+    flavour = digest(options, harness.read_text(), cocotb.__version__)
+
+    def fill(result: Path) -> None:
+        with scratch_folder() as folder:
+            # make cannot take a path with spaces, so everything it reads is named from here.
+            shutil.copy(harness, folder)
+            (folder / "cocotb").symlink_to(cocotb_tools.config.libs_dir)
+            exposed = (
+                f'public_flat_rw -module "{rtl.top.name}" -var "{port.name}"\n' for port in rtl.top.ports
+            )
+            (folder / "ports.vlt").write_text("`verilator_config\n" + "".join(exposed))
+            sources = ["ports.vlt", *write_sources(rtl, folder), harness.name]
+            verilator.run([*options, "--top-module", rtl.top.name, *sources], folder)
+            make(verilator, folder, "Vtop", flavour)
+            shutil.copy(folder / "simulation", result)
+
+    return cached_folder("verilator", digest(rtl.files, flavour, verilator.version), fill) / "simulation"
+
+
+def make(verilator: Program, folder: Path, prefix: str, flavour: str, *variables: str) -> None:
+    """Runs a Verilator makefile. Builds of one `flavour` must compile the runtime alike, and share it."""
+    command = ["make", "-j", str(os.cpu_count() or 1), "-f", f"{prefix}.mk", *COMPILE_QUICKLY, *variables]
+    objects = [
+        f"{name}.o"
+        for name in re.findall(r"^\s+(verilated\w*) \\$", (folder / f"{prefix}_classes.mk").read_text(), re.M)
+    ]
+
+    def compile_runtime(result: Path) -> None:
+        run_tool("the C++ build", [*command, *objects], folder, env=verilator.env)
+        for name in objects:
+            shutil.copy(folder / name, result)
+
+    runtime = cached_folder(
+        "verilator-runtime", digest(flavour, objects, verilator.version, str(verilator.path)), compile_runtime
+    )
+    for name in objects:
+        shutil.copy(runtime / name, folder)
+    run_tool(
+        "the C++ build", [*command, *(f"--old-file={name}" for name in objects)], folder, env=verilator.env
+    )

@@ -1,0 +1,1 @@
+"""Finding, fetching and running outside programs, and the cache of their results."""
