@@ -35,9 +35,7 @@ class AttnResParams(UnitParams):
         le=1024,
         description="values per beat; by default 16, or width if less",
     )
-    vector_bits: int = Choice(
-        default=20, ge=8, le=24, description="width of a source, query or result mantissa"
-    )
+    vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a source, query or result mantissa")
     eps: float = Choice(default=1e-5, ge=1e-12, le=1, description="added to the mean square in the norm")
 
     @model_validator(mode="after")
@@ -76,9 +74,7 @@ class AttnResParams(UnitParams):
         plain = self.dot_accumulator
         fraction, top = math.frexp(self.width * self.eps)
         start = int(math.ldexp(fraction, plain.precision))
-        return AccumulatorFormat(
-            plain.terms, plain.term_bits, plain.exponent_bits, plain.precision, start, top
-        )
+        return AccumulatorFormat(plain.terms, plain.term_bits, plain.exponent_bits, plain.precision, start, top)
 
     @property
     def score_gain(self) -> tuple[float, int]:

@@ -82,6 +82,4 @@ def quantize(values: ArrayLike, bits: int, size: int | None = None) -> Blocks:
 
 def quantize_fraction(values: ArrayLike, bits: int) -> Ints:
     """Rounds values from 0 to 1 to multiples of 2^-bits. One itself becomes the largest code."""
-    return np.clip(np.rint(np.ldexp(np.asarray(values, np.float64), bits)), 0, (1 << bits) - 1).astype(
-        np.int64
-    )
+    return np.clip(np.rint(np.ldexp(np.asarray(values, np.float64), bits)), 0, (1 << bits) - 1).astype(np.int64)

@@ -34,9 +34,7 @@ def load_design(source: DesignSource, *overrides: str) -> UnitParams:
     choices = {**choices, **dict(map(_parse_override, overrides))}
     for key in choices:
         if key not in type(base).model_fields:
-            raise InputError(
-                f"{base.kind}: there is no parameter {show(key)}; {suggest(key, base.model_dump())}"
-            )
+            raise InputError(f"{base.kind}: there is no parameter {show(key)}; {suggest(key, base.model_dump())}")
     return base.replace(**choices)
 
 
@@ -82,20 +80,14 @@ def _read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; give a preset or a TOML file") from None
     if len(data) > MAX_DESIGN_FILE_BYTES:
-        raise InputError(
-            f"{path} is over {MAX_DESIGN_FILE_BYTES:,} bytes, too large for a design file; check the path"
-        )
+        raise InputError(f"{path} is over {MAX_DESIGN_FILE_BYTES:,} bytes, too large for a design file; check the path")
     try:
-        entries = tomllib.loads(
-            data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        )
+        entries = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
-    folded = {
-        key.lower(): value.lower() if isinstance(value, str) else value for key, value in entries.items()
-    }
+    folded = {key.lower(): value.lower() if isinstance(value, str) else value for key, value in entries.items()}
     if len(folded) < len(entries):
         raise InputError(f"{path} gives a key twice, in different letter case; keep one")
     return folded

@@ -46,9 +46,7 @@ class KdaParams(UnitParams):
         le=1024,
         description="state elements updated per cycle; by default, key_dim in equal parts of at most 32",
     )
-    state_bits: int = Choice(
-        default=24, ge=12, le=32, description="width of a state mantissa, a decay and beta"
-    )
+    state_bits: int = Choice(default=24, ge=12, le=32, description="width of a state mantissa, a decay and beta")
     vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a q, k, v or output mantissa")
     state: Literal["sram", "stream"] = Choice(
         default="sram", description="keep the state in a macro, or take it in and give it back on ports"
@@ -67,9 +65,7 @@ class KdaParams(UnitParams):
             )
         elements = self.heads * self.key_dim * self.value_dim
         if elements > MAX_STATE_ELEMENTS:
-            raise ValueError(
-                f"the state has {elements:,} elements; keep it at or under {MAX_STATE_ELEMENTS:,}"
-            )
+            raise ValueError(f"the state has {elements:,} elements; keep it at or under {MAX_STATE_ELEMENTS:,}")
         return self
 
     @property
@@ -178,9 +174,7 @@ class KdaParams(UnitParams):
     @property
     def streams(self) -> tuple[Stream, ...]:
         word = (
-            Field(
-                "mantissas", self.state_bits, "one state word", (self.columns, self.key_lanes), signed=True
-            ),
+            Field("mantissas", self.state_bits, "one state word", (self.columns, self.key_lanes), signed=True),
             exponent_field("exponents", "exponent of each column, alike in all its words", (self.columns,)),
         )
         output = (

@@ -29,13 +29,9 @@ class MacParams(UnitParams):
     rows: int = Choice(default=64, ge=1, le=1024, description="inputs summed per cycle")
     cols: int = Choice(default=16, ge=1, le=1024, description="outputs computed at once")
     weights: Literal["int4", "mxfp4", "both"] = Choice(default="both", description="weight formats built in")
-    activations: str = Choice(
-        default="int16", examples=["int8 to int24, or mxfp8"], description="activation format"
-    )
+    activations: str = Choice(default="int16", examples=["int8 to int24, or mxfp8"], description="activation format")
     batch: int = Choice(default=1, ge=1, le=8, description="vectors that share each weight tile")
-    wide_weights: bool = Choice(
-        default=False, description="8-bit and 16-bit weights too, in two and four passes"
-    )
+    wide_weights: bool = Choice(default=False, description="8-bit and 16-bit weights too, in two and four passes")
     output_bits: int = Choice(default=24, ge=8, le=32, description="width of a result mantissa")
 
     @field_validator("activations")
@@ -57,9 +53,7 @@ class MacParams(UnitParams):
                 f"rows × cols × batch is {self.multiply_adds:,}; keep it at or under {MAX_MULTIPLY_ADDS:,}"
             )
         if self.wide_weights and not self.has_int4:
-            raise ValueError(
-                "wide_weights=true runs on the integer path; choose weights=int4 or weights=both"
-            )
+            raise ValueError("wide_weights=true runs on the integer path; choose weights=int4 or weights=both")
         return self
 
     @property
@@ -90,9 +84,7 @@ class MacParams(UnitParams):
     @property
     def segments(self) -> tuple[range, ...]:
         """The runs of rows that are summed before a scale is applied."""
-        return tuple(
-            range(row, min(row + SEGMENT_ROWS, self.rows)) for row in range(0, self.rows, SEGMENT_ROWS)
-        )
+        return tuple(range(row, min(row + SEGMENT_ROWS, self.rows)) for row in range(0, self.rows, SEGMENT_ROWS))
 
     @property
     def scale_bits(self) -> int:
@@ -154,9 +146,7 @@ class MacParams(UnitParams):
         if self.weights == "both":
             fields.append(Field("mxfp4", 1, "the tile is MXFP4, not INT4"))
         if self.wide_weights:
-            fields.append(
-                Field("nibble", 2, "which nibble of wider codes and zero points this is; 0 is lowest")
-            )
+            fields.append(Field("nibble", 2, "which nibble of wider codes and zero points this is; 0 is lowest"))
         return (*fields, Field("last", 1, "the tile completes these columns' sums"))
 
     def _activation_fields(self) -> tuple[Field, ...]:

@@ -69,9 +69,7 @@ class MxBlocks:
 
     def values(self) -> Floats:
         scales = spread_blocks(self.scales, MX_BLOCK, self.codes.shape[-1])
-        return np.where(
-            scales == SCALE_NAN, np.nan, np.ldexp(self.element.values[self.codes], scales - SCALE_BIAS)
-        )
+        return np.where(scales == SCALE_NAN, np.nan, np.ldexp(self.element.values[self.codes], scales - SCALE_BIAS))
 
 
 def quantize_mx(values: ArrayLike, element: Element, rule: ScaleRule = "ocp") -> MxBlocks:

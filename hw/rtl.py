@@ -1,7 +1,7 @@
 """Generated Verilog as plain data, which simulation and synthesis take without needing the generator."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,3 @@ class Rtl:
     @property
     def files(self) -> dict[str, str]:
         return {module.file_name: module.verilog for module in self.modules}
-
-    def to_json(self) -> list[dict[str, Any]]:
-        return [asdict(module) for module in self.modules]
-
-    @classmethod
-    def from_json(cls, modules: list[dict[str, Any]]) -> "Rtl":
-        def revive(module: dict[str, Any]) -> RtlModule:
-            ports = tuple(Port(**port) for port in module["ports"])
-            return RtlModule(**{**module, "ports": ports, "children": tuple(module["children"])})
-
-        return cls(tuple(map(revive, modules)))

@@ -58,7 +58,5 @@ def fit_table(name: str, fraction_bits: int, *pieces: Callable[[float], float]) 
             left, middle, right = (piece((index + 0.5 + side * reach) / count) for side in (-1, 0, 1))
             curve = (left - 2 * middle + right) / (2 * reach**2)
             slope = (right - left) / (2 * reach) - curve
-            rows.append(
-                (round((middle - slope / 2 - curve / 4) * unit), round(slope * unit), round(curve * unit))
-            )
+            rows.append((round((middle - slope / 2 - curve / 4) * unit), round(slope * unit), round(curve * unit)))
     return Table(name, fraction_bits - index_bits, tuple(rows))

@@ -14,6 +14,8 @@ class Technology:
     name: str
     macro_um2_per_bit: float
     full_adder: str
+    # The same function in single-output cells, for a timer that cannot take the full adder.
+    full_adder_gates: tuple[str, ...]
     flip_flop: str
     input_driver: str
     output_load_ff: float
@@ -21,19 +23,28 @@ class Technology:
     buffers: tuple[str, ...]
     unit_load_ff: float
     wire_load_per_pin_ff: float
-    # Macros of the library that mapping must leave alone: clock cells, and those too large to pay.
-    unused_cells: tuple[str, ...]
+
+    @property
+    def abc_constraints(self) -> str:
+        """Without a driver and a load, ABC takes any fan-out to be free."""
+        return f"set_driving_cell {self.input_driver}\nset_load {self.output_load_ff}\n"
 
 
 NANGATE45 = Technology(
     name="Nangate45 typical",
     macro_um2_per_bit=1e6 / 2**20,
     full_adder="FA_X1",
+    full_adder_gates=(
+        "XOR2_X1 A={A} B={B} Z={half}",
+        "XOR2_X1 A={half} B={CI} Z={S}",
+        "NAND2_X1 A1={A} A2={B} ZN={both}",
+        "NAND2_X1 A1={half} A2={CI} ZN={passed}",
+        "NAND2_X1 A1={both} A2={passed} ZN={CO}",
+    ),
     flip_flop="DFF_X1",
     input_driver="BUF_X1",
     output_load_ff=2.0,
     buffers=("BUF_X1", "BUF_X2", "BUF_X4"),
     unit_load_ff=25.0,
     wire_load_per_pin_ff=0.7,
-    unused_cells=("CLKBUF_*",),
 )

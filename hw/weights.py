@@ -37,9 +37,7 @@ class IntWeights:
             raise InputError(f"{self.bits}-bit weights are not supported; choose 4, 8 or 16")
 
     def values(self) -> Floats:
-        zeros, scales = (
-            spread_blocks(a, self.group, self.codes.shape[-1]) for a in (self.zeros, self.scales)
-        )
+        zeros, scales = (spread_blocks(a, self.group, self.codes.shape[-1]) for a in (self.zeros, self.scales))
         return np.ldexp(((self.codes - zeros) * scales).astype(np.float64), self.exponent)
 
 

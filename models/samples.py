@@ -17,9 +17,7 @@ def normal(rng: Generator, shape: tuple[int, ...], scale: float = 1.0, *, outlie
     """Gaussian values. With `outliers`, 1% of them, and at least one, are 100 times larger."""
     values = rng.normal(0, scale, shape)
     if outliers:
-        values.flat[rng.choice(values.size, max(1, int(values.size * OUTLIER_SHARE)), replace=False)] *= (
-            OUTLIER_FACTOR
-        )
+        values.flat[rng.choice(values.size, max(1, int(values.size * OUTLIER_SHARE)), replace=False)] *= OUTLIER_FACTOR
     return values
 
 

@@ -49,9 +49,7 @@ class Bench:
     async def _reset(self) -> None:
         ends = {"in": Source, "out": Sink}
         self.drivers = [
-            ends[stream.direction](
-                self.dut, stream, self.case.beats.get(stream.name, []), self.case.pace, self.random
-            )
+            ends[stream.direction](self.dut, stream, self.case.beats.get(stream.name, []), self.case.pace, self.random)
             for stream in STREAMS
         ]
         for driver in self.drivers:

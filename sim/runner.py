@@ -6,7 +6,6 @@ compiles Verilator's runtime again for every design.
 
 import json
 import os
-import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -20,6 +19,7 @@ from ..hw.errors import ToolError
 from ..hw.rtl import Rtl
 from ..hw.streams import Stream
 from ..toolchain.cache import scratch_folder
+from ..toolchain.files import write_files
 from ..toolchain.process import run_tool, tool_error
 from ..toolchain.programs import ICARUS, VERILATOR, Program
 from ..toolchain.progress import Progress, quiet
@@ -62,14 +62,24 @@ def run_cases(
             ]
         else:
             command = _build_with_icarus(program, rtl, folder, waves=bool(waves))
-        progress(f"simulating {len(cases)} cases")
-        log = run_tool(simulator, command, folder, env={**program.env, **_cocotb_env(rtl, simulator)})
+        progress(f"simulating {rtl.top.name} with {simulator}")
         results = folder / "results.jsonl"
-        lines = results.read_text().splitlines() if results.exists() else []
+        results.touch()
+        shown = 0
+
+        def show_progress() -> None:
+            nonlocal shown
+            if shown < (done := results.read_text().count("\n")) < len(cases):
+                progress(f"simulating {cases[done].name} ({done + 1} of {len(cases)})")
+                shown = done
+
+        env = {**program.env, **_cocotb_env(rtl, simulator)}
+        log = run_tool(simulator, command, folder, env=env, each_second=show_progress)
+        lines = results.read_text().splitlines()
         if len(lines) != len(cases):
             raise tool_error(simulator, f"stopped after {len(lines)} of {len(cases)} cases", log)
         if waves:
-            shutil.move(folder / "dump.vcd", waves)
+            write_files(waves.parent, {waves.name: folder / "dump.vcd"})
         return [CaseResult(**json.loads(line)) for line in lines]
 
 
@@ -95,9 +105,7 @@ def _build_with_icarus(icarus: Program, rtl: Rtl, folder: Path, *, waves: bool) 
 def _cocotb_env(rtl: Rtl, simulator: Simulator) -> dict[str, str]:
     libpython = find_libpython.find_libpython()
     if not libpython:
-        raise ToolError(
-            "cocotb needs Python's shared library; install libpython3, or use a Python built with it"
-        )
+        raise ToolError("cocotb needs Python's shared library; install libpython3, or use a Python built with it")
     libraries = [str(cocotb_tools.config.libs_dir), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     return {
         "GPI_USERS": f"{libpython};{cocotb_tools.config.pygpi_entry_point()}",

@@ -15,6 +15,8 @@ from ..toolchain.programs import Program
 
 # Benches are short, so compiling quickly matters more than running quickly.
 COMPILE_QUICKLY = ("OPT_FAST=-O0", "OPT_GLOBAL=-O1")
+# Optimizing across ports gives every instance its own copy of the code: twenty times as much for a MAC array.
+KEEP_MODULES_SHARED = ("-fno-inline", "-fno-gate", "-fno-dfg")
 WIDEST_PORT_WORDS = 1 << 16
 
 
@@ -27,16 +29,22 @@ def write_sources(rtl: Rtl, folder: Path) -> list[str]:
 def lint(verilator: Program, rtl: Rtl) -> None:
     """Raises `ToolError` on any warning that the Verilog does not waive."""
     with scratch_folder() as folder:
-        verilator.run(
-            ["--lint-only", "-Wall", "--top-module", rtl.top.name, *write_sources(rtl, folder)], folder
-        )
+        verilator.run(["--lint-only", "-Wall", "--top-module", rtl.top.name, *write_sources(rtl, folder)], folder)
 
 
 def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: bool) -> Path:
     """The executable. Any lint warning fails the build."""
     harness = cocotb_tools.config.share_dir / "lib" / "verilator" / "verilator.cpp"
     options = ["--cc", "--exe", "--vpi", "-Wall", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation"]
-    options += ["--timescale", "1ps/1ps", "--x-initial", "unique", "--x-assign", "unique"]
+    options += [
+        *KEEP_MODULES_SHARED,
+        "--timescale",
+        "1ps/1ps",
+        "--x-initial",
+        "unique",
+        "--x-assign",
+        "unique",
+    ]
     # Older Verilators cut a port that they hand to cocotb at 2,048 bits unless told otherwise.
     options += ["-CFLAGS", f"-DVL_VALUE_STRING_MAX_WORDS={WIDEST_PORT_WORDS}"]
     options += [
@@ -51,9 +59,7 @@ def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: bool) -> Path:
             # make cannot take a path with spaces, so everything it reads is named from here.
             shutil.copy(harness, folder)
             (folder / "cocotb").symlink_to(cocotb_tools.config.libs_dir)
-            exposed = (
-                f'public_flat_rw -module "{rtl.top.name}" -var "{port.name}"\n' for port in rtl.top.ports
-            )
+            exposed = (f'public_flat_rw -module "{rtl.top.name}" -var "{port.name}"\n' for port in rtl.top.ports)
             (folder / "ports.vlt").write_text("`verilator_config\n" + "".join(exposed))
             sources = ["ports.vlt", *write_sources(rtl, folder), harness.name]
             verilator.run([*options, "--top-module", rtl.top.name, *sources], folder)
@@ -81,6 +87,4 @@ def make(verilator: Program, folder: Path, prefix: str, flavour: str, *variables
     )
     for name in objects:
         shutil.copy(runtime / name, folder)
-    run_tool(
-        "the C++ build", [*command, *(f"--old-file={name}" for name in objects)], folder, env=verilator.env
-    )
+    run_tool("the C++ build", [*command, *(f"--old-file={name}" for name in objects)], folder, env=verilator.env)

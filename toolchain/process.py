@@ -5,16 +5,23 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from ..hw.errors import ToolError
 from .cache import results_root
 
 TIME_LIMIT_S = 4 * 3600
+MOST_JOBS = 8
 
-_running: set[subprocess.Popen[bytes]] = set()
+Result = TypeVar("Result")
+
+_thread = threading.local()
 
 
 def run_tool(
@@ -25,6 +32,7 @@ def run_tool(
     env: Mapping[str, str] | None = None,
     time_limit_s: float = TIME_LIMIT_S,
     own_log: str | None = None,
+    each_second: Callable[[], None] = lambda: None,
 ) -> str:
     """Returns what the program printed.
 
@@ -42,14 +50,9 @@ def run_tool(
                 start_new_session=True,
             )
         except OSError as error:
-            raise ToolError(
-                f"{name} could not start: {error.strerror} ({command[0]}); see `kpugen doctor`"
-            ) from None
-        _running.add(process)
+            raise ToolError(f"{name} could not start: {error.strerror} ({command[0]}); see `kpugen doctor`") from None
         try:
-            status = process.wait(time_limit_s)
-        except subprocess.TimeoutExpired:
-            status = None
+            status = _wait(process, time_limit_s, each_second)
         finally:
             _stop(process)
         output.seek(0)
@@ -76,10 +79,36 @@ def tool_error(name: str, what: str, log: str) -> ToolError:
     return ToolError(f"{name} {what}{''.join(f': {line[:300]}' for line in telling)} (log: {file.name})")
 
 
-def stop_all() -> None:
-    """Ends the programs that other threads are waiting for."""
-    for process in list(_running):
-        _stop(process)
+def run_together(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+    """Runs jobs that mostly wait for programs, one per core. The first error, or Ctrl-C, ends them all."""
+    abandoned = threading.Event()
+    reasons = (*getattr(_thread, "stop_on", ()), abandoned)
+
+    def run(job: Callable[[], Result]) -> Result:
+        _thread.stop_on = reasons
+        return job()
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_JOBS)) as pool:
+        futures = [pool.submit(run, job) for job in jobs]
+        try:
+            for future in as_completed(futures):
+                future.result()
+        except BaseException:
+            abandoned.set()
+            pool.shutdown(cancel_futures=True)
+            raise
+    return [future.result() for future in futures]
+
+
+def _wait(process: subprocess.Popen[bytes], time_limit_s: float, each_second: Callable[[], None]) -> int | None:
+    deadline = time.monotonic() + time_limit_s
+    while time.monotonic() < deadline:
+        if any(reason.is_set() for reason in getattr(_thread, "stop_on", ())):
+            raise CancelledError
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(1)
+        each_second()
+    return None
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
@@ -87,4 +116,3 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-    _running.discard(process)

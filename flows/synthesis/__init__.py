@@ -1,0 +1,80 @@
+"""Area and timing on Nangate45: mapping to cells, buffering and timing."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from ...hw.designs import DesignSource, load_design
+from ...hw.params import UnitParams
+from ...hw.technology import DEFAULT_CLOCK_MHZ, NANGATE45
+from ...toolchain.progress import Progress, quiet
+from ..checks import check_choice, check_clock
+from ..generation import build_rtl
+from .measure import ModuleArea, TimerChoice, YosysChoice, measure
+from .recipes import RECIPES, RecipeName
+from .timing import PathPoint
+
+
+@dataclass(frozen=True)
+class Area:
+    """`buffers` is what was added after mapping. It is part of `logic` in every recipe but `baseline`."""
+
+    logic: float
+    macro: float
+    total: float
+    buffers: float
+
+
+@dataclass(frozen=True)
+class SynthResult:
+    """Synthesis estimates: no placement, routing or clock tree. Power is not estimated, so `power_mw` is None."""
+
+    design: UnitParams
+    recipe: RecipeName
+    library: str
+    area_um2: Area
+    modules: tuple[ModuleArea, ...]
+    macros: tuple[ModuleArea, ...]
+    timer: Literal["opensta", "abc"]
+    critical_path_ns: float
+    critical_path: tuple[PathPoint, ...]
+    max_clock_mhz: float
+    clock_mhz: float
+    meets_clock: bool
+    power_mw: float | None
+    tools: dict[str, str]
+
+
+def synthesize(
+    design: DesignSource,
+    *,
+    recipe: RecipeName = "area",
+    clock_mhz: float = DEFAULT_CLOCK_MHZ,
+    timer: TimerChoice = "auto",
+    yosys: YosysChoice = "yowasp",
+    progress: Progress = quiet,
+) -> SynthResult:
+    """Maps, buffers and times a design. `clock_mhz` is what the result is held to; it does not steer mapping."""
+    params = load_design(design)
+    check_choice("recipe", recipe, RECIPES)
+    check_choice("timer", timer, get_args(TimerChoice))
+    check_choice("Yosys build", yosys, get_args(YosysChoice))
+    check_clock(clock_mhz)
+    found = measure(build_rtl(params, progress=progress), recipe, timer=timer, yosys=yosys, progress=progress)
+    logic, macro = (round(sum((row.total_um2 for row in rows), 0.0), 3) for rows in (found.modules, found.macros))
+    path_ns = found.timing.critical_path_ns
+    return SynthResult(
+        design=params,
+        recipe=recipe,
+        library=NANGATE45.name,
+        area_um2=Area(logic, macro, round(logic + macro, 3), found.buffers_um2),
+        modules=found.modules,
+        macros=found.macros,
+        timer=found.timer,
+        critical_path_ns=path_ns,
+        critical_path=found.timing.points,
+        max_clock_mhz=round(1000 / path_ns, 1),
+        clock_mhz=clock_mhz,
+        meets_clock=path_ns <= 1000 / clock_mhz,
+        power_mw=None,
+        tools=found.tools,
+    )

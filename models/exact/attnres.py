@@ -32,14 +32,8 @@ class AttnResResult:
 def mix(params: AttnResParams, sources: Blocks, query: Blocks) -> AttnResResult:
     """Mixes `[sources, width]`. Sources and query have one exponent per beat."""
     count, width = sources.mantissas.shape
-    if (
-        width != params.width
-        or not 1 <= count <= params.sources
-        or {sources.size, query.size} != {params.lanes}
-    ):
-        raise InputError(
-            f"attnres: give 1 to {params.sources} sources of {params.width}, in blocks of {params.lanes}"
-        )
+    if width != params.width or not 1 <= count <= params.sources or {sources.size, query.size} != {params.lanes}:
+        raise InputError(f"attnres: give 1 to {params.sources} sources of {params.width}, in blocks of {params.lanes}")
     values = split_blocks(sources.mantissas, params.lanes)
     scores, saturated = _scores(params, values, sources.exponents, query)
     powers = scores >> params.fraction_bits
@@ -63,9 +57,7 @@ def mix(params: AttnResParams, sources: Blocks, query: Blocks) -> AttnResResult:
     exponents = blend_exponents + dropped - (weight_power + bit_length(weight_sum) - 1)
     shared = product(params.share_product, blend, share)
     mantissas, exponents, overflow = share_exponent(shared, exponents[:, None], params.vector_bits)
-    return AttnResResult(
-        Blocks(join_blocks(mantissas, width), exponents, params.lanes), overflow | saturated.any()
-    )
+    return AttnResResult(Blocks(join_blocks(mantissas, width), exponents, params.lanes), overflow | saturated.any())
 
 
 def _scores(params: AttnResParams, values: Ints, exponents: Ints, query: Blocks) -> tuple[Ints, Flags]:
@@ -78,9 +70,7 @@ def _scores(params: AttnResParams, values: Ints, exponents: Ints, query: Blocks)
     square_power = top_of(square.total, square.exponent) - 1
     table_input = (square_power & 1) << fraction_bits | leading_fraction(square.total, fraction_bits)
     dot_distance = bit_length(dot.total) - (params.norm_product.a_bits - 1)
-    score = product(
-        params.norm_product, shift(dot.total, dot_distance), look_up(params.norm_table, table_input)
-    )
+    score = product(params.norm_product, shift(dot.total, dot_distance), look_up(params.norm_table, table_input))
     # The table's fraction bits become the score's.
     left = dot.exponent + dot_distance + params.score_gain[1] - (square_power >> 1) + params.norm_product.drop
     saturated = top_of(score, left) >= params.score_bits

@@ -70,15 +70,11 @@ def step(params: KdaParams, state: Blocks, token: Token) -> KdaResult:
     return KdaResult(new_state, Blocks.whole(mantissas, exponent), overflow)
 
 
-def _correction(
-    params: KdaParams, token: Token, prediction: Ints, state_exponents: Ints
-) -> tuple[Ints, Ints]:
+def _correction(params: KdaParams, token: Token, prediction: Ints, state_exponents: Ints) -> tuple[Ints, Ints]:
     """`beta (v - prediction)`. Its exponent includes k's full scale."""
     v, v_exponent = token.v.mantissas, token.v.exponents
     prediction_exponents = state_exponents + token.k.exponents + params.read_product.drop
-    exponents = (
-        np.maximum(top_of(v, v_exponent), top_of(prediction, prediction_exponents)) - params.error_precision
-    )
+    exponents = np.maximum(top_of(v, v_exponent), top_of(prediction, prediction_exponents)) - params.error_precision
     error = shift(v, exponents - v_exponent) - shift(prediction, exponents - prediction_exponents)
     correction = product(params.beta_product, error, token.beta[..., None])
     beta_exponent = params.beta_product.drop - params.state_bits

@@ -24,9 +24,7 @@ class MacResult:
 def multiply(params: MacParams, weights: Weights, activations: Activations) -> MacResult:
     """`[outputs, inputs]` weights applied to `[batch, inputs]` activations."""
     beats = run_tiles(params, cut_tiles(params, weights, activations))
-    mantissas, nan = (
-        join_blocks(beats[name].swapaxes(0, 1), len(weights.codes)) for name in ("mantissas", "nan")
-    )
+    mantissas, nan = (join_blocks(beats[name].swapaxes(0, 1), len(weights.codes)) for name in ("mantissas", "nan"))
     return MacResult(Blocks(mantissas, beats["exponents"].T, params.cols), beats["overflow"].T, nan)
 
 
@@ -45,9 +43,7 @@ def run_tiles(params: MacParams, tiles: Tiles) -> dict[str, np.ndarray]:
         lengths = bit_length(dots) + (bit_length(scales[:, None]) if params.has_int4 else 0)
         sums = sums.add(terms, exponents, np.where(terms == 0, NO_TOP, exponents + lengths))
         nan |= input_nan[:, :, None] | weight_nan[:, None]
-    mantissas, exponents, overflow = share_exponent(
-        np.where(nan, 0, sums.total), sums.exponent, params.output_bits
-    )
+    mantissas, exponents, overflow = share_exponent(np.where(nan, 0, sums.total), sums.exponent, params.output_bits)
     return {"mantissas": mantissas, "exponents": exponents, "overflow": overflow, "nan": nan}
 
 

@@ -83,9 +83,7 @@ def cut_tiles(params: MacParams, weights: Weights, activations: Activations) -> 
         )
         return Tiles(weight_fields, {"codes": codes, "scales": scales})
     exponents = per_vector(activations.exponents, firsts // activations.size)
-    return Tiles(
-        weight_fields, {"mantissas": per_vector(activations.mantissas, rows), "exponents": exponents}
-    )
+    return Tiles(weight_fields, {"mantissas": per_vector(activations.mantissas, rows), "exponents": exponents})
 
 
 def _gather(values: Ints, picks: Ints) -> Ints:
@@ -107,9 +105,7 @@ def _check_formats(params: MacParams, weights: Weights, activations: Activations
         elements, limit = activations.mantissas, 1 << (params.activation_bits - 1)
         fits = not params.has_mxfp8 and -limit <= elements.min() and elements.max() < limit
         if activations.size % SEGMENT_ROWS and activations.size < inputs:
-            raise InputError(
-                f"mac: activation blocks of {activations.size} split a segment; use a multiple of 32"
-            )
+            raise InputError(f"mac: activation blocks of {activations.size} split a segment; use a multiple of 32")
     if not fits:
         raise InputError(f"mac: these activations are not {params.activations}; quantize them to that format")
     if elements.shape != (params.batch, inputs):

@@ -10,9 +10,7 @@ def matrix_product(weights: Floats, activations: Floats) -> Floats:
     return activations @ weights.T
 
 
-def kda_step(
-    state: Floats, q: Floats, k: Floats, v: Floats, alpha: Floats, beta: Floats
-) -> tuple[Floats, Floats]:
+def kda_step(state: Floats, q: Floats, k: Floats, v: Floats, alpha: Floats, beta: Floats) -> tuple[Floats, Floats]:
     """One token on a `[..., key, value]` state. Returns the new state and its read-out."""
     decayed = alpha[..., :, None] * state
     correction = beta[..., None] * (v - np.einsum("...k,...kv->...v", k, decayed))

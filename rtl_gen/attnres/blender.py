@@ -83,14 +83,11 @@ class Blender(Block):
         shared = {
             "first": self.first,
             "amount": shift_amount(m, "amount", exponent - earlier_exponent, params.blend_bits, 0),
-            "weight": shift(
-                m, "aligned_weight", self.weight, exponent - own_exponent, len(self.weight), most_left=0
-            ),
+            "weight": shift(m, "aligned_weight", self.weight, exponent - own_exponent, len(self.weight), most_left=0),
         }
         pairs = zip(split(self.values, params.vector_bits), split(earlier, params.blend_bits), strict=True)
         lanes = [
-            place(m, f"lane{at}", BlendLane(params), x=x, earlier=old, **shared)
-            for at, (x, old) in enumerate(pairs)
+            place(m, f"lane{at}", BlendLane(params), x=x, earlier=old, **shared) for at, (x, old) in enumerate(pairs)
         ]
         word = named(m, "word", Cat(*(lane.blend for lane in lanes), exponent))
 

@@ -51,12 +51,8 @@ class AttnResEngine(Block):
         weighed = self._run_scoring(m, scorer, softmax, queue.inlet.ready, weight_used)
 
         # A beat of zeros must not raise the sum's exponent, whatever its own is.
-        exponent = named(
-            m, "queued_exponent", Mux(values.any(), source.exponent, EXPONENT_MIN), signed(EXPONENT_BITS)
-        )
-        blender = place(
-            m, "blender", Blender(params), weight=softmax.weight, power=softmax.power, first=weighed.first
-        )
+        exponent = named(m, "queued_exponent", Mux(values.any(), source.exponent, EXPONENT_MIN), signed(EXPONENT_BITS))
+        blender = place(m, "blender", Blender(params), weight=softmax.weight, power=softmax.power, first=weighed.first)
         advance = named(m, "advance", ~self.results.valid | self.results.ready)
         m.d.comb += [
             scorer.queries.eq(query.mantissas),
@@ -70,10 +66,7 @@ class AttnResEngine(Block):
         ]
 
         blended = flag(m, "blended", blender.enable & weighed.last, advance)
-        shares = {
-            name: register(m, name, getattr(softmax, name), blender.enable)
-            for name in ("share", "share_power")
-        }
+        shares = {name: register(m, name, getattr(softmax, name), blender.enable) for name in ("share", "share_power")}
         finisher = place(
             m, "finisher", Finisher(params), blend=blender.blend, blend_exponent=blender.exponent, **shares
         )
@@ -110,9 +103,7 @@ class AttnResEngine(Block):
         last = self.sources.payload.last
         for name in list(stages)[:-1]:
             last = register(m, f"{name}_last", last, stages[name])
-        m.d.comb += [
-            leave.eq(held & room) for leave, held, room in zip(leaves, valid, rooms[1:], strict=False)
-        ]
+        m.d.comb += [leave.eq(held & room) for leave, held, room in zip(leaves, valid, rooms[1:], strict=False)]
         m.d.comb += [
             scorer.multiply.eq(rooms[0] & queue_ready & self.sources.valid & self.queries.valid),
             self.sources.ready.eq(rooms[0] & queue_ready & self.queries.valid),
@@ -130,6 +121,4 @@ class AttnResEngine(Block):
                 overflow.eq(scorer.saturated | at_limit & ~last | overflow & ~softmax.first),
             ]
         first = register(m, "weighed_first", softmax.first, softmax.enable)
-        return _Weighed(
-            valid[-1], first, register(m, "weighed_last", last | at_limit, softmax.enable), overflow
-        )
+        return _Weighed(valid[-1], first, register(m, "weighed_last", last | at_limit, softmax.enable), overflow)

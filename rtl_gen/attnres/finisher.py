@@ -87,9 +87,7 @@ class Finisher(Block):
         size = named(m, "size", combined_magnitude([lane.scaled for lane in lanes]))
         top = top_of(m, "top", size, exponent, len(exponent))
         shared, overflow = block_exponent(m, "shared_exponent", top, params.vector_bits)
-        amount = shift_amount(
-            m, "amount", shared - (exponent + 1), params.share_product.bits, params.vector_bits
-        )
+        amount = shift_amount(m, "amount", shared - (exponent + 1), params.share_product.bits, params.vector_bits)
         m.d.comb += [lane.amount.eq(amount) for lane in lanes]
         m.d.comb += [
             self.mantissas.eq(Cat(lane.mantissa for lane in lanes)),

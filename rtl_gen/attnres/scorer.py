@@ -54,37 +54,26 @@ class Scorer(Block):
         beat, exponent = In(params.lanes * params.vector_bits), In(signed(EXPONENT_BITS))
         ports = {"values": beat, "exponent": exponent, "queries": beat, "query_exponent": exponent}
         ports |= {enable: In(1) for enable in ("multiply", "add", "first", "norm", "scale")}
-        super().__init__(
-            "scorer", params, ports | {"score": Out(signed(params.score_bits)), "saturated": Out(1)}
-        )
+        super().__init__("scorer", params, ports | {"score": Out(signed(params.score_bits)), "saturated": Out(1)})
 
     def build(self) -> Module:
         m, params = Module(), self.params
-        pairs = zip(
-            split(self.values, params.vector_bits), split(self.queries, params.vector_bits), strict=True
-        )
+        pairs = zip(split(self.values, params.vector_bits), split(self.queries, params.vector_bits), strict=True)
         lanes = [
-            place(m, f"lane{index}", ScoreLane(params), x=x, query=query)
-            for index, (x, query) in enumerate(pairs)
+            place(m, f"lane{index}", ScoreLane(params), x=x, query=query) for index, (x, query) in enumerate(pairs)
         ]
         dot = self._sum(m, "dot", Cat(lane.dot_share for lane in lanes), self.exponent + self.query_exponent)
         square = self._sum(m, "square", Cat(lane.square_share for lane in lanes), self.exponent.shift_left(1))
 
         square_length = bit_length(m, "square_length", square.total[:-1])
         power = named(m, "square_power", square.exponent + square_length - 1)
-        fraction = leading_fraction(
-            m, "square_fraction", square.total[:-1], square_length, params.fraction_bits
-        )
+        fraction = leading_fraction(m, "square_fraction", square.total[:-1], square_length, params.fraction_bits)
         table = place(m, "rsqrt", Interpolator(params.norm_table), x=Cat(fraction, power[0]))
         dot_length, kept = bit_length(m, "dot_length", dot.total), params.norm_product.a_bits - 1
-        dot_mantissa = shift(
-            m, "dot_normalized", dot.total.shift_left(kept), dot_length, kept + 1, most_left=0
-        )
+        dot_mantissa = shift(m, "dot_normalized", dot.total.shift_left(kept), dot_length, kept + 1, most_left=0)
         # The table's fraction bits become the score's.
         constant = params.score_gain[1] + params.norm_product.drop - kept
-        left = register(
-            m, "score_exponent", dot.exponent + dot_length - power.shift_right(1) + constant, self.norm
-        )
+        left = register(m, "score_exponent", dot.exponent + dot_length - power.shift_right(1) + constant, self.norm)
         factors = (
             register(m, "dot_mantissa", dot_mantissa, self.norm),
             register(m, "inverse_rms", table.y, self.norm),

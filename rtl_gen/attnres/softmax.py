@@ -47,9 +47,7 @@ class Softmax(Block):
             Signal.like(self.power, reset_less=True),
         )
         highest = named(m, "highest", Mux(self.first | (power > sum_power), power, sum_power))
-        earlier = Mux(
-            self.first, 0, shift(m, "earlier", weight_sum, highest - sum_power, params.weight_sum_bits, 0)
-        )
+        earlier = Mux(self.first, 0, shift(m, "earlier", weight_sum, highest - sum_power, params.weight_sum_bits, 0))
         added = shift(m, "added", weight, highest - power, len(weight), most_left=0)
         with m.If(self.enable):
             m.d.sync += [weight_sum.eq(earlier + added), sum_power.eq(highest)]

@@ -50,15 +50,11 @@ class Accumulator(Block):
         old_top = named(m, "old_top", Mux(self.first, form.start_top, kept_top), kept_top.shape())
 
         crowded = old_total[-1] ^ old_total[-2]
-        needed = named(
-            m, "needed", Mux(old_total.any(), old_top + crowded, no_top(len(old_top))), old_top.shape()
-        )
+        needed = named(m, "needed", Mux(old_total.any(), old_top + crowded, no_top(len(old_top))), old_top.shape())
         top = largest(m, "top", [*split(self.tops, form.exponent_bits, is_signed=True), needed])
 
         heap = BitHeap(m, "new_total", form.total_bits)
-        heap.add(
-            shift(m, "old_aligned", old_total, top - old_top, form.total_bits, most_left=0).as_unsigned()
-        )
+        heap.add(shift(m, "old_aligned", old_total, top - old_top, form.total_bits, most_left=0).as_unsigned())
         mantissas = split(self.mantissas, form.term_bits, is_signed=True)
         for index, exponent in enumerate(split(self.exponents, form.exponent_bits, is_signed=True)):
             # A term is at most 2^precision and is at least one unit, which bounds its left shift.

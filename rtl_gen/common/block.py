@@ -43,8 +43,6 @@ AnyBlock = TypeVar("AnyBlock", bound=Block)
 def place(m: Module, name: str, block: AnyBlock, /, **inputs: Any) -> AnyBlock:
     """Adds a block to `m` and drives the given inputs."""
     m.submodules[name] = block
-    for port, _, value in block.signature.flatten(block):
-        Value.cast(value).name = "_".join([name, *map(str, port)])  # type: ignore[attr-defined]
     m.d.comb += [getattr(block, port).eq(value) for port, value in inputs.items()]
     return block
 
@@ -110,6 +108,4 @@ def payload_layout(fields: Iterable[Field]) -> data.StructLayout:
 
 def stream_ports(streams: Iterable[Stream]) -> dict[str, wiring.Member]:
     flows = {"in": wiring.In, "out": wiring.Out}
-    return {
-        each.name: flows[each.direction](stream.Signature(payload_layout(each.fields))) for each in streams
-    }
+    return {each.name: flows[each.direction](stream.Signature(payload_layout(each.fields))) for each in streams}

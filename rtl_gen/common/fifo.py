@@ -37,9 +37,7 @@ class RegisterFifo(_Fifo):
         m = Module()
         push = named(m, "push", self.inlet.valid & self.inlet.ready)
         write_at, read_at, level = self._track(m, push, self.outlet.valid & self.outlet.ready)
-        slots = [
-            register(m, f"slot{at}", self.inlet.payload, push & (write_at == at)) for at in range(self.depth)
-        ]
+        slots = [register(m, f"slot{at}", self.inlet.payload, push & (write_at == at)) for at in range(self.depth)]
         m.d.comb += [
             self.inlet.ready.eq((level != self.depth) | self.outlet.ready),
             self.outlet.valid.eq(level != 0),

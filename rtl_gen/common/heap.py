@@ -57,21 +57,17 @@ class BitHeap:
         columns = [sorted(column, key=lambda bit: -len(bit.word)) for column in self._columns]
         result = [column[len(column) - len(column) % 3 :] for column in columns]
         for depth in range(0, max(map(len, columns)) - 2, 3):
-            for filled, run in groupby(
-                range(len(columns)), key=lambda at, d=depth: len(columns[at]) >= d + 3
-            ):
+            for filled, run in groupby(range(len(columns)), key=lambda at, d=depth: len(columns[at]) >= d + 3):
                 if filled:
                     span = list(run)
-                    inputs = (
-                        self._row(columns[span[0] : span[-1] + 1], depth + offset) for offset in range(3)
-                    )
+                    inputs = (self._row(columns[span[0] : span[-1] + 1], depth + offset) for offset in range(3))
                     total, carry = self._full_adders(*inputs)
                     self._drop_in(result, total, span[0])
                     self._drop_in(result, carry, span[0] + 1)
         self._columns = result
 
     def _full_adders(self, a: Value, b: Value, c: Value) -> tuple[Signal, Signal]:
-        half = a ^ b
+        half = self._word("half", a ^ b)
         return self._word("sum", half ^ c), self._word("carry", a & b | half & c)
 
     def _word(self, role: str, value: Value) -> Signal:

@@ -80,9 +80,7 @@ def shift_by(value: Value, amount: Value, most_left: int) -> Value:
     return value.shift_left(most_left) >> amount
 
 
-def shift(
-    m: Module, name: str, value: Value, distance: Value, bits: int, most_left: int | None = None
-) -> Signal:
+def shift(m: Module, name: str, value: Value, distance: Value, bits: int, most_left: int | None = None) -> Signal:
     """`value / 2^distance`, rounded down, for results that fit `bits` signed bits.
 
     `most_left` limits a negative distance, to save logic. Zero stays zero at any distance.

@@ -25,9 +25,7 @@ class Interpolator(Block):
 
         def coefficient(order: int, raised_by: int = 0) -> Signal:
             shape = signed(table.coefficient_bits(order) + bool(raised_by))
-            return named(
-                m, f"c{order}", select([Const(row[order] + raised_by, shape) for row in table.rows], index)
-            )
+            return named(m, f"c{order}", select([Const(row[order] + raised_by, shape) for row in table.rows], index))
 
         slope = BitHeap(m, "slope", table.slope_product.b_bits)
         slope.add(coefficient(1))

@@ -96,9 +96,7 @@ class Collector(Block):
                 "top": tops[column],
             }
             mantissas.append(
-                place(
-                    m, f"slot{index}", OutputSlot(params.vector_bits), block_top=block_top, **inputs
-                ).mantissa
+                place(m, f"slot{index}", OutputSlot(params.vector_bits), block_top=block_top, **inputs).mantissa
             )
         m.d.comb += [
             self.last.eq(last),

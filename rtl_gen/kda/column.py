@@ -114,8 +114,7 @@ class Column(Block):
     def _update(self, m: Module, correction: Correction) -> None:
         params = self.params
         shared = {
-            name: register(m, name, getattr(correction, name), self.correct)
-            for name in ("correction", "rescale")
+            name: register(m, name, getattr(correction, name), self.correct) for name in ("correction", "rescale")
         }
         words = (
             split(self.queued_decayed, params.decayed_bits),
@@ -126,21 +125,15 @@ class Column(Block):
             place(m, f"update_lane{index}", UpdateLane(params), decayed=decayed, k=k, q=q, **shared)
             for index, (decayed, k, q) in enumerate(zip(*words, strict=True))
         ]
-        m.d.comb += self.new_word.eq(
-            register(m, "updated_word", Cat(lane.element for lane in lanes), self.update)
-        )
+        m.d.comb += self.new_word.eq(register(m, "updated_word", Cat(lane.element for lane in lanes), self.update))
         for name, port in (("exponent", self.new_exponent), ("overflow", self.overflow)):
             corrected = register(m, f"corrected_{name}", getattr(correction, name), self.correct)
             m.d.comb += port.eq(register(m, f"updated_{name}", corrected, self.update))
 
         read_out = self._sum(m, "read_out", Cat(lane.share for lane in lanes), self.update_first, self.update)
-        exponent = named(
-            m, "read_out_exponent", self.new_exponent + self.read_exponent + params.read_product.drop
-        )
+        exponent = named(m, "read_out_exponent", self.new_exponent + self.read_exponent + params.read_product.drop)
         top = top_of(m, "read_out_top", read_out, exponent, INNER_EXPONENT_BITS)
-        halves = shift(
-            m, "halves", read_out.shift_left(params.vector_bits), top - exponent, params.vector_bits + 1, 0
-        )
+        halves = shift(m, "halves", read_out.shift_left(params.vector_bits), top - exponent, params.vector_bits + 1, 0)
         m.d.comb += [self.read_top.eq(top), self.read_halves.eq(halves)]
 
     def _sum(self, m: Module, name: str, shares: Value, first: Value, enable: Value) -> Signal:

@@ -34,9 +34,7 @@ class KdaCore(Block):
         columns = [place(m, f"column{index}", Column(params)) for index in range(params.columns)]
         # Decayed words wait here, with their part of k and q, until their column's correction is known.
         vector_bits = params.key_lanes * params.vector_bits
-        queue = RegisterFifo(
-            params.lanes * params.decayed_bits + 2 * vector_bits, params.words_per_column + 1
-        )
+        queue = RegisterFifo(params.lanes * params.decayed_bits + 2 * vector_bits, params.words_per_column + 1)
         place(m, "queue", queue)
 
         decay, correct, update = Signal(), Signal(), Signal()

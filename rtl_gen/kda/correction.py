@@ -71,13 +71,9 @@ class Correction(Block):
         # This exponent counts k at full scale, so that it can be compared with the state's.
         dropped = params.beta_product.drop - params.state_bits + params.update_product.drop - precision
         raw_exponent = named(m, "raw_exponent", error_top + (self.k_exponent + dropped), inner)
-        decayed_top = top_of(
-            m, "decayed_top", self.decayed_magnitude, self.old_exponent - GUARD_BITS, inner.width
-        )
+        decayed_top = top_of(m, "decayed_top", self.decayed_magnitude, self.old_exponent - GUARD_BITS, inner.width)
         lowest_top = named(m, "lowest_top", EXPONENT_MIN + params.state_bits - 2, inner)
-        top = largest(
-            m, "top", [decayed_top, lowest_top, top_of(m, "raw_top", raw, raw_exponent, inner.width)]
-        )
+        top = largest(m, "top", [decayed_top, lowest_top, top_of(m, "raw_top", raw, raw_exponent, inner.width)])
 
         # One bit above the larger of the two addends holds their sum.
         exponent = named(m, "new_exponent", top - (params.state_bits - 2))

@@ -15,7 +15,7 @@ def rescale_amount_bits(params: KdaParams) -> int:
 
 
 class DecayLane(Block):
-    """Decays an element, and gives its share of the prediction `kᵀS`. Combinational."""
+    """Decays an element, and gives its share of the prediction. Combinational."""
 
     element: Signal
     alpha: Signal
@@ -37,14 +37,12 @@ class DecayLane(Block):
     def build(self) -> Module:
         m, params = Module(), self.params
         m.d.comb += self.decayed.eq(multiply(m, "decay", params.decay_product, self.element, self.alpha))
-        m.d.comb += self.share.eq(
-            multiply_partly(m, "predict", params.read_product, self.decayed[GUARD_BITS:], self.k)
-        )
+        m.d.comb += self.share.eq(multiply_partly(m, "predict", params.read_product, self.decayed[GUARD_BITS:], self.k))
         return m
 
 
 class UpdateLane(Block):
-    """Moves a decayed element to its new exponent, adds `k u`, and gives its share of `qᵀS`. Combinational."""
+    """Moves a decayed element to its new exponent, adds `k u`, and gives its share of the read-out. Combinational."""
 
     decayed: Signal
     rescale: Signal

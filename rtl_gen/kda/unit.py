@@ -88,9 +88,7 @@ class KdaUnit(Block):
         ]
         return m
 
-    def _stored_word(
-        self, m: Module, sram: Sram, head_exists: Value, changed: Value, clearing: Value
-    ) -> Value:
+    def _stored_word(self, m: Module, sram: Sram, head_exists: Value, changed: Value, clearing: Value) -> Value:
         """The word just read. A flag per head stands for a cleared state, so clearing takes one cycle."""
         params, head = self.params, self.commands.payload.head
         holds_state = Signal(params.heads)

@@ -62,18 +62,14 @@ class MacArray(Block):
             self._send(m, vector, columns, advance & summed)
         return m
 
-    def _vector_inputs(
-        self, m: Module, vector: int, tile_exponent: Value, capture: Signal
-    ) -> dict[str, Value]:
+    def _vector_inputs(self, m: Module, vector: int, tile_exponent: Value, capture: Signal) -> dict[str, Value]:
         params, beat = self.params, self.activations.payload
         elements = Value.cast((beat.codes if params.has_mxfp8 else beat.mantissas)[vector])
         bits = len(elements) // params.rows
         segments, exponents, nans = [], [], []
         for index, rows in enumerate(params.segments):
             part = elements[rows.start * bits : rows.stop * bits]
-            segments.append(
-                place(m, f"inputs{vector}_{index}", SegmentInputs(params, len(rows)), elements=part)
-            )
+            segments.append(place(m, f"inputs{vector}_{index}", SegmentInputs(params, len(rows)), elements=part))
             if params.has_mxfp8:
                 exponent = beat.scales[vector][index] + FP8_EXPONENT_OFFSET
                 nans += [segments[-1].nan, beat.scales[vector][index].all()]
@@ -88,9 +84,7 @@ class MacArray(Block):
         if params.has_int4:
             inputs["input_sums"] = Cat(segment.input_sum for segment in segments)
         if params.has_nan:
-            inputs["captured_nan"] = (
-                register(m, f"nan{vector}", Cat(nans).any(), capture) if nans else Value.cast(0)
-            )
+            inputs["captured_nan"] = register(m, f"nan{vector}", Cat(nans).any(), capture) if nans else Value.cast(0)
         return inputs
 
     def _column(self, m: Module, vector: int, index: int, shared: dict[str, Value]) -> Column:
@@ -111,6 +105,4 @@ class MacArray(Block):
         if self.params.has_nan:
             fields["nan"] = Cat(column.nan for column in columns)
         for name, value in fields.items():
-            m.d.comb += self.results.payload[name][vector].eq(
-                register(m, f"result_{name}{vector}", value, enable)
-            )
+            m.d.comb += self.results.payload[name][vector].eq(register(m, f"result_{name}{vector}", value, enable))

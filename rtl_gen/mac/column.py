@@ -133,9 +133,7 @@ class Column(Block):
             total = named(m, "total", Mux(self.nan, 0, total), total.shape())
 
         top = top_of(m, "total_top", total, accumulator.exponent, form.exponent_bits)
-        halves = shift(
-            m, "halves", total, self.shared_exponent - (accumulator.exponent + 1), params.output_bits + 1
-        )
+        halves = shift(m, "halves", total, self.shared_exponent - (accumulator.exponent + 1), params.output_bits + 1)
         m.d.comb += [self.top.eq(top), self.mantissa.eq(to_mantissa(m, "rounded", total, top, halves))]
         return m
 

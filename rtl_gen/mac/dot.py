@@ -1,6 +1,6 @@
 """One column's dot product over one segment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import or_
 
@@ -50,9 +50,7 @@ class SegmentDot(Block):
         if params.has_int4:
             offset = self.scheme.int4_offset - self.zero
             offset = Mux(self.mxfp4, 0, offset) if params.has_mxfp4 else offset
-            add_product(
-                m, heap, "offset", ProductFormat(len(self.input_sum), CODE_BITS + 1), self.input_sum, offset
-            )
+            add_product(m, heap, "offset", ProductFormat(len(self.input_sum), CODE_BITS + 1), self.input_sum, offset)
         m.d.comb += self.dot.eq(heap.total())
         return m
 
@@ -66,29 +64,21 @@ class SegmentDot(Block):
             truth = sum(test(high, low) << index for index, (high, low) in enumerate(scheme.codes))
             return named(m, f"{name}_{row}", (Const(truth, len(scheme.codes)) >> code)[0])
 
-        def pick(choices: list[tuple[Value, Value]]) -> Value:
+        def pick(choices: Sequence[tuple[Value, Value]]) -> Value:
             width = max(len(multiple) for _, multiple in choices)
             widened = ((chosen, Cat(x, x[-1].replicate(width - len(x)))) for chosen, x in choices)
             return reduce(or_, (x & chosen.replicate(width) for chosen, x in widened))
 
-        low = [
-            (decode(f"low{at}", lambda _, low, d=d: low == d), times[-d]) for at, d in enumerate(LOW_DIGITS)
-        ]
+        low = [(decode(f"low{at}", lambda _, low, d=d: low == d), times[-d]) for at, d in enumerate(LOW_DIGITS)]
         heap.add((~pick(low)).as_signed())
         heap.constant += 1
 
         if scheme.high_has_sign:
-            sizes = [
-                (decode(f"high{d}", lambda high, _, d=d: abs(high) == d), times[d])
-                for d in scheme.high_digits
-            ]
+            sizes = [(decode(f"high{d}", lambda high, _, d=d: abs(high) == d), times[d]) for d in scheme.high_digits]
             negative, picked = decode("negative", lambda high, _: high < 0), pick(sizes)
             heap.add((picked ^ negative.replicate(len(picked))).as_signed(), 2)
             heap.add(negative, 2)
         else:
-            high = [
-                (decode(f"high{at}", lambda high, _, d=d: high == d), times[-d])
-                for at, d in enumerate(LOW_DIGITS)
-            ]
+            high = [(decode(f"high{at}", lambda high, _, d=d: high == d), times[-d]) for at, d in enumerate(LOW_DIGITS)]
             heap.add((~pick(high)).as_signed(), 2)
             heap.constant += 4

@@ -71,9 +71,7 @@ class Script:
     def _words(self, stream: Stream, state: Blocks) -> None:
         params = self.params
         # [word of the column, lane, column group, column]
-        mantissas = split_blocks(
-            split_blocks(state.mantissas, params.key_lanes).transpose(1, 2, 0), params.columns
-        )
+        mantissas = split_blocks(split_blocks(state.mantissas, params.key_lanes).transpose(1, 2, 0), params.columns)
         exponents = split_blocks(state.exponents[:, 0] - EXPONENT_MIN, params.columns) + EXPONENT_MIN
         for group, word in np.ndindex(params.column_groups, params.words_per_column):
             self.case.add(stream, {"mantissas": mantissas[word, :, group].T, "exponents": exponents[group]})
@@ -82,9 +80,7 @@ class Script:
 def typical_token(params: KdaParams, rng: Generator) -> Token:
     q, k = unit_vectors(normal(rng, (2, params.key_dim)))
     v = normal(rng, (params.value_dim,), 2.0 ** rng.integers(-2, 3), outliers=rng.random() < 0.2)
-    return quantize_token(
-        params, q, k, v, np.exp(-(10 ** rng.uniform(-4, 0.7, params.key_dim))), rng.random()
-    )
+    return quantize_token(params, q, k, v, np.exp(-(10 ** rng.uniform(-4, 0.7, params.key_dim))), rng.random())
 
 
 def kda_cases(params: KdaParams, rng: Generator) -> Iterator[Case]:
@@ -135,8 +131,7 @@ def kda_cases(params: KdaParams, rng: Generator) -> Iterator[Case]:
         if index % 2 == 0:
             script.load(0, _corner_block(rng, params.state_bits, (params.value_dim, params.key_dim)))
         q, k, v = (
-            _corner_block(rng, params.vector_bits, (n,))
-            for n in (params.key_dim, params.key_dim, params.value_dim)
+            _corner_block(rng, params.vector_bits, (n,)) for n in (params.key_dim, params.key_dim, params.value_dim)
         )
         alpha, beta = (
             corner_integers(rng, params.state_bits, shape, signed=False) for shape in ((params.key_dim,), ())

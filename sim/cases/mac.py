@@ -34,15 +34,11 @@ def mac_cases(params: MacParams, rng: Generator) -> Iterator[Case]:
         for shape in shapes:
             for index, weights in enumerate(weight_formats(params, normal(rng, shape))):
                 values = normal(rng, (params.batch, shape[1]), 2.0 ** rng.integers(-8, 9), outliers=True)
-                add_product(
-                    case, params, weights, quantize_activations(params, values, per_segment=index % 2 == 0)
-                )
+                add_product(case, params, weights, quantize_activations(params, values, per_segment=index % 2 == 0))
         return case
 
     one_tile, several = (params.cols, min(params.rows, MX_BLOCK)), (params.cols + 1, 2 * params.rows + 1)
-    full_rate = typical(
-        Case("full_rate", FULL_RATE), one_tile, (2 * params.cols, max(256, 2 * params.rows)), one_tile
-    )
+    full_rate = typical(Case("full_rate", FULL_RATE), one_tile, (2 * params.cols, max(256, 2 * params.rows)), one_tile)
     full_rate.cycles = len(full_rate.beats["weights"]) + params.latency
     yield full_rate
     yield typical(Case("awkward_shapes"), (1, 1), (3, 5), (2, 17), (params.cols + 1, 33), (1, 129))
@@ -53,9 +49,7 @@ def mac_cases(params: MacParams, rng: Generator) -> Iterator[Case]:
     corners = Case("corner_values")
     for _ in range(40):
         inputs = int(rng.integers(1, 2 * max(params.rows, MX_BLOCK) + 2))
-        add_product(
-            corners, params, _corner_weights(params, rng, inputs), _corner_activations(params, rng, inputs)
-        )
+        add_product(corners, params, _corner_weights(params, rng, inputs), _corner_activations(params, rng, inputs))
     yield corners
     yield _long_sum(params)
     if params.has_nan:
@@ -65,9 +59,7 @@ def mac_cases(params: MacParams, rng: Generator) -> Iterator[Case]:
 def _corner_weights(params: MacParams, rng: Generator, inputs: int) -> Weights:
     shape, groups = (params.cols, inputs), (params.cols, ceil_div(inputs, MX_BLOCK))
     if params.has_mxfp4 and (not params.has_int4 or rng.random() < 0.5):
-        scales = (
-            rng.choice(MX_CORNER_SCALES, groups) if rng.random() < 0.5 else rng.integers(110, 140, groups)
-        )
+        scales = rng.choice(MX_CORNER_SCALES, groups) if rng.random() < 0.5 else rng.integers(110, 140, groups)
         return MxBlocks(FP4, corner_integers(rng, CODE_BITS, shape, signed=False), scales)
     bits = int(rng.choice(WEIGHT_WIDTHS)) if params.wide_weights else CODE_BITS
     codes, zeros = (corner_integers(rng, bits, each, signed=False) for each in (shape, groups))
@@ -78,9 +70,7 @@ def _corner_weights(params: MacParams, rng: Generator, inputs: int) -> Weights:
 def _corner_activations(params: MacParams, rng: Generator, inputs: int) -> Activations:
     shape, blocks = (params.batch, inputs), (params.batch, ceil_div(inputs, SEGMENT_ROWS))
     if not params.has_mxfp8:
-        return Blocks(
-            corner_integers(rng, params.activation_bits, shape), corner_exponents(rng, blocks), SEGMENT_ROWS
-        )
+        return Blocks(corner_integers(rng, params.activation_bits, shape), corner_exponents(rng, blocks), SEGMENT_ROWS)
     codes = corner_integers(rng, FP8.bits, shape, signed=False)
     # One NaN hides everything else in its vector, so most products have none.
     codes -= FP8.is_nan[codes] & (rng.random() < 0.9)

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BENCHES := area accuracy drift scale
+
+.PHONY: setup demo test lint bench $(BENCHES:%=bench-%) clean
+.NOTPARALLEL:
+
+setup: .venv/.installed
+	@$(BIN)/kpugen doctor --install > /dev/null
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit("kpugen needs Python 3.11 or later: run make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: setup
+	$(BIN)/kpugen demo
+
+test: lint
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+
+bench: $(BENCHES:%=bench-%)
+
+$(BENCHES:%=bench-%): bench-%: setup
+	$(BIN)/python -m bench $*
+
+clean:
+	rm -rf build

@@ -1,0 +1,146 @@
+"""The commands and their options."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .. import flows, reports
+from ..flows.generation import top_name
+from ..flows.synthesis.measure import TimerChoice, YosysChoice
+from ..flows.synthesis.recipes import RecipeName
+from ..hw.designs import PRESETS, load_design
+from ..hw.errors import InputError
+from ..hw.technology import DEFAULT_CLOCK_MHZ
+from ..reports.terminal import Result
+from ..sim.runner import Simulator
+from .progress import shown_progress
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+
+Design = Annotated[str, typer.Argument(metavar="DESIGN", help=f"A preset ({', '.join(PRESETS)}) or a TOML file.")]
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Parameters to change, such as rows=32.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+
+
+def _clock(purpose: str) -> Any:
+    return typer.Option("--clock-mhz", help=purpose)
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        status = app(arguments or ["--help"], prog_name="kpugen", standalone_mode=False)
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+    except typer.TyperException as error:
+        raise InputError(f"{error.format_message()} See `kpugen --help`.") from None
+    return status or 0
+
+
+def _show(result: Result, as_json: bool, **extra: Any) -> None:
+    if as_json:
+        print(reports.to_json(result, **extra))
+    else:
+        reports.print_result(result)
+
+
+@app.callback(invoke_without_command=True)
+def options(
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Generate, verify and synthesize hardware for Kimi K3."""
+    if show_version:
+        print(f"kpugen {version('kpugen')}")
+        raise typer.Exit
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, typer.Option("--output", "-o", help="Folder for the Verilog and the report.")] = Path(
+        "build/demo"
+    ),
+    as_json: AsJson = False,
+) -> int:
+    """Run the whole flow on the three units, ending in an HTML report."""
+    with shown_progress() as progress:
+        result = flows.demo(output, progress=progress)
+        progress("writing the report")
+        report = reports.write_html(result, result.folder / "report.html")
+    _show(result, as_json, report=report)
+    if not as_json:
+        print(f"Report: {report}")
+    return 0 if result.passed else 1
+
+
+@app.command()
+def generate(
+    design: Design,
+    overrides: Overrides = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Folder to write to. [default: build/TOP]")
+    ] = None,
+    top: Annotated[str | None, typer.Option(help="Name of the top module, and prefix of all the others.")] = None,
+    clock_mhz: Annotated[float, _clock("Clock for the SDC file.")] = DEFAULT_CLOCK_MHZ,
+    as_json: AsJson = False,
+) -> None:
+    """Write standalone Verilog, filelist.f, SDC and a data sheet."""
+    params = load_design(design, *overrides or ())
+    with shown_progress() as progress:
+        folder = output or Path("build", top_name(params, top))
+        result = flows.generate(params, folder, top=top, clock_mhz=clock_mhz, progress=progress)
+    _show(result, as_json)
+
+
+@app.command()
+def verify(
+    design: Design,
+    overrides: Overrides = None,
+    sim: Annotated[Simulator, typer.Option(help="Verilator powers up at random; Icarus as X.")] = "verilator",
+    seed: Annotated[int, typer.Option(help="Decides the data, the stalls and the power-up state.")] = 0,
+    only: Annotated[str, typer.Option("--filter", help="Run only the cases whose names contain this.")] = "",
+    waves: Annotated[bool, typer.Option("--waves", help="Write a VCD trace to build/waves.")] = False,
+    clock_mhz: Annotated[float, _clock("Clock in the simulation.")] = DEFAULT_CLOCK_MHZ,
+    as_json: AsJson = False,
+) -> int:
+    """Check the Verilog against the exact model, under cocotb."""
+    params = load_design(design, *overrides or ())
+    trace = Path("build", "waves", f"{top_name(params, None)}_{sim}.vcd") if waves else None
+    with shown_progress() as progress:
+        result = flows.verify(
+            params, simulator=sim, seed=seed, only=only, waves=trace, clock_mhz=clock_mhz, progress=progress
+        )
+    _show(result, as_json)
+    return 0 if result.passed else 1
+
+
+@app.command()
+def synth(
+    design: Design,
+    overrides: Overrides = None,
+    recipe: Annotated[RecipeName, typer.Option(help="What to map for; baseline is nano-kpu's recipe.")] = "area",
+    clock_mhz: Annotated[float, _clock("Clock that the critical path is compared with.")] = DEFAULT_CLOCK_MHZ,
+    timer: Annotated[TimerChoice, typer.Option(help="auto is OpenSTA, or ABC where that cannot be had.")] = "auto",
+    yosys: Annotated[YosysChoice, typer.Option(help="Which build of Yosys maps the design.")] = "yowasp",
+    as_json: AsJson = False,
+) -> None:
+    """Estimate area and timing on Nangate45."""
+    params = load_design(design, *overrides or ())
+    with shown_progress() as progress:
+        result = flows.synthesize(
+            params, recipe=recipe, clock_mhz=clock_mhz, timer=timer, yosys=yosys, progress=progress
+        )
+    _show(result, as_json)
+
+
+@app.command()
+def doctor(
+    install: Annotated[bool, typer.Option("--install", help="First fetch what is missing into the cache.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the tools, their versions, and how to get what is missing."""
+    with shown_progress() as progress:
+        result = flows.doctor(install=install, progress=progress)
+    _show(result, as_json)

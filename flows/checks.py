@@ -1,0 +1,36 @@
+"""Checks on the options that flows share, made before any slow work."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..hw.errors import InputError
+from ..hw.params import show, suggest
+
+CLOCK_RANGE_MHZ = (0.001, 100_000)
+MAX_SEED = 2**63 - 1
+
+
+def check_choice(what: str, value: str, choices: Iterable[str]) -> None:
+    if value not in (known := list(choices)):
+        raise InputError(f"there is no {what} {show(value)}; {suggest(str(value), known)}")
+
+
+def check_clock(clock_mhz: float) -> None:
+    low, high = CLOCK_RANGE_MHZ
+    if not (math.isfinite(clock_mhz) and low <= clock_mhz <= high):
+        raise InputError(f"a clock of {clock_mhz:g} MHz is out of range; choose {low:g} to {high:,} MHz")
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed <= MAX_SEED:
+        raise InputError(f"the seed {show(seed)} is out of range; choose 0 to {MAX_SEED}")
+
+
+def make_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        cause = "a file has that name" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(f"cannot make the folder {folder}: {cause}; choose another output folder") from None
+    return folder.absolute()

@@ -1,0 +1,114 @@
+"""A hierarchy of mapped modules."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...hw.rtl import Port, RtlModule
+from ...hw.technology import Technology
+
+Net = int | str  # a number, or the constant "0" or "1"
+
+
+@dataclass
+class Gate:
+    """A library cell, or an instance of another module."""
+
+    name: str
+    kind: str
+    pins: dict[str, list[Net]]
+
+
+@dataclass
+class MappedModule:
+    """`labels` has the generator's name for each net that kept one."""
+
+    name: str
+    ports: tuple[Port, ...]
+    port_nets: dict[str, list[Net]]
+    gates: list[Gate]
+    labels: dict[Net, str] = field(default_factory=dict)
+
+
+Netlist = dict[str, MappedModule]  # each module after those it uses
+
+
+def from_yosys(source: RtlModule, mapped: dict[str, Any]) -> MappedModule:
+    def nets(bits: list[Net]) -> list[Net]:
+        return ["0" if bit == "x" else bit for bit in bits]
+
+    gates = [
+        Gate(
+            f"g{index}" if name.startswith("$") else f"u_{name}",
+            cell["type"],
+            {pin: nets(bits) for pin, bits in cell["connections"].items()},
+        )
+        for index, (name, cell) in enumerate(mapped["cells"].items())
+    ]
+    labels: dict[Net, str] = {}
+    public = {name: net["bits"] for name, net in mapped["netnames"].items() if not name.startswith("$")}
+    # Later names win: a register's own before that of a port it drives, and any before a numbered temporary.
+    for name in sorted(public, key=lambda name: (not _is_temporary(name), name not in mapped["ports"], -len(name))):
+        bits = public[name]
+        labels |= {net: f"{name}[{place}]" if len(bits) > 1 else name for place, net in enumerate(bits)}
+    port_nets = {port.name: nets(mapped["ports"][port.name]["bits"]) for port in source.ports}
+    return MappedModule(source.name, source.ports, port_nets, gates, labels)
+
+
+def _is_temporary(name: str) -> bool:
+    return name[0] == "t" and name[1:].isdigit()
+
+
+def macro_stand_in(macro: RtlModule, technology: Technology) -> MappedModule:
+    """A flip-flop on every pin, so that paths end and start at the macro. It is timed but never counted."""
+    module, clock = MappedModule(macro.name, macro.ports, {}, []), 0
+    for port in macro.ports:
+        first = sum(map(len, module.port_nets.values()))
+        nets: list[Net] = list(range(first, first + port.width))
+        module.port_nets[port.name] = nets
+        module.labels |= {
+            net: f"{port.name}[{place}]" if port.width > 1 else port.name for place, net in enumerate(nets)
+        }
+        for net in nets if port.name != "clk" else ():
+            pins: dict[str, list[Net]] = {"D": [net]} if port.direction == "input" else {"D": [net], "Q": [net]}
+            module.gates.append(Gate(f"g{net}", technology.flip_flop, pins | {"CK": [clock]}))
+    return module
+
+
+def instance_counts(netlist: Netlist) -> Counter[str]:
+    """How often each module occurs in the whole design."""
+    counts = Counter({list(netlist)[-1]: 1})
+    for module in reversed(netlist.values()):
+        for gate in module.gates:
+            if gate.kind in netlist:
+                counts[gate.kind] += counts[module.name]
+    return counts
+
+
+def structural_verilog(netlist: Netlist) -> str:
+    """The plainest Verilog, since OpenSTA rejects much else."""
+    return "".join(map(_module_verilog, netlist.values()))
+
+
+def _module_verilog(module: MappedModule) -> str:
+    names: dict[Net, str] = {"0": "1'b0", "1": "1'b1"}
+    lines, feedthroughs = [f"module {module.name} ({', '.join(port.name for port in module.ports)});"], []
+    for port in sorted(module.ports, key=lambda port: port.direction):
+        lines.append(f"{port.direction} {f'[{port.width - 1}:0] ' if port.width > 1 else ''}{port.name};")
+        for place, net in enumerate(module.port_nets[port.name]):
+            pin = f"{port.name}[{place}]" if port.width > 1 else port.name
+            if names.setdefault(net, pin) != pin:
+                feedthroughs.append(f"assign {pin} = {names[net]};")
+    for net in dict.fromkeys(net for gate in module.gates for nets in gate.pins.values() for net in nets):
+        if net not in names:
+            names[net] = f"n{net}"
+            lines.append(f"wire n{net};")
+
+    def bus(nets: list[Net]) -> str:
+        return names[nets[0]] if len(nets) == 1 else "{" + ", ".join(names[net] for net in reversed(nets)) + "}"
+
+    for gate in module.gates:
+        lines.append(
+            f"{gate.kind} {gate.name} ({', '.join(f'.{pin}({bus(nets)})' for pin, nets in gate.pins.items() if nets)});"
+        )
+    return "\n".join([*lines, *feedthroughs, "endmodule\n"])

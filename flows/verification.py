@@ -1,0 +1,97 @@
+"""Checks a design's Verilog against its exact model, under cocotb."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyverilator import PyVerilator
+
+from ..hw.designs import DesignSource, load_design
+from ..hw.errors import ToolError
+from ..hw.params import UnitParams, show
+from ..hw.technology import DEFAULT_CLOCK_MHZ
+from ..sim.case import CaseResult
+from ..sim.cases import cases_for
+from ..sim.interactive import build_for_pyverilator
+from ..sim.runner import SIMULATORS, Simulator, run_cases
+from ..toolchain.progress import Progress, quiet
+from .checks import check_choice, check_clock, check_seed, make_folder
+from .generation import build_rtl
+
+
+@dataclass(frozen=True)
+class VerifyResult:
+    """`tests` counts the cases, and `cycles` adds up their simulated lengths."""
+
+    design: UnitParams
+    simulator: Simulator
+    seed: int
+    passed: bool
+    tests: int
+    cycles: int
+    cases: tuple[CaseResult, ...]
+    waves: Path | None
+
+    @classmethod
+    def of(
+        cls,
+        design: UnitParams,
+        simulator: Simulator,
+        seed: int,
+        cases: Sequence[CaseResult],
+        waves: Path | None = None,
+    ) -> "VerifyResult":
+        passed, cycles = all(case.passed for case in cases), sum(case.cycles for case in cases)
+        return cls(design, simulator, seed, passed, len(cases), cycles, tuple(cases), waves)
+
+
+def verify(
+    design: DesignSource,
+    *,
+    simulator: Simulator = "verilator",
+    seed: int = 0,
+    only: str = "",
+    waves: str | os.PathLike[str] | None = None,
+    clock_mhz: float = DEFAULT_CLOCK_MHZ,
+    progress: Progress = quiet,
+) -> VerifyResult:
+    """Runs the cases whose names contain `only`, and writes a VCD trace to `waves` if that is given.
+
+    A seed gives a case the same data and stalls, whichever other cases run.
+    """
+    params = load_design(design)
+    check_choice("simulator", simulator, SIMULATORS)
+    check_seed(seed)
+    check_clock(clock_mhz)
+    trace = make_folder(Path(waves).parent) / Path(waves).name if waves else None
+    progress(f"working out the expected results of {params.kind}")
+    known = cases_for(params, seed)
+    cases = [case for case in known if only in case.name]
+    if not cases:
+        raise ToolError(
+            f"no test matches {show(only)!r}, so nothing was checked; choose from {', '.join(case.name for case in known)}"
+        )
+    rtl = build_rtl(params, progress=progress)
+    results = run_cases(
+        rtl,
+        params.streams,
+        cases,
+        simulator=simulator,
+        seed=seed,
+        clock_mhz=clock_mhz,
+        waves=trace,
+        progress=progress,
+    )
+    return VerifyResult.of(params, simulator, seed, results, trace)
+
+
+def open_model(design: DesignSource, *, progress: Progress = quiet) -> PyVerilator:
+    """The design's Verilog as a pyverilator object: ports are `model.io.NAME`, and `model.clock.tick()` is a cycle.
+
+    To open what `generate` wrote, give the design file in its folder.
+    """
+    rtl = build_rtl(load_design(design), progress=progress)
+    verilator = SIMULATORS["verilator"].get(progress)
+    progress(f"building {rtl.top.name} for pyverilator")
+    return PyVerilator(str(build_for_pyverilator(verilator, rtl)))

@@ -1,0 +1,30 @@
+"""Results as JSON."""
+
+import json
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from ..hw.params import UnitParams
+
+RESULT_FORMAT_VERSION = 1
+
+
+def to_json(result: Any, **extra: Any) -> str:
+    """One JSON object with the result's fields as keys, and `format_version`."""
+    return json.dumps(
+        {"format_version": RESULT_FORMAT_VERSION, **_plain(result), **extra},
+        default=_plain,
+        indent=2,
+        allow_nan=False,
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, UnitParams):
+        return {"design": value.kind, **value.model_dump()}
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, Path):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} is not part of a result")
