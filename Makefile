@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHES := area accuracy drift scale
+BENCHES := tables area accuracy drift scale fresh
 
 .PHONY: setup demo test lint bench $(BENCHES:%=bench-%) clean
 .NOTPARALLEL:

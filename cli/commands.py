@@ -17,7 +17,12 @@ from ..reports.terminal import Result
 from ..sim.runner import Simulator
 from .progress import shown_progress
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 Design = Annotated[str, typer.Argument(metavar="DESIGN", help=f"A preset ({', '.join(PRESETS)}) or a TOML file.")]
 Overrides = Annotated[

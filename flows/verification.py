@@ -69,9 +69,8 @@ def verify(
     known = cases_for(params, seed)
     cases = [case for case in known if only in case.name]
     if not cases:
-        raise ToolError(
-            f"no test matches {show(only)!r}, so nothing was checked; choose from {', '.join(case.name for case in known)}"
-        )
+        names = ", ".join(case.name for case in known)
+        raise ToolError(f"no test matches {show(only)!r}, so nothing was checked; choose from {names}")
     rtl = build_rtl(params, progress=progress)
     results = run_cases(
         rtl,

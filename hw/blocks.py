@@ -69,7 +69,7 @@ class Blocks:
 def quantize(values: ArrayLike, bits: int, size: int | None = None) -> Blocks:
     """Rounds to `bits`-bit mantissas that use the full range. One block per vector unless `size` is given."""
     vectors = np.asarray(values, np.float64)
-    size = size or vectors.shape[-1]
+    size = size or int(vectors.shape[-1])
     blocks = split_blocks(vectors, size)
     largest = np.abs(blocks).max(axis=-1)
     if not np.all(largest < 2.0 ** (EXPONENT_MAX + bits - 1)):

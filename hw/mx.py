@@ -81,8 +81,8 @@ def quantize_mx(values: ArrayLike, element: Element, rule: ScaleRule = "ocp") ->
         raise InputError(f"unknown scale rule {rule!r}; choose ocp or round-up")
     vectors = np.asarray(values, np.float64)
     blocks = split_blocks(vectors, MX_BLOCK)
-    finite = np.isfinite(blocks).all(axis=-1)
-    blocks = np.where(finite[..., None], blocks, 0.0)
+    finite = np.isfinite(blocks).all(axis=-1, keepdims=True)
+    blocks = np.where(finite, blocks, 0.0)
     fraction, power = np.frexp(np.abs(blocks).max(axis=-1))
     limit_fraction, limit_power = np.frexp(element.largest)
     exponents = power.astype(np.int64) - limit_power
@@ -90,7 +90,7 @@ def quantize_mx(values: ArrayLike, element: Element, rule: ScaleRule = "ocp") ->
         exponents += fraction > limit_fraction
     exponents = np.where(fraction == 0, -SCALE_BIAS, np.clip(exponents, -SCALE_BIAS, SCALE_BIAS))
     codes = element.encode(np.ldexp(blocks, -exponents[..., None]))
-    scales = np.where(finite, exponents + SCALE_BIAS, SCALE_NAN)
+    scales = np.where(np.squeeze(finite, -1), exponents + SCALE_BIAS, SCALE_NAN)
     return MxBlocks(element, join_blocks(codes, vectors.shape[-1]), scales)
 
 

@@ -41,9 +41,6 @@ class UnitParams(BaseModel):
         """A validated copy with some choices changed. Defaults that follow other choices are worked out anew."""
         return type(self)(**{**self.model_dump(exclude_unset=True), **choices})
 
-    def __hash__(self) -> int:
-        return hash(str(self))
-
     def __str__(self) -> str:
         return " ".join([self.kind, *(f"{key}={show(value)}" for key, value in self.model_dump().items())])
 

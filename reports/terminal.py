@@ -30,11 +30,8 @@ def _parts(result: Result) -> Iterator[RenderableType]:
         case SynthResult():
             yield from _synth(result)
         case DoctorResult():
-            rows = (
-                (name, tool.version or "missing", tool.purpose, tool.path or tool.advice)
-                for name, tool in result.tools.items()
-            )
-            yield _table(("tool", "version", "used for", "where"), rows)
+            for name, tool in result.tools.items():
+                yield f"{name} {tool.version or 'is missing'} ({tool.purpose})\n    {tool.path or tool.advice}"
             yield f"Cache: {result.cache}"
         case DemoResult():
             yield from _demo(result)
@@ -61,7 +58,8 @@ def _verify(result: VerifyResult) -> Iterator[RenderableType]:
     for case in result.cases:
         if not case.passed:
             yield f"{case.name}: {case.failure}"
-            yield f"  replay: kpugen verify {result.design} --sim {result.simulator} --seed {result.seed} --filter {case.name} --waves"
+            options = f"--sim {result.simulator} --seed {result.seed} --filter {case.name} --waves"
+            yield f"  replay: kpugen verify {result.design} {options}"
     yield f"{sum(case.passed for case in result.cases)} of {result.tests} cases passed in {result.cycles:,} cycles."
     if result.waves:
         yield f"Trace: {result.waves}"
@@ -90,7 +88,8 @@ def _synth(result: SynthResult) -> Iterator[RenderableType]:
     )
     yield f"Area: {area.logic:,.0f} logic + {area.macro:,.0f} macros = {area.total:,.0f} µm² ({area_each(result)})"
     verdict = "meets" if result.meets_clock else "MISSES"
-    yield f"Critical path: {result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz; {verdict} {result.clock_mhz:g} MHz"
+    speed = f"{result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz"
+    yield f"Critical path: {speed}; {verdict} {result.clock_mhz:g} MHz"
     yield f"Timed by {timer_note(result)}.\n{SYNTHESIS_CAVEAT}"
 
 

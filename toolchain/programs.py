@@ -111,7 +111,8 @@ class _OpenSta(Tool):
         env = {
             "LD_LIBRARY_PATH": os.pathsep.join(map(str, [*root.glob("usr/lib/*-linux-*"), *root.glob("lib/*-linux-*")]))
         }
-        env |= {"TCL_LIBRARY": str(script.parent) for script in root.glob("usr/share/tcltk/*/init.tcl")}
+        for script in root.glob("usr/share/tcltk/*/init.tcl"):
+            env["TCL_LIBRARY"] = str(script.parent)
         return _probe(self.name, root / "usr/bin/sta", "-version", env)
 
     def install(self) -> None:

@@ -61,7 +61,7 @@ def _is_temporary(name: str) -> bool:
 
 def macro_stand_in(macro: RtlModule, technology: Technology) -> MappedModule:
     """A flip-flop on every pin, so that paths end and start at the macro. It is timed but never counted."""
-    module, clock = MappedModule(macro.name, macro.ports, {}, []), 0
+    module = MappedModule(macro.name, macro.ports, {}, [])
     for port in macro.ports:
         first = sum(map(len, module.port_nets.values()))
         nets: list[Net] = list(range(first, first + port.width))
@@ -71,7 +71,7 @@ def macro_stand_in(macro: RtlModule, technology: Technology) -> MappedModule:
         }
         for net in nets if port.name != "clk" else ():
             pins: dict[str, list[Net]] = {"D": [net]} if port.direction == "input" else {"D": [net], "Q": [net]}
-            module.gates.append(Gate(f"g{net}", technology.flip_flop, pins | {"CK": [clock]}))
+            module.gates.append(Gate(f"g{net}", technology.flip_flop, {**pins, "CK": module.port_nets["clk"]}))
     return module
 
 

@@ -1,7 +1,7 @@
 """The base of every generated module, and small helpers for wiring modules together."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from amaranth import Module, Mux, Shape, Signal, Value
@@ -25,7 +25,7 @@ class Block(wiring.Component):
     is an ordinary component.
     """
 
-    def __init__(self, label: str, key: Hashable, ports: Mapping[str, wiring.Member]) -> None:
+    def __init__(self, label: str, key: object, ports: Mapping[str, wiring.Member]) -> None:
         self.label = label
         self.key = key
         super().__init__(dict(ports))

@@ -56,10 +56,12 @@ class MacArray(Block):
             "first": ~mid_sum,
         }
         tile_exponent = named(m, "tile_exponent", tile_exponent)
+        results = []
         for vector in range(params.batch):
             shared = control | self._vector_inputs(m, vector, tile_exponent, capture)
             columns = [self._column(m, vector, index, shared) for index in range(params.cols)]
-            self._send(m, vector, columns, advance & summed)
+            results.append(self._result(m, vector, columns, advance & summed))
+        m.d.comb += self.results.payload.eq(Cat(result[name] for name in results[0] for result in results))
         return m
 
     def _vector_inputs(self, m: Module, vector: int, tile_exponent: Value, capture: Signal) -> dict[str, Value]:
@@ -93,7 +95,8 @@ class MacArray(Block):
         name = f"column{index}" if self.params.batch == 1 else f"vector{vector}_column{index}"
         return place(m, name, Column(self.params), **shared, **own)
 
-    def _send(self, m: Module, vector: int, columns: list[Column], enable: Value) -> None:
+    def _result(self, m: Module, vector: int, columns: list[Column], enable: Value) -> dict[str, Signal]:
+        """One vector's part of each field of the result, in the payload's order."""
         top = largest(m, f"top{vector}", [column.top for column in columns])
         exponent, overflow = block_exponent(m, f"shared_exponent{vector}", top, self.params.output_bits)
         m.d.comb += [column.shared_exponent.eq(exponent) for column in columns]
@@ -104,5 +107,4 @@ class MacArray(Block):
         }
         if self.params.has_nan:
             fields["nan"] = Cat(column.nan for column in columns)
-        for name, value in fields.items():
-            m.d.comb += self.results.payload[name][vector].eq(register(m, f"result_{name}{vector}", value, enable))
+        return {name: register(m, f"result_{name}{vector}", value, enable) for name, value in fields.items()}

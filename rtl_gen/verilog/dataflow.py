@@ -9,6 +9,10 @@ from ...hw.rtl import Port
 Bit = int | str  # a net's number, or "0" or "1"
 Word = tuple[Bit, ...]
 
+# A cell of this type, named `port$low`, stands for a piece of an input port from bit `low` up.
+INPUT_CELL = "input"
+INPUT_PIECE_BITS = 1 << 15
+
 # An output bit of these depends only on the same or lower bits of the operands, so unread top bits can go.
 _LOW_BITS_FIRST = {"$not", "$neg", "$and", "$or", "$xor", "$add", "$sub", "$mul", "$mux", "$shl"}
 COMPARISONS = {"$eq": "==", "$ne": "!=", "$lt": "<", "$le": "<=", "$gt": ">", "$ge": ">="}
@@ -60,16 +64,20 @@ class Dataflow:
 def read_dataflow(module: dict[str, Any], ports: dict[str, tuple[Port, ...]], name: str) -> Dataflow:
     """`ports` has those of this module and of its children."""
     operations, registers, children = [], [], []
+    own_pins = {port: _word(net["bits"]) for port, net in module["ports"].items()}
     # Shorter names first puts numbered cells in the order that the generator made them.
     for cell_name, cell in sorted(module["cells"].items(), key=lambda entry: (len(entry[0]), entry[0])):
         pins = {pin: _word(bits) for pin, bits in cell["connections"].items()}
         if cell["type"] in ports:
             children.append(Child(cell_name, cell["type"], *_by_direction(ports[cell["type"]], pins)))
+        elif cell["type"] == INPUT_CELL:
+            port = cell_name.partition("$")[0]
+            own_pins[port] = own_pins.get(port, ()) + pins["Y"]
         elif cell["type"] == "$dff":
             registers.append(Register(pins["Q"], pins["D"]))
         else:
             operations.append(_operation(cell["type"], cell["parameters"], pins))
-    inputs, outputs = _by_direction(ports[name], {port: _word(net["bits"]) for port, net in module["ports"].items()})
+    inputs, outputs = _by_direction(ports[name], own_pins)
     names = {name: _word(net["bits"]) for name, net in module["netnames"].items() if not name.startswith("$")}
     flow = Dataflow(inputs, outputs, _in_flow_order(operations), registers, children, names)
     _merge_repeats(flow)

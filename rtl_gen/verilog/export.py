@@ -3,10 +3,10 @@
 import json
 import re
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from amaranth import ClockSignal, Module, ResetSignal, Signal, Value
+from amaranth import Cat, ClockSignal, Module, ResetSignal, Signal, Value
 from amaranth.back import rtlil  # type: ignore[attr-defined]  # the stubs leave it out
 from amaranth.hdl import Instance
 from amaranth.lib import data, wiring
@@ -16,7 +16,7 @@ from ...toolchain.cache import scratch_folder
 from ...toolchain.process import run_tool
 from ..common.block import Block, Library
 from ..common.sram import Sram
-from .dataflow import read_dataflow
+from .dataflow import INPUT_CELL, INPUT_PIECE_BITS, read_dataflow
 from .writer import module_header, write_module
 
 _FILE = """\
@@ -47,7 +47,7 @@ class _Draft:
     name: str
     block: Block
     ports: tuple[Port, ...]
-    pins: list[Signal] = field(default_factory=list)
+    outputs: dict[str, Signal] = field(default_factory=dict)
     children: dict[str, None] = field(default_factory=dict)
     rtlil: str = ""
 
@@ -90,7 +90,7 @@ class _ModuleLibrary(Library):
     """Converts a block when it first meets one of its kind, and answers with an instance every time."""
 
     def __init__(self, prefix: str) -> None:
-        self.finished: dict[Hashable, _Draft] = {}
+        self.finished: dict[tuple[type, object], _Draft] = {}
         self._prefix = prefix
         self._open: list[_Draft] = []
 
@@ -99,9 +99,11 @@ class _ModuleLibrary(Library):
         if isinstance(block, Sram):
             clocking = ["clk"]
         else:
-            draft.pins = [Signal(port.width, name=port.name) for port in draft.ports]
+            draft.outputs = {
+                port.name: Signal(port.width, name=port.name) for port in draft.ports if port.direction == "output"
+            }
             self._open.append(draft)
-            text = rtlil.convert(block, name=name, platform=self, ports=draft.pins, emit_src=False)
+            text = rtlil.convert(block, name=name, platform=self, ports=list(draft.outputs.values()), emit_src=False)
             self._open.pop()
             # Amaranth adds an alias for every element of a payload: thousands of wires that nothing reads.
             draft.rtlil = re.sub(r"^ *(wire [^\\\n]*|connect )\\\w+(\$\d+)?[.\[].*\n", "", text, flags=re.M)
@@ -114,8 +116,7 @@ class _ModuleLibrary(Library):
         parent = self._open[-1]
         if block is parent.block:
             m = block.build()
-            for pin, (port, value) in zip(parent.pins, _flat_ports(block), strict=True):
-                m.d.comb += value.eq(pin) if port.direction == "input" else pin.eq(value)
+            _connect_ports(m, block, parent.outputs)
             return m
         child = self.finished.get((type(block), block.key)) or self.convert(block, self._new_name(block.label))
         parent.children[child.name] = None
@@ -131,13 +132,31 @@ class _ModuleLibrary(Library):
         return name
 
 
-def _flat_ports(block: Block) -> Iterator[tuple[Port, Value]]:
-    """A block's ports, with each field of a stream's payload as a port of its own."""
+def _members(block: Block) -> Iterator[tuple[Value, list[tuple[Port, Value]]]]:
+    """Each signal of a block's interface, and its ports: one, or one for each field of a stream's payload."""
     for path, member, value in block.signature.flatten(block):
         direction = "input" if member.flow == wiring.In else "output"
         if isinstance(member.shape, data.StructLayout):
             parts = {f"{path[0]}_{name}": Value.cast(value[name]) for name in member.shape.members}
         else:
             parts = {"_".join(map(str, path)): Value.cast(value)}
-        for name, part in parts.items():
-            yield Port(name, direction, len(part)), part
+        yield Value.cast(value), [(Port(name, direction, len(part)), part) for name, part in parts.items()]
+
+
+def _flat_ports(block: Block) -> list[tuple[Port, Value]]:
+    return [port for _, ports in _members(block) for port in ports]
+
+
+def _connect_ports(m: Module, block: Block, outputs: dict[str, Signal]) -> None:
+    for value, ports in _members(block):
+        if ports[0][0].direction == "output":
+            m.d.comb += [outputs[port.name].eq(part) for port, part in ports]
+            continue
+        # Amaranth allows 65,535 input bits in all, fewer than a large array has. So inputs come from stand-in
+        # cells, which `read_dataflow` turns back into ports.
+        pieces = []
+        for port, _ in ports:
+            for low in range(0, port.width, INPUT_PIECE_BITS):
+                pieces.append(Signal(min(INPUT_PIECE_BITS, port.width - low), name=""))
+                m.submodules[f"{port.name}${low}"] = Instance(INPUT_CELL, o_Y=pieces[-1])
+        m.d.comb += value.eq(Cat(pieces))

@@ -62,16 +62,7 @@ class _Writer:
         self._place = {bit: (word[0], index) for word in wires for index, bit in enumerate(word)}
         self._text = {word[0]: name for name, word in flow.inputs.items()}
         self._taken = {*flow.inputs, *flow.outputs, *(child.name for child in flow.children), *RESERVED_WORDS}
-        self._wanted: dict[Bit, str] = {}
-        for name, word in sorted(flow.names.items(), key=lambda entry: len(entry[0]), reverse=True):
-            wire = self._wires.get(word[0]) if word else None
-            if (
-                wire
-                and name not in flow.outputs
-                and wire[: len(word)] == word[: len(wire)]
-                and 2 * len(word) >= len(wire)
-            ):
-                self._wanted[word[0]] = name
+        self._wanted = self._match_names()
         self._outputs = {word: name for name, word in flow.outputs.items()}
         self._numbers = count()
         self._peeled: set[Word] = set()
@@ -82,6 +73,16 @@ class _Writer:
         self._private_muxes = {
             each.result: each for each in flow.operations if each.kind == "$mux" and self._is_private(each)
         }
+
+    def _match_names(self) -> dict[Bit, str]:
+        """For each wire, the generator's name whose bits are closest to being the same."""
+        matches = []
+        for name, word in self._flow.names.items():
+            wire = self._wires.get(word[0], ()) if word and name not in self._flow.outputs else ()
+            shared = min(len(word), len(wire))
+            if wire and wire[:shared] == word[:shared] and 2 * shared >= len(wire):
+                matches.append((-abs(len(word) - len(wire)), "$" not in name, len(name), name, word[0]))
+        return {wire: name for *_, name, wire in sorted(matches)}
 
     def sections(self) -> list[list[str]]:
         flow = self._flow
@@ -118,12 +119,11 @@ class _Writer:
         return choices
 
     def _update(self, register: Register, choices: list[tuple[Word | None, Word]]) -> str:
-        name = self._word(register.value)
-        branches = (
-            f"{f'if ({self._word(condition, bare=True)}) ' if condition else ''}{name} <= {self._word(value, bare=True)};"
-            for condition, value in choices or [(None, register.value)]
-        )
-        return " else ".join(branches)
+        name, branches = self._word(register.value), []
+        for condition, value in choices or [(None, register.value)]:
+            test = f"if ({self._word(condition, bare=True)}) " if condition else ""
+            branches.append(f"{test}{name} <= {self._word(value, bare=True)};")
+        return "\n    else ".join(branches)
 
     def _logic(self) -> Iterator[str]:
         for operation in self._flow.operations:
@@ -146,8 +146,15 @@ class _Writer:
         if kind in _UNARY:
             return _UNARY[kind] + words[0]
         if operation.is_signed and kind in ("$lt", "$le", "$gt", "$ge", "$sshr"):
-            words = [f"$signed({words[0]})", words[1] if kind in SHIFTS else f"$signed({words[1]})"]
+            for side in (0,) if kind in SHIFTS else (0, 1):
+                words[side] = self._signed(operation.operands[side])
         return f"{words[0]} {_BINARY[kind]} {words[1]}"
+
+    def _signed(self, word: Word) -> str:
+        if not set(word) <= {"0", "1"}:
+            return f"$signed({self._word(word, bare=True)})"
+        value = sum((bit == "1") << place for place, bit in enumerate(word)) - ((word[-1] == "1") << len(word))
+        return f"{'-' * (value < 0)}{len(word)}'sd{abs(value)}"
 
     def _child(self, module: str, name: str, pins: dict[str, Word]) -> str:
         lines = ",\n".join(f"    .{port}({self._word(word, bare=True)})" for port, word in pins.items())
@@ -169,7 +176,7 @@ class _Writer:
 
     def _slice(self, part: _Slice) -> str:
         if part.wire is None:
-            return f"{part.width}'{'d' if part.start < 1024 else 'h'}{part.start:{'d' if part.start < 1024 else 'x'}}"
+            return f"{part.width}'d{part.start}" if part.start < 1024 else f"{part.width}'h{part.start:x}"
         text = self._text[part.wire]
         if part.width < len(self._wires[part.wire]):
             text += f"[{part.start + part.width - 1}:{part.start}]" if part.width > 1 else f"[{part.start}]"

@@ -1,0 +1,1 @@
+"""Regenerates the published figures: `python -m bench PART`."""

@@ -1,0 +1,89 @@
+"""Wall time and memory of whole commands, from empty caches."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from kpugen.flows.datasheet import markdown_table
+
+from .pages import ROOT, publish
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    peak_gb: float
+    output: str
+
+
+def _run(command: list[str], folder: Path, env: dict[str, str]) -> Usage:
+    """Peak memory is the resident size of the command and all its children together, sampled five times a second."""
+    started, peak = time.monotonic(), 0
+    with tempfile.TemporaryFile("w+") as output:
+        process = psutil.Popen(command, cwd=folder, env={**os.environ, **env}, stdout=output)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+            time.sleep(0.2)
+        if process.returncode:
+            sys.exit(f"{' '.join(command)} failed")
+        output.seek(0)
+        return Usage(time.monotonic() - started, peak / 1e9, output.read())
+
+
+def _machine() -> str:
+    return f"Measured on {os.cpu_count()} cores with {psutil.virtual_memory().total / 2**30:.0f} GiB."
+
+
+def scale() -> bool:
+    with tempfile.TemporaryDirectory() as name:
+        command = [
+            sys.executable,
+            "-m",
+            "kpugen.cli",
+            "synth",
+            "mac",
+            "rows=128",
+            "cols=128",
+            "--timer",
+            "opensta",
+            "--json",
+        ]
+        usage = _run(command, Path(name), {"KPUGEN_RESULTS": name})
+    result = json.loads(usage.output)
+    cells = sum(module["cells"] * module["instances"] for module in result["modules"])
+    header = ("cells", "area, mm²", "critical path, ns", "time, s (limit 900)", "peak memory, GB (limit 8)")
+    row = (
+        f"{cells:,}",
+        f"{result['area_um2']['total'] / 1e6:.2f}",
+        f"{result['critical_path_ns']:.2f}",
+        f"{usage.seconds:.0f}",
+        f"{usage.peak_gb:.1f}",
+    )
+    publish("scale", f"{markdown_table(header, [row])}\n\n{_machine()}")
+    return usage.seconds < 900 and usage.peak_gb < 8
+
+
+def fresh() -> bool:
+    """Times the last commit, not the working tree."""
+    with tempfile.TemporaryDirectory() as name:
+        clone, cache = Path(name, "clone"), Path(name, "cache")
+        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+        env = {
+            "XDG_CACHE_HOME": str(cache),
+            "PIP_CACHE_DIR": str(cache / "pip"),
+            "KPUGEN_CACHE": str(cache / "kpugen"),
+            "KPUGEN_RESULTS": "",
+        }
+        runs = [(label, limit, _run(["make", "demo"], clone, env)) for label, limit in (("first", 600), ("second", 15))]
+    rows = ((label, f"{usage.seconds:.0f}", limit, f"{usage.peak_gb:.1f}") for label, limit, usage in runs)
+    publish("fresh", f"{markdown_table(('run', 'time, s', 'limit, s', 'peak memory, GB'), rows)}\n\n{_machine()}")
+    return all(usage.seconds < limit for _, limit, usage in runs)

@@ -1,0 +1,63 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from kpugen.cli import main
+
+SMALL = ["mac", "rows=4", "cols=2", "weights=int4", "activations=int8", "output_bits=12"]
+
+
+def test_generate(kpugen, tmp_path):
+    result = json.loads(kpugen("generate", *SMALL, "-o", "out", "--top", "mine", "--json").stdout)
+    assert (result["top"], result["format_version"]) == ("mine", 1)
+    assert set(map(Path, result["files"])) == set((tmp_path / "out").iterdir())
+
+
+def test_verify_shows_progress_apart_from_its_json(kpugen):
+    done = kpugen("verify", *SMALL, "--json", "--seed", "3")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["passed"], result["tests"], result["seed"]) == (0, True, 8, 3)
+    assert result["cycles"] == sum(case["cycles"] for case in result["cases"])
+    assert "simulating" in done.stderr
+
+
+def test_synth(kpugen):
+    result = json.loads(kpugen("synth", *SMALL, "--json").stdout)
+    assert result["area_um2"]["total"] == result["area_um2"]["logic"] + result["area_um2"]["macro"] > 0
+    assert (result["timer"], result["power_mw"]) == ("opensta", None)
+    text = kpugen("synth", *SMALL, "--clock-mhz", "2000").stdout
+    assert f"{result['critical_path_ns']:.2f} ns" in text
+    assert "MISSES 2000 MHz" in text
+    assert result["critical_path"][-1]["signal"] in text
+
+
+def test_doctor(kpugen, tmp_path):
+    tools = json.loads(kpugen("doctor", "--install", "--json").stdout)["tools"]
+    for name in ("yosys", "verilator", "icarus", "opensta", "nangate45"):
+        assert Path(tools[name]["path"]).exists()
+        assert tools[name]["version"]
+    assert "nangate45 is missing" in kpugen("doctor", KPUGEN_CACHE=str(tmp_path / "empty")).stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("generate mac rows=0", "too small"),
+        ("generate mac --top 4x4", "start with a letter"),
+        ("generate", "Missing argument"),
+        ("generate mac --clock-mhz nan", "out of range"),
+        ("verify mac --sim modelsim", "not one of"),
+        ("verify mac --seed -1", "out of range"),
+        ("synth mac --recipe tiny", "not one of"),
+        ("synth mac --clock-mhz 0", "out of range"),
+        ("synht mac", "No such command"),
+    ],
+)
+def test_bad_input_exits_2_with_one_json_object(capsys, tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    assert main([*words.split(), "--json"]) == 2
+    printed = capsys.readouterr()
+    assert message in printed.err
+    assert message in json.loads(printed.out)["error"]
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fresh_results(tmp_path_factory):
+    """Every run starts with no cached result, so that the tools really run. Workers share one cache."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ["KPUGEN_RESULTS"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "results")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Expected values that other projects computed. They are not kept in this repository."""
+    folder = Path(os.environ.get("KPUGEN_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no test data at {folder}; set KPUGEN_TEST_DATA")
+    return folder
+
+
+@pytest.fixture
+def kpugen(tmp_path):
+    """Runs the command in an empty folder, as a user would. `prelude` is Python to run first."""
+
+    def run(*arguments, prelude="", cwd=tmp_path, **env):
+        script = f"{prelude}\nimport sys\nfrom kpugen.cli import main\nsys.exit(main())"
+        outer = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST")}
+        command = [sys.executable, "-c", script, *map(str, arguments)]
+        done = subprocess.run(command, cwd=cwd, env=outer | env, capture_output=True, text=True, check=False)
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run

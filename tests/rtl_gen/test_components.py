@@ -1,0 +1,46 @@
+"""The units as plain Amaranth components, in Amaranth's own simulator."""
+
+from amaranth.sim import Simulator
+
+from kpugen.hw import KdaOp, KdaParams, MacParams
+from kpugen.rtl_gen import KdaUnit, MacArray
+
+
+def simulate(unit, bench):
+    simulator = Simulator(unit)
+    simulator.add_clock(1e-8)
+    simulator.add_testbench(bench)
+    simulator.run()
+
+
+def test_mac_array():
+    mac = MacArray(MacParams(rows=2, cols=1, weights="int4", activations="int8"))
+
+    async def bench(context):
+        context.set(
+            mac.weights.payload, {"codes": [[9, 5]], "scales": [[3]], "zeros": [[7]], "exponent": -1, "last": 1}
+        )
+        context.set(mac.activations.payload, {"mantissas": [[10, -4]]})
+        context.set(mac.weights.valid, 1)
+        context.set(mac.activations.valid, 1)
+        await context.tick().repeat(mac.params.latency)
+        result = context.get(mac.results.payload)
+        assert context.get(mac.results.valid)
+        assert result.mantissas[0][0] * 2.0 ** result.exponents[0] == (2 * 10 + 2 * 4) * 3 / 2
+
+    simulate(mac, bench)
+
+
+def test_kda_unit_with_its_memory():
+    kda = KdaUnit(KdaParams(heads=1, key_dim=1, value_dim=1, state_bits=12, vector_bits=8))
+    token = {"q": [64], "q_exponent": -6, "k": [64], "k_exponent": -6, "v": [64], "alpha": [2048], "beta": 2048}
+
+    async def bench(context):
+        context.set(kda.commands.payload, {"op": KdaOp.STEP, "commit": 1, **token})
+        context.set(kda.commands.valid, 1)
+        context.set(kda.outputs.ready, 1)
+        outputs = [(await context.tick().sample(kda.outputs.payload).until(kda.outputs.valid))[0] for _ in range(2)]
+        # 0 moves half way to 64; then 32 decays to 16 and moves half way again.
+        assert [output.mantissas[0] * 2.0**output.exponent for output in outputs] == [32, 40]
+
+    simulate(kda, bench)

@@ -1,0 +1,96 @@
+import re
+
+import pytest
+
+from kpugen.flows import generate
+from kpugen.flows.generation import build_rtl
+from kpugen.hw import InputError, load_design
+from kpugen.toolchain.programs import ICARUS, VERILATOR, YOSYS
+
+SMALLEST = ["mac rows=1 cols=1", "kda heads=1 key_dim=1 value_dim=1 lanes=1", "attnres width=1 sources=1 lanes=1"]
+
+
+def accepted_by_all_tools(folder, files, top=None):
+    several_tops = [] if top else ["-Wno-MULTITOP"]
+    VERILATOR.get().run(["--lint-only", "-Wall", *several_tops, *files], folder)
+    assert ICARUS.get().run(["-g2005", "-Wall", "-o", "unused", *files], folder) == ""
+    check = f"read_verilog {' '.join(files)}; hierarchy -check; proc; check -assert; select -assert-none t:$dlatch"
+    YOSYS.get().run(["-q", "-e", ".", "-p", check], folder)
+
+
+@pytest.mark.parametrize(
+    "design", [*SMALLEST, "kda heads=1 key_dim=3 value_dim=2 lanes=1", "attnres width=3 sources=1 lanes=1"]
+)
+def test_sizes_of_one_are_accepted_by_all_tools(tmp_path, design):
+    result = generate(load_design(*design.split()), tmp_path)
+    accepted_by_all_tools(tmp_path, (tmp_path / "filelist.f").read_text().split(), result.top)
+
+
+def test_two_designs_compile_together(tmp_path):
+    designs = ["mac rows=2 cols=1 activations=int8", "mac rows=2 cols=1 activations=int9"]
+    first, second = ({file.name for file in generate(load_design(*each.split()), tmp_path).sources} for each in designs)
+    assert not first & second
+    accepted_by_all_tools(tmp_path, sorted(first | second))
+
+
+@pytest.mark.parametrize("design", SMALLEST)
+def test_the_text_is_plain(design):
+    for text in build_rtl(load_design(*design.split())).files.values():
+        assert text.isascii()
+        assert not re.search(r"\binitial\b|\breg\b[^;]*=|\\|/\w+/", text)
+        assert re.findall(r"lint_off (\w+)", text) == ["UNUSEDSIGNAL"]
+
+
+def test_ports_are_named_for_streams_and_fields():
+    ports = {
+        port.name: (port.direction, port.width) for port in build_rtl(load_design("mac", "rows=3", "cols=5")).top.ports
+    }
+    assert ports["weights_codes"] == ("input", 60)
+    assert ports["weights_ready"] == ("output", 1)
+    assert ports["results_mantissas"] == ("output", 120)
+
+
+def test_each_distinct_module_is_written_once():
+    rtl = build_rtl(load_design("mac", "rows=3", "cols=5"))
+    assert [module.name for module in rtl.modules if "column" in module.name] == ["mac_column"]
+    assert rtl.top.verilog.count("mac_column column") == 5
+
+
+def test_output_does_not_depend_on_the_process(tmp_path, kpugen):
+    for run in "12":
+        kpugen(
+            "generate",
+            "kda",
+            "key_dim=4",
+            "value_dim=2",
+            "-o",
+            run,
+            PYTHONHASHSEED=run,
+            KPUGEN_RESULTS=str(tmp_path / f"cache{run}"),
+        )
+    first, second = ({file.name: file.read_bytes() for file in (tmp_path / run).iterdir()} for run in "12")
+    assert len(first) > 10
+    assert first == second
+
+
+@pytest.mark.parametrize(
+    ("top", "why"),
+    [
+        ("my chip", "ASCII letters"),
+        ("input", "keyword"),
+        ("logic", "keyword"),
+        ("4x4", "start with a letter"),
+        ("", "empty"),
+        ("a;b", "ASCII letters"),
+        ("../up", "ASCII letters"),
+        ("chip\n", "ASCII letters"),
+        ("puce_é", "ASCII letters"),
+        ("clk", "port"),
+        ("a__b", "double underscore"),
+        ("a" * 65, "longer"),
+    ],
+)
+def test_bad_top_names_are_refused(tmp_path, top, why):
+    with pytest.raises(InputError, match=why):
+        generate("mac", tmp_path / "out", top=top)
+    assert not (tmp_path / "out").exists()
