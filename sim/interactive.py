@@ -28,7 +28,9 @@ def build_for_pyverilator(verilator: Program, rtl: Rtl) -> Path:
             write_sources(rtl, folder)
             command = [sys.executable, "-c", _TRANSLATE, rtl.top.file_name, *KEEP_MODULES_SHARED]
             run_tool("pyverilator", command, folder, env=verilator.env)
-            make(verilator, folder, prefix, flavour, "LDFLAGS=-fPIC -shared")
+            # The fetched compiler's C++ library is newer than the one that Python has already loaded.
+            own_library = " -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL" if verilator.env else ""
+            make(verilator, folder, prefix, flavour, f"LDFLAGS=-fPIC -shared{own_library}")
             shutil.copy(folder / prefix, result / "model.so")
 
     return cached_folder("pyverilator", digest(rtl.files, flavour, verilator.version), fill) / "model.so"

@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from ...hw.technology import Technology
 from ...toolchain.cache import scratch_folder
@@ -9,6 +11,7 @@ from ...toolchain.process import tool_error
 from ...toolchain.programs import Program
 from .liberty import Liberty
 from .netlist import MappedModule, Netlist, structural_verilog
+from .worst_arcs import merge_conditional_arcs
 
 # Any period gives the same longest path: there is one clock, and ports have no delay outside.
 _PERIOD_NS = 10.0
@@ -54,15 +57,20 @@ report_checks -path_delay max -digits 4
 def run_opensta(sta: Program, liberty: Liberty, verilog: str, script: str) -> str:
     """OpenSTA exits with 0 after most errors, so its output is what counts."""
     with scratch_folder() as folder:
-        (folder / "cells.lib").symlink_to(liberty.path)
+        (folder / "cells.lib").write_text(_timing_library(liberty.path))
         (folder / "netlist.v").write_text(verilog)
         (folder / "time.tcl").write_text(script)
-        report = sta.run(["-threads", "max", "-no_splash", "-no_init", "-exit", "time.tcl"], folder)
+        report = sta.run(["-no_splash", "-no_init", "-exit", "time.tcl"], folder)
     if re.search(r"^Error|black box|not found", report, re.M):
         raise tool_error("OpenSTA", "could not read or link the netlist", report)
     if not re.search(r"slack \((MET|VIOLATED)\)", report):
         raise tool_error("OpenSTA", "found no path to time", report)
     return report
+
+
+@cache
+def _timing_library(path: Path) -> str:
+    return merge_conditional_arcs(path.read_text())
 
 
 def _read_report(report: str, netlist: Netlist) -> Timing:

@@ -4,11 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from amaranth import Module, Mux, Shape, Signal, Value
+from amaranth import Cat, Module, Mux, Shape, Signal, Value
 from amaranth.hdl import Instance
 from amaranth.lib import data, stream, wiring
 
 from ...hw.streams import Field, Stream
+
+# Amaranth refuses a signal of more than 65,536 bits, so wider payloads are put together from pieces.
+WIDEST_SIGNAL = 1 << 15
 
 
 class Library(ABC):
@@ -29,6 +32,11 @@ class Block(wiring.Component):
         self.label = label
         self.key = key
         super().__init__(dict(ports))
+        for port in (getattr(self, name) for name in ports):
+            if hasattr(port, "payload") and len(Value.cast(port.payload)) > WIDEST_SIGNAL:
+                layout = port.payload.shape()
+                pieces = (Signal(len(piece), name="") for piece in split(port.payload, WIDEST_SIGNAL))
+                port.payload = data.View(layout, Cat(pieces))
 
     def build(self) -> Module:
         raise NotImplementedError

@@ -11,7 +11,6 @@ Word = tuple[Bit, ...]
 
 # A cell of this type, named `port$low`, stands for a piece of an input port from bit `low` up.
 INPUT_CELL = "input"
-INPUT_PIECE_BITS = 1 << 15
 
 # An output bit of these depends only on the same or lower bits of the operands, so unread top bits can go.
 _LOW_BITS_FIRST = {"$not", "$neg", "$and", "$or", "$xor", "$add", "$sub", "$mul", "$mux", "$shl"}

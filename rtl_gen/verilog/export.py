@@ -14,9 +14,9 @@ from amaranth.lib import data, wiring
 from ...hw.rtl import Port, Rtl, RtlModule
 from ...toolchain.cache import scratch_folder
 from ...toolchain.process import run_tool
-from ..common.block import Block, Library
+from ..common.block import WIDEST_SIGNAL, Block, Library
 from ..common.sram import Sram
-from .dataflow import INPUT_CELL, INPUT_PIECE_BITS, read_dataflow
+from .dataflow import INPUT_CELL, read_dataflow
 from .writer import module_header, write_module
 
 _FILE = """\
@@ -156,7 +156,7 @@ def _connect_ports(m: Module, block: Block, outputs: dict[str, Signal]) -> None:
         # cells, which `read_dataflow` turns back into ports.
         pieces = []
         for port, _ in ports:
-            for low in range(0, port.width, INPUT_PIECE_BITS):
-                pieces.append(Signal(min(INPUT_PIECE_BITS, port.width - low), name=""))
+            for low in range(0, port.width, WIDEST_SIGNAL):
+                pieces.append(Signal(min(WIDEST_SIGNAL, port.width - low), name=""))
                 m.submodules[f"{port.name}${low}"] = Instance(INPUT_CELL, o_Y=pieces[-1])
         m.d.comb += value.eq(Cat(pieces))

@@ -77,11 +77,12 @@ class _Writer:
     def _match_names(self) -> dict[Bit, str]:
         """For each wire, the generator's name whose bits are closest to being the same."""
         matches = []
-        for name, word in self._flow.names.items():
+        for raw_name, word in self._flow.names.items():
+            name = raw_name.partition("$")[0].replace("__", "_")
             wire = self._wires.get(word[0], ()) if word and name not in self._flow.outputs else ()
             shared = min(len(word), len(wire))
             if wire and wire[:shared] == word[:shared] and 2 * shared >= len(wire):
-                matches.append((-abs(len(word) - len(wire)), "$" not in name, len(name), name, word[0]))
+                matches.append((-abs(len(word) - len(wire)), name == raw_name, len(name), name, word[0]))
         return {wire: name for *_, name, wire in sorted(matches)}
 
     def sections(self) -> list[list[str]]:
@@ -161,7 +162,7 @@ class _Writer:
         return f"{module} {name} (\n{lines}\n  );"
 
     def _name(self, word: Word, wanted: str | None = None) -> str:
-        base = (wanted or self._wanted.get(word[0]) or f"t{next(self._numbers)}").partition("$")[0].replace("__", "_")
+        base = wanted or self._wanted.get(word[0]) or f"t{next(self._numbers)}"
         name = next(name for n in count(1) if (name := base if n == 1 else f"{base}_{n}") not in self._taken)
         self._taken.add(name)
         self._text[word[0]] = name

@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 from kpugen.flows import generate, synthesize
 from kpugen.flows.generation import build_rtl
 from kpugen.flows.synthesis import measure as measuring
+from kpugen.flows.synthesis import timing
 from kpugen.flows.synthesis.buffering import buffer_design
 from kpugen.flows.synthesis.liberty import read_liberty
 from kpugen.flows.synthesis.mapping import map_design
@@ -125,6 +126,14 @@ def test_one_enable_on_4096_flip_flops_is_buffered_and_timed(liberty, width, par
     cells_um2 = sum(row.total_um2 for row in found.modules) - found.buffers_um2
     assert cells_um2 == pytest.approx(4096 * (FLIP_FLOP_UM2 + MULTIPLEXER_UM2), rel=0.1)
     assert time_with_opensta(mapped(rtl, liberty), liberty, NANGATE45, OPENSTA.get()).critical_path_ns > 5
+
+
+def test_merged_arcs_read_slightly_slower_never_faster(liberty, monkeypatch):
+    netlist = mapped(build_rtl(SMALL), liberty)
+    merged = time_with_opensta(netlist, liberty, NANGATE45, OPENSTA.get()).critical_path_ns
+    monkeypatch.setattr(timing, "_timing_library", lambda path: path.read_text())
+    original = time_with_opensta(netlist, liberty, NANGATE45, OPENSTA.get()).critical_path_ns
+    assert original <= merged <= 1.03 * original
 
 
 def test_macros_two_levels_down_are_counted():
