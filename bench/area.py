@@ -2,7 +2,7 @@
 
 from kpugen.flows import synthesize, verify
 from kpugen.flows.datasheet import markdown_table
-from kpugen.flows.synthesis.measure import measure
+from kpugen.flows.synthesis.measurement import measure
 from kpugen.hw import load_design
 from kpugen.rtl_gen.verilog.export import export
 

@@ -8,7 +8,7 @@ import typer
 
 from .. import flows, reports
 from ..flows.generation import top_name
-from ..flows.synthesis.measure import TimerChoice, YosysChoice
+from ..flows.synthesis.measurement import TimerChoice, YosysChoice
 from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import PRESETS, load_design
 from ..hw.errors import InputError

@@ -1,5 +1,6 @@
 """From a design to a folder of Verilog."""
 
+import gc
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,7 +93,9 @@ def build_rtl(design: UnitParams, top: str | None = None, progress: Progress = q
 
     def make() -> Rtl:
         progress(f"generating {design}")
-        return export(build_unit(design), top)
+        rtl = export(build_unit(design), top)
+        gc.collect()  # a large array leaves a gigabyte of Amaranth's cyclic garbage, and the tools need the room
+        return rtl
 
     return cached("rtl", digest(str(design), top, source_digest("hw", "rtl_gen")), Rtl, make)
 

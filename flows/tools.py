@@ -8,7 +8,7 @@ from ..toolchain.cache import cache_root
 from ..toolchain.process import run_together
 from ..toolchain.programs import ICARUS, NANGATE45_LIBERTY, NATIVE_YOSYS, OPENSTA, VERILATOR, YOSYS, Tool
 from ..toolchain.progress import Progress, quiet
-from .synthesis.measure import timing_tool
+from .synthesis.measurement import timing_tool
 
 # The slowest to set up comes first, so that the others are fetched meanwhile.
 _PURPOSES: dict[Tool, str] = {

@@ -71,7 +71,8 @@ def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: bool) -> Path:
 
 def make(verilator: Program, folder: Path, prefix: str, flavour: str, *variables: str) -> None:
     """Runs a Verilator makefile. Builds of one `flavour` must compile the runtime alike, and share it."""
-    command = ["make", "-j", str(os.cpu_count() or 1), "-f", f"{prefix}.mk", *COMPILE_QUICKLY, *variables]
+    # The makefile refuses a CURDIR with spaces, but has no other use for it.
+    command = ["make", "CURDIR=.", "-j", str(os.cpu_count() or 1), "-f", f"{prefix}.mk", *COMPILE_QUICKLY, *variables]
     objects = [
         f"{name}.o"
         for name in re.findall(r"^\s+(verilated\w*) \\$", (folder / f"{prefix}_classes.mk").read_text(), re.M)

@@ -9,7 +9,7 @@ from ...hw.technology import DEFAULT_CLOCK_MHZ, NANGATE45
 from ...toolchain.progress import Progress, quiet
 from ..checks import check_choice, check_clock
 from ..generation import build_rtl
-from .measure import ModuleArea, TimerChoice, YosysChoice, measure
+from .measurement import ModuleArea, TimerChoice, YosysChoice, measure
 from .recipes import RECIPES, RecipeName
 from .timing import PathPoint
 

@@ -25,11 +25,15 @@ def time_with_abc(netlist: Netlist, liberty: Liberty, technology: Technology, yo
         script = "read_lib -w cells.lib; read_constr abc.constr; read_blif whole.blif; topo; stime -p"
         report = run_tool("ABC", [yosys.path.with_name("yosys-abc"), "-s", "-c", script], folder, env=yosys.env)
     delay = re.search(r"Delay\s*=\s*([\d.]+) ps", report)
-    ends = re.search(r"Start-point = \S+ \((\w+)\)\.\s+End-point = \S+ \((\w+)\)", report)
-    if not (delay and ends and float(delay[1])):
+    ends = re.search(r"Start-point = pi(\d+).*End-point = po(\d+)", report)
+    if re.search("Skipping|non-driven", report):
+        raise tool_error("ABC", "did not read the whole netlist", report)
+    # A path that starts past the last input starts at a constant.
+    if not (delay and ends and int(ends[1]) < len(flat.starts)):
         raise tool_error("ABC", "found no path to time", report)
     total = round(float(delay[1]) / 1000, 4)
-    return Timing(total, (PathPoint(flat.starts[ends[1]], 0.0), PathPoint(flat.ends[ends[2]][0], total)))
+    start, (end, _) = list(flat.starts.values())[int(ends[1])], list(flat.ends.values())[int(ends[2])]
+    return Timing(total, (PathPoint(start, 0.0), PathPoint(end, total)))
 
 
 @dataclass
@@ -55,7 +59,7 @@ class _FlatLogic:
                     self._end(top.labels.get(net, port.name), names[net])
         if not self.ends:
             raise ToolError("the netlist has no path to time")
-        ends = [f".barbuf {net} {name}" for name, (_, net) in self.ends.items()]
+        ends = [self._buffer(net, name) for name, (_, net) in self.ends.items()]
         header = [".model whole", f".inputs {' '.join(self.starts)}", f".outputs {' '.join(self.ends)}"]
         return "\n".join([*header, ".gate _const0_ z=zero", ".gate _const1_ z=one", *self._lines, *ends, ".end\n"])
 
@@ -65,7 +69,7 @@ class _FlatLogic:
             for place, net in enumerate(module.port_nets[port.name]):
                 wanted = outer[port.name][place] if port.name in outer else names.get(net) or self._new_net()
                 if names.setdefault(net, wanted) != wanted:
-                    self._lines.append(f".barbuf {names[net]} {wanted}")
+                    self._lines.append(self._buffer(names[net], wanted))
         for gate in module.gates:
             pins = {
                 pin: [names.get(net) or names.setdefault(net, self._new_net()) for net in nets]
@@ -85,6 +89,10 @@ class _FlatLogic:
             else:
                 self._lines.append(f".gate {gate.kind} {' '.join(f'{pin}={net}' for pin, net in nets.items())}")
         return names
+
+    def _buffer(self, source: str, target: str) -> str:
+        """A mapped BLIF file cannot give one net two names."""
+        return f".gate {self.technology.buffers[0]} A={source} Z={target}"
 
     def _new_net(self) -> str:
         return f"n{next(self._numbers)}"

@@ -66,11 +66,9 @@ class _Job:
             check = f"hierarchy -check -top {self.name}"
             script = ["read_verilog module.v", check]
             if recipe.before_full_adders:
-                # The second run counts its automatic names from 1 again, so these must not look like them.
-                script += [*recipe.before_full_adders, "rename -enumerate -pattern $first%"]
-                (module,) = self._run_yosys(yosys, folder, [script])
+                (module,) = self._run_yosys(yosys, folder, [[*script, *recipe.before_full_adders]])
                 full_adders.place_full_adders(module, technology.full_adder)
-                (folder / "module.json").write_text(json.dumps({"modules": {self.name: module}}))
+                (folder / "module.json").write_text(json.dumps({"modules": {self.name: _with_own_names(module)}}))
                 script = ["read_json module.json", check]
             script = [
                 "read_liberty -lib cells.lib",
@@ -115,3 +113,12 @@ class _Job:
 
     def _failure(self, folder: Path, what: str) -> ToolError:
         return tool_error("yosys", f"{what} {self.name}", (folder / "yosys.log").read_text(errors="replace"))
+
+
+def _with_own_names(module: YosysModule) -> YosysModule:
+    """The next run numbers its automatic names from 1 again, so the earlier run's must not look like them."""
+    renamed = {
+        part: {f"$earlier{name}" if name.startswith("$") else name: entry for name, entry in module[part].items()}
+        for part in ("cells", "netnames")
+    }
+    return module | renamed

@@ -39,7 +39,7 @@ def from_yosys(source: RtlModule, mapped: dict[str, Any]) -> MappedModule:
 
     gates = [
         Gate(
-            f"g{index}" if name.startswith("$") else f"u_{name}",
+            f"u_{name}" if cell["type"] in source.children else f"g{index}",
             cell["type"],
             {pin: nets(bits) for pin, bits in cell["connections"].items()},
         )

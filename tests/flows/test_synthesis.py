@@ -8,12 +8,11 @@ from amaranth.lib.wiring import In, Out
 
 from kpugen.flows import generate, synthesize
 from kpugen.flows.generation import build_rtl
-from kpugen.flows.synthesis import measure as measuring
-from kpugen.flows.synthesis import timing
+from kpugen.flows.synthesis import measurement, timing
 from kpugen.flows.synthesis.buffering import buffer_design
 from kpugen.flows.synthesis.liberty import read_liberty
 from kpugen.flows.synthesis.mapping import map_design
-from kpugen.flows.synthesis.measure import measure
+from kpugen.flows.synthesis.measurement import measure
 from kpugen.flows.synthesis.netlist import Gate, structural_verilog
 from kpugen.flows.synthesis.recipes import RECIPES
 from kpugen.flows.synthesis.timing import run_opensta, time_with_opensta
@@ -176,7 +175,7 @@ def test_a_cell_with_no_area_is_an_error(tmp_path, liberty, monkeypatch):
     damaged.write_text(
         re.sub(r"(cell \(DFF_X1\) \{.*?)area[^;]*;", r"\1", liberty.path.read_text(), count=1, flags=re.S)
     )
-    monkeypatch.setattr(measuring, "read_liberty", lambda path: read_liberty(damaged))
+    monkeypatch.setattr(measurement, "read_liberty", lambda path: read_liberty(damaged))
     with pytest.raises(ToolError, match="no area for DFF_X1"):
         measure(export(Bank(3), "bank"), "area")
 
