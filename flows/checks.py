@@ -1,8 +1,9 @@
 """Checks on the options that flows share, made before any slow work."""
 
-import math
 from collections.abc import Iterable
 from pathlib import Path
+
+import numpy as np
 
 from ..hw.errors import InputError
 from ..hw.params import show, suggest
@@ -18,13 +19,14 @@ def check_choice(what: str, value: str, choices: Iterable[str]) -> None:
 
 def check_clock(clock_mhz: float) -> None:
     low, high = CLOCK_RANGE_MHZ
-    if not (math.isfinite(clock_mhz) and low <= clock_mhz <= high):
-        raise InputError(f"a clock of {clock_mhz:g} MHz is out of range; choose {low:g} to {high:,} MHz")
+    if not (isinstance(clock_mhz, int | float) and low <= clock_mhz <= high):
+        raise InputError(f"a clock of {clock_mhz!r} MHz is out of range; choose a number from {low:g} to {high:,}")
 
 
-def check_seed(seed: int) -> None:
-    if not 0 <= seed <= MAX_SEED:
-        raise InputError(f"the seed {show(seed)} is out of range; choose 0 to {MAX_SEED}")
+def check_seed(seed: int) -> int:
+    if not (isinstance(seed, int | np.integer) and 0 <= seed <= MAX_SEED):
+        raise InputError(f"the seed {show(repr(seed))} is out of range; choose a whole number from 0 to {MAX_SEED}")
+    return int(seed)
 
 
 def make_folder(folder: Path) -> Path:

@@ -55,14 +55,14 @@ def generate(
         **rtl.files,
         f"{top}.sdc": _sdc(rtl, clock_mhz),
         f"{top}.md": datasheet(params, rtl),
-        f"{top}.toml": f"# {_MARK}.\n{design_toml(params)}",
+        f"{top}.toml": f"# {_MARK}. To make changes, edit a copy.\n{design_toml(params)}",
         FILE_LIST: "".join(f"{name}\n" for name in rtl.files),
     }
     for name in contents:
         if (target / name).exists() and not _is_ours(target / name):
             raise InputError(f"{target / name} was not written by kpugen; move it, or choose another output folder")
     # Modules that this top no longer uses would pass for part of it. Another top's files are left alone.
-    earlier = _listed(target) if target / rtl.top.file_name in _listed(target) else []
+    earlier = _listed(target) if _listed(target)[-1:] == [target / rtl.top.file_name] else []
     write_files(target, contents)
     for file in earlier:
         if file.name not in contents and _is_ours(file):
@@ -105,7 +105,7 @@ def _sdc(rtl: Rtl, clock_mhz: float) -> str:
         port.name + "*" * (port.width > 1) for port in rtl.top.ports if port.direction == "input" and port.name != "clk"
     )
     return (
-        f"# {_MARK}. The port delays are zero: set them to your own budget.\n"
+        f"# {_MARK}. The port delays are zero; to set your own, edit a copy.\n"
         f"create_clock -name clk -period {1000 / clock_mhz:.4f} [get_ports clk]\n"
         f"set_input_delay 0 -clock clk [get_ports {{{inputs}}}]\n"
         "set_output_delay 0 -clock clk [all_outputs]\n"
@@ -121,9 +121,15 @@ def _is_ours(file: Path) -> bool:
     if not file.is_file():
         return False
     if file.name == FILE_LIST:
-        return all(
-            listed.parent == file.parent and listed.suffix == ".v" and (_is_ours(listed) or not listed.exists())
-            for listed in _listed(file.parent)
-        )
+        return _lists_one_design(file.parent)
     with file.open(errors="replace") as text:
         return _MARK in text.read(500)
+
+
+def _lists_one_design(folder: Path) -> bool:
+    """Whether the file list is as `generate` writes one: a top's modules, and then the top."""
+    *modules, top = _listed(folder) or [folder]
+    return all(module.name.startswith(f"{top.stem}_") for module in modules) and all(
+        file.parent == folder and file.suffix == ".v" and (_is_ours(file) or not file.exists())
+        for file in (*modules, top)
+    )

@@ -8,7 +8,7 @@ from pathlib import Path
 from pyverilator import PyVerilator
 
 from ..hw.designs import DesignSource, load_design
-from ..hw.errors import ToolError
+from ..hw.errors import InputError, ToolError
 from ..hw.params import UnitParams, show
 from ..hw.technology import DEFAULT_CLOCK_MHZ
 from ..sim.case import CaseResult
@@ -62,7 +62,9 @@ def verify(
     """
     params = load_design(design)
     check_choice("simulator", simulator, SIMULATORS)
-    check_seed(seed)
+    seed = check_seed(seed)
+    if waves is True:
+        raise InputError('waves is the trace\'s path; give one, such as waves="trace.vcd"')
     check_clock(clock_mhz)
     trace = make_folder(Path(waves).parent) / Path(waves).name if waves else None
     progress(f"working out the expected results of {params.kind}")

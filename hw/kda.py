@@ -29,7 +29,8 @@ class KdaOp(IntEnum):
 
 def _default_lanes(choices: dict[str, Any]) -> int:
     key_dim = choices.get("key_dim", 1)
-    return ceil_div(key_dim, ceil_div(key_dim, 32))
+    divisors = (lanes for lanes in range(1, key_dim + 1) if key_dim % lanes == 0)
+    return min(divisors, key=lambda lanes: max(lanes / 32, 32 / lanes))
 
 
 class KdaParams(UnitParams):
@@ -44,7 +45,7 @@ class KdaParams(UnitParams):
         default_factory=_default_lanes,
         ge=1,
         le=1024,
-        description="state elements updated per cycle; by default, key_dim in equal parts of at most 32",
+        description="state elements updated per cycle; by default, the divisor of key_dim nearest to 32",
     )
     state_bits: int = Choice(default=24, ge=12, le=32, description="width of a state mantissa, a decay and beta")
     vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a q, k, v or output mantissa")
@@ -180,7 +181,7 @@ class KdaParams(UnitParams):
         output = (
             Field("mantissas", self.vector_bits, "read-out of the new state", (self.value_dim,), signed=True),
             exponent_field("exponent", "exponent of the read-out"),
-            Field("overflow", 1, "the read-out or the state saturated"),
+            Field("overflow", 1, "the read-out, or a state column's exponent, saturated"),
         )
         command = (
             Field("op", 2, ", ".join(f"{op.value} {op.name.lower()}" for op in KdaOp)),

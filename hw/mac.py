@@ -15,6 +15,7 @@ from .weights import CODE_BITS, INT_SCALE_BITS
 
 SEGMENT_ROWS = MX_BLOCK
 MAX_MULTIPLY_ADDS = 65_536
+MAX_SUMS = 2048
 # What turns an E8M0 byte into the exponent of an element read as an integer.
 FP4_EXPONENT_OFFSET = FP4.unit_exponent - SCALE_BIAS
 FP8_EXPONENT_OFFSET = FP8.unit_exponent - SCALE_BIAS
@@ -52,6 +53,8 @@ class MacParams(UnitParams):
             raise ValueError(
                 f"rows × cols × batch is {self.multiply_adds:,}; keep it at or under {MAX_MULTIPLY_ADDS:,}"
             )
+        if self.cols * self.batch > MAX_SUMS:
+            raise ValueError(f"cols × batch is {self.cols * self.batch:,}; keep it at or under {MAX_SUMS:,}")
         if self.wide_weights and not self.has_int4:
             raise ValueError("wide_weights=true runs on the integer path; choose weights=int4 or weights=both")
         return self

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self, get_args
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from .errors import InputError
@@ -33,7 +34,9 @@ class UnitParams(BaseModel):
 
     def __init__(self, **choices: Any) -> None:
         try:
-            super().__init__(**choices)
+            super().__init__(
+                **{key: each.item() if isinstance(each, np.generic) else each for key, each in choices.items()}
+            )
         except ValidationError as error:
             raise InputError(f"{self.kind}: {self._explain(error.errors()[0])}") from None
 

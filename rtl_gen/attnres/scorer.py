@@ -3,11 +3,12 @@
 from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
+from ...hw.arithmetic import AccumulatorFormat
 from ...hw.attnres import AttnResParams
 from ...hw.blocks import EXPONENT_BITS
 from ..common.accumulator import Accumulator, Term, accumulate
 from ..common.block import Block, named, place, register, split
-from ..common.product import ProductSum, multiply, multiply_partly, partial_bits
+from ..common.product import multiply, multiply_partly, partial_bits, sum_products
 from ..common.scaling import bit_length, full_scale, leading_fraction, shift, top_of
 from ..common.table import Interpolator
 
@@ -62,8 +63,11 @@ class Scorer(Block):
         lanes = [
             place(m, f"lane{index}", ScoreLane(params), x=x, query=query) for index, (x, query) in enumerate(pairs)
         ]
-        dot = self._sum(m, "dot", Cat(lane.dot_share for lane in lanes), self.exponent + self.query_exponent)
-        square = self._sum(m, "square", Cat(lane.square_share for lane in lanes), self.exponent.shift_left(1))
+        dot_exponent, square_exponent = self.exponent + self.query_exponent, self.exponent.shift_left(1)
+        dot = self._sum(m, "dot", params.dot_accumulator, [lane.dot_share for lane in lanes], dot_exponent)
+        square = self._sum(
+            m, "square", params.square_accumulator, [lane.square_share for lane in lanes], square_exponent
+        )
 
         square_length = bit_length(m, "square_length", square.total[:-1])
         power = named(m, "square_power", square.exponent + square_length - 1)
@@ -92,18 +96,10 @@ class Scorer(Block):
         ]
         return m
 
-    def _sum(self, m: Module, name: str, shares: Value, exponent: Value) -> Accumulator:
-        params = self.params
-        form = params.dot_accumulator if name == "dot" else params.square_accumulator
-        tree = ProductSum(params.score_product, params.lanes, form.term_bits)
-        mantissa = register(
-            m, f"{name}_beat", place(m, f"{name}_tree", tree, partials=shares, start=0).total, self.multiply
-        )
-        exponent = named(
-            m,
-            f"{name}_beat_exponent",
-            register(m, f"{name}_scale", exponent, self.multiply),
-            signed(form.exponent_bits),
-        )
+    def _sum(self, m: Module, name: str, form: AccumulatorFormat, shares: list[Signal], exponent: Value) -> Accumulator:
+        beat_sum = sum_products(m, f"{name}_tree", self.params.score_product, shares, 0, form.term_bits)
+        mantissa = register(m, f"{name}_beat", beat_sum, self.multiply)
+        exponent = register(m, f"{name}_scale", exponent, self.multiply)
+        exponent = named(m, f"{name}_beat_exponent", exponent, signed(form.exponent_bits))
         term = Term(mantissa, exponent, top_of(m, f"{name}_beat_top", mantissa, exponent, form.exponent_bits))
         return accumulate(m, f"{name}_sum", form, [term], self.add, self.first)

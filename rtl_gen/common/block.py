@@ -10,8 +10,8 @@ from amaranth.lib import data, stream, wiring
 
 from ...hw.streams import Field, Stream
 
-# Amaranth refuses a signal of more than 65,536 bits, so wider payloads are put together from pieces.
-WIDEST_SIGNAL = 1 << 15
+# Amaranth refuses a signal much wider than this, so wider payloads are put together from pieces.
+WIDEST_SIGNAL = (1 << 16) - 1
 
 
 class Library(ABC):

@@ -1,13 +1,15 @@
 """Booth multipliers that leave out the columns nobody reads, and sums of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from amaranth import Cat, Const, Module, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
 from ...hw.arithmetic import ProductFormat
-from .block import Block, named, split
+from .block import Block, named, place, split
 from .heap import BitHeap
+
+LONGEST_SUM = 64
 
 
 def _rows(form: ProductFormat) -> Iterator[tuple[int, int, int]]:
@@ -56,7 +58,7 @@ def partial_bits(form: ProductFormat) -> int:
 
 
 def multiply_partly(m: Module, name: str, form: ProductFormat, a: Value, b: Value) -> Value:
-    """A product as two words, without the carry chain. Only a `ProductSum` can finish it."""
+    """A product as two words, without the carry chain. Only `sum_products` can finish it."""
     heap = BitHeap(m, name, partial_bits(form))
     add_product(m, heap, name, form, a, b)
     return Cat(*heap.carry_save())
@@ -71,11 +73,7 @@ class ProductSum(Block):
 
     def __init__(self, form: ProductFormat, count: int, bits: int) -> None:
         self.form, self.count = form, count
-        ports = {
-            "partials": In(2 * count * partial_bits(form)),
-            "start": In(signed(bits)),
-            "total": Out(signed(bits)),
-        }
+        ports = {"partials": In(2 * count * partial_bits(form)), "start": In(signed(bits)), "total": Out(signed(bits))}
         super().__init__("product_sum", (form, count, bits), ports)
 
     def build(self) -> Module:
@@ -87,3 +85,20 @@ class ProductSum(Block):
         heap.constant -= self.count * _row_offset(self.form)
         m.d.comb += self.total.eq(heap.total())
         return m
+
+
+def sum_products(
+    m: Module, name: str, form: ProductFormat, partials: Sequence[Value], start: Value | int, bits: int
+) -> Signal:
+    """`start` plus results of `multiply_partly`. A long sum is made of like parts, which are built only once."""
+    totals = []
+    for first in range(0, len(partials), LONGEST_SUM):
+        part = partials[first : first + LONGEST_SUM]
+        tree = ProductSum(form, len(part), bits)
+        totals.append(place(m, f"{name}{len(totals)}", tree, partials=Cat(part), start=0 if totals else start).total)
+    if len(totals) == 1:
+        return totals[0]
+    heap = BitHeap(m, name, bits)
+    for total in totals:
+        heap.add(total.as_unsigned())
+    return heap.total()

@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 from ...hw.blocks import EXPONENT_BITS
 from ...hw.kda import INNER_EXPONENT_BITS, KdaParams
 from ..common.block import Block, named, place, register, split
-from ..common.product import ProductSum
+from ..common.product import sum_products
 from ..common.scaling import combined_magnitude, shift, top_of
 from .correction import Correction
 from .lanes import DecayLane, UpdateLane
@@ -108,7 +108,7 @@ class Column(Block):
         earlier = Mux(self.decay_first, 0, decayed_magnitude) if params.words_per_column > 1 else 0
         with m.If(self.decay):
             m.d.sync += decayed_magnitude.eq(combined_magnitude([lane.decayed for lane in lanes]) | earlier)
-        shares = Cat(lane.share for lane in lanes)
+        shares = [lane.share for lane in lanes]
         return self._sum(m, "prediction", shares, self.decay_first, self.decay), decayed_magnitude
 
     def _update(self, m: Module, correction: Correction) -> None:
@@ -130,18 +130,17 @@ class Column(Block):
             corrected = register(m, f"corrected_{name}", getattr(correction, name), self.correct)
             m.d.comb += port.eq(register(m, f"updated_{name}", corrected, self.update))
 
-        read_out = self._sum(m, "read_out", Cat(lane.share for lane in lanes), self.update_first, self.update)
+        read_out = self._sum(m, "read_out", [lane.share for lane in lanes], self.update_first, self.update)
         exponent = named(m, "read_out_exponent", self.new_exponent + self.read_exponent + params.read_product.drop)
         top = top_of(m, "read_out_top", read_out, exponent, INNER_EXPONENT_BITS)
         halves = shift(m, "halves", read_out.shift_left(params.vector_bits), top - exponent, params.vector_bits + 1, 0)
         m.d.comb += [self.read_top.eq(top), self.read_halves.eq(halves)]
 
-    def _sum(self, m: Module, name: str, shares: Value, first: Value, enable: Value) -> Signal:
+    def _sum(self, m: Module, name: str, shares: list[Signal], first: Value, enable: Value) -> Signal:
         params = self.params
         total = Signal(signed(params.read_sum_bits), name=name, reset_less=True)
         start = Mux(first, 0, total) if params.words_per_column > 1 else 0
-        tree = ProductSum(params.read_product, params.key_lanes, len(total))
-        place(m, f"{name}_tree", tree, partials=shares, start=start)
+        new_total = sum_products(m, f"{name}_tree", params.read_product, shares, start, len(total))
         with m.If(enable):
-            m.d.sync += total.eq(tree.total)
+            m.d.sync += total.eq(new_total)
         return total

@@ -7,7 +7,7 @@ from amaranth.lib import stream
 
 from ...hw.blocks import EXPONENT_BITS, EXPONENT_MIN
 from ...hw.kda import KdaOp, KdaParams
-from ..common.block import Block, counter, flag, named, place, register, select, split, stream_ports
+from ..common.block import Block, counter, flag, named, place, register, stream_ports
 from ..common.fifo import RegisterFifo
 from ..common.sram import Sram
 from .core import KdaCore
@@ -58,9 +58,7 @@ class KdaUnit(Block):
             self.commands.ready.eq(clearing | all_read & fetched_room | load & last_word),
         ]
 
-        stored = self._stored_word(
-            m, sram, head_exists, done & (clearing | loading | stepping & command.commit), clearing
-        )
+        stored = self._stored_word(m, sram, done & (clearing | loading | stepping & command.commit), clearing)
         m.d.comb += [
             core.tokens.valid.eq(stepping),
             *(core.tokens.payload[field.name].eq(command[field.name]) for field in params.token_fields),
@@ -88,13 +86,14 @@ class KdaUnit(Block):
         ]
         return m
 
-    def _stored_word(self, m: Module, sram: Sram, head_exists: Value, changed: Value, clearing: Value) -> Value:
+    def _stored_word(self, m: Module, sram: Sram, changed: Value, clearing: Value) -> Value:
         """The word just read. A flag per head stands for a cleared state, so clearing takes one cycle."""
         params, head = self.params, self.commands.payload.head
         holds_state = Signal(params.heads)
-        with m.If(changed & head_exists):
-            m.d.sync += holds_state.bit_select(head, 1).eq(~clearing)
-        is_real = register(m, "word_is_real", head_exists & select(split(holds_state, 1), head), sram.re)
+        this_head = named(m, "this_head", Const(1) << head, holds_state.shape())
+        with m.If(changed):
+            m.d.sync += holds_state.eq(Mux(clearing, holds_state & ~this_head, holds_state | this_head))
+        is_real = register(m, "word_is_real", (holds_state & this_head).any(), sram.re)
         cleared = Cat(
             Const(0, params.lanes * params.state_bits),
             Const(EXPONENT_MIN, signed(EXPONENT_BITS)).replicate(params.columns),

@@ -80,11 +80,12 @@ class MacArray(Block):
             shape = signed(params.accumulator.exponent_bits)
             exponents.append(named(m, f"exponent{vector}_{index}", tile_exponent + exponent, shape))
         inputs: dict[str, Value] = {
-            "multiples": named(m, f"multiples{vector}", Cat(segment.multiples for segment in segments)),
-            "captured_exponents": register(m, f"captured_exponents{vector}", Cat(exponents), capture),
+            "captured_exponents": register(m, f"captured_exponents{vector}", Cat(exponents), capture)
         }
-        if params.has_int4:
-            inputs["input_sums"] = Cat(segment.input_sum for segment in segments)
+        for index, segment in enumerate(segments):
+            inputs[f"multiples{index}"] = segment.multiples
+            if params.has_int4:
+                inputs[f"input_sum{index}"] = segment.input_sum
         if params.has_nan:
             inputs["captured_nan"] = register(m, f"nan{vector}", Cat(nans).any(), capture) if nans else Value.cast(0)
         return inputs

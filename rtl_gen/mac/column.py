@@ -64,8 +64,6 @@ class Column(Block):
     works out from all its columns' tops.
     """
 
-    multiples: Signal
-    input_sums: Signal
     codes: Signal
     scales: Signal
     zeros: Signal
@@ -85,7 +83,6 @@ class Column(Block):
         self.params = params
         segments, exponent_bits = len(params.segments), params.accumulator.exponent_bits
         ports = {
-            "multiples": In(params.rows * DigitScheme(params).multiples_bits),
             "codes": In(params.rows * CODE_BITS),
             "scales": In(segments * params.scale_bits),
             "mxfp4": In(1),
@@ -98,9 +95,12 @@ class Column(Block):
             "shared_exponent": In(signed(EXPONENT_BITS)),
             "mantissa": Out(signed(params.output_bits)),
         }
+        for index, rows in enumerate(params.segments):
+            ports[f"multiples{index}"] = In(len(rows) * DigitScheme(params).multiples_bits)
+            if params.has_int4:
+                ports[f"input_sum{index}"] = In(signed(input_sum_bits(params, len(rows))))
         if params.has_int4:
-            sum_bits = sum(input_sum_bits(params, len(rows)) for rows in params.segments)
-            ports |= {"input_sums": In(sum_bits), "zeros": In(segments * CODE_BITS)}
+            ports["zeros"] = In(segments * CODE_BITS)
         if params.has_nan:
             ports |= {"captured_nan": In(1), "nan": Out(1)}
         super().__init__("column", params, ports)
@@ -140,11 +140,11 @@ class Column(Block):
     def _dot(self, m: Module, index: int) -> Value:
         params = self.params
         inputs = {
-            "multiples": split(self.multiples, SEGMENT_ROWS * DigitScheme(params).multiples_bits)[index],
+            "multiples": getattr(self, f"multiples{index}"),
             "codes": split(self.codes, SEGMENT_ROWS * CODE_BITS)[index],
         }
         if params.has_int4:
-            inputs["input_sum"] = split(self.input_sums, input_sum_bits(params, SEGMENT_ROWS))[index]
+            inputs["input_sum"] = getattr(self, f"input_sum{index}")
             inputs["zero"] = split(self.zeros, CODE_BITS)[index]
         if params.weights == "both":
             inputs["mxfp4"] = self.mxfp4

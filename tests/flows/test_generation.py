@@ -35,3 +35,32 @@ def test_an_output_folder_that_is_a_file(tmp_path):
     (tmp_path / "out").touch()
     with pytest.raises(InputError, match="a file has that name"):
         generate(TINY, tmp_path / "out")
+
+
+def test_a_file_list_that_a_user_extended_is_kept_with_all_it_names(tmp_path):
+    first = generate(TINY, tmp_path, top="a")
+    generate(TINY, tmp_path, top="b")
+    both = "".join(f"{file.name}\n" for file in first.sources) + (tmp_path / "filelist.f").read_text()
+    (tmp_path / "filelist.f").write_text(both)
+    with pytest.raises(InputError, match="not written by kpugen"):
+        generate(TINY, tmp_path, top="b")
+    assert all((tmp_path / name).exists() for name in both.split())
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "mac rows=1024 cols=1 activations=int24",
+        "mac rows=128 cols=128 activations=int8 weights=mxfp4",
+        "kda heads=8192",
+        "kda key_dim=256 value_dim=4 lanes=1024 state_bits=32 vector_bits=24",
+        "attnres width=1024 lanes=1024 vector_bits=24",
+    ],
+)
+def test_sizes_past_amaranths_widest_signal(tmp_path, words):
+    design = load_design(*words.split())
+    top = generate(design, tmp_path, top="wide").sources[-1].read_text()
+    for stream in design.streams:
+        assert all(
+            f"[{field.width - 1}:0] {stream.name}_{field.name}" in top for field in stream.fields if field.width > 1
+        )

@@ -1,5 +1,6 @@
 import codecs
 
+import numpy as np
 import pytest
 
 from kpugen.hw import AttnResParams, InputError, KdaParams, MacParams, load_design
@@ -14,7 +15,7 @@ def test_overrides_change_a_preset():
     assert load_design("attnres", "eps=1e-6").eps == 1e-6
 
 
-@pytest.mark.parametrize(("key_dim", "lanes"), [(1, 1), (24, 24), (48, 24), (128, 32)])
+@pytest.mark.parametrize(("key_dim", "lanes"), [(1, 1), (24, 24), (37, 37), (48, 24), (128, 32), (200, 40)])
 def test_default_lanes_follow_the_head_size(key_dim, lanes):
     assert load_design("kda", f"key_dim={key_dim}").lanes == lanes
 
@@ -31,6 +32,7 @@ def test_default_lanes_follow_the_head_size(key_dim, lanes):
         ("mac rows=4.5", "not a whole number"),
         ("mac rows=true", "not a whole number"),
         ("mac rows=1024 cols=1024", "1,048,576; keep it at or under 65,536"),
+        ("mac rows=1 cols=1024 batch=3", "3,072; keep it at or under 2,048"),
         ("mac row=4", "no parameter row; did you mean rows?"),
         ("mac self=4", "no parameter self"),
         ("mac rows", "write key=value"),
@@ -56,6 +58,10 @@ def test_bad_designs_name_cause_and_fix(words, message):
 def test_parameter_objects_check_themselves():
     with pytest.raises(InputError, match="batch=9 is too large; choose 1 to 8"):
         MacParams(batch=9)
+
+
+def test_numpy_integers_are_whole_numbers():
+    assert MacParams(rows=np.int64(8)).rows == 8
 
 
 @pytest.mark.parametrize(

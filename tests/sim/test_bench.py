@@ -7,7 +7,7 @@ import pytest
 
 from kpugen.flows import open_model, verify
 from kpugen.flows.generation import build_rtl
-from kpugen.hw import MacParams, ToolError
+from kpugen.hw import InputError, MacParams, ToolError
 from kpugen.hw.rtl import Rtl
 from kpugen.sim.cases import cases_for
 from kpugen.sim.runner import run_cases
@@ -129,3 +129,11 @@ def test_pyverilator_drives_a_design_with_wide_ports():
         model.clock.tick()
     assert model.io.results_valid == 1
     assert (model.io.results_mantissas >> 89 * 24) * 2.0 ** (model.io.results_exponents - 1024) == 6 * 5
+
+
+@pytest.mark.parametrize(
+    "options", [{"waves": True}, {"seed": 1.5}, {"seed": "1"}, {"clock_mhz": "100"}, {"simulator": "vcs"}]
+)
+def test_bad_options_from_python(options):
+    with pytest.raises(InputError):
+        verify(SMALL, **options)
