@@ -1,1 +1,1 @@
-"""Float references and bit-exact models of the units."""
+"""Model descriptions, float references and bit-exact models."""

@@ -54,7 +54,7 @@ def accuracy_plot(units: Sequence[UnitDemo]) -> str:
     labels = [f"$2^{{{row.scale_power}}}$" + "\nwith outliers" * row.outliers for row in units[0].accuracy]
     for unit, colour, marker in zip(units, (_BLUE, _ORANGE, _GREEN), "os^", strict=False):
         axes.semilogy(labels, [row.error for row in unit.accuracy], marker, color=colour, label=unit.generated.top)
-    axes.set(xlabel="input scale", ylabel="relative RMS error", ylim=(1e-8, None))
+    axes.set(xlabel="input scale", ylabel="relative RMS error", ylim=(1e-8, max(1e-4, 2 * axes.get_ylim()[1])))
     axes.grid(axis="y", color="#e2e8f0")
     axes.legend(frameon=False, ncols=len(units), loc="lower center", bbox_to_anchor=(0.5, 1))
     return _svg(figure)
