@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import signal
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,6 +43,8 @@ def run(arguments: list[str]) -> int:
         raise KeyboardInterrupt from None
     except typer.TyperException as error:
         raise InputError(f"{error.format_message()} See `kpugen --help`.") from None
+    if status == 128 + signal.SIGINT:  # Typer's answer to Ctrl-C
+        raise KeyboardInterrupt
     return status or 0
 
 

@@ -58,12 +58,14 @@ def _parse_override(text: str) -> tuple[str, Any]:
 def _read_design_file(path: Path) -> tuple[UnitParams, dict[str, Any]]:
     entries = _read_toml(path)
     version = entries.pop("format_version", DESIGN_FORMAT_VERSION)
+    if not isinstance(version, int):
+        raise InputError(f"{path}: format_version must be a whole number without quotes, such as 1")
     if version != DESIGN_FORMAT_VERSION:
         raise InputError(
             f"{path} has format_version {show(version)}, and this kpugen reads {DESIGN_FORMAT_VERSION}; upgrade kpugen"
         )
     name = entries.pop("design", None)
-    if not isinstance(name, str):
+    if not (name and isinstance(name, str)):
         raise InputError(f'{path} does not say what it builds; start it with a line such as design = "mac"')
     if name not in PRESETS:
         raise InputError(f"{path}: there is no preset {show(name)}; {suggest(name, PRESETS)}")

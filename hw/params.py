@@ -1,6 +1,7 @@
 """What all parameter objects share: frozen, keyword-only, validated once, with readable errors."""
 
 import difflib
+import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self, get_args
@@ -73,6 +74,8 @@ class UnitParams(BaseModel):
             "int_type": "is not a whole number",
             "value_error": problem.get("ctx", {}).get("error"),
         }.get(problem["type"], "is not valid")
+        if problem["type"] in ("int_type", "float_type") and re.fullmatch(r"[0-9]{1,30}", str(problem["input"])):
+            return f"{key}={show(problem['input'])!r} is text, not a number; remove the quotes"
         return f"{key}={show(problem['input'])} {cause}; choose {cls.allowed(key)}"
 
     @property

@@ -27,7 +27,9 @@ class Program:
     leading_arguments: tuple[str, ...] = ()
 
     def run(self, arguments: Sequence[str | Path], folder: Path, **options: Any) -> str:
-        return run_tool(self.name, [self.path, *self.leading_arguments, *arguments], folder, env=self.env, **options)
+        # Its temporary files then go when the folder does, even if it is killed.
+        env = {**self.env, "TMPDIR": "."}
+        return run_tool(self.name, [self.path, *self.leading_arguments, *arguments], folder, env=env, **options)
 
 
 class Tool(ABC):
@@ -94,6 +96,8 @@ class _CondaTool(Tool):
         return _probe(self.name, programs / self._package, self._flag, env)
 
     def install(self) -> None:
+        if re.search(r"\s", str(cache_root())):
+            raise ToolError(f"{self.name} cannot run from {cache_root()}; set KPUGEN_CACHE to a path without spaces")
         specs = (f"{self._package}>={self._oldest}", *(["make"] if self._compiles else []))
         fetch.install_once(self.name, lambda prefix: fetch.fetch_conda(specs, prefix))
 

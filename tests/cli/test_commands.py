@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from kpugen import flows
 from kpugen.cli import main
 
 SMALL = ["mac", "rows=4", "cols=2", "weights=int4", "activations=int8", "output_bits=12"]
@@ -61,3 +62,18 @@ def test_bad_input_exits_2_with_one_json_object(capsys, tmp_path, monkeypatch, w
     assert message in printed.err
     assert message in json.loads(printed.out)["error"]
     assert not list(tmp_path.iterdir())
+
+
+def test_ctrl_c_is_reported(capsys, monkeypatch):
+    def interrupted(**options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(flows, "doctor", interrupted)
+    assert main(["doctor", "--json"]) == 130
+    assert json.loads(capsys.readouterr().out) == {"error": "interrupted"}
+
+
+def test_a_tool_cache_with_spaces_is_refused_before_any_download(kpugen, tmp_path):
+    done = kpugen("verify", *SMALL, KPUGEN_CACHE=str(tmp_path / "my cache"), PATH=str(tmp_path))
+    assert done.returncode == 1
+    assert "set KPUGEN_CACHE to a path without spaces" in done.stderr

@@ -82,6 +82,8 @@ def test_design_files_open_as_people_save_them(tmp_path, saved):
 @pytest.mark.parametrize(
     ("saved", "message"),
     [
+        (b'design = "mac"\nrows = "8"', "remove the quotes"),
+        (b'design = "mac"\nformat_version = "1"', "without quotes"),
         (b"rows = 8", "does not say what it builds"),
         (b'design = "kad"', "did you mean kda"),
         (b'design = "mac"\nformat_version = 2', "upgrade kpugen"),
