@@ -58,10 +58,14 @@ def test_rtl_equals_the_exact_model_at_its_rate(words):
     if design.kind == "mac":
         assert taken == len(sent["weights"]) + 3
     elif design.kind == "kda":
-        words_per_head = math.ceil(design.key_dim / design.lanes) * math.ceil(
-            design.value_dim / max(1, design.lanes // design.key_dim)
+        words_per_column = math.ceil(design.key_dim / design.lanes)
+        words = words_per_column * math.ceil(design.value_dim / max(1, design.lanes // design.key_dim))
+        per_head, first_output = (
+            (max(words + 1, words_per_column + 4), words + words_per_column + 3)
+            if design.state == "sram"
+            else (words, words + words_per_column + 2)
         )
-        assert taken <= len(sent["outputs"]) * (words_per_head + 4) + design.latency - words_per_head + 1
+        assert taken == (len(sent["outputs"]) - 1) * per_head + first_output + 1
     else:
         assert taken == len(sent["sources"]) + 6 + math.ceil(design.width / design.lanes)
 
