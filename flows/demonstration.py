@@ -57,7 +57,7 @@ def demo(folder: str | os.PathLike[str] = "build/demo", *, progress: Progress = 
             UnitDemo(
                 files,
                 tuple(result for result in verified if result.design == unit),
-                measure_accuracy(unit),
+                _measure_once(unit),
                 gates,
             )
             for unit, files, gates in zip(units, generated, synthesized, strict=True)
@@ -78,3 +78,8 @@ def _verify_once(design: UnitParams, simulator: Simulator, progress: Progress) -
         run,
     )
     return VerifyResult.of(design, simulator, 0, cases)
+
+
+def _measure_once(design: UnitParams) -> tuple[Accuracy, ...]:
+    key = digest(str(design), source_digest("hw", "models", "flows"))
+    return cached("accuracy", key, tuple[Accuracy, ...], partial(measure_accuracy, design))
