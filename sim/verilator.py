@@ -26,12 +26,6 @@ def write_sources(rtl: Rtl, folder: Path) -> list[str]:
     return list(rtl.files)
 
 
-def lint(verilator: Program, rtl: Rtl) -> None:
-    """Raises `ToolError` on any warning that the Verilog does not waive."""
-    with scratch_folder() as folder:
-        verilator.run(["--lint-only", "-Wall", "--top-module", rtl.top.name, *write_sources(rtl, folder)], folder)
-
-
 def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: bool) -> Path:
     """The executable. Any lint warning fails the build."""
     harness = cocotb_tools.config.share_dir / "lib" / "verilator" / "verilator.cpp"

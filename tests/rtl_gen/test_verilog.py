@@ -26,6 +26,12 @@ def test_sizes_of_one_are_accepted_by_all_tools(tmp_path, design):
     accepted_by_all_tools(tmp_path, (tmp_path / "filelist.f").read_text().split(), result.top)
 
 
+@pytest.mark.parametrize("preset", ["mac", "kda", "attnres"])
+def test_presets_are_accepted_by_all_tools(tmp_path, preset):
+    result = generate(preset, tmp_path, top=preset)
+    accepted_by_all_tools(tmp_path, [file.name for file in result.sources], preset)
+
+
 def test_two_designs_compile_together(tmp_path):
     designs = ["mac rows=2 cols=1 activations=int8", "mac rows=2 cols=1 activations=int9"]
     first, second = ({file.name for file in generate(load_design(*each.split()), tmp_path).sources} for each in designs)

@@ -9,6 +9,7 @@ from kpugen.flows import open_model, verify
 from kpugen.flows.generation import build_rtl
 from kpugen.hw import InputError, MacParams, ToolError
 from kpugen.hw.rtl import Rtl
+from kpugen.sim.case import SLOW_CONSUMER
 from kpugen.sim.cases import cases_for
 from kpugen.sim.runner import run_cases
 
@@ -51,14 +52,16 @@ def test_a_filter_that_matches_nothing_fails(kpugen):
         ("assign results_valid = result_valid;", "assign results_valid = 0;", "slow_producer", "hung"),
         ("assign results_valid = result_valid;", "assign results_valid = summed;", "slow_producer", "results beat 0"),
         ("if (rst) summed <= 1'd0;", "if (0) summed <= 1'd0;", "idle_after_reset", "valid is X"),
-        ("wire advance = (~result_valid) | results_ready;", "wire advance = 1;", "slow_consumer", "valid fell"),
+        ("wire advance = (~result_valid) | results_ready;", "wire advance = 1;", "long_sum", "valid fell"),
     ],
 )
 def test_planted_faults_are_named(good, bad, case, message):
     rtl = build_rtl(SMALL)
     assert good in rtl.top.verilog
     broken = Rtl((*rtl.modules[:-1], replace(rtl.top, verilog=rtl.top.verilog.replace(good, bad))))
-    (result,) = run_cases(broken, SMALL.streams, [named_case(SMALL, case)], simulator="icarus")
+    (result,) = run_cases(
+        broken, SMALL.streams, [replace(named_case(SMALL, case), pace=SLOW_CONSUMER)], simulator="icarus"
+    )
     assert message in result.failure
 
 
@@ -113,7 +116,7 @@ def test_a_seed_replays_a_case_alone():
 
 def test_a_lint_warning_fails_the_build():
     rtl = build_rtl(SMALL)
-    broken = replace(rtl.top, verilog=rtl.top.verilog.replace("assign results_valid = result_valid;", ""))
+    broken = replace(rtl.top, verilog=rtl.top.verilog.replace("results_valid = result_valid;", "results_valid = 2'd2;"))
     with pytest.raises(ToolError, match="verilator failed"):
         run_cases(Rtl((*rtl.modules[:-1], broken)), SMALL.streams, [named_case(SMALL, "long_sum")])
 
