@@ -79,10 +79,7 @@ def generate(
 def top_name(design: UnitParams, wanted: str | None) -> str:
     if wanted is None:
         return f"{design.kind}_{design.size_label}_{digest(design.model_dump())[:6]}"
-    fields = [
-        f"{each.name}_{name}" for each in design.streams for name in ("valid", "ready", *(f.name for f in each.fields))
-    ]
-    check_top_name(wanted, ["clk", "rst", *fields])
+    check_top_name(wanted, ["clk", "rst", *(port for each in design.streams for port in each.port_names.values())])
     return wanted
 
 

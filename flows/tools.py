@@ -10,7 +10,6 @@ from ..toolchain.programs import ICARUS, NANGATE45_LIBERTY, NATIVE_YOSYS, OPENST
 from ..toolchain.progress import Progress, quiet
 from .synthesis.measurement import timing_tool
 
-# The slowest to set up comes first, so that the others are fetched meanwhile.
 _PURPOSES: dict[Tool, str] = {
     YOSYS: "synthesis",
     VERILATOR: "simulation and lint",
@@ -40,6 +39,7 @@ class DoctorResult:
 def doctor(*, install: bool = False, progress: Progress = quiet) -> DoctorResult:
     """Looks for each tool. With `install`, first fetches those that the default flows use."""
     if install:
+        # The slowest to set up comes first, so that the others are fetched meanwhile.
         required = (YOSYS, VERILATOR, ICARUS, NANGATE45_LIBERTY)
         run_together([*(partial(tool.get, progress) for tool in required), partial(timing_tool, "auto", progress)])
     return DoctorResult({tool.name: _status(tool) for tool in _PURPOSES}, cache_root())

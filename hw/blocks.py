@@ -43,6 +43,11 @@ def spread_blocks(per_block: np.ndarray, size: int, length: int) -> np.ndarray:
     return per_block[..., np.arange(length) // size]
 
 
+def unpack_nibbles(packed: np.ndarray) -> Ints:
+    """Two 4-bit codes from each byte of the last axis, the low nibble first."""
+    return np.stack([packed & 15, packed >> 4], axis=-1).reshape(*packed.shape[:-1], -1).astype(np.int64)
+
+
 @dataclass(frozen=True)
 class Blocks:
     """Vectors along the last axis. Each run of `size` mantissas shares one exponent."""

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .blocks import Flags, Floats, Ints, join_blocks, split_blocks, spread_blocks
+from .blocks import Flags, Floats, Ints, join_blocks, split_blocks, spread_blocks, unpack_nibbles
 from .errors import InputError
 
 MX_BLOCK = 32
@@ -96,5 +96,4 @@ def quantize_mx(values: ArrayLike, element: Element, rule: ScaleRule = "ocp") ->
 
 def unpack_mxfp4(packed: np.ndarray, scales: np.ndarray) -> MxBlocks:
     """Reads a checkpoint's `weight_packed` and `weight_scale`: the even input is in the low nibble."""
-    codes = np.stack([packed & 15, packed >> 4], axis=-1).reshape(*packed.shape[:-1], -1)
-    return MxBlocks(FP4, codes.astype(np.int64), scales.astype(np.int64))
+    return MxBlocks(FP4, unpack_nibbles(packed), scales.astype(np.int64))

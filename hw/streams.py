@@ -30,6 +30,11 @@ class Stream:
     direction: Literal["in", "out"]
     fields: tuple[Field, ...]
 
+    @property
+    def port_names(self) -> dict[str, str]:
+        """The Verilog port of `valid`, `ready` and each field."""
+        return {part: f"{self.name}_{part}" for part in ("valid", "ready", *(field.name for field in self.fields))}
+
 
 def exponent_field(name: str, meaning: str, shape: tuple[int, ...] = ()) -> Field:
     return Field(name, EXPONENT_BITS, meaning, shape, signed=True)

@@ -15,9 +15,7 @@ class BenchError(AssertionError):
 class Driver(ABC):
     def __init__(self, dut: Any, stream: Stream, beats: list[Beat], pace: Pace, random: Random) -> None:
         self.stream, self.beats, self.pace, self.random = stream, beats, pace, random
-        self.ports = {
-            name: dut[f"{stream.name}_{name}"] for name in ("valid", "ready", *(f.name for f in stream.fields))
-        }
+        self.ports = {part: dut[port] for part, port in stream.port_names.items()}
         self.moved = 0
 
     @property

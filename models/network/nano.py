@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ...hw.blocks import Floats
+from ...hw.blocks import Floats, unpack_nibbles
 from ...hw.weights import IntWeights
 from .description import Experts, Kda, Mla, Network, Shape
 
@@ -149,8 +149,7 @@ class NanoWorkload:
     def matrix(self, name: str) -> IntWeights:
         stored = (self.arrays[f"{name}.{part}"].astype(np.int64) for part in "qsz")
         packed, scales, zeros = (array if name == "emb" else array.T for array in stored)
-        codes = np.stack([packed & 15, packed >> 4], axis=-1).reshape(len(packed), -1)
-        return IntWeights(codes, scales, zeros, SCALE_EXPONENT, self.shape.group)
+        return IntWeights(unpack_nibbles(packed), scales, zeros, SCALE_EXPONENT, self.shape.group)
 
     def parameters(self) -> dict[str, Floats]:
         def values(name: str) -> Floats:
