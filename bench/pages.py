@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from kpugen.flows.datasheet import parameter_table, port_table
-from kpugen.hw.designs import PRESETS
+from kpugen.hw.designs import UNITS
 
 ROOT = Path(__file__).parents[1]
 
@@ -25,7 +25,7 @@ def publish(name: str, text: str, page: str = "docs/results.md") -> None:
 
 
 def unit_tables() -> bool:
-    for name, design in PRESETS.items():
+    for name, design in UNITS.items():
         publish("parameters", parameter_table(design, "default"), f"docs/{name}.md")
         publish("ports", port_table(design), f"docs/{name}.md")
     return True

@@ -8,13 +8,15 @@ from typing import Annotated, Any
 import typer
 
 from .. import flows, reports
-from ..flows.generation import top_name
+from ..flows.decoding import Engine
+from ..flows.generation import DROP_IN_TOP, top_name
 from ..flows.synthesis.measurement import TimerChoice, YosysChoice
 from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import PRESETS, load_design
 from ..hw.errors import InputError
 from ..hw.technology import DEFAULT_CLOCK_MHZ
 from ..reports.terminal import Result
+from ..sim.chip.memory import MemoryName
 from ..sim.runner import Simulator
 from .progress import shown_progress
 
@@ -72,7 +74,7 @@ def demo(
     ),
     as_json: AsJson = False,
 ) -> int:
-    """Run the whole flow on the three units, ending in an HTML report."""
+    """Run the whole flow on the three units and decode on a small chip, ending in an HTML report."""
     with shown_progress() as progress:
         result = flows.demo(output, progress=progress)
         progress("writing the report")
@@ -91,14 +93,15 @@ def generate(
         Path | None, typer.Option("--output", "-o", help="Folder to write to. [default: build/TOP]")
     ] = None,
     top: Annotated[str | None, typer.Option(help="Name of the top module, and prefix of all the others.")] = None,
+    drop_in: Annotated[bool, typer.Option("--drop-in", help="Lay a chip out for nano-kpu's test bench.")] = False,
     clock_mhz: Annotated[float, _clock("Clock for the SDC file.")] = DEFAULT_CLOCK_MHZ,
     as_json: AsJson = False,
 ) -> None:
     """Write standalone Verilog, filelist.f, SDC and a data sheet."""
     params = load_design(design, *overrides or ())
     with shown_progress() as progress:
-        folder = output or Path("build", top_name(params, top))
-        result = flows.generate(params, folder, top=top, clock_mhz=clock_mhz, progress=progress)
+        folder = output or Path("build", DROP_IN_TOP if drop_in else top_name(params, top))
+        result = flows.generate(params, folder, top=top, drop_in=drop_in, clock_mhz=clock_mhz, progress=progress)
     _show(result, as_json)
 
 
@@ -141,6 +144,45 @@ def synth(
             params, recipe=recipe, clock_mhz=clock_mhz, timer=timer, yosys=yosys, progress=progress
         )
     _show(result, as_json)
+
+
+@app.command("run")
+def decode(
+    design: Design,
+    overrides: Overrides = None,
+    image: Annotated[Path | None, typer.Option(help="A nano image. [default: the model's, or a seeded one]")] = None,
+    tokens: Annotated[Path | None, typer.Option(help="Ids to use in place of the image's, as .npy or text.")] = None,
+    generate: Annotated[int, typer.Option(help="Further positions, each fed by the argmax before it.")] = 0,
+    engine: Annotated[Engine, typer.Option(help="The Verilog, its exact model, or the float reference.")] = "rtl",
+    logits: Annotated[Path | None, typer.Option(help="Write the logits to this .npy file.")] = None,
+    memory: Annotated[MemoryName, typer.Option(help="The memory's delays; slow doubles its latency.")] = "timed",
+    seed: Annotated[int, typer.Option(help="Decides the delays, the power-up state and a seeded image.")] = 0,
+    profile: Annotated[bool, typer.Option("--profile", help="Show cycles by step and unit, and a timeline.")] = False,
+    clock_mhz: Annotated[float, _clock("Clock that turns cycles into tokens per second.")] = DEFAULT_CLOCK_MHZ,
+    as_json: AsJson = False,
+) -> int:
+    """Decode tokens on a chip."""
+    params = load_design(design, *overrides or ())
+    if profile and engine != "rtl":
+        raise InputError(f"the {engine} engine counts no cycles, so it has no profile; choose --engine rtl")
+    with shown_progress() as progress:
+        result = flows.run(
+            params,
+            image=image,
+            tokens=tokens,
+            generate=generate,
+            engine=engine,
+            logits=logits,
+            memory=memory,
+            seed=seed,
+            clock_mhz=clock_mhz,
+            progress=progress,
+        )
+    if as_json:
+        print(reports.to_json(result))
+    else:
+        reports.print_result(result, profile=profile)
+    return 0 if result.passed else 1
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Whole jobs, each returning a typed result."""
 
+from .decoding import RunResult, run
 from .demonstration import DemoResult, demo
 from .generation import GenerateResult, generate
 from .synthesis import SynthResult, synthesize
@@ -10,12 +11,14 @@ __all__ = [
     "DemoResult",
     "DoctorResult",
     "GenerateResult",
+    "RunResult",
     "SynthResult",
     "VerifyResult",
     "demo",
     "doctor",
     "generate",
     "open_model",
+    "run",
     "synthesize",
     "verify",
 ]

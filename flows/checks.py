@@ -36,3 +36,9 @@ def make_folder(folder: Path) -> Path:
         cause = "a file has that name" if isinstance(error, FileExistsError) else error.strerror
         raise InputError(f"cannot make the folder {folder}: {cause}; choose another output folder") from None
     return folder.absolute()
+
+
+def output_file(file: Path) -> Path:
+    if file.is_dir():
+        raise InputError(f"{file} is a folder; give the path of a file to write")
+    return make_folder(file.parent) / file.name

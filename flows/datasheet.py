@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from ..hw.chip import ChipParams
 from ..hw.params import UnitParams, show
 from ..hw.rtl import Rtl
 
@@ -14,7 +15,7 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
 def parameter_table(design: UnitParams, value_heading: str = "value") -> str:
     fields = type(design).model_fields
     rows = (
-        (f"`{key}`", show(value), design.allowed(key), fields[key].description)
+        (f"`{design.key_of(key)}`", show(value).replace("|", "\\|"), design.allowed(key), fields[key].description)
         for key, value in design.model_dump().items()
     )
     return markdown_table(("parameter", value_heading, "allowed", "meaning"), rows)
@@ -23,7 +24,9 @@ def parameter_table(design: UnitParams, value_heading: str = "value") -> str:
 def port_table(design: UnitParams) -> str:
     rows: list[tuple[object, ...]] = [
         ("`clk`", "in", 1, "", "rising edge"),
-        ("`rst`", "in", 1, "", "synchronous, active high; one cycle is enough"),
+        ("`rst_n`", "in", 1, "", "synchronous, active low; hold it for 16 cycles")
+        if isinstance(design, ChipParams)
+        else ("`rst`", "in", 1, "", "synchronous, active high; one cycle is enough"),
     ]
     for stream in design.streams:
         back = "out" if stream.direction == "in" else "in"
@@ -56,7 +59,9 @@ def datasheet(design: UnitParams, rtl: Rtl) -> str:
         "fastest. A mantissa is worth `mantissa * 2^exponent`; a fraction of n bits is worth `code / 2^n`.",
         port_table(design),
         "## Timing",
-        markdown_table(("without stalls", "cycles"), design.timing.items()),
+        markdown_table(("without stalls", "cycles"), design.timing.items())
+        if design.timing
+        else f"It follows from the programs in `{rtl.top.name}.lst`; `kpugen run` measures it.",
         "## Memory macros",
         "Their Verilog is a simulation model. Replace each with a macro that has the same ports."
         if macros

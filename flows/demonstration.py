@@ -1,4 +1,4 @@
-"""The whole flow on the three units."""
+"""The whole flow on the three units, and a few tokens on a small chip."""
 
 import os
 from dataclasses import dataclass
@@ -6,7 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..hw.designs import PRESETS
+import numpy as np
+from pydantic import TypeAdapter
+
+from ..hw.designs import CHIPS, PRESETS
 from ..hw.params import UnitParams
 from ..sim.case import CaseResult
 from ..sim.runner import SIMULATORS, Simulator
@@ -15,13 +18,16 @@ from ..toolchain.process import run_together
 from ..toolchain.progress import Progress, quiet
 from .accuracy import Accuracy, measure_accuracy
 from .checks import make_folder
+from .decoding import RunResult, run
 from .generation import GenerateResult, generate
+from .profile import Profile
 from .synthesis import SynthResult, synthesize
 from .tools import doctor
 from .verification import VerifyResult, verify
 
 # Icarus is far slower, so it runs just the cases that can show an X left over from power-up.
 _CASE_FILTERS: dict[Simulator, str] = {"verilator": "", "icarus": "reset"}
+SMALL_CHIP = CHIPS["nano-lite"].replace(mac_cols=2, kda_lanes=4, attnres_lanes=1, vector_lanes=4)
 
 
 @dataclass(frozen=True)
@@ -38,20 +44,25 @@ class DemoResult:
     folder: Path
     units: tuple[UnitDemo, ...]
     tools: dict[str, str]
+    chip: RunResult
 
 
 def demo(folder: str | os.PathLike[str] = "build/demo", *, progress: Progress = quiet) -> DemoResult:
-    """Generates, verifies and synthesizes each preset unit. Results are reused until the code or a tool changes."""
+    """Generates, verifies and synthesizes each preset unit, and decodes on a small chip.
+
+    Results are reused until the code or a tool changes.
+    """
     target = make_folder(Path(folder))
     tools = doctor(install=True, progress=progress).tools
     units = [PRESETS[name] for name in ("mac", "kda", "attnres")]
     generated = [generate(unit, target / unit.kind, top=unit.kind, progress=progress) for unit in units]
-    jobs: list[Any] = [partial(synthesize, unit, progress=progress) for unit in units]
+    jobs: list[Any] = [partial(_decode_once, progress)]
+    jobs += [partial(synthesize, unit, progress=progress) for unit in units]
     jobs += [partial(_verify_once, unit, simulator, progress) for unit in units for simulator in _CASE_FILTERS]
-    results = run_together(jobs)
+    decoded, *results = run_together(jobs)
     synthesized, verified = results[: len(units)], results[len(units) :]
     return DemoResult(
-        passed=all(result.passed for result in verified),
+        passed=all(result.passed for result in (*verified, decoded)),
         folder=target,
         units=tuple(
             UnitDemo(
@@ -63,11 +74,12 @@ def demo(folder: str | os.PathLike[str] = "build/demo", *, progress: Progress = 
             for unit, files, gates in zip(units, generated, synthesized, strict=True)
         ),
         tools={name: tool.version for name, tool in tools.items() if tool.version},
+        chip=decoded,
     )
 
 
 def _verify_once(design: UnitParams, simulator: Simulator, progress: Progress) -> VerifyResult:
-    def run() -> tuple[CaseResult, ...]:
+    def simulate() -> tuple[CaseResult, ...]:
         return verify(design, simulator=simulator, only=_CASE_FILTERS[simulator], progress=progress).cases
 
     code = source_digest("hw", "models", "rtl_gen", "sim", "flows")
@@ -75,9 +87,27 @@ def _verify_once(design: UnitParams, simulator: Simulator, progress: Progress) -
         "verified",
         digest(str(design), simulator, SIMULATORS[simulator].get().version, code),
         tuple[CaseResult, ...],
-        run,
+        simulate,
     )
     return VerifyResult.of(design, simulator, 0, cases)
+
+
+def _decode_once(progress: Progress) -> RunResult:
+    def decode() -> dict[str, Any]:
+        result = run(SMALL_CHIP, tokens=(3, 14, 159), generate=3, progress=progress)
+        kept = {name: value for name, value in vars(result).items() if name != "design"}
+        return kept | {"logits": result.logits.tolist()}
+
+    code = source_digest("hw", "models", "rtl_gen", "sim", "flows")
+    kept = cached(
+        "decoded", digest(str(SMALL_CHIP), SIMULATORS["verilator"].get().version, code), dict[str, Any], decode
+    )
+    rebuilt = {
+        "logits": np.array(kept["logits"]),
+        "profile": TypeAdapter(Profile | None).validate_python(kept["profile"]),
+        **{name: tuple(kept[name]) for name in ("inputs", "argmaxes")},
+    }
+    return RunResult(design=SMALL_CHIP, **kept | rebuilt)
 
 
 def _measure_once(design: UnitParams) -> tuple[Accuracy, ...]:

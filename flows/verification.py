@@ -3,21 +3,26 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pyverilator import PyVerilator
 
+from ..hw.chip import ChipParams
 from ..hw.designs import DesignSource, load_design
 from ..hw.errors import InputError, ToolError
 from ..hw.params import UnitParams, show
 from ..hw.technology import DEFAULT_CLOCK_MHZ
 from ..sim.case import CaseResult
 from ..sim.cases import cases_for
+from ..sim.chip.cases import chip_cases
 from ..sim.interactive import build_for_pyverilator
-from ..sim.runner import SIMULATORS, Simulator, run_cases
+from ..sim.runner import SIMULATORS, Simulator, run_cases, run_chip_cases
 from ..toolchain.progress import Progress, quiet
-from .checks import check_choice, check_clock, check_seed, make_folder
+from .checks import check_choice, check_clock, check_seed, output_file
 from .generation import build_rtl
+from .workloads import compile_design
 
 
 @dataclass(frozen=True)
@@ -66,24 +71,17 @@ def verify(
     if waves is True:
         raise InputError('waves is the trace\'s path; give one, such as waves="trace.vcd"')
     check_clock(clock_mhz)
-    trace = make_folder(Path(waves).parent) / Path(waves).name if waves else None
+    trace = output_file(Path(waves)) if waves else None
     progress(f"working out the expected results of {params.kind}")
-    known = cases_for(params, seed)
+    compiled = compile_design(params) if isinstance(params, ChipParams) else None
+    known: list[Any] = chip_cases(compiled, seed) if compiled else cases_for(params, seed)
     cases = [case for case in known if only in case.name]
     if not cases:
         names = ", ".join(case.name for case in known)
         raise ToolError(f"no test matches {show(only)!r}, so nothing was checked; choose from {names}")
     rtl = build_rtl(params, progress=progress)
-    results = run_cases(
-        rtl,
-        params.streams,
-        cases,
-        simulator=simulator,
-        seed=seed,
-        clock_mhz=clock_mhz,
-        waves=trace,
-        progress=progress,
-    )
+    bench = partial(run_chip_cases, rtl, compiled.machine) if compiled else partial(run_cases, rtl, params.streams)
+    results = bench(cases, simulator=simulator, seed=seed, clock_mhz=clock_mhz, waves=trace, progress=progress)
     return VerifyResult.of(params, simulator, seed, results, trace)
 
 

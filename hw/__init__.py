@@ -1,9 +1,10 @@
 """What a design is: parameter objects, number formats, presets and technology data."""
 
 from .attnres import AttnResParams
+from .chip import ChipParams
 from .designs import load_design
 from .errors import InputError, ToolError
 from .kda import KdaOp, KdaParams
 from .mac import MacParams
 
-__all__ = ["AttnResParams", "InputError", "KdaOp", "KdaParams", "MacParams", "ToolError", "load_design"]
+__all__ = ["AttnResParams", "ChipParams", "InputError", "KdaOp", "KdaParams", "MacParams", "ToolError", "load_design"]

@@ -1,6 +1,7 @@
 """The AttnRes engine's parameters, number formats and ports."""
 
 import math
+from functools import cache
 from typing import Any, ClassVar, Self
 
 from pydantic import Field as Choice
@@ -18,6 +19,21 @@ SCORE_WHOLE_BITS = 20
 
 def _default_lanes(choices: dict[str, Any]) -> int:
     return min(16, choices.get("width", 1))
+
+
+@cache
+def _norm_table(bits: int, gain: float) -> Table:
+    return fit_table("rsqrt", bits, lambda x: gain / math.sqrt(1 + x), lambda x: gain / math.sqrt(2 + 2 * x))
+
+
+@cache
+def _weight_table(bits: int) -> Table:
+    return fit_table("exp2", bits, lambda x: 2**x)
+
+
+@cache
+def _share_table(bits: int) -> Table:
+    return fit_table("reciprocal", bits, lambda x: 1 / (1 + x))
 
 
 class AttnResParams(UnitParams):
@@ -85,21 +101,15 @@ class AttnResParams(UnitParams):
     @property
     def norm_table(self) -> Table:
         """The gain's factor over the root of `1 + x`, for an even and then an odd exponent."""
-        gain = self.score_gain[0]
-        return fit_table(
-            "rsqrt",
-            self.fraction_bits,
-            lambda x: gain / math.sqrt(1 + x),
-            lambda x: gain / math.sqrt(2 + 2 * x),
-        )
+        return _norm_table(self.fraction_bits, self.score_gain[0])
 
     @property
     def weight_table(self) -> Table:
-        return fit_table("exp2", self.fraction_bits, lambda x: 2**x)
+        return _weight_table(self.fraction_bits)
 
     @property
     def share_table(self) -> Table:
-        return fit_table("reciprocal", self.fraction_bits, lambda x: 1 / (1 + x))
+        return _share_table(self.fraction_bits)
 
     @property
     def norm_product(self) -> ProductFormat:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .attnres import AttnResParams
+from .chip import BUILT_IN_MODEL, ChipParams
 from .errors import InputError
 from .kda import KdaParams
 from .mac import MacParams
@@ -16,7 +17,16 @@ from .params import UnitParams, show, suggest
 DESIGN_FORMAT_VERSION = 1
 MAX_DESIGN_FILE_BYTES = 1 << 16
 
-PRESETS: dict[str, UnitParams] = {"mac": MacParams(), "kda": KdaParams(), "attnres": AttnResParams()}
+UNITS: dict[str, UnitParams] = {"mac": MacParams(), "kda": KdaParams(), "attnres": AttnResParams()}
+CHIPS: dict[str, ChipParams] = {
+    "nano": ChipParams(),
+    "nano-lite": ChipParams(
+        mac_cols=4, mac_queue=2, kda_lanes=8, attnres_lanes=4, vector_lanes=8, vector_bits=20, weights_kept_kib=0
+    ),
+}
+PRESETS: dict[str, UnitParams] = {**UNITS, **CHIPS}
+# A design that states every choice starts from its kind.
+_BASES = {**PRESETS, ChipParams.kind: ChipParams()}
 
 DesignSource = UnitParams | str | os.PathLike[str]
 
@@ -27,32 +37,42 @@ def load_design(source: DesignSource, *overrides: str) -> UnitParams:
     """A preset's name, a TOML file's path or a parameter object, changed by any `key=value` overrides."""
     if isinstance(source, UnitParams):
         base, choices = source, {}
-    elif isinstance(source, str) and source.lower() in PRESETS:
-        base, choices = PRESETS[source.lower()], {}
+    elif isinstance(source, str) and source.lower() in _BASES:
+        base, choices = _BASES[source.lower()], {}
     else:
         base, choices = _read_design_file(Path(source))
     choices = {**choices, **dict(map(_parse_override, overrides))}
+    fields = {base.key_of(field): field for field in type(base).model_fields}
     for key in choices:
-        if key not in type(base).model_fields:
-            raise InputError(f"{base.kind}: there is no parameter {show(key)}; {suggest(key, base.model_dump())}")
-    return base.replace(**choices)
+        if key not in fields:
+            raise InputError(f"{base.kind}: there is no parameter {show(key)}; {suggest(key, fields)}")
+    return base.replace(**{fields[key]: value for key, value in choices.items()})
 
 
 def design_toml(design: UnitParams) -> str:
     """A design file that states every choice, so that it outlives any change of defaults."""
-    entries = {"format_version": DESIGN_FORMAT_VERSION, "design": design.kind, **design.model_dump()}
-    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in entries.items())
+    entries = {"format_version": DESIGN_FORMAT_VERSION, "design": design.kind, **design.choices}
+    if entries.get("model", BUILT_IN_MODEL) != BUILT_IN_MODEL:
+        entries["model"] = str(Path(entries["model"]).absolute())
+    return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries.items())
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip().lower() for part in text.partition("="))
     if not (key and equals and value):
         raise InputError(f"{show(text)!r} is not an override; write key=value, such as rows=32")
+    if key == "model":
+        return key, _model(text.partition("=")[2].strip(), Path())
     if re.fullmatch(r"[+-]?[0-9]{1,30}", value):
         return key, int(value)
     if re.fullmatch(r"[+-]?[0-9]*\.?[0-9]+(e[+-]?[0-9]+)?", value[:100]) and len(value) <= 100:
         return key, float(value)
     return key, _SWITCHES.get(value, value)
+
+
+def _model(text: str, folder: Path) -> str:
+    """A path keeps its letter case, and starts from `folder`."""
+    return BUILT_IN_MODEL if text.lower() == BUILT_IN_MODEL else str(folder / os.path.expanduser(text))  # noqa: PTH111
 
 
 def _read_design_file(path: Path) -> tuple[UnitParams, dict[str, Any]]:
@@ -67,9 +87,11 @@ def _read_design_file(path: Path) -> tuple[UnitParams, dict[str, Any]]:
     name = entries.pop("design", None)
     if not (name and isinstance(name, str)):
         raise InputError(f'{path} does not say what it builds; start it with a line such as design = "mac"')
-    if name not in PRESETS:
+    if name not in _BASES:
         raise InputError(f"{path}: there is no preset {show(name)}; {suggest(name, PRESETS)}")
-    return PRESETS[name], entries
+    if isinstance(model := entries.get("model"), str):
+        entries["model"] = _model(model, path.parent)
+    return _BASES[name], entries
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -89,7 +111,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
-    folded = {key.lower(): value.lower() if isinstance(value, str) else value for key, value in entries.items()}
-    if len(folded) < len(entries):
+    pairs: list[tuple[str, Any]] = []
+    for key, value in entries.items():
+        inner = value.items() if value and isinstance(value, dict) else None
+        pairs += [(f"{key}.{name}".lower(), each) for name, each in inner] if inner else [(key.lower(), value)]
+    folded = {key: value.lower() if isinstance(value, str) and key != "model" else value for key, value in pairs}
+    if len(folded) < len(pairs):
         raise InputError(f"{path} gives a key twice, in different letter case; keep one")
     return folded

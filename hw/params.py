@@ -27,7 +27,7 @@ def show(value: object) -> str:
 
 
 class UnitParams(BaseModel):
-    """The choices that define one unit. Every width and latency derives from them."""
+    """The choices that define a unit or a chip. Every width and latency derives from them."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
@@ -46,7 +46,17 @@ class UnitParams(BaseModel):
         return type(self)(**{**self.model_dump(exclude_unset=True), **choices})
 
     def __str__(self) -> str:
-        return " ".join([self.kind, *(f"{key}={show(value)}" for key, value in self.model_dump().items())])
+        return " ".join([self.kind, *(f"{key}={show(value)}" for key, value in self.choices.items())])
+
+    @classmethod
+    def key_of(cls, field: str) -> str:
+        """What files and the command line call a field."""
+        return field
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """Every value, by its key."""
+        return {self.key_of(field): value for field, value in self.model_dump().items()}
 
     @classmethod
     def allowed(cls, key: str) -> str:
@@ -74,9 +84,10 @@ class UnitParams(BaseModel):
             "int_type": "is not a whole number",
             "value_error": problem.get("ctx", {}).get("error"),
         }.get(problem["type"], "is not valid")
+        choice = f"{cls.key_of(key)}={show(problem['input'])}"
         if problem["type"] in ("int_type", "float_type") and re.fullmatch(r"[0-9]{1,30}", str(problem["input"])):
-            return f"{key}={show(problem['input'])!r} is text, not a number; remove the quotes"
-        return f"{key}={show(problem['input'])} {cause}; choose {cls.allowed(key)}"
+            return f"{cls.key_of(key)}={show(problem['input'])!r} is text, not a number; remove the quotes"
+        return f"{choice} {cause}; choose {cls.allowed(key)}"
 
     @property
     @abstractmethod

@@ -13,13 +13,17 @@ class Port:
 
 @dataclass(frozen=True)
 class RtlModule:
-    """One Verilog module. A macro has `macro_bits`, and its Verilog is only a model for simulation."""
+    """One Verilog module. A macro has `macro_bits`, and its Verilog is only a model for simulation.
+
+    A ROM that reads its words from a file has that file's `contents`.
+    """
 
     name: str
     verilog: str
     ports: tuple[Port, ...]
     children: tuple[str, ...]
     macro_bits: int = 0
+    contents: str = ""
 
     @property
     def file_name(self) -> str:

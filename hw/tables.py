@@ -3,9 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from .arithmetic import ProductFormat
-from .blocks import ceil_div
+from .blocks import Ints, ceil_div
 
 TABLE_GUARD_BITS = 3
 
@@ -25,20 +28,25 @@ class Table:
     def input_bits(self) -> int:
         return self.offset_bits + (len(self.rows) - 1).bit_length()
 
-    @property
+    @cached_property
     def output_bits(self) -> int:
         """Signed, with room for the interpolation to pass the largest row."""
         return self.coefficient_bits(0) - TABLE_GUARD_BITS + 1
 
-    def coefficient_bits(self, order: int) -> int:
-        return max(abs(row[order]) for row in self.rows).bit_length() + 1
+    @cached_property
+    def coefficients(self) -> Ints:
+        """`[order, row]`."""
+        return np.array(self.rows).T
 
-    @property
+    def coefficient_bits(self, order: int) -> int:
+        return int(np.abs(self.coefficients[order]).max()).bit_length() + 1
+
+    @cached_property
     def curve_product(self) -> ProductFormat:
         """`t c2`."""
         return ProductFormat(self.offset_bits + 1, self.coefficient_bits(2), self.offset_bits)
 
-    @property
+    @cached_property
     def slope_product(self) -> ProductFormat:
         """`t (c1 + t c2)`."""
         slope_bits = max(self.coefficient_bits(1), self.coefficient_bits(2)) + 1

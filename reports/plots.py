@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from ..flows import SynthResult
 from ..flows.demonstration import UnitDemo
+from ..flows.profile import UNITS, Profile
 
 _BLUE, _ORANGE, _GREEN, _GREY = "#2b6cb0", "#dd7d23", "#2f855a", "#718096"
 _WIDTH_INCHES = 8.5
@@ -57,6 +58,19 @@ def accuracy_plot(units: Sequence[UnitDemo]) -> str:
     axes.set(xlabel="input scale", ylabel="relative RMS error", ylim=(1e-8, max(1e-4, 2 * axes.get_ylim()[1])))
     axes.grid(axis="y", color="#e2e8f0")
     axes.legend(frameon=False, ncols=len(units), loc="lower center", bbox_to_anchor=(0.5, 1))
+    return _svg(figure)
+
+
+def timeline_plot(profile: Profile) -> str:
+    names = [*(part.name for part in profile.parts), *UNITS]
+    figure, axes = _figure(0.9 + 0.22 * len(names))
+    for colour, spans in ((_BLUE, profile.part_spans), (_ORANGE, profile.unit_spans)):
+        for row, name in enumerate(names):
+            bars = [(span.start, span.end - span.start) for span in spans if span.name == name]
+            axes.broken_barh(bars, (row - 0.35, 0.7), color=colour, linewidth=0)
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel=f"cycles into position {profile.timeline_position}", xlim=(0, profile.timeline_cycles))
+    axes.invert_yaxis()
     return _svg(figure)
 
 

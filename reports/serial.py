@@ -22,9 +22,9 @@ def to_json(result: Any, **extra: Any) -> str:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, UnitParams):
-        return {"design": value.kind, **value.model_dump()}
+        return {"design": value.kind, **value.choices}
     if is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
+        return {field.name: getattr(value, field.name) for field in fields(value) if field.metadata.get("json", True)}
     if isinstance(value, Path):
         return str(value)
     raise TypeError(f"{type(value).__name__} is not part of a result")

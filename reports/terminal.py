@@ -1,22 +1,25 @@
 """Results as tables for a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
-from rich import box
 from rich.console import Console, RenderableType
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
-from ..flows import DemoResult, DoctorResult, GenerateResult, SynthResult, VerifyResult
-from .wording import SYNTHESIS_CAVEAT, area_each, timer_note
+from ..flows import DemoResult, DoctorResult, GenerateResult, RunResult, SynthResult, VerifyResult
+from .profile import profile_parts
+from .tables import table
+from .wording import SYNTHESIS_CAVEAT, area_each, command_words, speed, timer_note
 
-Result = GenerateResult | VerifyResult | SynthResult | DoctorResult | DemoResult
+Result = GenerateResult | VerifyResult | SynthResult | DoctorResult | DemoResult | RunResult
 
 
-def print_result(result: Result) -> None:
+def print_result(result: Result, *, profile: bool = False) -> None:
+    """With `profile`, a simulated run also shows where its cycles went."""
     # Without markup, brackets in signal names and paths stay text.
     console = Console(markup=False, highlight=False, emoji=False)
-    for part in _parts(result):
+    details = profile_parts(result.profile) if profile and isinstance(result, RunResult) and result.profile else ()
+    for part in (*details, *_parts(result)):
         console.print(part, soft_wrap=not isinstance(part, Table))
 
 
@@ -24,7 +27,10 @@ def _parts(result: Result) -> Iterator[RenderableType]:
     match result:
         case GenerateResult():
             yield f"{result.design}\nWrote {len(result.sources)} Verilog modules to {result.folder}"
-            yield f"The top is {result.top}. Sources are listed in filelist.f; the data sheet is {result.top}.md."
+            file_list = result.files[-1].relative_to(result.folder)
+            yield f"The top is {result.top}. Sources are listed in {file_list}; the data sheet is {result.top}.md."
+        case RunResult():
+            yield from _run(result)
         case VerifyResult():
             yield from _verify(result)
         case SynthResult():
@@ -37,16 +43,6 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             yield from _demo(result)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[int] = ()) -> Table:
-    columns = (
-        Column(title, justify="right" if at in numbers else "left", overflow="fold") for at, title in enumerate(header)
-    )
-    table = Table(*columns, box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else str(cell) for cell in row))
-    return table
-
-
 def _verdict(passed: bool) -> Text:
     return Text("passed", "green") if passed else Text("FAILED", "bold red")
 
@@ -54,15 +50,34 @@ def _verdict(passed: bool) -> Text:
 def _verify(result: VerifyResult) -> Iterator[RenderableType]:
     yield f"{result.design}\nRTL against the exact model, simulated with {result.simulator}, seed {result.seed}"
     rows = ((case.name, f"{case.cycles:,}", f"{case.beats_checked:,}", _verdict(case.passed)) for case in result.cases)
-    yield _table(("case", "cycles", "beats checked", "result"), rows, numbers=(1, 2))
+    yield table(("case", "cycles", "beats checked", "result"), rows, numbers=(1, 2))
     for case in result.cases:
         if not case.passed:
             yield f"{case.name}: {case.failure}"
             options = f"--sim {result.simulator} --seed {result.seed} --filter {case.name} --waves"
-            yield f"  replay: kpugen verify {result.design} {options}"
+            yield f"  replay: kpugen verify {command_words(result.design)} {options}"
     yield f"{sum(case.passed for case in result.cases)} of {result.tests} cases passed in {result.cycles:,} cycles."
     if result.waves:
         yield f"Trace: {result.waves}"
+
+
+def _run(result: RunResult) -> Iterator[RenderableType]:
+    yield str(result.design)
+    for label, ids in (("Inputs", result.inputs), ("Argmaxes", result.argmaxes)):
+        yield f"{label}: {' '.join(map(str, ids))}"
+    if result.engine != "float":
+        yield f"Worst row against the float reference: 1 - cos = {result.worst_cosine_gap:.1e}"
+    if result.engine == "rtl":
+        yield (
+            f"RTL differs from the exact model: {result.difference}"
+            if result.difference
+            else "RTL equals the exact model."
+        )
+        yield speed(result)
+    else:
+        yield f"{result.tokens} tokens from the {result.engine} engine, which counts no cycles."
+    if result.logits_file:
+        yield f"Logits: {result.logits_file}"
 
 
 def _synth(result: SynthResult) -> Iterator[RenderableType]:
@@ -80,16 +95,17 @@ def _synth(result: SynthResult) -> Iterator[RenderableType]:
             for row in modules
         ]
         if rows:
-            yield _table((kind, "instances", f"{size} each", "µm² each", "µm² in all"), rows, numbers=(1, 2, 3, 4))
-    yield _table(
+            yield table((kind, "instances", f"{size} each", "µm² each", "µm² in all"), rows, numbers=(1, 2, 3, 4))
+    yield table(
         ("critical path", "ns"),
         ((point.signal, f"{point.arrival_ns:.2f}") for point in result.critical_path),
         numbers=(1,),
     )
-    yield f"Area: {area.logic:,.0f} logic + {area.macro:,.0f} macros = {area.total:,.0f} µm² ({area_each(result)})"
+    each = f" ({area_each(result)})" if result.design.parallelism[0] > 1 else ""
+    yield f"Area: {area.logic:,.0f} logic + {area.macro:,.0f} macros = {area.total:,.0f} µm²{each}"
     verdict = "meets" if result.meets_clock else "MISSES"
-    speed = f"{result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz"
-    yield f"Critical path: {speed}; {verdict} {result.clock_mhz:g} MHz"
+    fastest = f"{result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz"
+    yield f"Critical path: {fastest}; {verdict} {result.clock_mhz:g} MHz"
     yield f"Timed by {timer_note(result)}.\n{SYNTHESIS_CAVEAT}"
 
 
@@ -104,5 +120,8 @@ def _demo(result: DemoResult) -> Iterator[RenderableType]:
         )
         for unit in result.units
     )
-    yield _table(("unit", "simulation", "error vs float64", "area, µm²", "critical path, ns"), rows, numbers=(2, 3, 4))
+    yield table(("unit", "simulation", "error vs float64", "area, µm²", "critical path, ns"), rows, numbers=(2, 3, 4))
     yield f"Timed by {timer_note(result.units[0].synthesized)}.\n{SYNTHESIS_CAVEAT}"
+    yield Text.assemble(
+        "A small chip against its exact model: ", _verdict(result.chip.passed), f". {speed(result.chip)}"
+    )

@@ -1,6 +1,9 @@
 """Sentences that the terminal and the HTML report share."""
 
-from ..flows import SynthResult
+import shlex
+
+from ..flows import RunResult, SynthResult
+from ..hw.params import UnitParams, show
 
 SYNTHESIS_CAVEAT = "Synthesis estimates: no placement, routing or clock tree, and macros at a flat price per bit."
 
@@ -14,3 +17,16 @@ def timer_note(result: SynthResult) -> str:
 def area_each(result: SynthResult) -> str:
     count, piece = result.design.parallelism
     return f"{result.area_um2.logic / count:,.0f} µm² of logic per {piece}"
+
+
+def speed(result: RunResult) -> str:
+    return (
+        f"Simulated: {result.tokens} tokens in {result.cycles:,} cycles, loading included. That is "
+        f"{result.cycles_per_token:,.0f} per token, or {result.tokens_per_s:,.0f} tok/s at {result.clock_mhz:g} MHz."
+    )
+
+
+def command_words(design: UnitParams) -> str:
+    """A design as it can be typed into a shell."""
+    choices = (f"{key}={value if isinstance(value, str) else show(value)}" for key, value in design.choices.items())
+    return shlex.join([design.kind, *choices])

@@ -1,17 +1,15 @@
 """The cocotb bench of every stream unit. It runs inside the simulator, on the plan in its working folder."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from random import Random
 from typing import Any
 
 import cocotb
-from cocotb.triggers import Timer
 
 from ..hw.streams import Field, Stream
-from .case import Case, CaseResult, Pace
-from .drivers import BenchError, Driver, Sink, Source
+from .case import Case, Pace
+from .drivers import BenchError, Driver, Sink, Source, half_cycle, record_result
 
 # Long enough for any stray beat to leave the deepest pipeline.
 QUIET_CYCLES = 16
@@ -70,9 +68,10 @@ class Bench:
         return any(moves)
 
     async def _half_cycle(self, level: int) -> None:
-        self.dut.clk.value = level
-        # Whole picoseconds, split unevenly if need be: a period such as 300 MHz's has no exact half.
-        await Timer((PLAN["period_ps"] + level) // 2, "ps")
+        await half_cycle(self.dut, level, PLAN["period_ps"])
+
+    def counts(self) -> tuple[int, int]:
+        return self.cycle, sum(driver.moved for driver in self.drivers if isinstance(driver, Sink))
 
 
 @cocotb.test()
@@ -80,13 +79,4 @@ class Bench:
 async def run_case(dut: Any, index: int) -> None:
     entry = PLAN["cases"][index]
     bench = Bench(dut, Case(**{**entry, "pace": Pace(**entry["pace"])}))
-    failure = None
-    try:
-        await bench.run()
-    except BenchError as error:
-        failure = f"cycle {bench.cycle}: {error}"
-    checked = sum(driver.moved for driver in bench.drivers if isinstance(driver, Sink))
-    result = CaseResult(bench.case.name, failure is None, bench.cycle, checked, failure)
-    with Path("results.jsonl").open("a") as file:
-        print(json.dumps(asdict(result)), file=file)
-    assert failure is None, failure
+    await record_result(bench.case.name, bench.run(), bench.counts)

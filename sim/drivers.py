@@ -1,15 +1,39 @@
-"""The two ends of a valid/ready stream, stepped once per cycle by the bench."""
+"""What benches are made of: the clock, the record of a case, and the two ends of a valid/ready stream."""
 
+import json
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from pathlib import Path
 from random import Random
 from typing import Any
 
+from cocotb.triggers import Timer
+
 from ..hw.streams import Stream
-from .case import Beat, Pace, describe_difference
+from .case import Beat, CaseResult, Pace, describe_difference
 
 
 class BenchError(AssertionError):
     """The design did something wrong."""
+
+
+async def half_cycle(dut: Any, level: int, period_ps: int) -> None:
+    dut.clk.value = level
+    # Whole picoseconds, split unevenly if need be: a period such as 300 MHz's has no exact half.
+    await Timer((period_ps + level) // 2, "ps")
+
+
+async def record_result(name: str, running: Awaitable[None], counts: Callable[[], tuple[int, int]]) -> None:
+    """`counts` gives the cycles so far, and the beats checked."""
+    failure = None
+    try:
+        await running
+    except BenchError as error:
+        failure = f"cycle {counts()[0]}: {error}"
+    with Path("results.jsonl").open("a") as file:
+        print(json.dumps(asdict(CaseResult(name, failure is None, *counts(), failure))), file=file)
+    assert failure is None, failure
 
 
 class Driver(ABC):

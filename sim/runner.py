@@ -1,4 +1,4 @@
-"""Runs the bench on a design under Verilator or Icarus.
+"""Runs a bench on a design under Verilator or Icarus.
 
 cocotb's own runner is not used: it finds programs only on this process's PATH, judges builds by file times, and
 compiles Verilator's runtime again for every design.
@@ -7,15 +7,16 @@ compiles Verilator's runtime again for every design.
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import cocotb_tools.config
 import find_libpython
 
 from ..hw.errors import ToolError
+from ..hw.machine import Machine
 from ..hw.rtl import Rtl
 from ..hw.streams import Stream
 from ..toolchain.cache import scratch_folder
@@ -24,17 +25,48 @@ from ..toolchain.process import run_tool, tool_error
 from ..toolchain.programs import ICARUS, VERILATOR, Program
 from ..toolchain.progress import Progress, quiet
 from .case import Case, CaseResult
+from .chip.cases import ChipCase, Run
+from .chip.memory import patience
 from .verilator import build_for_cocotb, write_sources
 
 Simulator = Literal["verilator", "icarus"]
 SIMULATORS = {"verilator": VERILATOR, "icarus": ICARUS}
 
 
-def run_cases(
+def run_cases(rtl: Rtl, streams: Sequence[Stream], cases: Sequence[Case], **options: Any) -> list[CaseResult]:
+    """Runs a unit's bench. The options are those of `run_bench`."""
+    plan = {
+        "streams": [asdict(stream) for stream in streams],
+        "cases": [{**vars(case), "pace": asdict(case.pace)} for case in cases],
+    }
+    return run_bench(rtl, "bench", plan, {}, **options)
+
+
+def run_chip_cases(rtl: Rtl, machine: Machine, cases: Sequence[ChipCase], **options: Any) -> list[CaseResult]:
+    """Runs a chip's bench. The options are those of `run_bench`."""
+    names: dict[bytes, str] = {}
+
+    def as_files(run: Run) -> dict[str, Any]:
+        image, expected = (names.setdefault(each, f"memory{len(names)}") for each in (run.image, run.expected))
+        return {"image": image, "expected": expected, "answer": run.answer}
+
+    plan = {
+        "port_bytes": machine.params.port_bytes,
+        "patience": patience(machine),
+        "cases": [{**vars(case), "timing": asdict(case.timing), "runs": [*map(as_files, case.runs)]} for case in cases],
+    }
+    return run_bench(
+        rtl, "chip.bench", plan, {name: content for content, name in names.items()}, long_runs=True, **options
+    )
+
+
+def run_bench(
     rtl: Rtl,
-    streams: Sequence[Stream],
-    cases: Sequence[Case],
+    bench: str,
+    plan: dict[str, Any],
+    files: Mapping[str, bytes],
     *,
+    long_runs: bool = False,
     simulator: Simulator = "verilator",
     seed: int = 0,
     clock_mhz: float = 100.0,
@@ -42,21 +74,17 @@ def run_cases(
     progress: Progress = quiet,
 ) -> list[CaseResult]:
     """The seed decides the stalls and, under Verilator, the power-up state. Icarus powers up as X."""
-    program = SIMULATORS[simulator].get(progress)
-    plan = {
-        "seed": seed,
-        "period_ps": round(1e6 / clock_mhz),
-        "streams": [asdict(stream) for stream in streams],
-        "cases": [{**vars(case), "pace": asdict(case.pace)} for case in cases],
-    }
+    program, cases = SIMULATORS[simulator].get(progress), plan["cases"]
     with scratch_folder() as folder:
-        (folder / "plan.json").write_text(json.dumps(plan))
+        (folder / "plan.json").write_text(json.dumps({"seed": seed, "period_ps": round(1e6 / clock_mhz), **plan}))
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
         progress(f"building {rtl.top.name} with {simulator}")
         if simulator == "verilator":
             # Verilator's seed must be positive and fit 31 bits.
             power_up = ["+verilator+rand+reset+2", f"+verilator+seed+{seed % (2**31 - 1) + 1}"]
             command = [
-                build_for_cocotb(program, rtl, waves=bool(waves)),
+                build_for_cocotb(program, rtl, waves=bool(waves), long_runs=long_runs),
                 *power_up,
                 *(["--trace"] if waves else []),
             ]
@@ -70,10 +98,10 @@ def run_cases(
         def show_progress() -> None:
             nonlocal shown
             if shown < (done := results.read_text().count("\n")) < len(cases):
-                progress(f"simulating {cases[done].name} ({done + 1} of {len(cases)})")
+                progress(f"simulating {cases[done]['name']} ({done + 1} of {len(cases)})")
                 shown = done
 
-        env = {**program.env, **_cocotb_env(rtl, simulator)}
+        env = {**program.env, **_cocotb_env(rtl, simulator), "COCOTB_TEST_MODULES": f"{__package__}.{bench}"}
         log = run_tool(simulator, command, folder, env=env, each_second=show_progress)
         lines = results.read_text().splitlines()
         if len(lines) != len(cases):
@@ -113,7 +141,6 @@ def _cocotb_env(rtl: Rtl, simulator: Simulator) -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
         "LD_LIBRARY_PATH": os.pathsep.join(libraries),
         "COCOTB_TOPLEVEL": rtl.top.name,
-        "COCOTB_TEST_MODULES": f"{__package__}.bench",
         "COCOTB_TRUST_INERTIAL_WRITES": str(int(simulator == "verilator")),
         "COCOTB_REWRITE_ASSERTION_FILES": "none",  # rewriting them would slow every import
         "TOPLEVEL_LANG": "verilog",

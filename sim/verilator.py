@@ -13,10 +13,12 @@ from ..toolchain.cache import cached_folder, digest, scratch_folder
 from ..toolchain.process import run_tool
 from ..toolchain.programs import Program
 
-# Benches are short, so compiling quickly matters more than running quickly.
-COMPILE_QUICKLY = ("OPT_FAST=-O0", "OPT_GLOBAL=-O1")
+# A unit's bench is short, so compiling quickly matters more than running quickly. A chip's runs are long.
+COMPILE_QUICKLY, RUN_QUICKLY = ("OPT_FAST=-O0", "OPT_GLOBAL=-O1"), "OPT_FAST=-O1"
 # Optimizing across ports gives every instance its own copy of the code: twenty times as much for a MAC array.
-KEEP_MODULES_SHARED = ("-fno-inline", "-fno-gate", "-fno-dfg")
+# Sharing makes many small files, which compile five times faster in a few groups.
+KEEP_MODULES_SHARED = ("-fno-inline", "-fno-gate", "-fno-dfg", "--output-groups", "4")
+RANDOM_POWER_UP = ("--x-initial", "unique", "--x-assign", "unique")
 WIDEST_PORT_WORDS = 1 << 16
 
 
@@ -26,19 +28,11 @@ def write_sources(rtl: Rtl, folder: Path) -> list[str]:
     return list(rtl.files)
 
 
-def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: bool) -> Path:
+def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: bool, long_runs: bool = False) -> Path:
     """The executable. Any lint warning fails the build."""
     harness = cocotb_tools.config.share_dir / "lib" / "verilator" / "verilator.cpp"
     options = ["--cc", "--exe", "--vpi", "-Wall", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation"]
-    options += [
-        *KEEP_MODULES_SHARED,
-        "--timescale",
-        "1ps/1ps",
-        "--x-initial",
-        "unique",
-        "--x-assign",
-        "unique",
-    ]
+    options += [*KEEP_MODULES_SHARED, *RANDOM_POWER_UP, "--timescale", "1ps/1ps"]
     # Older Verilators cut a port that they hand to cocotb at 2,048 bits unless told otherwise.
     options += ["-CFLAGS", f"-DVL_VALUE_STRING_MAX_WORDS={WIDEST_PORT_WORDS}"]
     options += [
@@ -57,10 +51,10 @@ def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: bool) -> Path:
             (folder / "ports.vlt").write_text("`verilator_config\n" + "".join(exposed))
             sources = ["ports.vlt", *write_sources(rtl, folder), harness.name]
             verilator.run([*options, "--top-module", rtl.top.name, *sources], folder)
-            make(verilator, folder, "Vtop", flavour)
+            make(verilator, folder, "Vtop", flavour, *[RUN_QUICKLY] * long_runs)
             shutil.copy(folder / "simulation", result)
 
-    return cached_folder("verilator", digest(rtl.files, flavour, verilator.version), fill) / "simulation"
+    return cached_folder("verilator", digest(rtl.files, flavour, long_runs, verilator.version), fill) / "simulation"
 
 
 def make(verilator: Program, folder: Path, prefix: str, flavour: str, *variables: str) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 from kpugen.flows.datasheet import parameter_table, port_table
 from kpugen.hw import load_design
-from kpugen.hw.designs import PRESETS
+from kpugen.hw.designs import UNITS
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["hw", "toolchain", "models", "rtl_gen", "sim", "flows", "reports", "cli"]
@@ -28,11 +28,11 @@ def test_every_package_is_installed():
     assert sorted(listed) == sorted(".".join(["kpugen", *folder.parts]) for folder in found)
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", UNITS)
 def test_a_units_page_has_its_current_tables(name):
     page = (ROOT / "docs" / f"{name}.md").read_text()
-    assert parameter_table(PRESETS[name], "default") in page
-    assert port_table(PRESETS[name]) in page
+    assert parameter_table(UNITS[name], "default") in page
+    assert port_table(UNITS[name]) in page
 
 
 @pytest.mark.parametrize("file", sorted((ROOT / "examples").glob("*.toml")), ids=lambda file: file.name)

@@ -8,16 +8,19 @@ from pathlib import Path
 from ..hw.errors import InputError
 
 
-def write_files(folder: Path, contents: Mapping[str, str | Path]) -> None:
-    """Each entry is a file's text, or a file to move. Nothing in `folder` changes until all are on its disk."""
+def write_files(folder: Path, contents: Mapping[str, str | bytes | Path]) -> None:
+    """Each entry is a file's content, or a file to move. Nothing in `folder` changes until all are on its disk."""
     try:
         with tempfile.TemporaryDirectory(dir=folder, prefix=".kpugen-") as staging:
+            staged = {name: Path(staging, str(index)) for index, name in enumerate(contents)}
             for name, content in contents.items():
                 if isinstance(content, Path):
-                    shutil.move(content, Path(staging, name))
+                    shutil.move(content, staged[name])
                 else:
-                    Path(staging, name).write_text(content, encoding="utf-8", newline="\n")
+                    staged[name].write_bytes(content if isinstance(content, bytes) else content.encode())
             for name in contents:
-                Path(staging, name).replace(folder / name)
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            for name in contents:
+                staged[name].replace(folder / name)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}; choose another output folder") from None

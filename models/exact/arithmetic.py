@@ -101,7 +101,7 @@ def leading_fraction(values: Ints, bits: int) -> Ints:
 
 
 def look_up(table: Table, inputs: Ints) -> Ints:
-    level, slope, curve = np.moveaxis(np.array(table.rows)[inputs >> table.offset_bits], -1, 0)
+    level, slope, curve = table.coefficients[:, inputs >> table.offset_bits]
     offset = inputs & ((1 << table.offset_bits) - 1)
     rise = product(table.slope_product, offset, slope + product(table.curve_product, offset, curve))
     return shift_rounded(level + rise, TABLE_GUARD_BITS)

@@ -30,8 +30,8 @@ class AttnResResult:
 
 
 def mix(params: AttnResParams, sources: Blocks, query: Blocks) -> AttnResResult:
-    """Mixes `[sources, width]`. Sources and query have one exponent per beat."""
-    count, width = sources.mantissas.shape
+    """Mixes `[sources, ..., width]` with a query of `[..., width]`. Both have one exponent per beat."""
+    count, *_, width = sources.mantissas.shape
     if width != params.width or not 1 <= count <= params.sources or {sources.size, query.size} != {params.lanes}:
         raise InputError(f"attnres: give 1 to {params.sources} sources of {params.width}, in blocks of {params.lanes}")
     values = split_blocks(sources.mantissas, params.lanes)
@@ -42,22 +42,24 @@ def mix(params: AttnResParams, sources: Blocks, query: Blocks) -> AttnResResult:
 
     weight_sum, weight_power = np.array(0), np.array(NO_TOP)
     blend, blend_exponents = np.zeros_like(values[0]), np.full(params.beats, NO_TOP)
-    for value, exponents, weight, power in zip(values, beat_exponents, weights, powers, strict=True):
+    # Each source's scalars get an axis to go with the beats.
+    for value, exponents, weight, power in zip(
+        values, beat_exponents, weights[..., None], powers[..., None], strict=True
+    ):
         highest = np.maximum(weight_power, power)
-        weight_sum, weight_power = (
-            shift(weight_sum, highest - weight_power) + shift(weight, highest - power),
-            highest,
-        )
-        highest = np.maximum(blend_exponents, exponents + power)
-        term = product(params.blend_product, shift(weight, highest - exponents - power)[:, None], value)
-        blend, blend_exponents = shift(blend, (highest - blend_exponents)[:, None]) + term, highest
+        weight_sum = shift(weight_sum, highest - weight_power) + shift(weight, highest - power)
+        weight_power, highest = highest, np.maximum(blend_exponents, exponents + power)
+        term = product(params.blend_product, shift(weight, highest - exponents - power)[..., None], value)
+        blend, blend_exponents = shift(blend, (highest - blend_exponents)[..., None]) + term, highest
 
     share = look_up(params.share_table, leading_fraction(weight_sum, params.fraction_bits))
     dropped = params.blend_product.drop + params.share_product.drop - params.fraction_bits
     exponents = blend_exponents + dropped - (weight_power + bit_length(weight_sum) - 1)
-    shared = product(params.share_product, blend, share)
-    mantissas, exponents, overflow = share_exponent(shared, exponents[:, None], params.vector_bits)
-    return AttnResResult(Blocks(join_blocks(mantissas, width), exponents, params.lanes), overflow | saturated.any())
+    shared = product(params.share_product, blend, share[..., None])
+    mantissas, exponents, overflow = share_exponent(shared, exponents[..., None], params.vector_bits)
+    return AttnResResult(
+        Blocks(join_blocks(mantissas, width), exponents, params.lanes), overflow | saturated.any(axis=0)[..., None]
+    )
 
 
 def _scores(params: AttnResParams, values: Ints, exponents: Ints, query: Blocks) -> tuple[Ints, Flags]:
@@ -80,6 +82,6 @@ def _scores(params: AttnResParams, values: Ints, exponents: Ints, query: Blocks)
 def _add_beats(total: Sum, products: Ints, exponents: Ints) -> Sum:
     terms = products.sum(axis=-1)
     tops = top_of(terms, exponents)
-    for beat in range(terms.shape[1]):
-        total = total.add(terms[:, beat, None], exponents[:, beat, None], tops[:, beat, None])
+    for beat in range(terms.shape[-1]):
+        total = total.add(terms[..., beat, None], exponents[..., beat, None], tops[..., beat, None])
     return total

@@ -43,10 +43,33 @@ def row_schedule(params: MacParams, inputs: int) -> Ints:
 def cut_tiles(params: MacParams, weights: Weights, activations: Activations) -> Tiles:
     """Tiles `[outputs, inputs]` weights and `[batch, inputs]` activations, padding with zeros."""
     _check_formats(params, weights, activations)
-    passes = weights.bits // CODE_BITS if isinstance(weights, IntWeights) else 1
-    rows = row_schedule(params, weights.codes.shape[1]).repeat(passes, axis=0)
+    weight_fields = cut_weights(params, weights)
+    rows = _rows_by_pass(params, weights)
+    firsts, column_tiles = rows[:, ::SEGMENT_ROWS], len(weight_fields["last"])
+
+    def per_vector(values: Ints, picks: Ints) -> Ints:
+        by_step = _gather(values, picks).transpose(1, 0, 2)
+        return np.broadcast_to(by_step, (column_tiles, *by_step.shape))
+
+    if isinstance(activations, MxBlocks):
+        codes, scales = per_vector(activations.codes, rows), per_vector(activations.scales, firsts // MX_BLOCK)
+        return Tiles(weight_fields, {"codes": codes, "scales": scales})
+    exponents = per_vector(activations.exponents, firsts // activations.size)
+    return Tiles(weight_fields, {"mantissas": per_vector(activations.mantissas, rows), "exponents": exponents})
+
+
+def _passes(weights: Weights) -> int:
+    return weights.bits // CODE_BITS if isinstance(weights, IntWeights) else 1
+
+
+def _rows_by_pass(params: MacParams, weights: Weights) -> Ints:
+    return row_schedule(params, weights.codes.shape[1]).repeat(_passes(weights), axis=0)
+
+
+def cut_weights(params: MacParams, weights: Weights) -> dict[str, Ints]:
+    rows = _rows_by_pass(params, weights)
     firsts = rows[:, ::SEGMENT_ROWS]
-    nibble = np.arange(len(rows)) % passes
+    nibble = np.arange(len(rows)) % _passes(weights)
 
     def per_column(values: Ints, picks: Ints) -> Ints:
         by_tile = split_blocks(_gather(values, picks).transpose(1, 2, 0), params.cols)
@@ -70,20 +93,7 @@ def cut_tiles(params: MacParams, weights: Weights, activations: Activations) -> 
         "last": (np.arange(len(rows)) == len(rows) - 1).astype(np.int64),
     }
     weight_fields = {"codes": this_nibble(per_column(weights.codes, rows)), "scales": scales, "zeros": zeros}
-    weight_fields |= {name: np.broadcast_to(value, grid) for name, value in per_tile.items()}
-
-    def per_vector(values: Ints, picks: Ints) -> Ints:
-        by_step = _gather(values, picks).transpose(1, 0, 2)
-        return np.broadcast_to(by_step, (grid[0], *by_step.shape))
-
-    if isinstance(activations, MxBlocks):
-        codes, scales = (
-            per_vector(activations.codes, rows),
-            per_vector(activations.scales, firsts // MX_BLOCK),
-        )
-        return Tiles(weight_fields, {"codes": codes, "scales": scales})
-    exponents = per_vector(activations.exponents, firsts // activations.size)
-    return Tiles(weight_fields, {"mantissas": per_vector(activations.mantissas, rows), "exponents": exponents})
+    return weight_fields | {name: np.broadcast_to(value, grid) for name, value in per_tile.items()}
 
 
 def _gather(values: Ints, picks: Ints) -> Ints:

@@ -132,6 +132,10 @@ class NanoShape:
             per_group = (outputs, inputs // min(self.group, inputs))[::order]
             yield from (ArraySpec(f"{name}.s", "<i2", per_group), ArraySpec(f"{name}.z", "u1", per_group))
 
+    def misfit(self) -> ArraySpec | None:
+        """The first matrix whose inputs are odd in number, or end inside a group."""
+        return next((s for s in self.arrays() if s.inputs % 2 or max(s.inputs, self.group) % self.group), None)
+
 
 @dataclass(frozen=True)
 class NanoWorkload:

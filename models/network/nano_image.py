@@ -1,11 +1,14 @@
 """Reads and writes nano-kpu's memory images."""
 
+import math
 import struct
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ...hw.blocks import ceil_div
+from ...hw.blocks import Ints, ceil_div
+from ...hw.chip import STATUS_DONE
 from ...hw.errors import InputError
 from ...hw.weights import GROUP_SIZES
 from .nano import ArraySpec, NanoShape, NanoSizes, NanoWorkload
@@ -14,7 +17,7 @@ MAGIC, IMAGE_VERSION = 0x4B444143, 1
 HEADER_BYTES, ALIGNMENT, SCRATCH_BYTES = 256, 16, 1 << 20
 MAX_LAYERS, MAX_EXPERTS, MAX_SIZE = 32, 4096, 1 << 20
 
-_DESCRIPTOR = struct.Struct("<4I")
+DESCRIPTOR = struct.Struct("<4I")
 
 
 class RunHeader(NamedTuple):
@@ -36,6 +39,9 @@ class RunHeader(NamedTuple):
     prompt_length: int
 
 
+HEADER_WORDS = ("magic", "version", *NanoSizes._fields, *RunHeader._fields)
+
+
 def name_hash(name: str) -> int:
     """The low half of 64-bit FNV-1a."""
     state = 0xCBF29CE484222325
@@ -53,11 +59,11 @@ def write_image(workload: NanoWorkload) -> bytes:
         image.extend(region.ljust(ceil_div(len(region), ALIGNMENT) * ALIGNMENT, b"\0"))
         return address
 
-    table = append(bytes(len(specs) * _DESCRIPTOR.size))
+    table = append(bytes(len(specs) * DESCRIPTOR.size))
     for index, spec in enumerate(specs):
         address = append(workload.arrays[spec.name].astype(spec.dtype).tobytes())
-        _DESCRIPTOR.pack_into(
-            image, table + index * _DESCRIPTOR.size, name_hash(spec.name), address, spec.size_bytes, spec.inputs
+        DESCRIPTOR.pack_into(
+            image, table + index * DESCRIPTOR.size, name_hash(spec.name), address, spec.size_bytes, spec.inputs
         )
     row_bytes = 4 * shape.sizes.vocabulary
     run = RunHeader(
@@ -96,15 +102,25 @@ def read_header(image: bytes) -> tuple[NanoShape, RunHeader]:
             raise InputError(f"the image's header gives {value} for {name}; it must be {low} to {high}")
     if run.group not in GROUP_SIZES:
         raise InputError(f"the image's header gives a group size of {run.group}; it must be 32, 64 or 128")
-    return NanoShape(sizes, run.mla_mask, run.group), run
+    shape = NanoShape(sizes, run.mla_mask, run.group)
+    if spec := shape.misfit():
+        raise InputError(
+            f"{spec.name} has {spec.inputs} inputs; they must be even, and fill whole groups of {run.group}"
+        )
+    return shape, run
 
 
 def read_image(image: bytes) -> NanoWorkload:
     shape, run = read_header(image)
-    table = _DESCRIPTOR.iter_unpack(
-        _region(image, "descriptors", run.descriptor_address, run.descriptors * _DESCRIPTOR.size)
+    table = DESCRIPTOR.iter_unpack(
+        _region(image, "descriptors", run.descriptor_address, run.descriptors * DESCRIPTOR.size)
     )
-    arrays = {spec.name: _read_array(image, spec, next(table, None), shape.group) for spec in shape.arrays()}
+    arrays = {spec.name: _read_array(image, spec, next(table, None)) for spec in shape.arrays()}
+    if run.descriptors != len(arrays):
+        raise InputError(
+            f"the image has {run.descriptors} arrays, and its header implies {len(arrays)}; write it again"
+        )
+    _check_regions(image, run, shape.sizes.vocabulary)
     tokens = struct.unpack(f"<{run.tokens}I", _region(image, "tokens", run.token_address, 4 * run.tokens))
     workload = NanoWorkload(shape, arrays, tokens, run.prompt_length)
     if max(workload.prompt) >= shape.sizes.vocabulary:
@@ -112,14 +128,69 @@ def read_image(image: bytes) -> NanoWorkload:
     return workload
 
 
-def _read_array(image: bytes, spec: ArraySpec, descriptor: tuple[int, ...] | None, group: int) -> np.ndarray:
-    if spec.inputs % 2 or (spec.inputs > group and spec.inputs % group):
-        raise InputError(f"{spec.name} has {spec.inputs} inputs; they must be even, and fill whole groups of {group}")
+def _outputs(run: RunHeader) -> dict[str, range]:
+    sizes = {"logits": run.tokens * run.logits_row_bytes, "argmax": 4 * run.tokens, "status": 4}
+    return {name: range(start := getattr(run, f"{name}_address"), start + size) for name, size in sizes.items()}
+
+
+def _check_regions(image: bytes, run: RunHeader, vocabulary: int) -> None:
+    """A chip would refuse these, or write over what it still has to read."""
+    if run.tokens_again != run.tokens:
+        raise InputError(f"the header gives both {run.tokens} and {run.tokens_again} tokens; write the image again")
+    if run.logits_row_bytes < 4 * vocabulary or run.logits_row_bytes % (4 * math.gcd(vocabulary, 4)):
+        raise InputError(f"a row of {run.logits_row_bytes} bytes does not suit the logits; give {4 * vocabulary}")
+    table = range(run.descriptor_address, run.descriptor_address + run.descriptors * DESCRIPTOR.size)
+    inputs = {"descriptor": table, "token": range(run.token_address, run.token_address + 4 * run.tokens)}
+    for name, region in (inputs | _outputs(run)).items():
+        _region(image, name, region.start, len(region))
+        if region.start % ALIGNMENT or region.start < HEADER_BYTES:
+            raise InputError(f"the {name} address is {region.start}; it must follow the header, on a multiple of 16")
+    arrays = (range(at, at + size) for _, at, size, _ in DESCRIPTOR.iter_unpack(image[table.start : table.stop]))
+    regions = [*_outputs(run).values(), *inputs.values(), *arrays]
+    for index, (name, output) in enumerate(_outputs(run).items()):
+        if any(output.start < other.stop and other.start < output.stop for other in regions[index + 1 :]):
+            raise InputError(f"the image's {name} region overlaps another; write the image again")
+
+
+def read_outputs(image: bytes, memory: bytes) -> tuple[Ints, Ints]:
+    """The logits and argmaxes that a run of `image` left in `memory`."""
+    shape, run = read_header(image)
+    size = (run.tokens, shape.sizes.vocabulary)
+    logits = np.ndarray(size, "<i4", memory, run.logits_address, (run.logits_row_bytes, 4))
+    return logits.astype(np.int64), np.frombuffer(memory, "<u4", run.tokens, run.argmax_address).astype(np.int64)
+
+
+def with_outputs(image: bytes, logits: ArrayLike, argmaxes: ArrayLike, status: int = STATUS_DONE) -> bytes:
+    """Memory as a run leaves it."""
+    run, memory = read_header(image)[1], bytearray(image)
+    rows = {run.logits_address + at * run.logits_row_bytes: row for at, row in enumerate(np.asarray(logits))}
+    for address, words in (rows | {run.argmax_address: argmaxes, run.status_address: status}).items():
+        data = np.asarray(words, np.int64).astype("<u4").tobytes()
+        memory[address : address + len(data)] = data
+    return bytes(memory)
+
+
+def describe_address(image: bytes, address: int) -> str:
+    """Takes the header on trust, so that it also serves for a bad one."""
+    run = RunHeader(*struct.unpack_from(f"<{len(HEADER_WORDS)}I", image)[-len(RunHeader._fields) :])
+    regions = _outputs(run)
+    if address in regions["logits"]:
+        position, offset = divmod(address - run.logits_address, run.logits_row_bytes)
+        return f"logit {offset // 4} of position {position}"
+    if address in regions["argmax"]:
+        return f"the argmax of position {(address - run.argmax_address) // 4}"
+    return "the status" if address in regions["status"] else f"the byte at {address}"
+
+
+def _read_array(image: bytes, spec: ArraySpec, descriptor: tuple[int, ...] | None) -> np.ndarray:
     if descriptor is None or (descriptor[0], descriptor[2]) != (name_hash(spec.name), spec.size_bytes):
         raise InputError(
             f"the image lacks {spec.name} of {spec.size_bytes} bytes, which its header implies; write it again"
         )
-    return np.frombuffer(_region(image, spec.name, descriptor[1], spec.size_bytes), spec.dtype).reshape(spec.shape)
+    array = np.frombuffer(_region(image, spec.name, descriptor[1], spec.size_bytes), spec.dtype).reshape(spec.shape)
+    if spec.name.endswith(".z") and array.max() > 15:
+        raise InputError(f"{spec.name} holds a zero point of {array.max()}; they must be 0 to 15")
+    return array
 
 
 def _region(image: bytes, name: str, address: int, size: int) -> bytes:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...hw.blocks import Floats
+from ...hw.blocks import Floats, Ints
 from ..network.description import Network, Parameters
 from .units import attnres_mix, kda_step
 
@@ -21,6 +21,13 @@ def rms_norm(x: Floats, gain: Floats, eps: float) -> Floats:
     return gain * x / np.sqrt(np.mean(x**2, axis=-1, keepdims=True) + eps)
 
 
+def cosine_gaps(rows: Floats, expected: Floats) -> Floats:
+    """`1 - cos` of each pair of rows. Two rows of zeros agree; one alone is as far off as a right angle."""
+    lengths = np.linalg.norm(rows, axis=-1) * np.linalg.norm(expected, axis=-1)
+    cosines = (rows * expected).sum(axis=-1) / np.where(lengths > 0, lengths, 1)
+    return np.where((rows == expected).all(axis=-1), 0, np.maximum(1 - cosines, 0))
+
+
 class Decoder:
     """Decodes one sequence. `trace` has some inner values of the latest step, by layer and name."""
 
@@ -32,8 +39,8 @@ class Decoder:
         self._histories: dict[str, Floats] = defaultdict(lambda: np.zeros((kda.heads * kda.head_dim, kda.taps)))
         self._caches: dict[str, list[tuple[Floats, Floats]]] = defaultdict(list)
 
-    def step(self, token: int) -> Floats:
-        """The logits that follow this token."""
+    def step(self, token: int, experts: Ints | None = None) -> Floats:
+        """The logits that follow this token. `experts` overrules the routers, with a row for each layer."""
         network, bank, current = self.network, [], self._parameters["emb"][token]
         for index, attention in enumerate(network.layers):
             layer = f"L{index}."
@@ -44,7 +51,9 @@ class Decoder:
             current = current + (self._kda if attention == "kda" else self._mla)(f"{layer}{attention}.", x)
             x = self._read(bank, current, f"{layer}res_mlp", f"{layer}norm2")
             current = current + (
-                self._block(f"{layer}mlp", x) if index < network.dense_layers else self._moe(f"{layer}moe.", x)
+                self._block(f"{layer}mlp", x)
+                if index < network.dense_layers
+                else self._moe(f"{layer}moe.", x, None if experts is None else experts[index])
             )
             self.trace[f"{layer}out"] = current
         return self._parameters["head"] @ self._read(bank, current, "res_out", "final_norm")
@@ -98,11 +107,12 @@ class Decoder:
         context = self.trace[f"{name}ctx"] = np.einsum("th,thd->hd", weights / weights.sum(axis=0), values)
         return p[f"{name}o"] @ (context.ravel() * (sigmoid(p[f"{name}g"] @ x) if mla.gated else 1))
 
-    def _moe(self, name: str, x: Floats) -> Floats:
+    def _moe(self, name: str, x: Floats, given: Ints | None) -> Floats:
         p, experts = self._parameters, self.network.experts
         scores = sigmoid(p[f"{name}router"] @ x)
+        ranking = self.trace[f"{name}ranking"] = scores + p[f"{name}bias"]
         # A stable sort gives a tie to the lower index.
-        chosen = np.argsort(-(scores + p[f"{name}bias"]), kind="stable")[: experts.chosen]
+        chosen = np.argsort(-ranking, kind="stable")[: experts.chosen] if given is None else given
         weights = experts.scale * scores[chosen] / scores[chosen].sum()
         self.trace[f"{name}sel"] = np.array([chosen, weights])
         inputs = p[f"{name}down"] @ x if experts.latent_dim else x

@@ -55,7 +55,7 @@ def place(m: Module, name: str, block: AnyBlock, /, **inputs: Any) -> AnyBlock:
     return block
 
 
-def named(m: Module, name: str, value: Any, shape: Shape | None = None) -> Signal:
+def named(m: Module, name: str, value: Any, shape: Shape | range | None = None) -> Signal:
     """Gives a value a name that waveforms and timing paths show, cut or extended to `shape`."""
     signal = Signal(Value.cast(value).shape() if shape is None else shape, name=name)
     m.d.comb += signal.eq(value)
@@ -96,6 +96,10 @@ def select(options: Sequence[Any], index: Value) -> Value:
         pairs = [level[at : at + 2] for at in range(0, len(level), 2)]
         level = [Mux(index[bit], pair[1], pair[0]) if len(pair) == 2 else pair[0] for pair in pairs]
     return level[0]
+
+
+def is_any(value: Value, options: Iterable[int]) -> Value:
+    return Cat(value == option for option in options).any()
 
 
 def split(value: Any, bits: int, *, is_signed: bool = False) -> list[Value]:

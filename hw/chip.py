@@ -1,0 +1,134 @@
+"""A decode chip's parameters and ports."""
+
+from typing import Any, ClassVar, Self
+
+from pydantic import Field as Choice
+from pydantic import field_validator, model_validator
+
+from .mac import MacParams
+from .params import UnitParams
+from .streams import Field, Stream
+
+START_COMMAND, DONE_RESPONSE = 1, 0xD0DE
+STATUS_DONE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN = 0x600DD00D, 0xBAD00001, 0xBAD00002
+MAX_KEPT_KIB = 16_384
+BUILT_IN_MODEL = "nano"
+
+
+def _power_of_two(default: int, low: int, high: int, description: str) -> Any:
+    examples = [f"a power of two from {low} to {high}"]
+    return Choice(default=default, ge=low, le=high, examples=examples, description=description)
+
+
+class ChipParams(UnitParams):
+    """A whole decoder, from the embedding look-up to the argmax, run by a compiled program."""
+
+    kind: ClassVar[str] = "chip"
+
+    model: str = Choice(
+        default=BUILT_IN_MODEL, min_length=1, examples=["nano, or an image's path"], description="the model to run"
+    )
+    mac_rows: int = _power_of_two(32, 32, 256, "inputs summed per cycle")
+    mac_cols: int = _power_of_two(32, 1, 128, "outputs computed at once")
+    mac_activations: str = Choice(default="int20", examples=["int8 to int24"], description="activation format")
+    mac_queue: int = Choice(default=4, ge=0, le=16, description="results that can wait for the vector engine")
+    kda_lanes: int = Choice(default=32, ge=1, le=1024, description="most state elements updated per cycle")
+    kda_state_bits: int = Choice(default=24, ge=12, le=30, description="width of a state mantissa")
+    kda_vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a q, k, v or output mantissa")
+    attnres_lanes: int = _power_of_two(32, 1, 128, "most values mixed per cycle")
+    attnres_vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a mixed mantissa")
+    vector_lanes: int = _power_of_two(32, 4, 128, "elements per cycle in the vector engine, and so in attention")
+    vector_bits: int = Choice(default=22, ge=18, le=26, description="width of a mantissa in the vector engine")
+    cache_bits: int = Choice(default=16, ge=8, le=26, description="width of a mantissa in the attention cache")
+    weights_kept_kib: int = Choice(
+        default=MAX_KEPT_KIB,
+        ge=0,
+        le=MAX_KEPT_KIB,
+        examples=[f"0 to {MAX_KEPT_KIB}, none or all"],
+        description="most KiB of weight matrices kept between tokens",
+    )
+    weights_prefetch_kib: int = Choice(
+        default=10, ge=1, le=4096, description="most KiB of the ring that the other matrices stream through"
+    )
+    port_bits: int = _power_of_two(128, 128, 2048, "width of the memory port")
+    port_address_bits: int = Choice(default=36, ge=32, le=48, description="width of a byte address")
+
+    @classmethod
+    def key_of(cls, field: str) -> str:
+        return field.replace("_", ".", 1)
+
+    @field_validator("mac_rows", "mac_cols", "attnres_lanes", "vector_lanes", "port_bits")
+    @classmethod
+    def _check_power_of_two(cls, size: int) -> int:
+        if size & (size - 1):
+            raise ValueError("is not a power of two")
+        return size
+
+    @field_validator("mac_activations")
+    @classmethod
+    def _check_activations(cls, name: str) -> str:
+        if name not in (f"int{bits}" for bits in range(8, 25)):
+            raise ValueError("is not a format that a chip has")
+        return name
+
+    @field_validator("weights_kept_kib", mode="before")
+    @classmethod
+    def _read_capacity(cls, capacity: Any) -> Any:
+        return {"none": 0, "all": MAX_KEPT_KIB}.get(capacity, capacity) if isinstance(capacity, str) else capacity
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.vector_lanes > self.mac_rows:
+            raise ValueError(f"vector.lanes={self.vector_lanes} is more than mac.rows; choose at most {self.mac_rows}")
+        for field in ("kda_vector_bits", "attnres_vector_bits", "cache_bits"):
+            if (bits := getattr(self, field)) > self.vector_bits:
+                raise ValueError(
+                    f"{self.key_of(field)}={bits} is more than vector.bits; choose at most {self.vector_bits}"
+                )
+        return self
+
+    @property
+    def mac(self) -> MacParams:
+        return MacParams(
+            rows=self.mac_rows,
+            cols=self.mac_cols,
+            weights="int4",
+            activations=self.mac_activations,
+            output_bits=self.vector_bits,
+        )
+
+    @property
+    def port_bytes(self) -> int:
+        return self.port_bits // 8
+
+    @property
+    def panel_columns(self) -> int:
+        """Columns of a matrix that are fetched together: at least those that a beat holds, up to 32."""
+        return max(self.mac_cols, min(self.port_bytes, 32))
+
+    @property
+    def size_label(self) -> str:
+        return f"{self.mac_rows}x{self.mac_cols}"
+
+    @property
+    def parallelism(self) -> tuple[int, str]:
+        return 1, "chip"
+
+    @property
+    def timing(self) -> dict[str, int]:
+        return {}
+
+    @property
+    def streams(self) -> tuple[Stream, ...]:
+        request = (
+            Field("write", 1, "a write, which gets no reply"),
+            Field("addr", self.port_address_bits, f"byte address, a multiple of {self.port_bytes}"),
+            Field("wdata", self.port_bits, "data to write"),
+            Field("wstrb", self.port_bytes, "the bytes to write"),
+        )
+        return (
+            Stream("cmd", "in", (Field("data", 32, f"{START_COMMAND} starts a run; other values are ignored"),)),
+            Stream("rsp", "out", (Field("data", 32, f"0x{DONE_RESPONSE:X} once the status write was accepted"),)),
+            Stream("mem_req", "out", request),
+            Stream("mem_rsp", "in", (Field("rdata", self.port_bits, "a read's data, in the order of the requests"),)),
+        )

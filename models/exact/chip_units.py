@@ -1,0 +1,107 @@
+"""The three units as a chip's vector engine sees them, for several workloads at once along the first axis."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...hw.blocks import Blocks, Ints, join_blocks
+from ...hw.isa import KDA_TARGETS, Target
+from ...hw.mac import SEGMENT_ROWS
+from ...hw.machine import Machine
+from ..mapping.steps import Product
+from ..network.nano import NanoWorkload
+from . import attnres, kda
+from .floats import Numbers, from_blocks, to_blocks, to_fraction
+from .mac import run_tiles
+from .mac_tiles import Tiles, cut_weights
+
+
+class Matrices:
+    def __init__(self, machine: Machine, workloads: Sequence[NanoWorkload]) -> None:
+        self._floats, self._mac, self._workloads = machine.floats, machine.params.mac, workloads
+        self._lanes = machine.lanes
+        self._activations = Numbers.zeros(len(workloads), machine.depths.activations, self._mac.rows)
+        self._tiles: dict[tuple[str, int], dict[str, Ints]] = {}
+
+    def give(self, address: int, x: Numbers) -> None:
+        (batch, length), rows = x.mantissas.shape, self._mac.rows
+        words = Numbers.zeros(batch, length + -length % rows)
+        words.put((..., slice(length)), x)
+        words = words.each(lambda part: part.reshape(batch, -1, rows))
+        self._activations.put((slice(None), slice(address, address + words.mantissas.shape[1])), words)
+
+    def take(self, product: Product, experts: Ints) -> Numbers:
+        mac, batch, words = self._mac, len(experts), product.activations
+        weights = {name: tiles[np.arange(batch), experts] for name, tiles in self._cut(product).items()}
+        inputs = self._activations.at(slice(None), slice(words.address, words.address + words.words))
+        blocks = to_blocks(self._floats, inputs, mac.activation_bits, max(SEGMENT_ROWS, self._lanes))
+        exponents = blocks.element_exponents()[..., ::SEGMENT_ROWS]
+        column_tiles = weights["last"].shape[1]
+        tiles = Tiles(
+            {name: each.reshape(-1, *each.shape[2:]) for name, each in weights.items()},
+            {
+                "mantissas": blocks.mantissas[:, :, None].repeat(column_tiles, axis=0),
+                "exponents": exponents[:, :, None].repeat(column_tiles, axis=0),
+            },
+        )
+        beats = run_tiles(mac, tiles)
+        mantissas = join_blocks(beats["mantissas"].reshape(batch, column_tiles, -1), product.outputs)
+        sums = Blocks(mantissas, beats["exponents"].reshape(batch, -1), mac.cols)
+        return from_blocks(self._floats, sums, mac.output_bits)
+
+    def _cut(self, product: Product) -> dict[str, Ints]:
+        """Each field is `[workload, expert, column tile, step, ...]`."""
+        key, kept = (product.matrix, product.first), slice(product.first, product.first + product.outputs)
+
+        def cut(workload: NanoWorkload, expert: int) -> dict[str, Ints]:
+            whole = workload.matrix(product.matrix.format(expert))
+            part = replace(whole, codes=whole.codes[kept], scales=whole.scales[kept], zeros=whole.zeros[kept])
+            return cut_weights(self._mac, part)
+
+        if key not in self._tiles:
+            experts = range(product.choice.count if product.choice else 1)
+            grid = [[cut(workload, expert) for expert in experts] for workload in self._workloads]
+            self._tiles[key] = {name: np.array([[each[name] for each in row] for row in grid]) for name in grid[0][0]}
+        return self._tiles[key]
+
+
+class Heads:
+    """Heads pass through the KDA unit in a fixed order, layer after layer."""
+
+    def __init__(self, machine: Machine, batch: int) -> None:
+        assert machine.kda
+        self._floats, self._params = machine.floats, machine.kda
+        self._states = deque(kda.zero_state(machine.kda, (batch,)) for _ in range(machine.kda.heads))
+        self._queues: dict[Target, deque[Numbers]] = defaultdict(deque)
+
+    def give(self, target: Target, heads: Numbers) -> None:
+        self._queues[target].extend(heads.at(slice(None), index) for index in range(heads.mantissas.shape[1]))
+
+    def take(self) -> Numbers:
+        form, params = self._floats, self._params
+        *vectors, alpha, beta = (self._queues[target].popleft() for target in KDA_TARGETS)
+        q, k, v = (to_blocks(form, each, params.vector_bits, params.key_dim) for each in vectors)
+        fractions = (to_fraction(form, each, params.state_bits) for each in (alpha, beta.at(..., 0)))
+        result = kda.step(params, self._states.popleft(), kda.Token(q, k, v, *fractions))
+        self._states.append(result.state)
+        return from_blocks(form, result.output, params.vector_bits)
+
+
+class Mixes:
+    def __init__(self, machine: Machine) -> None:
+        self._floats, self._params, self._lanes = machine.floats, machine.attnres, machine.lanes
+        self._given: list[Numbers] = []
+
+    def give(self, x: Numbers) -> None:
+        """The query, and then each source."""
+        self._given.append(x)
+
+    def take(self) -> Numbers:
+        params, given = self._params, Numbers(*(np.stack(part) for part in zip(*self._given, strict=True)))
+        self._given = []
+        rows = to_blocks(self._floats, given, params.vector_bits, self._lanes)
+        # The beats of a row share its exponent.
+        beats = Blocks(rows.mantissas, rows.element_exponents()[..., :: params.lanes], params.lanes)
+        return from_blocks(self._floats, attnres.mix(params, beats[1:], beats[0]).mix, params.vector_bits)

@@ -1,0 +1,74 @@
+"""Gives buffers their addresses, and steps their final instructions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...hw.floats import FloatFormat
+from ...hw.isa import NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Operand, Packing, Source, VectorInstruction
+from .steps import Buffer, Step, Vectors
+
+_REUSED = ("scratch", "activations")
+
+
+def allocate(steps: Sequence[Step]) -> dict[str, int]:
+    """Takes the lowest free words. Returns how many each memory needs; `state` follows `scratch`."""
+    uses = [list(dict.fromkeys([*step.reads, *filter(None, [step.result and step.result.buffer])])) for step in steps]
+    last_use = {buffer: index for index, buffers in enumerate(uses) for buffer in buffers}
+    live: dict[str, list[Buffer]] = defaultdict(list)
+    sizes: dict[str, int] = defaultdict(int)
+    placed: set[Buffer] = set()
+    for index, buffers in enumerate(uses):
+        for buffer in (buffer for buffer in buffers if buffer not in placed):
+            placed.add(buffer)
+            if buffer.memory in _REUSED:
+                buffer.address = _first_gap(live[buffer.memory], buffer.words)
+                live[buffer.memory].append(buffer)
+            else:
+                buffer.address = sizes[buffer.memory] + -sizes[buffer.memory] % PARAMETER_ROWS_PER_WORD * buffer.aligned
+            sizes[buffer.memory] = max(sizes[buffer.memory], buffer.address + buffer.words)
+        for buffer in buffers:
+            if last_use[buffer] == index and buffer.memory in _REUSED:
+                live[buffer.memory].remove(buffer)
+    for buffer in placed:
+        buffer.address += sizes["scratch"] * (buffer.memory == "state")
+    return sizes
+
+
+def _first_gap(live: list[Buffer], words: int) -> int:
+    address = 0
+    for buffer in sorted(live, key=lambda buffer: buffer.address):
+        if buffer.address - address >= words:
+            break
+        address = buffer.address + buffer.words
+    return address
+
+
+def assemble(
+    steps: Sequence[Step], lanes: int, floats: FloatFormat
+) -> tuple[tuple[VectorInstruction, ...], tuple[tuple[int, int], ...]]:
+    """The vector program, and the constants that it refers to."""
+    constants: dict[tuple[int, int], int] = {}
+
+    def operand(value: Vectors | float) -> Operand:
+        if not isinstance(value, Vectors):
+            index = constants.setdefault(floats.nearest(value), len(constants)) if value else 0
+            return Operand(Source.CONSTANT if value else Source.ZERO, index, scalar=bool(value))
+        per_word = (lanes if value.scalar else 1) * (NIBBLES_PER_PARAMETER if value.packing == Packing.NIBBLES else 1)
+        base = value.buffer.address * per_word if value.buffer else 0
+        return Operand(value.source, base + value.offset, value.stride, value.scalar)
+
+    program = []
+    for step in steps:
+        result = operand(step.result or 0.0)
+        operands = {name: operand(value) for name, value in step.operands.items()}
+        program.append(
+            replace(
+                step.instruction,
+                **operands,
+                address=result.address,
+                stride=result.stride,
+                ends_position=step is steps[-1],
+            )
+        )
+    return tuple(program), tuple(constants)

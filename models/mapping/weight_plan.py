@@ -1,0 +1,69 @@
+"""Decides which matrices stay on the chip, and where."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...hw.blocks import ceil_div, ceil_log2
+from ...hw.chip import ChipParams
+from ...hw.errors import InputError
+from ...hw.machine import store_word_bytes
+from .steps import Product
+
+Columns = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class WeightPlan:
+    """`places` has each kept matrix's first word. A layer's experts lie `expert_words` apart."""
+
+    ring_words: int
+    store_words: int
+    places: dict[Columns, int]
+    expert_words: dict[str, int]
+
+
+def columns_of(product: Product) -> Columns:
+    return product.matrix, product.first
+
+
+def family_of(product: Product) -> str:
+    """What the matrices of one layer's experts have in common."""
+    return product.matrix.rpartition(".")[0]
+
+
+def plan_weights(params: ChipParams, products: Sequence[Product]) -> WeightPlan:
+    """Matrices that every token uses are kept first, since an expert's words save a read only now and then."""
+
+    def tiles(product: Product) -> int:
+        return ceil_div(product.inputs, params.mac_rows)
+
+    def words(product: Product) -> int:
+        return tiles(product) * ceil_div(product.outputs, params.panel_columns)
+
+    sets: dict[object, dict[Columns, Product]] = {}
+    for product in sorted(products, key=lambda product: product.choice is not None):
+        sets.setdefault(family_of(product) if product.choice else columns_of(product), {})[columns_of(product)] = (
+            product
+        )
+
+    word_bytes = store_word_bytes(params)
+    used, places, expert_words, tallest = 0, {}, {}, 0
+    for members in sets.values():
+        first, each = next(iter(members.values())), sum(map(words, members.values()))
+        needed = each * (first.choice.count if first.choice else 1)
+        if (used + needed) * word_bytes > params.weights_kept_kib * 1024:
+            tallest = max(tallest, *map(tiles, members.values()))
+            continue
+        place, used = used, used + needed
+        for columns, product in members.items():
+            places[columns], place = place, place + words(product)
+        if first.choice:
+            expert_words[family_of(first)] = each
+
+    ring = 1 << (params.weights_prefetch_kib * 1024 // word_bytes).bit_length() >> 1 if tallest else 0
+    if ring < (least := max(2, tallest) if tallest else 0):
+        raise InputError(
+            f"chip: weights.prefetch_kib={params.weights_prefetch_kib} cannot hold a panel of the tallest matrix; "
+            f"choose at least {ceil_div(word_bytes << ceil_log2(least), 1024)}"
+        )
+    return WeightPlan(ring, ring + used, {columns: ring + place for columns, place in places.items()}, expert_words)

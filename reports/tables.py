@@ -1,0 +1,17 @@
+"""The look of a table in a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.table import Column, Table
+from rich.text import Text
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[int] = ()) -> Table:
+    columns = (
+        Column(title, justify="right" if at in numbers else "left", overflow="fold") for at, title in enumerate(header)
+    )
+    result = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=len(header) > 6)
+    for row in rows:
+        result.add_row(*(cell if isinstance(cell, Text) else str(cell) for cell in row))
+    return result

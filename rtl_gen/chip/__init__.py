@@ -1,0 +1,1 @@
+"""A whole decode chip, and what joins the three units to it."""

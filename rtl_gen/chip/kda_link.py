@@ -1,0 +1,64 @@
+"""The KDA unit with its input queues."""
+
+from amaranth import Cat, Module, Mux, Value
+
+from ...hw.floats import FIXED_BITS, FRACTION_POINT
+from ...hw.isa import KDA_TARGETS, Source, Target
+from ...hw.kda import KdaOp
+from ...hw.machine import Machine
+from ..common.block import counter, named, place, split
+from ..common.records import moves, offer, queue, record
+from ..kda.unit import KdaUnit
+from .gearboxes import RowJoiner, rounded_block
+from .links import UnitLink
+
+
+class KdaLink(UnitLink):
+    """Steps the next head as soon as its five inputs are there. Heads take turns in a fixed order.
+
+    Each queue holds a whole layer's heads, so the vector engine never has to wait for room.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        super().__init__("kda_link", machine, {})
+
+    def build(self) -> Module:
+        m, machine, params = Module(), self.machine, self.machine.kda
+        assert params
+        unit, size = place(m, "unit", KdaUnit(params)), params.key_dim
+        fraction_bits = params.state_bits + FIXED_BITS - FRACTION_POINT
+        bits = max(params.vector_bits + 1, fraction_bits)
+        joiner = place(m, "joiner", RowJoiner(machine, size, size, bits), enable=self.sends, sent=self.sent)
+        integers = split(joiner.integers, bits)
+        block = named(
+            m, "block", rounded_block(m, "input", machine, integers, joiner.tops.as_signed(), params.vector_bits)
+        )
+
+        def fraction(integer: Value) -> Value:
+            """One itself becomes the largest code."""
+            kept = integer[-fraction_bits:]
+            return Mux(kept[-1], 0, kept[:-2] | kept[-2].replicate(params.state_bits))
+
+        alpha = named(m, "fractions", Cat(map(fraction, integers)))
+        inputs = {Target.KDA_ALPHA: alpha, Target.KDA_BETA: alpha[: params.state_bits]}
+        outlets = []
+        for target in KDA_TARGETS:
+            word = inputs.get(target, block)
+            inlet, outlet = queue(m, target.name.lower(), record(word=len(word)), machine.kda_queue, in_macro=True)
+            offer(m, inlet, self.sends & (self.sent.target == target) & self.sent.last_row, word=word)
+            m.d.comb += outlet.ready.eq(moves(unit.commands))
+            outlets.append(outlet)
+
+        command = unit.commands.payload
+        head = counter(m, "head", params.heads, moves(unit.commands))[0]
+        offer(m, unit.commands, Cat(each.valid for each in outlets).all(), op=KdaOp.STEP, head=head, commit=1)
+        token = Cat(command[field.name] for field in params.token_fields)
+        beats = self.answer(m, Source.KDA, max(size, machine.lanes), params.vector_bits)
+        result = unit.outputs.payload
+        offer(m, beats, unit.outputs.valid, mantissas=Value.cast(result.mantissas), exponent=result.exponent)
+        m.d.comb += [
+            token.eq(Cat(each.payload for each in outlets)),
+            unit.outputs.ready.eq(beats.ready),
+            self.busy.eq(unit.commands.valid),
+        ]
+        return m

@@ -1,0 +1,104 @@
+"""The decode chip."""
+
+from typing import Any
+
+from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Mux, ResetSignal, Signal
+from amaranth.lib.wiring import In, Out
+
+from ...hw.chip import START_COMMAND
+from ...hw.isa import Source, Target
+from ...hw.machine import Machine
+from ...hw.trace import BUSY_UNITS
+from ..common.block import Block, named, place, stream_ports
+from ..common.records import drive, link, moves, offer
+from ..fetch.unit import FetchUnit
+from ..vector.engine import VectorEngine, trace_layout
+from .kda_link import KdaLink
+from .links import UnitLink
+from .matrix_link import MatrixLink
+from .mix_link import MixLink
+
+
+class Core(Block):
+    """One run of the chip, from reset until it `ends`. Only simulations read `trace` and `busy`."""
+
+    mem_req: Any
+    mem_rsp: Any
+    ends: Signal
+    answer: Signal
+    trace: Any
+    busy: Signal
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        ports = stream_ports(stream for stream in machine.params.streams if stream.name.startswith("mem"))
+        ports |= {"ends": Out(1), "answer": Out(32), "trace": Out(trace_layout(machine)), "busy": Out(len(BUSY_UNITS))}
+        super().__init__("decoder", machine, ports)
+
+    def build(self) -> Module:
+        m, machine = Module(), self.machine
+        fetch = place(m, "fetch", FetchUnit(machine))
+        vector = place(m, "vector", VectorEngine(machine), piece=fetch.piece, copied=fetch.parameters_copied)
+        sent, sends = vector.sent.payload, named(m, "sends", moves(vector.sent))
+        shared = {"sends": sends, "sent": sent, "request": vector.request}
+        fetched = {"piece": fetch.piece, "group": fetch.group, "panel_copied": fetch.panel_copied}
+        matrix = place(m, "mac", MatrixLink(machine), **shared, **fetched)
+        mix = place(m, "attnres", MixLink(machine), **shared)
+        units: dict[Source, UnitLink] = {Source.MIX: mix}
+        if machine.kda:
+            units[Source.KDA] = place(m, "kda", KdaLink(machine), **shared)
+
+        valid, row = matrix.valid, matrix.row
+        for source, unit in units.items():
+            asked = named(m, f"asks_{source.name.lower()}", vector.request.source == source)
+            valid, row = Mux(asked, unit.valid, valid), Mux(asked, unit.row, row)
+        drive(m, vector, result_valid=valid, result_row=row)
+        drive(m, fetch, picks=vector.picks, pick=vector.pick, frees_word=matrix.frees_word)
+        is_logits = named(m, "is_logits", sent.target == Target.LOGITS)
+        offer(m, fetch.logits, vector.sent.valid & is_logits, fixed=sent.fixed)
+        m.d.comb += vector.sent.ready.eq(Mux(is_logits, fetch.logits.ready, ~mix.is_full))
+        link(m, fetch.panels, matrix.panels)
+        link(m, fetch.requests, self.mem_req)
+        link(m, self.mem_rsp, fetch.replies)
+        busy = Cat(matrix.busy, units[Source.KDA].busy if machine.kda else 0, mix.busy)
+        drive(m, self, ends=fetch.ends, answer=fetch.answer, trace=vector.trace, busy=busy)
+        return m
+
+
+class Chip(Block):
+    """A decoder that runs a memory image on command. Its core is held in reset between runs, so each starts afresh."""
+
+    rst_n: Signal
+    cmd: Any
+    rsp: Any
+    mem_req: Any
+    mem_rsp: Any
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        super().__init__("chip", machine, {"rst_n": In(1), **stream_ports(machine.params.streams)})
+
+    def build(self) -> Module:
+        m, core = Module(), Core(self.machine)
+        running, answering = Signal(reset_less=True), Signal(reset_less=True)
+        answer = Signal.like(core.answer, reset_less=True, name="answer")
+        m.domains.run = ClockDomain(local=True)
+        m.submodules.core = DomainRenamer("run")(core)
+        m.d.comb += [ClockSignal("run").eq(ClockSignal()), ResetSignal("run").eq(~running)]
+
+        starts = moves(self.cmd) & (self.cmd.payload.data == START_COMMAND)
+        ends = named(m, "ends", running & core.ends)
+        m.d.sync += [
+            running.eq(self.rst_n & (starts | running & ~ends)),
+            answering.eq(self.rst_n & (ends | answering & ~self.rsp.ready)),
+        ]
+        with m.If(ends):
+            m.d.sync += answer.eq(core.answer)
+        offer(m, self.rsp, self.rst_n & answering, data=answer)
+        link(m, core.mem_req, self.mem_req)
+        link(m, self.mem_rsp, core.mem_rsp)
+        m.d.comb += [
+            self.cmd.ready.eq(self.rst_n & ~running & ~answering),
+            self.mem_req.valid.eq(self.rst_n & running & core.mem_req.valid),
+        ]
+        return m

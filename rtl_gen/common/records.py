@@ -1,0 +1,60 @@
+"""Named fields that travel together between the blocks of a chip."""
+
+from typing import Any
+
+from amaranth import Module, Shape, Signal, Value
+from amaranth.lib import data, stream, wiring
+
+from .block import place
+from .fifo import RegisterFifo, SramFifo
+
+MOST_REGISTER_ENTRIES = 4
+
+
+def record(**shapes: int | Shape) -> data.StructLayout:
+    return data.StructLayout(shapes)
+
+
+def stream_in(layout: Any) -> wiring.Member:
+    return wiring.In(stream.Signature(layout))
+
+
+def stream_out(layout: Any) -> wiring.Member:
+    return wiring.Out(stream.Signature(layout))
+
+
+def drive(m: Module, fields: Any, /, **values: Any) -> None:
+    """Fields that are left out are zero."""
+    m.d.comb += [getattr(fields, name).eq(value) for name, value in values.items()]
+
+
+def offer(m: Module, outlet: Any, valid: Any, /, **values: Any) -> None:
+    m.d.comb += outlet.valid.eq(valid)
+    drive(m, outlet.payload, **values)
+
+
+def link(m: Module, outlet: Any, inlet: Any) -> None:
+    """Joins two streams of one width, either of which may be a port of `m`'s own block."""
+    payloads = Value.cast(inlet.payload), Value.cast(outlet.payload)
+    m.d.comb += [inlet.valid.eq(outlet.valid), payloads[0].eq(payloads[1]), outlet.ready.eq(inlet.ready)]
+
+
+def moves(channel: Any) -> Value:
+    return channel.valid & channel.ready
+
+
+def queue(m: Module, name: str, layout: data.StructLayout, depth: int, *, in_macro: bool = False) -> tuple[Any, Any]:
+    """The two ends of a queue of records. A deep one is in a macro, and a cycle slower."""
+    kind = SramFifo if in_macro or depth > MOST_REGISTER_ENTRIES else RegisterFifo
+    fifo = place(m, name, kind(layout.size, depth))
+    inlet, outlet = (stream.Signature(layout).create(path=(f"{name}_{end}",)) for end in ("in", "out"))
+    link(m, inlet, fifo.inlet)
+    link(m, fifo.outlet, outlet)
+    return inlet, outlet
+
+
+def tally(m: Module, name: str, most: int, up: Any, down: Any) -> Signal:
+    """Counts events that have happened and are not yet used."""
+    count = Signal(range(most + 1), name=name)
+    m.d.sync += count.eq(count + up - down)
+    return count

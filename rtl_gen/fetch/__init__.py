@@ -1,0 +1,1 @@
+"""The fetch thread and the memory port."""

@@ -1,0 +1,91 @@
+"""The fetch thread with all that it drives."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib.wiring import In, Out
+
+from ...hw.isa import Space
+from ...hw.machine import Machine
+from ..common.block import Block, place
+from ..common.records import link, offer, queue, stream_in, stream_out
+from .copier import Copier
+from .panels import PanelCutter, panel_layout
+from .pieces import GROUP_BITS, piece_layout
+from .requester import Requester
+from .sequencer import FetchSequencer
+
+
+class FetchUnit(Block):
+    """Owns the memory port. It fills the chip's memories, tells the array what to multiply, and writes the results."""
+
+    picks: Signal
+    pick: Signal
+    logits: Any
+    frees_word: Signal
+    replies: Any
+    requests: Any
+    piece: Any
+    parameters_copied: Signal
+    panel_copied: Signal
+    panels: Any
+    group: Signal
+    ends: Signal
+    answer: Signal
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self._requester, self._copier = machine, Requester(machine), Copier(machine)
+        ports = {
+            "picks": In(1),
+            "pick": In(machine.index_bits),
+            "logits": stream_in(self._requester.logits.payload.shape()),
+            "frees_word": In(1),
+            "replies": stream_in(self._copier.replies.payload.shape()),
+            "requests": stream_out(self._requester.requests.payload.shape()),
+            "piece": Out(piece_layout(machine)),
+            **dict.fromkeys(("parameters_copied", "panel_copied", "ends"), Out(1)),
+            "panels": stream_out(panel_layout(machine)),
+            "group": Out(GROUP_BITS),
+            "answer": Out(32),
+        }
+        super().__init__("fetch_unit", machine, ports)
+
+    def build(self) -> Module:
+        m, machine = Module(), self.machine
+        copier, requester = place(m, "copier", self._copier), place(m, "requester", self._requester)
+        sequencer = place(
+            m,
+            "sequencer",
+            FetchSequencer(machine),
+            piece=copier.piece,
+            copies_done=copier.idle,
+            has_logits=requester.has_logits,
+            has_request=requester.requests.valid,
+        )
+        cutter = place(m, "cutter", PanelCutter(machine), group=sequencer.group, frees_word=self.frees_word)
+        # This holds all of a router's picks, so the vector engine never has to wait for it.
+        picked, picks = queue(m, "picked", sequencer.picks.payload.shape(), machine.depths.picks)
+        offer(m, picked, self.picks, index=self.pick)
+        for outlet, inlet in (
+            (picks, sequencer.picks),
+            (sequencer.matrices, cutter.matrices),
+            (sequencer.stores, requester.stores),
+            (cutter.panels, self.panels),
+            (copier.reads, requester.reads),
+            (self.replies, copier.replies),
+            (self.logits, requester.logits),
+            (requester.requests, self.requests),
+        ):
+            link(m, outlet, inlet)
+        # One instruction is at work at a time, so the two never ask together.
+        m.d.comb += [
+            copier.copies.valid.eq(sequencer.copies.valid | cutter.copies.valid),
+            copier.copies.payload.eq(Mux(sequencer.matrices.valid, cutter.copies.payload, sequencer.copies.payload)),
+            sequencer.copies.ready.eq(copier.copies.ready),
+            cutter.copies.ready.eq(copier.copies.ready),
+            self.piece.eq(copier.piece),
+            self.parameters_copied.eq(copier.notifies & (copier.piece.space == Space.PARAMETERS)),
+            self.panel_copied.eq(copier.notifies & (copier.piece.space == Space.CODES)),
+            *(getattr(self, name).eq(getattr(sequencer, name)) for name in ("group", "ends", "answer")),
+        ]
+        return m

@@ -1,0 +1,1 @@
+"""The vector engine, which also does attention and routing."""

@@ -1,0 +1,73 @@
+"""What travels down the vector engine's pipeline: one row of one instruction."""
+
+from enum import IntEnum
+
+from amaranth import Shape
+from amaranth.lib import data
+
+from ...hw.blocks import ceil_log2
+from ...hw.floats import FIXED_BITS
+from ...hw.isa import NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Finish, Packing, Source, Target
+from ...hw.machine import Machine
+from ..common.records import record
+from .numbers import EXPONENT
+
+
+def _bits(choices: type[IntEnum]) -> int:
+    return max(choices).bit_length()
+
+
+def step_bits(machine: Machine) -> int:
+    return ceil_log2(len(machine.vector_program))
+
+
+def address_bits(machine: Machine) -> int:
+    """Holds a row's address in any of the engine's memories."""
+    depths = machine.depths
+    nibble_rows = NIBBLES_PER_PARAMETER * PARAMETER_ROWS_PER_WORD * depths.parameters
+    cache = depths.cache_per_position * machine.positions
+    return ceil_log2(max(depths.scratch + depths.state, nibble_rows, cache, depths.activations))
+
+
+def place_fields(machine: Machine) -> dict[str, int | Shape]:
+    """Where a row lies in its vector. `live` counts its lanes that hold elements."""
+    row = machine.index_bits - ceil_log2(machine.lanes)
+    return {"row": row, "live": machine.lanes.bit_length(), "last_row": 1}
+
+
+def result_control(machine: Machine) -> data.StructLayout:
+    """What the second stage needs. A reduction's total goes to `lane` of the row at `address`."""
+    return record(
+        **place_fields(machine),
+        step=step_bits(machine),
+        finish=_bits(Finish),
+        target=_bits(Target),
+        address=address_bits(machine),
+        lane=ceil_log2(machine.lanes),
+        point=ceil_log2(FIXED_BITS),
+    )
+
+
+def beat_layout(machine: Machine) -> data.StructLayout:
+    widths, fields = dict(machine.vector_code.widths), dict(result_control(machine).members)
+    for name in "abc":
+        fields |= {
+            f"{name}_source": _bits(Source),
+            f"{name}_address": address_bits(machine),
+            f"{name}_lane": ceil_log2(machine.lanes),
+            f"{name}_scalar": 1,
+        }
+    fields |= {f"{name}_constant": machine.floats.width for name in "bc"}
+    fields |= {name: widths[name] for name in ("subtract", "parameter_point", "slide", "waits")}
+    return data.StructLayout({**fields, "packing": _bits(Packing)})
+
+
+def sent_layout(machine: Machine) -> data.StructLayout:
+    """A row for another unit, as integers that a mantissa with the exponent `top` would fill."""
+    return record(
+        **place_fields(machine),
+        target=_bits(Target),
+        address=address_bits(machine),
+        fixed=machine.lanes * FIXED_BITS,
+        top=EXPONENT,
+    )

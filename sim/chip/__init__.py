@@ -1,0 +1,1 @@
+"""Simulates a whole chip against a model of its memory."""

@@ -1,0 +1,99 @@
+"""Runs a chip under Verilator with its memory in C++."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...hw.blocks import ceil_div
+from ...hw.chip import START_COMMAND
+from ...hw.errors import ToolError
+from ...hw.machine import Machine
+from ...hw.rtl import Rtl
+from ...toolchain.cache import cached_folder, digest, file_digest, scratch_folder
+from ...toolchain.process import run_tool
+from ...toolchain.programs import VERILATOR
+from ...toolchain.progress import Progress, quiet
+from ..verilator import KEEP_MODULES_SHARED, RANDOM_POWER_UP, RUN_QUICKLY, make, write_sources
+from .memory import RESET_CYCLES, MemoryTiming, patience
+
+HARNESS = Path(__file__).with_name("harness.cpp")
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """One run, from the accepted command to the answer.
+
+    `activity` has a word for each cycle: from the top, the step, then 3 bits of `Wait`, a write, a read, and the
+    busy units. `rows` has a `step` and a `row` for each result, if those were asked for.
+    """
+
+    memory: bytes
+    cycles: int
+    reads: int
+    writes: int
+    last_write: int
+    response: int
+    activity: np.ndarray
+    rows: np.ndarray
+
+
+def build_simulator(machine: Machine, rtl: Rtl, progress: Progress = quiet) -> Path:
+    verilator = VERILATOR.get(progress)
+    options = ["--cc", "--exe", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation"]
+    options += [*KEEP_MODULES_SHARED, *RANDOM_POWER_UP]
+    sizes = {
+        "TOP_NAME": f'"{rtl.top.name}"',
+        "PORT_BYTES": machine.params.port_bytes,
+        "ROW_BYTES": ceil_div(machine.row_bits, 8),
+        "RESET_CYCLES": RESET_CYCLES,
+        "START_COMMAND": START_COMMAND,
+    }
+
+    def fill(result: Path) -> None:
+        progress(f"building {rtl.top.name} with verilator")
+        with scratch_folder() as folder:
+            shutil.copy(HARNESS, folder)
+            (folder / "chip.h").write_text("".join(f"#define {name} {value}\n" for name, value in sizes.items()))
+            probes = (
+                f'public_flat_rd -module "{rtl.top.name}" -var "{name}"\n' for name in ("core_trace_*", "core_busy")
+            )
+            (folder / "probes.vlt").write_text("`verilator_config\n" + "".join(probes))
+            sources = ["probes.vlt", *write_sources(rtl, folder), HARNESS.name]
+            verilator.run([*options, "--top-module", rtl.top.name, *sources], folder)
+            make(verilator, folder, "Vtop", digest(options), RUN_QUICKLY)
+            shutil.copy(folder / "simulation", result)
+
+    key = digest(rtl.files, options, sizes, file_digest(HARNESS), verilator.version)
+    return cached_folder("chip-simulator", key, fill) / "simulation"
+
+
+def simulate(
+    simulator: Path,
+    machine: Machine,
+    images: Sequence[bytes],
+    timing: MemoryTiming,
+    seed: int = 0,
+    *,
+    keep_rows: bool = False,
+) -> list[Simulated]:
+    """Runs the images in turn, with no reset between them. The seed decides the power-up state and the delays."""
+    row = np.dtype([("step", "<u4"), ("row", "u1", ceil_div(machine.row_bits, 8))])
+    names, runs = [f"image{index}" for index in range(len(images))], []
+    with scratch_folder() as folder:
+        for name, image in zip(names, images, strict=True):
+            (folder / name).write_bytes(image)
+        numbers = (*astuple(timing), seed, patience(machine), int(keep_rows))
+        run_tool("the chip's simulation", [simulator, *map(str, numbers), *names], folder, env=VERILATOR.get().env)
+        for name in names:
+            outcome = json.loads((folder / f"{name}.json").read_text())
+            activity = np.fromfile(folder / f"{name}.cycles", "<u4")
+            if failure := outcome.pop("failure"):
+                step = f", at step {activity[-1] >> 8} of its program" if len(activity) else ""
+                raise ToolError(f"in cycle {outcome['cycles']:,} of the simulation, {failure}{step}")
+            rows = np.fromfile(folder / f"{name}.rows", row)
+            runs.append(Simulated((folder / f"{name}.out").read_bytes(), **outcome, activity=activity, rows=rows))
+    return runs
