@@ -1,14 +1,18 @@
 import sys
 
-from . import area, pages, precision, speed
+from . import area, chips, pages, precision, seeds, speed
 
 PARTS = {
     "area": area.run,
     "accuracy": precision.accuracy,
     "drift": precision.drift,
+    "decoding": chips.decoding,
+    "comparison": chips.comparison,
+    "seeds": seeds.run,
+    "turnaround": speed.turnaround,
     "scale": speed.scale,
     "fresh": speed.fresh,
-    "tables": pages.unit_tables,
+    "tables": pages.design_tables,
 }
 
 if len(sys.argv) != 2 or sys.argv[1] not in PARTS:

@@ -1,17 +1,25 @@
 """Writes tables into the docs, between `<!-- NAME -->` and `<!-- end -->`."""
 
+import os
 import re
 import sys
 from pathlib import Path
 
-from kpugen.flows.datasheet import parameter_table, port_table
-from kpugen.hw.designs import UNITS
+from kpugen.flows.datasheet import parameter_table, port_table, preset_table
+from kpugen.hw.designs import CHIPS, UNITS
 
 ROOT = Path(__file__).parents[1]
 
 
 def progress(step: str) -> None:
     print(step, file=sys.stderr)
+
+
+def test_data() -> Path:
+    folder = Path(os.environ.get("KPUGEN_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not (folder / "nano").is_dir():
+        sys.exit(f"nano-kpu's cases are not in {folder}; set KPUGEN_TEST_DATA, as docs/verification.md says")
+    return folder
 
 
 def publish(name: str, text: str, page: str = "docs/results.md") -> None:
@@ -24,8 +32,10 @@ def publish(name: str, text: str, page: str = "docs/results.md") -> None:
     print(f"\n{page}:\n{text}")
 
 
-def unit_tables() -> bool:
+def design_tables() -> bool:
     for name, design in UNITS.items():
         publish("parameters", parameter_table(design, "default"), f"docs/{name}.md")
         publish("ports", port_table(design), f"docs/{name}.md")
+    publish("parameters", preset_table(CHIPS), "docs/chip.md")
+    publish("ports", port_table(CHIPS["nano"]), "docs/chip.md")
     return True

@@ -72,6 +72,25 @@ def scale() -> bool:
     return usage.seconds < 900 and usage.peak_gb < 8
 
 
+def turnaround() -> bool:
+    """Each command finds only what the ones before it left. A build is a first run, so it includes one decode."""
+    jobs = (
+        ("generate nano", 60, None),
+        ("run nano", 300, None),
+        ("run nano", 10, None),
+        ("synth nano --recipe baseline --timer opensta", 1200, 12),
+    )
+    rows, passed = [], True
+    with tempfile.TemporaryDirectory() as name:
+        for label, (words, seconds, gb) in zip(("", ": builds", ": built", ""), jobs, strict=True):
+            usage = _run([sys.executable, "-m", "kpugen.cli", *words.split()], Path(name), {"KPUGEN_RESULTS": name})
+            rows.append((f"`{words}`{label}", f"{usage.seconds:.1f}", seconds, f"{usage.peak_gb:.1f}", gb or ""))
+            passed &= usage.seconds < seconds and usage.peak_gb < (gb or float("inf"))
+    header = ("command", "time, s", "limit, s", "peak memory, GB", "limit, GB")
+    publish("turnaround", f"{markdown_table(header, rows)}\n\n{_machine()}")
+    return passed
+
+
 def fresh() -> bool:
     """Times the last commit, not the working tree."""
     with tempfile.TemporaryDirectory() as name:

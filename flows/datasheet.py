@@ -1,6 +1,7 @@
 """A design's data sheet, in Markdown."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..hw.chip import ChipParams
 from ..hw.params import UnitParams, show
@@ -13,12 +14,25 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
 
 
 def parameter_table(design: UnitParams, value_heading: str = "value") -> str:
-    fields = type(design).model_fields
+    return preset_table({value_heading: design})
+
+
+def preset_table(designs: Mapping[str, UnitParams]) -> str:
+    """The parameters of designs of one kind, side by side."""
+    kind = type(next(iter(designs.values())))
     rows = (
-        (f"`{design.key_of(key)}`", show(value).replace("|", "\\|"), design.allowed(key), fields[key].description)
-        for key, value in design.model_dump().items()
+        (
+            f"`{kind.key_of(key)}`",
+            *(
+                re.sub(r"[^\w ./+-]", r"\\\g<0>", " ".join(show(getattr(each, key)).split()))
+                for each in designs.values()
+            ),
+            kind.allowed(key),
+            field.description,
+        )
+        for key, field in kind.model_fields.items()
     )
-    return markdown_table(("parameter", value_heading, "allowed", "meaning"), rows)
+    return markdown_table(("parameter", *designs, "allowed", "meaning"), rows)
 
 
 def port_table(design: UnitParams) -> str:

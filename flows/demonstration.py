@@ -28,6 +28,7 @@ from .verification import VerifyResult, verify
 # Icarus is far slower, so it runs just the cases that can show an X left over from power-up.
 _CASE_FILTERS: dict[Simulator, str] = {"verilator": "", "icarus": "reset"}
 SMALL_CHIP = CHIPS["nano-lite"].replace(mac_cols=2, kda_lanes=4, attnres_lanes=1, vector_lanes=4)
+PROMPT, GENERATED = (3, 14, 159), 3
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def _verify_once(design: UnitParams, simulator: Simulator, progress: Progress) -
 
 def _decode_once(progress: Progress) -> RunResult:
     def decode() -> dict[str, Any]:
-        result = run(SMALL_CHIP, tokens=(3, 14, 159), generate=3, progress=progress)
+        result = run(SMALL_CHIP, tokens=PROMPT, generate=GENERATED, progress=progress)
         kept = {name: value for name, value in vars(result).items() if name != "design"}
         return kept | {"logits": result.logits.tolist()}
 

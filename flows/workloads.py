@@ -97,7 +97,7 @@ def _prompt(tokens: Tokens, vocabulary: int) -> tuple[int, ...]:
     if not ids:
         raise InputError(f"{where} has no tokens; give at least one id")
     for token in ids:
-        if not (isinstance(token, int | np.integer) and 0 <= token < vocabulary):
+        if isinstance(token, bool) or not (isinstance(token, int | np.integer) and 0 <= token < vocabulary):
             raise InputError(f"{where} holds {show(token)!r}; ids are whole numbers from 0 to {vocabulary - 1}")
     return tuple(map(int, ids))
 

@@ -48,7 +48,7 @@ class ChipParams(UnitParams):
         description="most KiB of weight matrices kept between tokens",
     )
     weights_prefetch_kib: int = Choice(
-        default=10, ge=1, le=4096, description="most KiB of the ring that the other matrices stream through"
+        default=10, ge=1, le=4096, description="most KiB of the ring for the others, unless one panel needs more"
     )
     port_bits: int = _power_of_two(128, 128, 2048, "width of the memory port")
     port_address_bits: int = Choice(default=36, ge=32, le=48, description="width of a byte address")
@@ -79,7 +79,7 @@ class ChipParams(UnitParams):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.vector_lanes > self.mac_rows:
-            raise ValueError(f"vector.lanes={self.vector_lanes} is more than mac.rows; choose at most {self.mac_rows}")
+            raise ValueError(f"vector.lanes={self.vector_lanes} is more than mac.rows={self.mac_rows}; change either")
         for field in ("kda_vector_bits", "attnres_vector_bits", "cache_bits"):
             if (bits := getattr(self, field)) > self.vector_bits:
                 raise ValueError(

@@ -23,6 +23,7 @@ class RtlModule:
     ports: tuple[Port, ...]
     children: tuple[str, ...]
     macro_bits: int = 0
+    macro_depth: int = 0
     contents: str = ""
 
     @property

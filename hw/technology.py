@@ -13,6 +13,10 @@ class Technology:
 
     name: str
     macro_um2_per_bit: float
+    # Assumed periphery: sense amplifiers and drivers as extra words, decoders as extra bits, and control.
+    macro_extra_words: int
+    macro_extra_bits: int
+    macro_control_um2: float
     full_adder: str
     # The same function in single-output cells, for a timer that cannot take the full adder.
     full_adder_gates: tuple[str, ...]
@@ -24,6 +28,10 @@ class Technology:
     unit_load_ff: float
     wire_load_per_pin_ff: float
 
+    def macro_um2_with_overhead(self, depth: int, width: int) -> float:
+        bits = (depth + self.macro_extra_words) * (width + self.macro_extra_bits)
+        return bits * self.macro_um2_per_bit + self.macro_control_um2
+
     @property
     def abc_constraints(self) -> str:
         """Without a driver and a load, ABC takes any fan-out to be free."""
@@ -33,6 +41,9 @@ class Technology:
 NANGATE45 = Technology(
     name="Nangate45 typical",
     macro_um2_per_bit=1e6 / 2**20,
+    macro_extra_words=16,
+    macro_extra_bits=16,
+    macro_control_um2=500.0,
     full_adder="FA_X1",
     full_adder_gates=(
         "XOR2_X1 A={A} B={B} Z={half}",

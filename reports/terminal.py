@@ -103,6 +103,8 @@ def _synth(result: SynthResult) -> Iterator[RenderableType]:
     )
     each = f" ({area_each(result)})" if result.design.parallelism[0] > 1 else ""
     yield f"Area: {area.logic:,.0f} logic + {area.macro:,.0f} macros = {area.total:,.0f} µm²{each}"
+    if result.macros:
+        yield f"With an assumed overhead for each macro: {area.total_with_macro_overhead:,.0f} µm²"
     verdict = "meets" if result.meets_clock else "MISSES"
     fastest = f"{result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz"
     yield f"Critical path: {fastest}; {verdict} {result.clock_mhz:g} MHz"

@@ -6,10 +6,16 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from kpugen.hw import ChipParams
+from kpugen.models.network.nano import NanoShape, NanoSizes, seeded_workload
+from kpugen.models.network.nano_image import write_image
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+# One layer of each kind, with heads that do not fill rows and a vocabulary that does not fill beats.
+TINY = NanoShape(NanoSizes(2, 8, 1, 4, 2, 6, 8, 2, 2, 4, 3, 2, 1, 4, 1, 10, 8), mla_mask=0b10)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,3 +47,12 @@ def kpugen(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A chip that builds quickly. It keeps some matrices and streams the others."""
+    image = tmp_path_factory.mktemp("model") / "Tiny Modèl.bin"
+    image.write_bytes(write_image(seeded_workload(5, 6, TINY)))
+    sizes = {"mac_cols": 1, "mac_queue": 0, "kda_lanes": 1, "attnres_lanes": 1, "vector_lanes": 4}
+    return ChipParams(model=str(image), weights_kept_kib=3, weights_prefetch_kib=1, **sizes)

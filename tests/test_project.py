@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from kpugen.flows.datasheet import parameter_table, port_table
+from kpugen.flows.datasheet import parameter_table, port_table, preset_table
 from kpugen.hw import load_design
-from kpugen.hw.designs import UNITS
+from kpugen.hw.designs import CHIPS, UNITS
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["hw", "toolchain", "models", "rtl_gen", "sim", "flows", "reports", "cli"]
@@ -35,6 +35,12 @@ def test_a_units_page_has_its_current_tables(name):
     assert port_table(UNITS[name]) in page
 
 
+def test_the_chips_page_has_its_current_tables():
+    page = (ROOT / "docs" / "chip.md").read_text()
+    assert preset_table(CHIPS) in page
+    assert port_table(CHIPS["nano"]) in page
+
+
 @pytest.mark.parametrize("file", sorted((ROOT / "examples").glob("*.toml")), ids=lambda file: file.name)
 def test_example_designs_load(file):
     assert load_design(file).kind in file.name
@@ -42,5 +48,5 @@ def test_example_designs_load(file):
 
 def test_the_python_pages_examples_run(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
-    assert len(blocks) == 3
+    assert len(blocks) == 4
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)

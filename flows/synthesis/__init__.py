@@ -16,12 +16,16 @@ from .timing import PathPoint
 
 @dataclass(frozen=True)
 class Area:
-    """`buffers` is what was added after mapping. It is part of `logic` in every recipe but `baseline`."""
+    """`buffers` is what was added after mapping. It is part of `logic` in every recipe but `baseline`.
+
+    `total_with_macro_overhead` charges each macro an assumed periphery on top of its flat price.
+    """
 
     logic: float
     macro: float
     total: float
     buffers: float
+    total_with_macro_overhead: float
 
 
 @dataclass(frozen=True)
@@ -59,14 +63,20 @@ def synthesize(
     check_choice("timer", timer, get_args(TimerChoice))
     check_choice("Yosys build", yosys, get_args(YosysChoice))
     check_clock(clock_mhz)
-    found = measure(build_rtl(params, progress=progress), recipe, timer=timer, yosys=yosys, progress=progress)
+    rtl = build_rtl(params, progress=progress)
+    found = measure(rtl, recipe, timer=timer, yosys=yosys, progress=progress)
     logic, macro = (round(sum((row.total_um2 for row in rows), 0.0), 3) for rows in (found.modules, found.macros))
+    depths = {module.name: module.macro_depth for module in rtl.modules}
+    with_overhead = logic + sum(
+        NANGATE45.macro_um2_with_overhead(depths[row.name], row.bits // depths[row.name]) * row.instances
+        for row in found.macros
+    )
     path_ns = found.timing.critical_path_ns
     return SynthResult(
         design=params,
         recipe=recipe,
         library=NANGATE45.name,
-        area_um2=Area(logic, macro, round(logic + macro, 3), found.buffers_um2),
+        area_um2=Area(logic, macro, round(logic + macro, 3), found.buffers_um2, round(with_overhead, 3)),
         modules=found.modules,
         macros=found.macros,
         timer=found.timer,

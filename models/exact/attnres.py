@@ -58,7 +58,7 @@ def mix(params: AttnResParams, sources: Blocks, query: Blocks) -> AttnResResult:
     shared = product(params.share_product, blend, share[..., None])
     mantissas, exponents, overflow = share_exponent(shared, exponents[..., None], params.vector_bits)
     return AttnResResult(
-        Blocks(join_blocks(mantissas, width), exponents, params.lanes), overflow | saturated.any(axis=0)[..., None]
+        Blocks(join_blocks(mantissas, width), exponents, params.lanes), overflow | np.any(saturated[..., None], axis=0)
     )
 
 

@@ -57,11 +57,6 @@ def compile_chip(params: ChipParams, shape: NanoShape) -> Compiled:
     embedding = decode_step(builder, min(groups))
     steps = schedule(builder.steps)
     sizes = allocate(steps)
-    if (cached := sizes["cache"] * params.vector_lanes * network.max_positions) > MAX_CACHE_ELEMENTS:
-        raise InputError(
-            f"the attention cache would hold {cached:,} elements; "
-            f"lower the image's most positions to keep it at or under {MAX_CACHE_ELEMENTS:,}"
-        )
     vector_program, constants = assemble(steps, params.vector_lanes, FloatFormat(params.vector_bits))
 
     products = [step.product for step in steps if step.product]
@@ -98,6 +93,13 @@ def _check_limits(shape: NanoShape) -> None:
     for name, limit in LIMITS.items():
         if (size := getattr(shape.sizes, name)) > limit:
             raise InputError(f"the model has {size:,} for {name}, and a chip takes at most {limit:,}")
+    network, mla = shape.network, shape.network.mla
+    per_position = network.layers.count("mla") * (mla.heads * (mla.content_dim + mla.value_dim) + mla.extra_dim)
+    if (cached := per_position * network.max_positions) > MAX_CACHE_ELEMENTS:
+        raise InputError(
+            f"the attention cache would hold {cached:,} elements; "
+            f"lower the image's most positions to keep it at or under {MAX_CACHE_ELEMENTS:,}"
+        )
 
 
 def _groups(shape: NanoShape) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 The hardware waits for late data by itself, so a wrong estimate here costs cycles and never a result.
 """
 
+import heapq
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -20,14 +21,7 @@ def schedule(steps: Sequence[Step]) -> list[Step]:
     unmet = {step: len(step.after) for step in steps}
     ready, order, clock = [step for step in steps if not step.after], [], _Clock()
     while ready:
-        starts = {step: clock.start(step) for step in ready}
-
-        def cost(step: Step, starts: dict[Step, int] = starts) -> tuple[int, int, int]:
-            end = starts[step] + step.cycles
-            others = (max(start, end) + tails[other] for other, start in starts.items() if other is not step)
-            return max(starts[step] + tails[step], *others, 0), starts[step], -tails[step]
-
-        step = min(ready, key=cost)
+        step = _least_delaying({step: clock.start(step) for step in ready}, tails)
         clock.run(step)
         order.append(step)
         ready.remove(step)
@@ -36,6 +30,17 @@ def schedule(steps: Sequence[Step]) -> list[Step]:
             if not unmet[follower]:
                 ready.append(follower)
     return order
+
+
+def _least_delaying(starts: dict[Step, int], tails: dict[Step, int]) -> Step:
+    soonest_end = max(start + tails[step] for step, start in starts.items())
+    longest = heapq.nlargest(2, starts, key=tails.__getitem__)
+
+    def cost(step: Step) -> tuple[int, int, int]:
+        rival_tail = next((tails[other] for other in longest if other is not step), 0)
+        return max(soonest_end, starts[step] + step.cycles + rival_tail), starts[step], -tails[step]
+
+    return min(starts, key=cost)
 
 
 def _tails(steps: Sequence[Step]) -> dict[Step, int]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ...hw.blocks import ceil_div, ceil_log2
 from ...hw.chip import ChipParams
-from ...hw.errors import InputError
 from ...hw.machine import store_word_bytes
 from .steps import Product
 
@@ -60,10 +59,7 @@ def plan_weights(params: ChipParams, products: Sequence[Product]) -> WeightPlan:
         if first.choice:
             expert_words[family_of(first)] = each
 
-    ring = 1 << (params.weights_prefetch_kib * 1024 // word_bytes).bit_length() >> 1 if tallest else 0
-    if ring < (least := max(2, tallest) if tallest else 0):
-        raise InputError(
-            f"chip: weights.prefetch_kib={params.weights_prefetch_kib} cannot hold a panel of the tallest matrix; "
-            f"choose at least {ceil_div(word_bytes << ceil_log2(least), 1024)}"
-        )
+    # The ring's size is a power of two, so that places in it wrap by themselves.
+    wanted = 1 << (params.weights_prefetch_kib * 1024 // word_bytes).bit_length() >> 1
+    ring = max(wanted, 2, 1 << ceil_log2(tallest)) if tallest else 0
     return WeightPlan(ring, ring + used, {columns: ring + place for columns, place in places.items()}, expert_words)

@@ -90,8 +90,8 @@ def counter(m: Module, name: str, count: int, enable: Any) -> tuple[Value, Value
 
 
 def select(options: Sequence[Any], index: Value) -> Value:
-    """`options[index]`, as a tree of two-way multiplexers."""
-    level = [Value.cast(option) for option in options]
+    """`options[index]`, as a tree of two-way multiplexers. Options that the index cannot reach are left out."""
+    level = [Value.cast(option) for option in options[: 1 << len(index)]]
     for bit in range((len(level) - 1).bit_length()):
         pairs = [level[at : at + 2] for at in range(0, len(level), 2)]
         level = [Mux(index[bit], pair[1], pair[0]) if len(pair) == 2 else pair[0] for pair in pairs]

@@ -103,10 +103,9 @@ class FetchSequencer(Block):
         }
         outcomes = {Condition.EQUAL: left == right, Condition.BELOW: left < right}
         outcomes |= {Condition.UNEQUAL: left != right, Condition.NOT_BELOW: left >= right}
-        condition = named(m, "condition", i.condition, unsigned(2))
         m.d.comb += [
-            program.done.eq(runs & ~select([blocked.get(op, 0) for op in Op], named(m, "op", i.op, unsigned(4)))),
-            program.jumps.eq(is_op[Op.BRANCH] & select([outcomes[each] for each in Condition], condition)),
+            program.done.eq(runs & ~select([blocked.get(op, 0) for op in Op], i.op)),
+            program.jumps.eq(is_op[Op.BRANCH] & select([outcomes[each] for each in Condition], i.condition)),
             program.destination.eq(i.place),
             self.picks.ready.eq(runs & is_op[Op.RECEIVE]),
             self.group.eq(register(m, "segments_per_group", i.immediate[:GROUP_BITS], runs & is_op[Op.GROUP])),
@@ -126,7 +125,11 @@ class FetchSequencer(Block):
         """Only a position, a token or a pick is ever multiplied, and only by a size."""
         machine = self.machine
         factor = max(each.immediate for each in machine.fetch_program if each.op in (Op.MULTIPLY, Op.RECEIVE))
-        index = Mux(i.op == Op.RECEIVE, self.picks.payload.index, left[: machine.index_bits])
+        index = Mux(
+            i.op == Op.RECEIVE,
+            self.picks.payload.index,
+            left[: max(machine.index_bits, machine.positions.bit_length())],
+        )
         return index * i.immediate[: factor.bit_length()]
 
     def _table(self, m: Module, entry: Value, read: Value) -> list[Value]:

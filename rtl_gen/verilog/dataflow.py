@@ -1,7 +1,9 @@
 """One module as word-level operations, read from Yosys's JSON, with repeated and unread work removed."""
 
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from ...hw.rtl import Port
@@ -15,6 +17,7 @@ INPUT_CELL = "input"
 # An output bit of these depends only on the same or lower bits of the operands, so unread top bits can go.
 _LOW_BITS_FIRST = {"$not", "$neg", "$and", "$or", "$xor", "$add", "$sub", "$mul", "$mux", "$shl"}
 COMPARISONS = {"$eq": "==", "$ne": "!=", "$lt": "<", "$le": "<=", "$gt": ">", "$ge": ">="}
+_ORDERINGS = {"$lt": operator.lt, "$le": operator.le, "$gt": operator.gt, "$ge": operator.ge}
 SHIFTS = {"$shl": "<<", "$shr": ">>", "$sshr": ">>>"}
 
 
@@ -137,11 +140,29 @@ def _merge_repeats(flow: Dataflow) -> None:
         first = seen.setdefault((operation.kind, operation.is_signed, *operands), operation.result)
         if operation.kind == "$mux" and operands[2] in (("0",), ("1",)):
             first = operands[int(operands[2][0])]
+        if (verdict := _foregone_verdict(operation)) is not None:
+            first = (str(int(verdict)), *"0" * (len(operation.result) - 1))
         same.update(zip(operation.result, first, strict=True))
     for words in (flow.outputs, flow.names, *(child.inputs for child in flow.children)):
         words.update({name: merged(word) for name, word in words.items()})
     for register in flow.registers:
         register.next_value = merged(register.next_value)
+
+
+def _foregone_verdict(operation: Operation) -> bool | None:
+    """The result of a comparison that its operands' ranges decide. Lint refuses those, and odd sizes make them."""
+    if operation.kind not in _ORDERINGS:
+        return None
+
+    def bounds(word: Word) -> list[int]:
+        worths = [1 << place for place in range(len(word))]
+        worths[-1] *= -1 if operation.is_signed else 1
+        known = sum(worth for worth, bit in zip(worths, word, strict=True) if bit == "1")
+        free = [worth for worth, bit in zip(worths, word, strict=True) if bit not in ("0", "1")]
+        return [known + sum(pick(worth, 0) for worth in free) for pick in (min, max)]
+
+    verdicts = {_ORDERINGS[operation.kind](*pair) for pair in product(*map(bounds, operation.operands))}
+    return verdicts.pop() if len(verdicts) == 1 else None
 
 
 def _drop_unread(flow: Dataflow) -> None:

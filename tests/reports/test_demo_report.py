@@ -13,13 +13,15 @@ from kpugen.reports import write_html
 
 
 @pytest.fixture(autouse=True)
-def small_presets(monkeypatch):
+def small_presets(monkeypatch, tiny):
     presets = {
         "mac": MacParams(rows=4, cols=2, weights="int4", activations="int8", output_bits=12),
         "kda": KdaParams(heads=1, key_dim=2, value_dim=2, state_bits=12, vector_bits=8),
         "attnres": AttnResParams(width=20, lanes=1, sources=2, vector_bits=8),
     }
     monkeypatch.setattr(demonstration, "PRESETS", presets)
+    monkeypatch.setattr(demonstration, "SMALL_CHIP", tiny)
+    monkeypatch.setattr(demonstration, "PROMPT", (3, 1, 4))
 
 
 def test_the_demo_ends_in_one_self_contained_page(tmp_path, capsys):
@@ -33,8 +35,10 @@ def test_the_demo_ends_in_one_self_contained_page(tmp_path, capsys):
             ("verilator", True),
             ("icarus", True),
         ]
+    assert (result["chip"]["passed"], result["chip"]["tokens"]) == (True, 6)
+    assert f"{result['chip']['cycles']:,} cycles" in page
     links = re.findall(r'(?:src|href)="([^#"][^"]*)"', page)
-    assert len(links) == 7
+    assert len(links) == 8
     for link in links:
         assert ElementTree.fromstring(base64.b64decode(link.removeprefix("data:image/svg+xml;base64,"))).tag.endswith(
             "svg"

@@ -1,0 +1,83 @@
+"""The preset chips beside nano-kpu. A rerun resumes from the result cache."""
+
+from kpugen.flows import RunResult, run, synthesize, verify
+from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.profile import STATES
+from kpugen.flows.synthesis.recipes import RECIPES
+from kpugen.hw.designs import CHIPS
+
+from .pages import progress, publish, test_data
+
+CASES = ("long", "short", "group64", "greedy")
+# Each chip's most cycles per token, and most mm² by the baseline recipe.
+LIMITS = {"nano": (1000, 4.0), "nano-lite": (5700, 1.3)}
+COSINE_LIMIT, CLOCK_NS = 2e-5, 10.0
+
+# nano-kpu's figures: cycles from its RTL under Verilator, area and path as published.
+THEIR_CYCLES, THEIR_LOGIC_MM2, THEIR_MACRO_MM2, THEIR_PATH_NS = 550_420, 1.789, 2.181, 7.71
+
+
+def _run(preset: str, case: str, memory: str = "timed") -> RunResult:
+    return run(preset, image=test_data() / "nano" / case / "image.bin", memory=memory, progress=progress)
+
+
+def decoding() -> bool:
+    rows, passed = [], True
+    for preset in CHIPS:
+        runs = {(case, "timed"): _run(preset, case) for case in CASES}
+        runs |= {("long", memory): _run(preset, "long", memory) for memory in ("slow", "stress", "slow-stress")}
+        for (case, memory), result in runs.items():
+            figures = (f"{result.cycles_per_token:,.1f}", f"{result.bytes_read_per_token:,.0f}")
+            equal = "yes" if result.passed else "NO"
+            rows.append((f"`{preset}`", case, memory, result.tokens, *figures, f"{result.worst_cosine_gap:.1e}", equal))
+            passed &= result.passed and result.worst_cosine_gap <= COSINE_LIMIT
+        long = runs["long", "timed"]
+        passed &= runs["greedy", "timed"].cycles <= 1.05 * long.cycles and verify(preset, progress=progress).passed
+        passed &= runs["long", "slow"].cycles <= 1.1 * long.cycles
+        publish(f"profile-{preset}", _profile_table(long))
+    header = ("chip", "case", "memory", "tokens", "cycles per token", "bytes read per token", "worst 1 - cos")
+    publish("decoding", markdown_table((*header, "RTL equals model"), rows))
+    return passed
+
+
+def _profile_table(result: RunResult) -> str:
+    states = [state for state in STATES if any(part.cycles[state] >= 0.5 for part in result.profile.parts)]
+    rows = [
+        (f"`{part.name}`", f"{part.total:,.0f}", *(f"{part.cycles[state]:,.0f}" for state in states))
+        for part in result.profile.parts
+    ]
+    busy = ", ".join(f"{name} {cycles / result.cycles_per_token:.0%}" for name, cycles in result.profile.units.items())
+    first = f"The first token takes {result.profile.first_token_cycles:,} cycles."
+    return f"{markdown_table(('part', 'total', *states), rows)}\n\nBusy: {busy}. {first}"
+
+
+def comparison() -> bool:
+    their_speed = 48 * 1e8 / THEIR_CYCLES
+    areas = (f"{each:.2f}" for each in (THEIR_LOGIC_MM2 + THEIR_MACRO_MM2, THEIR_LOGIC_MM2, THEIR_MACRO_MM2))
+    rows = [("nano-kpu (quoted)", f"{THEIR_CYCLES / 48:,.0f}", f"{their_speed:,.0f}", "1×", *areas, THEIR_PATH_NS)]
+    recipes, passed = [], True
+    for preset, (most_cycles, most_mm2) in LIMITS.items():
+        long = _run(preset, "long")
+        for recipe in RECIPES:
+            gates = synthesize(preset, recipe=recipe, timer="opensta", progress=progress)
+            area, path = gates.area_um2, f"{gates.critical_path_ns:.2f}"
+            top_speed = f"{gates.max_clock_mhz * 1e6 / long.cycles_per_token:,.0f}"
+            figures = (
+                f"{area.total / 1e6:.2f}",
+                f"{area.total_with_macro_overhead / 1e6:.2f}",
+                path,
+                f"{gates.max_clock_mhz:.0f}",
+            )
+            recipes.append((f"`{preset}`", recipe, *figures, top_speed))
+            if recipe == "baseline":
+                speeds = (f"{long.cycles_per_token:,.0f}", f"{long.tokens_per_s:,.0f}")
+                areas = (f"{each / 1e6:.2f}" for each in (area.total, area.logic, area.macro))
+                rows.append((f"`{preset}`", *speeds, f"{long.tokens_per_s / their_speed:.1f}×", *areas, path))
+                passed &= long.passed and long.cycles_per_token <= most_cycles and area.total <= most_mm2 * 1e6
+                passed &= gates.critical_path_ns <= CLOCK_NS
+    header = ("chip", "cycles per token", "tok/s at 100 MHz", "speed", "area, mm²", "logic", "macros", "path, ns")
+    publish("comparison", markdown_table(header, rows))
+    publish("chips", markdown_table((*header[:5], header[7]), [(*row[:5], row[7]) for row in rows]), "README.md")
+    header = ("chip", "recipe", "area, mm²", "with macro overhead, mm²", "path, ns", "top clock, MHz", "tok/s there")
+    publish("recipes", markdown_table(header, recipes))
+    return passed

@@ -1,0 +1,46 @@
+"""The two preset chips on nano-kpu's cases, whose logits come from its own reference."""
+
+import numpy as np
+import pytest
+
+from kpugen.flows import run
+from kpugen.hw import load_design
+from kpugen.models.network.nano_image import read_header
+
+CYCLES = {
+    "nano": {"long": 0, "short": 0, "group64": 0, "greedy": 0},
+    "nano-lite": {"long": 0, "short": 0, "group64": 0, "greedy": 0},
+}
+MOST_CYCLES_PER_TOKEN = {"nano": 1000, "nano-lite": 5700}
+
+
+@pytest.mark.parametrize("preset", CYCLES)
+def test_one_build_meets_the_benchmarks_rules(preset, data, build):
+    results = {case: run(preset, image=data / "nano" / case / "image.bin") for case in CYCLES[preset]}
+    for case, result in results.items():
+        assert (result.passed, result.difference) == (True, None)
+        logits, expected = result.logits, np.load(data / "nano" / case / "logits.npy").astype(float)
+        cosines = (logits * expected).sum(axis=1) / np.linalg.norm(logits, axis=1) / np.linalg.norm(expected, axis=1)
+        assert (1 - cosines).max() <= 2e-5
+        chosen = expected[np.arange(result.tokens), result.argmaxes]
+        assert np.all(expected.max(axis=1) - chosen <= 0.01 * expected.std(axis=1))
+        assert result.argmaxes == tuple(logits.argmax(axis=1))
+
+    long = results["long"]
+    assert long.cycles_per_token <= MOST_CYCLES_PER_TOKEN[preset]
+    assert results["greedy"].cycles <= 1.05 * long.cycles
+    assert long.bytes_read_per_token >= (72_000 if preset == "nano-lite" else 62_250 / 48)
+    assert sum(part.total for part in long.profile.parts) == pytest.approx(long.cycles_per_token, abs=0.1)
+    # 131,200 multiply-adds, and the padding of the narrowest matrices.
+    assert 131_200 <= long.profile.units["mac"] * long.design.mac.multiply_adds <= 140_000
+
+    chip = build(load_design(preset))
+    image = (data / "nano" / ("long" if preset == "nano" else "short") / "image.bin").read_bytes()
+    timed, slow, *stressed = (
+        chip(image, memory=memory, seed=seed)[0]
+        for seed, memory in enumerate(("timed", "slow", "stress", "slow-stress"))
+    )
+    assert all(other.memory == timed.memory for other in (slow, *stressed))
+    assert timed.last_write == read_header(image)[1].status_address
+    assert slow.cycles <= 1.1 * timed.cycles
+    assert {case: result.cycles for case, result in results.items()} == CYCLES[preset]
