@@ -8,8 +8,8 @@ from kpugen.hw import load_design
 from kpugen.models.network.nano_image import read_header
 
 CYCLES = {
-    "nano": {"long": 0, "short": 0, "group64": 0, "greedy": 0},
-    "nano-lite": {"long": 0, "short": 0, "group64": 0, "greedy": 0},
+    "nano": {"long": 36_195, "short": 15_603, "group64": 48_849, "greedy": 35_656},
+    "nano-lite": {"long": 245_820, "short": 77_510, "group64": 339_598, "greedy": 245_312},
 }
 MOST_CYCLES_PER_TOKEN = {"nano": 1000, "nano-lite": 5700}
 
