@@ -48,14 +48,15 @@ class Decoder:
             if network.block_size and index % network.block_size == 0:
                 bank.append(current)
                 current = np.zeros_like(current)
-            current = current + (self._kda if attention == "kda" else self._mla)(f"{layer}{attention}.", x)
-            x = self._read(bank, current, f"{layer}res_mlp", f"{layer}norm2")
-            current = current + (
-                self._block(f"{layer}mlp", x)
-                if index < network.dense_layers
-                else self._moe(f"{layer}moe.", x, None if experts is None else experts[index])
-            )
-            self.trace[f"{layer}out"] = current
+            attended = (self._kda if attention == "kda" else self._mla)(f"{layer}{attention}.", x)
+            y = self._read(bank, current + attended, f"{layer}res_mlp", f"{layer}norm2")
+            if index < network.dense_layers:
+                fed = self._block(f"{layer}mlp", y)
+            else:
+                fed = self._moe(f"{layer}moe.", y, None if experts is None else experts[index])
+            current = current + attended + fed
+            inner = {"attn_in": x, "attn_out": attended, "ffn_in": y, "ffn_out": fed, "out": current}
+            self.trace |= {layer + name: value for name, value in inner.items()}
         return self._parameters["head"] @ self._read(bank, current, "res_out", "final_norm")
 
     def _read(self, bank: list[Floats], current: Floats, mix: str, norm: str) -> Floats:
@@ -86,7 +87,7 @@ class Decoder:
         )
         gate = p[f"{name}g2"] @ (p[f"{name}g1"] @ x) if kda.gate_rank else p[f"{name}g"] @ x
         gated = rms_norm(output, p[f"{name}onorm.w"], self.network.eps) * sigmoid(gate).reshape(kda.heads, -1)
-        self.trace[f"{name}core"] = gated
+        self.trace |= {f"{name}core": gated, f"{name}state": self._states[name]}
         return p[f"{name}o"] @ gated.ravel()
 
     def _mla(self, name: str, x: Floats) -> Floats:

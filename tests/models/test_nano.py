@@ -35,9 +35,8 @@ def test_the_reference_matches_nano_kpus_trace(data):
     )
     for position, token in enumerate(workload.tokens):
         decoder.step(token)
-        assert len(decoder.trace) == 6
-        for name, values in decoder.trace.items():
-            np.testing.assert_allclose(values, expected[name][position], atol=1e-4, err_msg=name)
+        for name in ("L0.kda.core", "L1.mla.ctx", "L0.moe.sel", "L1.moe.sel", "L0.out", "L1.out"):
+            np.testing.assert_allclose(decoder.trace[name], expected[name][position], atol=1e-4, err_msg=name)
 
 
 def test_seeded_workloads_are_like_the_benchmarks(data):
@@ -74,7 +73,8 @@ def test_another_shape_survives_an_image():
         (21, 0b01, "lacks L0.mla.wc.q"),
         (22, 2**30, "end of its descriptors"),
         (22, 10, "lacks"),
-        (24, 0, "ids must be under 512"),
+        (24, 0, "it must follow the header"),
+        (24, 256, "ids must be under 512"),
     ],
 )
 def test_a_bad_header_is_named(word, value, message):

@@ -1,0 +1,166 @@
+"""Reads the `config.json` of K3 or Kimi-Linear."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+from ...hw.errors import InputError
+from ...hw.params import show
+from .description import Experts, Kda, Mla, Network
+
+MAX_JSON_BYTES, MAX_LAYERS, MAX_EXPERTS, MAX_SIZE = 1 << 28, 1024, 1 << 14, 1 << 24
+# Moonshot's code does not pass its eps on to MLA's two low-rank norms.
+LOW_RANK_EPS = 1e-6
+
+# Each key's values that kpugen computes. A key that is left out has the first of them.
+_SUPPORTED: dict[str, tuple[object, ...]] = {
+    "model_type": ("kimi_linear",),
+    "hidden_act": ("silu", "situ"),
+    "mla_use_nope": (True,),
+    "rope_scaling": (None,),
+    "moe_router_activation_func": ("sigmoid",),
+    "moe_renormalize": (True,),
+    "moe_layer_freq": (1,),
+    "num_expert_group": (1, None),
+    "topk_group": (1, None),
+    "tie_word_embeddings": (False,),
+    "attention_bias": (False,),
+    "num_nextn_predict_layers": (0, None),
+}
+
+
+def parse_json(data: bytes, where: object) -> dict[str, Any]:
+    try:
+        entries = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{where} is not valid JSON ({error}); copy it again") from None
+    if not isinstance(entries, dict):
+        raise InputError(f"{where} does not hold a JSON object; check the path")
+    return entries
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise InputError(f"{path} is over {MAX_JSON_BYTES:,} bytes, too large for its kind; check the path")
+        return parse_json(path.read_bytes(), path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+
+
+class _Settings:
+    """One object of a config, whose errors name the file and the key."""
+
+    def __init__(self, path: Path, entries: dict[str, Any]) -> None:
+        self.path, self.entries = path, entries
+
+    def refusal(self, key: str, wanted: str) -> InputError:
+        given = f"is {show(json.dumps(self.entries[key]))}" if key in self.entries else "is missing"
+        return InputError(f"{self.path}: {key} {given}; give {wanted}")
+
+    def has(self, key: str) -> bool:
+        return self.entries.get(key) is not None
+
+    def inner(self, key: str) -> "_Settings":
+        if not isinstance(self.entries.get(key), dict):
+            raise self.refusal(key, "an object")
+        return _Settings(self.path, self.entries[key])
+
+    def size(self, key: str, low: int = 1, high: int = MAX_SIZE) -> int:
+        value = self.entries.get(key) if self.has(key) or low else 0
+        if type(value) is not int or not low <= value <= high:
+            raise self.refusal(key, f"a whole number from {low} to {high:,}")
+        return value
+
+    def optional_size(self, key: str) -> int | None:
+        return self.size(key) if self.has(key) else None
+
+    def number(self, key: str, sign: int = 1) -> float:
+        value: Any = self.entries.get(key)
+        if type(value) not in (int, float) or not 0 < sign * value < math.inf:
+            raise self.refusal(key, f"a number {'above' if sign > 0 else 'below'} zero")
+        return float(value)
+
+
+def read_config(path: Path) -> Network:
+    whole = _Settings(path, read_json(path))
+    text = whole.inner("text_config") if whole.has("text_config") else whole
+    _check_supported(text)
+    linear, count = text.inner("linear_attn_config"), text.size("num_hidden_layers", high=MAX_LAYERS)
+    head_dim, experts = linear.size("head_dim"), text.size("num_experts", high=MAX_EXPERTS)
+    dense_layers = min(count, text.size("first_k_dense_replace", low=0))
+    is_situ = text.entries.get("hidden_act") == "situ"
+    return Network(
+        hidden=text.size("hidden_size"),
+        vocabulary=text.size("vocab_size"),
+        max_positions=text.size("model_max_length" if text.has("model_max_length") else "max_position_embeddings"),
+        layers=_layers(linear, count),
+        kda=Kda(
+            heads=linear.size("num_heads"),
+            head_dim=head_dim,
+            taps=linear.size("short_conv_kernel_size"),
+            decay_rank=head_dim,
+            gate_rank=None if linear.entries.get("use_full_rank_gate") else head_dim,
+            decay_floor=linear.number("gate_lower_bound", sign=-1) if linear.has("gate_lower_bound") else None,
+        ),
+        mla=Mla(
+            heads=text.size("num_attention_heads"),
+            content_dim=text.size("qk_nope_head_dim"),
+            extra_dim=text.size("qk_rope_head_dim"),
+            value_dim=text.size("v_head_dim"),
+            latent_dim=text.size("kv_lora_rank"),
+            query_rank=text.optional_size("q_lora_rank"),
+            gated=bool(text.entries.get("mla_use_output_gate")),
+            eps=LOW_RANK_EPS,
+        ),
+        experts=Experts(
+            count=experts,
+            chosen=text.size("num_experts_per_token", high=experts),
+            width=text.size("moe_intermediate_size"),
+            shared=text.size("num_shared_experts", low=0),
+            latent_dim=text.optional_size("routed_expert_hidden_size"),
+            scale=text.number("routed_scaling_factor"),
+        ),
+        block_size=text.optional_size("attn_res_block_size"),
+        dense_layers=dense_layers,
+        dense_width=text.size("intermediate_size") if dense_layers else 0,
+        situ=(text.number("activation_situ_beta"), text.number("activation_situ_linear_beta")) if is_situ else None,
+        eps=text.number("rms_norm_eps"),
+    )
+
+
+def _check_supported(text: _Settings) -> None:
+    entries, supported = dict(text.entries), dict(_SUPPORTED)
+    supported["num_key_value_heads"] = (entries.get("num_attention_heads"), None)
+    if text.has("routed_expert_hidden_size"):
+        supported["latent_moe_use_norm"] = (True,)
+    if text.has("quantization_config"):
+        entries["quantization_config.format"] = text.inner("quantization_config").entries.get("format")
+        supported["quantization_config.format"] = ("mxfp4-pack-quantized",)
+    problems = [
+        f"{key} is {show(json.dumps(entries[key]))}, not {' or '.join(json.dumps(each) for each in values)}"
+        for key, values in supported.items()
+        if entries.get(key, values[0]) not in values
+    ]
+    if problems:
+        raise InputError(
+            f"{text.path} asks for what kpugen does not compute: {'; '.join(problems)}. "
+            "Give a model in the form of K3 or Kimi-Linear"
+        )
+
+
+def _layers(linear: _Settings, count: int) -> tuple[Literal["kda", "mla"], ...]:
+    """The two lists count from 1, and must name every layer once between them."""
+    keys: dict[str, Literal["kda", "mla"]] = {"kda_layers": "kda", "full_attn_layers": "mla"}
+    kinds: dict[int, Literal["kda", "mla"]] = {}
+    for key, kind in keys.items():
+        if not isinstance(numbers := linear.entries.get(key), list):
+            raise linear.refusal(key, "a list of layers")
+        for number in numbers:
+            if type(number) is not int or not 1 <= number <= count or number in kinds:
+                raise InputError(f"{linear.path}: {key} holds {show(number)}; list each of 1 to {count} once")
+            kinds[number] = kind
+    if missing := [number for number in range(1, count + 1) if number not in kinds]:
+        raise InputError(f"{linear.path}: neither {' nor '.join(keys)} holds layer {missing[0]}; add it to one")
+    return tuple(kinds[number] for number in sorted(kinds))
