@@ -1,5 +1,6 @@
 """Checks on the options that flows share, made before any slow work."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -38,7 +39,15 @@ def make_folder(folder: Path) -> Path:
     return folder.absolute()
 
 
-def output_file(file: Path) -> Path:
-    if file.is_dir():
-        raise InputError(f"{file} is a folder; give the path of a file to write")
+def output_file(file: Path, *inputs: object) -> Path:
+    """Writing replaces the file, so it must be an ordinary one, and none of the paths among `inputs`."""
+    try:
+        if file.exists() and not file.is_file():
+            kind = "a folder" if file.is_dir() else "not an ordinary file"
+            raise InputError(f"{file} is {kind}; give the path of a file to write")
+        paths = (Path(each) for each in inputs if isinstance(each, str | os.PathLike))
+        if file.exists() and any(path.exists() and path.samefile(file) for path in paths):
+            raise InputError(f"{file} is also an input, and would be lost; choose another name to write to")
+    except OSError as error:
+        raise InputError(f"cannot write {show(file)}: {error.strerror}; choose another name") from None
     return make_folder(file.parent) / file.name

@@ -84,7 +84,7 @@ def run(
     check_clock(clock_mhz)
     seed, compiled = check_seed(seed), compile_design(params)
     job = open_job(compiled, image, tokens, generate, seed)
-    file = None if logits is None else output_file(Path(logits))
+    file = None if logits is None else output_file(Path(logits), design, params.model, image, tokens)
     workload, measured = job.workload, {}
     reference = partial(decode, workload.shape.network, workload.parameters(), positions=len(workload.tokens))
     if engine == "float":

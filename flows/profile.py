@@ -48,7 +48,7 @@ class Profile:
 
 
 def profile(compiled: Compiled, activity: np.ndarray, tokens: int) -> Profile:
-    steps, waits = (activity >> 8).astype(np.int64), (activity >> 5 & 7).astype(np.int64)
+    steps, waits = activity["step"].astype(np.int64), activity["wait"].astype(np.int64)
     counts = np.bincount(steps * len(Wait) + waits, minlength=len(compiled.steps) * len(Wait)).reshape(-1, len(Wait))
     part_names = list(dict.fromkeys(step.part for step in compiled.steps))
     parts = np.array([part_names.index(step.part) for step in compiled.steps])
@@ -57,7 +57,8 @@ def profile(compiled: Compiled, activity: np.ndarray, tokens: int) -> Profile:
         each = dict(zip(STATES, (cycles / tokens).round(2).tolist(), strict=True))
         return StepCycles(name, round(int(cycles.sum()) / tokens, 2), each)
 
-    busy = dict(zip(UNITS, (waits == Wait.NOTHING, *(activity >> bit & 1 == 1 for bit in range(5))), strict=True))
+    working = (activity["busy"] >> bit & 1 == 1 for bit in range(len(BUSY_UNITS)))
+    busy = dict(zip(UNITS, (waits == Wait.NOTHING, *working, activity["reads"], activity["writes"]), strict=True))
     starts = [0, *(np.flatnonzero(np.diff(steps) < 0) + 1).tolist(), len(steps)]
     middle = slice(starts[tokens // 2], starts[tokens // 2 + 1])
     shown = parts[steps[middle]]

@@ -71,7 +71,7 @@ def verify(
     if waves is True:
         raise InputError('waves is the trace\'s path; give one, such as waves="trace.vcd"')
     check_clock(clock_mhz)
-    trace = output_file(Path(waves)) if waves else None
+    trace = output_file(Path(waves), design) if waves else None
     progress(f"working out the expected results of {params.kind}")
     compiled = compile_design(params) if isinstance(params, ChipParams) else None
     known: list[Any] = chip_cases(compiled, seed) if compiled else cases_for(params, seed)

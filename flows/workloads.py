@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from ..models.mapping.compiler import Compiled, compile_chip
 from ..models.network.nano import NanoShape, NanoWorkload, seeded_workload
 from ..models.network.nano_image import read_image, write_image
 
-MAX_IMAGE_BYTES, MAX_TOKEN_FILE_BYTES = 1 << 28, 1 << 22
+MAX_IMAGE_BYTES, MAX_TOKEN_FILE_BYTES = 1 << 26, 1 << 22
 SEEDED_POSITIONS = 48
 
 FilePath = str | os.PathLike[str]
@@ -88,7 +89,8 @@ def _check_fit(compiled: Compiled, shape: NanoShape, path: Path) -> None:
     if shape.group not in compiled.groups:
         causes.append(f"groups of {shape.group}")
     if causes:
-        raise InputError(f"{path} holds another model ({'; '.join(causes)}); add model={path} to build a chip for it")
+        fix = shlex.quote(f"model={path.absolute()}")
+        raise InputError(f"{path} holds another model ({'; '.join(causes)}); add {fix} to build a chip for it")
 
 
 def _prompt(tokens: Tokens, vocabulary: int) -> tuple[int, ...]:

@@ -54,7 +54,8 @@ def design_toml(design: UnitParams) -> str:
     entries = {"format_version": DESIGN_FORMAT_VERSION, "design": design.kind, **design.choices}
     if entries.get("model", BUILT_IN_MODEL) != BUILT_IN_MODEL:
         entries["model"] = str(Path(entries["model"]).absolute())
-    return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries.items())
+    text = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries.items())
+    return text.replace("\x7f", "\\u007f")  # the one character that JSON leaves bare and TOML does not
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -72,7 +73,10 @@ def _parse_override(text: str) -> tuple[str, Any]:
 
 def _model(text: str, folder: Path) -> str:
     """A path keeps its letter case, and starts from `folder`."""
-    return BUILT_IN_MODEL if text.lower() == BUILT_IN_MODEL else str(folder / os.path.expanduser(text))  # noqa: PTH111
+    if text.lower() == BUILT_IN_MODEL:
+        return BUILT_IN_MODEL
+    path = folder / os.path.expanduser(text)  # noqa: PTH111  # Path's own raises on an unknown user
+    return f"./{path}" if str(path) == BUILT_IN_MODEL else str(path)
 
 
 def _read_design_file(path: Path) -> tuple[UnitParams, dict[str, Any]]:

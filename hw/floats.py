@@ -18,7 +18,7 @@ PARAMETER_BITS = 17
 # A result that is summed, compared or sent to a unit first becomes an integer of this width.
 FIXED_BITS = 32
 FRACTION_POINT = 30
-LOGIT_POINT = 16
+LOGIT_POINT = 18
 
 EXP2_PIECE, RECIPROCAL_PIECE, RSQRT_PIECE = 0, 1, 2
 

@@ -64,7 +64,7 @@ class Target(IntEnum):
     LOGITS = auto()
 
 
-KEPT_TARGETS = (Target.SCRATCH, Target.MIX_LAST_SOURCE)
+SCRATCH_TARGETS = (Target.SCRATCH, Target.MIX_LAST_SOURCE)
 KDA_TARGETS = (Target.KDA_Q, Target.KDA_K, Target.KDA_V, Target.KDA_ALPHA, Target.KDA_BETA)
 
 
@@ -150,7 +150,7 @@ class Op(IntEnum):
     MATRIX = auto()  # `width` columns of 2 * `runs` inputs, from column `immediate` on, by way of `place + R[b]`
     WAIT = auto()  # until every copy has arrived and, with `notifies`, every logit has left
     STORE = auto()  # the word `right`, at `left`
-    EMIT = auto()  # the next `width` logits go to `left`
+    EMIT = auto()  # the next row of logits goes to `left`
     END = auto()  # answers `immediate` once the last write was accepted
 
 

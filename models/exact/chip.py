@@ -10,9 +10,9 @@ from ...hw.floats import FLOAT_EXPONENT_MIN, PARAMETER_BITS
 from ...hw.isa import (
     FUNCTIONS,
     KDA_TARGETS,
-    KEPT_TARGETS,
     PARAMETER_ROWS_PER_WORD,
     REDUCTIONS,
+    SCRATCH_TARGETS,
     Finish,
     Grows,
     Operand,
@@ -176,7 +176,7 @@ class _Chip:
     def _deliver(self, i: VectorInstruction, rows: Numbers, length: int, position: int) -> None:
         (_, repeats, padded), live = rows.mantissas.shape, rows.at(..., slice(length))
         places = (i.address + i.stride * np.arange(repeats)[:, None]) * self._lanes + np.arange(padded)
-        if i.target in KEPT_TARGETS:
+        if i.target in SCRATCH_TARGETS:
             # With no stride, each repeat overwrites the one before.
             kept = _ALL if i.stride else slice(-1, None)
             self._scratch.put((_ALL, places[kept]), rows.at(_ALL, kept))

@@ -34,7 +34,9 @@ class Matrices:
 
     def take(self, product: Product, experts: Ints) -> Numbers:
         mac, batch, words = self._mac, len(experts), product.activations
-        weights = {name: tiles[np.arange(batch), experts] for name, tiles in self._cut(product).items()}
+        weights = {
+            name: tiles[np.arange(batch), experts].astype(np.int64) for name, tiles in self._cut(product).items()
+        }
         inputs = self._activations.at(slice(None), slice(words.address, words.address + words.words))
         blocks = to_blocks(self._floats, inputs, mac.activation_bits, max(SEGMENT_ROWS, self._lanes))
         exponents = blocks.element_exponents()[..., ::SEGMENT_ROWS]
@@ -63,7 +65,9 @@ class Matrices:
         if key not in self._tiles:
             experts = range(product.choice.count if product.choice else 1)
             grid = [[cut(workload, expert) for expert in experts] for workload in self._workloads]
-            self._tiles[key] = {name: np.array([[each[name] for each in row] for row in grid]) for name in grid[0][0]}
+            self._tiles[key] = {
+                name: np.array([[each[name] for each in row] for row in grid], np.int16) for name in grid[0][0]
+            }
         return self._tiles[key]
 
 

@@ -25,7 +25,7 @@ from ...hw.isa import (
 from ...hw.kda import KdaParams
 from ..network.description import Network
 from ..network.nano import small_format
-from .steps import Buffer, Choice, Copy, Hazards, Job, Product, Step, Vectors
+from .steps import Buffer, Choice, Copy, Hazards, Product, Step, UnitWork, Vectors
 
 Value = Vectors | float
 Operands = tuple[Vectors, Value, Value]
@@ -149,18 +149,18 @@ class Builder:
         length = usual if instruction.grows == Grows.LENGTH else instruction.length
         return self.rows(length) * (usual if instruction.grows == Grows.REPEATS else instruction.repeats)
 
-    def _job(self, step: Step, a: Vectors) -> Job | None:
+    def _job(self, step: Step, a: Vectors) -> UnitWork | None:
         writer, params = self._hazards.writer, self.params
         if product := a.product:
             tiles = ceil_div(product.inputs, params.mac_rows) * ceil_div(product.outputs, params.mac_cols)
             picked = [(product.choice.pick, _TO_EXPERT)] if product.choice else []
-            return Job(Source.MAC, tiles, params.mac.latency, ((writer[product.activations], _TO_MAC), *picked))
+            return UnitWork(Source.MAC, tiles, params.mac.latency, ((writer[product.activations], _TO_MAC), *picked))
         if a.source == Source.KDA and (kda := self._kda):
             feeders = tuple((writer[target.name], _TO_KDA) for target in KDA_TARGETS)
-            return Job(Source.KDA, a.repeats * kda.cycles_per_head, kda.latency - kda.cycles_per_head + 1, feeders)
+            return UnitWork(Source.KDA, a.repeats * kda.cycles_per_head, kda.latency - kda.cycles_per_head + 1, feeders)
         if a.source == Source.MIX:
             mix = self._attnres
-            return Job(Source.MIX, 2 * mix.beats - step.cycles, mix.latency, ((writer[Source.MIX], _TO_MIX),))
+            return UnitWork(Source.MIX, 2 * mix.beats - step.cycles, mix.latency, ((writer[Source.MIX], _TO_MIX),))
         return None
 
     def _order(self, step: Step, a: Vectors) -> None:

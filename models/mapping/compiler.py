@@ -91,8 +91,11 @@ def compile_chip(params: ChipParams, shape: NanoShape) -> Compiled:
 
 def _check_limits(shape: NanoShape) -> None:
     for name, limit in LIMITS.items():
-        if (size := getattr(shape.sizes, name)) > limit:
-            raise InputError(f"the model has {size:,} for {name}, and a chip takes at most {limit:,}")
+        is_used = name[:3] not in ("kda", "mla") or name[:3] in shape.network.layers
+        if is_used and (size := getattr(shape.sizes, name)) > limit:
+            raise InputError(
+                f"the model has {size:,} for {name}, and a chip takes at most {limit:,}; give a smaller one"
+            )
     network, mla = shape.network, shape.network.mla
     per_position = network.layers.count("mla") * (mla.heads * (mla.content_dim + mla.value_dim) + mla.extra_dim)
     if (cached := per_position * network.max_positions) > MAX_CACHE_ELEMENTS:

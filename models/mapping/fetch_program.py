@@ -143,7 +143,7 @@ class FetchProgram:
             if others:
                 self._branch("looked up")
         self._label("looked up")
-        self._add("logits", Op.EMIT, a=LOGITS, width=self._shape.sizes.vocabulary)
+        self._add("logits", Op.EMIT, a=LOGITS)
 
     def _multiply(self, products: Sequence[Product]) -> None:
         """A kept expert is preloaded ahead of its router, whose arrival then vouches for it."""

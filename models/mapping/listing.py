@@ -98,6 +98,6 @@ def _fetch_text(i: FetchInstruction) -> str:
         case Op.STORE:
             return f"memory[{left}] = {right}"
         case Op.EMIT:
-            return f"send {i.width} logits to {left}"
+            return f"send the logits to {left}"
         case Op.END:
             return f"answer {number}"

@@ -87,7 +87,7 @@ class Vectors:
 
 
 @dataclass(frozen=True)
-class Job:
+class UnitWork:
     """Work in a unit that a step takes the result of. Each feeder's data reaches the unit some cycles after it."""
 
     unit: Source
@@ -105,7 +105,7 @@ class Step:
     operands: dict[str, Vectors | float]
     result: Vectors | None
     cycles: int
-    job: Job | None = None
+    job: UnitWork | None = None
     after: dict["Step", int] = field(default_factory=dict)
 
     @property

@@ -7,7 +7,7 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ...hw.blocks import ceil_log2
-from ...hw.isa import KEPT_TARGETS, OPERAND_SOURCES, REDUCTIONS, UNIT_RESULTS, Finish, Source, Target
+from ...hw.isa import OPERAND_SOURCES, REDUCTIONS, SCRATCH_TARGETS, UNIT_RESULTS, Finish, Source, Target
 from ...hw.machine import Machine
 from ...hw.trace import Wait
 from ..common.block import Block, flag, is_any, named, place, register
@@ -83,7 +83,7 @@ class VectorEngine(Block):
         finisher = place(
             m, "finisher", Finisher(machine), enable=finishes, control=control, row=row, written=written.row
         )
-        drive(m, pending, valid=has_row & is_any(control.target, KEPT_TARGETS), address=control.address, row=row)
+        drive(m, pending, valid=has_row & is_any(control.target, SCRATCH_TARGETS), address=control.address, row=row)
         complete = control.last_row | ~is_any(control.finish, REDUCTIONS)
         drive(m, writing, valid=finishes & pending.valid & complete, address=control.address, row=finisher.finished)
         kept = {name: register(m, f"written_{name}", writing[name], writing.valid) for name in ("address", "row")}

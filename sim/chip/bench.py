@@ -28,8 +28,8 @@ class Bench:
 
     async def run(self) -> None:
         await self._reset()
-        if self.case["interrupt_after"]:
-            await self._decode(self.case["runs"][0], self.cycle + self.case["interrupt_after"])
+        if self.case["interrupted"]:
+            await self._decode(self.case["runs"][0], until_written=True)
             await self._reset()
         for run in self.case["runs"]:
             await self._decode(run)
@@ -49,13 +49,13 @@ class Bench:
             await self._edge(1)
         self.dut.rst_n.value = 1
 
-    async def _decode(self, run: dict[str, Any], stop_at: int | None = None) -> None:
+    async def _decode(self, run: dict[str, Any], *, until_written: bool = False) -> None:
         dut, random, timing = self.dut, self.random, self.timing
         memory, expected = bytearray(Path(run["image"]).read_bytes()), Path(run["expected"]).read_bytes()
         replies: deque[tuple[int, int]] = deque()
         waiting, last_write, quiet, started = None, None, 0, False
         dut.cmd_data.value = START_COMMAND
-        while self.cycle != stop_at:
+        while not (until_written and last_write is not None):
             accepts, listens = random.randrange(100) >= timing.stall_percent, random.random() < 0.5
             replying = bool(replies) and replies[0][0] <= self.cycle
             dut.cmd_valid.value, dut.rsp_ready.value = not started, listens

@@ -22,12 +22,12 @@ class Run:
 
 @dataclass(frozen=True)
 class ChipCase:
-    """Runs with no reset between them. With `interrupt_after`, the first is begun, cut off by a reset, and redone."""
+    """Runs with no reset between them. If `interrupted`, a reset first cuts one off after its first write."""
 
     name: str
     runs: tuple[Run, ...] = ()
     timing: MemoryTiming = MEMORY_TIMINGS["timed"]
-    interrupt_after: int = 0
+    interrupted: bool = False
 
 
 def good_run(compiled: Compiled, seed: int, positions: int, prompt: int = 0, group: int | None = None) -> Run:
@@ -60,11 +60,13 @@ def chip_cases(compiled: Compiled, seed: int) -> list[ChipCase]:
     sizes, one_token = compiled.shape.sizes, good_run(compiled, seed, 1)
     bad_words = {"magic": 0, "hidden": sizes.hidden + 2, "tokens": 0, "group": 96}
     bad_token = bad_token_run(compiled, seed, min(1, sizes.max_positions - 1), sizes.vocabulary)
-    other_group = good_run(compiled, seed + 2, 2, group=min(compiled.groups))
+    other_group = good_run(
+        compiled, seed + 2, 2, group=max(compiled.groups, key=lambda group: group != compiled.shape.group)
+    )
     return [
         ChipCase("idle_after_reset"),
         ChipCase("prompt_then_greedy", (good_run(compiled, seed + 1, 3, prompt=2),)),
         ChipCase("bad_headers", tuple(bad_header_run(one_token, *each) for each in bad_words.items())),
         ChipCase("bad_token_then_stress", (bad_token, other_group), MEMORY_TIMINGS["slow-stress"]),
-        ChipCase("reset_in_mid_run", (one_token,), MEMORY_TIMINGS["stress"], interrupt_after=1500),
+        ChipCase("reset_in_mid_run", (good_run(compiled, seed + 3, 2),), MEMORY_TIMINGS["stress"], interrupted=True),
     ]

@@ -21,14 +21,16 @@ from ..verilator import KEEP_MODULES_SHARED, RANDOM_POWER_UP, RUN_QUICKLY, make,
 from .memory import RESET_CYCLES, MemoryTiming, patience
 
 HARNESS = Path(__file__).with_name("harness.cpp")
+# The harness's `Cycle`. `busy` has a bit for each of `BUSY_UNITS`.
+ACTIVITY = np.dtype([("step", "<u4"), ("wait", "u1"), ("busy", "u1"), ("reads", "?"), ("writes", "?")])
 
 
 @dataclass(frozen=True)
 class Simulated:
     """One run, from the accepted command to the answer.
 
-    `activity` has a word for each cycle: from the top, the step, then 3 bits of `Wait`, a write, a read, and the
-    busy units. `rows` has a `step` and a `row` for each result, if those were asked for.
+    `activity` has an `ACTIVITY` record for each cycle. If they were asked for, `rows` has a `step` and a `row` for
+    each result.
     """
 
     memory: bytes
@@ -90,9 +92,9 @@ def simulate(
         run_tool("the chip's simulation", [simulator, *map(str, numbers), *names], folder, env=VERILATOR.get().env)
         for name in names:
             outcome = json.loads((folder / f"{name}.json").read_text())
-            activity = np.fromfile(folder / f"{name}.cycles", "<u4")
+            activity = np.fromfile(folder / f"{name}.cycles", ACTIVITY)
             if failure := outcome.pop("failure"):
-                step = f", at step {activity[-1] >> 8} of its program" if len(activity) else ""
+                step = f", at step {activity['step'][-1]} of its program" if len(activity) else ""
                 raise ToolError(f"in cycle {outcome['cycles']:,} of the simulation, {failure}{step}")
             rows = np.fromfile(folder / f"{name}.rows", row)
             runs.append(Simulated((folder / f"{name}.out").read_bytes(), **outcome, activity=activity, rows=rows))

@@ -29,6 +29,12 @@ struct Reply {
     uint8_t data[PORT_BYTES];
 };
 
+struct Cycle {
+    uint32_t step;
+    uint8_t wait, busy;
+    bool reads, writes;
+};
+
 struct Outcome {
     uint64_t cycles = 0, reads = 0, writes = 0, last_write = 0;
     uint32_t response = 0;
@@ -148,8 +154,8 @@ private:
     }
 
     void record(std::ofstream& cycles, std::ofstream& rows, bool asks) {
-        const uint32_t port = asks ? 1 << chip.mem_req_write : 0;
-        const uint32_t entry = step.value() << 8 | wait.value() << 5 | port << 3 | busy.value();
+        const Cycle entry{step.value(), uint8_t(wait.value()), uint8_t(busy.value()), asks && !chip.mem_req_write,
+                          asks && chip.mem_req_write};
         cycles.write(reinterpret_cast<const char*>(&entry), sizeof entry);
         if (keep_rows && finishes.value()) {
             const uint32_t number = finished_step.value();

@@ -12,7 +12,7 @@ from kpugen.models.exact.chip import decode_exactly
 from kpugen.models.mapping.compiler import compile_chip
 from kpugen.models.mapping.listing import listing
 from kpugen.models.network.nano import NanoShape, NanoSizes, seeded_workload
-from kpugen.models.reference.decoder import decode
+from kpugen.models.reference.decoder import cosine_gaps, decode
 
 
 def drawn(seed):
@@ -34,7 +34,7 @@ def test_any_shape_on_any_chip_follows_the_reference(seed):
     params, shape = drawn(seed)
     compiled, workload = compile_chip(params, shape), seeded_workload(seed, 6, shape, prompt_length=4)
     expected = decode(shape.network, workload.parameters(), workload.prompt, 6)
-    np.testing.assert_allclose(decode_exactly(compiled, [workload]).logits[0] / 2**16, expected, atol=2e-3)
+    np.testing.assert_allclose(decode_exactly(compiled, [workload]).logits[0] / 2**18, expected, atol=2e-3)
     assert len(listing(compiled).splitlines()) > len(compiled.steps) + len(compiled.notes)
 
 
@@ -91,3 +91,14 @@ def test_words_hold_every_field():
 def test_a_model_past_the_limits_is_refused(sizes, message):
     with pytest.raises(InputError, match=message):
         compile_chip(ChipParams(), NanoShape(sizes))
+
+
+@pytest.mark.parametrize("scale", [1, 32767, -32768])
+def test_scales_at_their_limits_neither_wrap_nor_vanish(scale):
+    workload = seeded_workload(1, 4)
+    for name, array in workload.arrays.items():
+        if name.endswith(".s"):
+            array[:] = scale
+    logits = decode_exactly(compile_chip(ChipParams(), NanoShape()), [workload]).logits[0].astype(float)
+    expected = decode(workload.shape.network, workload.parameters(), workload.prompt, 4)
+    assert cosine_gaps(logits, expected).max() <= 2e-5

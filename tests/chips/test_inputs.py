@@ -2,7 +2,9 @@
 
 import io
 import json
+import os
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ import pytest
 from kpugen.cli import main
 from kpugen.flows import generate, run
 from kpugen.hw import ChipParams, InputError, load_design
+from kpugen.hw.designs import design_toml
 from kpugen.models.network.nano import seeded_workload
 from kpugen.models.network.nano_image import HEADER_WORDS, read_header, write_image
 from kpugen.sim.chip.cases import with_word
@@ -90,7 +93,7 @@ def test_a_zero_point_past_15_is_refused(tmp_path):
 
 
 def test_an_image_of_another_model_names_the_fix(tiny):
-    with pytest.raises(InputError, match=r"hidden 8, not 64;.* add model=.*Tiny Modèl.bin"):
+    with pytest.raises(InputError, match=r"hidden 8, not 64;.* add 'model=.*Tiny Modèl.bin"):
         run("nano", image=tiny.model)
 
 
@@ -150,3 +153,21 @@ def test_a_drop_in_leaves_a_users_file_alone(tiny, tmp_path):
 
 def test_python_takes_numpy_ids():
     assert run(ChipParams(), tokens=np.array([1, 2]), engine="float").inputs == (1, 2)
+
+
+def test_logits_never_replace_an_input_or_a_special_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("nano").write_bytes(image := write_image(seeded_workload(0, 2)))
+    os.mkfifo("pipe")
+    design = load_design("nano", "model=./nano")
+    assert run(design, engine="float").tokens == 2
+    for name, message in (("nano", "is also an input"), ("pipe", "not an ordinary file"), ("x" * 300, "too long")):
+        with pytest.raises(InputError, match=message):
+            run(design, engine="float", logits=name)
+    assert (Path("nano").read_bytes(), Path("pipe").is_fifo()) == (image, True)
+
+
+def test_any_model_path_survives_a_design_file(tmp_path):
+    design = ChipParams(model=str(tmp_path / 'a "b"\\\x7f\n😀.bin'))
+    (tmp_path / "chip.toml").write_text(design_toml(design), encoding="utf-8")
+    assert load_design(tmp_path / "chip.toml").model == design.model

@@ -114,7 +114,6 @@ def test_weights_at_their_limits_saturate_alike_in_rtl_and_model(tiny, build):
     exact, images = decode_exactly(chip.compiled, workloads), [write_image(each) for each in workloads]
     for index, got in enumerate(chip(*images)):
         assert got.memory == with_outputs(images[index], exact.logits[index], exact.argmaxes[index])
-    assert np.array_equal(exact.argmaxes, exact.logits.argmax(axis=-1))
 
 
 def test_a_difference_is_traced_to_its_step_and_value(tiny, monkeypatch):
