@@ -8,6 +8,7 @@ PARTS = {
     "drift": precision.drift,
     "decoding": chips.decoding,
     "comparison": chips.comparison,
+    "checkpoints": chips.checkpoints,
     "seeds": seeds.run,
     "turnaround": speed.turnaround,
     "scale": speed.scale,

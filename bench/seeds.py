@@ -1,4 +1,4 @@
-"""The exact model of `nano` against the float reference, over a thousand seeded workloads."""
+"""The exact models of the nano chips against the float reference, over a thousand seeded workloads."""
 
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kpugen.flows.datasheet import markdown_table
-from kpugen.flows.workloads import SEEDED_POSITIONS, compile_design
+from kpugen.flows.workloads import compile_design
 from kpugen.hw.designs import CHIPS
 from kpugen.models.exact.chip import decode_exactly
 from kpugen.models.network.nano import NanoWorkload, seeded_workload
@@ -15,7 +15,7 @@ from kpugen.toolchain.cache import cached, digest, file_digest, source_digest
 
 from .pages import progress, publish
 
-SEEDS, TOGETHER, LEAST_GOOD = 1000, 50, 990
+SEEDS, POSITIONS, TOGETHER, LEAST_GOOD = 1000, 48, 50, 990
 COSINE_LIMIT, NEAR_TIE = 2e-5, 1e-4
 
 
@@ -60,7 +60,7 @@ def _outcomes(preset: str, first: int) -> tuple[Outcome, ...]:
     def run() -> tuple[Outcome, ...]:
         progress(f"{preset}: seeds {first} to {first + TOGETHER - 1}")
         seeds = range(first, first + TOGETHER)
-        workloads = [seeded_workload(seed, SEEDED_POSITIONS) for seed in seeds]
+        workloads = [seeded_workload(seed, POSITIONS) for seed in seeds]
         exact = decode_exactly(compile_design(CHIPS[preset]), workloads)
         return tuple(map(_judge, seeds, workloads, exact.logits.astype(float), exact.picks))
 
@@ -70,7 +70,7 @@ def _outcomes(preset: str, first: int) -> tuple[Outcome, ...]:
 
 def run() -> bool:
     summary, misses, passed = [], [], True
-    for preset in CHIPS:
+    for preset in ("nano", "nano-lite"):
         firsts = range(0, SEEDS, TOGETHER)
         with ProcessPoolExecutor() as pool:
             outcomes = [each for part in pool.map(_outcomes, [preset] * len(firsts), firsts) for each in part]

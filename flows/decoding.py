@@ -1,6 +1,7 @@
 """Decodes tokens on a chip's RTL, its exact model or the float reference."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,10 +15,11 @@ from ..hw.designs import CHIPS, DesignSource, load_design
 from ..hw.errors import InputError
 from ..hw.floats import LOGIT_POINT
 from ..hw.technology import DEFAULT_CLOCK_MHZ
-from ..models.exact.chip import decode_exactly
-from ..models.mapping.compiler import Compiled
+from ..models.exact.chip import Decoded, decode_exactly
+from ..models.mapping.compiler import Compiled, compile_chip
+from ..models.mapping.layout import Workload
 from ..models.network.nano_image import describe_address, read_outputs, with_outputs
-from ..models.reference.decoder import cosine_gaps, decode
+from ..models.reference.decoder import cosine_gaps, decode_layers
 from ..sim.chip.differences import first_difference
 from ..sim.chip.fast import Simulated, build_simulator, simulate
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
@@ -26,8 +28,9 @@ from ..toolchain.process import run_together
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, check_clock, check_seed, output_file
 from .generation import build_rtl
+from .layer_costs import LayerCost, LayerOutputs
 from .profile import Profile, profile
-from .workloads import FilePath, Job, Tokens, compile_design, open_job
+from .workloads import FilePath, Tokens, open_job, open_layout
 
 Engine = Literal["rtl", "exact", "float"]
 
@@ -48,6 +51,7 @@ class RunResult:
     logits: Floats = field(repr=False, compare=False, metadata={"json": False})
     logits_file: Path | None
     worst_cosine_gap: float
+    layers: tuple[LayerCost, ...] = ()
     passed: bool = True
     difference: str | None = None
     memory: MemoryName | None = None
@@ -78,39 +82,38 @@ def run(
     """
     params = load_design(design)
     if not isinstance(params, ChipParams):
-        raise InputError(f"{params.kind} is a unit, and only a chip decodes; choose {' or '.join(CHIPS)}")
+        raise InputError(f"{params.kind} is a unit, and only a chip decodes; choose {', '.join(CHIPS)}")
     check_choice("engine", engine, get_args(Engine))
     check_choice("memory", memory, MEMORY_TIMINGS)
     check_clock(clock_mhz)
-    seed, compiled = check_seed(seed), compile_design(params)
-    job = open_job(compiled, image, tokens, generate, seed)
+    seed, layout = check_seed(seed), open_layout(params)
+    job = open_job(layout, image, tokens, generate, seed)
     file = None if logits is None else output_file(Path(logits), design, params.model, image, tokens)
-    workload, measured = job.workload, {}
-    reference = partial(decode, workload.shape.network, workload.parameters(), positions=len(workload.tokens))
+    workload, outputs, measured = job.workload, None, dict[str, Any]()
+    reference = partial(decode_layers, layout.network, workload.parameters(), positions=len(workload.tokens))
     if engine == "float":
-        rows = reference(workload.prompt)
+        rows = reference(workload.prompt)[0]
         argmaxes = rows.argmax(axis=-1)
-    elif engine == "exact":
-        progress("running the exact model")
-        exact = decode_exactly(compiled, [workload])
-        rows, argmaxes = np.ldexp(exact.logits[0], -LOGIT_POINT), exact.argmaxes[0]
     else:
-        simulated, difference = _simulate(compiled, job, memory, seed, progress)
-        written, argmaxes = read_outputs(job.image, simulated.memory)
-        rows, count = np.ldexp(written, -LOGIT_POINT), len(argmaxes)
-        measured: dict[str, Any] = {
-            "passed": difference is None,
-            "difference": difference,
-            "memory": memory,
-            "cycles": simulated.cycles,
-            "cycles_per_token": round(simulated.cycles / count, 2),
-            "tokens_per_s": round(count * clock_mhz * 1e6 / simulated.cycles, 1),
-            "bytes_read_per_token": round(simulated.reads * params.port_bytes / count, 1),
-            "profile": None if difference else profile(compiled, simulated.activity, count),
-        }
+        compiled = compile_chip(layout)
+        outputs = LayerOutputs(compiled)
+        model = partial(decode_exactly, compiled, [workload], outputs)
+        if engine == "exact":
+            progress("running the exact model")
+            exact = model()
+            written, argmaxes = exact.logits[0], exact.argmaxes[0]
+        else:
+            content = job.image or layout.write_image(workload)
+            simulated, difference = _simulate(compiled, workload, content, model, memory, seed, progress)
+            written, argmaxes = read_outputs(content, simulated.memory)
+            measured = {"memory": memory, **_measure(compiled, simulated, difference, len(argmaxes), clock_mhz)}
+        rows = np.ldexp(written, -LOGIT_POINT)
     inputs = (*workload.prompt, *argmaxes[len(workload.prompt) - 1 : -1].tolist())
-    # A faulty chip's argmax may be no token at all.
-    expected = rows if engine == "float" else reference([token % len(rows[0]) for token in inputs])
+    expected = rows
+    if outputs:
+        # A faulty chip's argmax may be no token at all.
+        expected, layers = reference([token % layout.network.vocabulary for token in inputs])
+        measured["layers"] = outputs.costs(layers, measured.get("profile"))
     if file:
         np.save(content := io.BytesIO(), rows.astype(np.float32))
         write_files(file.parent, {file.name: content.getvalue()})
@@ -128,22 +131,42 @@ def run(
     )
 
 
+def _measure(
+    compiled: Compiled, simulated: Simulated, difference: str | None, tokens: int, clock_mhz: float
+) -> dict[str, Any]:
+    return {
+        "passed": difference is None,
+        "difference": difference,
+        "cycles": simulated.cycles,
+        "cycles_per_token": round(simulated.cycles / tokens, 2),
+        "tokens_per_s": round(tokens * clock_mhz * 1e6 / simulated.cycles, 1),
+        "bytes_read_per_token": round(simulated.reads * compiled.machine.params.port_bytes / tokens, 1),
+        "profile": None if difference else profile(compiled, simulated.activity, tokens),
+    }
+
+
 def _simulate(
-    compiled: Compiled, job: Job, memory: MemoryName, seed: int, progress: Progress
+    compiled: Compiled,
+    workload: Workload,
+    image: bytes,
+    model: Callable[[], Decoded],
+    memory: MemoryName,
+    seed: int,
+    progress: Progress,
 ) -> tuple[Simulated, str | None]:
     """Also says how the RTL differs from the exact model, which runs beside it."""
     machine = compiled.machine
     simulator = build_simulator(machine, build_rtl(machine.params, progress=progress), progress)
-    progress(f"simulating {len(job.workload.tokens)} tokens")
-    on_rtl = partial(simulate, simulator, machine, [job.image], MEMORY_TIMINGS[memory], seed)
-    jobs: list[Any] = [on_rtl, partial(decode_exactly, compiled, [job.workload])]
+    progress(f"simulating {len(workload.tokens)} tokens")
+    on_rtl = partial(simulate, simulator, machine, [image], MEMORY_TIMINGS[memory], seed)
+    jobs: list[Any] = [on_rtl, model]
     (simulated,), exact = run_together(jobs)
-    expected = with_outputs(job.image, exact.logits[0], exact.argmaxes[0])
+    expected = with_outputs(image, exact.logits[0], exact.argmaxes[0])
     if (simulated.memory, simulated.response) == (expected, DONE_RESPONSE):
         return simulated, None
     progress("looking for the first step that differs")
-    if found := first_difference(compiled, job.workload, on_rtl(keep_rows=True)[0].rows):
+    if found := first_difference(compiled, workload, on_rtl(keep_rows=True)[0].rows):
         return simulated, str(found)
     wrong = np.flatnonzero(np.frombuffer(simulated.memory, np.uint8) != np.frombuffer(expected, np.uint8))
-    place = describe_address(job.image, int(wrong[0])) if len(wrong) else "the answer"
+    place = describe_address(image, int(wrong[0])) if len(wrong) else "the answer"
     return simulated, f"no step that ran differs, but {place} does"

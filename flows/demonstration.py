@@ -20,6 +20,7 @@ from .accuracy import Accuracy, measure_accuracy
 from .checks import make_folder
 from .decoding import RunResult, run
 from .generation import GenerateResult, generate
+from .layer_costs import LayerCost
 from .profile import Profile
 from .synthesis import SynthResult, synthesize
 from .tools import doctor
@@ -106,6 +107,7 @@ def _decode_once(progress: Progress) -> RunResult:
     rebuilt = {
         "logits": np.array(kept["logits"]),
         "profile": TypeAdapter(Profile | None).validate_python(kept["profile"]),
+        "layers": TypeAdapter(tuple[LayerCost, ...]).validate_python(kept["layers"]),
         **{name: tuple(kept[name]) for name in ("inputs", "argmaxes")},
     }
     return RunResult(design=SMALL_CHIP, **kept | rebuilt)

@@ -2,11 +2,11 @@
 
 import gc
 import os
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..hw.chip import ChipParams
-from ..hw.designs import CHIPS, DesignSource, design_toml, load_design
+from ..hw.designs import DesignSource, design_toml, load_design
 from ..hw.errors import InputError
 from ..hw.params import UnitParams
 from ..hw.rtl import Rtl
@@ -22,7 +22,7 @@ from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
 from .checks import check_clock, make_folder
 from .datasheet import datasheet
-from .workloads import compile_design, model_shape
+from .workloads import compile_design, open_layout
 
 FILE_LIST = "filelist.f"
 DROP_IN_TOP, DROP_IN_FOLDER = "msh_chip_top", "rtl/"
@@ -87,7 +87,9 @@ def generate(
 
 def _drop_in_top(design: UnitParams, wanted: str | None) -> str:
     if not isinstance(design, ChipParams):
-        raise InputError(f"{design.kind} is a unit, and only a chip can be a drop-in; choose {' or '.join(CHIPS)}")
+        raise InputError(f"{design.kind} is a unit, and only a chip can be a drop-in; choose nano or nano-lite")
+    if open_layout(design).tiled:
+        raise InputError("a drop-in runs nano images, and this chip is for a checkpoint; choose nano or nano-lite")
     if design.streams != ChipParams().streams:
         raise InputError("a drop-in has nano-kpu's memory port; leave port.bits and port.address_bits as they are")
     if wanted not in (None, DROP_IN_TOP):
@@ -108,7 +110,7 @@ def _identity(design: UnitParams) -> tuple[object, ...]:
     """All that decides a design's Verilog. A model counts by its shape, wherever its file is."""
     if not isinstance(design, ChipParams):
         return (design.model_dump(),)
-    return design.model_dump(exclude={"model"}), astuple(model_shape(design))
+    return design.model_dump(exclude={"model"}), open_layout(design).identity
 
 
 def build_rtl(design: UnitParams, top: str | None = None, progress: Progress = quiet, *, drop_in: bool = False) -> Rtl:

@@ -10,15 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from ..hw.chip import BUILT_IN_MODEL, ChipParams
+from ..hw.chip import BUILT_IN_MODELS, MAX_POSITIONS, ChipParams
 from ..hw.errors import InputError
 from ..hw.params import show
 from ..models.mapping.compiler import Compiled, compile_chip
-from ..models.network.nano import NanoShape, NanoWorkload, seeded_workload
-from ..models.network.nano_image import read_image, write_image
+from ..models.mapping.layout import Layout, Workload
+from ..models.mapping.nano_layout import NanoLayout
+from ..models.mapping.tiled_layout import TiledLayout, check_size
+from ..models.network.checkpoint import Checkpoint
+from ..models.network.config import read_config
+from ..models.network.k3_workload import K3_MINI
+from ..models.network.nano import NanoShape, NanoWorkload
+from ..models.network.nano_image import read_image
 
 MAX_IMAGE_BYTES, MAX_TOKEN_FILE_BYTES = 1 << 26, 1 << 22
-SEEDED_POSITIONS = 48
+# By whether the model is a checkpoint, whose tokens take far longer to simulate.
+SEEDED_POSITIONS = {False: 48, True: 8}
 
 FilePath = str | os.PathLike[str]
 Tokens = FilePath | Iterable[int]
@@ -26,41 +33,64 @@ Tokens = FilePath | Iterable[int]
 
 @dataclass(frozen=True)
 class Job:
-    """A workload, and the image of it that the chip is given."""
+    """A workload, and the file that holds it, if a chip can be given that as it is."""
 
-    workload: NanoWorkload
-    image: bytes
+    workload: Workload
+    image: bytes | None = None
 
 
-def model_shape(design: ChipParams) -> NanoShape:
-    return NanoShape() if design.model == BUILT_IN_MODEL else _open_image(Path(design.model)).workload.shape
+def open_layout(design: ChipParams) -> Layout:
+    if design.model == "k3-mini":
+        return TiledLayout(design, K3_MINI, packed_experts=True)
+    if design.model != "nano" and (checkpoint := _open_checkpoint(Path(design.model))):
+        return TiledLayout(design, checkpoint.network, packed_experts=checkpoint.has_packed_experts)
+    if design.dense != ChipParams().dense:
+        raise InputError(
+            f"chip: dense={design.dense} is for checkpoints; a nano image is used as it is, so leave it out"
+        )
+    return NanoLayout(design, NanoShape() if design.model == "nano" else _open_image(Path(design.model))[0].shape)
 
 
 def compile_design(design: ChipParams) -> Compiled:
-    return compile_chip(design, model_shape(design))
+    return compile_chip(open_layout(design))
 
 
-def open_job(compiled: Compiled, image: FilePath | None, tokens: Tokens | None, generate: int, seed: int) -> Job:
-    """Without an image, the design's model is the image, or else the weights and tokens come from the seed."""
-    model, most = compiled.machine.params.model, compiled.shape.sizes.max_positions
+def open_job(layout: Layout, image: FilePath | None, tokens: Tokens | None, generate: int, seed: int) -> Job:
+    """What neither the options nor the design's model give comes from the seed."""
+    model, network, most = layout.params.model, layout.network, layout.network.max_positions
     if not (isinstance(generate, int | np.integer) and 0 <= generate < most):
         raise InputError(f"cannot generate {show(generate)} tokens; choose a whole number from 0 to {most - 1}")
-    if image is None and model == BUILT_IN_MODEL:
-        workload = seeded_workload(seed, min(SEEDED_POSITIONS, most - generate))
-        job = Job(workload, write_image(workload))
-    else:
-        job = _open_image(path := Path(model if image is None else image))
-        _check_fit(compiled, job.workload.shape, path)
-    if tokens is None and not generate:
-        return job
-
-    prompt = job.workload.prompt if tokens is None else _prompt(tokens, compiled.shape.sizes.vocabulary)
-    if len(prompt) + generate > most:
+    workload: Any
+    if isinstance(layout, NanoLayout) and (image is not None or model not in BUILT_IN_MODELS):
+        workload, content = _open_image(path := Path(model if image is None else image))
+        _check_fit(layout, workload.shape, path)
+        if tokens is None and not generate:
+            return Job(workload, content)
+    elif image is not None:
         raise InputError(
-            f"{len(prompt):,} tokens and {generate} more pass the model's {most} positions; give or generate fewer"
+            "a chip for a checkpoint takes no image; give the checkpoint as model=FOLDER, and leave it out"
         )
-    workload = replace(job.workload, tokens=(*prompt, *[0] * generate), prompt_length=len(prompt) * (generate > 0))
-    return Job(workload, write_image(workload))
+    else:
+        workload = layout.seeded(seed, min(SEEDED_POSITIONS[layout.tiled], most - generate))
+        if model not in BUILT_IN_MODELS and (checkpoint := _open_checkpoint(Path(model))):
+            workload = replace(workload, tensors=checkpoint.tensors())
+
+    prompt = workload.prompt if tokens is None else _prompt(tokens, network.vocabulary)
+    if len(prompt) + generate > most:
+        fix = "give or generate fewer" + ", or raise cache.positions" * (
+            most == layout.params.cache_positions < MAX_POSITIONS
+        )
+        raise InputError(f"{len(prompt):,} tokens and {generate} more pass the model's {most} positions; {fix}")
+    return Job(replace(workload, tokens=(*prompt, *[0] * generate), prompt_length=len(prompt) * (generate > 0)))
+
+
+def _open_checkpoint(path: Path) -> Checkpoint | None:
+    """A checkpoint's config or weights stand for its folder."""
+    folder = path.parent if path.suffix in (".json", ".safetensors") and path.is_file() else path
+    if not os.path.isdir(folder):  # noqa: PTH112  # Path's own raises on a name that is too long
+        return None
+    check_size(read_config(folder / "config.json"))
+    return Checkpoint(folder)
 
 
 def _read(path: Path, limit: int, what: str) -> bytes:
@@ -74,19 +104,19 @@ def _read(path: Path, limit: int, what: str) -> bytes:
     return data
 
 
-def _open_image(path: Path) -> Job:
-    image = _read(path, MAX_IMAGE_BYTES, "a nano image")
+def _open_image(path: Path) -> tuple[NanoWorkload, bytes]:
+    image = _read(path, MAX_IMAGE_BYTES, "a nano image or a checkpoint folder")
     try:
         workload = read_image(image)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return Job(workload, image)
+    return workload, image
 
 
-def _check_fit(compiled: Compiled, shape: NanoShape, path: Path) -> None:
-    built, given = ({**each.sizes._asdict(), "mla_mask": each.mla_mask} for each in (compiled.shape, shape))
+def _check_fit(layout: NanoLayout, shape: NanoShape, path: Path) -> None:
+    built, given = ({**each.sizes._asdict(), "mla_mask": each.mla_mask} for each in (layout.shape, shape))
     causes = [f"{name} {given[name]}, not {built[name]}" for name in built if given[name] != built[name]]
-    if shape.group not in compiled.groups:
+    if shape.group not in layout.groups:
         causes.append(f"groups of {shape.group}")
     if causes:
         fix = shlex.quote(f"model={path.absolute()}")

@@ -1,6 +1,6 @@
 """A decode chip's parameters and ports."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field as Choice
 from pydantic import field_validator, model_validator
@@ -12,7 +12,8 @@ from .streams import Field, Stream
 START_COMMAND, DONE_RESPONSE = 1, 0xD0DE
 STATUS_DONE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN = 0x600DD00D, 0xBAD00001, 0xBAD00002
 MAX_KEPT_KIB = 16_384
-BUILT_IN_MODEL = "nano"
+MAX_POSITIONS = 4096
+BUILT_IN_MODELS = ("nano", "k3-mini")
 
 
 def _power_of_two(default: int, low: int, high: int, description: str) -> Any:
@@ -26,7 +27,13 @@ class ChipParams(UnitParams):
     kind: ClassVar[str] = "chip"
 
     model: str = Choice(
-        default=BUILT_IN_MODEL, min_length=1, examples=["nano, or an image's path"], description="the model to run"
+        default="nano",
+        min_length=1,
+        examples=["nano, k3-mini, a nano image or a checkpoint folder"],
+        description="the model to run",
+    )
+    dense: Literal["int16", "int8", "int4", "mxfp4"] = Choice(
+        default="int16", description="format of a checkpoint's matrices, but for experts that are MXFP4 already"
     )
     mac_rows: int = _power_of_two(32, 32, 256, "inputs summed per cycle")
     mac_cols: int = _power_of_two(32, 1, 128, "outputs computed at once")
@@ -40,6 +47,7 @@ class ChipParams(UnitParams):
     vector_lanes: int = _power_of_two(32, 4, 128, "elements per cycle in the vector engine, and so in attention")
     vector_bits: int = Choice(default=22, ge=18, le=26, description="width of a mantissa in the vector engine")
     cache_bits: int = Choice(default=16, ge=8, le=26, description="width of a mantissa in the attention cache")
+    cache_positions: int = Choice(default=MAX_POSITIONS, ge=1, le=MAX_POSITIONS, description="most positions in a run")
     weights_kept_kib: int = Choice(
         default=MAX_KEPT_KIB,
         ge=0,
@@ -89,6 +97,7 @@ class ChipParams(UnitParams):
 
     @property
     def mac(self) -> MacParams:
+        """The array for nano's format. The compiler adds what a checkpoint needs."""
         return MacParams(
             rows=self.mac_rows,
             cols=self.mac_cols,

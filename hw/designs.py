@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .attnres import AttnResParams
-from .chip import BUILT_IN_MODEL, ChipParams
+from .chip import BUILT_IN_MODELS, ChipParams
 from .errors import InputError
 from .kda import KdaParams
 from .mac import MacParams
@@ -22,6 +22,19 @@ CHIPS: dict[str, ChipParams] = {
     "nano": ChipParams(),
     "nano-lite": ChipParams(
         mac_cols=4, mac_queue=2, kda_lanes=8, attnres_lanes=4, vector_lanes=8, vector_bits=20, weights_kept_kib=0
+    ),
+    "k3-mini": ChipParams(
+        model="k3-mini",
+        mac_cols=8,
+        kda_lanes=16,
+        attnres_lanes=16,
+        vector_lanes=16,
+        vector_bits=24,
+        cache_bits=20,
+        cache_positions=128,
+        weights_kept_kib=0,
+        weights_prefetch_kib=80,
+        port_bits=512,
     ),
 }
 PRESETS: dict[str, UnitParams] = {**UNITS, **CHIPS}
@@ -52,7 +65,7 @@ def load_design(source: DesignSource, *overrides: str) -> UnitParams:
 def design_toml(design: UnitParams) -> str:
     """A design file that states every choice, so that it outlives any change of defaults."""
     entries = {"format_version": DESIGN_FORMAT_VERSION, "design": design.kind, **design.choices}
-    if entries.get("model", BUILT_IN_MODEL) != BUILT_IN_MODEL:
+    if "model" in entries and entries["model"] not in BUILT_IN_MODELS:
         entries["model"] = str(Path(entries["model"]).absolute())
     text = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries.items())
     return text.replace("\x7f", "\\u007f")  # the one character that JSON leaves bare and TOML does not
@@ -73,10 +86,10 @@ def _parse_override(text: str) -> tuple[str, Any]:
 
 def _model(text: str, folder: Path) -> str:
     """A path keeps its letter case, and starts from `folder`."""
-    if text.lower() == BUILT_IN_MODEL:
-        return BUILT_IN_MODEL
+    if text.lower() in BUILT_IN_MODELS:
+        return text.lower()
     path = folder / os.path.expanduser(text)  # noqa: PTH111  # Path's own raises on an unknown user
-    return f"./{path}" if str(path) == BUILT_IN_MODEL else str(path)
+    return f"./{path}" if str(path) in BUILT_IN_MODELS else str(path)
 
 
 def _read_design_file(path: Path) -> tuple[UnitParams, dict[str, Any]]:

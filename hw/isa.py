@@ -171,6 +171,16 @@ class Space(IntEnum):
     ZEROS = auto()
 
 
+class Format(IntEnum):
+    """How a matrix is stored: as a nano image has it, or in one of a tiled image's formats."""
+
+    NANO = 0
+    INT4 = auto()
+    INT8 = auto()
+    INT16 = auto()
+    MXFP4 = auto()
+
+
 class Keeping(IntEnum):
     """How a matrix reaches the array."""
 
@@ -195,6 +205,7 @@ class FetchInstruction:
     condition: Condition = Condition.EQUAL
     space: Space = Space.TABLE
     keeping: Keeping = Keeping.STREAM
+    format: Format = Format.NANO  # any other puts the matrix at `left + immediate`
     place: int = 0
     width: int = 0
     runs: int = 0
@@ -216,7 +227,7 @@ def flat_fields(instruction: object, prefix: str = "") -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Code:
-    """A program as words. Each field, lowest first, is as wide as its largest value."""
+    """A program as words. Each field, lowest first, is as wide as its largest value; nano's `format` takes none."""
 
     widths: tuple[tuple[str, int], ...]
     words: tuple[int, ...]
@@ -225,6 +236,8 @@ class Code:
     def of(cls, program: Sequence[VectorInstruction | FetchInstruction]) -> "Code":
         rows = [flat_fields(instruction) for instruction in program]
         widths = tuple((name, max(1, *(row[name].bit_length() for row in rows))) for name in rows[0])
+        if not any(row.get("format") for row in rows):
+            widths = tuple((name, width) for name, width in widths if name != "format")
         words = [0] * len(rows)
         for name, width in reversed(widths):
             words = [word << width | row[name] for word, row in zip(words, rows, strict=True)]

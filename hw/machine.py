@@ -9,7 +9,7 @@ from .chip import ChipParams
 from .floats import FloatFormat
 from .isa import PARAMETER_ROWS_PER_WORD, Code, FetchInstruction, Space, VectorInstruction
 from .kda import KdaParams
-from .mac import SEGMENT_ROWS
+from .mac import SEGMENT_ROWS, MacParams
 
 TABLE_BANKS, TABLE_ENTRY_BYTES = 4, 4
 # Enough for one read per cycle at three times the benchmark's latency.
@@ -49,12 +49,17 @@ class Depths:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Machine:
-    """All that the generator needs. It knows nothing of layers: they exist only in the programs."""
+    """All that the generator needs. It knows nothing of layers: they exist only in the programs.
+
+    A `tiled` machine reads images that are written for it, and any other reads nano images.
+    """
 
     params: ChipParams
+    tiled: bool
+    mac: MacParams
     kda: KdaParams | None
     kda_queue: int
-    attnres: AttnResParams
+    attnres: AttnResParams | None
     positions: int
     logits: int
     depths: Depths

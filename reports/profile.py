@@ -28,11 +28,14 @@ def profile_parts(profile: Profile) -> Iterator[RenderableType]:
 
 def _cycles_table(heading: str, rows: Sequence[tuple[str, StepCycles]]) -> RenderableType:
     states = [state for state in STATES if any(row.cycles[state] >= 0.05 for _, row in rows)]
-    cells = (
-        (name, f"{row.total:,.1f}", *(f"{row.cycles[state]:,.1f}" * (row.cycles[state] >= 0.05) for state in states))
-        for name, row in rows
+
+    def figure(cycles: float) -> str:
+        return f"{cycles:,.{int(cycles < 100)}f}" * (cycles >= 0.05)
+
+    cells = ((name, figure(row.total), *(figure(row.cycles[state]) for state in states)) for name, row in rows)
+    return table(
+        (heading, "total", *(state.replace(" ", "\n") for state in states)), cells, numbers=range(1, len(states) + 2)
     )
-    return table((heading, "total", *states), cells, numbers=range(1, len(states) + 2))
 
 
 def _bar(name: str, spans: Sequence[Span], cycles: int) -> str:

@@ -11,7 +11,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequ
     columns = (
         Column(title, justify="right" if at in numbers else "left", overflow="fold") for at, title in enumerate(header)
     )
-    result = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=len(header) > 6)
+    result = Table(*columns, box=box.SIMPLE_HEAD, padding=(0, int(len(header) <= 6)))
     for row in rows:
         result.add_row(*(cell if isinstance(cell, Text) else str(cell) for cell in row))
     return result

@@ -66,6 +66,11 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
     for label, ids in (("Inputs", result.inputs), ("Argmaxes", result.argmaxes)):
         yield f"{label}: {' '.join(map(str, ids))}"
     if result.engine != "float":
+        rows = (
+            (row.name, f"{row.weight_bytes:,}", "" if row.cycles is None else f"{row.cycles:,.0f}", f"{row.error:.1e}")
+            for row in result.layers
+        )
+        yield table(("layer", "weight bytes per token", "cycles per token", "error so far"), rows, numbers=(1, 2, 3))
         yield f"Worst row against the float reference: 1 - cos = {result.worst_cosine_gap:.1e}"
     if result.engine == "rtl":
         yield (

@@ -1,6 +1,6 @@
 """A whole chip, bit for bit: runs its vector program, and does what its fetch program is meant to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,10 +25,10 @@ from ...hw.isa import (
 )
 from ...hw.machine import word_bytes
 from ..mapping.compiler import Compiled
+from ..mapping.layout import Workload
 from ..mapping.steps import Buffer, Step
-from ..network.nano import NanoWorkload
 from .chip_units import Heads, Matrices, Mixes
-from .floats import Numbers, apply_function, at_point, multiply_add, normalize, running_sums, shorten
+from .floats import Numbers, apply_function, at_point, multiply_add, running_sums, shorten
 
 # Told each step's number and its `[workload, repeat, element]` result. A reduction has one element per repeat.
 Watcher = Callable[[int, Numbers], None]
@@ -48,7 +48,7 @@ class Decoded:
         return self.picks[..., -1]
 
 
-def decode_exactly(compiled: Compiled, workloads: Sequence[NanoWorkload], watch: Watcher | None = None) -> Decoded:
+def decode_exactly(compiled: Compiled, workloads: Sequence[Workload], watch: Watcher | None = None) -> Decoded:
     """The workloads must have as many positions as each other."""
     chip, logits, picks = _Chip(compiled, workloads), [], []
     for position in range(len(workloads[0].tokens)):
@@ -69,34 +69,29 @@ def decode_exactly(compiled: Compiled, workloads: Sequence[NanoWorkload], watch:
 class _Chip:
     """Memories are `[workload, element]`; operands are `[workload, repeat, element]`."""
 
-    def __init__(self, compiled: Compiled, workloads: Sequence[NanoWorkload]) -> None:
+    def __init__(self, compiled: Compiled, workloads: Sequence[Workload]) -> None:
         machine, self._batch = compiled.machine, len(workloads)
-        self._compiled, self._machine, self._workloads = compiled, machine, workloads
+        self._layout, self._machine, self._workloads = compiled.layout, machine, workloads
         self._form, self._lanes, depths = machine.floats, machine.lanes, machine.depths
         self._scratch = Numbers.zeros(self._batch, (depths.scratch + depths.state) * self._lanes)
         self._cache = Numbers.zeros(self._batch, len(workloads[0].tokens), depths.cache_per_position * self._lanes)
         self._parameters = np.zeros(
             (self._batch, depths.parameters * word_bytes(machine.params, Space.PARAMETERS)), np.uint8
         )
-        self._matrices, self._mixes = Matrices(machine, workloads), Mixes(machine)
+        self._matrices, self._mixes = Matrices(machine, compiled.layout, workloads), Mixes(machine)
         self._heads = Heads(machine, self._batch) if machine.kda else None
         self._picked = self.logits = np.zeros(self._batch, np.int64)
         self.picks: dict[Step, Ints] = {}
-        for copy in compiled.copies:
-            places = copy.offset + (np.arange(copy.runs)[:, None] * copy.stride + np.arange(copy.width)).ravel()
-            self._fill(copy.buffer, [each.arrays[copy.array].ravel().view(np.uint8)[places] for each in workloads])
+        self._fill(map(compiled.layout.constants, workloads))
 
-    def _fill(self, buffer: Buffer, contents: Sequence[np.ndarray]) -> None:
-        start, data = buffer.address * self._lanes * 2, np.array(contents).view(np.uint8)
-        self._parameters[:, start : start + data.shape[1]] = data
+    def _fill(self, contents: Iterable[Iterable[tuple[Buffer, np.ndarray]]]) -> None:
+        for memory, copies in zip(self._parameters, contents, strict=True):
+            for buffer, values in copies:
+                start, data = buffer.address * self._layout.parameter_row_bytes, np.frombuffer(values.tobytes(), "u1")
+                memory[start : start + len(data)] = data
 
     def look_up(self, tokens: Sequence[int]) -> None:
-        embedding, pairs = self._compiled.embedding, list(zip(self._workloads, tokens, strict=True))
-        self._fill(embedding.codes, [workload.arrays["emb.q"][token] for workload, token in pairs])
-        chunks = self._compiled.shape.sizes.hidden // embedding.chunk
-        for name, buffer in (("emb.s", embedding.scales), ("emb.z", embedding.zeros)):
-            rows = (workload.arrays[name][token].astype("<i2") for workload, token in pairs)
-            self._fill(buffer, [row.repeat(chunks // len(row)) for row in rows])
+        self._fill(map(self._layout.embedding, self._workloads, tokens))
 
     def run(self, i: VectorInstruction, step: Step, position: int) -> Numbers:
         length = position + 1 if i.grows == Grows.LENGTH else i.length
@@ -132,8 +127,8 @@ class _Chip:
 
     def _reduce(self, i: VectorInstruction, x: Numbers, length: int) -> Numbers:
         if i.finish == Finish.MAX:
-            highest = at_point(self._form, x.at(..., slice(length)), i.point).max(axis=-1)
-            return normalize(self._form, highest, -i.point)
+            lanes = at_point(self._form, x.at(..., slice(length)), i.point).argmax(axis=-1)[..., None]
+            return x.each(lambda part: np.take_along_axis(part, lanes, -1)[..., 0])
         return running_sums(self._form, x.each(lambda part: part.reshape(*part.shape[:2], -1, self._lanes)))
 
     def _operand(self, i: VectorInstruction, operand: Operand, step: Step, repeats: int, length: int) -> Numbers:
@@ -148,6 +143,8 @@ class _Chip:
                 return self._scratch.at(_ALL, places)
             case Source.CACHE:
                 return self._cache.at(_ALL, np.arange(repeats)[:, None], places)
+            case Source.PARAMETER if self._machine.tiled:
+                return Numbers.unpack(form, self._parameters.view("<u4")[:, places].astype(np.int64))
             case Source.PARAMETER:
                 if i.packing == Packing.INTERLEAVED:
                     phases = starts % PARAMETER_ROWS_PER_WORD

@@ -2,7 +2,6 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,8 +9,9 @@ from ...hw.blocks import Blocks, Ints, join_blocks
 from ...hw.isa import KDA_TARGETS, Target
 from ...hw.mac import SEGMENT_ROWS
 from ...hw.machine import Machine
+from ..mapping.layout import Layout, Workload
 from ..mapping.steps import Product
-from ..network.nano import NanoWorkload
+from ..mapping.weight_plan import columns_of
 from . import attnres, kda
 from .floats import Numbers, from_blocks, to_blocks, to_fraction
 from .mac import run_tiles
@@ -19,11 +19,11 @@ from .mac_tiles import Tiles, cut_weights
 
 
 class Matrices:
-    def __init__(self, machine: Machine, workloads: Sequence[NanoWorkload]) -> None:
-        self._floats, self._mac, self._workloads = machine.floats, machine.params.mac, workloads
-        self._lanes = machine.lanes
+    def __init__(self, machine: Machine, layout: Layout, workloads: Sequence[Workload]) -> None:
+        self._floats, self._mac, self._workloads = machine.floats, machine.mac, workloads
+        self._lanes, self._layout = machine.lanes, layout
         self._activations = Numbers.zeros(len(workloads), machine.depths.activations, self._mac.rows)
-        self._tiles: dict[tuple[str, int], dict[str, Ints]] = {}
+        self._tiles: dict[tuple[str, int], dict[str, np.ndarray]] = {}
 
     def give(self, address: int, x: Numbers) -> None:
         (batch, length), rows = x.mantissas.shape, self._mac.rows
@@ -40,31 +40,29 @@ class Matrices:
         inputs = self._activations.at(slice(None), slice(words.address, words.address + words.words))
         blocks = to_blocks(self._floats, inputs, mac.activation_bits, max(SEGMENT_ROWS, self._lanes))
         exponents = blocks.element_exponents()[..., ::SEGMENT_ROWS]
-        column_tiles = weights["last"].shape[1]
+        column_tiles, steps = weights["last"].shape[1:]
+
+        def per_step(values: Ints) -> Ints:
+            return values[:, :, None].repeat(column_tiles, axis=0).repeat(steps // words.words, axis=1)
+
         tiles = Tiles(
             {name: each.reshape(-1, *each.shape[2:]) for name, each in weights.items()},
-            {
-                "mantissas": blocks.mantissas[:, :, None].repeat(column_tiles, axis=0),
-                "exponents": exponents[:, :, None].repeat(column_tiles, axis=0),
-            },
+            {"mantissas": per_step(blocks.mantissas), "exponents": per_step(exponents)},
         )
         beats = run_tiles(mac, tiles)
         mantissas = join_blocks(beats["mantissas"].reshape(batch, column_tiles, -1), product.outputs)
         sums = Blocks(mantissas, beats["exponents"].reshape(batch, -1), mac.cols)
         return from_blocks(self._floats, sums, mac.output_bits)
 
-    def _cut(self, product: Product) -> dict[str, Ints]:
+    def _cut(self, product: Product) -> dict[str, np.ndarray]:
         """Each field is `[workload, expert, column tile, step, ...]`."""
-        key, kept = (product.matrix, product.first), slice(product.first, product.first + product.outputs)
-
-        def cut(workload: NanoWorkload, expert: int) -> dict[str, Ints]:
-            whole = workload.matrix(product.matrix.format(expert))
-            part = replace(whole, codes=whole.codes[kept], scales=whole.scales[kept], zeros=whole.zeros[kept])
-            return cut_weights(self._mac, part)
-
+        key = columns_of(product)
         if key not in self._tiles:
             experts = range(product.choice.count if product.choice else 1)
-            grid = [[cut(workload, expert) for expert in experts] for workload in self._workloads]
+            grid = [
+                [cut_weights(self._mac, self._layout.weights(workload, product, expert)) for expert in experts]
+                for workload in self._workloads
+            ]
             self._tiles[key] = {
                 name: np.array([[each[name] for each in row] for row in grid], np.int16) for name in grid[0][0]
             }
@@ -105,6 +103,7 @@ class Mixes:
     def take(self) -> Numbers:
         params, given = self._params, Numbers(*(np.stack(part) for part in zip(*self._given, strict=True)))
         self._given = []
+        assert params
         rows = to_blocks(self._floats, given, params.vector_bits, self._lanes)
         # The beats of a row share its exponent.
         beats = Blocks(rows.mantissas, rows.element_exponents()[..., :: params.lanes], params.lanes)

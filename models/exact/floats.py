@@ -9,6 +9,7 @@ from ...hw.blocks import Blocks, Floats, Ints, join_blocks, split_blocks
 from ...hw.floats import (
     EXP2_PIECE,
     FIXED_BITS,
+    FLOAT_EXPONENT_BITS,
     FLOAT_EXPONENT_MAX,
     FLOAT_EXPONENT_MIN,
     FRACTION_POINT,
@@ -30,6 +31,11 @@ class Numbers(NamedTuple):
     @classmethod
     def zeros(cls, *shape: int) -> "Numbers":
         return cls(np.zeros(shape, np.int64), np.full(shape, FLOAT_EXPONENT_MIN))
+
+    @classmethod
+    def unpack(cls, form: FloatFormat, words: Ints) -> "Numbers":
+        """Undoes `FloatFormat.pack`."""
+        return cls(words << 64 - form.bits >> 64 - form.bits, words << 64 - form.width >> 64 - FLOAT_EXPONENT_BITS)
 
     def each(self, change: Any) -> "Numbers":
         """The same rearrangement of both parts."""

@@ -5,27 +5,24 @@ from typing import Any
 
 from ...hw.attnres import AttnResParams
 from ...hw.blocks import ceil_div
-from ...hw.chip import ChipParams
 from ...hw.floats import FRACTION_POINT, LOGIT_POINT, FloatFormat
 from ...hw.isa import (
     FUNCTIONS,
     KDA_TARGETS,
     OPERAND_SOURCES,
-    PARAMETER_ROWS_PER_WORD,
     REDUCTIONS,
     Finish,
     Grows,
     Operand,
-    Packing,
     Source,
     Start,
     Target,
     VectorInstruction,
 )
 from ...hw.kda import KdaParams
-from ..network.description import Network
-from ..network.nano import small_format
-from .steps import Buffer, Choice, Copy, Hazards, Product, Step, UnitWork, Vectors
+from ...hw.tiles import passes_of
+from .layout import Layout
+from .steps import Buffer, Choice, Hazards, Product, Step, UnitWork, Vectors
 
 Value = Vectors | float
 Operands = tuple[Vectors, Value, Value]
@@ -39,11 +36,10 @@ _MIX_TARGETS = (Target.MIX_QUERY, Target.MIX_SOURCE, Target.MIX_LAST_SOURCE)
 class Builder:
     """Steps that take from a unit's queue, or give to it, run in the order that they are written."""
 
-    def __init__(self, params: ChipParams, network: Network, kda: KdaParams | None, attnres: AttnResParams) -> None:
-        self.params, self.network, self.lanes = params, network, params.vector_lanes
-        self.steps: list[Step] = []
-        self.copies: dict[tuple[object, ...], Copy] = {}
-        self._kda, self._attnres, self._shapes = kda, attnres, dict(network.tensors())
+    def __init__(self, layout: Layout, kda: KdaParams | None, attnres: AttnResParams | None) -> None:
+        self.layout, self.params, self.network = layout, layout.params, layout.network
+        self.lanes, self.steps = layout.params.vector_lanes, list[Step]()
+        self._kda, self._attnres, self._shapes = kda, attnres, dict(layout.network.tensors())
         self._hazards = Hazards()
         self._anchor: Step | None = None
 
@@ -61,25 +57,8 @@ class Builder:
 
     def parameter(self, name: str, length: int, repeats: int = 1, first: int = 0, step: int = 1) -> Vectors:
         """Every `step`th element of a small tensor, from `first` on."""
-        form, count = small_format(name), length * repeats
-        assert form and (repeats == 1 or length % self.lanes == 0)
-        packing = Packing.UNSIGNED if "u" in form.dtype else Packing.SIGNED
-        rows, phase, stride = self.rows(length) * repeats, 0, self.rows(length) * (repeats > 1)
-        if (step, packing) == (PARAMETER_ROWS_PER_WORD, Packing.SIGNED):
-            # One plain copy serves all four, where a copy of single elements would take a cycle for each.
-            packing, phase = Packing.INTERLEAVED, first % step
-            rows, stride, count, first, step = rows * step, stride * step, count * step, first - phase, 1
-        buffer = Buffer(name, "parameters", rows, aligned=packing == Packing.INTERLEAVED)
-        width, runs = (2 * count, 1) if step == 1 else (2, count)
-        copy = self.copies.setdefault((name, count, first, step), Copy(name, 2 * first, width, runs, 2 * step, buffer))
-        return Vectors(
-            Source.PARAMETER, length, repeats, copy.buffer, phase, stride, packing=packing, point=-form.exponent
-        )
-
-    def gained(self, x: Vectors, name: str) -> Operands:
-        """The operands that give `x` times a norm's gain."""
-        form = small_format(name)
-        return x, self.parameter(name, x.length), x if form and form.offset else 0.0
+        assert repeats == 1 or length % self.lanes == 0
+        return self.layout.parameter(name, length, repeats, first, step)
 
     def activations(self, name: str, a: Vectors, b: Value = 1.0, c: Value = 0.0) -> Buffer:
         """Write these in the order that matrices first use them."""
@@ -95,6 +74,11 @@ class Builder:
         length = length or outputs
         product = Product(name, inputs, outputs, first, length * repeats, x, choice)
         return Vectors(Source.MAC, length, repeats, product=product)
+
+    def transposed(self, name: str, x: Buffer, first: int, inputs: int) -> Vectors:
+        """`inputs` rows of a matrix, from `first` on, weighted by `x` and added up."""
+        outputs = self._shapes[name][1]
+        return Vectors(Source.MAC, outputs, product=Product(name, inputs, outputs, first, outputs, x, transposed=True))
 
     def compute(
         self, name: str, a: Vectors, b: Value = 1.0, c: Value = 0.0, *, into: Vectors | None = None, **options: Any
@@ -153,13 +137,13 @@ class Builder:
         writer, params = self._hazards.writer, self.params
         if product := a.product:
             tiles = ceil_div(product.inputs, params.mac_rows) * ceil_div(product.outputs, params.mac_cols)
+            tiles *= passes_of(self.layout.format_of(product))
             picked = [(product.choice.pick, _TO_EXPERT)] if product.choice else []
             return UnitWork(Source.MAC, tiles, params.mac.latency, ((writer[product.activations], _TO_MAC), *picked))
         if a.source == Source.KDA and (kda := self._kda):
             feeders = tuple((writer[target.name], _TO_KDA) for target in KDA_TARGETS)
             return UnitWork(Source.KDA, a.repeats * kda.cycles_per_head, kda.latency - kda.cycles_per_head + 1, feeders)
-        if a.source == Source.MIX:
-            mix = self._attnres
+        if a.source == Source.MIX and (mix := self._attnres):
             return UnitWork(Source.MIX, 2 * mix.beats - step.cycles, mix.latency, ((writer[Source.MIX], _TO_MIX),))
         return None
 

@@ -1,35 +1,25 @@
 """Compiles a model for a chip."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...hw.attnres import AttnResParams
 from ...hw.blocks import ceil_div
 from ...hw.chip import ChipParams
 from ...hw.errors import InputError
 from ...hw.floats import FloatFormat
-from ...hw.isa import PARAMETER_ROWS_PER_WORD, Target
+from ...hw.isa import Format, Space, Target
 from ...hw.kda import KdaParams
-from ...hw.machine import Depths, Machine
+from ...hw.machine import Depths, Machine, word_bytes
+from ...hw.tiles import passes_of
 from ..network.description import Network
-from ..network.nano import NanoShape
 from .allocation import allocate, assemble
 from .builder import Builder
-from .decode_step import Embedding, decode_step
-from .fetch_program import FetchProgram
+from .decode_step import decode_step
+from .layout import Layout
 from .schedule import schedule
-from .steps import Copy, Step
+from .steps import Step
 from .weight_plan import WeightPlan, plan_weights
 
-RUN_TIME_GROUPS = (64, 128)
-LIMITS = {
-    "hidden": 16_384,
-    "mla_heads": 128,
-    "kda_heads": 128,
-    "kda_head_dim": 256,
-    "taps": 16,
-    "top_k": 64,
-    "max_positions": 4096,
-}
 MAX_CACHE_ELEMENTS = 1 << 24
 
 
@@ -38,23 +28,19 @@ class Compiled:
     """A machine, and what its programs mean: `steps` go with the vector program, and `notes` with the other."""
 
     machine: Machine
-    shape: NanoShape
-    groups: tuple[int, ...]
+    layout: Layout
     steps: tuple[Step, ...]
+    layer_ends: tuple[Step, ...]
     notes: tuple[str, ...]
-    copies: tuple[Copy, ...]
-    embedding: Embedding
     weights: WeightPlan
 
 
-def compile_chip(params: ChipParams, shape: NanoShape) -> Compiled:
-    _check_limits(shape)
-    network, groups = shape.network, _groups(shape)
+def compile_chip(layout: Layout) -> Compiled:
+    params, network = layout.params, layout.network
+    _check_limits(layout)
     kda, attnres = _kda(params, network), _attnres(params, network)
-    builder = Builder(params, network, kda, attnres)
-    if min(groups) < network.hidden and min(groups) < params.vector_lanes:
-        raise InputError(f"chip: vector.lanes={params.vector_lanes} spans groups; choose at most {min(groups)}")
-    embedding = decode_step(builder, min(groups))
+    builder = Builder(layout, kda, attnres)
+    layer_ends = decode_step(builder)
     steps = schedule(builder.steps)
     sizes = allocate(steps)
     vector_program, constants = assemble(steps, params.vector_lanes, FloatFormat(params.vector_bits))
@@ -62,10 +48,14 @@ def compile_chip(params: ChipParams, shape: NanoShape) -> Compiled:
     products = [step.product for step in steps if step.product]
     sent = [step.result.buffer for step in steps if step.instruction.target == Target.MAC and step.result]
     assert sent == list(dict.fromkeys(product.activations for product in products))
-    weights, copies = plan_weights(params, products), tuple(builder.copies.values())
-    fetch = FetchProgram(params, shape, groups, weights)
+    weights = plan_weights(params, products, layout.format_of)
+    fetch, formats = layout.fetch_program(products, weights), set(map(layout.format_of, products))
     machine = Machine(
         params=params,
+        tiled=layout.tiled,
+        mac=params.mac.replace(
+            weights="both" if Format.MXFP4 in formats else "int4", wide_weights=max(map(passes_of, formats)) > 1
+        ),
         kda=kda,
         kda_queue=network.kda.heads,
         attnres=attnres,
@@ -74,7 +64,7 @@ def compile_chip(params: ChipParams, shape: NanoShape) -> Compiled:
         depths=Depths(
             scratch=sizes["scratch"],
             state=sizes["state"],
-            parameters=ceil_div(sizes["parameters"], PARAMETER_ROWS_PER_WORD),
+            parameters=ceil_div(sizes["parameters"] * layout.parameter_row_bytes, word_bytes(params, Space.PARAMETERS)),
             cache_per_position=sizes["cache"],
             activations=sizes["activations"],
             ring=weights.ring_words,
@@ -84,31 +74,24 @@ def compile_chip(params: ChipParams, shape: NanoShape) -> Compiled:
         ),
         constants=constants,
         vector_program=vector_program,
-        fetch_program=fetch.write(copies, embedding, products),
+        fetch_program=tuple(fetch.instructions),
     )
-    return Compiled(machine, shape, groups, tuple(steps), tuple(fetch.notes), copies, embedding, weights)
+    return Compiled(machine, layout, tuple(steps), tuple(layer_ends), tuple(fetch.notes), weights)
 
 
-def _check_limits(shape: NanoShape) -> None:
-    for name, limit in LIMITS.items():
-        is_used = name[:3] not in ("kda", "mla") or name[:3] in shape.network.layers
-        if is_used and (size := getattr(shape.sizes, name)) > limit:
-            raise InputError(
-                f"the model has {size:,} for {name}, and a chip takes at most {limit:,}; give a smaller one"
-            )
-    network, mla = shape.network, shape.network.mla
-    per_position = network.layers.count("mla") * (mla.heads * (mla.content_dim + mla.value_dim) + mla.extra_dim)
-    if (cached := per_position * network.max_positions) > MAX_CACHE_ELEMENTS:
-        raise InputError(
-            f"the attention cache would hold {cached:,} elements; "
-            f"lower the image's most positions to keep it at or under {MAX_CACHE_ELEMENTS:,}"
-        )
-
-
-def _groups(shape: NanoShape) -> tuple[int, ...]:
-    """The group sizes that one build serves: the model's own, and the usual ones that its matrices allow."""
-    fitting = (group for group in RUN_TIME_GROUPS if replace(shape, group=group).misfit() is None)
-    return tuple(sorted({shape.group, *fitting}))
+def _check_limits(layout: Layout) -> None:
+    network, kda, mla = layout.network, layout.network.kda, layout.network.mla
+    sizes = {"layers": (len(network.layers), 32), "hidden channels": (network.hidden, 16_384)}
+    sizes["experts per token"] = (network.experts.chosen, 64)
+    if "kda" in network.layers:
+        sizes |= {"KDA heads": (kda.heads, 128), "channels in a KDA head": (kda.head_dim, 256), "taps": (kda.taps, 16)}
+    if "mla" in network.layers:
+        own = mla.latent_dim if layout.tiled else mla.heads * (mla.content_dim + mla.value_dim)
+        cached = network.layers.count("mla") * (own + mla.extra_dim) * network.max_positions
+        sizes |= {"MLA heads": (mla.heads, 128), "elements in its attention cache": (cached, MAX_CACHE_ELEMENTS)}
+    for name, (size, limit) in sizes.items():
+        if size > limit:
+            raise InputError(f"the model has {size:,} {name}, and a chip takes at most {limit:,}; give a smaller one")
 
 
 def _kda(params: ChipParams, network: Network) -> KdaParams | None:
@@ -126,8 +109,9 @@ def _kda(params: ChipParams, network: Network) -> KdaParams | None:
     )
 
 
-def _attnres(params: ChipParams, network: Network) -> AttnResParams:
-    assert network.block_size
+def _attnres(params: ChipParams, network: Network) -> AttnResParams | None:
+    if not network.block_size:
+        return None
     return AttnResParams(
         width=network.hidden,
         sources=ceil_div(len(network.layers), network.block_size) + 1,

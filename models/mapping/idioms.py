@@ -15,7 +15,7 @@ class Normed:
     """A normed vector as the array takes it. The norm's `scale` is applied to the products, which hides its delay."""
 
     activations: Buffer
-    scale: Vectors
+    scale: Value
 
 
 def inverse_root(b: Builder, name: str, x: Vectors, factor: float, offset: float) -> Vectors:
@@ -25,7 +25,7 @@ def inverse_root(b: Builder, name: str, x: Vectors, factor: float, offset: float
 
 
 def normed(b: Builder, name: str, x: Vectors, eps: float) -> Normed:
-    activations = b.activations(name, *b.gained(x, f"{name}.w"))
+    activations = b.activations(name, *b.layout.gained(x, f"{name}.w"))
     return Normed(activations, inverse_root(b, name, x, 1 / x.length, eps).element())
 
 
@@ -33,6 +33,26 @@ def sigmoid(b: Builder, name: str, x: Vectors, slope: Value = -LOG2_E) -> Vector
     """`1 / (1 + 2^(slope * x))`."""
     power = b.compute(f"{name}.exp", x, slope, finish=Finish.EXP2)
     return b.compute(f"{name}.sigmoid", power, 1.0, 1.0, finish=Finish.RECIPROCAL)
+
+
+def soft_limit(b: Builder, name: str, x: Vectors, bound: float) -> Vectors:
+    """`bound * tanh(x / bound)`."""
+    return b.compute(f"{name}.tanh", sigmoid(b, f"{name}.limit", x, 2 * LOG2_E / bound), -2 * bound, bound)
+
+
+def softplus(b: Builder, name: str, x: Vectors) -> Vectors:
+    """`ln(1 + e^x)`. The table has no logarithm, so three of Newton's steps refine a guess that is within 0.12."""
+    opening = sigmoid(b, f"{name}.guess", x)
+    closing = b.compute(f"{name}.guess", opening, -4 * math.log(2), 4 * math.log(2))
+    estimate = b.compute(f"{name}.guess", b.compute(f"{name}.guess", x, 1.0, closing), opening)
+    for _ in range(3):
+        rest = b.compute(
+            f"{name}.newton", b.compute(f"{name}.newton", x, 1.0, estimate, subtract=True), LOG2_E, finish=Finish.EXP2
+        )
+        own = b.compute(f"{name}.newton", estimate, -LOG2_E, finish=Finish.EXP2)
+        change = b.compute(f"{name}.newton", b.compute(f"{name}.newton", rest, 1.0, -1.0), 1.0, own)
+        estimate = b.compute(f"{name}.softplus", estimate, 1.0, change)
+    return estimate
 
 
 def join_heads(b: Builder, name: str, joined: Vectors, first: int, heads: Vectors, scales: Vectors) -> None:

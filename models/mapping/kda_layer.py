@@ -3,7 +3,7 @@
 from ...hw.isa import Finish, Source, Start, Target
 from ..reference.decoder import UNIT_NORM_EPS
 from .builder import Builder
-from .idioms import LOG2_E, Normed, inverse_root, join_heads, sigmoid
+from .idioms import LOG2_E, Normed, inverse_root, join_heads, sigmoid, softplus
 from .steps import Buffer, Vectors
 
 # A few heads are prepared one by one, so that the unit starts sooner. More share each instruction.
@@ -28,12 +28,15 @@ def kda_layer(b: Builder, name: str, x: Normed) -> Vectors:
         b.send(f"{name}.beta", Target.KDA_BETA, beta.elements(head, together))
         outputs.append(b.compute(f"{name}.output", Vectors(Source.KDA, size, together)))
 
-    gate_rank = b.activations(f"{name}.g1", b.matrix(f"{name}.g1", x.activations), x.scale)
-    gate = sigmoid(b, f"{name}.g2", b.matrix(f"{name}.g2", gate_rank))
+    if kda.gate_rank:
+        gate_rank = b.activations(f"{name}.g1", b.matrix(f"{name}.g1", x.activations), x.scale)
+        gate = sigmoid(b, f"{name}.g2", b.matrix(f"{name}.g2", gate_rank))
+    else:
+        gate = sigmoid(b, f"{name}.g", b.compute(f"{name}.g", b.matrix(f"{name}.g", x.activations), x.scale))
     joined = b.buffer(f"{name}.heads", kda.heads * size)
     for index, output in enumerate(outputs):
         scales = inverse_root(b, f"{name}.onorm", output, 1 / size, b.network.eps)
-        gained = b.compute(f"{name}.onorm", *b.gained(output, f"{name}.onorm.w"))
+        gained = b.compute(f"{name}.onorm", *b.layout.gained(output, f"{name}.onorm.w"))
         join_heads(b, f"{name}.heads", joined, index * together * size, gained, scales.elements())
     return b.matrix(f"{name}.o", b.activations(f"{name}.gated", joined, gate))
 
@@ -41,7 +44,6 @@ def kda_layer(b: Builder, name: str, x: Normed) -> Vectors:
 def _send_heads(b: Builder, name: str, x: Normed, rank: Buffer, head: int, slopes: Vectors) -> None:
     kda, count = b.network.kda, slopes.repeats
     size, first = kda.head_dim, head * kda.head_dim
-    assert kda.decay_floor is not None
 
     def convolved(part: str) -> tuple[Vectors, Vectors]:
         newest = b.compute(f"{name}.{part}", b.matrix(f"{name}.{part}", x.activations, size, count, first), x.scale)
@@ -55,8 +57,11 @@ def _send_heads(b: Builder, name: str, x: Normed, rank: Buffer, head: int, slope
 
     bias = b.parameter(f"{name}.dtb", size, count, first)
     rate = b.compute(f"{name}.f2", b.matrix(f"{name}.f2", rank, size, count, first), 1.0, bias)
-    opening = sigmoid(b, f"{name}.f2", rate, slopes)
-    alpha = b.compute(f"{name}.decay", opening, kda.decay_floor * LOG2_E, finish=Finish.EXP2)
+    if kda.decay_floor is None:
+        alpha = b.compute(f"{name}.decay", softplus(b, f"{name}.f2", rate), slopes, finish=Finish.EXP2)
+    else:
+        opening = sigmoid(b, f"{name}.f2", rate, slopes)
+        alpha = b.compute(f"{name}.decay", opening, kda.decay_floor * LOG2_E, finish=Finish.EXP2)
     b.send(f"{name}.alpha", Target.KDA_ALPHA, alpha)
     b.send(f"{name}.v.silu", Target.KDA_V, *convolved("v"))
 

@@ -89,10 +89,15 @@ def _fetch_text(i: FetchInstruction) -> str:
                 + "; notify" * i.notifies
             )
         case Op.MATRIX:
-            how = f"{i.keeping.name.lower()} {entry}" if i.keeping != Keeping.KEPT else "kept"
+            source = (
+                f"{i.format.name.lower()} from {total(register(i.a), number)}"
+                if i.format
+                else f"{entry} from column {i.immediate}"
+            )
+            how = f"{i.keeping.name.lower()} {source}" if i.keeping != Keeping.KEPT else "kept"
             place = f" at store[{total(str(i.place), register(i.b))}]" * (i.keeping != Keeping.STREAM)
             inputs = f", times {'new ' * i.notifies}mac[{i.activation}]" * (i.keeping != Keeping.PRELOAD)
-            return f"matrix {2 * i.runs} x {i.width} from column {i.immediate}: {how}{place}{inputs}"
+            return f"matrix {2 * i.runs} x {i.width}: {how}{place}{inputs}"
         case Op.WAIT:
             return "wait for copies" + " and logits" * i.notifies
         case Op.STORE:

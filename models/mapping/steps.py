@@ -5,6 +5,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
+import numpy as np
+
 from ...hw.isa import Grows, Packing, Source, VectorInstruction
 
 
@@ -33,7 +35,10 @@ class Choice:
 
 @dataclass(eq=False)
 class Product:
-    """Columns `first` to `first + outputs` of a matrix, applied to activations. An expert's name holds `{}`."""
+    """Columns `first` to `first + outputs` of a matrix, applied to activations. An expert's name holds `{}`.
+
+    If it is `transposed`, `inputs` of the matrix's outputs, from `first` on, serve as the inputs.
+    """
 
     matrix: str
     inputs: int
@@ -42,18 +47,21 @@ class Product:
     outputs: int
     activations: Buffer
     choice: Choice | None = None
+    transposed: bool = False
 
 
 @dataclass(frozen=True)
 class Copy:
-    """`runs` runs of `width` bytes, `stride` apart in an array of the image, packed into a buffer."""
+    """`count` elements of a small tensor, `step` apart from `first` on, packed into a buffer."""
 
     array: str
-    offset: int
-    width: int
-    runs: int
-    stride: int
+    first: int
+    count: int
+    step: int
     buffer: Buffer
+
+    def elements(self, tensor: np.ndarray) -> np.ndarray:
+        return tensor.ravel()[self.first :: self.step][: self.count]
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Decides which matrices stay on the chip, and where."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...hw.blocks import ceil_div, ceil_log2
 from ...hw.chip import ChipParams
+from ...hw.isa import Format
 from ...hw.machine import store_word_bytes
+from ...hw.tiles import passes_of
 from .steps import Product
 
 Columns = tuple[str, int]
@@ -30,11 +32,11 @@ def family_of(product: Product) -> str:
     return product.matrix.rpartition(".")[0]
 
 
-def plan_weights(params: ChipParams, products: Sequence[Product]) -> WeightPlan:
+def plan_weights(params: ChipParams, products: Sequence[Product], format_of: Callable[[Product], Format]) -> WeightPlan:
     """Matrices that every token uses are kept first, since an expert's words save a read only now and then."""
 
     def tiles(product: Product) -> int:
-        return ceil_div(product.inputs, params.mac_rows)
+        return ceil_div(product.inputs, params.mac_rows) * passes_of(format_of(product))
 
     def words(product: Product) -> int:
         return tiles(product) * ceil_div(product.outputs, params.panel_columns)

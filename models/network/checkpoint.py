@@ -12,6 +12,7 @@ from ...hw.mx import MX_BLOCK, MxBlocks, unpack_mxfp4
 from .checkpoint_names import Place, place_of
 from .config import read_config
 from .description import Shape
+from .k3_workload import is_routed
 from .tensor_files import Stored, TensorFiles
 
 K3_PREFIX = "language_model."
@@ -48,6 +49,15 @@ class Checkpoint(Mapping[str, Floats]):
         if not np.isfinite(values).all():
             raise InputError(f"the tensor {self._prefix}{self._place(name).name} is not all finite; copy it again")
         return values
+
+    @property
+    def has_packed_experts(self) -> bool:
+        return any(len(self._parts(name)) == 2 for name in self if is_routed(name))
+
+    def tensors(self) -> dict[str, Floats | MxBlocks]:
+        """All of the model in memory, checked to be finite."""
+        values = dict(self)
+        return {name: stored if isinstance(stored := self.stored(name), MxBlocks) else values[name] for name in self}
 
     def stored(self, name: str) -> MxBlocks | np.ndarray:
         """A tensor in the description's shape and the file's format: MXFP4 keeps its codes and scales."""

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,41 +51,53 @@ def name_hash(name: str) -> int:
     return state % 2**32
 
 
+def _append(image: bytearray, region: bytes) -> int:
+    address = len(image)
+    image.extend(region.ljust(ceil_div(len(region), ALIGNMENT) * ALIGNMENT, b"\0"))
+    return address
+
+
+def append_run(image: bytearray, tokens: Sequence[int], prompt_length: int, vocabulary: int) -> dict[str, int]:
+    """Adds the tokens and room for the outputs. Returns the header's words for them."""
+    count = len(tokens)
+    return {
+        "tokens": count,
+        "token_address": _append(image, struct.pack(f"<{count}I", *tokens)),
+        "logits_address": _append(image, bytes(count * 4 * vocabulary)),
+        "argmax_address": _append(image, bytes(4 * count)),
+        "status_address": _append(image, bytes(4)),
+        "logits_row_bytes": 4 * vocabulary,
+        "tokens_again": count,
+        "prompt_length": prompt_length,
+    }
+
+
 def write_image(workload: NanoWorkload) -> bytes:
-    shape, count = workload.shape, len(workload.tokens)
-    specs, image = list(shape.arrays()), bytearray(HEADER_BYTES)
-
-    def append(region: bytes) -> int:
-        address = len(image)
-        image.extend(region.ljust(ceil_div(len(region), ALIGNMENT) * ALIGNMENT, b"\0"))
-        return address
-
-    table = append(bytes(len(specs) * DESCRIPTOR.size))
+    shape, image = workload.shape, bytearray(HEADER_BYTES)
+    specs = list(shape.arrays())
+    table = _append(image, bytes(len(specs) * DESCRIPTOR.size))
     for index, spec in enumerate(specs):
-        address = append(workload.arrays[spec.name].astype(spec.dtype).tobytes())
+        address = _append(image, workload.arrays[spec.name].astype(spec.dtype).tobytes())
         DESCRIPTOR.pack_into(
             image, table + index * DESCRIPTOR.size, name_hash(spec.name), address, spec.size_bytes, spec.inputs
         )
-    row_bytes = 4 * shape.sizes.vocabulary
     run = RunHeader(
-        tokens=count,
+        **append_run(image, workload.tokens, workload.prompt_length, shape.sizes.vocabulary),
         group=shape.group,
         mla_mask=shape.mla_mask,
         descriptors=len(specs),
         descriptor_address=table,
-        token_address=append(struct.pack(f"<{count}I", *workload.tokens)),
-        logits_address=append(bytes(count * row_bytes)),
-        argmax_address=append(bytes(4 * count)),
-        status_address=append(bytes(4)),
-        scratch_address=append(bytes(SCRATCH_BYTES)),
+        scratch_address=_append(image, bytes(SCRATCH_BYTES)),
         scratch_bytes=SCRATCH_BYTES,
-        logits_row_bytes=row_bytes,
-        tokens_again=count,
-        prompt_length=workload.prompt_length,
     )
     words = (MAGIC, IMAGE_VERSION, *shape.sizes, *run)
     struct.pack_into(f"<{len(words)}I", image, 0, *words)
     return bytes(image)
+
+
+def run_header(image: bytes) -> RunHeader:
+    """Takes the words on trust, so that it also serves for a bad header, or a tiled image's."""
+    return RunHeader(*struct.unpack_from(f"<{len(HEADER_WORDS)}I", image)[-len(RunHeader._fields) :])
 
 
 def read_header(image: bytes) -> tuple[NanoShape, RunHeader]:
@@ -154,15 +167,15 @@ def _check_regions(image: bytes, run: RunHeader, vocabulary: int) -> None:
 
 def read_outputs(image: bytes, memory: bytes) -> tuple[Ints, Ints]:
     """The logits and argmaxes that a run of `image` left in `memory`."""
-    shape, run = read_header(image)
-    size = (run.tokens, shape.sizes.vocabulary)
+    run, (vocabulary,) = run_header(image), struct.unpack_from("<I", image, 4 * HEADER_WORDS.index("vocabulary"))
+    size = (run.tokens, vocabulary)
     logits = np.ndarray(size, "<i4", memory, run.logits_address, (run.logits_row_bytes, 4))
     return logits.astype(np.int64), np.frombuffer(memory, "<u4", run.tokens, run.argmax_address).astype(np.int64)
 
 
 def with_outputs(image: bytes, logits: ArrayLike, argmaxes: ArrayLike, status: int = STATUS_DONE) -> bytes:
     """Memory as a run leaves it."""
-    run, memory = read_header(image)[1], bytearray(image)
+    run, memory = run_header(image), bytearray(image)
     rows = {run.logits_address + at * run.logits_row_bytes: row for at, row in enumerate(np.asarray(logits))}
     for address, words in (rows | {run.argmax_address: argmaxes, run.status_address: status}).items():
         data = np.asarray(words, np.int64).astype("<u4").tobytes()
@@ -171,8 +184,7 @@ def with_outputs(image: bytes, logits: ArrayLike, argmaxes: ArrayLike, status: i
 
 
 def describe_address(image: bytes, address: int) -> str:
-    """Takes the header on trust, so that it also serves for a bad one."""
-    run = RunHeader(*struct.unpack_from(f"<{len(HEADER_WORDS)}I", image)[-len(RunHeader._fields) :])
+    run = run_header(image)
     regions = _outputs(run)
     if address in regions["logits"]:
         position, offset = divmod(address - run.logits_address, run.logits_row_bytes)

@@ -132,9 +132,19 @@ class Decoder:
         return self._parameters[f"{name}.d"] @ (gate * opening * up)
 
 
-def decode(network: Network, parameters: Parameters, prompt: Sequence[int], positions: int) -> Floats:
-    """`[positions, vocabulary]` logits. After the prompt, a position takes the argmax of the one before."""
-    decoder, rows = Decoder(network, parameters), []
+def decode_layers(
+    network: Network, parameters: Parameters, prompt: Sequence[int], positions: int
+) -> tuple[Floats, Floats]:
+    """`[position, vocabulary]` logits and `[position, layer, channel]` outputs.
+
+    After the prompt, a position takes the argmax of the one before.
+    """
+    decoder, rows, outputs = Decoder(network, parameters), [], []
     for position in range(positions):
         rows.append(decoder.step(prompt[position] if position < len(prompt) else int(rows[-1].argmax())))
-    return np.array(rows)
+        outputs.append([decoder.trace[f"L{index}.out"] for index in range(len(network.layers))])
+    return np.array(rows), np.array(outputs)
+
+
+def decode(network: Network, parameters: Parameters, prompt: Sequence[int], positions: int) -> Floats:
+    return decode_layers(network, parameters, prompt, positions)[0]

@@ -2,19 +2,21 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from ...hw.blocks import EXPONENT_BITS, ceil_log2
-from ...hw.isa import Source, Target
+from ...hw.isa import Format, Source, Target
 from ...hw.mac import SEGMENT_ROWS
 from ...hw.machine import Machine
+from ...hw.weights import CODE_BITS
 from ..common.block import flag, named, place, register, select, split
 from ..common.fifo import RegisterFifo
 from ..common.records import link, moves, offer, queue, stream_in, tally
 from ..common.sram import Sram
 from ..fetch.panels import panel_layout
 from ..fetch.pieces import GROUP_BITS, piece_layout, store_word
+from ..fetch.tiled_panels import by_format, group_order
 from ..mac.array import MacArray
 from ..vector.numbers import EXPONENT
 from .gearboxes import RowJoiner, rounded_block
@@ -47,7 +49,7 @@ class MatrixLink(UnitLink):
         depth = max(4, machine.depths.ring)
         inlet, panels = queue(m, "panel_queue", panel_layout(machine), depth)
         link(m, self.panels, inlet)
-        array, panel, segments = place(m, "array", MacArray(params.mac)), panels.payload, len(params.mac.segments)
+        array, panel, segments = place(m, "array", MacArray(machine.mac)), panels.payload, len(machine.mac.segments)
         activations, completed = self._activations(m)
         new_weights = tally(m, "new_weights", depth + 2, self.panel_copied, moves(panels) & panel.loads)
         new_inputs = tally(m, "new_inputs", machine.depths.activations, completed, moves(panels) & panel.waits)
@@ -55,14 +57,15 @@ class MatrixLink(UnitLink):
         room = Signal()
         arrived = (~panel.loads | new_weights.any()) & (~panel.waits | new_inputs.any())
         read = named(m, "read", panels.valid & arrived & room)
-        tile, column_tile = Signal(len(panel.segments)), Signal(range(max(2, params.panel_columns // params.mac_cols)))
+        word, column_tile = Signal(len(panel.segments)), Signal(range(max(2, params.panel_columns // params.mac_cols)))
+        tile, nibble, last_pass, group = self._passes(m, panel, word)
         segment = tile.shift_left(ceil_log2(segments))
         segments_left = named(m, "segments_left", panel.segments - segment)
         columns_left = named(m, "columns_left", panel.columns - column_tile.shift_left(ceil_log2(params.mac_cols)))
-        last_tile = named(m, "last_tile", segments_left <= segments)
+        last_tile = named(m, "last_tile", (segments_left <= segments) & last_pass)
         last_columns = named(m, "last_columns", columns_left <= params.mac_cols)
         with m.If(read):
-            m.d.sync += tile.eq(Mux(last_tile, 0, tile + 1))
+            m.d.sync += word.eq(Mux(last_tile, 0, word + 1))
         with m.If(read & last_tile):
             m.d.sync += column_tile.eq(Mux(last_columns, 0, column_tile + 1))
         store = place(
@@ -70,10 +73,10 @@ class MatrixLink(UnitLink):
             "store",
             WeightStore(machine),
             piece=self.piece,
-            group=self.group,
+            group=register(m, "tile_group", group, read) if machine.tiled else group,
             read=read,
-            word=store_word(machine, panel.word + tile, panel.ring),
-            starts_group=~(segment & select([0, 1, 3], self.group)).any(),
+            word=store_word(machine, panel.word + word, panel.ring),
+            starts_group=~Cat(nibble, segment & select([0, 1, 3], group)).any(),
             column_tile=column_tile,
             live_columns=Cat(columns_left > at for at in range(params.mac_cols)),
             live_segments=Cat(segments_left > at for at in range(segments)),
@@ -81,6 +84,15 @@ class MatrixLink(UnitLink):
 
         fetched = flag(m, "fetched", read, room)
         tiles = {name: getattr(store, name) for name in ("codes", "scales", "zeros")}
+        if machine.mac.has_mxfp4:
+            tiles["mxfp4"] = register(m, "is_mxfp4", panel.format == Format.MXFP4, read)
+            m.d.comb += store.mxfp4.eq(tiles["mxfp4"])
+        if machine.mac.wide_weights:
+            # A wide code's zero point is the middle of its range: 8 in the top nibble, and 0 in the others.
+            is_wide = register(m, "is_wide", by_format(panel.format, lambda form: int(form.passes > 1)), read)
+            middle = Cat(Const(0, CODE_BITS - 1), register(m, "is_top_nibble", last_pass, read))
+            zeros = Mux(is_wide, middle.replicate(len(store.zeros) // CODE_BITS), store.zeros)
+            tiles |= {"nibble": register(m, "tile_nibble", nibble, read), "zeros": zeros}
         exponent, last = register(m, "exponent", -panel.point, read), register(m, "last", last_tile, read)
         offer(m, array.weights, fetched, exponent=exponent, last=last, **tiles)
         m.d.comb += [
@@ -96,9 +108,19 @@ class MatrixLink(UnitLink):
         self._results(m, array.results)
         return m
 
+    def _passes(self, m: Module, panel: Any, word: Signal) -> tuple[Value, Value, Value | int, Value]:
+        """A word's tile and nibble, whether it is that tile's last, and the order of its panel's groups."""
+        if not self.machine.tiled:
+            return word, Cat(), 1, self.group
+        tile = named(m, "tile", by_format(panel.format, lambda form: word.shift_right(ceil_log2(form.passes))))
+        last_nibble = named(m, "last_nibble", by_format(panel.format, lambda form: form.passes - 1))
+        nibble = named(m, "nibble", word[:2] & last_nibble)
+        group = named(m, "group_order", by_format(panel.format, group_order), self.group.shape())
+        return tile, nibble, named(m, "last_pass", nibble == last_nibble), group
+
     def _activations(self, m: Module) -> tuple[Sram, Value]:
         """The macro, and the cycle in which a vector's last word is written."""
-        machine, mac = self.machine, self.machine.params.mac
+        machine, mac = self.machine, self.machine.mac
         sends, bits = named(m, "sends_here", self.sends & (self.sent.target == Target.MAC)), mac.activation_bits
         block = max(SEGMENT_ROWS, machine.lanes)
         joiner = place(m, "joiner", RowJoiner(machine, mac.rows, block, bits + 1), enable=sends, sent=self.sent)

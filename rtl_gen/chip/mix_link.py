@@ -30,6 +30,7 @@ class MixLink(UnitLink):
 
     def build(self) -> Module:
         m, machine, params, sent = Module(), self.machine, self.machine.attnres, self.sent
+        assert params
         engine, layout = place(m, "engine", AttnResEngine(params)), block_layout(machine.lanes, params.vector_bits)
         block = rounded_block(m, "input", machine, split(sent.fixed, FIXED_BITS), sent.top, params.vector_bits)
         block = named(m, "block", block)

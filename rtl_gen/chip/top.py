@@ -43,8 +43,10 @@ class Core(Block):
         shared = {"sends": sends, "sent": sent, "request": vector.request}
         fetched = {"piece": fetch.piece, "group": fetch.group, "panel_copied": fetch.panel_copied}
         matrix = place(m, "mac", MatrixLink(machine), **shared, **fetched)
-        mix = place(m, "attnres", MixLink(machine), **shared)
-        units: dict[Source, UnitLink] = {Source.MIX: mix}
+        units: dict[Source, UnitLink] = {}
+        mix = place(m, "attnres", MixLink(machine), **shared) if machine.attnres else None
+        if mix:
+            units[Source.MIX] = mix
         if machine.kda:
             units[Source.KDA] = place(m, "kda", KdaLink(machine), **shared)
 
@@ -56,11 +58,11 @@ class Core(Block):
         drive(m, fetch, picks=vector.picks, pick=vector.pick, frees_word=matrix.frees_word)
         is_logits = named(m, "is_logits", sent.target == Target.LOGITS)
         offer(m, fetch.logits, vector.sent.valid & is_logits, fixed=sent.fixed)
-        m.d.comb += vector.sent.ready.eq(Mux(is_logits, fetch.logits.ready, ~mix.is_full))
+        m.d.comb += vector.sent.ready.eq(Mux(is_logits, fetch.logits.ready, ~mix.is_full if mix else 1))
         link(m, fetch.panels, matrix.panels)
         link(m, fetch.requests, self.mem_req)
         link(m, self.mem_rsp, fetch.replies)
-        busy = Cat(matrix.busy, units[Source.KDA].busy if machine.kda else 0, mix.busy)
+        busy = Cat(matrix.busy, *(units[unit].busy if unit in units else 0 for unit in (Source.KDA, Source.MIX)))
         drive(m, self, ends=fetch.ends, answer=fetch.answer, trace=vector.trace, busy=busy)
         return m
 

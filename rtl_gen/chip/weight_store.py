@@ -18,11 +18,12 @@ class WeightStore(Block):
     """Panels as the image lays them out, read as the array's tiles a cycle after `read`.
 
     A group's scales are stored with its first tile only; the macros hold them through the tiles that follow.
-    Columns and segments past the matrix's edge get a scale of zero.
+    Columns and segments past the matrix's edge get a scale of zero. `group` and `mxfp4` go with the tile that shows.
     """
 
     piece: Any
     group: Signal
+    mxfp4: Signal
     read: Signal
     word: Signal
     starts_group: Signal
@@ -34,11 +35,12 @@ class WeightStore(Block):
     zeros: Signal
 
     def __init__(self, machine: Machine) -> None:
-        self.machine, mac = machine, machine.params.mac
+        self.machine, mac = machine, machine.mac
         segments = len(mac.segments)
         ports = {
             "piece": In(piece_layout(machine)),
             "group": In(GROUP_BITS),
+            **({"mxfp4": In(1)} if mac.has_mxfp4 else {}),
             "read": In(1),
             "word": In(word_bits(machine)),
             "starts_group": In(1),
@@ -52,7 +54,7 @@ class WeightStore(Block):
         super().__init__("weight_store", machine, ports)
 
     def build(self) -> Module:
-        m, machine, mac = Module(), self.machine, self.machine.params.mac
+        m, machine, mac = Module(), self.machine, self.machine.mac
         column_tile, columns, segments = (
             register(m, f"read_{name}", getattr(self, name), self.read)
             for name in ("column_tile", "live_columns", "live_segments")
@@ -79,6 +81,9 @@ class WeightStore(Block):
 
         pairs = [split(line, 8) for line in stored(Space.CODES, 8, self.read)]
         scales, zeros = of_groups(Space.SCALES, INT_SCALE_BITS), of_groups(Space.ZEROS, 8)
+        if mac.has_mxfp4:
+            both = zip(scales, zeros, strict=True)
+            scales = [[Mux(self.mxfp4, byte, scale) for scale, byte in zip(*lines, strict=True)] for lines in both]
         cells = [(column, segment) for column in range(mac.cols) for segment in range(len(mac.segments))]
         m.d.comb += [
             self.codes.eq(Cat(pair[column] for column in range(mac.cols) for pair in pairs)),

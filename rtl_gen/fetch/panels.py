@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, unsigned
+from amaranth import Module, Mux, Signal, Value, unsigned
 from amaranth.lib import data
 from amaranth.lib.wiring import In
 
@@ -24,8 +24,9 @@ def word_bits(machine: Machine) -> int:
 
 def _shared_fields(machine: Machine) -> dict[str, int]:
     widths = dict(machine.fetch_code.widths)
-    return {"word": word_bits(machine), "activation": widths["activation"], "point": widths["point"]} | dict.fromkeys(
-        ("loads", "ring", "waits"), 1
+    fields = {"word": word_bits(machine), "activation": widths["activation"], "point": widths["point"]}
+    return (
+        fields | dict.fromkeys(("loads", "ring", "waits"), 1) | ({"format": widths["format"]} if machine.tiled else {})
     )
 
 
@@ -71,9 +72,10 @@ class PanelCutter(Block):
         columns = named(m, "columns", Mux(last_panel, left, width), unsigned(width.bit_length()))
         last_pair = named(m, "last_pair", matrix.pairs - 1, matrix.pairs.shape())
         last_segment = last_pair.shift_right(ceil_log2(SEGMENT_ROWS // 2))
-        tiles = named(m, "tiles", last_pair.shift_right(ceil_log2(params.mac_rows // 2)) + 1)
+        tiles = named(m, "tiles", self._words(last_pair.shift_right(ceil_log2(params.mac_rows // 2)) + 1))
+        kind = self._part(m, part)
 
-        last_part = named(m, "last_part", ~matrix.loads | (part == len(PARTS) - 1))
+        last_part = named(m, "last_part", ~matrix.loads | (kind == len(PARTS) - 1))
         hands_on, word, has_room = last_part & matrix.multiplies, matrix.word + words_before, 1
         panel_ends = named(m, "panel_ends", Mux(matrix.loads, moves(self.copies) & last_part, moves(self.panels)))
         if ring := machine.depths.ring:
@@ -84,23 +86,13 @@ class PanelCutter(Block):
                 m.d.sync += head.eq(head + tiles)
         word = named(m, "word", word, matrix.word.shape())
 
-        def by_part(zeros: Any, codes: Any) -> Any:
-            """A scale takes two bytes where a zero point takes one."""
-            return select([zeros, zeros.shift_left(1), codes], part)
-
-        offset = named(m, "offset", matrix.first + column)
-        groups = named(m, "groups", (last_segment >> self.group) + 1)
         offer(
             m,
             self.copies,
             self.matrices.valid & matrix.loads & has_room & (~hands_on | self.panels.ready),
-            source=select([matrix.zeros, matrix.scales, matrix.codes], part) + by_part(offset, offset),
-            width=by_part(columns, columns),
-            runs=Mux(last_part, matrix.pairs, groups),
-            stride=by_part(matrix.stride, matrix.stride),
-            space=select(PARTS, part),
-            place=select([word.shift_left(ceil_log2(word_bytes(params, space))) for space in PARTS], part),
-            pitch=by_part(width << self.group, width),
+            **self._runs(m, kind, column, columns, last_segment, tiles),
+            space=select(PARTS, kind),
+            place=select([word.shift_left(ceil_log2(word_bytes(params, space))) for space in PARTS], kind),
             ring=matrix.ring,
             notifies=hands_on,
         )
@@ -112,7 +104,7 @@ class PanelCutter(Block):
             segments=last_segment + 1,
             word=word,
             waits=matrix.waits & (column == 0),
-            **{name: matrix[name] for name in ("activation", "point", "loads", "ring")},
+            **{name: matrix[name] for name in _shared_fields(machine) if name not in ("word", "waits")},
         )
         m.d.comb += self.matrices.ready.eq(panel_ends & last_panel)
         with m.If(moves(self.copies)):
@@ -121,3 +113,31 @@ class PanelCutter(Block):
             m.d.sync += column.eq(Mux(last_panel, 0, column + width))
             m.d.sync += words_before.eq(Mux(last_panel, 0, words_before + tiles))
         return m
+
+    def _words(self, tiles: Value) -> Value:
+        """The words of the store that a panel takes."""
+        return tiles
+
+    def _part(self, m: Module, count: Signal) -> Value:
+        """Which of `PARTS` comes after `count` others."""
+        return count
+
+    def _runs(
+        self, m: Module, part: Value, column: Value, columns: Value, last_segment: Value, words: Value
+    ) -> dict[str, Any]:
+        """Where a part lies in a nano image: a run in each line of its array."""
+        matrix, width = self.matrices.payload, self.machine.params.panel_columns
+
+        def by_part(zeros: Any, codes: Any) -> Any:
+            """A scale takes two bytes where a zero point takes one."""
+            return select([zeros, zeros.shift_left(1), codes], part)
+
+        offset = named(m, "offset", matrix.first + column)
+        groups = named(m, "groups", (last_segment >> self.group) + 1)
+        return {
+            "source": select([matrix.zeros, matrix.scales, matrix.codes], part) + by_part(offset, offset),
+            "width": by_part(columns, columns),
+            "runs": select([groups, groups, matrix.pairs], part),
+            "stride": by_part(matrix.stride, matrix.stride),
+            "pitch": by_part(width << self.group, width),
+        }

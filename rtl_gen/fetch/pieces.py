@@ -30,6 +30,9 @@ def place_bits(machine: Machine) -> int:
 def copy_layout(machine: Machine) -> data.StructLayout:
     """`runs` runs of `width` bytes. In the `ring`, a place past its end wraps round."""
     widths, scale_run = dict(machine.fetch_code.widths), 2 * machine.params.panel_columns
+    if machine.tiled:
+        longest = max(word_bytes(machine.params, Space.CODES), 16 * scale_run).bit_length()
+        widths |= {name: max(widths[name], longest) for name in ("width", "stride", "pitch")}
     return record(
         source=machine.params.port_address_bits,
         width=max(widths["width"], scale_run.bit_length()),

@@ -79,7 +79,7 @@ class FetchSequencer(Block):
             m,
             self.matrices,
             runs & is_op[Op.MATRIX],
-            codes=left,
+            codes=left + i.immediate if machine.tiled else left,
             scales=r["a"] + entries[1],
             zeros=r["a"] + entries[2],
             first=i.immediate,
@@ -90,7 +90,7 @@ class FetchSequencer(Block):
             multiplies=i.keeping != Keeping.PRELOAD,
             ring=i.keeping == Keeping.STREAM,
             waits=i.notifies,
-            **{name: i[name] for name in ("stride", "activation", "point")},
+            **{name: i[name] for name in ("stride", "activation", "point", *["format"] * machine.tiled)},
         )
         blocked = {
             Op.RECEIVE: ~self.picks.valid,

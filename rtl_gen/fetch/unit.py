@@ -14,6 +14,7 @@ from .panels import PanelCutter, panel_layout
 from .pieces import GROUP_BITS, piece_layout
 from .requester import Requester
 from .sequencer import FetchSequencer
+from .tiled_panels import TiledCutter
 
 
 class FetchUnit(Block):
@@ -62,7 +63,13 @@ class FetchUnit(Block):
             has_logits=requester.has_logits,
             has_request=requester.requests.valid,
         )
-        cutter = place(m, "cutter", PanelCutter(machine), group=sequencer.group, frees_word=self.frees_word)
+        cutter = place(
+            m,
+            "cutter",
+            (TiledCutter if machine.tiled else PanelCutter)(machine),
+            group=sequencer.group,
+            frees_word=self.frees_word,
+        )
         # This holds all of a router's picks, so the vector engine never has to wait for it.
         picked, picks = queue(m, "picked", sequencer.picks.payload.shape(), machine.depths.picks)
         offer(m, picked, self.picks, index=self.pick)

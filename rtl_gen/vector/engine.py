@@ -14,7 +14,7 @@ from ..common.block import Block, flag, is_any, named, place, register
 from ..common.records import drive, offer, record, stream_out, tally
 from ..fetch.pieces import piece_layout
 from .beats import beat_layout, place_fields, result_control, sent_layout, step_bits
-from .finisher import Finisher, live_lanes
+from .finisher import Finisher, highest_exponents, live_lanes
 from .lanes import MultiplyAdd
 from .numbers import constant, elements
 from .operands import OperandPort, write_layout
@@ -109,6 +109,8 @@ class VectorEngine(Block):
         ]
         with m.If(computes):
             m.d.sync += row.eq(Cat(lane.result for lane in lanes))
+        exponents = highest_exponents(m, form, [lane.result for lane in lanes])
+        m.d.comb += finisher.exponents.eq(register(m, "computed_exponents", exponents, computes))
 
         unfinished = (
             Cat(port.is_pending for port in ports).any() & (control.finish != Finish.NONE)

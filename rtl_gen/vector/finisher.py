@@ -5,14 +5,24 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
+from ...hw.blocks import ceil_div
+from ...hw.floats import FloatFormat
 from ...hw.isa import FUNCTIONS, REDUCTIONS, Finish
 from ...hw.machine import Machine
-from ..common.block import Block, is_any, named, place
+from ..common.block import Block, is_any, named, place, split
 from ..common.scaling import largest
 from .beats import result_control, sent_layout
 from .lanes import FixedLane, FunctionLane
 from .numbers import EXPONENT, constant, elements, parts
 from .reducer import Reducer
+
+# The search for a row's highest exponent begins in the first stage, among this many lanes, which evens the two out.
+EXPONENT_GROUP = 8
+
+
+def highest_exponents(m: Module, form: FloatFormat, row: list[Signal]) -> Value:
+    groups = (row[first : first + EXPONENT_GROUP] for first in range(0, len(row), EXPONENT_GROUP))
+    return Cat(largest(m, f"exponent{at}", [parts(form, x)[1] for x in group]) for at, group in enumerate(groups))
 
 
 def live_lanes(m: Module, name: str, count: Value, lanes: int) -> Signal:
@@ -28,6 +38,7 @@ class Finisher(Block):
     enable: Signal
     control: Any
     row: Signal
+    exponents: Signal
     written: Signal
     fixed: Signal
     top: Signal
@@ -40,6 +51,7 @@ class Finisher(Block):
             "enable": In(1),
             "control": In(result_control(machine)),
             "row": In(machine.row_bits),
+            "exponents": In(ceil_div(machine.lanes, EXPONENT_GROUP) * EXPONENT.width),
             "written": In(machine.row_bits),
             "fixed": Out(sent_layout(machine).members["fixed"]),
             "top": Out(EXPONENT),
@@ -56,7 +68,9 @@ class Finisher(Block):
             for finish in (Finish.SUM, Finish.EXP2, Finish.RSQRT)
         )
         reducer = place(m, "reducer", Reducer(machine), enable=self.enable, sums=sums, row=control.row, live=live)
-        highest = largest(m, "highest", [*(parts(form, x)[1] for x in row), reducer.earlier_exponent])
+        highest = largest(
+            m, "highest", [*split(self.exponents, EXPONENT.width, is_signed=True), reducer.earlier_exponent]
+        )
         m.d.comb += self.top.eq(Mux(control.point.any(), form.headroom - control.point, highest))
 
         fixed = [place(m, f"fixed{at}", FixedLane(form), x=x, top=self.top).fixed for at, x in enumerate(row)]
@@ -69,6 +83,7 @@ class Finisher(Block):
         applied = Mux(is_any(control.finish, FUNCTIONS), Cat(lane.result for lane in functions), self.row)
         m.d.comb += [
             self.fixed.eq(Cat(fixed)),
+            reducer.elements.eq(self.row),
             reducer.fixed.eq(self.fixed),
             reducer.top.eq(self.top),
             self.index.eq(reducer.index),

@@ -9,7 +9,7 @@ from ...hw.machine import Machine
 from ..common.block import Block, named, register, split
 from ..common.heap import BitHeap
 from .beats import place_fields
-from .numbers import EXPONENT, constant, normalize, parts, to_fixed
+from .numbers import EXPONENT, constant, elements, normalize, parts, to_fixed
 
 
 class Reducer(Block):
@@ -19,6 +19,7 @@ class Reducer(Block):
     sums: Signal
     row: Signal
     live: Signal
+    elements: Signal
     fixed: Signal
     top: Signal
     earlier_exponent: Signal
@@ -32,6 +33,7 @@ class Reducer(Block):
             "sums": In(1),
             "row": In(place_fields(machine)["row"]),
             "live": In(machine.lanes),
+            "elements": In(machine.row_bits),
             "fixed": In(machine.lanes * FIXED_BITS),
             "top": In(EXPONENT),
             "earlier_exponent": Out(EXPONENT),
@@ -50,26 +52,30 @@ class Reducer(Block):
         for value in (*values, to_fixed(m, "earlier_fixed", form, earlier, self.top)):
             heap.add(value)
 
-        highest = self._highest(m, values, first)
-        integer = named(m, "integer_total", Mux(self.sums, heap.total(), highest))
-        m.d.comb += self.total.eq(normalize(m, "rounded", form, integer, self.top - form.headroom))
+        total = normalize(m, "rounded", form, heap.total(), self.top - form.headroom)
+        m.d.comb += self.total.eq(Mux(self.sums, total, self._highest(m, values, first)))
         return m
 
     def _highest(self, m: Module, values: list[Value], first: Value) -> Value:
-        lowest = Const(-(1 << (FIXED_BITS - 1)), signed(FIXED_BITS))
-        level = [(named(m, f"rival{at}", Mux(self.live[at], value, lowest)), Cat()) for at, value in enumerate(values)]
+        """Elements are ranked by their integers, and travel beside them with their lane."""
+        form, lowest = self.machine.floats, Const(-(1 << (FIXED_BITS - 1)), signed(FIXED_BITS))
+        pairs = enumerate(zip(values, elements(form, self.elements), strict=True))
+        level = [(named(m, f"rival{at}", Mux(self.live[at], value, lowest)), element) for at, (value, element) in pairs]
         while len(level) > 1:
             winners = []
-            for at, ((a, a_index), (b, b_index)) in enumerate(zip(level[0::2], level[1::2], strict=True)):
+            for at, ((a, a_rider), (b, b_rider)) in enumerate(zip(level[0::2], level[1::2], strict=True)):
                 later = named(m, f"later{len(level)}_{at}", b > a)
-                index = Cat(Mux(later, b_index, a_index), later) if len(a_index) else later
-                winners.append((named(m, f"winner{len(level)}_{at}", Mux(later, b, a)), index))
+                rider = named(m, f"rider{len(level)}_{at}", Cat(Mux(later, b_rider, a_rider), later))
+                winners.append((named(m, f"winner{len(level)}_{at}", Mux(later, b, a)), rider))
             level = winners
-        ((value, lane),) = level
-        best, best_index = Signal(signed(FIXED_BITS), reset_less=True), Signal.like(self.index, reset_less=True)
+        ((value, rider),) = level
+        best, best_rider = (
+            Signal(signed(FIXED_BITS), reset_less=True),
+            Signal(len(rider) + len(self.row), reset_less=True),
+        )
         beats_earlier = named(m, "beats_earlier", first | (value > best))
-        highest = named(m, "highest", Mux(beats_earlier, value, best))
-        m.d.comb += self.index.eq(Mux(beats_earlier, Cat(lane, self.row), best_index))
+        winner = named(m, "winner", Mux(beats_earlier, Cat(rider, self.row), best_rider))
+        m.d.comb += self.index.eq(winner[form.width :])
         with m.If(self.enable):
-            m.d.sync += [best.eq(highest), best_index.eq(self.index)]
-        return highest
+            m.d.sync += [best.eq(Mux(beats_earlier, value, best)), best_rider.eq(winner)]
+        return winner[: form.width]

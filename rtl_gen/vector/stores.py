@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
-from ...hw.floats import FLOAT_EXPONENT_BITS, PARAMETER_BITS
+from ...hw.floats import FLOAT_EXPONENT_BITS, PARAMETER_BITS, STORED_FLOAT_BYTES
 from ...hw.isa import NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Packing, Space
 from ...hw.machine import Machine
 from ..common.block import Block, is_any, named, place, register, select, split
@@ -17,7 +17,7 @@ from .numbers import EXPONENT, elements, parts
 
 
 class Parameters(Block):
-    """Small tensors, as the image has them, read as rows of unnormalized elements."""
+    """Small tensors, as the image has them, read as rows. A nano image's integers are not normalized."""
 
     piece: Any
     read: Signal
@@ -35,6 +35,12 @@ class Parameters(Block):
     def build(self) -> Module:
         m, machine = Module(), self.machine
         sram = filled_sram(m, "tensors", machine, self.piece, Space.PARAMETERS, machine.depths.parameters)
+        if machine.tiled:
+            m.d.comb += [sram.re.eq(self.read), sram.raddr.eq(self.address[1:])]
+            half = select(split(sram.rdata, sram.width // 2), register(m, "read_half", self.address[0], self.read))
+            stored = split(named(m, "stored", half), 8 * STORED_FLOAT_BYTES)
+            m.d.comb += self.row.eq(Cat(each[: machine.floats.width] for each in stored))
+            return m
         row = named(m, "row_address", Mux(self.packing == Packing.NIBBLES, self.address[2:], self.address))
         m.d.comb += [sram.re.eq(self.read), sram.raddr.eq(row[2:])]
         wanted = {"packing": self.packing, "row": row[:2], "quarter": self.address[:2], "point": self.point}

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...hw.blocks import ceil_div
-from ...hw.floats import FLOAT_EXPONENT_BITS
 from ...hw.isa import REDUCTIONS
 from ...hw.machine import Machine
 from ...models.exact.chip import decode_exactly
 from ...models.exact.floats import Numbers
 from ...models.mapping.compiler import Compiled
-from ...models.network.nano import NanoWorkload
+from ...models.mapping.layout import Workload
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class _FoundError(Exception):
     """Ends the model's run."""
 
 
-def first_difference(compiled: Compiled, workload: NanoWorkload, rows: np.ndarray) -> Difference | None:
+def first_difference(compiled: Compiled, workload: Workload, rows: np.ndarray) -> Difference | None:
     """`rows` are those that a simulation kept. None means that every step that ran agrees."""
     machine, seen, position = compiled.machine, 0, -1
 
@@ -64,10 +63,4 @@ def first_difference(compiled: Compiled, workload: NanoWorkload, rows: np.ndarra
 def _unpack(machine: Machine, rows: np.ndarray) -> Numbers:
     form = machine.floats
     bits = np.unpackbits(rows, axis=-1, bitorder="little")[:, : machine.row_bits].reshape(-1, form.width)
-
-    def integers(first: int, count: int) -> np.ndarray:
-        weights = 1 << np.arange(count)
-        weights[-1] *= -1
-        return bits[:, first : first + count] @ weights
-
-    return Numbers(integers(0, form.bits), integers(form.bits, FLOAT_EXPONENT_BITS))
+    return Numbers.unpack(form, bits @ (1 << np.arange(form.width)))

@@ -11,8 +11,13 @@ from kpugen.hw.machine import store_word_bytes
 from kpugen.models.exact.chip import decode_exactly
 from kpugen.models.mapping.compiler import compile_chip
 from kpugen.models.mapping.listing import listing
+from kpugen.models.mapping.nano_layout import NanoLayout
 from kpugen.models.network.nano import NanoShape, NanoSizes, seeded_workload
 from kpugen.models.reference.decoder import cosine_gaps, decode
+
+
+def compile_nano(params, shape):
+    return compile_chip(NanoLayout(params, shape))
 
 
 def drawn(seed):
@@ -32,21 +37,21 @@ def drawn(seed):
 @pytest.mark.parametrize("seed", range(16))
 def test_any_shape_on_any_chip_follows_the_reference(seed):
     params, shape = drawn(seed)
-    compiled, workload = compile_chip(params, shape), seeded_workload(seed, 6, shape, prompt_length=4)
+    compiled, workload = compile_nano(params, shape), seeded_workload(seed, 6, shape, prompt_length=4)
     expected = decode(shape.network, workload.parameters(), workload.prompt, 6)
     np.testing.assert_allclose(decode_exactly(compiled, [workload]).logits[0] / 2**18, expected, atol=2e-3)
     assert len(listing(compiled).splitlines()) > len(compiled.steps) + len(compiled.notes)
 
 
 def test_workloads_decoded_together_give_the_bits_that_they_give_alone():
-    compiled = compile_chip(load_design("nano"), NanoShape())
+    compiled = compile_nano(load_design("nano"), NanoShape())
     workloads = [seeded_workload(seed, 3, prompt_length=seed) for seed in range(3)]
     together = decode_exactly(compiled, workloads).logits
     assert np.array_equal(together, [decode_exactly(compiled, [each]).logits[0] for each in workloads])
 
 
 def test_a_tie_in_the_router_goes_to_the_lower_index():
-    compiled, workload = compile_chip(load_design("nano"), NanoShape()), seeded_workload(0, 1)
+    compiled, workload = compile_nano(load_design("nano"), NanoShape()), seeded_workload(0, 1)
     workload.arrays["L0.moe.router.s"][:] = 0
     workload.arrays["L0.moe.bias"][:] = [0, 5, 9, 5, 5, 0, 0, 0]
     assert decode_exactly(compiled, [workload]).picks[0, 0, :2].tolist() == [2, 1]
@@ -55,7 +60,7 @@ def test_a_tie_in_the_router_goes_to_the_lower_index():
 @pytest.mark.parametrize("kib", [0, 1, 30, 70, 100, 130])
 def test_kept_weights_stay_within_the_capacity_and_use_most_of_it(kib):
     params = ChipParams(weights_kept_kib=kib)
-    plan = compile_chip(params, NanoShape()).weights
+    plan = compile_nano(params, NanoShape()).weights
     kept_kib = (plan.store_words - plan.ring_words) * store_word_bytes(params) / 1024
     # A layer's experts, 29 KiB, are kept together or not at all.
     assert kib - 29 < kept_kib <= kib
@@ -64,7 +69,7 @@ def test_kept_weights_stay_within_the_capacity_and_use_most_of_it(kib):
 
 def test_a_program_does_not_grow_with_the_experts_or_the_positions():
     small, large = (
-        compile_chip(ChipParams(), NanoShape(NanoSizes(experts=experts, max_positions=positions))).machine
+        compile_nano(ChipParams(), NanoShape(NanoSizes(experts=experts, max_positions=positions))).machine
         for experts, positions in ((8, 64), (200, 1024))
     )
     assert len(small.vector_program) == len(large.vector_program)
@@ -73,7 +78,7 @@ def test_a_program_does_not_grow_with_the_experts_or_the_positions():
 
 
 def test_words_hold_every_field():
-    program = compile_chip(ChipParams(), NanoShape()).machine.fetch_program
+    program = compile_nano(ChipParams(), NanoShape()).machine.fetch_program
     code = Code.of(program)
     for instruction, word in zip(program, code.words, strict=True):
         for name, width in code.widths:
@@ -84,13 +89,13 @@ def test_words_hold_every_field():
 @pytest.mark.parametrize(
     ("sizes", "message"),
     [
-        (NanoSizes(max_positions=1 << 20), "1,048,576 for max_positions, and a chip takes at most 4,096"),
-        (NanoSizes(max_positions=4096, mla_heads=128), "the attention cache would hold"),
+        (NanoSizes(max_positions=1 << 20), "1,048,576 for max_positions, and the chip takes at most 4,096"),
+        (NanoSizes(max_positions=4096, mla_heads=128), "elements in its attention cache"),
     ],
 )
 def test_a_model_past_the_limits_is_refused(sizes, message):
     with pytest.raises(InputError, match=message):
-        compile_chip(ChipParams(), NanoShape(sizes))
+        compile_nano(ChipParams(), NanoShape(sizes))
 
 
 @pytest.mark.parametrize("scale", [1, 32767, -32768])
@@ -99,6 +104,6 @@ def test_scales_at_their_limits_neither_wrap_nor_vanish(scale):
     for name, array in workload.arrays.items():
         if name.endswith(".s"):
             array[:] = scale
-    logits = decode_exactly(compile_chip(ChipParams(), NanoShape()), [workload]).logits[0].astype(float)
+    logits = decode_exactly(compile_nano(ChipParams(), NanoShape()), [workload]).logits[0].astype(float)
     expected = decode(workload.shape.network, workload.parameters(), workload.prompt, 4)
     assert cosine_gaps(logits, expected).max() <= 2e-5

@@ -100,10 +100,10 @@ def test_an_image_of_another_model_names_the_fix(tiny):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("run mac", "mac is a unit, and only a chip decodes; choose nano or nano-lite"),
+        ("run mac", "mac is a unit, and only a chip decodes; choose nano, nano-lite"),
         ("run nano --generate 64", "choose a whole number from 0 to 63"),
         ("run nano --image missing.bin", "cannot read missing.bin"),
-        ("run nano model=.", "cannot read .: Is a directory"),
+        ("run nano model=.", "cannot read config.json"),
         ("run nano --logits .", "is a folder"),
         ("run nano --engine exact --profile", "has no profile"),
         ("run nano mac.rows=48", "mac.rows=48 is not a power of two; choose a power of two from 32 to 256"),

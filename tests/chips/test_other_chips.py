@@ -66,7 +66,7 @@ def test_a_wider_port_gives_the_same_logits_in_fewer_reads(tiny):
 
 def test_every_bad_header_word_and_token_gives_a_status_and_the_next_run_is_good(tiny, build):
     chip = build(tiny)
-    good, sizes = good_run(chip.compiled, 3, 6, prompt=5), chip.compiled.shape.sizes
+    good, sizes = good_run(chip.compiled, 3, 6, prompt=5), chip.compiled.layout.network
     header = dict(zip(HEADER_WORDS, struct.unpack_from(f"<{len(HEADER_WORDS)}I", good.image), strict=True))
     free = ("status_address", "scratch_address", "scratch_bytes", "prompt_length")
     runs = [bad_header_run(good, word, value + 1) for word, value in header.items() if word not in free]
@@ -105,7 +105,7 @@ def test_arrays_may_lie_anywhere_and_ids_after_the_prompt_are_ignored(tiny, buil
 def test_weights_at_their_limits_saturate_alike_in_rtl_and_model(tiny, build):
     chip, rng, workloads = build(tiny), np.random.default_rng(0), []
     for choices in ([-32768, 32767], [0], [0, 1, -1], [32767], range(-32768, 32768), [0, 0, 0, 32767]):
-        usual = seeded_workload(len(workloads), 8, chip.compiled.shape)
+        usual = seeded_workload(len(workloads), 8, chip.compiled.layout.shape)
         wild = {
             name: rng.choice(choices, array.shape).astype(array.dtype) if array.itemsize == 2 else array
             for name, array in usual.arrays.items()
@@ -117,16 +117,16 @@ def test_weights_at_their_limits_saturate_alike_in_rtl_and_model(tiny, build):
 
 
 def test_a_difference_is_traced_to_its_step_and_value(tiny, monkeypatch):
-    honest = decoding.compile_design
+    honest = decoding.compile_chip
 
-    def with_another_decay_floor(design):
-        compiled = honest(design)
+    def with_another_decay_floor(layout):
+        compiled = honest(layout)
         index = next(at for at, step in enumerate(compiled.steps) if step.name == "L0.kda.decay")
         constants, address = list(compiled.machine.constants), compiled.machine.vector_program[index].b.address
         constants[address] = (constants[address][0] + 20_000, constants[address][1])
         return replace(compiled, machine=replace(compiled.machine, constants=tuple(constants)))
 
-    monkeypatch.setattr(decoding, "compile_design", with_another_decay_floor)
+    monkeypatch.setattr(decoding, "compile_chip", with_another_decay_floor)
     result = run(tiny)
     assert not result.passed
     assert re.match(r"position 0, step \d+ \(L0.kda.decay\), element 0: the RTL has 0.\d+ and", result.difference)

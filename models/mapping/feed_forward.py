@@ -1,8 +1,8 @@
-"""A mixture of experts as steps."""
+"""A dense block, or a mixture of experts, as steps."""
 
 from ...hw.isa import Finish, Source, Target
-from .builder import Builder, Operands
-from .idioms import Normed, sigmoid
+from .builder import Builder, Operands, Value
+from .idioms import Normed, normed, sigmoid, soft_limit
 from .steps import Buffer, Choice, Vectors
 
 # Each expert in flight holds one of the fetch thread's registers.
@@ -10,27 +10,46 @@ EXPERTS_IN_FLIGHT = 4
 # A score plus its bias lies within ±17, so it fits this point, and one lowered by this much is out of the running.
 _RANKING_POINT, _ALREADY_PICKED = 25, -40.0
 
+# The name and the operands of a step that is left to the caller, who knows where its result goes.
+LastStep = tuple[str, Operands]
 
-def moe_layer(b: Builder, name: str, x: Normed, current: Vectors) -> tuple[str, Operands]:
-    """`current` plus the experts' outputs, as the name and the operands of a last step that is left to the caller."""
+
+def dense_block(b: Builder, name: str, x: Normed, current: Vectors) -> LastStep:
+    """`current` plus the block's output."""
+    return f"{name}.d", (b.matrix(f"{name}.d", _hidden(b, name, name, x, None)), 1.0, current)
+
+
+def moe_layer(b: Builder, name: str, x: Normed, current: Vectors) -> LastStep:
+    """`current` plus the experts' outputs."""
     experts = b.network.experts
     choices, weights = _route(b, name, x)
+    latent = b.compute(f"{name}.down", b.matrix(f"{name}.down", x.activations), x.scale) if experts.latent_dim else None
     if experts.shared:
-        hidden = _hidden(b, f"{name}.shared", f"{name}.shared", x, None)
-        current = b.compute(f"{name}.shared.d", b.matrix(f"{name}.shared.d", hidden), 1.0, current)
+        current = _finish(b, dense_block(b, f"{name}.shared", x, current))
+    if not latent:
+        return _routed(b, name, x, choices, weights, current)
+    inputs = Normed(b.activations(f"{name}.latent", latent), 1.0)
+    total = normed(b, f"{name}.norm", _finish(b, _routed(b, name, inputs, choices, weights, 0.0)), b.network.eps)
+    return f"{name}.up", (b.matrix(f"{name}.up", total.activations), total.scale, current)
+
+
+def _finish(b: Builder, step: LastStep) -> Vectors:
+    return b.compute(step[0], *step[1])
+
+
+def _routed(b: Builder, name: str, x: Normed, choices: list[Choice], weights: list[Vectors], total: Value) -> LastStep:
     hiddens: list[Buffer] = []
 
-    def addition(rank: int) -> tuple[str, Operands]:
+    def addition(rank: int) -> LastStep:
         if rank % EXPERTS_IN_FLIGHT == 0:
-            together = range(rank, min(rank + EXPERTS_IN_FLIGHT, experts.chosen))
+            together = range(rank, min(rank + EXPERTS_IN_FLIGHT, len(choices)))
             hiddens.extend(_hidden(b, f"{name}.expert{each}", f"{name}.e{{}}", x, choices[each]) for each in together)
         output = b.matrix(f"{name}.e{{}}.d", hiddens[rank], choice=choices[rank])
-        return f"{name}.expert{rank}.d", (output, weights[rank], current)
+        return f"{name}.expert{rank}.d", (output, weights[rank], total)
 
-    for rank in range(experts.chosen - 1):
-        label, operands = addition(rank)
-        current = b.compute(label, *operands)
-    return addition(experts.chosen - 1)
+    for rank in range(len(choices) - 1):
+        total = _finish(b, addition(rank))
+    return addition(len(choices) - 1)
 
 
 def _route(b: Builder, name: str, x: Normed) -> tuple[list[Choice], list[Vectors]]:
@@ -58,4 +77,6 @@ def _hidden(b: Builder, name: str, block: str, x: Normed, choice: Choice | None)
         b.compute(f"{name}.{part}", b.matrix(f"{block}.{part}", x.activations, choice=choice), x.scale) for part in "gu"
     )
     opening = sigmoid(b, f"{name}.g", gate)
+    if bounds := b.network.situ:
+        gate, up = soft_limit(b, f"{name}.g", gate, bounds[0]), soft_limit(b, f"{name}.u", up, bounds[1])
     return b.activations(f"{name}.hidden", b.compute(f"{name}.both", gate, up), opening)
