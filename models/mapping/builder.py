@@ -142,7 +142,7 @@ class Builder:
             return UnitWork(Source.MAC, tiles, params.mac.latency, ((writer[product.activations], _TO_MAC), *picked))
         if a.source == Source.KDA and (kda := self._kda):
             feeders = tuple((writer[target.name], _TO_KDA) for target in KDA_TARGETS)
-            return UnitWork(Source.KDA, a.repeats * kda.cycles_per_head, kda.latency - kda.cycles_per_head + 1, feeders)
+            return UnitWork(Source.KDA, a.repeats * kda.cycles_per_head, kda.latency - kda.cycles_per_head + 2, feeders)
         if a.source == Source.MIX and (mix := self._attnres):
             return UnitWork(Source.MIX, 2 * mix.beats - step.cycles, mix.latency, ((writer[Source.MIX], _TO_MIX),))
         return None

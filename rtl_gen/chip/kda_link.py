@@ -9,7 +9,7 @@ from ...hw.machine import Machine
 from ..common.block import counter, named, place, split
 from ..common.records import moves, offer, queue, record
 from ..kda.unit import KdaUnit
-from .gearboxes import RowJoiner, rounded_block
+from .gearboxes import RowJoiner, block_layout, rounded_block
 from .links import UnitLink
 
 
@@ -54,11 +54,15 @@ class KdaLink(UnitLink):
         offer(m, unit.commands, Cat(each.valid for each in outlets).all(), op=KdaOp.STEP, head=head, commit=1)
         token = Cat(command[field.name] for field in params.token_fields)
         beats = self.answer(m, Source.KDA, max(size, machine.lanes), params.vector_bits)
+        # The unit rounds its output after its last register, which would lengthen the vector engine's first stage.
+        finished, outputs = queue(m, "read_out", block_layout(size, params.vector_bits), 1)
         result = unit.outputs.payload
-        offer(m, beats, unit.outputs.valid, mantissas=Value.cast(result.mantissas), exponent=result.exponent)
+        offer(m, finished, unit.outputs.valid, mantissas=Value.cast(result.mantissas), exponent=result.exponent)
+        offer(m, beats, outputs.valid, mantissas=outputs.payload.mantissas, exponent=outputs.payload.exponent)
         m.d.comb += [
             token.eq(Cat(each.payload for each in outlets)),
-            unit.outputs.ready.eq(beats.ready),
+            unit.outputs.ready.eq(finished.ready),
+            outputs.ready.eq(beats.ready),
             self.busy.eq(unit.commands.valid),
         ]
         return m

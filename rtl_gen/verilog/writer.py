@@ -52,6 +52,8 @@ def write_module(name: str, ports: tuple[Port, ...], flow: Dataflow) -> str:
 class _Writer:
     def __init__(self, flow: Dataflow) -> None:
         self._flow = flow
+        for child in flow.children:
+            child.name += "_block" * (child.name in {*RESERVED_WORDS, *flow.inputs, *flow.outputs})
         wires = [
             *flow.inputs.values(),
             *(each.value for each in flow.registers),

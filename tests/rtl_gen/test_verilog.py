@@ -1,10 +1,16 @@
 import re
 
 import pytest
+from amaranth import Module
+from amaranth.lib.wiring import In, Out
 
 from kpugen.flows import generate
 from kpugen.flows.generation import build_rtl
 from kpugen.hw import InputError, load_design
+from kpugen.rtl_gen.common.block import Block, place
+from kpugen.rtl_gen.common.fifo import RegisterFifo
+from kpugen.rtl_gen.verilog.export import export
+from kpugen.sim.verilator import write_sources
 from kpugen.toolchain.programs import ICARUS, VERILATOR, YOSYS
 
 SMALLEST = ["mac rows=1 cols=1", "kda heads=1 key_dim=1 value_dim=1 lanes=1", "attnres width=1 sources=1 lanes=1"]
@@ -100,3 +106,24 @@ def test_bad_top_names_are_refused(tmp_path, top, why):
     with pytest.raises(InputError, match=why):
         generate("mac", tmp_path / "out", top=top)
     assert not (tmp_path / "out").exists()
+
+
+class Awkward(Block):
+    """Has a comparison that cannot vary, and children named like a keyword and like a port."""
+
+    def __init__(self):
+        super().__init__("awkward", None, {"x": In(2), "y": Out(1)})
+
+    def build(self):
+        m = Module()
+        valids = []
+        for name in ("output", "y"):
+            fifo = place(m, name, RegisterFifo(2, 1))
+            m.d.comb += [fifo.inlet.payload.eq(self.x), fifo.inlet.valid.eq((self.x > 3) | self.x[0])]
+            valids.append(fifo.outlet.valid)
+        m.d.comb += self.y.eq(valids[0] ^ valids[1])
+        return m
+
+
+def test_awkward_names_and_foregone_comparisons_are_accepted_by_all_tools(tmp_path):
+    accepted_by_all_tools(tmp_path, write_sources(export(Awkward(), "awkward"), tmp_path), "awkward")
