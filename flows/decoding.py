@@ -30,7 +30,7 @@ from .checks import check_choice, check_clock, check_seed, output_file
 from .generation import build_rtl
 from .layer_costs import LayerCost, LayerOutputs
 from .profile import Profile, profile
-from .workloads import FilePath, Tokens, open_job, open_layout
+from .workloads import FilePath, Tokens, model_files, open_job, open_layout
 
 Engine = Literal["rtl", "exact", "float"]
 
@@ -88,7 +88,7 @@ def run(
     check_clock(clock_mhz)
     seed, layout = check_seed(seed), open_layout(params)
     job = open_job(layout, image, tokens, generate, seed)
-    file = None if logits is None else output_file(Path(logits), design, params.model, image, tokens)
+    file = None if logits is None else output_file(Path(logits), design, image, tokens, *model_files(params))
     workload, outputs, measured = job.workload, None, dict[str, Any]()
     reference = partial(decode_layers, layout.network, workload.parameters(), positions=len(workload.tokens))
     if engine == "float":

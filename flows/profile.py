@@ -50,7 +50,8 @@ class Profile:
 def profile(compiled: Compiled, activity: np.ndarray, tokens: int) -> Profile:
     steps, waits = activity["step"].astype(np.int64), activity["wait"].astype(np.int64)
     counts = np.bincount(steps * len(Wait) + waits, minlength=len(compiled.steps) * len(Wait)).reshape(-1, len(Wait))
-    part_names = list(dict.fromkeys(step.part for step in compiled.steps))
+    # A part's first steps may run early, so its last one gives its place.
+    part_names = list(dict.fromkeys(step.part for step in reversed(compiled.steps)))[::-1]
     parts = np.array([part_names.index(step.part) for step in compiled.steps])
 
     def row(name: str, cycles: np.ndarray) -> StepCycles:

@@ -26,6 +26,7 @@ from ..models.network.nano_image import read_image
 MAX_IMAGE_BYTES, MAX_TOKEN_FILE_BYTES = 1 << 26, 1 << 22
 # By whether the model is a checkpoint, whose tokens take far longer to simulate.
 SEEDED_POSITIONS = {False: 48, True: 8}
+_CHECKPOINT_SUFFIXES = (".json", ".safetensors")
 
 FilePath = str | os.PathLike[str]
 Tokens = FilePath | Iterable[int]
@@ -77,16 +78,21 @@ def open_job(layout: Layout, image: FilePath | None, tokens: Tokens | None, gene
 
     prompt = workload.prompt if tokens is None else _prompt(tokens, network.vocabulary)
     if len(prompt) + generate > most:
-        fix = "give or generate fewer" + ", or raise cache.positions" * (
-            most == layout.params.cache_positions < MAX_POSITIONS
-        )
+        can_grow = most == layout.params.cache_positions < MAX_POSITIONS
+        fix = "give or generate fewer, or raise cache.positions" if can_grow else "give or generate fewer"
         raise InputError(f"{len(prompt):,} tokens and {generate} more pass the model's {most} positions; {fix}")
     return Job(replace(workload, tokens=(*prompt, *[0] * generate), prompt_length=len(prompt) * (generate > 0)))
 
 
+def model_files(design: ChipParams) -> list[Path]:
+    path = Path(design.model)
+    folder = path.parent if path.suffix in _CHECKPOINT_SUFFIXES else path
+    return [path, *(file for suffix in _CHECKPOINT_SUFFIXES for file in folder.glob(f"*{suffix}"))]
+
+
 def _open_checkpoint(path: Path) -> Checkpoint | None:
     """A checkpoint's config or weights stand for its folder."""
-    folder = path.parent if path.suffix in (".json", ".safetensors") and path.is_file() else path
+    folder = path.parent if path.suffix in _CHECKPOINT_SUFFIXES and path.is_file() else path
     if not os.path.isdir(folder):  # noqa: PTH112  # Path's own raises on a name that is too long
         return None
     check_size(read_config(folder / "config.json"))

@@ -7,8 +7,8 @@ from .steps import Buffer, Choice, Vectors
 
 # Each expert in flight holds one of the fetch thread's registers.
 EXPERTS_IN_FLIGHT = 4
-# A score plus its bias lies within ±17, so it fits this point, and one lowered by this much is out of the running.
-_RANKING_POINT, _ALREADY_PICKED = 25, -40.0
+# Within this, a score plus its bias fits the ranking's point, and one that was picked drops below all the others.
+LARGEST_BIAS, _RANKING_POINT, _ALREADY_PICKED = 16, 25, -40.0
 
 # The name and the operands of a step that is left to the caller, who knows where its result goes.
 LastStep = tuple[str, Operands]

@@ -5,6 +5,7 @@ import math
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from ..network.description import Network
 from ..network.k3_workload import K3Workload, seeded_k3
 from ..network.nano_image import HEADER_BYTES, HEADER_WORDS, append_run
 from .builder import Builder, Operands
+from .feed_forward import LARGEST_BIAS
 from .layout import Layout
 from .steps import Buffer, Copy, Product, Vectors
 from .tiled_fetch import Addresses, TiledFetch
@@ -32,9 +34,9 @@ MAX_PARAMETERS = 1 << 24
 
 
 def check_size(network: Network) -> None:
-    if (count := sum(math.prod(shape) for _, shape in network.tensors())) > MAX_PARAMETERS:
+    if any(count > MAX_PARAMETERS for count in accumulate(math.prod(shape) for _, shape in network.tensors())):
         raise InputError(
-            f"the model has {count:,} parameters, and a chip takes at most {MAX_PARAMETERS:,}; give a smaller one"
+            f"the model has over {MAX_PARAMETERS:,} parameters, the most that a chip takes; give a smaller one"
         )
 
 
@@ -155,7 +157,12 @@ class TiledLayout(Layout):
 
     def constants(self, workload: K3Workload) -> Iterator[tuple[Buffer, np.ndarray]]:
         for copy in self.copies.values():
-            yield copy.buffer, stored_floats(self._floats, copy.array, copy.elements(workload.values(copy.array)))
+            values = copy.elements(workload.values(copy.array))
+            if copy.array.endswith("moe.bias") and np.abs(values).max() > LARGEST_BIAS:
+                raise InputError(
+                    f"{copy.array} reaches {np.abs(values).max():g}, past a router's ±{LARGEST_BIAS}; check the file"
+                )
+            yield copy.buffer, stored_floats(self._floats, copy.array, values)
 
     def embedding(self, workload: K3Workload, token: int) -> Iterator[tuple[Buffer, np.ndarray]]:
         yield self._row, stored_floats(self._floats, "emb", workload.values("emb")[token])

@@ -53,7 +53,7 @@ def test_k3_tiny_gives_moonshots_logits_in_rtl(kpugen, data, tmp_path):
     layers = result["layers"]
     assert [layer["name"] for layer in layers] == [f"L{index}" for index in range(8)]
     assert all(0 < layer["error"] < 1e-3 for layer in layers)
-    # All but the head, at 64 bytes a cycle.
+    # The layers are all but the embedding and the head.
     assert 0.9 < sum(layer["weight_bytes"] for layer in layers) / result["bytes_read_per_token"] < 1
     assert 0.9 < sum(layer["cycles"] for layer in layers) / result["cycles_per_token"] < 1
 
@@ -111,7 +111,7 @@ def test_narrower_formats_in_rtl(dense, network, changes):
 def test_what_a_chip_cannot_take_is_refused(data, tmp_path):
     (tmp_path / "config.json").write_bytes((data / "configs" / "kimi-k3.json").read_bytes())
     for design, options, message in (
-        (MINI.replace(model=str(tmp_path / "config.json")), {}, "has 2,779,484,476,000 parameters"),
+        (MINI.replace(model=str(tmp_path / "config.json")), {}, "has over 16,777,216 parameters"),
         (MINI, {"image": "image.bin"}, "takes no image"),
         (MINI, {"tokens": [1] * 129}, "or raise cache.positions"),
         (MINI.replace(vector_bits=26), {}, "vector.bits=26 is too large for a checkpoint"),
@@ -123,3 +123,18 @@ def test_what_a_chip_cannot_take_is_refused(data, tmp_path):
         generate(MINI, tmp_path, drop_in=True)
     with pytest.raises(InputError, match=r"m holds a weight of size 70, past .* choose dense=mxfp4"):
         quantize_matrix("m", np.full((1, 2), 70.0), Format.INT16)
+
+
+def test_a_bias_that_the_router_cannot_rank_is_refused():
+    layout = TiledLayout(MINI, KIMI_LINEAR, packed_experts=False)
+    compiled, workload = compile_chip(layout), layout.seeded(0, 1)
+    workload.tensors["L1.moe.bias"][3] = -50
+    with pytest.raises(InputError, match=r"L1\.moe\.bias reaches 50"):
+        decode_exactly(compiled, [workload])
+
+
+def test_logits_never_replace_a_checkpoints_file(data, tmp_path):
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / name).write_bytes((data / "k3-tiny" / name).read_bytes())
+    with pytest.raises(InputError, match="is also an input"):
+        run(MINI.replace(model=str(tmp_path)), engine="float", logits=tmp_path / "model.safetensors")
