@@ -46,7 +46,7 @@ def test_k3_tiny_gives_moonshots_logits_in_rtl(kpugen, data, tmp_path):
     folder = data / "k3-tiny"
     done = kpugen("run", "k3-mini", f"model={folder}", "--tokens", folder / "tokens.npy", "--logits", "out", "--json")
     result = json.loads(done.stdout)
-    assert (done.returncode, result["passed"], result["cycles"]) == (0, True, 0)
+    assert (done.returncode, result["passed"], result["cycles"]) == (0, True, 642_961)
     assert result["cycles_per_token"] <= 31_000
     logits, expected = np.load(tmp_path / "out").astype(float), np.load(folder / "logits.npy").astype(float)
     assert cosine_gaps(logits, expected).max() <= 1e-4

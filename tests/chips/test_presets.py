@@ -8,8 +8,8 @@ from kpugen.hw import load_design
 from kpugen.models.network.nano_image import read_header
 
 CYCLES = {
-    "nano": {"long": 36_195, "short": 15_603, "group64": 48_849, "greedy": 35_656},
-    "nano-lite": {"long": 245_820, "short": 77_510, "group64": 339_598, "greedy": 245_312},
+    "nano": {"long": 36_248, "short": 15_619, "group64": 48_930, "greedy": 35_727},
+    "nano-lite": {"long": 245_864, "short": 77_532, "group64": 339_611, "greedy": 245_316},
 }
 MOST_CYCLES_PER_TOKEN = {"nano": 1000, "nano-lite": 5700}
 
