@@ -156,9 +156,12 @@ def _simulate(
 ) -> tuple[Simulated, str | None]:
     """Also says how the RTL differs from the exact model, which runs beside it."""
     machine = compiled.machine
-    simulator = build_simulator(machine, build_rtl(machine.params, progress=progress), progress)
-    progress(f"simulating {len(workload.tokens)} tokens")
-    on_rtl = partial(simulate, simulator, machine, [image], MEMORY_TIMINGS[memory], seed)
+
+    def on_rtl(keep_rows: bool = False) -> list[Simulated]:
+        simulator = build_simulator(machine, build_rtl(machine.params, progress=progress), progress)
+        progress(f"simulating {len(workload.tokens)} tokens")
+        return simulate(simulator, machine, [image], MEMORY_TIMINGS[memory], seed, keep_rows=keep_rows)
+
     jobs: list[Any] = [on_rtl, model]
     (simulated,), exact = run_together(jobs)
     expected = with_outputs(image, exact.logits[0], exact.argmaxes[0])

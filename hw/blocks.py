@@ -28,6 +28,8 @@ def ceil_log2(count: int) -> int:
 def split_blocks(values: np.ndarray, size: int) -> np.ndarray:
     """Splits the last axis into blocks of `size`, padding the last block with zeros."""
     count = ceil_div(values.shape[-1], size)
+    if count * size == values.shape[-1]:
+        return values.reshape(*values.shape[:-1], count, size)
     padded = np.zeros((*values.shape[:-1], count * size), values.dtype)
     padded[..., : values.shape[-1]] = values
     return padded.reshape(*values.shape[:-1], count, size)

@@ -45,7 +45,7 @@ class FloatFormat:
         """How far a mantissa moves left to fill a fixed-point integer."""
         return FIXED_BITS - self.bits
 
-    @property
+    @cached_property
     def product(self) -> ProductFormat:
         return ProductFormat(self.bits, self.bits, self.bits - PRODUCT_GUARD_BITS)
 

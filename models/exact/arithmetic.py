@@ -17,11 +17,12 @@ _POWERS_OF_TWO = 1 << np.arange(63, dtype=np.int64)
 
 def magnitude(values: Ints) -> Ints:
     """Has the bit length of the value without its sign, and is zero only for zero."""
-    return np.where(values < 0, ~values | 1, values)
+    signs = values >> 63
+    return values ^ signs | signs & 1
 
 
 def bit_length(values: Ints) -> Ints:
-    return np.searchsorted(_POWERS_OF_TWO, magnitude(values), side="right").astype(np.int64)
+    return _POWERS_OF_TWO.searchsorted(magnitude(values), side="right")
 
 
 def top_of(mantissas: Ints, exponents: ArrayLike) -> Ints:
@@ -31,8 +32,9 @@ def top_of(mantissas: Ints, exponents: ArrayLike) -> Ints:
 
 def shift(values: Ints, distance: ArrayLike) -> Ints:
     """`values / 2^distance`, rounded down. A negative distance shifts left."""
-    right = np.asarray(distance)
-    return values << np.minimum(np.maximum(-right, 0), 63) >> np.minimum(np.maximum(right, 0), 63)
+    # NumPy defines shifts by 64 bits and more: they leave only the sign, or nothing.
+    right = np.maximum(distance, 0)
+    return values << right - distance >> right
 
 
 def shift_rounded(values: Ints, distance: ArrayLike) -> Ints:
@@ -45,7 +47,7 @@ def saturate(values: Ints, bits: int) -> Ints:
 
 
 def full_scale(signs: Ints, bits: int) -> Ints:
-    return np.where(signs < 0, -(1 << (bits - 1)), (1 << (bits - 1)) - 1)
+    return signs >> 63 ^ (1 << (bits - 1)) - 1
 
 
 def product(form: ProductFormat, a: Ints, b: Ints) -> Ints:
@@ -53,7 +55,8 @@ def product(form: ProductFormat, a: Ints, b: Ints) -> Ints:
     # The digits above the rounded rows add up to b's upper part, rounded by the bit below it.
     upper = ((b << 1 >> 2 * rounded_rows) + 1) >> 1
     total = a * upper << max(0, 2 * rounded_rows - form.drop)
-    if not rounded_rows:
+    # A power of two, such as the 1 of a plain copy, has nothing in the rounded rows.
+    if not rounded_rows or (np.size(b) == 1 and not np.ravel(b)[0] % (1 << 2 * rounded_rows)):
         return total
     places = 2 * np.arange(rounded_rows).reshape(-1, *[1] * total.ndim)
     triples = b << 1 >> places

@@ -28,7 +28,7 @@ from ..mapping.compiler import Compiled
 from ..mapping.layout import Workload
 from ..mapping.steps import Buffer, Step
 from .chip_units import Heads, Matrices, Mixes
-from .floats import Numbers, apply_function, at_point, multiply_add, running_sums, shorten
+from .floats import Numbers, add, apply_function, at_point, multiply, running_sums, shorten
 
 # Told each step's number and its `[workload, repeat, element]` result. A reduction has one element per repeat.
 Watcher = Callable[[int, Numbers], None]
@@ -80,6 +80,8 @@ class _Chip:
         )
         self._matrices, self._mixes = Matrices(machine, compiled.layout, workloads), Mixes(machine)
         self._heads = Heads(machine, self._batch) if machine.kda else None
+        self._zero = Numbers.zeros(1, 1, 1)
+        self._constants = [Numbers(*(np.full((1, 1, 1), part) for part in each)) for each in machine.constants]
         self._picked = self.logits = np.zeros(self._batch, np.int64)
         self.picks: dict[Step, Ints] = {}
         self._fill(map(compiled.layout.constants, workloads))
@@ -102,16 +104,17 @@ class _Chip:
             taken = np.arange(lanes) + i.slide - lanes
             a = a.at(..., taken % lanes).where((taken >= 0) & (taken < lanes))
         if i.start != Start.NEVER and (position == 0 or i.start == Start.FIRST_REPEAT):
-            c = Numbers.zeros(1, 1, 1)
+            c = self._zero
         result = Numbers.zeros(self._batch, repeats, ceil_div(length, lanes) * lanes)
         live = (..., slice(length))
+        products = multiply(form, a, b)
         if i.start == Start.FIRST_REPEAT:
             for repeat in range(repeats):
                 this = (_ALL, slice(repeat, repeat + 1))
-                c = multiply_add(form, a.at(*this), b.at(*this), c, i.subtract)
+                c = add(form, products.at(*this), c, i.subtract)
                 result.put((*this, slice(length)), c)
         else:
-            total = multiply_add(form, a, b, c, i.subtract)
+            total = add(form, products, c, i.subtract)
             result.put(live, apply_function(form, i.finish, total) if i.finish in FUNCTIONS else total)
 
         if i.finish == Finish.PICK:
@@ -132,13 +135,11 @@ class _Chip:
         return running_sums(self._form, x.each(lambda part: part.reshape(*part.shape[:2], -1, self._lanes)))
 
     def _operand(self, i: VectorInstruction, operand: Operand, step: Step, repeats: int, length: int) -> Numbers:
+        if operand.source in (Source.ZERO, Source.CONSTANT):
+            return self._constants[operand.address] if operand.source == Source.CONSTANT else self._zero
         form, starts = self._form, operand.address + operand.stride * np.arange(repeats)[:, None]
         places = starts if operand.scalar else starts * self._lanes + np.arange(length)
         match operand.source:
-            case Source.ZERO:
-                return Numbers.zeros(1, 1, 1)
-            case Source.CONSTANT:
-                return Numbers(*(np.full((1, repeats, 1), part) for part in self._machine.constants[operand.address]))
             case Source.SCRATCH:
                 return self._scratch.at(_ALL, places)
             case Source.CACHE:
@@ -167,7 +168,7 @@ class _Chip:
                 assert self._heads
                 outputs = [self._heads.take() for _ in range(repeats)]
                 return Numbers(*(np.stack(part, axis=1) for part in zip(*outputs, strict=True)))
-            case Source.MIX:
+            case _:
                 return self._mixes.take().at(_ALL, None)
 
     def _deliver(self, i: VectorInstruction, rows: Numbers, length: int, position: int) -> None:

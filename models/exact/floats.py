@@ -19,7 +19,7 @@ from ...hw.floats import (
     FloatFormat,
 )
 from ...hw.isa import Finish
-from .arithmetic import bit_length, full_scale, look_up, product, saturate, shift, shift_rounded
+from .arithmetic import bit_length, full_scale, look_up, product, saturate, shift_rounded
 
 
 class Numbers(NamedTuple):
@@ -56,9 +56,11 @@ class Numbers(NamedTuple):
 
 
 def in_range(form: FloatFormat, mantissas: Ints, exponents: Ints) -> Numbers:
-    limited = np.where(exponents > FLOAT_EXPONENT_MAX, full_scale(mantissas, form.bits), mantissas)
+    if exponents.max() > FLOAT_EXPONENT_MAX:
+        limited = np.where(exponents > FLOAT_EXPONENT_MAX, full_scale(mantissas, form.bits), mantissas)
+        mantissas, exponents = np.where(mantissas == 0, 0, limited), np.minimum(exponents, FLOAT_EXPONENT_MAX)
     kept = (mantissas != 0) & (exponents >= FLOAT_EXPONENT_MIN)
-    return Numbers(limited, np.minimum(exponents, FLOAT_EXPONENT_MAX)).where(kept)
+    return Numbers(mantissas, exponents) if kept.all() else Numbers(mantissas, exponents).where(kept)
 
 
 def normalize(form: FloatFormat, totals: Ints, exponents: ArrayLike) -> Numbers:
@@ -66,19 +68,25 @@ def normalize(form: FloatFormat, totals: Ints, exponents: ArrayLike) -> Numbers:
     return in_range(form, saturate(shift_rounded(totals, distance), form.bits), distance + np.asarray(exponents))
 
 
-def multiply_add(form: FloatFormat, a: Numbers, b: Numbers, c: Numbers, subtract: bool = False) -> Numbers:
-    left = product(form.product, *np.broadcast_arrays(a.mantissas, b.mantissas))
-    right = (-c.mantissas if subtract else c.mantissas) << PRODUCT_GUARD_BITS
-    left_exponents, right_exponents = a.exponents + b.exponents + form.product.drop, c.exponents - PRODUCT_GUARD_BITS
-    exponents = np.maximum(left_exponents, right_exponents)
-    totals = shift(left, exponents - left_exponents) + shift(right, exponents - right_exponents)
+def multiply(form: FloatFormat, a: Numbers, b: Numbers) -> Numbers:
+    """A product with its guard bits, which only `add` can finish."""
+    return Numbers(product(form.product, a.mantissas, b.mantissas), a.exponents + b.exponents + form.product.drop)
+
+
+def add(form: FloatFormat, left: Numbers, c: Numbers, subtract: bool = False) -> Numbers:
+    right, right_exponents = (
+        (-c.mantissas if subtract else c.mantissas) << PRODUCT_GUARD_BITS,
+        c.exponents - PRODUCT_GUARD_BITS,
+    )
+    exponents = np.maximum(left.exponents, right_exponents)
+    totals = (left.mantissas >> exponents - left.exponents) + (right >> exponents - right_exponents)
     return normalize(form, totals, exponents)
 
 
 def to_fixed(form: FloatFormat, x: Numbers, top: ArrayLike) -> Ints:
     """Integers that a mantissa with the exponent `top` would fill, rounded down. Larger ones saturate."""
     distance = np.asarray(top) - x.exponents
-    return np.where(distance < 0, full_scale(x.mantissas, FIXED_BITS), shift(x.mantissas << form.headroom, distance))
+    return np.where(distance < 0, full_scale(x.mantissas, FIXED_BITS), x.mantissas << form.headroom >> distance)
 
 
 def at_point(form: FloatFormat, x: Numbers, point: int) -> Ints:

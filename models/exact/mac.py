@@ -60,10 +60,11 @@ def _decode_weights(params: MacParams, tiles: Tiles, step: int) -> tuple[Ints, I
     beat = {name: values[:, step] for name, values in tiles.weights.items()}
     codes = split_blocks(beat["codes"], len(params.segments[0]))
     is_mx = beat["mxfp4"].astype(bool)[:, None, None]
+    integers = codes - beat["zeros"][..., None]
     scale_bytes = beat["scales"] & 0xFF
     tile_exponents = (beat["exponent"] + CODE_BITS * beat["nibble"])[:, None, None]
     return (
-        np.where(is_mx[..., None], FP4.integers[codes], codes - beat["zeros"][..., None]),
+        np.where(is_mx[..., None], FP4.integers[codes], integers) if is_mx.any() else integers,
         np.where(is_mx, 1, beat["scales"]),
         tile_exponents + np.where(is_mx, scale_bytes + FP4_EXPONENT_OFFSET, 0),
         np.any(is_mx & (scale_bytes == SCALE_NAN), axis=-1),

@@ -5,7 +5,7 @@ import pytest
 
 from kpugen.hw.floats import FloatFormat
 from kpugen.hw.isa import Finish
-from kpugen.models.exact.floats import Numbers, apply_function, at_point, multiply_add, running_sums
+from kpugen.models.exact.floats import Numbers, add, apply_function, at_point, multiply, running_sums
 
 FORMATS = [FloatFormat(bits) for bits in (18, 22, 26)]
 
@@ -25,7 +25,7 @@ def spread(seed, shape, octaves=20):
 def test_a_multiply_add_is_right_to_its_larger_terms_last_bits(form, subtract):
     a, b, c = (numbers(form, spread(seed, 3000)) for seed in range(3))
     product, addend = a.values() * b.values(), c.values() * (-1 if subtract else 1)
-    error = multiply_add(form, a, b, c, subtract).values() - (product + addend)
+    error = add(form, multiply(form, a, b), c, subtract).values() - (product + addend)
     assert np.all(np.abs(error) <= np.maximum(np.abs(product), np.abs(addend)) * 2.0 ** (3 - form.bits))
 
 
@@ -52,6 +52,10 @@ def test_sums_follow_float64():
 def test_results_out_of_range_saturate_or_vanish():
     form, largest = FloatFormat(22), (2**21 - 1) * 2.0**127
     x, zero = numbers(form, [2.0**100, -(2.0**100), 2.0**-100]), Numbers.zeros(3)
-    assert multiply_add(form, x, numbers(form, np.abs(x.values())), zero).values().tolist() == [largest, -(2.0**148), 0]
+    assert add(form, multiply(form, x, numbers(form, np.abs(x.values()))), zero).values().tolist() == [
+        largest,
+        -(2.0**148),
+        0,
+    ]
     assert apply_function(form, Finish.EXP2, x).values().tolist() == [largest, 0, pytest.approx(1, abs=1e-6)]
     assert at_point(form, x, 16).tolist() == [2**31 - 1, -(2**31), 0]
