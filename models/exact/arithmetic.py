@@ -33,8 +33,9 @@ def top_of(mantissas: Ints, exponents: ArrayLike) -> Ints:
 def shift(values: Ints, distance: ArrayLike) -> Ints:
     """`values / 2^distance`, rounded down. A negative distance shifts left."""
     # NumPy defines shifts by 64 bits and more: they leave only the sign, or nothing.
-    right = np.maximum(distance, 0)
-    return values << right - distance >> right
+    wanted = np.asarray(distance, np.int64)
+    right = np.maximum(wanted, 0)
+    return values << right - wanted >> right
 
 
 def shift_rounded(values: Ints, distance: ArrayLike) -> Ints:
