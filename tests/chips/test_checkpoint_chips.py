@@ -92,16 +92,10 @@ def test_each_dense_format_is_as_near_as_its_bits_allow(kind, error):
     )
 
 
-@pytest.mark.parametrize(
-    ("dense", "network", "changes"),
-    [
-        ("int4", replace(K3_MINI, layers=("mla",), dense_layers=0, block_size=None), {"weights_kept_kib": 30}),
-        ("int8", replace(KIMI_LINEAR, layers=("kda",), dense_layers=0), {"mac_rows": 64, "port_bits": 128}),
-    ],
-)
-def test_narrower_formats_in_rtl(dense, network, changes):
-    sizes = {"mac_cols": 1, "kda_lanes": 2, "vector_lanes": 4}
-    layout = TiledLayout(MINI.replace(dense=dense, **sizes, **changes), network, packed_experts=dense == "int4")
+def test_kimi_linears_form_in_rtl_with_8_bit_weights():
+    """`make bench-checkpoints` simulates the other formats."""
+    design = MINI.replace(dense="int8", mac_rows=64, mac_cols=1, kda_lanes=2, vector_lanes=4, port_bits=128)
+    layout = TiledLayout(design, replace(KIMI_LINEAR, layers=("kda",), dense_layers=0), packed_experts=False)
     compiled = compile_chip(layout)
     good, rtl = good_run(compiled, 0, 3, prompt=2), export(Chip(compiled.machine), "chip")
     (got,) = simulate(build_simulator(compiled.machine, rtl), compiled.machine, [good.image], MEMORY_TIMINGS["stress"])

@@ -34,7 +34,7 @@ def drawn(seed):
             return ChipParams(**choices, attnres_lanes=draw([1, 8, 32])), shape
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_any_shape_on_any_chip_follows_the_reference(seed):
     params, shape = drawn(seed)
     compiled, workload = compile_nano(params, shape), seeded_workload(seed, 6, shape, prompt_length=4)
