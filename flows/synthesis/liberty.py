@@ -10,18 +10,25 @@ from ...hw.errors import ToolError
 
 @dataclass(frozen=True)
 class Cell:
+    """`functions` has each output's expression. A special cell is one that is not to be used as plain logic."""
+
     name: str
     area_um2: float | None
     drive_strength: int
     input_load_ff: dict[str, float]
     outputs: tuple[str, ...]
     clock_pin: str | None
+    functions: dict[str, str]
+    leakage_nw: float
+    is_special: bool
 
 
 @dataclass(frozen=True)
 class Liberty:
     path: Path
     cells: dict[str, Cell]
+    name: str = ""
+    voltage_v: float = 0.0
 
     def cell(self, name: str) -> Cell:
         if name not in self.cells:
@@ -39,7 +46,27 @@ class Liberty:
 def read_liberty(path: Path) -> Liberty:
     """Reads a few attributes by pattern; a full parser takes many seconds over the timing tables."""
     text = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.S)
-    return Liberty(path, {name: _cell(name, body) for name, body in _groups("cell", text)})
+    load = re.search(r'capacitive_load_unit\s*\(\s*([\d.]+)\s*,\s*"?([fp])f', text, re.I)
+    leakage = re.fullmatch(r"([\d.]+)\s*([fpnum])W", _attribute("leakage_power_unit", text) or "", re.I)
+    unit_ff, unit_nw = (
+        float(match[1]) * 1000.0 ** ("fpnum".index(match[2].lower()) - "fpnum".index(usual)) if match else 1.0
+        for match, usual in ((load, "f"), (leakage, "n"))
+    )
+    cells = {name: _cell(name, body, unit_ff, unit_nw) for name, body in _groups("cell", text)}
+    title = re.search(r'library\s*\(\s*"?([\w.-]+)', text)
+    return Liberty(path, cells, title[1] if title else path.stem, _number("nom_voltage", text))
+
+
+def rename_pins(text: str, pins: dict[str, dict[str, str]]) -> str:
+    """Gives some cells' pins new names, wherever their cell mentions them."""
+
+    def renamed(piece: str) -> str:
+        header = re.match(r'\n\s*cell\s*\(\s*"?(\w+)"?\s*\)', piece)
+        if not (header and (names := pins.get(header[1]))):
+            return piece
+        return header[0] + re.sub(r"\w+", lambda word: names.get(word[0], word[0]), piece[header.end() :])
+
+    return "".join(map(renamed, re.split(r"(?=\n[ \t]*cell\s*\()", text)))
 
 
 def _groups(kind: str, text: str) -> list[tuple[str, str]]:
@@ -53,14 +80,27 @@ def _attribute(name: str, text: str) -> str | None:
     return match[1].strip() if match else None
 
 
-def _cell(name: str, body: str) -> Cell:
+def _number(name: str, text: str) -> float:
+    try:
+        return float(_attribute(name, text) or 0)
+    except ValueError:
+        raise ToolError(f"the library's {name} is {_attribute(name, text)!r}, which is not a number") from None
+
+
+def _cell(name: str, body: str, unit_ff: float, unit_nw: float) -> Cell:
     pins = [(pin, _attribute("direction", text), text) for pin, text in _groups("pin", body)]
-    area = _attribute("area", body)
+    outputs = {pin: _attribute("function", text) or "" for pin, direction, text in pins if direction == "output"}
+    # Most libraries give a strength only in the name, as in BUFX4, buf_4 or BUFx4_R.
+    strength = re.search(r"[xXdD_](\d{1,2})(?!.*[xX_]\d)", name)
     return Cell(
         name,
-        float(area) if area else None,
-        int(_attribute("drive_strength", body) or 1),
-        {pin: float(_attribute("capacitance", text) or 0) for pin, direction, text in pins if direction == "input"},
-        tuple(pin for pin, direction, _ in pins if direction == "output"),
+        _number("area", body) or None,
+        round(_number("drive_strength", body)) or max(1, int(strength[1]) if strength else 1),
+        {pin: _number("capacitance", text) * unit_ff for pin, direction, text in pins if direction == "input"},
+        tuple(outputs),
         _attribute("clocked_on", body),
+        outputs,
+        _number("cell_leakage_power", body) * unit_nw,
+        bool(re.search(r'(dont_use|is_level_shifter|is_isolation_cell|always_on)\s*:\s*"?true', body))
+        or bool(re.search(r"cl?k_?(buf|dly)|dly|probe|lpflow", name, re.I)),
     )

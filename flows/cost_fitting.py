@@ -1,0 +1,150 @@
+"""Fits the cost model's unit costs to real synthesis, with any cell library."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..hw.chip import ChipParams
+from ..hw.designs import load_design
+from ..hw.errors import InputError
+from ..hw.params import UnitParams, show
+from ..hw.technology import NANGATE45
+from ..models.cost.chip.area import Inventory, area_of, inventory
+from ..models.cost.chip.costs import DEFAULT_RECIPE, RecipeCosts, UnitCosts
+from ..toolchain.files import write_files
+from ..toolchain.programs import YOSYS
+from ..toolchain.progress import Progress, quiet
+from .checks import check_choice, output_file
+from .generation import build_rtl
+from .synthesis.census import Census, take_census
+from .synthesis.libraries import CellLibrary, LibertyPath, open_library
+from .synthesis.recipes import RECIPES, RecipeName
+from .workloads import compile_design
+
+# Between them, these take each width and size near both its ends. Most are small, since like modules map only once.
+FIT_DESIGNS = (
+    "nano",
+    "nano-lite",
+    "k3-mini",
+    "nano-lite mac.rows=64 mac.cols=2 mac.activations=int12 mac.queue=0 kda.lanes=2 kda.state_bits=16 "
+    "kda.vector_bits=12 attnres.lanes=2 attnres.vector_bits=12 vector.lanes=4 vector.bits=18 cache.bits=12 "
+    "port.bits=256",
+    "nano mac.rows=128 mac.cols=8 mac.activations=int24 mac.queue=8 kda.lanes=64 kda.state_bits=30 "
+    "kda.vector_bits=24 attnres.lanes=8 attnres.vector_bits=24 vector.lanes=64 vector.bits=26 weights.kept_kib=48 "
+    "port.bits=2048",
+    "k3-mini dense=int4 mac.rows=64 mac.cols=16 mac.activations=int16 kda.lanes=4 kda.state_bits=20 "
+    "kda.vector_bits=16 attnres.lanes=1 attnres.vector_bits=16 vector.lanes=8 vector.bits=20 weights.kept_kib=all "
+    "port.bits=1024",
+    "mac weights=int4",
+    "mac weights=mxfp4",
+    "mac",
+    "mac rows=8 cols=2 weights=int4 activations=int8 output_bits=12",
+    "mac rows=128 cols=2 batch=2 weights=mxfp4 activations=mxfp8 output_bits=32",
+    "mac rows=48 cols=48 weights=both activations=mxfp8 wide_weights=true output_bits=16",
+    "kda",
+    "kda heads=64 key_dim=128 value_dim=8 lanes=16 state_bits=12 vector_bits=8",
+    "kda heads=1 key_dim=4 value_dim=64 lanes=16 state=stream",
+    "attnres",
+    "attnres width=1024 sources=32 lanes=64 vector_bits=8",
+)
+
+
+@dataclass(frozen=True)
+class FittedDesign:
+    """Logic area in µm². The design was part of the fit, so this is no test of it."""
+
+    design: str
+    recipe: RecipeName
+    synthesized_um2: float
+    fitted_um2: float
+
+
+@dataclass(frozen=True)
+class CostFitResult:
+    file: Path
+    library: str
+    designs: tuple[FittedDesign, ...]
+    worst_error: float
+
+
+def fit_costs(
+    output: str | os.PathLike[str],
+    *,
+    liberty: LibertyPath = None,
+    recipes: Sequence[RecipeName] = (DEFAULT_RECIPE,),
+    macro_um2_per_bit: float = NANGATE45.macro_um2_per_bit,
+    progress: Progress = quiet,
+) -> CostFitResult:
+    """Synthesizes a fixed set of designs, and writes the costs that `predict` takes. Finished modules are cached."""
+    if not recipes:
+        raise InputError(f"there is no recipe to fit; choose from {', '.join(RECIPES)}")
+    for recipe in recipes:
+        check_choice("recipe", recipe, RECIPES)
+    if not (isinstance(macro_um2_per_bit, int | float) and 0 <= macro_um2_per_bit <= 1e6):
+        raise InputError(f"{show(macro_um2_per_bit)} µm² for a macro's bit is out of range; choose 0 to 1,000,000")
+    library = open_library(liberty, progress)
+    for recipe in recipes:
+        library.check_recipe(recipe)
+    file = output_file(Path(output), liberty)
+    designs = {text: load_design(*text.split()) for text in FIT_DESIGNS}
+    parts = {text: design_inventory(design) for text, design in designs.items()}
+    censuses: dict[RecipeName, dict[str, Census]] = {recipe: {} for recipe in recipes}
+    for recipe, taken in censuses.items():
+        for number, (text, design) in enumerate(designs.items(), start=1):
+            progress(f"{recipe} recipe, design {number} of {len(designs)}")
+            taken[text] = take_census(build_rtl(design, progress=progress), recipe, library, progress)
+
+    flip_flop, yosys = library.liberty.cell(library.technology.flip_flop), YOSYS.get(progress)
+    costs = UnitCosts(
+        library=library.technology.name,
+        tools={yosys.name: yosys.version, **library.tools},
+        macro_um2_per_bit=macro_um2_per_bit,
+        voltage_v=library.liberty.voltage_v,
+        clock_pin_ff=round(flip_flop.input_load_ff["CK"] + library.technology.wire_load_per_pin_ff, 4),
+        recipes={recipe: _fit_recipe(parts, taken, library) for recipe, taken in censuses.items()},
+    )
+    write_files(file.parent, {file.name: costs.to_json()})
+    rows = tuple(
+        FittedDesign(text, recipe, logic_area(census, library), area_of(parts[text], recipe, costs).logic)
+        for recipe, taken in censuses.items()
+        for text, census in taken.items()
+    )
+    worst = max(abs(row.fitted_um2 / row.synthesized_um2 - 1) for row in rows)
+    return CostFitResult(file, costs.library, rows, round(worst, 4))
+
+
+def design_inventory(design: UnitParams) -> Inventory:
+    return inventory(compile_design(design).machine if isinstance(design, ChipParams) else design)
+
+
+def logic_area(census: Census, library: CellLibrary) -> float:
+    return round(sum(module_areas(census, library).values()), 3)
+
+
+def module_areas(census: Census, library: CellLibrary) -> dict[tuple[str, ...], float]:
+    areas: dict[tuple[str, ...], float] = defaultdict(float)
+    for labels, cells in census.cells():
+        areas[labels] += sum(library.liberty.area_um2(kind) * count for kind, count in cells.items())
+    return areas
+
+
+def _fit_recipe(parts: dict[str, Inventory], censuses: dict[str, Census], library: CellLibrary) -> RecipeCosts:
+    from ..models.cost.chip.fitting import Sample, fit_areas  # SciPy is slow to import
+
+    usual, kinds = fit_areas([Sample(parts[text], module_areas(each, library)) for text, each in censuses.items()])
+    counts = sum((cells for census in censuses.values() for _, cells in census.cells()), Counter[str]())
+    area = leakage = load = 0.0
+    for name, count in counts.items():
+        cell = library.liberty.cell(name)
+        area += count * library.liberty.area_um2(name)
+        leakage += count * cell.leakage_nw
+        pins = [each for pin, each in cell.input_load_ff.items() if pin != cell.clock_pin]
+        load += count * (sum(pins) + len(pins) * library.technology.wire_load_per_pin_ff)
+    return RecipeCosts(
+        usual_um2=usual,
+        kinds_um2=kinds,
+        leakage_nw_per_um2=float(f"{leakage / area:.4g}"),
+        load_ff_per_um2=float(f"{load / area:.4g}"),
+    )

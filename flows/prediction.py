@@ -1,0 +1,128 @@
+"""A design's cycles, area and power from the cost model, with no EDA tool."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..hw.chip import BUILT_IN_MODELS, ChipParams
+from ..hw.designs import CHIPS, DesignSource, load_design
+from ..hw.errors import InputError
+from ..hw.params import UnitParams
+from ..hw.technology import DEFAULT_CLOCK_MHZ
+from ..models.cost.chip.area import PredictedArea, area_of, inventory
+from ..models.cost.chip.costs import DEFAULT_RECIPE, CostsSource, load_costs
+from ..models.cost.chip.cycles import Cycles, predict_cycles
+from ..models.cost.chip.power import Power, PowerAssumptions, predict_power
+from ..models.cost.chip.runs import Run
+from ..models.mapping.compiler import compile_chip
+from ..models.mapping.layout import Layout
+from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
+from .checks import check_choice, check_clock
+from .profile import STATES
+from .synthesis.recipes import RECIPES, RecipeName
+from .workloads import SEEDED_POSITIONS, FilePath, Tokens, open_job, open_layout
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictResult:
+    """Every figure is modelled. A unit has its `timing` in place of a run's figures, and works in every cycle.
+
+    `spent` is the vector engine's cycles per token, computing or waiting, and `busy` each unit's, as in a profile.
+    """
+
+    design: UnitParams
+    basis: str = "modelled"
+    library: str
+    recipe: RecipeName
+    clock_mhz: float
+    area_um2: PredictedArea
+    power_mw: Power
+    assumptions: PowerAssumptions
+    timing: dict[str, int]
+    memory: MemoryName | None = None
+    tokens: int | None = None
+    cycles: int | None = None
+    cycles_per_token: float | None = None
+    first_token_cycles: int | None = None
+    tokens_per_s: float | None = None
+    bytes_read_per_token: float | None = None
+    energy_uj_per_token: float | None = None
+    spent: dict[str, float] = field(default_factory=dict)
+    busy: dict[str, float] = field(default_factory=dict)
+
+
+def predict(
+    design: DesignSource,
+    *,
+    image: FilePath | None = None,
+    tokens: Tokens | None = None,
+    generate: int = 0,
+    memory: MemoryName = "timed",
+    recipe: RecipeName = DEFAULT_RECIPE,
+    clock_mhz: float = DEFAULT_CLOCK_MHZ,
+    costs: CostsSource = None,
+    assume: Mapping[str, float] | None = None,
+) -> PredictResult:
+    """What `run` and `synthesize` would give for the same options. `assume` changes some `PowerAssumptions`."""
+    params = load_design(design)
+    check_choice("memory", memory, MEMORY_TIMINGS)
+    check_choice("recipe", recipe, RECIPES)
+    check_clock(clock_mhz)
+    library, assumed = load_costs(costs), PowerAssumptions.of(assume or {})
+    if isinstance(params, ChipParams):
+        layout = open_layout(params)
+        run, compiled = _run(layout, image, tokens, generate), compile_chip(layout)
+        cycles = predict_cycles(compiled, run, MEMORY_TIMINGS[memory])
+        parts, shares = inventory(compiled.machine), _shares(cycles)
+        speed = {"memory": memory, **_speed(cycles, run.tokens, params.port_bytes, clock_mhz)}
+    elif image is not None or tokens is not None or generate:
+        raise InputError(f"{params.kind} is a unit, and only a chip decodes; choose {', '.join(CHIPS)}")
+    else:
+        parts, shares, speed = inventory(params), {params.kind: 1.0}, dict[str, Any]()
+    area = area_of(parts, recipe, library)
+    power = predict_power(parts, area, shares, clock_mhz, library, recipe, assumed)
+    if speed:
+        speed["energy_uj_per_token"] = round(power.total * speed["cycles_per_token"] / clock_mhz / 1000, 4)
+    return PredictResult(
+        design=params,
+        library=library.library,
+        recipe=recipe,
+        clock_mhz=clock_mhz,
+        area_um2=area,
+        power_mw=power,
+        assumptions=assumed,
+        timing=params.timing,
+        **speed,
+    )
+
+
+def _run(layout: Layout, image: FilePath | None, tokens: Tokens | None, generate: int) -> Run:
+    is_seeded = image is None and (layout.tiled or layout.params.model in BUILT_IN_MODELS)
+    if is_seeded and tokens is None and generate == 0:
+        # Drawing weights would take longer than all the rest.
+        return Run(min(SEEDED_POSITIONS[layout.tiled], layout.network.max_positions))
+    job = open_job(layout, image, tokens, generate, 0)
+    content = None if is_seeded else job.image or layout.write_image(job.workload)
+    return Run(len(job.workload.tokens), job.workload.prompt_length, content)
+
+
+def _shares(cycles: Cycles) -> dict[str, float]:
+    busy = cycles.busy | {
+        "weights": cycles.busy["mac"],
+        "fetch": cycles.busy["port reads"] + cycles.busy["port writes"],
+    }
+    return {name: min(1.0, each / cycles.total) for name, each in busy.items()}
+
+
+def _speed(cycles: Cycles, tokens: int, port_bytes: int, clock_mhz: float) -> dict[str, Any]:
+    total = round(cycles.total)
+    return {
+        "tokens": tokens,
+        "cycles": total,
+        "cycles_per_token": round(total / tokens, 2),
+        "first_token_cycles": round(cycles.first_token),
+        "tokens_per_s": round(tokens * clock_mhz * 1e6 / total, 1),
+        "bytes_read_per_token": round(cycles.busy["port reads"] * port_bytes / tokens, 1),
+        "spent": {state: round(each / tokens, 2) for state, each in zip(STATES, cycles.spent.values(), strict=True)},
+        "busy": {name: round(each / tokens, 2) for name, each in cycles.busy.items()},
+    }

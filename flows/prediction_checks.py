@@ -1,0 +1,54 @@
+"""Holds a chip's prediction against its simulation and its synthesis."""
+
+from dataclasses import dataclass
+
+from ..hw.chip import ChipParams
+from ..hw.errors import ToolError
+from ..models.cost.chip.costs import DEFAULT_RECIPE
+from ..toolchain.progress import Progress, quiet
+from .cost_fitting import logic_area
+from .decoding import run
+from .generation import build_rtl
+from .prediction import PredictResult, predict
+from .synthesis.census import take_census
+from .synthesis.libraries import open_library
+from .synthesis.recipes import RecipeName
+
+
+@dataclass(frozen=True)
+class PredictionCheck:
+    predicted: PredictResult
+    simulated_cycles_per_token: float
+    synthesized_logic_um2: float
+    synthesized_macro_um2: float
+
+    @property
+    def synthesized_um2(self) -> float:
+        return self.synthesized_logic_um2 + self.synthesized_macro_um2
+
+    @property
+    def cycle_error(self) -> float:
+        return (self.predicted.cycles_per_token or 0) / self.simulated_cycles_per_token - 1
+
+    @property
+    def area_error(self) -> float:
+        return self.predicted.area_um2.total / self.synthesized_um2 - 1
+
+    @property
+    def logic_error(self) -> float:
+        return self.predicted.area_um2.logic / self.synthesized_logic_um2 - 1
+
+
+def check_prediction(
+    design: ChipParams, *, recipe: RecipeName = DEFAULT_RECIPE, progress: Progress = quiet
+) -> PredictionCheck:
+    """The chip runs its model's own tokens. It is mapped as `synthesize` maps it, but not timed."""
+    simulated = run(design, progress=progress)
+    if not (simulated.passed and simulated.cycles_per_token):
+        raise ToolError(f"the chip's RTL differs from its exact model: {simulated.difference}")
+    library = open_library(progress=progress)
+    census = take_census(build_rtl(design, progress=progress), recipe, library, progress)
+    macros = census.all_macro_bits * library.technology.macro_um2_per_bit
+    return PredictionCheck(
+        predict(design, recipe=recipe), simulated.cycles_per_token, logic_area(census, library), macros
+    )

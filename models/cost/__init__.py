@@ -1,0 +1,1 @@
+"""What a design or a system costs, without simulating it."""

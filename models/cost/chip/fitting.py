@@ -1,0 +1,77 @@
+"""Fits unit costs to the areas of synthesized modules."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import nnls
+
+from .area import Inventory
+from .gates import Gates, Logic
+
+# How hard a kind's costs are held to the usual ones, where its own samples cannot tell them apart.
+PULL = 0.03
+_KIND_OF_LABEL = {
+    r"(dot|inputs)\d+": r"\1",
+    r"\w+_(rows|program)": r"\1",
+    r"rsqrt|exp2|reciprocal": "table",
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A design's parts, and the area of each module. A module's key is the labels from the top down to it."""
+
+    parts: Inventory
+    modules_um2: Mapping[tuple[str, ...], float]
+
+
+def fit_areas(samples: Sequence[Sample]) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
+    """The usual costs, and each kind's. Errors are relative, and no cost is negative."""
+    rows: dict[str, list[np.ndarray]] = defaultdict(list)
+    for sample in samples:
+        counts = kind_counts(sample.parts)
+        for kind, area in kind_areas(sample).items():
+            if area:
+                rows[kind].append(counts[kind] / area)
+    everything = np.vstack([np.array(each) / np.sqrt(len(each)) for each in rows.values()])
+    usual = nnls(everything, np.concatenate([np.full(len(each), 1 / np.sqrt(len(each))) for each in rows.values()]))[0]
+    kinds = {kind: _fit_kind(np.unique(each, axis=0), usual) for kind, each in sorted(rows.items())}
+    return _named(usual, np.ones(len(usual))), kinds
+
+
+def kind_counts(parts: Inventory) -> dict[str, np.ndarray]:
+    counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(Gates._fields)))
+    for part in (part for own in parts.values() for part in own if isinstance(part, Logic)):
+        counts[part.kind] += part.count * np.array(part.gates)
+    return counts
+
+
+def kind_areas(sample: Sample) -> dict[str, float]:
+    """A module that is of no kind counts towards the nearest above it that is."""
+    areas = dict.fromkeys(kind_counts(sample.parts), 0.0)
+    for labels, area in sample.modules_um2.items():
+        areas[next(kind for kind in map(_kind, reversed(labels)) if kind in areas)] += area
+    return areas
+
+
+def _kind(label: str) -> str:
+    matches = (match.expand(kind) for key, kind in _KIND_OF_LABEL.items() if (match := re.fullmatch(key, label)))
+    return next(matches, label)
+
+
+def _fit_kind(rows: np.ndarray, usual: np.ndarray) -> dict[str, float]:
+    used = np.abs(rows).max(axis=0)
+    start = usual / np.mean(rows @ usual)
+    # Each pull is in proportion to the share of the area that its cost could explain.
+    pulls = PULL * np.diag(np.maximum(used, 1e-9))
+    costs = nnls(np.vstack([rows, pulls]), np.concatenate([np.ones(len(rows)), pulls @ start]))[0]
+    return _named(costs, used)
+
+
+def _named(costs: np.ndarray, used: np.ndarray) -> dict[str, float]:
+    return {
+        name: float(f"{cost:.4g}") for name, cost, is_used in zip(Gates._fields, costs, used, strict=True) if is_used
+    }
