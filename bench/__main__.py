@@ -1,6 +1,6 @@
 import sys
 
-from . import area, chips, pages, precision, seeds, speed
+from . import area, checkpoints, chips, pages, precision, seeds, speed
 
 PARTS = {
     "area": area.run,
@@ -8,7 +8,10 @@ PARTS = {
     "drift": precision.drift,
     "decoding": chips.decoding,
     "comparison": chips.comparison,
-    "checkpoints": chips.checkpoints,
+    "checkpoints": checkpoints.formats,
+    "shapes": checkpoints.shapes,
+    "streaming": checkpoints.streaming,
+    "true-size": checkpoints.true_size,
     "seeds": seeds.run,
     "turnaround": speed.turnaround,
     "scale": speed.scale,

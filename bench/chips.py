@@ -4,7 +4,6 @@ from kpugen.flows import RunResult, run, synthesize, verify
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.profile import STATES
 from kpugen.flows.synthesis.recipes import RECIPES
-from kpugen.hw.designs import CHIPS
 
 from .pages import progress, publish, test_data
 
@@ -49,31 +48,6 @@ def _profile_table(result: RunResult) -> str:
     busy = ", ".join(f"{name} {cycles / result.cycles_per_token:.0%}" for name, cycles in result.profile.units.items())
     first = f"The first token takes {result.profile.first_token_cycles:,} cycles."
     return f"{markdown_table(('part', 'total', *states), rows)}\n\nBusy: {busy}. {first}"
-
-
-def checkpoints() -> bool:
-    folder, rows, passed = test_data() / "k3-tiny", [], True
-    for dense in ("int16", "int8", "int4", "mxfp4"):
-        design = CHIPS["k3-mini"].replace(model=str(folder), dense=dense)
-        result = run(design, tokens=folder / "tokens.npy", progress=progress)
-        busy = result.bytes_read_per_token / design.port_bytes / result.cycles_per_token
-        figures = (f"{result.bytes_read_per_token:,.0f}", f"{result.cycles_per_token:,.0f}", f"{busy:.0%}")
-        errors = (f"{each:.1e}" for each in (result.layers[0].error, result.layers[-1].error, result.worst_cosine_gap))
-        rows.append((f"`{dense}`", *figures, *errors, "yes" if result.passed else "NO"))
-        passed &= result.passed and (dense != "int16" or result.worst_cosine_gap <= 1e-4)
-    header = (
-        "dense",
-        "bytes read per token",
-        "cycles per token",
-        "port reading",
-        "error after layer 0",
-        "after layer 7",
-    )
-    gates = synthesize("k3-mini", recipe="baseline", timer="opensta", progress=progress)
-    size = f"{gates.area_um2.total / 1e6:.2f} mm² with a critical path of {gates.critical_path_ns:.2f} ns"
-    table = markdown_table((*header, "worst 1 - cos", "RTL equals model"), rows)
-    publish("checkpoints", f"{table}\n\nWith its own model, `k3-mini` synthesizes by the `baseline` recipe to {size}.")
-    return passed and gates.meets_clock and gates.area_um2.total <= 4e6
 
 
 def comparison() -> bool:

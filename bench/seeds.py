@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kpugen.flows.datasheet import markdown_table
-from kpugen.flows.workloads import compile_design
+from kpugen.flows.model_files import compile_design
 from kpugen.hw.designs import CHIPS
 from kpugen.models.exact.chip import decode_exactly
 from kpugen.models.network.nano import NanoWorkload, seeded_workload

@@ -24,7 +24,7 @@ class Usage:
     output: str
 
 
-def _run(command: list[str], folder: Path, env: dict[str, str]) -> Usage:
+def measured(command: list[str], folder: Path, env: dict[str, str]) -> Usage:
     """Peak memory is the resident size of the command and all its children together, sampled five times a second."""
     started, peak = time.monotonic(), 0
     with tempfile.TemporaryFile("w+") as output:
@@ -57,7 +57,7 @@ def scale() -> bool:
             "opensta",
             "--json",
         ]
-        usage = _run(command, Path(name), {"KPUGEN_RESULTS": name})
+        usage = measured(command, Path(name), {"KPUGEN_RESULTS": name})
     result = json.loads(usage.output)
     cells = sum(module["cells"] * module["instances"] for module in result["modules"])
     header = ("cells", "area, mm²", "critical path, ns", "time, s (limit 900)", "peak memory, GB (limit 8)")
@@ -83,7 +83,7 @@ def turnaround() -> bool:
     rows, passed = [], True
     with tempfile.TemporaryDirectory() as name:
         for label, (words, seconds, gb) in zip(("", ": builds", ": built", ""), jobs, strict=True):
-            usage = _run([sys.executable, "-m", "kpugen.cli", *words.split()], Path(name), {"KPUGEN_RESULTS": name})
+            usage = measured([sys.executable, "-m", "kpugen.cli", *words.split()], Path(name), {"KPUGEN_RESULTS": name})
             rows.append((f"`{words}`{label}", f"{usage.seconds:.1f}", seconds, f"{usage.peak_gb:.1f}", gb or ""))
             passed &= usage.seconds < seconds and usage.peak_gb < (gb or float("inf"))
     header = ("command", "time, s", "limit, s", "peak memory, GB", "limit, GB")
@@ -102,7 +102,9 @@ def fresh() -> bool:
             "KPUGEN_CACHE": str(cache / "kpugen"),
             "KPUGEN_RESULTS": "",
         }
-        runs = [(label, limit, _run(["make", "demo"], clone, env)) for label, limit in (("first", 600), ("second", 15))]
+        runs = [
+            (label, limit, measured(["make", "demo"], clone, env)) for label, limit in (("first", 600), ("second", 15))
+        ]
     rows = ((label, f"{usage.seconds:.0f}", limit, f"{usage.peak_gb:.1f}") for label, limit, usage in runs)
     publish("fresh", f"{markdown_table(('run', 'time, s', 'limit, s', 'peak memory, GB'), rows)}\n\n{_machine()}")
     return all(usage.seconds < limit for _, limit, usage in runs)

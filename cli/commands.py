@@ -31,6 +31,9 @@ Design = Annotated[str, typer.Argument(metavar="DESIGN", help=f"A preset ({', '.
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Parameters to change, such as rows=32.")
 ]
+Checkpoint = Annotated[
+    Path | None, typer.Option(help="Another checkpoint for the same streaming chip. [default: the design's model]")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
 
@@ -155,6 +158,10 @@ def decode(
     generate: Annotated[int, typer.Option(help="Further positions, each fed by the argmax before it.")] = 0,
     engine: Annotated[Engine, typer.Option(help="The Verilog, its exact model, or the float reference.")] = "rtl",
     logits: Annotated[Path | None, typer.Option(help="Write the logits to this .npy file.")] = None,
+    checkpoint: Checkpoint = None,
+    save: Annotated[Path | None, typer.Option(help="Write the state and cache to this file.")] = None,
+    resume: Annotated[Path | None, typer.Option(help="Go on from a file that --save wrote.")] = None,
+    drafts: Annotated[Path | None, typer.Option(help="Guesses at the next ids. Those that are right are kept.")] = None,
     memory: Annotated[MemoryName, typer.Option(help="The memory's delays; slow doubles its latency.")] = "timed",
     seed: Annotated[int, typer.Option(help="Decides the delays, the power-up state and a seeded image.")] = 0,
     profile: Annotated[bool, typer.Option("--profile", help="Show cycles by step and unit, and a timeline.")] = False,
@@ -165,6 +172,8 @@ def decode(
     params = load_design(design, *overrides or ())
     if profile and engine != "rtl":
         raise InputError(f"the {engine} engine counts no cycles, so it has no profile; choose --engine rtl")
+    if profile and drafts:
+        raise InputError("a run with drafts uses several programs, so it has no profile; leave one of the two out")
     with shown_progress() as progress:
         result = flows.run(
             params,
@@ -173,6 +182,10 @@ def decode(
             generate=generate,
             engine=engine,
             logits=logits,
+            checkpoint=checkpoint,
+            resume=resume,
+            save=save,
+            drafts=drafts,
             memory=memory,
             seed=seed,
             clock_mhz=clock_mhz,
@@ -183,6 +196,45 @@ def decode(
     else:
         reports.print_result(result, profile=profile)
     return 0 if result.passed else 1
+
+
+@app.command("compile")
+def compile_model(
+    design: Design,
+    overrides: Overrides = None,
+    checkpoint: Checkpoint = None,
+    listing: Annotated[Path | None, typer.Option(help="Write both programs, as text, to this file.")] = None,
+    write_image: Annotated[Path | None, typer.Option(help="Write the memory that the chip starts from.")] = None,
+    tokens: Annotated[Path | None, typer.Option(help="The image's ids, as .npy or text.")] = None,
+    generate: Annotated[int, typer.Option(help="Further positions in the image.")] = 0,
+    seed: Annotated[int, typer.Option(help="Decides weights and ids that are not given.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Compile a chip's programs and memory plan. Only an image needs weights."""
+    params = load_design(design, *overrides or ())
+    with shown_progress() as progress:
+        result = flows.compile_model(
+            params,
+            checkpoint=checkpoint,
+            listing_file=listing,
+            image_file=write_image,
+            tokens=tokens,
+            generate=generate,
+            seed=seed,
+            progress=progress,
+        )
+    _show(result, as_json)
+
+
+@app.command("checkpoint")
+def write_checkpoint(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="k3-mini, or a config.json.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="Folder to write to.")],
+    seed: Annotated[int, typer.Option(help="Decides the weights.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Write a Hugging Face checkpoint folder with seeded weights."""
+    _show(flows.write_checkpoint(model, output, seed=seed), as_json)
 
 
 @app.command()

@@ -6,11 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
+from ..hw.chip import ChipParams
+from ..hw.designs import CHIPS, DesignSource, load_design
 from ..hw.errors import InputError
 from ..hw.params import show, suggest
 
 CLOCK_RANGE_MHZ = (0.001, 100_000)
 MAX_SEED = 2**63 - 1
+
+
+def load_chip(design: DesignSource, job: str) -> ChipParams:
+    params = load_design(design)
+    if not isinstance(params, ChipParams):
+        raise InputError(f"{params.kind} is a unit, and only a chip {job}; choose {', '.join(CHIPS)}")
+    return params
 
 
 def check_choice(what: str, value: str, choices: Iterable[str]) -> None:

@@ -18,10 +18,10 @@ from ..toolchain.programs import YOSYS
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, output_file
 from .generation import build_rtl
+from .model_files import compile_design
 from .synthesis.census import Census, take_census
 from .synthesis.libraries import CellLibrary, LibertyPath, open_library
 from .synthesis.recipes import RECIPES, RecipeName
-from .workloads import compile_design
 
 # Between them, these take each width and size near both its ends. Most are small, since like modules map only once.
 FIT_DESIGNS = (

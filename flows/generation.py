@@ -11,6 +11,8 @@ from ..hw.errors import InputError
 from ..hw.params import UnitParams
 from ..hw.rtl import Rtl
 from ..hw.technology import DEFAULT_CLOCK_MHZ
+from ..models.mapping.compiler import Compiled
+from ..models.mapping.layout import Layout
 from ..models.mapping.listing import listing
 from ..rtl_gen.chip.top import Chip
 from ..rtl_gen.units import build_unit
@@ -22,7 +24,7 @@ from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
 from .checks import check_clock, make_folder
 from .datasheet import datasheet
-from .workloads import compile_design, open_layout
+from .model_files import compile_design, open_layout
 
 FILE_LIST = "filelist.f"
 DROP_IN_TOP, DROP_IN_FOLDER = "msh_chip_top", "rtl/"
@@ -59,7 +61,7 @@ def generate(
     top = _drop_in_top(params, top) if drop_in else top_name(params, top)
     compiled = compile_design(params) if isinstance(params, ChipParams) else None
     target = make_folder(Path(folder))
-    rtl = build_rtl(params, top, progress, drop_in=drop_in)
+    rtl = chip_rtl(compiled, top, progress, drop_in=drop_in) if compiled else build_rtl(params, top, progress)
     within = DROP_IN_FOLDER if drop_in else ""
     sources = {within + name: text for name, text in rtl.files.items()}
     contents = {
@@ -106,26 +108,37 @@ def top_name(design: UnitParams, wanted: str | None) -> str:
     return wanted
 
 
-def _identity(design: UnitParams) -> tuple[object, ...]:
+def _identity(design: UnitParams, layout: Layout | None = None) -> tuple[object, ...]:
     """All that decides a design's Verilog. A model counts by its shape, wherever its file is."""
     if not isinstance(design, ChipParams):
         return (design.model_dump(),)
-    return design.model_dump(exclude={"model"}), open_layout(design).identity
+    return design.model_dump(exclude={"model"}), (layout or open_layout(design)).identity
 
 
 def build_rtl(design: UnitParams, top: str | None = None, progress: Progress = quiet, *, drop_in: bool = False) -> Rtl:
     """Without `top`, modules are named for the kind alone, so that other sizes can share their mapped gates."""
-    top, is_chip = top or design.kind, isinstance(design, ChipParams)
+    if isinstance(design, ChipParams):
+        return chip_rtl(compile_design(design), top, progress, drop_in=drop_in)
+    return _exported(design, None, top, progress, drop_in=drop_in)
+
+
+def chip_rtl(compiled: Compiled, top: str | None = None, progress: Progress = quiet, *, drop_in: bool = False) -> Rtl:
+    return _exported(compiled.machine.params, compiled, top, progress, drop_in=drop_in)
+
+
+def _exported(design: UnitParams, chip: Compiled | None, top: str | None, progress: Progress, *, drop_in: bool) -> Rtl:
+    name = top or design.kind
 
     def make() -> Rtl:
-        progress(f"generating {design.kind if is_chip else design}")
-        block = Chip(compile_design(design).machine) if isinstance(design, ChipParams) else build_unit(design)
-        rtl = export(block, top, drop_in=drop_in)
+        progress(f"generating {design.kind if chip else design}")
+        rtl = export(Chip(chip.machine) if chip else build_unit(design), name, drop_in=drop_in)
         gc.collect()  # a large array leaves a gigabyte of Amaranth's cyclic garbage, and the tools need the room
         return rtl
 
-    code = source_digest("hw", "rtl_gen", *["models/mapping", "models/network"] * is_chip)
-    return cached("rtl", digest(design.kind, *_identity(design), top, drop_in, code), Rtl, make)
+    code = source_digest("hw", "rtl_gen", *["models/mapping", "models/network"] * bool(chip))
+    return cached(
+        "rtl", digest(design.kind, *_identity(design, chip.layout if chip else None), name, drop_in, code), Rtl, make
+    )
 
 
 def _sdc(rtl: Rtl, clock_mhz: float) -> str:

@@ -18,9 +18,10 @@ from ..models.mapping.compiler import compile_chip
 from ..models.mapping.layout import Layout
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
 from .checks import check_choice, check_clock
+from .model_files import open_layout
 from .profile import STATES
 from .synthesis.recipes import RECIPES, RecipeName
-from .workloads import SEEDED_POSITIONS, FilePath, Tokens, open_job, open_layout
+from .workloads import SEEDED_POSITIONS, FilePath, Tokens, open_job
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -60,7 +60,7 @@ def profile(compiled: Compiled, activity: np.ndarray, tokens: int) -> Profile:
 
     working = (activity["busy"] >> bit & 1 == 1 for bit in range(len(BUSY_UNITS)))
     busy = dict(zip(UNITS, (waits == Wait.NOTHING, *working, activity["reads"], activity["writes"]), strict=True))
-    starts = [0, *(np.flatnonzero(np.diff(steps) < 0) + 1).tolist(), len(steps)]
+    starts = [0, *(np.flatnonzero((np.diff(steps) < 0) & (steps[1:] == 0)) + 1).tolist(), len(steps)]
     middle = slice(starts[tokens // 2], starts[tokens // 2 + 1])
     shown = parts[steps[middle]]
     return Profile(

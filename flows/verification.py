@@ -21,8 +21,8 @@ from ..sim.interactive import build_for_pyverilator
 from ..sim.runner import SIMULATORS, Simulator, run_cases, run_chip_cases
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, check_clock, check_seed, output_file
-from .generation import build_rtl
-from .workloads import compile_design
+from .generation import build_rtl, chip_rtl
+from .model_files import compile_design
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def verify(
     if not cases:
         names = ", ".join(case.name for case in known)
         raise ToolError(f"no test matches {show(only)!r}, so nothing was checked; choose from {names}")
-    rtl = build_rtl(params, progress=progress)
+    rtl = chip_rtl(compiled, progress=progress) if compiled else build_rtl(params, progress=progress)
     bench = partial(run_chip_cases, rtl, compiled.machine) if compiled else partial(run_cases, rtl, params.streams)
     results = bench(cases, simulator=simulator, seed=seed, clock_mhz=clock_mhz, waves=trace, progress=progress)
     return VerifyResult.of(params, simulator, seed, results, trace)

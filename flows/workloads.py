@@ -1,5 +1,6 @@
-"""Opens the files that say what a chip runs: its model, an image and tokens."""
+"""Opens the files that say what a chip runs: weights, an image and tokens."""
 
+import math
 import os
 import re
 import shlex
@@ -10,23 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from ..hw.chip import BUILT_IN_MODELS, MAX_POSITIONS, ChipParams
+from ..hw.chip import BUILT_IN_MODELS, MAX_POSITIONS
+from ..hw.designs import decode_text
 from ..hw.errors import InputError
 from ..hw.params import show
-from ..models.mapping.compiler import Compiled, compile_chip
+from ..hw.streaming import StreamingMachine
+from ..models.mapping.compiler import Compiled
 from ..models.mapping.layout import Layout, Workload
 from ..models.mapping.nano_layout import NanoLayout
-from ..models.mapping.tiled_layout import TiledLayout, check_size
-from ..models.network.checkpoint import Checkpoint
-from ..models.network.config import read_config
-from ..models.network.k3_workload import K3_MINI
-from ..models.network.nano import NanoShape, NanoWorkload
-from ..models.network.nano_image import read_image
+from ..models.mapping.streaming_layout import StreamingLayout
+from ..models.network.description import Network
+from ..models.network.k3_workload import K3Workload
+from ..models.network.nano import NanoShape
+from .model_files import open_image, open_k3, read_limited
 
-MAX_IMAGE_BYTES, MAX_TOKEN_FILE_BYTES = 1 << 26, 1 << 22
+MAX_TOKEN_FILE_BYTES, MAX_PARAMETERS, MAX_LOGITS = 1 << 24, 1 << 30, 1 << 28
 # By whether the model is a checkpoint, whose tokens take far longer to simulate.
 SEEDED_POSITIONS = {False: 48, True: 8}
-_CHECKPOINT_SUFFIXES = (".json", ".safetensors")
 
 FilePath = str | os.PathLike[str]
 Tokens = FilePath | Iterable[int]
@@ -40,30 +41,49 @@ class Job:
     image: bytes | None = None
 
 
-def open_layout(design: ChipParams) -> Layout:
-    if design.model == "k3-mini":
-        return TiledLayout(design, K3_MINI, packed_experts=True)
-    if design.model != "nano" and (checkpoint := _open_checkpoint(Path(design.model))):
-        return TiledLayout(design, checkpoint.network, packed_experts=checkpoint.has_packed_experts)
-    if design.dense != ChipParams().dense:
-        raise InputError(
-            f"chip: dense={design.dense} is for checkpoints; a nano image is used as it is, so leave it out"
-        )
-    return NanoLayout(design, NanoShape() if design.model == "nano" else _open_image(Path(design.model))[0].shape)
+def check_size(network: Network) -> int:
+    """Returns the number of parameters."""
+    count = 0
+    for _, shape in network.tensors():
+        if (count := count + math.prod(shape)) > MAX_PARAMETERS:
+            raise InputError(
+                f"the model has over {MAX_PARAMETERS:,} parameters, too many to hold and run; give a smaller one, "
+                "or compile it without weights"
+            )
+    return count
 
 
-def compile_design(design: ChipParams) -> Compiled:
-    return compile_chip(open_layout(design))
+def streaming_machine(built: Compiled, wish: str) -> StreamingMachine:
+    if not isinstance(built.machine, StreamingMachine):
+        fix = "add program=memory" if built.machine.tiled else "choose k3-mini program=memory"
+        raise InputError(f"only a streaming chip can {wish}, and this one keeps its programs and state; {fix}")
+    return built.machine
 
 
-def open_job(layout: Layout, image: FilePath | None, tokens: Tokens | None, generate: int, seed: int) -> Job:
+def guest_layout(built: Compiled, checkpoint: FilePath) -> StreamingLayout:
+    """Another model on a chip that is built already."""
+    machine, model = streaming_machine(built, "run another checkpoint"), open_k3(os.fspath(checkpoint))
+    if not model:
+        raise InputError(f"{checkpoint} is not a checkpoint; give the folder that holds its config.json")
+    return StreamingLayout(machine.params, model.network, packed_experts=model.packed_experts, built=machine)
+
+
+def open_job(
+    layout: Layout,
+    image: FilePath | None,
+    tokens: Tokens | None,
+    generate: int,
+    seed: int,
+    checkpoint: FilePath | None = None,
+) -> Job:
     """What neither the options nor the design's model give comes from the seed."""
-    model, network, most = layout.params.model, layout.network, layout.network.max_positions
-    if not (isinstance(generate, int | np.integer) and 0 <= generate < most):
+    model, most = layout.params.model if checkpoint is None else os.fspath(checkpoint), layout.network.max_positions
+    if not (isinstance(generate, int | np.integer) and 0 <= generate < MAX_POSITIONS):
         raise InputError(f"cannot generate {show(generate)} tokens; choose a whole number from 0 to {most - 1}")
     workload: Any
+    positions = max(1, min(SEEDED_POSITIONS[layout.tiled], most - generate))
     if isinstance(layout, NanoLayout) and (image is not None or model not in BUILT_IN_MODELS):
-        workload, content = _open_image(path := Path(model if image is None else image))
+        workload, content = open_image(path := Path(model if image is None else image))
         _check_fit(layout, workload.shape, path)
         if tokens is None and not generate:
             return Job(workload, content)
@@ -72,51 +92,32 @@ def open_job(layout: Layout, image: FilePath | None, tokens: Tokens | None, gene
             "a chip for a checkpoint takes no image; give the checkpoint as model=FOLDER, and leave it out"
         )
     else:
-        workload = layout.seeded(seed, min(SEEDED_POSITIONS[layout.tiled], most - generate))
-        if model not in BUILT_IN_MODELS and (checkpoint := _open_checkpoint(Path(model))):
-            workload = replace(workload, tensors=checkpoint.tensors())
+        if layout.tiled:
+            check_size(layout.network)
+        workload = layout.seeded(seed, positions) if model in BUILT_IN_MODELS else _stored(model, seed, positions)
+    prompt = workload.prompt if tokens is None else read_ids(tokens, layout.network.vocabulary)
+    return Job(with_tokens(layout, workload, prompt, generate))
 
-    prompt = workload.prompt if tokens is None else _prompt(tokens, network.vocabulary)
-    if len(prompt) + generate > most:
+
+def _stored(model: str, seed: int, positions: int) -> K3Workload:
+    opened = open_k3(model)
+    if not (opened and opened.checkpoint):
+        fix = f"kpugen checkpoint {shlex.quote(model)} -o FOLDER"
+        raise InputError(f"{model} has no weights beside it; give a checkpoint's folder, or make one with `{fix}`")
+    tokens = np.random.default_rng(seed).integers(opened.network.vocabulary, size=positions)
+    return K3Workload(opened.checkpoint.tensors(), tuple(tokens.tolist()))
+
+
+def with_tokens(layout: Layout, workload: Any, prompt: tuple[int, ...], generate: int, others: int = 0) -> Any:
+    """The sequence also holds so many `others`: a prefix, or drafts."""
+    most, given = layout.network.max_positions, len(prompt) + others
+    if given + generate > most:
         can_grow = most == layout.params.cache_positions < MAX_POSITIONS
         fix = "give or generate fewer, or raise cache.positions" if can_grow else "give or generate fewer"
-        raise InputError(f"{len(prompt):,} tokens and {generate} more pass the model's {most} positions; {fix}")
-    return Job(replace(workload, tokens=(*prompt, *[0] * generate), prompt_length=len(prompt) * (generate > 0)))
-
-
-def model_files(design: ChipParams) -> list[Path]:
-    path = Path(design.model)
-    folder = path.parent if path.suffix in _CHECKPOINT_SUFFIXES else path
-    return [path, *(file for suffix in _CHECKPOINT_SUFFIXES for file in folder.glob(f"*{suffix}"))]
-
-
-def _open_checkpoint(path: Path) -> Checkpoint | None:
-    """A checkpoint's config or weights stand for its folder."""
-    folder = path.parent if path.suffix in _CHECKPOINT_SUFFIXES and path.is_file() else path
-    if not os.path.isdir(folder):  # noqa: PTH112  # Path's own raises on a name that is too long
-        return None
-    check_size(read_config(folder / "config.json"))
-    return Checkpoint(folder)
-
-
-def _read(path: Path, limit: int, what: str) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}; give the path of {what}") from None
-    if len(data) > limit:
-        raise InputError(f"{path} is over {limit:,} bytes, too large for {what}; check the path")
-    return data
-
-
-def _open_image(path: Path) -> tuple[NanoWorkload, bytes]:
-    image = _read(path, MAX_IMAGE_BYTES, "a nano image or a checkpoint folder")
-    try:
-        workload = read_image(image)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    return workload, image
+        raise InputError(f"{given:,} tokens and {generate} more pass the model's {most} positions; {fix}")
+    if (given + generate) * layout.network.vocabulary > MAX_LOGITS:
+        raise InputError(f"the sequence would have over {MAX_LOGITS:,} logits; give or generate fewer tokens")
+    return replace(workload, tokens=(*prompt, *[0] * generate), prompt_length=len(prompt) * (generate > 0))
 
 
 def _check_fit(layout: NanoLayout, shape: NanoShape, path: Path) -> None:
@@ -129,7 +130,7 @@ def _check_fit(layout: NanoLayout, shape: NanoShape, path: Path) -> None:
         raise InputError(f"{path} holds another model ({'; '.join(causes)}); add {fix} to build a chip for it")
 
 
-def _prompt(tokens: Tokens, vocabulary: int) -> tuple[int, ...]:
+def read_ids(tokens: Tokens, vocabulary: int) -> tuple[int, ...]:
     is_file = isinstance(tokens, str | os.PathLike)
     ids, where = (_read_tokens(Path(tokens)), str(tokens)) if is_file else (list(tokens), "the list of tokens")
     if not ids:
@@ -142,7 +143,7 @@ def _prompt(tokens: Tokens, vocabulary: int) -> tuple[int, ...]:
 
 def _read_tokens(path: Path) -> list[Any]:
     """An `.npy` array, or ids in text between spaces, commas, semicolons or brackets."""
-    data = _read(path, MAX_TOKEN_FILE_BYTES, "a file of tokens")
+    data = read_limited(path, MAX_TOKEN_FILE_BYTES, "a file of tokens")
     if data.startswith(np.lib.format.MAGIC_PREFIX):
         try:
             array = np.load(path, mmap_mode="r")
@@ -153,7 +154,7 @@ def _read_tokens(path: Path) -> list[Any]:
         values = array.ravel().tolist()
         return [int(each) if isinstance(each, float) and each.is_integer() else each for each in values]
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode_text(data)
     except UnicodeDecodeError:
         raise InputError(f"{path} is neither an .npy array nor UTF-8 text; save the ids as one of those") from None
     words = re.findall(r"[^\s,;\[\]\"]+", text)

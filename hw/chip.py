@@ -6,14 +6,15 @@ from pydantic import Field as Choice
 from pydantic import field_validator, model_validator
 
 from .mac import MacParams
+from .mx import FP8
 from .params import UnitParams
 from .streams import Field, Stream
 
 START_COMMAND, DONE_RESPONSE = 1, 0xD0DE
 STATUS_DONE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN = 0x600DD00D, 0xBAD00001, 0xBAD00002
 MAX_KEPT_KIB = 16_384
-MAX_POSITIONS = 4096
-BUILT_IN_MODELS = ("nano", "k3-mini")
+MAX_POSITIONS, MOST_KEPT_POSITIONS = 1 << 20, 4096
+BUILT_IN_MODELS = ("nano", "k3-mini", "kimi-k3")
 
 
 def _power_of_two(default: int, low: int, high: int, description: str) -> Any:
@@ -29,11 +30,23 @@ class ChipParams(UnitParams):
     model: str = Choice(
         default="nano",
         min_length=1,
-        examples=["nano, k3-mini, a nano image or a checkpoint folder"],
+        examples=["nano, k3-mini, kimi-k3, a nano image, a checkpoint folder or a config"],
         description="the model to run",
     )
     dense: Literal["int16", "int8", "int4", "mxfp4"] = Choice(
         default="int16", description="format of a checkpoint's matrices, but for experts that are MXFP4 already"
+    )
+    expert_activations: Literal["int", "mxfp8"] = Choice(
+        default="int", description="what a checkpoint's routed experts take: as `mac.activations`, or rounded to MXFP8"
+    )
+    program: Literal["auto", "memory"] = Choice(
+        default="auto", description="`memory` asks for a streaming chip even if the model's state would fit"
+    )
+    state_kept_kib: int = Choice(
+        default=256,
+        ge=0,
+        le=MAX_KEPT_KIB,
+        description="most KiB of a checkpoint's state, cache and small tensors; with more, the chip streams them",
     )
     mac_rows: int = _power_of_two(32, 32, 256, "inputs summed per cycle")
     mac_cols: int = _power_of_two(32, 1, 128, "outputs computed at once")
@@ -47,7 +60,12 @@ class ChipParams(UnitParams):
     vector_lanes: int = _power_of_two(32, 4, 128, "elements per cycle in the vector engine, and so in attention")
     vector_bits: int = Choice(default=22, ge=18, le=26, description="width of a mantissa in the vector engine")
     cache_bits: int = Choice(default=16, ge=8, le=26, description="width of a mantissa in the attention cache")
-    cache_positions: int = Choice(default=MAX_POSITIONS, ge=1, le=MAX_POSITIONS, description="most positions in a run")
+    cache_positions: int = Choice(
+        default=MOST_KEPT_POSITIONS, ge=1, le=MAX_POSITIONS, description="most positions in a sequence"
+    )
+    cache_window: int = Choice(
+        default=64, ge=1, le=MOST_KEPT_POSITIONS, description="positions that a streaming chip attends to at a time"
+    )
     weights_kept_kib: int = Choice(
         default=MAX_KEPT_KIB,
         ge=0,
@@ -63,7 +81,7 @@ class ChipParams(UnitParams):
 
     @classmethod
     def key_of(cls, field: str) -> str:
-        return field.replace("_", ".", 1)
+        return field if field == "expert_activations" else field.replace("_", ".", 1)
 
     @field_validator("mac_rows", "mac_cols", "attnres_lanes", "vector_lanes", "port_bits")
     @classmethod
@@ -93,6 +111,10 @@ class ChipParams(UnitParams):
                 raise ValueError(
                     f"{self.key_of(field)}={bits} is more than vector.bits; choose at most {self.vector_bits}"
                 )
+        if self.expert_activations == "mxfp8" and self.mac.activation_bits < FP8.integer_bits:
+            raise ValueError(
+                f"mac.activations={self.mac_activations} cannot hold MXFP8; choose int{FP8.integer_bits} or wider"
+            )
         return self
 
     @property

@@ -35,6 +35,7 @@ CHIPS: dict[str, ChipParams] = {
         weights_kept_kib=0,
         weights_prefetch_kib=80,
         port_bits=512,
+        port_address_bits=42,
     ),
 }
 PRESETS: dict[str, UnitParams] = {**UNITS, **CHIPS}
@@ -69,6 +70,11 @@ def design_toml(design: UnitParams) -> str:
         entries["model"] = str(Path(entries["model"]).absolute())
     text = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries.items())
     return text.replace("\x7f", "\\u007f")  # the one character that JSON leaves bare and TOML does not
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, or UTF-16 with its byte-order mark."""
+    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -123,7 +129,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
     if len(data) > MAX_DESIGN_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_DESIGN_FILE_BYTES:,} bytes, too large for a design file; check the path")
     try:
-        entries = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        entries = tomllib.loads(decode_text(data))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:

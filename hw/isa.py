@@ -1,7 +1,7 @@
 """The instructions of a chip's two threads: one computes, and one runs ahead of it to fetch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from enum import IntEnum, auto
 
 
@@ -21,7 +21,7 @@ class Source(IntEnum):
 
 UNIT_RESULTS = (Source.MAC, Source.KDA, Source.MIX)
 OPERAND_SOURCES = {
-    "a": (Source.SCRATCH, Source.PARAMETER, Source.CACHE, Source.PICKED, *UNIT_RESULTS),
+    "a": (Source.ZERO, Source.SCRATCH, Source.PARAMETER, Source.CACHE, Source.PICKED, *UNIT_RESULTS),
     "b": (Source.SCRATCH, Source.PARAMETER, Source.CONSTANT),
     "c": (Source.SCRATCH, Source.PARAMETER, Source.CONSTANT),
 }
@@ -46,7 +46,8 @@ REDUCTIONS = (Finish.SUM, Finish.MAX)
 class Target(IntEnum):
     """Where a result goes. A function's or a reduction's can go only to `SCRATCH`.
 
-    A mix's last source is also kept in the scratch memory, since the next sub-layer adds to it.
+    A mix's last source is also kept in the scratch memory, since the next sub-layer adds to it. `MAC_FP8` is `MAC`
+    after rounding to MXFP8. Only a streaming chip has `MEMORY`, at the address that its fetch thread gives.
     """
 
     NOWHERE = 0
@@ -62,14 +63,17 @@ class Target(IntEnum):
     MIX_SOURCE = auto()
     MIX_LAST_SOURCE = auto()
     LOGITS = auto()
+    MAC_FP8 = auto()
+    MEMORY = auto()
 
 
 SCRATCH_TARGETS = (Target.SCRATCH, Target.MIX_LAST_SOURCE)
+MAC_TARGETS = (Target.MAC, Target.MAC_FP8)
 KDA_TARGETS = (Target.KDA_Q, Target.KDA_K, Target.KDA_V, Target.KDA_ALPHA, Target.KDA_BETA)
 
 
 class Grows(IntEnum):
-    """Which of an instruction's sizes is replaced by the number of positions so far."""
+    """Which of an instruction's sizes is replaced by the number of positions so far, or in the current window."""
 
     NEITHER = 0
     LENGTH = auto()
@@ -134,7 +138,7 @@ class VectorInstruction:
     parameter_point: int = 0
     slide: int = 0  # unless 0, lane `n` takes lane `n + slide - lanes` of `a`
     waits: bool = False  # for the next copy that notifies
-    ends_position: bool = False
+    ends_position: bool = False  # on a streaming chip: ends a window
 
 
 class Op(IntEnum):
@@ -146,12 +150,13 @@ class Op(IntEnum):
     RECEIVE = auto()  # R[d] = the next pick * immediate
     BRANCH = auto()  # to `place`, if `left` and `right` meet the condition
     GROUP = auto()  # from now on, 2^immediate segments share a scale
-    COPY = auto()  # `runs` runs of `width` bytes, from left + immediate to `place` in a space
+    COPY = auto()  # `runs` runs (streaming: and R[d] more) of `width` bytes, from left + right to `place` in a space
     MATRIX = auto()  # `width` columns of 2 * `runs` inputs, from column `immediate` on, by way of `place + R[b]`
     WAIT = auto()  # until every copy has arrived and, with `notifies`, every logit has left
     STORE = auto()  # the word `right`, at `left`
-    EMIT = auto()  # the next row of logits goes to `left`
+    EMIT = auto()  # the next row of logits goes to `left`; or, streaming, `width` words of a space to left + immediate
     END = auto()  # answers `immediate` once the last write was accepted
+    WINDOW = auto()  # the vector thread's next window has `right` positions
 
 
 class Condition(IntEnum):
@@ -162,13 +167,16 @@ class Condition(IntEnum):
 
 
 class Space(IntEnum):
-    """The memories that a copy can fill."""
+    """What a copy can fill. Only a streaming chip has the last three."""
 
     TABLE = 0
     PARAMETERS = auto()
     CODES = auto()
     SCALES = auto()
     ZEROS = auto()
+    STATE = auto()
+    VECTOR_CODE = auto()
+    FETCH_CODE = auto()
 
 
 class Format(IntEnum):
@@ -216,33 +224,47 @@ class FetchInstruction:
     notifies: bool = False  # on a matrix: its activations are new, so the array waits for them
 
 
-def flat_fields(instruction: object, prefix: str = "") -> dict[str, int]:
-    assert is_dataclass(instruction)
+# Each field's name and bits, lowest first.
+Widths = tuple[tuple[str, int], ...]
+
+
+def flat_fields(instruction: VectorInstruction | FetchInstruction) -> dict[str, int]:
     flat: dict[str, int] = {}
-    for field in fields(instruction):
-        value = getattr(instruction, field.name)
-        flat |= flat_fields(value, f"{field.name}_") if is_dataclass(value) else {prefix + field.name: int(value)}
+    for name, value in vars(instruction).items():
+        if isinstance(value, Operand):
+            flat |= {f"{name}_{part}": each for part, each in vars(value).items()}
+        else:
+            flat[name] = value
     return flat
+
+
+def fitted_widths(program: Sequence[VectorInstruction | FetchInstruction]) -> Widths:
+    """Each field as wide as its largest value."""
+    rows = [flat_fields(instruction) for instruction in program]
+    return tuple((name, max(1, *(row[name].bit_length() for row in rows))) for name in rows[0])
 
 
 @dataclass(frozen=True)
 class Code:
-    """A program as words. Each field, lowest first, is as wide as its largest value; nano's `format` takes none."""
+    """A program as words."""
 
-    widths: tuple[tuple[str, int], ...]
+    widths: Widths
     words: tuple[int, ...]
 
     @classmethod
-    def of(cls, program: Sequence[VectorInstruction | FetchInstruction]) -> "Code":
-        rows = [flat_fields(instruction) for instruction in program]
-        widths = tuple((name, max(1, *(row[name].bit_length() for row in rows))) for name in rows[0])
-        if not any(row.get("format") for row in rows):
-            widths = tuple((name, width) for name, width in widths if name != "format")
-        words = [0] * len(rows)
-        for name, width in reversed(widths):
-            words = [word << width | row[name] for word, row in zip(words, rows, strict=True)]
+    def pack(cls, instructions: Iterable[Mapping[str, int]], widths: Widths) -> "Code":
+        words = []
+        for fields in instructions:
+            word = 0
+            for name, width in reversed(widths):
+                assert not fields[name] >> width, f"{name}={fields[name]} does not fit in {width} bits"
+                word = word << width | fields[name]
+            words.append(word)
         return cls(widths, tuple(words))
 
     @property
     def width(self) -> int:
         return sum(width for _, width in self.widths)
+
+    def to_bytes(self, word_bytes: int) -> bytes:
+        return b"".join(word.to_bytes(word_bytes, "little") for word in self.words)

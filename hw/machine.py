@@ -2,12 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 from .attnres import AttnResParams
-from .blocks import ceil_div
+from .blocks import ceil_div, ceil_log2
 from .chip import ChipParams
 from .floats import FloatFormat
-from .isa import PARAMETER_ROWS_PER_WORD, Code, FetchInstruction, Space, VectorInstruction
+from .isa import (
+    PARAMETER_ROWS_PER_WORD,
+    Code,
+    FetchInstruction,
+    Op,
+    Space,
+    VectorInstruction,
+    Widths,
+    fitted_widths,
+    flat_fields,
+)
 from .kda import KdaParams
 from .mac import SEGMENT_ROWS, MacParams
 
@@ -54,6 +65,10 @@ class Machine:
     A `tiled` machine reads images that are written for it, and any other reads nano images.
     """
 
+    streams: ClassVar[bool] = False
+    spaces: ClassVar[tuple[Space, ...]] = tuple(Space)[: Space.STATE]
+    operations: ClassVar[tuple[Op, ...]] = tuple(Op)[: Op.WINDOW]
+
     params: ChipParams
     tiled: bool
     mac: MacParams
@@ -72,12 +87,24 @@ class Machine:
         return FloatFormat(self.params.vector_bits)
 
     @cached_property
+    def vector_widths(self) -> Widths:
+        return fitted_widths(self.vector_program)
+
+    @cached_property
+    def fetch_widths(self) -> Widths:
+        """A nano image's matrices have one format."""
+        return tuple(field for field in fitted_widths(self.fetch_program) if self.tiled or field[0] != "format")
+
+    @cached_property
     def vector_code(self) -> Code:
-        return Code.of(self.vector_program)
+        return Code.pack(map(flat_fields, self.vector_program), self.vector_widths)
 
     @cached_property
     def fetch_code(self) -> Code:
-        return Code.of(self.fetch_program)
+        return Code.pack(map(flat_fields, self.fetch_program), self.fetch_widths)
+
+    def word_bytes(self, space: Space) -> int:
+        return word_bytes(self.params, space)
 
     @property
     def lanes(self) -> int:
@@ -95,3 +122,21 @@ class Machine:
     def index_bits(self) -> int:
         """Holds the index of any element, in whole rows."""
         return (max(2, ceil_div(self.longest_vector, self.lanes)) * self.lanes - 1).bit_length()
+
+    @property
+    def step_bits(self) -> int:
+        return ceil_log2(len(self.vector_program))
+
+    @property
+    def slides(self) -> bool:
+        """Only heads that do not fill whole rows need the lanes to slide."""
+        return any(instruction.slide for instruction in self.vector_program)
+
+    @property
+    def registers(self) -> int:
+        return max(instruction.d for instruction in self.fetch_program)
+
+    @property
+    def factor_bits(self) -> int:
+        """Holds any size that the fetch thread multiplies by."""
+        return max(each.immediate for each in self.fetch_program if each.op in (Op.MULTIPLY, Op.RECEIVE)).bit_length()

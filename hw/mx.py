@@ -57,6 +57,7 @@ class Element:
 
 FP4 = Element(ml_dtypes.float4_e2m1fn, bits=4, largest=6.0, unit_exponent=-1)
 FP8 = Element(ml_dtypes.float8_e4m3fn, bits=8, largest=448.0, unit_exponent=-9)
+FP8_SIGNIFICANT_BITS = 4
 
 
 @dataclass(frozen=True)

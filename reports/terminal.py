@@ -6,12 +6,31 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ..flows import DemoResult, DoctorResult, GenerateResult, RunResult, SynthResult, VerifyResult
+from ..flows import (
+    CheckpointResult,
+    CompileResult,
+    DemoResult,
+    DoctorResult,
+    GenerateResult,
+    RunResult,
+    SynthResult,
+    VerifyResult,
+)
+from .compilation import checkpoint_parts, compile_parts
 from .profile import profile_parts
 from .tables import table
 from .wording import SYNTHESIS_CAVEAT, area_each, command_words, speed, timer_note
 
-Result = GenerateResult | VerifyResult | SynthResult | DoctorResult | DemoResult | RunResult
+Result = (
+    CheckpointResult
+    | CompileResult
+    | GenerateResult
+    | VerifyResult
+    | SynthResult
+    | DoctorResult
+    | DemoResult
+    | RunResult
+)
 
 
 def print_result(result: Result, *, profile: bool = False) -> None:
@@ -31,6 +50,10 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             yield f"The top is {result.top}. Sources are listed in {file_list}; the data sheet is {result.top}.md."
         case RunResult():
             yield from _run(result)
+        case CompileResult():
+            yield from compile_parts(result)
+        case CheckpointResult():
+            yield from checkpoint_parts(result)
         case VerifyResult():
             yield from _verify(result)
         case SynthResult():
@@ -65,6 +88,10 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
     yield str(result.design)
     for label, ids in (("Inputs", result.inputs), ("Argmaxes", result.argmaxes)):
         yield f"{label}: {' '.join(map(str, ids))}"
+    if result.first_position:
+        yield f"Resumed after {result.first_position:,} tokens."
+    if result.accepted_drafts is not None:
+        yield f"Drafts accepted: {result.accepted_drafts}"
     if result.engine != "float":
         rows = (
             (row.name, f"{row.weight_bytes:,}", "" if row.cycles is None else f"{row.cycles:,.0f}", f"{row.error:.1e}")
@@ -83,6 +110,8 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
         yield f"{result.tokens} tokens from the {result.engine} engine, which counts no cycles."
     if result.logits_file:
         yield f"Logits: {result.logits_file}"
+    if result.prefix_file:
+        yield f"Prefix: {result.prefix_file}"
 
 
 def _synth(result: SynthResult) -> Iterator[RenderableType]:

@@ -48,7 +48,8 @@ def run_chip_cases(rtl: Rtl, machine: Machine, cases: Sequence[ChipCase], **opti
 
     def as_files(run: Run) -> dict[str, Any]:
         image, expected = (names.setdefault(each, f"memory{len(names)}") for each in (run.image, run.expected))
-        return {"image": image, "expected": expected, "answer": run.answer}
+        rewritten = run.rewritten.start, run.rewritten.stop
+        return {"image": image, "expected": expected, "answer": run.answer, "rewritten": rewritten}
 
     plan = {
         "port_bytes": machine.params.port_bytes,

@@ -1,14 +1,15 @@
 """The three units as a chip's vector engine sees them, for several workloads at once along the first axis."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ...hw.blocks import Blocks, Ints, join_blocks
+from ...hw.blocks import Blocks, Ints, join_blocks, split_blocks
 from ...hw.isa import KDA_TARGETS, Target
 from ...hw.mac import SEGMENT_ROWS
 from ...hw.machine import Machine
+from ...hw.mx import FP8, MX_BLOCK, quantize_mx
 from ..mapping.layout import Layout, Workload
 from ..mapping.steps import Product
 from ..mapping.weight_plan import columns_of
@@ -23,9 +24,11 @@ class Matrices:
         self._floats, self._mac, self._workloads = machine.floats, machine.mac, workloads
         self._lanes, self._layout = machine.lanes, layout
         self._activations = Numbers.zeros(len(workloads), machine.depths.activations, self._mac.rows)
-        self._tiles: dict[tuple[str, int], dict[str, np.ndarray]] = {}
+        self._tiles: dict[tuple[str, int, int, int], dict[str, np.ndarray]] = {}
+        self._is_fp8: dict[int, bool] = {}
 
-    def give(self, address: int, x: Numbers) -> None:
+    def give(self, address: int, x: Numbers, *, is_fp8: bool) -> None:
+        self._is_fp8[address] = is_fp8
         (batch, length), rows = x.mantissas.shape, self._mac.rows
         words = Numbers.zeros(batch, length + -length % rows)
         words.put((..., slice(length)), x)
@@ -34,11 +37,11 @@ class Matrices:
 
     def take(self, product: Product, experts: Ints) -> Numbers:
         mac, batch, words = self._mac, len(experts), product.activations
-        weights = {
-            name: tiles[np.arange(batch), experts].astype(np.int64) for name, tiles in self._cut(product).items()
-        }
+        cut = [self._cut(product, index, expert) for index, expert in enumerate(experts.tolist())]
+        weights = {name: np.array([each[name] for each in cut], np.int64) for name in cut[0]}
         inputs = self._activations.at(slice(None), slice(words.address, words.address + words.words))
         blocks = to_blocks(self._floats, inputs, mac.activation_bits, max(SEGMENT_ROWS, self._lanes))
+        blocks = round_to_mxfp8(blocks, mac.activation_bits) if self._is_fp8[words.address] else blocks
         exponents = blocks.element_exponents()[..., ::SEGMENT_ROWS]
         column_tiles, steps = weights["last"].shape[1:]
 
@@ -54,40 +57,45 @@ class Matrices:
         sums = Blocks(mantissas, beats["exponents"].reshape(batch, -1), mac.cols)
         return from_blocks(self._floats, sums, mac.output_bits)
 
-    def _cut(self, product: Product) -> dict[str, np.ndarray]:
-        """Each field is `[workload, expert, column tile, step, ...]`."""
-        key = columns_of(product)
+    def _cut(self, product: Product, workload: int, expert: int) -> dict[str, np.ndarray]:
+        """Each field is `[column tile, step, ...]`."""
+        key = (*columns_of(product), workload, expert)
         if key not in self._tiles:
-            experts = range(product.choice.count if product.choice else 1)
-            grid = [
-                [cut_weights(self._mac, self._layout.weights(workload, product, expert)) for expert in experts]
-                for workload in self._workloads
-            ]
+            tiles = cut_weights(self._mac, self._layout.weights(self._workloads[workload], product, expert))
             self._tiles[key] = {
-                name: np.array([[each[name] for each in row] for row in grid], np.int16) for name in grid[0][0]
+                name: each.astype(np.int8 if name == "codes" else np.int16) for name, each in tiles.items()
             }
         return self._tiles[key]
 
 
-class Heads:
-    """Heads pass through the KDA unit in a fixed order, layer after layer."""
+def round_to_mxfp8(x: Blocks, bits: int) -> Blocks:
+    """Each 32 mantissas take the values of MXFP8. They are all halved if one of them rounds up past its range."""
+    rounded = split_blocks(quantize_mx(x.mantissas, FP8, "round-up").values().astype(np.int64), MX_BLOCK)
+    halves = np.abs(rounded).max(axis=-1) >> (bits - 1)
+    mantissas = join_blocks(rounded >> halves[..., None], x.mantissas.shape[-1])
+    return Blocks(mantissas, x.element_exponents()[..., ::MX_BLOCK] + halves, MX_BLOCK)
 
-    def __init__(self, machine: Machine, batch: int) -> None:
+
+class Heads:
+    """Heads pass through the KDA unit in a fixed order, layer after layer. Zeros fill one that is smaller than it."""
+
+    def __init__(self, machine: Machine, states: Iterable[Blocks]) -> None:
         assert machine.kda
-        self._floats, self._params = machine.floats, machine.kda
-        self._states = deque(kda.zero_state(machine.kda, (batch,)) for _ in range(machine.kda.heads))
+        self._floats, self._params, self.states = machine.floats, machine.kda, deque(states)
         self._queues: dict[Target, deque[Numbers]] = defaultdict(deque)
 
     def give(self, target: Target, heads: Numbers) -> None:
-        self._queues[target].extend(heads.at(slice(None), index) for index in range(heads.mantissas.shape[1]))
+        padded = Numbers.zeros(*heads.mantissas.shape[:2], self._params.key_dim)
+        padded.put((..., slice(heads.mantissas.shape[-1])), heads)
+        self._queues[target].extend(padded.at(slice(None), index) for index in range(heads.mantissas.shape[1]))
 
     def take(self) -> Numbers:
         form, params = self._floats, self._params
         *vectors, alpha, beta = (self._queues[target].popleft() for target in KDA_TARGETS)
         q, k, v = (to_blocks(form, each, params.vector_bits, params.key_dim) for each in vectors)
         fractions = (to_fraction(form, each, params.state_bits) for each in (alpha, beta.at(..., 0)))
-        result = kda.step(params, self._states.popleft(), kda.Token(q, k, v, *fractions))
-        self._states.append(result.state)
+        result = kda.step(params, self.states.popleft(), kda.Token(q, k, v, *fractions))
+        self.states.append(result.state)
         return from_blocks(form, result.output, params.vector_bits)
 
 

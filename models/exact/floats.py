@@ -37,6 +37,9 @@ class Numbers(NamedTuple):
         """Undoes `FloatFormat.pack`."""
         return cls(words << 64 - form.bits >> 64 - form.bits, words << 64 - form.width >> 64 - FLOAT_EXPONENT_BITS)
 
+    def pack(self, form: FloatFormat) -> Ints:
+        return self.mantissas % (1 << form.bits) | self.exponents % (1 << FLOAT_EXPONENT_BITS) << form.bits
+
     def each(self, change: Any) -> "Numbers":
         """The same rearrangement of both parts."""
         return Numbers(change(self.mantissas), change(self.exponents))

@@ -6,29 +6,37 @@ from dataclasses import replace
 
 from ...hw.floats import FloatFormat
 from ...hw.isa import NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Operand, Packing, Source, VectorInstruction
-from .steps import Buffer, Step, Vectors
+from .steps import IN_MEMORY, Buffer, Step, Vectors
 
 _REUSED = ("scratch", "activations")
 
 
-def allocate(steps: Sequence[Step]) -> dict[str, int]:
-    """Takes the lowest free words. Returns how many each memory needs; `state` follows `scratch`."""
-    uses = [list(dict.fromkeys([*step.reads, *filter(None, [step.result and step.result.buffer])])) for step in steps]
+def allocate(steps: Sequence[Step], windows: Sequence[range] = ()) -> dict[str, int]:
+    """Takes the lowest free words. Returns how many each memory needs; `state` follows `scratch`.
+
+    The steps in each of `windows` repeat, so what they find must last until their end. Each fills the cache anew.
+    """
+    uses = [[buffer for buffer in step.buffers if buffer.memory not in IN_MEMORY] for step in steps]
+    first_use = {buffer: index for index in reversed(range(len(uses))) for buffer in uses[index]}
+    for window in windows:
+        found = (buffer for index in window for buffer in uses[index] if first_use[buffer] < window.start)
+        uses[window[-1]] = list(dict.fromkeys([*uses[window[-1]], *found]))
     last_use = {buffer: index for index, buffers in enumerate(uses) for buffer in buffers}
+    reused = (*_REUSED, "cache") if windows else _REUSED
     live: dict[str, list[Buffer]] = defaultdict(list)
     sizes: dict[str, int] = defaultdict(int)
     placed: set[Buffer] = set()
     for index, buffers in enumerate(uses):
         for buffer in (buffer for buffer in buffers if buffer not in placed):
             placed.add(buffer)
-            if buffer.memory in _REUSED:
+            if buffer.memory in reused:
                 buffer.address = _first_gap(live[buffer.memory], buffer.words)
                 live[buffer.memory].append(buffer)
             else:
                 buffer.address = sizes[buffer.memory] + -sizes[buffer.memory] % PARAMETER_ROWS_PER_WORD * buffer.aligned
             sizes[buffer.memory] = max(sizes[buffer.memory], buffer.address + buffer.words)
         for buffer in buffers:
-            if last_use[buffer] == index and buffer.memory in _REUSED:
+            if last_use[buffer] == index and buffer.memory in reused:
                 live[buffer.memory].remove(buffer)
     for buffer in placed:
         buffer.address += sizes["scratch"] * (buffer.memory == "state")
@@ -62,13 +70,5 @@ def assemble(
     for step in steps:
         result = operand(step.result or 0.0)
         operands = {name: operand(value) for name, value in step.operands.items()}
-        program.append(
-            replace(
-                step.instruction,
-                **operands,
-                address=result.address,
-                stride=result.stride,
-                ends_position=step is steps[-1],
-            )
-        )
+        program.append(replace(step.instruction, **operands, address=result.address, stride=result.stride))
     return tuple(program), tuple(constants)

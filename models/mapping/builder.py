@@ -1,5 +1,6 @@
 """Writes steps: picks their buffers, and notes what each must wait for."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from ...hw.floats import FRACTION_POINT, LOGIT_POINT, FloatFormat
 from ...hw.isa import (
     FUNCTIONS,
     KDA_TARGETS,
+    MAC_TARGETS,
     OPERAND_SOURCES,
     REDUCTIONS,
     Finish,
@@ -30,6 +32,8 @@ Operands = tuple[Vectors, Value, Value]
 # Cycles from a step's end until a unit can use its data, or the array the weights that it picked.
 _TO_MAC, _TO_KDA, _TO_MIX, _TO_EXPERT, _TO_CACHE = 2, 3, 1, 6, 2
 _POINTS = {Target.KDA_ALPHA: FRACTION_POINT, Target.KDA_BETA: FRACTION_POINT, Target.LOGITS: LOGIT_POINT}
+_TARGETS = {Source.CACHE: Target.CACHE, Source.PARAMETER: Target.MEMORY}
+_NO_OPERAND = Operand()
 _MIX_TARGETS = (Target.MIX_QUERY, Target.MIX_SOURCE, Target.MIX_LAST_SOURCE)
 
 
@@ -39,7 +43,9 @@ class Builder:
     def __init__(self, layout: Layout, kda: KdaParams | None, attnres: AttnResParams | None) -> None:
         self.layout, self.params, self.network = layout, layout.params, layout.network
         self.lanes, self.steps = layout.params.vector_lanes, list[Step]()
-        self._kda, self._attnres, self._shapes = kda, attnres, dict(layout.network.tensors())
+        self._kda, self.attnres, self._shapes = kda, attnres, dict(layout.network.tensors(one_expert=True))
+        # The most positions that a step attends to, and the most heads that share one.
+        self.positions, self.most_heads = self.network.max_positions, self.network.kda.heads
         self._hazards = Hazards()
         self._anchor: Step | None = None
 
@@ -60,10 +66,16 @@ class Builder:
         assert repeats == 1 or length % self.lanes == 0
         return self.layout.parameter(name, length, repeats, first, step)
 
-    def activations(self, name: str, a: Vectors, b: Value = 1.0, c: Value = 0.0) -> Buffer:
+    def logged(self, name: str, length: int, repeats: int, make: Callable[[], Vectors]) -> Vectors:
+        """One of the KDA unit's projected inputs, which a streaming chip can keep for a replay."""
+        return make()
+
+    def activations(self, name: str, a: Vectors, b: Value = 1.0, c: Value = 0.0, *, fp8: bool = False) -> Buffer:
         """Write these in the order that matrices first use them."""
         words = Buffer(name, "activations", ceil_div(a.length, self.params.mac_rows))
-        self.send(name, Target.MAC, a, b, c, into=Vectors(Source.ZERO, a.length, buffer=words))
+        self.send(
+            name, Target.MAC_FP8 if fp8 else Target.MAC, a, b, c, into=Vectors(Source.ZERO, a.length, buffer=words)
+        )
         return words
 
     def matrix(
@@ -88,7 +100,7 @@ class Builder:
             grows = Grows.LENGTH if a.grows == Grows.REPEATS else Grows.NEITHER
             into = into or replace(self.buffer(name, a.repeats), grows=grows)
         into = into or replace(self.buffer(name, a.length, a.repeats), grows=a.grows)
-        self.send(name, Target.CACHE if into.source == Source.CACHE else Target.SCRATCH, a, b, c, into=into, **options)
+        self.send(name, _TARGETS.get(into.source, Target.SCRATCH), a, b, c, into=into, **options)
         return into
 
     def accumulate(self, name: str, a: Vectors, b: Value) -> Vectors:
@@ -120,16 +132,17 @@ class Builder:
             "grows": a.grows,
             **({"packing": parameters[0].packing, "parameter_point": parameters[0].point} if parameters else {}),
         }
-        instruction = VectorInstruction(a=Operand(), b=Operand(), c=Operand(), target=target, **defaults | options)
+        instruction = VectorInstruction(
+            a=_NO_OPERAND, b=_NO_OPERAND, c=_NO_OPERAND, target=target, **defaults | options
+        )
         step = Step(name, instruction, operands, into, self._usual_cycles(instruction))
-        step.job = self._job(step, a)
         self._order(step, a)
         self.steps.append(step)
         return step
 
     def _usual_cycles(self, instruction: VectorInstruction) -> int:
         """Attention is planned for a cache that is a third full."""
-        usual = ceil_div(self.network.max_positions, 3)
+        usual = ceil_div(self.positions, 3)
         length = usual if instruction.grows == Grows.LENGTH else instruction.length
         return self.rows(length) * (usual if instruction.grows == Grows.REPEATS else instruction.repeats)
 
@@ -143,12 +156,13 @@ class Builder:
         if a.source == Source.KDA and (kda := self._kda):
             feeders = tuple((writer[target.name], _TO_KDA) for target in KDA_TARGETS)
             return UnitWork(Source.KDA, a.repeats * kda.cycles_per_head, kda.latency - kda.cycles_per_head + 2, feeders)
-        if a.source == Source.MIX and (mix := self._attnres):
+        if a.source == Source.MIX and (mix := self.attnres):
             return UnitWork(Source.MIX, 2 * mix.beats - step.cycles, mix.latency, ((writer[Source.MIX], _TO_MIX),))
         return None
 
     def _order(self, step: Step, a: Vectors) -> None:
         hazards, instruction = self._hazards, step.instruction
+        step.job = self._job(step, a)
         if self._anchor:
             step.after[self._anchor] = 0
         for thing in (*step.reads, *([Source.PICKED] if a.source == Source.PICKED else [])):
@@ -161,9 +175,9 @@ class Builder:
             hazards.write(step, Source.PICKED, 1)
         if instruction.target in _MIX_TARGETS:
             hazards.write(step, Source.MIX)
-        elif instruction.target in (Target.MAC, *KDA_TARGETS):
+        elif instruction.target in (*MAC_TARGETS, *KDA_TARGETS):
             # Source and Target are both integers, so a target's key must not be one.
-            hazards.write(step, instruction.target.name)
+            hazards.write(step, "MAC" if instruction.target in MAC_TARGETS else instruction.target.name)
         if step.result and step.result.buffer:
             late = instruction.finish in REDUCTIONS or (instruction.finish in FUNCTIONS and step.cycles == 1)
             hazards.write(step, step.result.buffer, _TO_CACHE if instruction.target == Target.CACHE else int(late))

@@ -26,9 +26,13 @@ def moe_layer(b: Builder, name: str, x: Normed, current: Vectors) -> LastStep:
     latent = b.compute(f"{name}.down", b.matrix(f"{name}.down", x.activations), x.scale) if experts.latent_dim else None
     if experts.shared:
         current = _finish(b, dense_block(b, f"{name}.shared", x, current))
+    fp8 = b.params.expert_activations == "mxfp8"
     if not latent:
+        if fp8 and x.gained:
+            # The rounding depends on the norm's scale, so here that comes first.
+            x = Normed(b.activations(f"{name}.input", b.compute(f"{name}.input", *x.gained), x.scale, fp8=True), 1.0)
         return _routed(b, name, x, choices, weights, current)
-    inputs = Normed(b.activations(f"{name}.latent", latent), 1.0)
+    inputs = Normed(b.activations(f"{name}.latent", latent, fp8=fp8), 1.0)
     total = normed(b, f"{name}.norm", _finish(b, _routed(b, name, inputs, choices, weights, 0.0)), b.network.eps)
     return f"{name}.up", (b.matrix(f"{name}.up", total.activations), total.scale, current)
 
@@ -79,4 +83,5 @@ def _hidden(b: Builder, name: str, block: str, x: Normed, choice: Choice | None)
     opening = sigmoid(b, f"{name}.g", gate)
     if bounds := b.network.situ:
         gate, up = soft_limit(b, f"{name}.g", gate, bounds[0]), soft_limit(b, f"{name}.u", up, bounds[1])
-    return b.activations(f"{name}.hidden", b.compute(f"{name}.both", gate, up), opening)
+    fp8 = choice is not None and b.params.expert_activations == "mxfp8"
+    return b.activations(f"{name}.hidden", b.compute(f"{name}.both", gate, up), opening, fp8=fp8)

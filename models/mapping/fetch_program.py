@@ -25,6 +25,9 @@ class FetchProgram(ABC):
 
     # The register field that moves a matrix's source on to another expert's.
     expert_field: ClassVar[str]
+    header_words: ClassVar[tuple[str, ...]] = HEADER_WORDS
+    # The register that the header's addresses count from.
+    base: ClassVar[int] = 0
 
     def __init__(
         self,
@@ -34,23 +37,20 @@ class FetchProgram(ABC):
         fixed_words: dict[str, int],
         arrays: Sequence[str],
     ) -> None:
-        self._layout, self._plan = layout, plan
-        self.table = {name: index for index, name in enumerate(HEADER_WORDS)} | {"ids": _IDS}
+        self._layout, self._plan, self._products = layout, plan, products
+        self.table = {name: index for index, name in enumerate(self.header_words)} | {"ids": _IDS}
         self.table |= {name: index for index, name in enumerate(arrays, start=_IDS + _IDS_PER_BEAT)}
         self.table_entries = _IDS + _IDS_PER_BEAT + len(arrays)
         self.notes: list[str] = []
         self.instructions: list[FetchInstruction] = []
         self._labels: dict[str, int] = {}
         self._jumps: dict[int, str] = {}
+        self._received: set[Choice] = set()
+        self._used: set[Buffer] = set()
 
         self._check_header(fixed_words)
         self._load_constants()
-        self._next_token()
-        self._label("look up")
-        self._look_up()
-        self._add("logits", Op.EMIT, a=LOGITS)
-        self._multiply(products)
-        self._end_position()
+        self._positions()
         self._end_run()
         for index, label in self._jumps.items():
             self.instructions[index] = replace(self.instructions[index], place=self._labels[label])
@@ -68,6 +68,18 @@ class FetchProgram(ABC):
 
     @abstractmethod
     def _experts_apart(self, product: Product) -> int: ...
+
+    def _positions(self) -> None:
+        self._next_token()
+        self._label("look up")
+        self._look_up()
+        self._position()
+        self._end_position()
+
+    def _position(self) -> None:
+        self._add("logits", Op.EMIT, a=LOGITS)
+        for product in self._products:
+            self._multiply(product)
 
     def _add(self, note: str, op: Op, table: str = "", **fields: Any) -> None:
         entry = self.table[table] if table else 0
@@ -93,7 +105,7 @@ class FetchProgram(ABC):
 
     def _check_header(self, fixed_words: dict[str, int]) -> None:
         network = self._layout.network
-        self._add("header", Op.COPY, width=len(HEADER_WORDS) * TABLE_ENTRY_BYTES, runs=1)
+        self._add("header", Op.COPY, width=len(self.header_words) * TABLE_ENTRY_BYTES, runs=1)
         self._add("header", Op.WAIT)
         # With both of these wrong, memory holds no image, and no address in it can be trusted with a status.
         self._branch("an image", table="magic", immediate=fixed_words["magic"])
@@ -110,8 +122,8 @@ class FetchProgram(ABC):
         self._require_aligned("logits_row_bytes", 4 * math.gcd(network.vocabulary, 4))
         for region in ("token", "logits", "argmax"):
             self._require_region(region)
-        self._add("logits", Op.ADD, "logits_address", d=LOGITS)
-        self._add("argmaxes", Op.ADD, "argmax_address", d=ARGMAX)
+        self._add("logits", Op.ADD, "logits_address", d=LOGITS, a=self.base)
+        self._add("argmaxes", Op.ADD, "argmax_address", d=ARGMAX, a=self.base)
 
     def _copy(self, note: str, buffer: Buffer, offset: int = 0, **fields: Any) -> None:
         place = buffer.address * self._layout.parameter_row_bytes + offset
@@ -122,34 +134,30 @@ class FetchProgram(ABC):
         """A read brings four ids. None is used before the position ahead of it has its argmax."""
         self._label("read ids")
         self._add("ids", Op.MULTIPLY, d=TOKEN, a=POSITION, immediate=TABLE_ENTRY_BYTES)
-        self._add("ids", Op.COPY, "token_address", a=TOKEN, place=_IDS * TABLE_ENTRY_BYTES, width=ALIGNMENT, runs=1)
+        sizes = {"place": _IDS * TABLE_ENTRY_BYTES, "width": ALIGNMENT, "runs": 1}
+        self._add("ids", Op.COPY, "token_address", a=TOKEN, b=self.base, **sizes)
         self._add("the first id", Op.ADD, d=SPARE)
         self._add("ids", Op.WAIT)
         self._label("take an id")
         self._add("token", Op.ADD, "ids", d=TOKEN, index=SPARE)
         self._branch("bad token", Condition.NOT_BELOW, a=TOKEN, immediate=self._layout.network.vocabulary)
 
-    def _multiply(self, products: Sequence[Product]) -> None:
+    def _multiply(self, product: Product) -> None:
         """A kept expert is preloaded ahead of its router, whose arrival then vouches for it."""
-        routers = {product.choice.pick: product for product in products if product.choice}
-        preloads = {family_of(product).replace("e{}", "router"): family_of(product) for product in routers.values()}
-        received: set[Choice] = set()
-        used: set[Buffer] = set()
-        for product in products:
-            if (family := preloads.get(product.matrix)) in self._plan.expert_words:
-                self._preload([each for each in products if each.choice and family_of(each) == family])
-            kept, fields = columns_of(product) in self._plan.places, {}
-            if choice := product.choice:
-                register = FIRST_EXPERT + choice.slot
-                if choice not in received:
-                    apart = self._plan.expert_words[family_of(product)] if kept else self._experts_apart(product)
-                    self._add(choice.pick.name, Op.RECEIVE, d=register, immediate=apart)
-                    received.add(choice)
-                fields = {"keeping": Keeping.KEPT, "b": register} if kept else {self.expert_field: register}
-            elif kept:
-                fields = {"keeping": Keeping.ONCE, "d": POSITION}
-            self._matrix(product, notifies=product.activations not in used, **fields)
-            used.add(product.activations)
+        if product.matrix.endswith(".router") and (family := f"{family_of(product)}.e{{}}") in self._plan.expert_words:
+            self._preload([each for each in self._products if each.choice and family_of(each) == family])
+        kept, fields = columns_of(product) in self._plan.places, {}
+        if choice := product.choice:
+            register = FIRST_EXPERT + choice.slot
+            if choice not in self._received:
+                apart = self._plan.expert_words[family_of(product)] if kept else self._experts_apart(product)
+                self._add(choice.pick.name, Op.RECEIVE, d=register, immediate=apart)
+                self._received.add(choice)
+            fields = {"keeping": Keeping.KEPT, "b": register} if kept else {self.expert_field: register}
+        elif kept:
+            fields = {"keeping": Keeping.ONCE, "d": POSITION}
+        self._matrix(product, notifies=product.activations not in self._used, **fields)
+        self._used.add(product.activations)
 
     def _matrix(self, product: Product, **fields: Any) -> None:
         fields |= {"place": self._plan.places.get(columns_of(product), 0), "activation": product.activations.address}
@@ -196,7 +204,7 @@ class FetchProgram(ABC):
         ):
             self._label(label)
             self._add(label, Op.WAIT, notifies=True)
-            self._add(label, Op.STORE, "status_address", immediate=status)
+            self._add(label, Op.STORE, "status_address", a=self.base, immediate=status)
             self._add(label, Op.END, immediate=DONE_RESPONSE)
         self._label("no image")
         self._add("no image", Op.END, immediate=STATUS_BAD_HEADER)

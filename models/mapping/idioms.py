@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from ...hw.isa import Finish
-from .builder import Builder, Value
+from .builder import Builder, Operands, Value
 from .steps import Buffer, Vectors
 
 LOG2_E = 1 / math.log(2)
@@ -16,6 +16,7 @@ class Normed:
 
     activations: Buffer
     scale: Value
+    gained: Operands | None = None
 
 
 def inverse_root(b: Builder, name: str, x: Vectors, factor: float, offset: float) -> Vectors:
@@ -25,8 +26,8 @@ def inverse_root(b: Builder, name: str, x: Vectors, factor: float, offset: float
 
 
 def normed(b: Builder, name: str, x: Vectors, eps: float) -> Normed:
-    activations = b.activations(name, *b.layout.gained(x, f"{name}.w"))
-    return Normed(activations, inverse_root(b, name, x, 1 / x.length, eps).element())
+    gained = b.layout.gained(x, f"{name}.w")
+    return Normed(b.activations(name, *gained), inverse_root(b, name, x, 1 / x.length, eps).element(), gained)
 
 
 def sigmoid(b: Builder, name: str, x: Vectors, slope: Value = -LOG2_E) -> Vectors:

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ...hw.blocks import Floats
-from ...hw.chip import ChipParams
+from ...hw.chip import STATUS_DONE, ChipParams
 from ...hw.isa import Format
 from ...hw.weights import Weights
-from ..network.description import Network
+from ..network.context import Context
+from ..network.description import Network, Parameters
+from ..network.nano_image import with_outputs
 from .steps import Buffer, Copy, Product, Vectors
 from .weight_plan import WeightPlan
 
@@ -31,7 +33,7 @@ class Workload(Protocol):
     @property
     def prompt(self) -> tuple[int, ...]: ...
 
-    def parameters(self) -> dict[str, Floats]: ...
+    def parameters(self) -> Parameters: ...
 
 
 class Layout(ABC):
@@ -42,6 +44,7 @@ class Layout(ABC):
     """
 
     tiled: ClassVar[bool]
+    streams: ClassVar[bool] = False
     # The group sizes that one build serves, the model's own first. A tiled image has no choice.
     groups: tuple[int, ...] = ()
 
@@ -86,6 +89,17 @@ class Layout(ABC):
 
     @abstractmethod
     def write_image(self, workload: Any) -> bytes: ...
+
+    def memory_after(
+        self, image: bytes, logits: ArrayLike, argmaxes: ArrayLike, left: Context | None, status: int = STATUS_DONE
+    ) -> bytes:
+        """Memory as a run leaves it."""
+        return with_outputs(image, logits, argmaxes, status)
+
+    @property
+    def rewritten(self) -> range:
+        """The bytes that a run may write more than once."""
+        return range(0)
 
     @abstractmethod
     def weights(self, workload: Any, product: Product, expert: int) -> Weights: ...

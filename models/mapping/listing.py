@@ -3,6 +3,7 @@
 import math
 
 from ...hw.isa import (
+    MAC_TARGETS,
     Condition,
     FetchInstruction,
     Finish,
@@ -11,6 +12,7 @@ from ...hw.isa import (
     Op,
     Operand,
     Source,
+    Space,
     Start,
     Target,
     VectorInstruction,
@@ -57,9 +59,11 @@ def _vector_text(machine: Machine, i: VectorInstruction) -> str:
     text = text if i.finish == Finish.NONE else f"{i.finish.name.lower()}({text})"
     if i.target != Target.NOWHERE:
         place = f"[{i.address}{f' +{i.stride}' * bool(i.stride)}]"
-        text = f"{i.target.name.lower()}{place * (i.target in (Target.SCRATCH, Target.CACHE, Target.MAC))} = {text}"
+        text = f"{i.target.name.lower()}{place * (i.target in (Target.SCRATCH, Target.CACHE, *MAC_TARGETS))} = {text}"
     text = f"scratch[{i.address}] = " * (i.target == Target.MIX_LAST_SOURCE) + text
-    return "wait for a copy; " * i.waits + text + "; next position" * i.ends_position
+    return (
+        "wait for a copy; " * i.waits + text + f"; next {'window' if machine.streams else 'position'}" * i.ends_position
+    )
 
 
 def _fetch_text(i: FetchInstruction) -> str:
@@ -82,8 +86,8 @@ def _fetch_text(i: FetchInstruction) -> str:
         case Op.GROUP:
             return f"segments per scale = {1 << i.immediate}"
         case Op.COPY:
-            runs = f"{i.runs} runs, {i.stride} apart, of " * (i.runs > 1)
-            source = total(register(i.a), entry, number)
+            runs = f"{register(i.d) or i.runs} runs, {i.stride} apart, of " * (i.runs != 1)
+            source = total(register(i.a), entry, register(i.b), number)
             return (
                 f"copy {runs}{i.width} bytes from {source} to {i.space.name.lower()}[{i.place}]"
                 + "; notify" * i.notifies
@@ -99,10 +103,13 @@ def _fetch_text(i: FetchInstruction) -> str:
             inputs = f", times {'new ' * i.notifies}mac[{i.activation}]" * (i.keeping != Keeping.PRELOAD)
             return f"matrix {2 * i.runs} x {i.width}: {how}{place}{inputs}"
         case Op.WAIT:
-            return "wait for copies" + " and logits" * i.notifies
+            return "wait for copies" + " and writes" * i.notifies
         case Op.STORE:
             return f"memory[{left}] = {right}"
         case Op.EMIT:
-            return f"send the logits to {left}"
+            what = f"{i.width} {'words of state' if i.space == Space.STATE else 'rows'}" if i.width else "the logits"
+            return f"send {what} to {total(register(i.a), entry, number)}"
+        case Op.WINDOW:
+            return f"the next window has {right} positions"
         case Op.END:
             return f"answer {number}"

@@ -1,36 +1,13 @@
 """An MLA sub-layer as steps."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
-from ...hw.isa import Finish, Grows
+from .attention import attend, attend_by_windows
 from .builder import Builder
 from .idioms import LOG2_E, Normed, inverse_root, join_heads, normed, sigmoid
 from .steps import Vectors
-
-# The highest score only keeps the powers in range, so ranking needs range more than precision.
-_HIGHEST_POINT = 1
-
-
-def attend(b: Builder, name: str, pairs: Sequence[tuple[Vectors, Vectors]], values: Vectors) -> tuple[Vectors, Vectors]:
-    """One head's weighted sum of cached `values`, and the scalar that normalizes it.
-
-    A score, in units of ln 2, is the sum over `pairs` of a query times its cached keys. An expanded cache has keys
-    and values of the head's own; a latent one gives the same latent as both.
-    """
-
-    def so_far(cached: Vectors) -> Vectors:
-        return replace(cached, repeats=b.network.max_positions, grows=Grows.REPEATS)
-
-    scores, *others = (b.compute(f"{name}.scores", so_far(keys), query, finish=Finish.SUM) for query, keys in pairs)
-    for other in others:
-        scores = b.compute(f"{name}.scores", scores, 1.0, other)
-    highest = b.compute(f"{name}.highest", scores, finish=Finish.MAX, point=_HIGHEST_POINT)
-    weights = b.compute(f"{name}.weights", scores, 1.0, highest.element(), subtract=True, finish=Finish.EXP2)
-    total = b.compute(f"{name}.total", weights, finish=Finish.SUM)
-    share = b.compute(f"{name}.share", total, finish=Finish.RECIPROCAL)
-    return b.accumulate(f"{name}.context", so_far(values), weights.elements()), share.element()
+from .streaming_builder import StreamingBuilder
 
 
 def mla_layer(b: Builder, name: str, x: Normed) -> Vectors:
@@ -81,11 +58,18 @@ def _latent_heads(b: Builder, name: str, x: Normed, asking: Normed) -> Iterator[
     scale = inverse_root(b, f"{name}.knorm", compressed, 1 / mla.latent_dim, mla.eps).element()
     gained = b.compute(f"{name}.knorm", *b.layout.gained(compressed, f"{name}.knorm.w"))
     b.compute(f"{name}.latent", gained, scale, into=latents)
-    extra_keys, attended = _outputs(b, f"{name}.wk_r", x, cached=True), []
-    for head, (extra, content) in enumerate(_queries(b, name, asking)):
-        inputs = b.activations(f"{name}.query", content)
-        query = b.compute(f"{name}.wk_c", b.transposed(f"{name}.wk_c", inputs, head * mla.content_dim, mla.content_dim))
-        attended.append(attend(b, name, ((extra, extra_keys), (query, latents)), latents))
+    extra_keys = _outputs(b, f"{name}.wk_r", x, cached=True)
+
+    def in_latent_space(head: int, content: Vectors) -> Vectors:
+        inputs, size = b.activations(f"{name}.query", content), mla.content_dim
+        return b.compute(f"{name}.wk_c", b.transposed(f"{name}.wk_c", inputs, head * size, size))
+
+    heads = enumerate(_queries(b, name, asking))
+    queries = ((extra, in_latent_space(head, content)) for head, (extra, content) in heads)
+    if isinstance(b, StreamingBuilder):
+        attended = attend_by_windows(b, name, list(queries), extra_keys, latents)
+    else:
+        attended = [attend(b, name, ((extra, extra_keys), (query, latents)), latents) for extra, query in queries]
     for head, (context, share) in enumerate(attended):
         inputs = Normed(b.activations(f"{name}.context", context), 1.0)
         yield _outputs(b, f"{name}.wv", inputs, mla.value_dim, head), share

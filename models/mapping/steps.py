@@ -9,6 +9,9 @@ import numpy as np
 
 from ...hw.isa import Grows, Packing, Source, VectorInstruction
 
+# A streaming chip's convolution sums, its cache entries, and its drafts' projected inputs.
+IN_MEMORY = ("history", "past", "log")
+
 
 @dataclass(eq=False)
 class Buffer:
@@ -18,7 +21,7 @@ class Buffer:
     """
 
     name: str
-    memory: Literal["scratch", "state", "activations", "parameters", "cache"]
+    memory: Literal["scratch", "state", "activations", "parameters", "cache", "history", "past", "log"]
     words: int
     aligned: bool = False
     address: int = 0
@@ -131,6 +134,11 @@ class Step:
     def reads(self) -> list[Buffer]:
         buffers = [each.buffer for each in self.operands.values() if isinstance(each, Vectors) and each.buffer]
         return [*buffers, self.product.activations] if self.product else buffers
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        """Each that it reads or writes, once."""
+        return list(dict.fromkeys([*self.reads, *filter(None, [self.result and self.result.buffer])]))
 
 
 class Hazards:

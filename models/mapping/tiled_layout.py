@@ -1,11 +1,10 @@
 """A checkpoint as an image that is written for its chip."""
 
 import hashlib
-import math
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
-from itertools import accumulate
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,27 +22,21 @@ from ..network.nano_image import HEADER_BYTES, HEADER_WORDS, append_run
 from .builder import Builder, Operands
 from .feed_forward import LARGEST_BIAS
 from .layout import Layout
+from .memory_plan import MemoryPlan, round_up
 from .steps import Buffer, Copy, Product, Vectors
-from .tiled_fetch import Addresses, TiledFetch
+from .tiled_fetch import TiledFetch
 from .tiled_weights import panel_bytes, quantize_matrix, stored_floats
 from .weight_plan import WeightPlan, columns_of, family_of
 
 # The header has nano's words for a run, under a magic word of its own.
 TILED_MAGIC, TILED_VERSION = 0x4B505547, 1
-MAX_PARAMETERS = 1 << 24
-
-
-def check_size(network: Network) -> None:
-    if any(count > MAX_PARAMETERS for count in accumulate(math.prod(shape) for _, shape in network.tensors())):
-        raise InputError(
-            f"the model has over {MAX_PARAMETERS:,} parameters, the most that a chip takes; give a smaller one"
-        )
 
 
 class TiledLayout(Layout):
     """`packed_experts` says that the checkpoint's routed experts are MXFP4. Other matrices take the `dense` format."""
 
     tiled = True
+    header_words: ClassVar[tuple[str, ...]] = HEADER_WORDS
 
     def __init__(self, params: ChipParams, network: Network, *, packed_experts: bool) -> None:
         super().__init__(params, replace(network, max_positions=min(network.max_positions, params.cache_positions)))
@@ -53,20 +46,21 @@ class TiledLayout(Layout):
                 raise InputError(
                     f"chip: {key}={params.choices[key]} is too large for a checkpoint; choose at most {limit}"
                 )
-        self._packed_experts, self._floats = packed_experts, FloatFormat(params.vector_bits)
+        self.packed_experts, self._floats = packed_experts, FloatFormat(params.vector_bits)
         self._row = Buffer("emb", "parameters", ceil_div(network.hidden, params.vector_lanes))
         self._products: list[Product] = []
+        self.memory = MemoryPlan(params.port_bytes)
 
     @property
     def identity(self) -> tuple[object, ...]:
-        return astuple(self.network), self._packed_experts
+        return astuple(self.network), self.packed_experts, self.streams
 
     @property
     def parameter_row_bytes(self) -> int:
         return STORED_FLOAT_BYTES * self.params.vector_lanes
 
     def format_of(self, product: Product) -> Format:
-        return Format.MXFP4 if product.choice and self._packed_experts else Format[self.params.dense.upper()]
+        return Format.MXFP4 if product.choice and self.packed_experts else Format[self.params.dense.upper()]
 
     def matrix_bytes(self, product: Product) -> int:
         panel = sum(TILED_FORMATS[self.format_of(product)].part_bytes(self.params, product.inputs).values())
@@ -87,64 +81,60 @@ class TiledLayout(Layout):
         return row
 
     def fetch_program(self, products: Sequence[Product], plan: WeightPlan) -> TiledFetch:
+        self.memory.add("header", HEADER_BYTES)
+        self._add_model(products)
+        self.check_addresses(0)
+        return TiledFetch(self, self._fixed_words(), self.memory, self._row, products, plan)
+
+    def _add_model(self, products: Sequence[Product]) -> None:
+        memory, network = self.memory, self.network
         self._products = list({columns_of(product): product for product in products}.values())
-        addresses = self._addresses()
-        return TiledFetch(self, self._fixed_words(addresses), addresses, self._row, products, plan)
-
-    def _addresses(self) -> Addresses:
-        params = self.params
-
-        def whole_beats(size: int) -> int:
-            return size + -size % params.port_bytes
-
         rows = max(copy.buffer.address + copy.buffer.words for copy in self.copies.values())
-        parameter_bytes, row_bytes = (
-            rows * self.parameter_row_bytes,
-            whole_beats(STORED_FLOAT_BYTES * self.network.hidden),
-        )
-        embedding = HEADER_BYTES + whole_beats(parameter_bytes)
-        end, matrices, expert_bytes = embedding + row_bytes * self.network.vocabulary, {}, {}
-        for product in (each for each in self._products if not each.choice):
-            matrices[columns_of(product)], end = end, end + self.matrix_bytes(product)
-        for family in dict.fromkeys(family_of(each) for each in self._products if each.choice):
-            start = end
-            for product in (each for each in self._products if family_of(each) == family):
-                matrices[columns_of(product)], end = end, end + self.matrix_bytes(product)
-            expert_bytes[family] = end - start
-            end = start + expert_bytes[family] * self.network.experts.count
-        return Addresses(HEADER_BYTES, parameter_bytes, embedding, row_bytes, matrices, expert_bytes, end)
+        memory.add("small tensors", rows * self.parameter_row_bytes)
+        unit = max(self.params.port_bytes, self.parameter_row_bytes * self.streams)
+        memory.add("embedding", round_up(STORED_FLOAT_BYTES * network.hidden, unit) * network.vocabulary)
+        memory.add_matrices(self._products, self.matrix_bytes, network.experts.count)
 
-    def _fixed_words(self, addresses: Addresses) -> dict[str, int]:
+    def check_addresses(self, cache_bytes: int) -> None:
+        if (bits := (self.memory.end + cache_bytes).bit_length()) > self.params.port_address_bits:
+            raise InputError(
+                f"the model takes {self.memory.end + cache_bytes:,} bytes of memory; raise port.address_bits to {bits}"
+            )
+
+    def _fixed_words(self) -> dict[str, int]:
         """In place of the descriptor count there is a fingerprint, so that a chip refuses another chip's image."""
         places = [(*key, copy.buffer.address) for key, copy in self.copies.items()]
+        addresses = self.memory.regions, self.memory.matrices
         formats = self.params.dense, self.params.vector_bits, self.params.mac_rows, self.params.panel_columns
         fingerprint = hashlib.sha256(repr((self.identity, addresses, places, formats)).encode()).digest()
         sizes = {"hidden": self.network.hidden, "vocabulary": self.network.vocabulary}
         return {"magic": TILED_MAGIC, "version": TILED_VERSION, **sizes, "descriptors": int.from_bytes(fingerprint[:4])}
 
     def seeded(self, seed: int, positions: int, prompt_length: int = 0, group: int = 0) -> K3Workload:
-        return seeded_k3(self.network, seed, positions, prompt_length, packed_experts=self._packed_experts)
+        return seeded_k3(self.network, seed, positions, prompt_length, packed_experts=self.packed_experts)
 
     def write_image(self, workload: K3Workload) -> bytes:
-        addresses = self._addresses()
-        image = bytearray(addresses.end)
+        memory, embedding = self.memory, self.memory["embedding"]
+        image = bytearray(memory.end)
 
         def put(address: int, data: bytes) -> None:
             image[address : address + len(data)] = data
 
         for buffer, words in self.constants(workload):
-            put(addresses.parameters + buffer.address * self.parameter_row_bytes, words.tobytes())
+            put(memory["small tensors"].address + buffer.address * self.parameter_row_bytes, words.tobytes())
         for token, row in enumerate(stored_floats(self._floats, "emb", workload.values("emb"))):
-            put(addresses.embedding + token * addresses.embedding_row_bytes, row.tobytes())
+            put(embedding.address + token * embedding.bytes // self.network.vocabulary, row.tobytes())
         for product in self._products:
-            first, apart = addresses.matrices[columns_of(product)], addresses.expert_bytes.get(family_of(product), 0)
+            first, apart = memory.matrices[columns_of(product)], memory.expert_bytes.get(family_of(product), 0)
             for expert in range(product.choice.count if product.choice else 1):
                 weights = self.weights(workload, product, expert)
                 put(first + expert * apart, panel_bytes(self.params, weights, self.format_of(product)))
-        words = append_run(image, workload.tokens, workload.prompt_length, self.network.vocabulary)
-        words |= self._fixed_words(addresses)
-        put(0, struct.pack(f"<{len(HEADER_WORDS)}I", *(words.get(name, 0) for name in HEADER_WORDS)))
+        words = self._append_run(image, workload) | self._fixed_words()
+        put(0, struct.pack(f"<{len(self.header_words)}I", *(words.get(name, 0) for name in self.header_words)))
         return bytes(image)
+
+    def _append_run(self, image: bytearray, workload: K3Workload) -> dict[str, int]:
+        return append_run(image, workload.tokens, workload.prompt_length, self.network.vocabulary)
 
     def weights(self, workload: K3Workload, product: Product, expert: int) -> Weights:
         name, kind = product.matrix.format(expert), self.format_of(product)
@@ -152,7 +142,7 @@ class TiledLayout(Layout):
         stored = workload.tensors[name]
         if isinstance(stored, MxBlocks) and kind == Format.MXFP4 and not product.transposed:
             return replace(stored, codes=stored.codes[rows], scales=stored.scales[rows])
-        values = workload.values(name)[rows]
+        values = workload.values(name, rows)
         return quantize_matrix(name, values.T if product.transposed else values, kind)
 
     def constants(self, workload: K3Workload) -> Iterator[tuple[Buffer, np.ndarray]]:
@@ -165,4 +155,4 @@ class TiledLayout(Layout):
             yield copy.buffer, stored_floats(self._floats, copy.array, values)
 
     def embedding(self, workload: K3Workload, token: int) -> Iterator[tuple[Buffer, np.ndarray]]:
-        yield self._row, stored_floats(self._floats, "emb", workload.values("emb")[token])
+        yield self._row, stored_floats(self._floats, "emb", workload.values("emb", slice(token, token + 1)))

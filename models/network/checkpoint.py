@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...hw.mx import MX_BLOCK, MxBlocks, unpack_mxfp4
 from .checkpoint_names import Place, place_of
 from .config import read_config
 from .description import Shape
-from .k3_workload import is_routed
+from .k3_workload import Tensor, is_routed
 from .tensor_files import Stored, TensorFiles
 
 K3_PREFIX = "language_model."
@@ -54,10 +55,16 @@ class Checkpoint(Mapping[str, Floats]):
     def has_packed_experts(self) -> bool:
         return any(len(self._parts(name)) == 2 for name in self if is_routed(name))
 
-    def tensors(self) -> dict[str, Floats | MxBlocks]:
-        """All of the model in memory, checked to be finite."""
-        values = dict(self)
-        return {name: stored if isinstance(stored := self.stored(name), MxBlocks) else values[name] for name in self}
+    def tensors(self) -> dict[str, Tensor]:
+        """All of the model, checked a tensor at a time to be finite. Each keeps the width that it has in its file."""
+        tensors: dict[str, Tensor] = {}
+        for name in self:
+            values, stored = self[name], self.stored(name)
+            if isinstance(stored, MxBlocks):
+                tensors[name] = replace(stored, codes=stored.codes.astype(np.uint8))
+            else:
+                tensors[name] = values if name.endswith("kda.A") else np.array(stored)
+        return tensors
 
     def stored(self, name: str) -> MxBlocks | np.ndarray:
         """A tensor in the description's shape and the file's format: MXFP4 keeps its codes and scales."""

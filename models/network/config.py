@@ -12,6 +12,7 @@ from .description import Experts, Kda, Mla, Network
 MAX_JSON_BYTES, MAX_LAYERS, MAX_EXPERTS, MAX_SIZE = 1 << 28, 1024, 1 << 14, 1 << 24
 # Moonshot's code does not pass its eps on to MLA's two low-rank norms.
 LOW_RANK_EPS = 1e-6
+MXFP4_FORMAT = "mxfp4-pack-quantized"
 
 # Each key's values that kpugen computes. A key that is left out has the first of them.
 _SUPPORTED: dict[str, tuple[object, ...]] = {
@@ -84,7 +85,16 @@ class _Settings:
 
 
 def read_config(path: Path) -> Network:
-    whole = _Settings(path, read_json(path))
+    return describe(read_json(path), path)
+
+
+def packs_experts(config: dict[str, Any]) -> bool:
+    """Of a config that `describe` accepts."""
+    return (config.get("text_config") or config).get("quantization_config") is not None
+
+
+def describe(config: dict[str, Any], path: Path) -> Network:
+    whole = _Settings(path, config)
     text = whole.inner("text_config") if whole.has("text_config") else whole
     _check_supported(text)
     linear, count = text.inner("linear_attn_config"), text.size("num_hidden_layers", high=MAX_LAYERS)
@@ -137,7 +147,7 @@ def _check_supported(text: _Settings) -> None:
         supported["latent_moe_use_norm"] = (True,)
     if text.has("quantization_config"):
         entries["quantization_config.format"] = text.inner("quantization_config").entries.get("format")
-        supported["quantization_config.format"] = ("mxfp4-pack-quantized",)
+        supported["quantization_config.format"] = (MXFP4_FORMAT,)
     problems = [
         f"{key} is {show(json.dumps(entries[key]))}, not {' or '.join(json.dumps(each) for each in values)}"
         for key, values in supported.items()

@@ -67,12 +67,14 @@ class Network:
     situ: tuple[float, float] | None = None
     eps: float = 1e-5
 
-    def tensors(self) -> Iterator[tuple[str, Shape]]:
-        """Every tensor, in the order of a nano image. Matrices are `[outputs, inputs]`."""
+    def tensors(self, *, one_expert: bool = False) -> Iterator[tuple[str, Shape]]:
+        """Every tensor, or with only each layer's first expert, in a nano image's order. Matrices are `[out, in]`."""
         yield "emb", (self.vocabulary, self.hidden)
         for index, attention in enumerate(self.layers):
             feed_forward = (
-                self._block("mlp", self.dense_width, self.hidden) if index < self.dense_layers else self._moe()
+                self._block("mlp", self.dense_width, self.hidden)
+                if index < self.dense_layers
+                else self._moe(one_expert)
             )
             parts = (
                 *self._mix("res_attn", "norm1"),
@@ -121,14 +123,14 @@ class Network:
         }
         return ((f"mla.{name}", shape) for name, shape in shapes.items())
 
-    def _moe(self) -> Iterator[tuple[str, Shape]]:
+    def _moe(self, one_expert: bool) -> Iterator[tuple[str, Shape]]:
         experts, hidden = self.experts, self.hidden
         yield from (("moe.router", (experts.count, hidden)), ("moe.bias", (experts.count,)))
         if latent := experts.latent_dim:
             yield from (("moe.down", (latent, hidden)), ("moe.norm.w", (latent,)), ("moe.up", (hidden, latent)))
         if experts.shared:
             yield from self._block("moe.shared", experts.shared * experts.width, hidden)
-        for index in range(experts.count):
+        for index in range(1 if one_expert else experts.count):
             yield from self._block(f"moe.e{index}", experts.width, latent or hidden)
 
     @staticmethod

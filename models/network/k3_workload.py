@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
@@ -10,7 +11,11 @@ import numpy as np
 from ...hw.blocks import Floats
 from ...hw.mx import FP4, MxBlocks, quantize_mx
 from .config import LOW_RANK_EPS
-from .description import Experts, Kda, Mla, Network
+from .context import Context
+from .description import Experts, Kda, Mla, Network, Parameters
+
+Tensor = np.ndarray | MxBlocks
+_ALL, _MOST_KEPT_FLOATS = slice(None), 1 << 27
 
 K3_MINI = Network(
     hidden=128,
@@ -31,22 +36,46 @@ K3_MINI = Network(
 
 @dataclass(frozen=True)
 class K3Workload:
-    """With a `prompt_length`, later positions take the model's own argmax."""
+    """With a `prompt_length`, later positions take the model's own argmax. A `context` is what came before."""
 
-    tensors: dict[str, Floats | MxBlocks]
+    tensors: Mapping[str, Tensor]
     tokens: tuple[int, ...]
     prompt_length: int = 0
+    context: Context | None = None
 
     @property
     def prompt(self) -> tuple[int, ...]:
         return self.tokens[: self.prompt_length or None]
 
-    def values(self, name: str) -> Floats:
+    def values(self, name: str, rows: slice = _ALL) -> Floats:
         tensor = self.tensors[name]
-        return tensor.values() if isinstance(tensor, MxBlocks) else tensor
+        if isinstance(tensor, MxBlocks):
+            return replace(tensor, codes=tensor.codes[rows], scales=tensor.scales[rows]).values()
+        return tensor[rows].astype(np.float64)
 
-    def parameters(self) -> dict[str, Floats]:
-        return {name: self.values(name) for name in self.tensors}
+    def parameters(self) -> Parameters:
+        return _AsFloats(self)
+
+
+class _AsFloats(Parameters):
+    """Keeps the tensors that it has converted, as long as they are few enough."""
+
+    def __init__(self, workload: K3Workload) -> None:
+        self._workload, self._kept, self._room = workload, dict[str, Floats](), _MOST_KEPT_FLOATS
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._workload.tensors)
+
+    def __len__(self) -> int:
+        return len(self._workload.tensors)
+
+    def __getitem__(self, name: str) -> Floats:
+        if name in self._kept:
+            return self._kept[name]
+        values = self._workload.values(name)
+        if values.size <= self._room:
+            self._kept[name], self._room = values, self._room - values.size
+        return values
 
 
 def is_routed(name: str) -> bool:
@@ -57,7 +86,7 @@ def seeded_k3(
     network: Network, seed: int, positions: int, prompt_length: int = 0, *, packed_experts: bool = True
 ) -> K3Workload:
     """BF16 weights that give outputs of about unit size, and random tokens."""
-    rng, tensors = np.random.default_rng(seed), dict[str, Floats | MxBlocks]()
+    rng, tensors = np.random.default_rng(seed), dict[str, Tensor]()
     for name, shape in network.tensors():
         if name.endswith((".w", "kda.A")):
             values = rng.uniform(0.75, 1.25, shape)
@@ -65,8 +94,11 @@ def seeded_k3(
             values = rng.normal(0, 0.1 if name.endswith(".bias") else 1, shape)
         else:
             values = rng.normal(0, 1 if name == "emb" else 1 / math.sqrt(shape[-1]), shape)
-        is_packed = packed_experts and is_routed(name)
-        tensors[name] = (
-            quantize_mx(values, FP4, "round-up") if is_packed else values.astype(ml_dtypes.bfloat16).astype(float)
-        )
+        if name.endswith("kda.A"):
+            # A checkpoint holds its logarithm.
+            tensors[name] = np.exp(np.log(values).astype(np.float32), dtype=np.float64)
+        elif packed_experts and is_routed(name):
+            tensors[name] = quantize_mx(values, FP4, "round-up")
+        else:
+            tensors[name] = values.astype(ml_dtypes.bfloat16)
     return K3Workload(tensors, tuple(rng.integers(network.vocabulary, size=positions).tolist()), prompt_length)

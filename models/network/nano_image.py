@@ -51,22 +51,24 @@ def name_hash(name: str) -> int:
     return state % 2**32
 
 
-def _append(image: bytearray, region: bytes) -> int:
+def append_region(image: bytearray, region: bytes, alignment: int = ALIGNMENT) -> int:
     address = len(image)
-    image.extend(region.ljust(ceil_div(len(region), ALIGNMENT) * ALIGNMENT, b"\0"))
+    image.extend(region.ljust(ceil_div(len(region), alignment) * alignment, b"\0"))
     return address
 
 
-def append_run(image: bytearray, tokens: Sequence[int], prompt_length: int, vocabulary: int) -> dict[str, int]:
+def append_run(
+    image: bytearray, tokens: Sequence[int], prompt_length: int, row_words: int, alignment: int = ALIGNMENT
+) -> dict[str, int]:
     """Adds the tokens and room for the outputs. Returns the header's words for them."""
     count = len(tokens)
     return {
         "tokens": count,
-        "token_address": _append(image, struct.pack(f"<{count}I", *tokens)),
-        "logits_address": _append(image, bytes(count * 4 * vocabulary)),
-        "argmax_address": _append(image, bytes(4 * count)),
-        "status_address": _append(image, bytes(4)),
-        "logits_row_bytes": 4 * vocabulary,
+        "token_address": append_region(image, struct.pack(f"<{count}I", *tokens), alignment),
+        "logits_address": append_region(image, bytes(count * 4 * row_words), alignment),
+        "argmax_address": append_region(image, bytes(4 * count), alignment),
+        "status_address": append_region(image, bytes(4), alignment),
+        "logits_row_bytes": 4 * row_words,
         "tokens_again": count,
         "prompt_length": prompt_length,
     }
@@ -75,9 +77,9 @@ def append_run(image: bytearray, tokens: Sequence[int], prompt_length: int, voca
 def write_image(workload: NanoWorkload) -> bytes:
     shape, image = workload.shape, bytearray(HEADER_BYTES)
     specs = list(shape.arrays())
-    table = _append(image, bytes(len(specs) * DESCRIPTOR.size))
+    table = append_region(image, bytes(len(specs) * DESCRIPTOR.size))
     for index, spec in enumerate(specs):
-        address = _append(image, workload.arrays[spec.name].astype(spec.dtype).tobytes())
+        address = append_region(image, workload.arrays[spec.name].astype(spec.dtype).tobytes())
         DESCRIPTOR.pack_into(
             image, table + index * DESCRIPTOR.size, name_hash(spec.name), address, spec.size_bytes, spec.inputs
         )
@@ -87,7 +89,7 @@ def write_image(workload: NanoWorkload) -> bytes:
         mla_mask=shape.mla_mask,
         descriptors=len(specs),
         descriptor_address=table,
-        scratch_address=_append(image, bytes(SCRATCH_BYTES)),
+        scratch_address=append_region(image, bytes(SCRATCH_BYTES)),
         scratch_bytes=SCRATCH_BYTES,
     )
     words = (MAGIC, IMAGE_VERSION, *shape.sizes, *run)

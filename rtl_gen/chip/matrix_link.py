@@ -18,7 +18,9 @@ from ..fetch.panels import panel_layout
 from ..fetch.pieces import GROUP_BITS, piece_layout, store_word
 from ..fetch.tiled_panels import by_format, group_order
 from ..mac.array import MacArray
+from ..vector.beats import goes_to_array
 from ..vector.numbers import EXPONENT
+from .fp8_rounder import Fp8Rounder
 from .gearboxes import RowJoiner, rounded_block
 from .links import UnitLink
 from .weight_store import WeightStore
@@ -121,7 +123,7 @@ class MatrixLink(UnitLink):
     def _activations(self, m: Module) -> tuple[Sram, Value]:
         """The macro, and the cycle in which a vector's last word is written."""
         machine, mac = self.machine, self.machine.mac
-        sends, bits = named(m, "sends_here", self.sends & (self.sent.target == Target.MAC)), mac.activation_bits
+        sends, bits = named(m, "sends_here", self.sends & goes_to_array(machine, self.sent.target)), mac.activation_bits
         block = max(SEGMENT_ROWS, machine.lanes)
         joiner = place(m, "joiner", RowJoiner(machine, mac.rows, block, bits + 1), enable=sends, sent=self.sent)
         pairs = zip(
@@ -133,9 +135,23 @@ class MatrixLink(UnitLink):
         ]
         exponents = (each[-EXPONENT_BITS:].replicate(block // SEGMENT_ROWS) for each in blocks)
         word = Cat(*(each[:-EXPONENT_BITS] for each in blocks), *exponents)
+        if machine.params.expert_activations == "mxfp8":
+            word = Mux(self.sent.target == Target.MAC_FP8, self._as_mxfp8(m, named(m, "plain_word", word)), word)
         sram = Sram(machine.depths.activations, len(word))
         place(m, "activations", sram, we=sends & joiner.fills, waddr=self.sent.address, wdata=word)
         return sram, sends & self.sent.last_row
+
+    def _as_mxfp8(self, m: Module, word: Value) -> Value:
+        mac = self.machine.mac
+        mantissas, exponents = word[: mac.rows * mac.activation_bits], word[mac.rows * mac.activation_bits :]
+        segments = zip(
+            split(mantissas, SEGMENT_ROWS * mac.activation_bits), split(exponents, EXPONENT_BITS), strict=True
+        )
+        rounders = [
+            place(m, f"fp8_segment{at}", Fp8Rounder(mac.activation_bits), mantissas=values, exponent=exponent)
+            for at, (values, exponent) in enumerate(segments)
+        ]
+        return Cat(*(each.rounded for each in rounders), *(each.new_exponent for each in rounders))
 
     def _results(self, m: Module, results: Any) -> None:
         """A result goes straight to the vector engine if none is ahead of it."""

@@ -9,7 +9,7 @@ from ...hw.chip import START_COMMAND
 from ...hw.isa import Source, Target
 from ...hw.machine import Machine
 from ...hw.trace import BUSY_UNITS
-from ..common.block import Block, named, place, stream_ports
+from ..common.block import Block, is_any, named, place, stream_ports
 from ..common.records import drive, link, moves, offer
 from ..fetch.unit import FetchUnit
 from ..vector.engine import VectorEngine, trace_layout
@@ -48,7 +48,15 @@ class Core(Block):
         if mix:
             units[Source.MIX] = mix
         if machine.kda:
-            units[Source.KDA] = place(m, "kda", KdaLink(machine), **shared)
+            kda = units[Source.KDA] = place(m, "kda", KdaLink(machine), **shared)
+            if machine.streams:
+                link(m, fetch.states, kda.states)
+                link(m, kda.new_states, fetch.new_states)
+        elif machine.streams:
+            offer(m, fetch.new_states, 0, word=0)
+            m.d.comb += fetch.states.ready.eq(0)
+        for name in ("rows", "instructions", "windows") if machine.streams else ():
+            link(m, getattr(fetch, name), getattr(vector, name))
 
         valid, row = matrix.valid, matrix.row
         for source, unit in units.items():
@@ -56,7 +64,10 @@ class Core(Block):
             valid, row = Mux(asked, unit.valid, valid), Mux(asked, unit.row, row)
         drive(m, vector, result_valid=valid, result_row=row)
         drive(m, fetch, picks=vector.picks, pick=vector.pick, frees_word=matrix.frees_word)
-        is_logits = named(m, "is_logits", sent.target == Target.LOGITS)
+        leaves = (
+            is_any(sent.target, (Target.LOGITS, Target.MEMORY)) if machine.streams else sent.target == Target.LOGITS
+        )
+        is_logits = named(m, "is_logits", leaves)
         offer(m, fetch.logits, vector.sent.valid & is_logits, fixed=sent.fixed)
         m.d.comb += vector.sent.ready.eq(Mux(is_logits, fetch.logits.ready, ~mix.is_full if mix else 1))
         link(m, fetch.panels, matrix.panels)

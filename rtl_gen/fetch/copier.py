@@ -4,10 +4,9 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, unsigned
 from amaranth.lib import data
-from amaranth.lib.wiring import Out
+from amaranth.lib.wiring import In, Out
 
 from ...hw.blocks import ceil_log2
-from ...hw.isa import Space
 from ...hw.machine import READS_IN_FLIGHT, Machine
 from ..common.block import Block, flag, named, register, select
 from ..common.records import drive, link, moves, offer, queue, record, stream_in, stream_out, tally
@@ -18,7 +17,7 @@ class Copier(Block):
     """Cuts copies into a piece per cycle, reads the beats that hold them, and lines each piece up with its place.
 
     Any address and size works. Pieces in a row that share a beat share one read. `notifies` comes with a copy's
-    last piece.
+    last piece. On a streaming chip a piece waits until its space has `room`, and holds up those behind it.
     """
 
     copies: Any
@@ -27,6 +26,7 @@ class Copier(Block):
     piece: Any
     notifies: Signal
     idle: Signal
+    room: Signal
 
     def __init__(self, machine: Machine) -> None:
         self.machine, params = machine, machine.params
@@ -38,6 +38,7 @@ class Copier(Block):
             "piece": Out(piece_layout(machine)),
             "notifies": Out(1),
             "idle": Out(1),
+            **({"room": In(len(machine.spaces))} if machine.streams else {}),
         }
         super().__init__("copier", machine, ports)
 
@@ -62,7 +63,7 @@ class Copier(Block):
         return m
 
     def _in_chunk(self, space: Value, place: Value) -> Value:
-        return place & select([chunk_bytes(self.machine, each) - 1 for each in Space], space)
+        return place & select([chunk_bytes(self.machine, each) - 1 for each in self.machine.spaces], space)
 
     def _cut(self, m: Module, copies: Any, cut: Any) -> None:
         copy, bits = copies.payload, self.offset_bits
@@ -72,7 +73,7 @@ class Copier(Block):
         place = named(m, "place", copy.place + place_offset + done, copy.place.shape())
 
         in_chunk = named(m, "in_chunk", self._in_chunk(copy.space, place), unsigned(bits))
-        chunk = select([chunk_bytes(self.machine, each) for each in Space], copy.space)
+        chunk = select([chunk_bytes(self.machine, each) for each in self.machine.spaces], copy.space)
         in_beat, at_place = (
             named(m, name, room, unsigned(bits + 1))
             for name, room in (("beat_room", (1 << bits) - source[:bits]), ("chunk_room", chunk - in_chunk))
@@ -107,10 +108,11 @@ class Copier(Block):
 
     def _deliver(self, m: Module, in_flight: Any) -> None:
         size = self.machine.params.port_bytes
-        m.d.comb += [
-            self.replies.ready.eq(in_flight.valid & in_flight.payload.is_read),
-            in_flight.ready.eq(~in_flight.payload.is_read | self.replies.valid),
-        ]
+        listens, goes_on = in_flight.valid & in_flight.payload.is_read, ~in_flight.payload.is_read | self.replies.valid
+        if self.machine.streams:
+            has_room = named(m, "has_room", in_flight.valid & select(list(self.room), in_flight.payload.space))
+            listens, goes_on = listens & has_room, goes_on & has_room
+        m.d.comb += [self.replies.ready.eq(listens), in_flight.ready.eq(goes_on)]
         valid = flag(m, "arrived", moves(in_flight), 1)
         tag: Any = data.View(in_flight.payload.shape(), register(m, "tag", in_flight.payload, moves(in_flight)))
         beat = register(m, "beat", self.replies.payload.rdata, moves(self.replies))

@@ -23,7 +23,7 @@ def word_bits(machine: Machine) -> int:
 
 
 def _shared_fields(machine: Machine) -> dict[str, int]:
-    widths = dict(machine.fetch_code.widths)
+    widths = dict(machine.fetch_widths)
     fields = {"word": word_bits(machine), "activation": widths["activation"], "point": widths["point"]}
     return (
         fields | dict.fromkeys(("loads", "ring", "waits"), 1) | ({"format": widths["format"]} if machine.tiled else {})
@@ -32,14 +32,14 @@ def _shared_fields(machine: Machine) -> dict[str, int]:
 
 def matrix_layout(machine: Machine) -> data.StructLayout:
     """`codes`, `scales` and `zeros` are the arrays' addresses, and `first` is the column to start from."""
-    widths, address = dict(machine.fetch_code.widths), machine.params.port_address_bits
+    widths, address = dict(machine.fetch_widths), machine.params.port_address_bits
     sizes = {"first": widths["stride"], "outputs": widths["width"], "pairs": widths["runs"], "stride": widths["stride"]}
     return record(codes=address, scales=address, zeros=address, multiplies=1, **sizes, **_shared_fields(machine))
 
 
 def panel_layout(machine: Machine) -> data.StructLayout:
     """If a panel `loads`, its codes are still on their way; if it `waits`, its inputs may be."""
-    segments = dict(machine.fetch_code.widths)["runs"]
+    segments = dict(machine.fetch_widths)["runs"]
     return record(columns=machine.params.panel_columns.bit_length(), segments=segments, **_shared_fields(machine))
 
 

@@ -8,6 +8,7 @@ from amaranth.lib import data
 from ...hw.blocks import ceil_div, ceil_log2
 from ...hw.isa import Space
 from ...hw.machine import TABLE_BANKS, Machine, word_bytes
+from ...hw.streaming import PAGE_WORDS
 from ..common.block import named, place
 from ..common.records import record
 from ..common.sram import Sram
@@ -18,18 +19,20 @@ GROUP_BITS = 2
 
 def chunk_bytes(machine: Machine, space: Space) -> int:
     """A piece does not cross a multiple of this."""
-    return min(machine.params.port_bytes, word_bytes(machine.params, space))
+    return min(machine.params.port_bytes, machine.word_bytes(space))
 
 
 def place_bits(machine: Machine) -> int:
     depths = machine.depths
     words = {Space.TABLE: ceil_div(depths.table, TABLE_BANKS), Space.PARAMETERS: depths.parameters}
-    return max(ceil_log2(max(8, words.get(space, depths.store)) * word_bytes(machine.params, space)) for space in Space)
+    words |= {Space.STATE: 1, Space.VECTOR_CODE: 1, Space.FETCH_CODE: PAGE_WORDS}
+    sizes = (max(8, words.get(space, depths.store)) * machine.word_bytes(space) for space in machine.spaces)
+    return ceil_log2(max(sizes))
 
 
 def copy_layout(machine: Machine) -> data.StructLayout:
     """`runs` runs of `width` bytes. In the `ring`, a place past its end wraps round."""
-    widths, scale_run = dict(machine.fetch_code.widths), 2 * machine.params.panel_columns
+    widths, scale_run = dict(machine.fetch_widths), 2 * machine.params.panel_columns
     if machine.tiled:
         longest = max(word_bytes(machine.params, Space.CODES), 16 * scale_run).bit_length()
         widths |= {name: max(widths[name], longest) for name in ("width", "stride", "pitch")}
@@ -58,7 +61,7 @@ def store_word(machine: Machine, word: Value, ring: Value) -> Value:
 
 def word_write(m: Module, name: str, machine: Machine, piece: Any, space: Space) -> tuple[Value, Value, Value, Signal]:
     """A piece as a write of a whole word: its enable, address, data and strobes."""
-    size, chunk = word_bytes(machine.params, space), chunk_bytes(machine, space)
+    size, chunk = machine.word_bytes(space), chunk_bytes(machine, space)
     index = piece.place[ceil_log2(chunk) : ceil_log2(size)]
     masks = (
         [Mux(index == at, piece.mask[:chunk], 0) for at in range(size // chunk)] if len(index) else [piece.mask[:chunk]]
@@ -74,5 +77,5 @@ def word_write(m: Module, name: str, machine: Machine, piece: Any, space: Space)
 def filled_sram(m: Module, name: str, machine: Machine, piece: Any, space: Space, depth: int) -> Sram:
     """A macro that takes its space's pieces. The read port is left to the caller."""
     enable, address, word, strobes = word_write(m, name, machine, piece, space)
-    address = address if space == Space.PARAMETERS else store_word(machine, address, piece.ring)
+    address = address if space in (Space.PARAMETERS, Space.FETCH_CODE) else store_word(machine, address, piece.ring)
     return place(m, name, Sram(depth, len(word), strobes=True), we=enable, waddr=address, wdata=word, wstrb=strobes)

@@ -4,12 +4,13 @@ import math
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import Out
 
 from ...hw.blocks import ceil_div, ceil_log2
 from ...hw.floats import FIXED_BITS
 from ...hw.machine import Machine
+from ...hw.streaming import SIZE_BITS
 from ..common.block import Block, counter, named, payload_layout, select, split
 from ..common.records import link, moves, offer, queue, record, stream_in, stream_out
 
@@ -18,8 +19,20 @@ MOST_WAITING_ROWS = 64
 
 
 def store_layout(machine: Machine) -> data.StructLayout:
-    """With `logits`, the address is that of the next row of logits, and there is no word."""
-    return record(address=machine.params.port_address_bits, word=FIXED_BITS, logits=1)
+    """With `logits` there is no word: the address is for the next logits or, streaming, `words` rows or of `state`."""
+    streamed = {"words": SIZE_BITS, "state": 1} if machine.streams else {}
+    return record(address=machine.params.port_address_bits, word=FIXED_BITS, logits=1, **streamed)
+
+
+def requester_ports(machine: Machine) -> dict[str, wiring.Member]:
+    (request,) = (stream for stream in machine.params.streams if stream.name == "mem_req")
+    return {
+        "stores": stream_in(store_layout(machine)),
+        "reads": stream_in(record(address=machine.params.port_address_bits)),
+        "logits": stream_in(record(fixed=machine.lanes * FIXED_BITS)),
+        "requests": stream_out(payload_layout(request.fields)),
+        "has_logits": Out(1),
+    }
 
 
 class Requester(Block):
@@ -32,16 +45,8 @@ class Requester(Block):
     has_logits: Signal
 
     def __init__(self, machine: Machine) -> None:
-        self.machine, params = machine, machine.params
-        (request,) = (stream for stream in params.streams if stream.name == "mem_req")
-        ports = {
-            "stores": stream_in(store_layout(machine)),
-            "reads": stream_in(record(address=params.port_address_bits)),
-            "logits": stream_in(record(fixed=machine.lanes * FIXED_BITS)),
-            "requests": stream_out(payload_layout(request.fields)),
-            "has_logits": Out(1),
-        }
-        super().__init__("requester", machine, ports)
+        self.machine = machine
+        super().__init__("requester", machine, requester_ports(machine))
 
     def build(self) -> Module:
         m, params, store = Module(), self.machine.params, self.stores.payload

@@ -8,10 +8,13 @@ from amaranth.lib.wiring import In, Out
 from ...hw.blocks import ceil_div
 from ...hw.isa import Condition, Keeping, Op, Space
 from ...hw.machine import TABLE_BANKS, TABLE_ENTRY_BYTES, Machine
+from ...hw.streaming import StreamingMachine
 from ..common.block import Block, flag, is_any, named, place, register, select, split
-from ..common.records import offer, record, stream_in, stream_out
+from ..common.records import drive, offer, record, stream_in, stream_out
 from ..common.rom import Program
 from ..common.sram import Sram
+from ..vector.beats import window_layout
+from .paged_program import PagedProgram
 from .panels import matrix_layout
 from .pieces import GROUP_BITS, copy_layout, piece_layout, word_write
 from .requester import store_layout
@@ -31,6 +34,8 @@ class FetchSequencer(Block):
     copies: Any
     matrices: Any
     stores: Any
+    windows: Any
+    page_copied: Signal
     group: Signal
     ends: Signal
     answer: Signal
@@ -48,20 +53,22 @@ class FetchSequencer(Block):
             "ends": Out(1),
             "answer": Out(32),
         }
+        if machine.streams:
+            ports |= {"windows": stream_out(window_layout(machine)), "page_copied": In(1)}
         super().__init__("fetch_sequencer", machine, ports)
 
     def build(self) -> Module:
         m, machine = Module(), self.machine
-        program = place(m, "instructions", Program("fetch_program", machine.fetch_code))
+        paged = PagedProgram(machine) if isinstance(machine, StreamingMachine) else None
+        program = place(m, "instructions", paged or Program("fetch_program", machine.fetch_code))
         i, word = program.instruction, unsigned(machine.params.port_address_bits)
-        count = max(each.d for each in machine.fetch_program)
-        registers = [Signal(word, name=f"r{number}") for number in range(1, count + 1)]
+        registers = [Signal(word, name=f"r{number}") for number in range(1, machine.registers + 1)]
         r = {
             field: named(m, f"r_{field}", select([Const(0, word), *registers], i[field]))
             for field in ("a", "b", "d", "index")
         }
 
-        is_op = {op: named(m, f"is_{op.name.lower()}", i.op == op) for op in Op}
+        is_op = {op: named(m, f"is_{op.name.lower()}", i.op == op) for op in machine.operations}
         loads = named(m, "loads", Mux(i.keeping == Keeping.ONCE, ~r["d"].any(), i.keeping != Keeping.KEPT))
         looked_up = flag(m, "looked_up", ~program.done, program.valid)
         runs = named(m, "runs", program.valid & (looked_up | ~i.reads_table | is_op[Op.MATRIX] & ~loads))
@@ -71,10 +78,14 @@ class FetchSequencer(Block):
         total = named(m, "total", left + right, word)
 
         sizes = {name: i[name] for name in ("width", "runs", "stride", "space", "place", "pitch", "notifies")}
-        offer(m, self.copies, runs & is_op[Op.COPY], source=total, **sizes)
-        offer(
-            m, self.stores, runs & (is_op[Op.STORE] | is_op[Op.EMIT]), address=left, word=right, logits=is_op[Op.EMIT]
-        )
+        stored = {"address": left, "word": right, "logits": is_op[Op.EMIT]}
+        if paged:
+            self._copy_or_page(m, paged, runs & is_op[Op.COPY], sizes | {"source": total, "runs": i.runs + r["d"]})
+            offer(m, self.windows, runs & is_op[Op.WINDOW], positions=right)
+            stored |= {"address": Mux(is_op[Op.EMIT], total, left), "words": i.width, "state": i.space == Space.STATE}
+        else:
+            offer(m, self.copies, runs & is_op[Op.COPY], source=total, **sizes)
+        offer(m, self.stores, runs & (is_op[Op.STORE] | is_op[Op.EMIT]), **stored)
         offer(
             m,
             self.matrices,
@@ -100,11 +111,12 @@ class FetchSequencer(Block):
             Op.STORE: ~self.stores.ready,
             Op.EMIT: ~self.stores.ready,
             Op.END: 1,
+            **({Op.WINDOW: ~self.windows.ready} if paged else {}),
         }
         outcomes = {Condition.EQUAL: left == right, Condition.BELOW: left < right}
         outcomes |= {Condition.UNEQUAL: left != right, Condition.NOT_BELOW: left >= right}
         m.d.comb += [
-            program.done.eq(runs & ~select([blocked.get(op, 0) for op in Op], i.op)),
+            program.done.eq(runs & ~select([blocked.get(op, 0) for op in machine.operations], i.op)),
             program.jumps.eq(is_op[Op.BRANCH] & select([outcomes[each] for each in Condition], i.condition)),
             program.destination.eq(i.place),
             self.picks.ready.eq(runs & is_op[Op.RECEIVE]),
@@ -121,16 +133,25 @@ class FetchSequencer(Block):
                 m.d.sync += each.eq(result)
         return m
 
+    def _copy_or_page(self, m: Module, program: PagedProgram, copying: Value, fields: dict[str, Value]) -> None:
+        """No instruction runs while a page is missing, so the two never ask together."""
+        own = Signal(self.copies.payload.shape(), name="own_copy")
+        drive(m, own, **fields)
+        drive(m, program, piece=self.piece, copied=self.page_copied)
+        drive(
+            m, self.copies, valid=copying | program.pages.valid, payload=Mux(program.valid, own, program.pages.payload)
+        )
+        m.d.comb += program.pages.ready.eq(self.copies.ready)
+
     def _product(self, i: Any, left: Value) -> Value:
         """Only a position, a token or a pick is ever multiplied, and only by a size."""
         machine = self.machine
-        factor = max(each.immediate for each in machine.fetch_program if each.op in (Op.MULTIPLY, Op.RECEIVE))
         index = Mux(
             i.op == Op.RECEIVE,
             self.picks.payload.index,
             left[: max(machine.index_bits, machine.positions.bit_length())],
         )
-        return index * i.immediate[: factor.bit_length()]
+        return index * i.immediate[: machine.factor_bits]
 
     def _table(self, m: Module, entry: Value, read: Value) -> list[Value]:
         """Three entries in a row, a cycle after `read`. Each lies in a bank of its own."""

@@ -2,19 +2,22 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
 from ...hw.isa import Space
 from ...hw.machine import Machine
 from ..common.block import Block, place
 from ..common.records import link, offer, queue, stream_in, stream_out
+from ..vector.beats import window_layout
 from .copier import Copier
 from .panels import PanelCutter, panel_layout
 from .pieces import GROUP_BITS, piece_layout
 from .requester import Requester
 from .sequencer import FetchSequencer
+from .streaming_requester import StreamingRequester
 from .tiled_panels import TiledCutter
+from .word_queues import QUEUED_SPACES, WordQueue, queued_layouts, state_layout
 
 
 class FetchUnit(Block):
@@ -33,9 +36,15 @@ class FetchUnit(Block):
     group: Signal
     ends: Signal
     answer: Signal
+    rows: Any
+    instructions: Any
+    windows: Any
+    states: Any
+    new_states: Any
 
     def __init__(self, machine: Machine) -> None:
-        self.machine, self._requester, self._copier = machine, Requester(machine), Copier(machine)
+        self.machine, self._copier = machine, Copier(machine)
+        self._requester = (StreamingRequester if machine.streams else Requester)(machine)
         ports = {
             "picks": In(1),
             "pick": In(machine.index_bits),
@@ -49,6 +58,9 @@ class FetchUnit(Block):
             "group": Out(GROUP_BITS),
             "answer": Out(32),
         }
+        if machine.streams:
+            ports |= {name: stream_out(layout) for name, layout in queued_layouts(machine).items()}
+            ports |= {"windows": stream_out(window_layout(machine)), "new_states": stream_in(state_layout(machine))}
         super().__init__("fetch_unit", machine, ports)
 
     def build(self) -> Module:
@@ -95,4 +107,22 @@ class FetchUnit(Block):
             self.panel_copied.eq(copier.notifies & (copier.piece.space == Space.CODES)),
             *(getattr(self, name).eq(getattr(sequencer, name)) for name in ("group", "ends", "answer")),
         ]
+        if isinstance(requester, StreamingRequester):
+            self._stream(m, sequencer, copier)
+            link(m, self.new_states, requester.states)
         return m
+
+    def _stream(self, m: Module, sequencer: FetchSequencer, copier: Copier) -> None:
+        machine, rooms = self.machine, {}
+        for name, space in QUEUED_SPACES.items():
+            outlet = getattr(self, name)
+            words = place(m, f"{name}_queue", WordQueue(machine, space, outlet.payload.shape()), piece=copier.piece)
+            link(m, words.outlet, outlet)
+            rooms[space] = words.room
+        sizes, windows = queue(m, "window_sizes", window_layout(machine), 2)
+        link(m, sequencer.windows, sizes)
+        link(m, windows, self.windows)
+        m.d.comb += [
+            copier.room.eq(Cat(rooms.get(space, Const(1)) for space in machine.spaces)),
+            sequencer.page_copied.eq(copier.notifies & (copier.piece.space == Space.FETCH_CODE)),
+        ]

@@ -2,23 +2,20 @@
 
 from enum import IntEnum
 
-from amaranth import Shape
-from amaranth.lib import data
+from amaranth import Shape, Value
+from amaranth.lib import data, wiring
 
 from ...hw.blocks import ceil_log2
 from ...hw.floats import FIXED_BITS
-from ...hw.isa import NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Finish, Packing, Source, Target
+from ...hw.isa import MAC_TARGETS, NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Finish, Packing, Source, Target
 from ...hw.machine import Machine
-from ..common.records import record
+from ..common.block import is_any
+from ..common.records import record, stream_in
 from .numbers import EXPONENT
 
 
 def _bits(choices: type[IntEnum]) -> int:
     return max(choices).bit_length()
-
-
-def step_bits(machine: Machine) -> int:
-    return ceil_log2(len(machine.vector_program))
 
 
 def address_bits(machine: Machine) -> int:
@@ -39,7 +36,7 @@ def result_control(machine: Machine) -> data.StructLayout:
     """What the second stage needs. A reduction's total goes to `lane` of the row at `address`."""
     return record(
         **place_fields(machine),
-        step=step_bits(machine),
+        step=machine.step_bits,
         finish=_bits(Finish),
         target=_bits(Target),
         address=address_bits(machine),
@@ -49,7 +46,7 @@ def result_control(machine: Machine) -> data.StructLayout:
 
 
 def beat_layout(machine: Machine) -> data.StructLayout:
-    widths, fields = dict(machine.vector_code.widths), dict(result_control(machine).members)
+    widths, fields = dict(machine.vector_widths), dict(result_control(machine).members)
     for name in "abc":
         fields |= {
             f"{name}_source": _bits(Source),
@@ -71,3 +68,17 @@ def sent_layout(machine: Machine) -> data.StructLayout:
         fixed=machine.lanes * FIXED_BITS,
         top=EXPONENT,
     )
+
+
+def goes_to_array(machine: Machine, target: Value) -> Value:
+    return is_any(target, MAC_TARGETS) if machine.params.expert_activations == "mxfp8" else target == Target.MAC
+
+
+def window_layout(machine: Machine) -> data.StructLayout:
+    return record(positions=machine.positions.bit_length())
+
+
+def program_inlets(machine: Machine) -> dict[str, wiring.Member]:
+    """Where a streaming chip's vector thread takes its program in."""
+    layouts = {"instructions": record(**dict(machine.vector_widths)), "windows": window_layout(machine)}
+    return {name: stream_in(layout) for name, layout in layouts.items() if machine.streams}

@@ -7,13 +7,14 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ...hw.blocks import ceil_log2
+from ...hw.floats import FIXED_BITS
 from ...hw.isa import OPERAND_SOURCES, REDUCTIONS, SCRATCH_TARGETS, UNIT_RESULTS, Finish, Source, Target
 from ...hw.machine import Machine
 from ...hw.trace import Wait
-from ..common.block import Block, flag, is_any, named, place, register
-from ..common.records import drive, offer, record, stream_out, tally
+from ..common.block import Block, flag, is_any, named, place, register, split
+from ..common.records import drive, link, offer, record, stream_in, stream_out, tally
 from ..fetch.pieces import piece_layout
-from .beats import beat_layout, place_fields, result_control, sent_layout, step_bits
+from .beats import beat_layout, place_fields, program_inlets, result_control, sent_layout
 from .finisher import Finisher, highest_exponents, live_lanes
 from .lanes import MultiplyAdd
 from .numbers import constant, elements
@@ -29,7 +30,7 @@ def request_layout(machine: Machine) -> data.StructLayout:
 
 def trace_layout(machine: Machine) -> data.StructLayout:
     """The step in the first stage and what it waits for; the step that the second finishes, and its row."""
-    step = step_bits(machine)
+    step = machine.step_bits
     return record(step=step, wait=max(Wait).bit_length(), finishes=1, finished_step=step, row=machine.row_bits)
 
 
@@ -49,6 +50,7 @@ class VectorEngine(Block):
     picks: Signal
     pick: Signal
     trace: Any
+    rows: Any
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
@@ -63,11 +65,16 @@ class VectorEngine(Block):
             "pick": Out(machine.index_bits),
             "trace": Out(trace_layout(machine)),
         }
+        if machine.streams:
+            ports |= {"rows": stream_in(record(word=machine.lanes * FIXED_BITS)), **program_inlets(machine)}
         super().__init__("vector_engine", machine, ports)
 
     def build(self) -> Module:
         m, machine, form = Module(), self.machine, self.machine.floats
-        beats = place(m, "sequencer", VectorSequencer(machine)).beats
+        sequencer = place(m, "sequencer", VectorSequencer(machine))
+        beats = sequencer.beats
+        for name in program_inlets(machine):
+            link(m, getattr(self, name), getattr(sequencer, name))
         computes, finishes, row = Signal(), Signal(), Signal(machine.row_bits, reset_less=True, name="computed_row")
         has_beat = flag(m, "has_beat", beats.valid, beats.ready)
         beat: Any = data.View(beat_layout(machine), register(m, "beat", beats.payload, beats.ready))
@@ -91,7 +98,11 @@ class VectorEngine(Block):
         picking = named(m, "picking", has_row & (control.finish == Finish.PICK))
         m.d.comb += [self.picks.eq(finishes & picking & control.last_row), self.pick.eq(finisher.index)]
         passed = {name: control[name] for name in (*place_fields(machine), "target", "address")}
-        offer(m, self.sent, has_row, fixed=finisher.fixed, top=finisher.top, **passed)
+        fixed = finisher.fixed
+        if machine.streams:
+            stored = Cat(Cat(element, Const(0, FIXED_BITS - form.width)) for element in elements(form, row))
+            fixed = Mux(control.target == Target.MEMORY, stored, fixed)
+        offer(m, self.sent, has_row, fixed=fixed, top=finisher.top, **passed)
 
         caching = named(m, "caching", has_row & (control.target == Target.CACHE))
         others = self._other_rows(
@@ -122,25 +133,37 @@ class VectorEngine(Block):
         asked = {name: beat[name] for name in place_fields(machine)}
         drive(m, self.request, source=Mux(has_beat, beat.a_source, Source.ZERO), taken=computes, **asked)
         shown = {"finishes": finishes & complete, "finished_step": control.step, "row": finisher.finished}
-        drive(m, self.trace, step=Mux(has_beat, beat.step, 0), wait=wait, **shown)
+        latest = Signal.like(beat.step, name="latest_step")
+        if machine.streams:
+            m.d.sync += latest.eq(self.trace.step)
+        drive(m, self.trace, step=Mux(has_beat, beat.step, latest if machine.streams else 0), wait=wait, **shown)
         return m
 
     def _wait(self, m: Module, beat: Any, has_beat: Value, computes: Value, unfinished: Value, full: Value) -> Signal:
-        # A copy's last bytes show at the macro's output a cycle after they are written.
-        copies = tally(m, "copies", 3, flag(m, "was_copied", self.copied, 1), computes & beat.waits)
-        reasons = {Wait.MEMORY: ~has_beat | beat.waits & ~copies.any(), Wait.EARLIER_STEP: unfinished, Wait.ROOM: full}
+        if self.machine.streams:
+            takes = named(m, "takes_row", Cat(beat[f"{name}_source"] == Source.PARAMETER for name in "abc").any())
+            m.d.comb += self.rows.ready.eq(computes & takes)
+            lacks_copy = takes & ~self.rows.valid
+        else:
+            # A copy's last bytes show at the macro's output a cycle after they are written.
+            copies = tally(m, "copies", 3, flag(m, "was_copied", self.copied, 1), computes & beat.waits)
+            lacks_copy = beat.waits & ~copies.any()
+        reasons = {Wait.MEMORY: ~has_beat | lacks_copy, Wait.EARLIER_STEP: unfinished, Wait.ROOM: full}
         reasons |= {Wait[unit.name]: (beat.a_source == unit) & ~self.result_valid for unit in UNIT_RESULTS}
         wait: Value = Const(Wait.NOTHING.value)
         for reason, applies in reversed(reasons.items()):
             wait = Mux(applies, reason.value, wait)
         return named(m, "waits_for", wait)
 
-    def _other_rows(self, m: Module, beat: Any, next_beat: Any, cache_write: dict[str, Value]) -> dict[Source, Value]:
-        machine, form = self.machine, self.machine.floats
+    def _parameter_row(self, m: Module, next_beat: Any) -> Value:
+        machine = self.machine
+        if machine.streams:
+            words = split(self.rows.payload.word, FIXED_BITS)
+            return named(m, "copied_row", Cat(word[: machine.floats.width] for word in words))
         reads = {
             name: named(m, f"{name}_reads_parameter", next_beat[f"{name}_source"] == Source.PARAMETER) for name in "abc"
         }
-        parameters = place(
+        return place(
             m,
             "parameters",
             Parameters(machine),
@@ -149,11 +172,14 @@ class VectorEngine(Block):
             address=Mux(reads["a"], next_beat.a_address, Mux(reads["b"], next_beat.b_address, next_beat.c_address)),
             packing=next_beat.packing,
             point=next_beat.parameter_point,
-        )
+        ).row
+
+    def _other_rows(self, m: Module, beat: Any, next_beat: Any, cache_write: dict[str, Value]) -> dict[Source, Value]:
+        machine, form, parameters = self.machine, self.machine.floats, self._parameter_row(m, next_beat)
         picked, lane_bits = register(m, "picked", self.pick, self.picks), ceil_log2(machine.lanes)
         hits = named(m, "hits", ((picked[lane_bits:] == beat.row) << picked[:lane_bits])[: machine.lanes])
         rows = {
-            Source.PARAMETER: parameters.row,
+            Source.PARAMETER: parameters,
             Source.PICKED: Cat(Mux(hit, constant(form, 1), constant(form, 0)) for hit in hits),
         }
         if machine.depths.cache_per_position:
@@ -182,9 +208,8 @@ class VectorEngine(Block):
         )
 
     def _slid(self, m: Module, row: Value, slide: Value) -> list[Value]:
-        """Only heads that do not fill whole rows need this."""
         machine, form = self.machine, self.machine.floats
-        if not any(instruction.slide for instruction in machine.vector_program):
+        if not machine.slides:
             return elements(form, row)
         distance = named(m, "distance", Mux(slide.any(), slide, machine.lanes)[: ceil_log2(machine.lanes) + 1])
         zeros = constant(form, 0).replicate(machine.lanes)

@@ -10,35 +10,38 @@ from ...hw.machine import Machine
 from ..common.block import Block, is_any, named, place
 from ..common.records import drive, moves, offer, stream_out
 from ..common.rom import Program, Rom
-from .beats import address_bits, beat_layout
+from .beats import address_bits, beat_layout, goes_to_array, program_inlets
 
 
 class VectorSequencer(Block):
-    """Unrolls each instruction into a beat per row, and starts the program again for each position."""
+    """Unrolls each instruction into a beat per row, and starts the program again for each position.
+
+    A streaming chip's instructions come from the fetch thread, which also says how many positions each window has.
+    """
 
     beats: Any
+    instructions: Any
+    windows: Any
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        super().__init__("vector_sequencer", machine, {"beats": stream_out(beat_layout(machine))})
+        ports = {"beats": stream_out(beat_layout(machine)), **program_inlets(machine)}
+        super().__init__("vector_sequencer", machine, ports)
 
     def build(self) -> Module:
         m, machine, beat = Module(), self.machine, self.beats.payload
         lane_bits = ceil_log2(machine.lanes)
-        program = place(m, "instructions", Program("vector_program", machine.vector_code), destination=0)
-        i = program.instruction
-        position = Signal(range(machine.positions + 1))
+        done = Signal()
+        i, valid, step, position = (self._streamed if machine.streams else self._stored)(m, done)
         row, repeat = Signal(len(beat.row)), Signal(len(i.repeats))
         length = Mux(i.grows == Grows.LENGTH, position + 1, i.length)
         remaining = named(m, "remaining", length - row.shift_left(lane_bits))
         last_row = named(m, "last_row", remaining <= machine.lanes)
         last_repeat = named(m, "last_repeat", repeat == Mux(i.grows == Grows.REPEATS, position, i.repeats - 1))
         repeat_ends = named(m, "repeat_ends", moves(self.beats) & last_row)
-        m.d.comb += [program.done.eq(repeat_ends & last_repeat), program.jumps.eq(i.ends_position)]
+        m.d.comb += done.eq(repeat_ends & last_repeat)
         with m.If(moves(self.beats)):
             m.d.sync += row.eq(Mux(last_row, 0, row + 1))
-        with m.If(program.done & i.ends_position):
-            m.d.sync += position.eq(position + 1)
 
         def strode(name: str, stride: Value, offset: Signal | None = None) -> Signal:
             """The strides of the repeats so far."""
@@ -67,24 +70,28 @@ class VectorSequencer(Block):
             }
             drive(m, beat, **{f"{name}_{field}": value for field, value in fields.items()})
 
-        words = [machine.floats.pack(*each) for each in machine.constants]
-        pool = Rom("constants", words, machine.floats.width)
-        place(m, "constants", pool, raddr1=i.b_address, raddr2=i.c_address)
         rows_per_word = ceil_log2(machine.params.mac_rows // machine.lanes)
-        within = Mux(i.target == Target.MAC, row.shift_right(rows_per_word), row)
-        within += Mux(i.target == Target.CACHE, position * cache_rows, strode("offset", i.stride))
+        within = Mux(goes_to_array(machine, i.target), row.shift_right(rows_per_word), row)
+        if machine.streams:
+            constants = i.b_address, i.c_address
+            within += strode("offset", Mux(i.target == Target.CACHE, cache_rows, i.stride))
+        else:
+            pool = Rom("constants", [machine.floats.pack(*each) for each in machine.constants], machine.floats.width)
+            place(m, "constants", pool, raddr1=i.b_address, raddr2=i.c_address)
+            constants = pool.rdata1, pool.rdata2
+            within += Mux(i.target == Target.CACHE, position * cache_rows, strode("offset", i.stride))
         offer(
             m,
             self.beats,
-            program.valid,
-            step=program.step,
+            valid,
+            step=step,
             row=row,
             live=Mux(last_row, remaining, machine.lanes),
             last_row=last_row,
             address=i.address + Mux(is_any(i.finish, REDUCTIONS), repeat.shift_right(lane_bits), within),
             lane=repeat,
-            b_constant=pool.rdata1,
-            c_constant=pool.rdata2,
+            b_constant=constants[0],
+            c_constant=constants[1],
             waits=i.waits & (row == 0) & (repeat == 0),
             **{
                 name: i[name]
@@ -92,3 +99,20 @@ class VectorSequencer(Block):
             },
         )
         return m
+
+    def _stored(self, m: Module, done: Value) -> tuple[Any, Value, Value, Value]:
+        """The instruction, whether it is there, its number, and the last position that it may read."""
+        machine = self.machine
+        program = place(m, "instructions", Program("vector_program", machine.vector_code), destination=0, done=done)
+        i, position = program.instruction, Signal(range(machine.positions + 1))
+        m.d.comb += program.jumps.eq(i.ends_position)
+        with m.If(done & i.ends_position):
+            m.d.sync += position.eq(position + 1)
+        return i, program.valid, program.step, position
+
+    def _streamed(self, m: Module, done: Value) -> tuple[Any, Value, Value, Value]:
+        i, windows = self.instructions.payload, self.windows
+        in_window = (i.grows != Grows.NEITHER) | i.ends_position
+        m.d.comb += [self.instructions.ready.eq(done), windows.ready.eq(done & i.ends_position)]
+        position = named(m, "last_position", windows.payload.positions - 1, range(max(2, self.machine.positions)))
+        return i, self.instructions.valid & (windows.valid | ~in_window), i.step, position

@@ -75,7 +75,7 @@ class Bench:
                 if address % BEAT_BYTES or address >= len(memory):
                     raise BenchError(f"the chip used the bad address {address}")
                 if write:
-                    last_write = self._write(memory, expected, address, data, strobes)
+                    last_write = self._write(memory, expected, range(*run["rewritten"]), address, data, strobes)
                 else:
                     due = self.cycle + timing.latency + random.randint(0, timing.jitter)
                     replies.append((due, int.from_bytes(memory[address : address + BEAT_BYTES], "little")))
@@ -90,12 +90,14 @@ class Bench:
                     raise BenchError("the chip answered with a request still open")
                 return
 
-    def _write(self, memory: bytearray, expected: bytes, address: int, data: int, strobes: int) -> int:
+    def _write(
+        self, memory: bytearray, expected: bytes, rewritten: range, address: int, data: int, strobes: int
+    ) -> int:
         """Returns the address of the first byte written."""
         places = [address + at for at in range(BEAT_BYTES) if strobes >> at & 1]
         for place in places:
             byte = data >> 8 * (place - address) & 255
-            if place >= len(memory) or byte != expected[place]:
+            if place >= len(memory) or (byte != expected[place] and place not in rewritten):
                 raise BenchError(f"{describe_address(expected, place)} differs from the exact model's")
             memory[place] = byte
         self.writes += 1

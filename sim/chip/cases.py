@@ -3,20 +3,22 @@
 import struct
 from dataclasses import dataclass, replace
 
-from ...hw.chip import DONE_RESPONSE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN
+from ...hw.chip import DONE_RESPONSE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
 from ...models.exact.chip import decode_exactly
 from ...models.mapping.compiler import Compiled
+from ...models.mapping.layout import Workload
 from ...models.network.nano_image import HEADER_WORDS, run_header, with_outputs
 from .memory import MEMORY_TIMINGS, MemoryTiming
 
 
 @dataclass(frozen=True)
 class Run:
-    """Memory before and after, and the answer."""
+    """Memory before and after, and the answer. Only `rewritten` bytes may hold other values on the way."""
 
     image: bytes
     expected: bytes
     answer: int = DONE_RESPONSE
+    rewritten: range = range(0)
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,13 @@ class ChipCase:
 def good_run(compiled: Compiled, seed: int, positions: int, prompt: int = 0, group: int = 0) -> Run:
     layout = compiled.layout
     workload = layout.seeded(seed, min(positions, layout.network.max_positions), prompt, group)
-    exact, image = decode_exactly(compiled, [workload]), layout.write_image(workload)
-    return Run(image, with_outputs(image, exact.logits[0], exact.argmaxes[0]))
+    return _run(compiled, layout.write_image(workload), workload, STATUS_DONE)
+
+
+def _run(compiled: Compiled, image: bytes, decoded: Workload, status: int) -> Run:
+    exact, layout = decode_exactly(compiled, [decoded]), compiled.layout
+    expected = layout.memory_after(image, exact.logits[0], exact.argmaxes[0], exact.contexts[0], status)
+    return Run(image, expected, rewritten=layout.rewritten)
 
 
 def with_word(image: bytes, address: int, word: int) -> bytes:
@@ -51,8 +58,7 @@ def bad_token_run(compiled: Compiled, seed: int, position: int, token: int) -> R
     image = compiled.layout.write_image(replace(workload, tokens=(*workload.tokens[:position], token)))
     if not position:
         return Run(image, with_outputs(image, [], [], STATUS_BAD_TOKEN))
-    exact = decode_exactly(compiled, [replace(workload, tokens=workload.tokens[:position])])
-    return Run(image, with_outputs(image, exact.logits[0], exact.argmaxes[0], STATUS_BAD_TOKEN))
+    return _run(compiled, image, replace(workload, tokens=workload.tokens[:position]), STATUS_BAD_TOKEN)
 
 
 def chip_cases(compiled: Compiled, seed: int) -> list[ChipCase]:

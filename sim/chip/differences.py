@@ -35,7 +35,8 @@ class _FoundError(Exception):
 
 def first_difference(compiled: Compiled, workload: Workload, rows: np.ndarray) -> Difference | None:
     """`rows` are those that a simulation kept. None means that every step that ran agrees."""
-    machine, seen, position = compiled.machine, 0, -1
+    context = getattr(workload, "context", None)
+    machine, seen, position = compiled.machine, 0, context.position - 1 if context else -1
 
     def compare(step: int, result: Numbers) -> None:
         nonlocal seen, position

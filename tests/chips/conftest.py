@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import pytest
 
 from kpugen.flows.generation import build_rtl
-from kpugen.flows.workloads import compile_design
+from kpugen.flows.model_files import compile_design
 from kpugen.hw import ChipParams
 from kpugen.sim.chip.fast import build_simulator, simulate
 from kpugen.sim.chip.memory import MEMORY_TIMINGS

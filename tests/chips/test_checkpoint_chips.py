@@ -1,7 +1,6 @@
 """Chips for checkpoints in K3's and Kimi-Linear's forms."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,37 +8,16 @@ import pytest
 from kpugen.flows import generate, run
 from kpugen.hw import InputError, load_design
 from kpugen.hw.isa import Format
+from kpugen.hw.mx import FP8, quantize_mx
 from kpugen.models.exact.chip import decode_exactly
 from kpugen.models.mapping.compiler import compile_chip
 from kpugen.models.mapping.tiled_layout import TiledLayout
 from kpugen.models.mapping.tiled_weights import quantize_matrix
-from kpugen.models.network.k3_workload import K3_MINI
+from kpugen.models.network.k3_workload import K3_MINI, is_routed
+from kpugen.models.network.variations import KIMI_LINEAR_MINI, VARIATIONS
 from kpugen.models.reference.decoder import cosine_gaps, decode
-from kpugen.rtl_gen.chip.top import Chip
-from kpugen.rtl_gen.verilog.export import export
-from kpugen.sim.chip.cases import good_run
-from kpugen.sim.chip.fast import build_simulator, simulate
-from kpugen.sim.chip.memory import MEMORY_TIMINGS
 
 MINI = load_design("k3-mini")
-KDA, MLA, EXPERTS = K3_MINI.kda, K3_MINI.mla, K3_MINI.experts
-KIMI_LINEAR = replace(
-    K3_MINI,
-    layers=("kda", "mla"),
-    kda=replace(KDA, gate_rank=32, decay_floor=None),
-    mla=replace(MLA, query_rank=None, gated=False),
-    experts=replace(EXPERTS, latent_dim=None, shared=1, scale=2.446),
-    block_size=None,
-    situ=None,
-)
-SHAPES = {
-    "heads of 16": replace(K3_MINI, kda=replace(KDA, head_dim=16, decay_rank=16), mla=replace(MLA, value_dim=16)),
-    "heads of 24": replace(K3_MINI, kda=replace(KDA, head_dim=24), mla=replace(MLA, content_dim=24, value_dim=24)),
-    "6 heads": replace(K3_MINI, kda=replace(KDA, heads=6), mla=replace(MLA, heads=6)),
-    "top 3 of 12": replace(K3_MINI, experts=replace(EXPERTS, count=12, chosen=3), vocabulary=200),
-    "two MLA layers": replace(K3_MINI, layers=("mla", "mla", "kda"), dense_layers=0),
-    "Kimi-Linear": KIMI_LINEAR,
-}
 
 
 def test_k3_tiny_gives_moonshots_logits_in_rtl(kpugen, data, tmp_path):
@@ -58,16 +36,16 @@ def test_k3_tiny_gives_moonshots_logits_in_rtl(kpugen, data, tmp_path):
     assert 0.9 < sum(layer["cycles"] for layer in layers) / result["cycles_per_token"] < 1
 
 
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("name", VARIATIONS)
 def test_other_shapes_follow_the_reference(name):
-    layout = TiledLayout(MINI, SHAPES[name], packed_experts=name != "Kimi-Linear")
+    layout = TiledLayout(MINI, VARIATIONS[name], packed_experts=name != "Kimi-Linear")
     workload = layout.seeded(0, 4, prompt_length=3)
     logits = decode_exactly(compile_chip(layout), [workload]).logits[0] / 2**18
     np.testing.assert_allclose(logits, decode(layout.network, workload.parameters(), workload.prompt, 4), atol=2e-3)
 
 
 def test_a_softplus_decay_is_right_at_any_rate():
-    layout = TiledLayout(MINI, KIMI_LINEAR, packed_experts=False)
+    layout = TiledLayout(MINI, KIMI_LINEAR_MINI, packed_experts=False)
     compiled, workload, decays = compile_chip(layout), layout.seeded(0, 1), []
     rates = np.concatenate([np.linspace(-20, 20, 60), [-1e4, -200, 200, 1e4]])
     workload.tensors.update({"L0.kda.f2": np.zeros((64, 32)), "L0.kda.dtb": rates, "L0.kda.A": np.array([16, 0.01])})
@@ -92,24 +70,38 @@ def test_each_dense_format_is_as_near_as_its_bits_allow(kind, error):
     )
 
 
-def test_kimi_linears_form_in_rtl_with_8_bit_weights():
-    """`make bench-checkpoints` simulates the other formats."""
-    design = MINI.replace(dense="int8", mac_rows=64, mac_cols=1, kda_lanes=2, vector_lanes=4, port_bits=128)
-    layout = TiledLayout(design, replace(KIMI_LINEAR, layers=("kda",), dense_layers=0), packed_experts=False)
-    compiled = compile_chip(layout)
-    good, rtl = good_run(compiled, 0, 3, prompt=2), export(Chip(compiled.machine), "chip")
-    (got,) = simulate(build_simulator(compiled.machine, rtl), compiled.machine, [good.image], MEMORY_TIMINGS["stress"])
-    assert got.memory == good.expected
+@pytest.mark.parametrize("network", [K3_MINI, KIMI_LINEAR_MINI])
+def test_mxfp8_activations_reach_the_routed_experts_alone(network):
+    """The expected values come from the float reference's own inputs to each block, rounded by the MX rules."""
+    layout = TiledLayout(MINI.replace(expert_activations="mxfp8"), network, packed_experts=True)
+    workload = layout.seeded(0, 1)
+
+    class Rounding(dict):
+        def __getitem__(self, name):
+            values = super().__getitem__(name)
+            return TakesFp8(values) if is_routed(name) else values
+
+    class TakesFp8:
+        def __init__(self, matrix):
+            self.matrix = matrix
+
+        def __matmul__(self, x):
+            return self.matrix @ quantize_mx(x, FP8, "round-up").values()
+
+    logits = decode_exactly(compile_chip(layout), [workload]).logits[0] / 2**18
+    rounded, plain = (decode(network, kind(workload.parameters()), workload.prompt, 1) for kind in (Rounding, dict))
+    assert np.abs(logits - rounded).max() < 2e-3 < np.abs(logits - plain).max() / 10
 
 
 def test_what_a_chip_cannot_take_is_refused(data, tmp_path):
     (tmp_path / "config.json").write_bytes((data / "configs" / "kimi-k3.json").read_bytes())
     for design, options, message in (
-        (MINI.replace(model=str(tmp_path / "config.json")), {}, "has over 16,777,216 parameters"),
+        (MINI.replace(model=str(tmp_path / "config.json")), {}, "has over 1,073,741,824 parameters"),
         (MINI, {"image": "image.bin"}, "takes no image"),
         (MINI, {"tokens": [1] * 129}, "or raise cache.positions"),
         (MINI.replace(vector_bits=26), {}, "vector.bits=26 is too large for a checkpoint"),
         (load_design("nano", "dense=int4"), {}, "is for checkpoints"),
+        (load_design("nano", "expert_activations=mxfp8"), {}, "is for checkpoints"),
     ):
         with pytest.raises(InputError, match=message):
             run(design, **options)
@@ -120,7 +112,7 @@ def test_what_a_chip_cannot_take_is_refused(data, tmp_path):
 
 
 def test_a_bias_that_the_router_cannot_rank_is_refused():
-    layout = TiledLayout(MINI, KIMI_LINEAR, packed_experts=False)
+    layout = TiledLayout(MINI, KIMI_LINEAR_MINI, packed_experts=False)
     compiled, workload = compile_chip(layout), layout.seeded(0, 1)
     workload.tensors["L1.moe.bias"][3] = -50
     with pytest.raises(InputError, match=r"L1\.moe\.bias reaches 50"):

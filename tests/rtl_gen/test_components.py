@@ -1,9 +1,13 @@
 """The units as plain Amaranth components, in Amaranth's own simulator."""
 
+import numpy as np
+import pytest
 from amaranth.sim import Simulator
 
 from kpugen.hw import KdaOp, KdaParams, MacParams
+from kpugen.hw.mx import FP8, quantize_mx
 from kpugen.rtl_gen import KdaUnit, MacArray
+from kpugen.rtl_gen.chip.fp8_rounder import Fp8Rounder
 
 
 def simulate(unit, bench):
@@ -44,3 +48,24 @@ def test_kda_unit_with_its_memory():
         assert [output.mantissas[0] * 2.0**output.exponent for output in outputs] == [32, 40]
 
     simulate(kda, bench)
+
+
+@pytest.mark.parametrize("bits", [19, 20, 24])
+def test_the_fp8_rounder_gives_the_mx_rules_values(bits):
+    rng, top = np.random.default_rng(bits), 1 << (bits - 1)
+    # The limit of the round-up rule, a carry out of the range, ties, subnormals, and blocks that are not normalized.
+    edges = [0, 1, -1, 7 * top // 8, 7 * top // 8 + 1, top - 1, -top, 17 * top // 32, -19 * top // 32]
+    blocks = [np.append(rng.integers(-top, top, 31) >> rng.integers(1, bits, 31), edge) for edge in edges]
+    blocks += [np.zeros(32, int), *(blocks[3] >> shift for shift in (1, 5, 15))]
+    rounder = Fp8Rounder(bits)
+
+    async def bench(context):
+        for block in blocks:
+            context.set(rounder.mantissas, sum(int(x) % (1 << bits) << bits * at for at, x in enumerate(block)))
+            got = [(context.get(rounder.rounded) >> bits * at) % (1 << bits) for at in range(32)]
+            values = [(x - 2 * top * (x >= top)) << context.get(rounder.new_exponent) for x in got]
+            assert values == quantize_mx(block, FP8, "round-up").values().tolist()
+
+    simulator = Simulator(rounder)
+    simulator.add_testbench(bench)
+    simulator.run()

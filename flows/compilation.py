@@ -1,0 +1,88 @@
+"""A chip's programs and memory plan, which need no weights and no EDA tool."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..hw.chip import ChipParams
+from ..hw.designs import DesignSource
+from ..hw.errors import InputError
+from ..hw.streaming import StreamingMachine
+from ..models.mapping.compiler import compile_chip
+from ..models.mapping.listing import listing
+from ..models.mapping.memory_plan import Region
+from ..models.mapping.streaming_compiler import limits_of
+from ..models.mapping.streaming_layout import StreamingLayout
+from ..models.mapping.tiled_layout import TiledLayout
+from ..toolchain.files import write_files
+from ..toolchain.progress import Progress, quiet
+from .checks import check_seed, load_chip, output_file
+from .model_files import model_files, open_layout
+from .workloads import FilePath, Tokens, guest_layout, open_job
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompileResult:
+    """`regions` are the fixed parts of a checkpoint's image; a run's tokens, outputs and cache follow them.
+
+    `limits` are those of any model that a streaming chip runs. Weight bytes count padding, and matrices that are kept.
+    """
+
+    design: ChipParams
+    streams: bool
+    vector_instructions: int
+    fetch_instructions: int
+    weight_bytes_per_token: int
+    cache_bytes_per_position: int
+    regions: tuple[Region, ...]
+    limits: dict[str, int]
+    files: tuple[Path, ...]
+
+
+def compile_model(
+    design: DesignSource,
+    *,
+    checkpoint: FilePath | None = None,
+    listing_file: FilePath | None = None,
+    image_file: FilePath | None = None,
+    tokens: Tokens | None = None,
+    generate: int = 0,
+    seed: int = 0,
+    progress: Progress = quiet,
+) -> CompileResult:
+    """Compiles the design's model, or another `checkpoint` for the same streaming chip.
+
+    `image_file` gets the memory that the chip starts from, with `tokens` and `generate` as `run` takes them.
+    """
+    params, seed = load_chip(design, "is compiled for"), check_seed(seed)
+    if image_file is None and (tokens is not None or generate):
+        raise InputError("tokens go into an image; add --write-image FILE, or leave them out")
+    inputs = design, tokens, *model_files(params.model), *(model_files(checkpoint) if checkpoint else ())
+    listed, imaged = (None if each is None else output_file(Path(each), *inputs) for each in (listing_file, image_file))
+    if listed and listed == imaged:
+        raise InputError(f"the listing and the image would both be {listed}; give two names")
+    progress("compiling")
+    compiled = compile_chip(open_layout(params))
+    if checkpoint is not None:
+        compiled = compile_chip(guest_layout(compiled, checkpoint))
+    layout, machine, contents = compiled.layout, compiled.machine, dict[Path, str | bytes]()
+    if imaged:
+        progress("writing the image")
+        job = open_job(layout, None, tokens, generate, seed, checkpoint)
+        contents[imaged] = job.image or layout.write_image(job.workload)
+    if listed:
+        contents[listed] = listing(compiled)
+    for file, content in contents.items():
+        write_files(file.parent, {file.name: content})
+    return CompileResult(
+        design=params,
+        streams=machine.streams,
+        vector_instructions=len(machine.vector_program),
+        fetch_instructions=len(machine.fetch_program),
+        weight_bytes_per_token=sum(layout.matrix_bytes(step.product) for step in compiled.steps if step.product),
+        cache_bytes_per_position=layout.sizes.entry_bytes if isinstance(layout, StreamingLayout) else 0,
+        regions=tuple(each for each in layout.memory.regions.values() if each.bytes)
+        if isinstance(layout, TiledLayout)
+        else (),
+        limits=limits_of(machine) if isinstance(machine, StreamingMachine) else {},
+        files=tuple(contents),
+    )

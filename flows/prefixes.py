@@ -1,0 +1,90 @@
+"""A sequence so far as a file, from which another run can go on."""
+
+import hashlib
+import json
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from ..hw.errors import InputError
+from ..hw.mx import MxBlocks
+from ..hw.params import show
+from ..models.mapping.streaming_layout import StreamingLayout
+from ..models.network.context import Context
+from ..models.network.k3_workload import K3Workload
+
+PREFIX_FORMAT, PREFIX_FORMAT_VERSION = "kpugen prefix", 1
+# The choices that decide the state's values, or how they lie.
+_DECIDING = (
+    *("dense", "expert_activations", "mac.rows", "mac.cols", "mac.activations", "kda.state_bits", "kda.vector_bits"),
+    *("attnres.lanes", "attnres.vector_bits", "vector.lanes", "vector.bits", "cache.bits", "cache.window"),
+)
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """The tokens that were decoded, the argmax after them, and what they left."""
+
+    tokens: tuple[int, ...]
+    following: int
+    context: Context
+
+
+def _origin(layout: StreamingLayout, workload: K3Workload) -> dict[str, Any]:
+    weights = hashlib.sha256(repr(astuple(replace(layout.network, max_positions=0))).encode())
+    for name, tensor in workload.tensors.items():
+        parts = (tensor.codes, tensor.scales) if isinstance(tensor, MxBlocks) else (workload.values(name),)
+        for part in parts:
+            weights.update(part.astype("u1" if isinstance(tensor, MxBlocks) else "<f4").tobytes())
+    kda, choices = layout.machine.kda, layout.params.choices
+    units = {"KDA unit": kda and f"{kda.size_label} with {kda.lanes} lanes", "heads together": layout.machine.kda_queue}
+    return {"model": weights.hexdigest(), **{key: choices[key] for key in _DECIDING}, **units}
+
+
+def prefix_bytes(prefix: Prefix, layout: StreamingLayout, workload: K3Workload) -> bytes:
+    arrays = {name: np.frombuffer(getattr(prefix.context, name), np.uint8) for name in ("state", "cache")}
+    arrays["tokens"] = np.array([*prefix.tokens, prefix.following], "<u4")
+    about = {"format": PREFIX_FORMAT, "format_version": str(PREFIX_FORMAT_VERSION), "sha256": _checksum(arrays)}
+    return save(arrays, about | {"origin": json.dumps(_origin(layout, workload))})
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> str:
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
+
+
+def read_prefix(path: Path, layout: StreamingLayout, workload: K3Workload) -> Prefix:
+    damaged = InputError(f"{path} is not a whole saved prefix; give a file that --save wrote")
+    try:
+        with safe_open(path, "numpy") as file:
+            about = file.metadata() or {}
+            if about.get("format") != PREFIX_FORMAT:
+                raise damaged
+            if about.get("format_version") != str(PREFIX_FORMAT_VERSION):
+                raise InputError(
+                    f"{path} has format_version {show(about.get('format_version'))}, and this kpugen reads "
+                    f"{PREFIX_FORMAT_VERSION}; upgrade kpugen"
+                )
+            arrays = {name: file.get_tensor(name) for name in ("state", "cache", "tokens")}
+        origin = dict(json.loads(about["origin"]))
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"there is no file {path}; give one that --save wrote") from None
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError, RecursionError):
+        raise damaged from None
+    if about.get("sha256") != _checksum(arrays):
+        raise damaged
+    ours = _origin(layout, workload)
+    if origin.get("model") != ours["model"]:
+        raise InputError(f"{path} was saved with other weights; give the same model and seed")
+    if causes := [f"{key} {show(origin.get(key))}, not {ours[key]}" for key in ours if origin.get(key) != ours[key]]:
+        raise InputError(f"{path} was saved by another chip ({'; '.join(causes)}); give the same design")
+    ids, state, cache = arrays["tokens"].ravel().tolist(), arrays["state"].tobytes(), arrays["cache"].tobytes()
+    sizes = layout.memory["state"].bytes, (len(ids) - 1) * layout.sizes.entry_bytes
+    if len(ids) < 2 or not 0 <= min(ids) <= max(ids) < layout.network.vocabulary or (len(state), len(cache)) != sizes:
+        raise damaged
+    return Prefix(tuple(ids[:-1]), ids[-1], Context(len(ids) - 1, state, cache))
