@@ -15,6 +15,7 @@ def main(arguments: list[str] | None = None) -> int:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
+        from . import prediction  # noqa: F401  # adds its commands
         from .commands import run
 
         return run(arguments)

@@ -9,14 +9,17 @@ from rich.text import Text
 from ..flows import (
     CheckpointResult,
     CompileResult,
+    CostFitResult,
     DemoResult,
     DoctorResult,
     GenerateResult,
+    PredictResult,
     RunResult,
     SynthResult,
     VerifyResult,
 )
 from .compilation import checkpoint_parts, compile_parts
+from .prediction import cost_fit_parts, prediction_parts
 from .profile import profile_parts
 from .tables import table
 from .wording import SYNTHESIS_CAVEAT, area_each, command_words, speed, timer_note
@@ -30,6 +33,8 @@ Result = (
     | DoctorResult
     | DemoResult
     | RunResult
+    | PredictResult
+    | CostFitResult
 )
 
 
@@ -58,6 +63,10 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             yield from _verify(result)
         case SynthResult():
             yield from _synth(result)
+        case PredictResult():
+            yield from prediction_parts(result)
+        case CostFitResult():
+            yield from cost_fit_parts(result)
         case DoctorResult():
             for name, tool in result.tools.items():
                 yield f"{name} {tool.version or 'is missing'} ({tool.purpose})\n    {tool.path or tool.advice}"

@@ -1,14 +1,15 @@
-"""Area and timing on Nangate45: mapping to cells, buffering and timing."""
+"""Area and timing on Nangate45 or another library: mapping to cells, buffering and timing."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from ...hw.designs import DesignSource, load_design
 from ...hw.params import UnitParams
-from ...hw.technology import DEFAULT_CLOCK_MHZ, NANGATE45
+from ...hw.technology import DEFAULT_CLOCK_MHZ
 from ...toolchain.progress import Progress, quiet
 from ..checks import check_choice, check_clock
 from ..generation import build_rtl
+from .libraries import LibertyPath, open_library
 from .measurement import ModuleArea, TimerChoice, YosysChoice, measure
 from .recipes import RECIPES, RecipeName
 from .timing import PathPoint
@@ -55,6 +56,7 @@ def synthesize(
     clock_mhz: float = DEFAULT_CLOCK_MHZ,
     timer: TimerChoice = "auto",
     yosys: YosysChoice = "yowasp",
+    liberty: LibertyPath = None,
     progress: Progress = quiet,
 ) -> SynthResult:
     """Maps, buffers and times a design. `clock_mhz` is what the result is held to; it does not steer mapping."""
@@ -63,19 +65,21 @@ def synthesize(
     check_choice("timer", timer, get_args(TimerChoice))
     check_choice("Yosys build", yosys, get_args(YosysChoice))
     check_clock(clock_mhz)
+    library = open_library(liberty, progress)
+    library.check_recipe(recipe)
     rtl = build_rtl(params, progress=progress)
-    found = measure(rtl, recipe, timer=timer, yosys=yosys, progress=progress)
+    found = measure(rtl, recipe, timer=timer, yosys=yosys, library=library, progress=progress)
     logic, macro = (round(sum((row.total_um2 for row in rows), 0.0), 3) for rows in (found.modules, found.macros))
     depths = {module.name: module.macro_depth for module in rtl.modules}
     with_overhead = logic + sum(
-        NANGATE45.macro_um2_with_overhead(depths[row.name], row.bits // depths[row.name]) * row.instances
+        library.technology.macro_um2_with_overhead(depths[row.name], row.bits // depths[row.name]) * row.instances
         for row in found.macros
     )
     path_ns = found.timing.critical_path_ns
     return SynthResult(
         design=params,
         recipe=recipe,
-        library=NANGATE45.name,
+        library=library.technology.name,
         area_um2=Area(logic, macro, round(logic + macro, 3), found.buffers_um2, round(with_overhead, 3)),
         modules=found.modules,
         macros=found.macros,

@@ -4,15 +4,15 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from ...hw.errors import ToolError
+from ...hw.errors import InputError, ToolError
 from ...hw.rtl import Rtl
-from ...hw.technology import NANGATE45
 from ...toolchain.cache import cached, digest, source_digest
-from ...toolchain.programs import NANGATE45_LIBERTY, NATIVE_YOSYS, OPENSTA, YOSYS, Program
+from ...toolchain.programs import NATIVE_YOSYS, OPENSTA, YOSYS, Program
 from ...toolchain.progress import Progress, quiet
 from .abc_timing import time_with_abc
 from .buffering import buffer_design
 from .liberty import read_liberty
+from .libraries import CellLibrary, open_library
 from .mapping import map_design
 from .netlist import instance_counts
 from .recipes import RECIPES, RecipeName
@@ -50,12 +50,18 @@ def measure(
     *,
     timer: TimerChoice = "auto",
     yosys: YosysChoice = "yowasp",
+    library: CellLibrary | None = None,
     progress: Progress = quiet,
 ) -> Measurement:
-    recipe, technology = RECIPES[recipe_name], NANGATE45
+    library = library or open_library(progress=progress)
+    library.check_recipe(recipe_name)
+    recipe, technology = RECIPES[recipe_name], library.technology
     mapper = (YOSYS if yosys == "yowasp" else NATIVE_YOSYS).get(progress)
-    library, timer_program = NANGATE45_LIBERTY.get(progress), timing_tool(timer, progress)
-    tools = {tool.name: tool.version for tool in (mapper, library, timer_program)}
+    timer_program = timing_tool(timer, progress)
+    tools = {mapper.name: mapper.version, **library.tools, timer_program.name: timer_program.version}
+    uses_opensta = timer_program.name == OPENSTA.name
+    if recipe.before_full_adders and not (uses_opensta or technology.full_adder_gates):
+        raise InputError(f"ABC cannot time the full adders of {technology.name}; use OpenSTA, or another recipe")
 
     def run() -> Measurement:
         liberty = read_liberty(library.path)
@@ -86,7 +92,6 @@ def measure(
             )
         rows.sort(key=lambda row: -row.total_um2)
 
-        uses_opensta = timer_program.name == OPENSTA.name
         total_cells = sum(row.cells * row.instances for row in rows)
         progress(f"timing {total_cells:,} cells of {rtl.top.name} with {'OpenSTA' if uses_opensta else 'ABC'}")
         return Measurement(

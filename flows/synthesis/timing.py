@@ -39,6 +39,7 @@ def time_with_opensta(netlist: Netlist, liberty: Liberty, technology: Technology
     # Before layout a wire has next to no resistance, so the lumped calculator is as good, and twice as fast.
     script = f"""\
 read_liberty cells.lib
+set_cmd_units -time ns -capacitance fF
 read_verilog netlist.v
 link_design {top.name}
 set_delay_calculator lumped_cap

@@ -4,7 +4,7 @@ import json
 import os
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Final
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -15,7 +15,7 @@ from .gates import Gates
 COSTS_FORMAT_VERSION = 1
 MAX_COSTS_FILE_BYTES = 1 << 20
 SHIPPED_COSTS = Path(__file__).with_name("nangate45.json")
-DEFAULT_RECIPE = "baseline"
+DEFAULT_RECIPE: Final = "baseline"
 
 Amount = Annotated[float, Field(ge=0, le=1e12)]
 

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ....hw.blocks import ceil_div
+from ....hw.isa import Grows
+from ....hw.machine import Machine
 from ....hw.trace import Wait
 from ...mapping.compiler import Compiled
 from .array import Array
@@ -42,8 +45,20 @@ def predict_cycles(compiled: Compiled, run: Run, memory: MemoryTiming) -> Cycles
         so_far.append(counts())
     *waits, mac, kda, attnres, cache, reads = (np.array(list(samples.values())) @ np.diff(so_far, axis=0)).tolist()
     spent = dict(zip(Wait, waits, strict=True))
+    # Samples leave out a little of attention's growth, but the rows that are computed can be counted outright.
+    spent[Wait.NOTHING] = _computed_rows(machine, run.tokens)
     spent[Wait.MEMORY] += vector.finish() + _ANSWER_CYCLES - vector.now
     writes = run.tokens * (machine.logits // port.words_per_write + 1) + 1
     busy = {"vector": spent[Wait.NOTHING], "mac": mac, "kda": kda, "attnres": attnres, "cache": cache}
     busy |= {"port reads": reads, "port writes": writes}
     return Cycles(sum(spent.values()), sum(so_far[1][: len(Wait)]), spent, busy)
+
+
+def _computed_rows(machine: Machine, tokens: int) -> int:
+    growing_rows, total = sum(ceil_div(length, machine.lanes) for length in range(1, tokens + 1)), 0
+    for i in machine.vector_program:
+        if i.grows == Grows.LENGTH:
+            total += growing_rows * i.repeats
+        else:
+            total += ceil_div(i.length, machine.lanes) * (tokens * (tokens + 1) // 2 if i.grows else tokens * i.repeats)
+    return total

@@ -126,18 +126,19 @@ class FetchThread:
         return ceil_div(2 * i.runs, self._machine.params.mac_rows) * passes_of(i.format)
 
     def _cut(self, space: Space, source: int, place: int, *runs: int) -> Traffic:
-        beat, chunk = self._machine.params.port_bytes, self._chunks[space]
-        return cut(beat, chunk, source % beat, place % chunk, *runs)
+        return cut(self._machine.params.port_bytes, self._chunks[space], source, place, *runs)
 
     def _panels_of(self, step: int, i: FetchInstruction, addresses: list[int]) -> list[_Load]:
         params = self._machine.params
-        key = step, *(address % params.port_bytes for address in addresses)
+        key = (step,) if self._machine.tiled else (step, *addresses)
         if key not in self._loads:
             self._loads[key] = []
+            # A tiled panel's parts each start a beat of their own.
+            alike = tuple(each._replace(last_beat=-1) for each in self._tiled(i)) if self._machine.tiled else ()
             for column in range(0, i.width, params.panel_columns):
                 columns = min(params.panel_columns, i.width - column)
-                parts = self._tiled(i) if self._machine.tiled else self._nano(i, addresses, column, columns)
-                self._loads[key].append(_Load(tuple(parts), ceil_div(columns, params.mac_cols)))
+                parts = alike or tuple(self._nano(i, addresses, column, columns))
+                self._loads[key].append(_Load(parts, ceil_div(columns, params.mac_cols)))
         return self._loads[key]
 
     def _nano(self, i: FetchInstruction, addresses: list[int], column: int, columns: int) -> Iterator[Traffic]:

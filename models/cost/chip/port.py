@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from ....hw.floats import FIXED_BITS
 from ....hw.machine import READS_IN_FLIGHT, Machine
-from .sizes import WRITE_BYTES
+from .sizes import MACRO_QUEUE_LATENCY, WRITE_BYTES
 
 # A request's register on the way out, and a piece's on the way in.
 _PORT_REGISTERS = 2
@@ -29,11 +29,20 @@ class Traffic(NamedTuple):
 
     pieces: int
     reads: int
+    first_beat: int
+    last_beat: int
+
+
+def cut(beat: int, chunk: int, source: int, place: int, width: int, runs: int, stride: int, pitch: int) -> Traffic:
+    """A copy, cut at each beat of the memory and each chunk on the chip."""
+    pieces, reads = _count(beat, chunk, source % beat, place % chunk, width, runs, stride, pitch)
+    return Traffic(pieces, reads, source // beat, (source + (runs - 1) * stride + width - 1) // beat)
 
 
 @lru_cache(maxsize=1 << 14)
-def cut(beat: int, chunk: int, source: int, place: int, width: int, runs: int, stride: int, pitch: int) -> Traffic:
-    """A copy, cut at each beat of the memory and each chunk on the chip. Give addresses modulo those."""
+def _count(
+    beat: int, chunk: int, source: int, place: int, width: int, runs: int, stride: int, pitch: int
+) -> tuple[int, int]:
     pieces = reads = 0
     period = min(runs, max(beat // math.gcd(beat, stride), chunk // math.gcd(chunk, pitch)))
     for run in range(period):
@@ -43,7 +52,7 @@ def cut(beat: int, chunk: int, source: int, place: int, width: int, runs: int, s
         pieces += repeats * (chunks if (start - offset) % chunk == 0 else chunks + beats - 1)
         shares_beat = (start - stride + width - 1) // beat == start // beat
         reads += repeats * beats - shares_beat * (repeats - (run == 0))
-    return Traffic(pieces, reads)
+    return pieces, reads
 
 
 class Port:
@@ -56,12 +65,13 @@ class Port:
         self._piece_cycles = max(1.0, (self._latency + self._jitter) / (READS_IN_FLIGHT + 1))
         self.words_per_write = math.gcd(machine.logits, WRITE_BYTES // (FIXED_BITS // 8))
         self.last_cut = self.arrived = self._delay = self._written = 0.0
-        self.reads = 0
+        self.reads, self._last_beat = 0, -1
         self._busy: deque[tuple[float, float, float]] = deque()
 
     def copy(self, offered: float, traffic: Traffic) -> float:
         """Returns when the copier takes it. Afterwards `arrived` is the cycle in which its last piece is written."""
-        pieces, reads = traffic
+        pieces, reads, first_beat, last_beat = traffic
+        reads, self._last_beat = reads - (first_beat == self._last_beat), last_beat
         taken = max(offered, self.last_cut)
         cycles = max(pieces * self._piece_cycles, reads / self._rate)
         # Replies keep their order, so the last is as late as the latest of those that are close ahead of it.
@@ -71,7 +81,8 @@ class Port:
             rivals = min(rivals, math.sqrt(self._jitter / (1 - self._rate)))
         self._delay = min((self._jitter + 1) * rivals / (rivals + 1) - 0.5, self._jitter)
         self.last_cut = taken + cycles
-        self.arrived = max(self.arrived + pieces, self.last_cut + self._latency + self._delay)
+        trip = self._latency + self._delay if reads else MACRO_QUEUE_LATENCY + 1
+        self.arrived = max(self.arrived + pieces, self.last_cut + trip)
         self.reads += reads
         self._busy.append((taken + 1, self.last_cut + 1, self._rate - reads / cycles))
         return taken

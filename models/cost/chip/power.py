@@ -22,7 +22,7 @@ class PowerAssumptions:
     # Energy inside a cell, and in the clock tree and a flip-flop, for each unit spent on charging the pins.
     cell_internal: float = 1.0
     clock_internal: float = 3.0
-    # 10 pJ for 64 bits of an 8 KB SRAM at 45 nm: Horowitz, ISSCC 2014.
+    # From the 10 pJ that is commonly quoted for 64 bits of a small SRAM at 45 nm.
     macro_fj_per_bit: float = 156.0
     # A macro's leakage for its area, as a share of the logic's.
     macro_leakage: float = 0.25

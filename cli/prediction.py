@@ -1,0 +1,73 @@
+"""The commands of the cost model for one design."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .. import flows
+from ..flows.synthesis.recipes import RecipeName
+from ..hw.designs import load_design
+from ..hw.errors import InputError
+from ..hw.params import show
+from ..hw.technology import DEFAULT_CLOCK_MHZ, NANGATE45
+from ..models.cost.chip.costs import DEFAULT_RECIPE
+from ..sim.chip.memory import MemoryName
+from .commands import AsJson, Design, Overrides, _clock, _show, app
+from .progress import shown_progress
+
+
+@app.command()
+def predict(
+    design: Design,
+    overrides: Overrides = None,
+    image: Annotated[Path | None, typer.Option(help="A nano image. [default: the model's, or a seeded one]")] = None,
+    tokens: Annotated[Path | None, typer.Option(help="Ids to use in place of the image's, as .npy or text.")] = None,
+    generate: Annotated[int, typer.Option(help="Further positions, each fed by the argmax before it.")] = 0,
+    memory: Annotated[MemoryName, typer.Option(help="The memory's delays; slow doubles its latency.")] = "timed",
+    recipe: Annotated[RecipeName, typer.Option(help="The synthesis recipe whose area is wanted.")] = DEFAULT_RECIPE,
+    clock_mhz: Annotated[float, _clock("Clock for tokens per second and power.")] = DEFAULT_CLOCK_MHZ,
+    costs: Annotated[Path | None, typer.Option(help="A file from fit-costs. [default: Nangate45's]")] = None,
+    assume: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Change a power assumption.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Model cycles, area and power, with no EDA tool."""
+    result = flows.predict(
+        load_design(design, *overrides or ()),
+        image=image,
+        tokens=tokens,
+        generate=generate,
+        memory=memory,
+        recipe=recipe,
+        clock_mhz=clock_mhz,
+        costs=costs,
+        assume=dict(map(_assumption, assume or ())),
+    )
+    _show(result, as_json)
+
+
+@app.command("fit-costs")
+def fit_costs(
+    output: Annotated[Path, typer.Option("--output", "-o", help="File to write.")] = Path("build/costs.json"),
+    liberty: Annotated[Path | None, typer.Option(help="A cell library. [default: Nangate45]")] = None,
+    recipe: Annotated[
+        list[str] | None, typer.Option(help="area, speed or baseline; repeat it for several. [default: baseline]")
+    ] = None,
+    macro_um2_per_bit: Annotated[float, typer.Option(help="The price of memory.")] = NANGATE45.macro_um2_per_bit,
+    as_json: AsJson = False,
+) -> None:
+    """Fit predict's unit costs to synthesis with a cell library."""
+    recipes: Any = recipe or [DEFAULT_RECIPE]
+    with shown_progress() as progress:
+        result = flows.fit_costs(
+            output, liberty=liberty, recipes=recipes, macro_um2_per_bit=macro_um2_per_bit, progress=progress
+        )
+    _show(result, as_json)
+
+
+def _assumption(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        return name.strip().lower(), float(value)
+    except ValueError:
+        raise InputError(f"{show(text)!r} is not an assumption; write name=number, such as busy_toggles=0.2") from None

@@ -1,0 +1,25 @@
+"""The cost model's errors as a plot."""
+
+from collections.abc import Sequence
+
+from ..flows.prediction_checks import PredictionCheck
+from .plots import _BLUE, _GREY, _ORANGE, _figure, _svg
+
+
+def prediction_plot(checks: Sequence[PredictionCheck], cycle_limit: float, area_limit: float) -> str:
+    """SVG text. The chips are numbered from 1."""
+    figure, axes = _figure(2.8)
+    numbers = range(1, len(checks) + 1)
+    series = (
+        ("cycles against simulation", _BLUE, "o", cycle_limit, [check.cycle_error for check in checks]),
+        ("area against synthesis", _ORANGE, "s", area_limit, [check.area_error for check in checks]),
+    )
+    axes.axhline(0, color=_GREY, linewidth=0.5)
+    for label, colour, marker, limit, errors in series:
+        axes.plot(numbers, errors, marker, color=colour, label=f"{label} (limit {limit:.0%})")
+        for bound in (-limit, limit):
+            axes.axhline(bound, color=colour, linestyle="--", linewidth=0.8)
+    axes.set(xticks=numbers, xlabel="chip", ylabel="predicted is off by")
+    axes.yaxis.set_major_formatter("{x:+.1%}")
+    axes.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return _svg(figure)

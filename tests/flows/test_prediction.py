@@ -1,0 +1,143 @@
+"""The cost model against figures from simulation and synthesis."""
+
+import json
+
+import pytest
+
+from kpugen.cli import main
+from kpugen.flows import predict
+from kpugen.hw import InputError, load_design
+from kpugen.models.cost.chip.costs import SHIPPED_COSTS, load_costs
+from kpugen.models.cost.chip.power import PowerAssumptions
+
+# From the RTL under Verilator, and from Yosys by the baseline recipe.
+SIMULATED_CYCLES = {
+    ("nano", "long", "timed"): 36_248,
+    ("nano", "short", "timed"): 15_619,
+    ("nano", "group64", "timed"): 48_930,
+    ("nano", "greedy", "timed"): 35_727,
+    ("nano", "long", "slow-stress"): 38_755,
+    ("nano-lite", "long", "timed"): 245_864,
+    ("nano-lite", "short", "timed"): 77_532,
+    ("nano-lite", "greedy", "timed"): 245_316,
+    ("nano-lite", "long", "stress"): 256_728,
+}
+SYNTHESIZED_UM2 = {
+    "nano": (2_220_498, 1_466_133),
+    "nano-lite": (513_101, 514_908),
+    "mac": (849_998, 0),
+    "kda": (444_126, 47_852),
+    "attnres": (235_998, 6_607),
+}
+
+
+@pytest.mark.parametrize(("preset", "case", "memory"), SIMULATED_CYCLES)
+def test_cycles_are_those_of_the_rtl(data, preset, case, memory):
+    result = predict(preset, image=data / "nano" / case / "image.bin", memory=memory)
+    assert result.cycles == pytest.approx(SIMULATED_CYCLES[preset, case, memory], rel=0.005)
+    assert sum(result.spent.values()) == pytest.approx(result.cycles_per_token, abs=0.1)
+
+
+@pytest.mark.parametrize("preset", SYNTHESIZED_UM2)
+def test_logic_is_near_synthesis_and_macros_are_exact(preset):
+    area, (logic, macro) = predict(preset).area_um2, SYNTHESIZED_UM2[preset]
+    assert area.logic == pytest.approx(logic, rel=0.02)
+    assert area.macro == pytest.approx(macro, abs=1)
+    assert area.total == pytest.approx(sum(unit.logic + unit.macro for unit in area.units.values()))
+
+
+def test_a_seeded_run_is_the_same_however_it_is_given(tiny):
+    assert predict("nano").cycles == predict("nano", tokens=range(48)).cycles
+    assert predict(tiny).cycles == predict(tiny, image=tiny.model).cycles
+    assert predict(tiny, tokens=[1], generate=2).tokens == 3
+    single = predict(tiny, tokens=[1])
+    assert single.first_token_cycles < single.cycles < single.first_token_cycles + 50
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "nano mac.cols=128 mac.queue=0 vector.lanes=4 weights.kept_kib=0 weights.prefetch_kib=1",
+        "nano mac.cols=1 mac.queue=16 mac.rows=256 vector.lanes=64 kda.lanes=1024 weights.kept_kib=40 port.bits=2048",
+        "k3-mini dense=mxfp4 mac.cols=1 vector.lanes=32 weights.prefetch_kib=1 port.bits=128",
+    ],
+)
+def test_no_unit_of_a_lopsided_chip_works_longer_than_the_run(overrides):
+    result = predict(load_design(*overrides.split()))
+    assert 0 < min(result.busy.values()) <= max(result.busy.values()) < result.cycles_per_token
+
+
+def test_power_follows_the_clock_and_its_assumptions():
+    usual, fast = predict("kda").power_mw, predict("kda", clock_mhz=200).power_mw
+    assert (fast.leakage, fast.dynamic) == pytest.approx((usual.leakage, 2 * usual.dynamic), rel=1e-4)
+    assert usual.total == pytest.approx(usual.leakage + usual.logic + usual.clock + usual.macros, abs=1e-3)
+    # One word of 32 × 24 + 10 bits, rounded up to bytes, in each of 10^8 cycles.
+    assert predict("kda", assume={"macro_fj_per_bit": 100}).power_mw.macros == pytest.approx(784 * 100e-15 * 1e11)
+    still = predict("kda", assume=dict.fromkeys(vars(PowerAssumptions()), 0))
+    assert still.power_mw.dynamic == still.power_mw.clock == pytest.approx(usual.clock / 4, rel=1e-3)
+    # Nangate45's small gates leak 15 to 30 nW for each µm².
+    assert 15 < still.power_mw.leakage * 1e6 / still.area_um2.logic < 30
+
+
+def test_the_command_gives_the_contracts_keys_and_starts_no_program(monkeypatch, capsys):
+    monkeypatch.setattr("subprocess.Popen", None)
+    assert main(["predict", "nano-lite", "mac.cols=8", "--assume", "Busy_Toggles=0.5", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["basis"], result["assumptions"]["busy_toggles"]) == ("modelled", 0.5)
+    assert result["cycles_per_token"] > 4000 and result["area_um2"]["total"] > 1e6
+    for design in ("nano", "attnres"):
+        assert main(["predict", design]) == 0
+        assert "Every figure is modelled" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("predict mac --image x.bin", "only a chip decodes"),
+        ("predict nano --image missing.bin", "cannot read missing.bin"),
+        ("predict nano --generate 64", "cannot generate 64"),
+        ("predict nano --assume busy_toggle=1", "did you mean busy_toggles?"),
+        ("predict nano --assume busy_toggles=nan", "choose a number"),
+        ("predict nano --assume busy_toggles", "write name=number"),
+        ("predict nano --costs missing.json", "cannot read missing.json"),
+        ("fit-costs --recipe basline", "did you mean baseline?"),
+        ("fit-costs --liberty missing.lib", "cannot read missing.lib"),
+        ("fit-costs --macro-um2-per-bit -1", "out of range"),
+    ],
+)
+def test_bad_input_is_named(arguments, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_costs_file_can_be_edited_and_may_lack_kinds(tmp_path):
+    entries, file = json.loads(SHIPPED_COSTS.read_text()), tmp_path / "costs.json"
+    assert load_costs().to_json() == SHIPPED_COSTS.read_text(encoding="utf-8")
+    entries["macro_um2_per_bit"] = 0.5
+    entries["recipes"] = {"baseline": entries["recipes"]["baseline"] | {"kinds_um2": {}}}
+    file.write_text(json.dumps(entries), encoding="utf-8-sig")
+    area = predict("kda", costs=file).area_um2
+    assert area.macro == 64 * 784 * 0.5
+    assert area.logic == pytest.approx(SYNTHESIZED_UM2["kda"][0], rel=0.15)
+    assert predict("kda", costs=load_costs(file)).area_um2 == area
+    with pytest.raises(InputError, match="no recipe area; choose from baseline"):
+        predict("kda", costs=file, recipe="area")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format_version": 1', '"format_version": 2', "upgrade kpugen"),
+        ('"format_version": 1,', "", "no format_version"),
+        ('"voltage_v": 1.1', '"voltage_v": -1', "voltage_v is not valid"),
+        ('"selects"', '"select"', "has a cost for select;"),
+        ("{", "[" * 100_000, "is not JSON"),
+    ],
+    ids=["newer", "unversioned", "negative", "mistyped", "nested"],
+)
+def test_a_bad_costs_file_is_refused(tmp_path, old, new, message):
+    (tmp_path / "costs.json").write_text(SHIPPED_COSTS.read_text().replace(old, new, 1))
+    with pytest.raises(InputError, match=message):
+        predict("mac", costs=tmp_path / "costs.json")
