@@ -37,6 +37,7 @@ FIT_DESIGNS = (
     "k3-mini dense=int4 mac.rows=64 mac.cols=16 mac.activations=int16 kda.lanes=4 kda.state_bits=20 "
     "kda.vector_bits=16 attnres.lanes=1 attnres.vector_bits=16 vector.lanes=8 vector.bits=20 weights.kept_kib=all "
     "port.bits=1024",
+    "k3-mini program=memory expert_activations=mxfp8",
     "mac weights=int4",
     "mac weights=mxfp4",
     "mac",

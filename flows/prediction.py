@@ -11,7 +11,7 @@ from ..hw.params import UnitParams
 from ..hw.technology import DEFAULT_CLOCK_MHZ
 from ..models.cost.chip.area import PredictedArea, area_of, inventory
 from ..models.cost.chip.costs import DEFAULT_RECIPE, CostsSource, load_costs
-from ..models.cost.chip.cycles import Cycles, predict_cycles
+from ..models.cost.chip.cycles import MOST_EVENTS, Cycles, events, predict_cycles
 from ..models.cost.chip.power import Power, PowerAssumptions, predict_power
 from ..models.cost.chip.runs import Run
 from ..models.mapping.compiler import compile_chip
@@ -23,12 +23,18 @@ from .profile import STATES
 from .synthesis.recipes import RECIPES, RecipeName
 from .workloads import SEEDED_POSITIONS, FilePath, Tokens, open_job
 
+_TOO_LONG = (
+    "Cycles are not predicted: the run is too much work to step through, so power is that of every unit working in "
+    "every cycle. Give a smaller model or fewer tokens."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class PredictResult:
     """Every figure is modelled. A unit has its `timing` in place of a run's figures, and works in every cycle.
 
     `spent` is the vector engine's cycles per token, computing or waiting, and `busy` each unit's, as in a profile.
+    `notes` say what the model does not cover for this design.
     """
 
     design: UnitParams
@@ -40,6 +46,7 @@ class PredictResult:
     power_mw: Power
     assumptions: PowerAssumptions
     timing: dict[str, int]
+    notes: tuple[str, ...] = ()
     memory: MemoryName | None = None
     tokens: int | None = None
     cycles: int | None = None
@@ -70,18 +77,22 @@ def predict(
     check_choice("recipe", recipe, RECIPES)
     check_clock(clock_mhz)
     library, assumed = load_costs(costs), PowerAssumptions.of(assume or {})
+    shares, speed, notes = None, dict[str, Any](), ()
     if isinstance(params, ChipParams):
         layout = open_layout(params)
         run, compiled = _run(layout, image, tokens, generate), compile_chip(layout)
-        cycles = predict_cycles(compiled, run, MEMORY_TIMINGS[memory])
-        parts, shares = inventory(compiled.machine), _shares(cycles)
-        speed = {"memory": memory, **_speed(cycles, run.tokens, params.port_bytes, clock_mhz)}
+        parts = inventory(compiled.machine)
+        if events(compiled, run) <= MOST_EVENTS:
+            cycles = predict_cycles(compiled, run, MEMORY_TIMINGS[memory])
+            shares, speed = _shares(cycles), {"memory": memory, **_speed(cycles, run.tokens, params, clock_mhz)}
+        else:
+            notes = (_TOO_LONG,)
     elif image is not None or tokens is not None or generate:
         raise InputError(f"{params.kind} is a unit, and only a chip decodes; choose {', '.join(CHIPS)}")
     else:
-        parts, shares, speed = inventory(params), {params.kind: 1.0}, dict[str, Any]()
+        parts = inventory(params)
     area = area_of(parts, recipe, library)
-    power = predict_power(parts, area, shares, clock_mhz, library, recipe, assumed)
+    power = predict_power(parts, area, shares or dict.fromkeys(parts, 1.0), clock_mhz, library, recipe, assumed)
     if speed:
         speed["energy_uj_per_token"] = round(power.total * speed["cycles_per_token"] / clock_mhz / 1000, 4)
     return PredictResult(
@@ -93,6 +104,7 @@ def predict(
         power_mw=power,
         assumptions=assumed,
         timing=params.timing,
+        notes=notes,
         **speed,
     )
 
@@ -115,7 +127,7 @@ def _shares(cycles: Cycles) -> dict[str, float]:
     return {name: min(1.0, each / cycles.total) for name, each in busy.items()}
 
 
-def _speed(cycles: Cycles, tokens: int, port_bytes: int, clock_mhz: float) -> dict[str, Any]:
+def _speed(cycles: Cycles, tokens: int, params: ChipParams, clock_mhz: float) -> dict[str, Any]:
     total = round(cycles.total)
     return {
         "tokens": tokens,
@@ -123,7 +135,7 @@ def _speed(cycles: Cycles, tokens: int, port_bytes: int, clock_mhz: float) -> di
         "cycles_per_token": round(total / tokens, 2),
         "first_token_cycles": round(cycles.first_token),
         "tokens_per_s": round(tokens * clock_mhz * 1e6 / total, 1),
-        "bytes_read_per_token": round(cycles.busy["port reads"] * port_bytes / tokens, 1),
+        "bytes_read_per_token": round(cycles.busy["port reads"] * params.port_bytes / tokens, 1),
         "spent": {state: round(each / tokens, 2) for state, each in zip(STATES, cycles.spent.values(), strict=True)},
         "busy": {name: round(each / tokens, 2) for name, each in cycles.busy.items()},
     }

@@ -28,8 +28,9 @@ def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
             f"Speed: {result.tokens} tokens in {result.cycles:,} cycles, loading included. That is "
             f"{per_token:,.0f} per token, or {result.tokens_per_s:,.0f} tok/s at {result.clock_mhz:g} MHz."
         )
-    else:
+    elif result.timing:
         yield table(("timing", "cycles"), result.timing.items(), numbers=(1,))
+    yield from result.notes
     yield (
         f"Area: {area.logic:,.0f} logic + {area.macro:,.0f} macros = {area.total:,.0f} µm², "
         f"fitted to {result.library} by the {result.recipe} recipe"

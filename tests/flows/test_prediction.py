@@ -9,6 +9,7 @@ from kpugen.flows import predict
 from kpugen.hw import InputError, load_design
 from kpugen.models.cost.chip.costs import SHIPPED_COSTS, load_costs
 from kpugen.models.cost.chip.power import PowerAssumptions
+from kpugen.reports import print_result
 
 # From the RTL under Verilator, and from Yosys by the baseline recipe.
 SIMULATED_CYCLES = {
@@ -60,11 +61,21 @@ def test_a_seeded_run_is_the_same_however_it_is_given(tiny):
         "nano mac.cols=128 mac.queue=0 vector.lanes=4 weights.kept_kib=0 weights.prefetch_kib=1",
         "nano mac.cols=1 mac.queue=16 mac.rows=256 vector.lanes=64 kda.lanes=1024 weights.kept_kib=40 port.bits=2048",
         "k3-mini dense=mxfp4 mac.cols=1 vector.lanes=32 weights.prefetch_kib=1 port.bits=128",
+        "k3-mini program=memory dense=int4 cache.window=1 kda.lanes=1024 weights.kept_kib=all port.bits=2048",
     ],
 )
 def test_no_unit_of_a_lopsided_chip_works_longer_than_the_run(overrides):
     result = predict(load_design(*overrides.split()))
     assert 0 < min(result.busy.values()) <= max(result.busy.values()) < result.cycles_per_token
+
+
+def test_a_run_that_is_too_long_to_step_through_says_so(monkeypatch, capsys):
+    monkeypatch.setattr("kpugen.flows.prediction.MOST_EVENTS", 4000)
+    assert predict("k3-mini").cycles
+    result = predict(load_design("k3-mini", "program=memory"))
+    assert (result.cycles_per_token, result.energy_uj_per_token) == (None, None) and result.area_um2.total > 1e6
+    print_result(result)
+    assert "Cycles are not predicted" in capsys.readouterr().out
 
 
 def test_power_follows_the_clock_and_its_assumptions():
@@ -95,7 +106,7 @@ def test_the_command_gives_the_contracts_keys_and_starts_no_program(monkeypatch,
     [
         ("predict mac --image x.bin", "only a chip decodes"),
         ("predict nano --image missing.bin", "cannot read missing.bin"),
-        ("predict nano --generate 64", "cannot generate 64"),
+        ("predict nano --generate 64", "64 more pass the model's 64 positions"),
         ("predict nano --assume busy_toggle=1", "did you mean busy_toggles?"),
         ("predict nano --assume busy_toggles=nan", "choose a number"),
         ("predict nano --assume busy_toggles", "write name=number"),

@@ -12,6 +12,8 @@ from ....hw.machine import Machine
 from ....hw.params import UnitParams, show
 from ...mapping.compiler import compile_chip
 from ...mapping.nano_layout import NanoLayout
+from ...mapping.sizing import must_stream
+from ...mapping.streaming_layout import StreamingLayout
 from ...mapping.tiled_layout import TiledLayout
 from ...network.k3_workload import K3_MINI
 from ...network.nano import NanoShape
@@ -65,9 +67,10 @@ def inventory(design: UnitParams | Machine) -> Inventory:
         case ChipParams(model="nano"):
             return chip_parts(compile_chip(NanoLayout(design, NanoShape())).machine)
         case ChipParams(model="k3-mini"):
-            return chip_parts(compile_chip(TiledLayout(design, K3_MINI, packed_experts=True)).machine)
+            layout = StreamingLayout if must_stream(design, K3_MINI) else TiledLayout
+            return chip_parts(compile_chip(layout(design, K3_MINI, packed_experts=True)).machine)
         case ChipParams():
-            raise InputError(f"the model {show(design.model)} is a file, so compile the chip and give its machine")
+            raise InputError(f"the model {show(design.model)} is not opened here; give the compiled machine")
         case MacParams():
             return {design.kind: list(mac_parts(design))}
         case KdaParams():

@@ -6,10 +6,11 @@ from itertools import chain
 from ....hw.attnres import AttnResParams
 from ....hw.blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from ....hw.floats import FIXED_BITS, FLOAT_EXPONENT_BITS, FRACTION_POINT, PARAMETER_BITS
-from ....hw.isa import NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Op, Space
+from ....hw.isa import NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Space, Widths
 from ....hw.kda import KdaParams
 from ....hw.mac import SEGMENT_ROWS
 from ....hw.machine import READS_IN_FLIGHT, TABLE_BANKS, TABLE_ENTRY_BYTES, Machine, word_bytes
+from ....hw.streaming import PAGE_WORDS, QUEUE_WORDS, SIZE_BITS, STEP_BITS
 from ....hw.weights import CODE_BITS, INT_SCALE_BITS
 from .gates import (
     Gates,
@@ -30,7 +31,15 @@ from .gates import (
     times,
     together,
 )
-from .sizes import MIX_QUEUE_ROWS, MOST_REGISTER_ENTRIES, WRITE_BYTES, logit_queue_rows, panel_queue_entries
+from .sizes import (
+    MIX_QUEUE_ROWS,
+    MOST_REGISTER_ENTRIES,
+    WAITING_DESTINATIONS,
+    WAITING_WINDOWS,
+    WRITE_BYTES,
+    logit_queue_rows,
+    panel_queue_entries,
+)
 from .unit_parts import attnres_parts, kda_parts, mac_parts
 
 _STORE_SPACES = (Space.CODES, Space.SCALES, Space.ZEROS)
@@ -40,7 +49,6 @@ _STORE_SPACES = (Space.CODES, Space.SCALES, Space.ZEROS)
 class _Widths:
     """Of the addresses and instruction fields that several modules share."""
 
-    vector: dict[str, int]
     fetch: dict[str, int]
     row_address: int
     place: int
@@ -52,9 +60,9 @@ class _Widths:
         nibble_rows = NIBBLES_PER_PARAMETER * PARAMETER_ROWS_PER_WORD * depths.parameters
         rows = max(depths.scratch + depths.state, nibble_rows, _cache_rows(machine), depths.activations)
         words = {Space.TABLE: ceil_div(depths.table, TABLE_BANKS), Space.PARAMETERS: depths.parameters}
-        most = max(max(8, words.get(space, depths.store)) * word_bytes(machine.params, space) for space in Space)
-        fields = (dict(code.widths) for code in (machine.vector_code, machine.fetch_code))
-        return cls(*fields, ceil_log2(rows), ceil_log2(most), ceil_log2(max(8, depths.store)))  # type: ignore[call-arg]
+        words |= {Space.STATE: 1, Space.VECTOR_CODE: 1, Space.FETCH_CODE: PAGE_WORDS}
+        most = max(max(8, words.get(space, depths.store)) * machine.word_bytes(space) for space in machine.spaces)
+        return cls(dict(machine.fetch_widths), ceil_log2(rows), ceil_log2(most), ceil_log2(max(8, depths.store)))
 
 
 def chip_parts(machine: Machine) -> dict[str, list[Logic | Memory]]:
@@ -62,12 +70,13 @@ def chip_parts(machine: Machine) -> dict[str, list[Logic | Memory]]:
     units = {
         "mac": chain(mac_parts(machine.mac), _matrix_link(machine, widths)),
         "weights": _weight_store(machine),
-        "vector": chain(_vector_engine(machine, widths), _lanes(machine), _vector_stores(machine, widths)),
+        "vector": chain(_vector_engine(machine, widths), _lanes(machine), _stored_or_streamed(machine)),
         "cache": _cache(machine),
-        "fetch": chain(_fetch_thread(machine, widths), _port(machine, widths)),
+        "fetch": chain(_fetch_thread(machine, widths), _copier(machine, widths), _requester(machine)),
     }
     if machine.kda:
-        units["kda"] = chain(kda_parts(machine.kda), _kda_link(machine, machine.kda))
+        kda = machine.kda.replace(state="stream") if machine.streams else machine.kda
+        units["kda"] = chain(kda_parts(kda), _kda_link(machine, machine.kda))
     if machine.attnres:
         units["attnres"] = chain(attnres_parts(machine.attnres), _mix_link(machine, machine.attnres))
     return {name: list(parts) for name, parts in units.items()}
@@ -112,6 +121,10 @@ def _matrix_link(machine: Machine, widths: _Widths) -> Parts:
     if params.mac_queue:
         yield from queue("results", result, params.mac_queue)
     choosing = bool(params.mac_queue) * result + mac.wide_weights * mac.cols * segments * CODE_BITS + mac.cols
+    if params.expert_activations == "mxfp8":
+        choosing += mac.rows * bits
+        element = Gates(selects=bits * (3 + ceil_log2(bits) / 2), carries=2 * bits)
+        yield logic("fp8_rounder", segments, times(SEGMENT_ROWS, element))
     yield logic("matrix_link", 1, _rounding(mac.rows, bits), selects(choosing), registers(panel))
 
 
@@ -148,19 +161,17 @@ def _mix_link(machine: Machine, mix: AttnResParams) -> Parts:
     yield logic("mix_link", 1, _rounding(machine.lanes, mix.vector_bits), cutting, counter(mix.beats))
 
 
-def _program(name: str, steps: int, width: int) -> Parts:
+def _program(name: str, steps: int, fields: Widths) -> Parts:
+    width = sum(bits for _, bits in fields)
     yield Memory(name, steps, width)
     yield logic("program", 1, registers(width), counter(steps))
 
 
 def _vector_engine(machine: Machine, widths: _Widths) -> Parts:
     row, element, address = machine.row_bits, machine.floats.width, widths.row_address
-    yield from _program("vector program", len(machine.vector_program), machine.vector_code.width)
-    yield Memory("constants", len(machine.constants), element)
     offsets = 4 * (address + ceil_log2(machine.lanes))
     yield logic("vector_sequencer", 1, Gates(flip_flops=offsets, carries=3 * offsets), counter(machine.positions + 1))
-    slides = any(instruction.slide for instruction in machine.vector_program)
-    sliding = slides * row * (ceil_log2(machine.lanes) + 1)
+    sliding = machine.slides * row * (ceil_log2(machine.lanes) + 1) + machine.streams * machine.lanes * FIXED_BITS
     beat = 6 * address + 2 * (element + machine.index_bits) + 3 * ceil_log2(machine.lanes)
     exponents = maximum(machine.lanes, FLOAT_EXPONENT_BITS)
     yield logic("vector_engine", 1, Gates(flip_flops=2 * row + beat, selects=2.5 * row + sliding), exponents)
@@ -196,11 +207,25 @@ def _lanes(machine: Machine) -> Parts:
     )
 
 
-def _vector_stores(machine: Machine, widths: _Widths) -> Parts:
+def _stored_or_streamed(machine: Machine) -> Parts:
+    """Where the vector engine has its program and its small tensors from."""
+    if machine.streams:
+        yield from _word_queue(machine, Space.VECTOR_CODE, sum(bits for _, bits in machine.vector_widths))
+        yield from _word_queue(machine, Space.PARAMETERS, machine.lanes * FIXED_BITS)
+        yield from queue("windows", machine.positions.bit_length(), WAITING_WINDOWS)
+        return
+    yield from _program("vector program", len(machine.vector_program), machine.vector_widths)
+    yield Memory("constants", len(machine.constants), machine.floats.width)
     word = word_bytes(machine.params, Space.PARAMETERS)
     yield Memory("parameters", machine.depths.parameters, 8 * word)
     unpacking = machine.row_bits if machine.tiled else 8 * machine.lanes * PARAMETER_BITS
     yield logic("parameters", 1, selects(unpacking + word / 2))
+
+
+def _word_queue(machine: Machine, space: Space, bits: int) -> Parts:
+    yield from _records(space.name.lower(), bits, QUEUE_WORDS[space])
+    gathered = min(bits, max(0, 8 * (machine.word_bytes(space) - machine.params.port_bytes)))
+    yield logic("queue", 1, registers(gathered))
 
 
 def _cache(machine: Machine) -> Parts:
@@ -212,13 +237,16 @@ def _cache(machine: Machine) -> Parts:
 
 
 def _fetch_thread(machine: Machine, widths: _Widths) -> Parts:
-    params, fields, program = machine.params, widths.fetch, machine.fetch_program
-    address, count = params.port_address_bits, max(each.d for each in program)
-    yield from _program("fetch program", len(program), machine.fetch_code.width)
+    fields, address, count = widths.fetch, machine.params.port_address_bits, machine.registers
+    if machine.streams:
+        yield Memory("page", PAGE_WORDS, 8 * machine.word_bytes(Space.FETCH_CODE))
+        yield logic("program", 1, Gates(2 * STEP_BITS, sum(fields.values()), STEP_BITS + address))
+    else:
+        yield from _program("fetch program", len(machine.fetch_program), machine.fetch_widths)
     for bank in range(TABLE_BANKS):
         yield Memory(f"table {bank}", ceil_div(machine.depths.table, TABLE_BANKS), 8 * TABLE_ENTRY_BYTES)
-    factor = max(each.immediate for each in program if each.op in (Op.MULTIPLY, Op.RECEIVE)).bit_length()
-    product = factor * max(machine.index_bits, machine.positions.bit_length())
+    index, factor = max(machine.index_bits, machine.positions.bit_length()), machine.factor_bits
+    product = sum(min(factor, address - bit) for bit in range(index))
     processor = Gates(count * address, (3 * count + 12) * address, 6 * address, product)
     yield logic("fetch_sequencer", 1, processor)
     sizes = fields["width"] + fields["runs"] + fields["stride"] + widths.store_word
@@ -228,7 +256,7 @@ def _fetch_thread(machine: Machine, widths: _Widths) -> Parts:
     yield from _records("picks", machine.index_bits, machine.depths.picks)
 
 
-def _port(machine: Machine, widths: _Widths) -> Parts:
+def _copier(machine: Machine, widths: _Widths) -> Parts:
     params, fields = machine.params, widths.fetch
     address, offset = params.port_address_bits, ceil_log2(params.port_bytes)
     sizes = fields["width"] + fields["runs"] + fields["stride"] + fields["pitch"]
@@ -237,8 +265,21 @@ def _port(machine: Machine, widths: _Widths) -> Parts:
     yield from _records("reads in flight", tag, READS_IN_FLIGHT)
     cutting = Gates(flip_flops=address + sizes + widths.place + tag, carries=2 * (address + sizes + widths.place))
     yield logic("copier", 1, cutting, registers(params.port_bits), selects((params.port_bits + 16) * offset))
+
+
+def _requester(machine: Machine) -> Parts:
+    params, address, row = machine.params, machine.params.port_address_bits, machine.lanes * FIXED_BITS
+    yield from queue("written rows", row, logit_queue_rows(machine), in_macro=True)
+    if machine.streams:
+        kda, beat = machine.kda, params.port_bits + params.port_bytes
+        state = kda.lanes * kda.state_bits + kda.columns * EXPONENT_BITS if kda else 1
+        yield from _word_queue(machine, Space.STATE, state)
+        yield from queue("request", 1 + address + beat, 1)
+        yield from _records("destinations", address + SIZE_BITS + 1, WAITING_DESTINATIONS)
+        chunks = sum(max(0, bits - params.port_bits) for bits in (row, state))
+        choosing = chunks + 2 * (min(max(row, state), params.port_bits) + params.port_bytes + address)
+        yield logic("requester", 1, Gates(address + SIZE_BITS, choosing, 2 * address + SIZE_BITS))
+        return
     yield from queue("request", address + 8 * WRITE_BYTES + WRITE_BYTES // 4, 1)
     yield from queue("destinations", address, 2)
-    row = machine.lanes * FIXED_BITS
-    yield from queue("logit rows", row, logit_queue_rows(machine), in_macro=True)
     yield logic("requester", 1, Gates(selects=row + 2 * address + params.port_bytes, carries=address))

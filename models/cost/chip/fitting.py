@@ -15,7 +15,8 @@ from .gates import Gates, Logic
 PULL = 0.03
 _KIND_OF_LABEL = {
     r"(dot|inputs)\d+": r"\1",
-    r"\w+_(rows|program)": r"\1",
+    r"\w+_(rows|program|queue)": r"\1",
+    r"core": "kda",
     r"rsqrt|exp2|reciprocal": "table",
 }
 

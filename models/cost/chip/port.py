@@ -1,13 +1,12 @@
-"""When copies cross the memory port, and when logits find a gap between them."""
+"""When copies cross the memory port."""
 
 import math
 from collections import deque
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
-from ....hw.floats import FIXED_BITS
-from ....hw.machine import READS_IN_FLIGHT, Machine
-from .sizes import MACRO_QUEUE_LATENCY, WRITE_BYTES
+from ....hw.machine import READS_IN_FLIGHT
+from .sizes import MACRO_QUEUE_LATENCY
 
 # A request's register on the way out, and a piece's on the way in.
 _PORT_REGISTERS = 2
@@ -56,51 +55,57 @@ def _count(
 
 
 class Port:
-    """Times are means over the memory's random delays, and so need not be whole."""
+    """Times are means over the memory's random delays, and so need not be whole.
 
-    def __init__(self, machine: Machine, memory: MemoryTiming) -> None:
+    `reading` has the spans in which it reads, and the share of their cycles left over. Reads give way to `writing`.
+    """
+
+    def __init__(self, memory: MemoryTiming) -> None:
         self._latency, self._jitter = memory.latency + _PORT_REGISTERS, memory.jitter
-        self._rate = 1 - memory.stall_percent / 100
-        # With a memory so slow that the copier runs out of tags, each piece waits for an earlier one's reply.
-        self._piece_cycles = max(1.0, (self._latency + self._jitter) / (READS_IN_FLIGHT + 1))
-        self.words_per_write = math.gcd(machine.logits, WRITE_BYTES // (FIXED_BITS // 8))
-        self.last_cut = self.arrived = self._delay = self._written = 0.0
-        self.reads, self._last_beat = 0, -1
-        self._busy: deque[tuple[float, float, float]] = deque()
+        self.rate = 1 - memory.stall_percent / 100
+        self._last_cut = self._delay = self.arrived = 0.0
+        self.reads, self._pieces, self._last_beat = 0, 0, -1
+        self.reading: deque[tuple[float, float, float]] = deque()
+        self.writing: deque[tuple[float, float]] = deque()
+        # A piece that cannot be cut until the copier has a tag for it, and when that is.
+        self._out_of_tags: deque[tuple[int, float]] = deque()
 
-    def copy(self, offered: float, traffic: Traffic) -> float:
-        """Returns when the copier takes it. Afterwards `arrived` is the cycle in which its last piece is written."""
+    def copy(self, offered: float, traffic: Traffic, room: float = 0.0) -> float:
+        """Returns when the copier takes it. Afterwards `arrived` is the cycle in which its last piece is written.
+
+        Its first piece cannot be written before there is `room`.
+        """
         pieces, reads, first_beat, last_beat = traffic
         reads, self._last_beat = reads - (first_beat == self._last_beat), last_beat
-        taken = max(offered, self.last_cut)
-        cycles = max(pieces * self._piece_cycles, reads / self._rate)
-        # Replies keep their order, so the last is as late as the latest of those that are close ahead of it.
-        earlier = self._delay - (taken - self.last_cut) + 0.5
-        rivals = reads + (earlier / (self._jitter + 1 - earlier) if earlier > 0 else 0)
-        if self._rate < 1:
-            rivals = min(rivals, math.sqrt(self._jitter / (1 - self._rate)))
-        self._delay = min((self._jitter + 1) * rivals / (rivals + 1) - 0.5, self._jitter)
-        self.last_cut = taken + cycles
+        start = taken = max(offered, self._last_cut)
+        while self._out_of_tags and self._out_of_tags[0][0] < self._pieces + pieces:
+            piece, freed = self._out_of_tags.popleft()
+            start = max(start, freed - (piece - self._pieces) - 1)
+        cycles = max(pieces, reads / self.rate)
+        end = self._past_writes(start, cycles, reads / pieces) if reads and self.writing else start + cycles
+        self._delay = self._latest_jitter(reads, end - cycles - self._last_cut)
         trip = self._latency + self._delay if reads else MACRO_QUEUE_LATENCY + 1
-        self.arrived = max(self.arrived + pieces, self.last_cut + trip)
-        self.reads += reads
-        self._busy.append((taken + 1, self.last_cut + 1, self._rate - reads / cycles))
+        self.arrived = max(self.arrived + pieces, end + trip)
+        if room + pieces - 1 > self.arrived:
+            self.arrived = room + pieces - 1
+            self._out_of_tags.append((self._pieces + READS_IN_FLIGHT + 1, room))
+        self._last_cut, self._pieces, self.reads = end, self._pieces + pieces, self.reads + reads
+        self.reading.append((start + 1, end + 1, self.rate - reads / cycles))
         return taken
 
-    def write(self, ready: float, writes: float) -> float:
-        """The cycle of a row's last write. Logits go only when no read does."""
-        now, busy = max(ready, self._written), self._busy
-        while busy:
-            start, end, spare = busy[0]
-            if now < start:
-                if writes <= (start - now) * self._rate:
-                    break
-                writes, now = writes - (start - now) * self._rate, start
-            if now < end:
-                if writes <= (end - now) * spare:
-                    self._written = now + writes / spare
-                    return self._written - 1
-                writes, now = writes - (end - now) * spare, end
-            busy.popleft()
-        self._written = now + writes / self._rate
-        return self._written - 1
+    def _latest_jitter(self, reads: int, gap: float) -> float:
+        """Replies keep their order, so the last is as late as the latest of those that are close ahead of it."""
+        earlier = self._delay - gap + 0.5
+        rivals = reads + (earlier / (self._jitter + 1 - earlier) if earlier > 0 else 0)
+        if self.rate < 1:
+            rivals = min(rivals, math.sqrt(self._jitter / (1 - self.rate)))
+        return min((self._jitter + 1) * rivals / (rivals + 1) - 0.5, self._jitter)
+
+    def _past_writes(self, start: float, cycles: float, reads_per_piece: float) -> float:
+        """A piece that needs no read is cut even during a write."""
+        end, writing = start + cycles, self.writing
+        while writing and writing[0][0] < end + 1:
+            first, last = writing.popleft()
+            overlap = max(0.0, last - max(first, start + 1))
+            end += max(overlap * reads_per_piece, overlap - (1 / reads_per_piece - 1) / 2)
+        return end

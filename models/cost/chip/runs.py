@@ -15,6 +15,8 @@ from ...network.nano_image import ALIGNMENT, DESCRIPTOR, HEADER_BYTES, HEADER_WO
 
 # Positions that one sample stands for, and the most samples of one kind.
 POSITIONS_PER_SAMPLE, MOST_SAMPLES = 12, 16
+# A multiple of any beat, row or word.
+_ALIGNED = 4096
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,9 @@ def fetch_table(compiled: Compiled, run: Run) -> list[int]:
     """The header that the program asks for, and any arrays' addresses."""
     machine, layout = compiled.machine, compiled.layout
     table = [0] * machine.depths.table
-    words = {name: HEADER_BYTES for name in HEADER_WORDS if name.endswith("_address")}
+    words = {name: _ALIGNED for name in HEADER_WORDS if name.endswith("_address")}
     words |= {"tokens": run.tokens, "tokens_again": run.tokens, "prompt_length": run.prompt_length}
-    words["logits_row_bytes"] = 4 * machine.logits
+    words["logits_row_bytes"] = 4 * machine.logits + -4 * machine.logits % _ALIGNED
     if isinstance(layout, NanoLayout):
         words["group"], addresses = _read_arrays(run.image) if run.image else _packed_arrays(layout.shape)
         table[-len(addresses) :] = addresses

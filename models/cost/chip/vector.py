@@ -1,42 +1,54 @@
-"""Steps through the vector program for its timing, with the KDA unit, the AttnRes engine and the logits' queue."""
+"""Steps through the vector program for its timing, with the KDA unit and the AttnRes engine."""
 
 from collections import deque
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from ....hw.blocks import ceil_div
-from ....hw.isa import KDA_TARGETS, REDUCTIONS, SCRATCH_TARGETS, Finish, Grows, Source, Start, Target, VectorInstruction
+from ....hw.isa import (
+    KDA_TARGETS,
+    MAC_TARGETS,
+    REDUCTIONS,
+    SCRATCH_TARGETS,
+    UNIT_RESULTS,
+    Finish,
+    Grows,
+    Source,
+    Space,
+    Start,
+    Target,
+    VectorInstruction,
+)
+from ....hw.kda import KdaParams
 from ....hw.machine import Machine
 from ....hw.trace import Wait
 from .array import Array
 from .fetch import FetchThread
-from .port import Port
-from .sizes import MACRO_QUEUE_LATENCY, MIX_QUEUE_ROWS, logit_queue_rows
+from .sizes import MACRO_QUEUE_LATENCY, MIX_QUEUE_ROWS
+from .writers import StreamingWriter, Writer
 
 # From a row's multiply-add until a later one can use it: after a function or a pick, and through the cache's macro.
 _FINISHED, _CACHED = 2, 3
 # From a copy's last piece until a row can read it, and from the command until the first row.
 _COPIED, _STARTED = 2, 2
-_QUEUED_TARGETS = (*KDA_TARGETS, Target.MIX_SOURCE, Target.MIX_LAST_SOURCE, Target.LOGITS)
-_UNIT_WAITS = {Source.MAC: Wait.MAC, Source.KDA: Wait.KDA, Source.MIX: Wait.MIX}
-
-Answer = TypeVar("Answer")
+_MIXED, _WRITTEN = (Target.MIX_SOURCE, Target.MIX_LAST_SOURCE), (Target.LOGITS, Target.MEMORY)
 
 
 class _Step(NamedTuple):
-    """A step `is_plain` if its rows neither come from a unit nor go into a queue, so that none waits for another."""
+    """A step `is_plain` if its rows neither come from a queue nor go into one, so that none waits for another."""
 
     instruction: VectorInstruction
     rows: int
     is_plain: bool
+    takes_copies: bool
     first_reads: frozenset[int]
 
 
 class VectorThread:
     """`now` is the first cycle in which another row could be computed. `spent` has the cycles so far, by `Wait`."""
 
-    def __init__(self, machine: Machine, fetch: FetchThread, array: Array, port: Port) -> None:
-        self._machine, self._fetch, self._array, self._port = machine, fetch, array, port
+    def __init__(self, machine: Machine, fetch: FetchThread, array: Array, writer: Writer) -> None:
+        self._machine, self._fetch, self._array, self._writer = machine, fetch, array, writer
         self._lanes, self._fetching = machine.lanes, fetch.run()
         self._steps = [self._plan(each) for each in machine.vector_program]
         self.now, self.spent = float(_STARTED), [0.0] * len(Wait)
@@ -44,23 +56,29 @@ class VectorThread:
         self.kda_cycles = self.mix_cycles = self.cache_reads = 0
         self._cached = self._picked = 0.0
         self._kda_inputs: dict[Target, deque[float]] = {target: deque() for target in KDA_TARGETS}
-        self._kda_output = self._kda_moved = self._kda_taken = 0.0
+        self._kda_output = self._kda_moved = self._kda_taken = self._state_taken = 0.0
+        in_core = machine.kda.state_latency if machine.kda else 0
+        self._states_written = deque([0.0] * in_core, in_core)
         self._mix_rows = deque([0.0] * MIX_QUEUE_ROWS, MIX_QUEUE_ROWS)
-        self._mix_result = self._emitted = 0.0
-        self._logit_rows: deque[tuple[float, float]] = deque()
+        self._mix_result = 0.0
 
-    def run_position(self, position: int) -> None:
+    def run_position(self, order: Iterable[tuple[int, range]]) -> None:
+        """Takes each step's number, and the positions that it attends to."""
         lanes, spent, unfinished = self._lanes, self.spent, -1
-        for i, rows, is_plain, first_reads in self._steps:
+        code = self._fetch.queues.get(Space.VECTOR_CODE)
+        for index, positions in order:
+            i, rows, is_plain, takes_copies, first_reads = self._steps[index]
             length, repeats, source = i.length, i.repeats, i.a.source
             if i.grows == Grows.LENGTH:
-                length, rows = position + 1, position // lanes + 1
+                length, rows = len(positions), ceil_div(len(positions), lanes)
             elif i.grows:
-                repeats = position + 1
-            if i.waits:
-                self._wait(Wait.MEMORY, self._next(self._fetch.notices) + _COPIED)
-            elif unfinished in first_reads:
+                repeats = len(positions)
+            if unfinished in first_reads:
                 self._wait(Wait.EARLIER_STEP, self.now + _FINISHED - 1)
+            if code:
+                self._wait(Wait.MEMORY, self._next(code.arrives) + 1)
+            elif i.waits:
+                self._wait(Wait.MEMORY, self._next(self._fetch.notices) + _COPIED)
             if source == Source.CACHE:
                 self._wait(Wait.EARLIER_STEP, self._cached)
                 self.cache_reads += rows * repeats
@@ -69,11 +87,13 @@ class VectorThread:
             if is_plain:
                 self.now += rows * repeats
             else:
+                if i.target in _WRITTEN or (code and source == Source.KDA):
+                    self._writer.open(self._next(self._writer.destinations))
                 for _ in range(repeats):
-                    self._run_vector(i, length, rows)
+                    self._run_vector(i, length, rows, takes_copies)
             spent[Wait.NOTHING] += rows * repeats
             unfinished = -1
-            if i.target == Target.MAC:
+            if i.target in MAC_TARGETS:
                 self._array.activations.append(self.now + 1)
             elif i.target == Target.CACHE:
                 self._cached = self.now + _CACHED - 1
@@ -83,24 +103,24 @@ class VectorThread:
             if i.finish and i.target in SCRATCH_TARGETS:
                 within = (repeats - 1) // lanes if i.finish in REDUCTIONS else (repeats - 1) * i.stride + rows - 1
                 unfinished = i.address + within
+            if code:
+                # An instruction leaves its queue as its last row enters the engine.
+                code.used.append(self.now - 2)
+                if i.ends_position:
+                    self._fetch.windows_ended.append(self.now - 2)
 
     def finish(self) -> float:
-        """The cycle in which the fetch thread finds all its copies in and all logits out."""
+        """The cycle in which the fetch thread comes to its end."""
         self._run_ahead()
-        written = 0.0
-        while self._logit_rows:
-            written = self._port.write(*self._logit_rows.popleft())
-        return max(self._fetch.now, written + 1)
+        return self._fetch.now
 
     def _plan(self, i: VectorInstruction) -> _Step:
         operands = (i.a, i.b) if i.start == Start.FIRST_REPEAT else (i.a, i.b, i.c)
         reads = (each for each in operands if each.source == Source.SCRATCH)
-        return _Step(
-            i,
-            ceil_div(i.length, self._lanes),
-            i.a.source not in _UNIT_WAITS and i.target not in _QUEUED_TARGETS,
-            frozenset(each.address // self._lanes if each.scalar else each.address for each in reads),
-        )
+        takes_copies = self._machine.streams and any(each.source == Source.PARAMETER for each in (i.a, i.b, i.c))
+        is_queued = takes_copies or i.a.source in UNIT_RESULTS or i.target in (*KDA_TARGETS, *_MIXED, *_WRITTEN)
+        first_reads = frozenset(each.address // self._lanes if each.scalar else each.address for each in reads)
+        return _Step(i, ceil_div(i.length, self._lanes), not is_queued, takes_copies, first_reads)
 
     def _wait(self, reason: Wait, until: float) -> None:
         if until > self.now:
@@ -108,20 +128,21 @@ class VectorThread:
             self.now = until
 
     def _run_ahead(self) -> None:
-        next(self._fetching, None)
-        while self._array.advance():
-            next(self._fetching, None)
+        while next(self._fetching, False) | self._array.advance():
+            pass
 
-    def _once_known(self, ask: Callable[[], Answer | None]) -> Answer:
-        self._run_ahead()
-        if (answer := ask()) is None:
-            raise AssertionError("the cycle model's two threads wait for each other")
+    def _once_known(self, ask: Callable[[], float | None]) -> float:
+        while (answer := ask()) is None:
+            if not (self._array.advance() or next(self._fetching, False) or self._array.advance()):
+                answer = ask()
+                assert answer is not None, "the cycle model's two threads wait for each other"
+                break
         return answer
 
     def _next(self, events: deque[float]) -> float:
-        return self._once_known(lambda: events.popleft() if events else None)
+        return events.popleft() if events else self._once_known(lambda: events.popleft() if events else None)
 
-    def _run_vector(self, i: VectorInstruction, length: int, rows: int) -> None:
+    def _run_vector(self, i: VectorInstruction, length: int, rows: int, takes_copies: bool) -> None:
         source, target, lanes = i.a.source, i.target, self._lanes
         if source == Source.KDA:
             self._wait(Wait.KDA, self._kda_result())
@@ -131,10 +152,16 @@ class VectorThread:
                 self._take_products(row, rows, live)
             elif source == Source.MIX:
                 self._take_mix(live)
+            elif takes_copies:
+                copies = self._fetch.queues[Space.PARAMETERS]
+                self._wait(Wait.MEMORY, self._next(copies.arrives))
+                copies.used.append(self.now)
             self.now += 1
-            if target == Target.LOGITS:
-                self._send_logits(row, live)
-            elif target in (Target.MIX_SOURCE, Target.MIX_LAST_SOURCE):
+            if target in _WRITTEN:
+                if not self._machine.streams:
+                    self._run_ahead()
+                self._wait(Wait.ROOM, self._writer.send_row(self.now, live))
+            elif target in _MIXED:
                 self._send_source(live)
         if source == Source.KDA:
             self._kda_taken = self.now - 1
@@ -160,16 +187,27 @@ class VectorThread:
 
     def _kda_result(self) -> float:
         """A read-out waits in the unit and then in one register. The next head stops short of its first column."""
-        kda = self._machine.kda
+        kda, writer = self._machine.kda, self._writer
         assert kda
         offered = max(inputs.popleft() for inputs in self._kda_inputs.values())
-        collecting = kda.words_per_head - kda.words_per_column + 1
-        self._kda_output = max(
-            offered + kda.latency, self._kda_output + kda.cycles_per_head, self._kda_moved + collecting
-        )
+        if isinstance(writer, StreamingWriter):
+            unhindered = self._pass_state(kda, writer, offered)
+        else:
+            unhindered = max(offered + kda.latency, self._kda_output + kda.cycles_per_head)
+        self._kda_output = max(unhindered, self._kda_moved + kda.words_per_head - kda.words_per_column + 1)
         self._kda_moved = max(self._kda_output, self._kda_taken)
         self.kda_cycles += kda.cycles_per_head
         return self._kda_moved + 1
+
+    def _pass_state(self, kda: KdaParams, writer: StreamingWriter, offered: float) -> float:
+        """A head's words go from memory through the core and back. Returns when its read-out shows."""
+        states, written, taken = self._fetch.queues[Space.STATE], self._states_written, self._state_taken
+        for _ in range(kda.words_per_head):
+            taken = max(taken + 1, offered, self._next(states.arrives), written[0] - 1)
+            states.used.append(taken)
+            written.append(writer.write(taken + kda.state_latency, Space.STATE))
+        self._state_taken = taken
+        return max(taken + kda.state_latency, written[-2]) + 1
 
     def _send_source(self, live: int) -> None:
         mix = self._machine.attnres
@@ -186,12 +224,3 @@ class VectorThread:
         beats = ceil_div(live, mix.lanes)
         self._wait(Wait.MIX, max(self.now, self._mix_result) + beats - 1)
         self.mix_cycles += beats
-
-    def _send_logits(self, row: int, live: int) -> None:
-        if row == 0:
-            self._emitted = self._next(self._fetch.emits)
-        if len(self._logit_rows) > logit_queue_rows(self._machine):
-            self._run_ahead()
-            self._wait(Wait.ROOM, self._port.write(*self._logit_rows.popleft()) + 1)
-        ready = max(self.now + MACRO_QUEUE_LATENCY, self._emitted)
-        self._logit_rows.append((ready, live / self._port.words_per_write))
