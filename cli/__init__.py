@@ -15,10 +15,7 @@ def main(arguments: list[str] | None = None) -> int:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
-        from . import prediction  # noqa: F401  # adds its commands
-        from .commands import run
-
-        return run(arguments)
+        return _run(arguments)
     except InputError as error:
         message, status = str(error), 2
     except (ToolError, OSError) as error:
@@ -29,3 +26,16 @@ def main(arguments: list[str] | None = None) -> int:
     if "--json" in arguments:
         print(json.dumps({"error": message}))
     return status
+
+
+def _run(arguments: list[str]) -> int:
+    from . import systems
+    from .apps import invoke
+
+    if arguments and arguments[0] in systems.COMMANDS:
+        return invoke(systems.app, arguments)
+    from . import prediction  # noqa: F401  # adds its commands
+    from .commands import app, run
+
+    app.add_typer(systems.app)
+    return run(arguments)

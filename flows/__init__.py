@@ -1,35 +1,72 @@
 """Whole jobs, each returning a typed result."""
 
-from .compilation import CompileResult, compile_model
-from .cost_fitting import CostFitResult, fit_costs
-from .decoding import RunResult, run
-from .demonstration import DemoResult, demo
-from .generation import GenerateResult, generate
-from .prediction import PredictResult, predict
-from .seeded_checkpoints import CheckpointResult, write_checkpoint
-from .synthesis import SynthResult, synthesize
-from .tools import DoctorResult, doctor
-from .verification import VerifyResult, open_model, verify
+from typing import TYPE_CHECKING
+
+from ..toolchain.exports import on_first_use
+
+if TYPE_CHECKING:
+    from .compilation import CompileResult, compile_model
+    from .cost_fitting import CostFitResult, fit_costs
+    from .decoding import RunResult, run
+    from .demonstration import DemoResult, demo
+    from .generation import GenerateResult, generate
+    from .prediction import PredictResult, predict
+    from .seeded_checkpoints import CheckpointResult, write_checkpoint
+    from .synthesis import SynthResult, synthesize
+    from .systems.calibration import CalibrateResult, calibrate
+    from .systems.estimation import EstimateResult, estimate
+    from .systems.inspection import InspectResult, inspect
+    from .systems.scores import SystemScore, score_systems
+    from .tools import DoctorResult, doctor
+    from .verification import VerifyResult, open_model, verify
+
+__getattr__, __dir__ = on_first_use(
+    __name__,
+    {
+        "compilation": ("CompileResult", "compile_model"),
+        "cost_fitting": ("CostFitResult", "fit_costs"),
+        "decoding": ("RunResult", "run"),
+        "demonstration": ("DemoResult", "demo"),
+        "generation": ("GenerateResult", "generate"),
+        "prediction": ("PredictResult", "predict"),
+        "seeded_checkpoints": ("CheckpointResult", "write_checkpoint"),
+        "synthesis": ("SynthResult", "synthesize"),
+        "systems.calibration": ("CalibrateResult", "calibrate"),
+        "systems.estimation": ("EstimateResult", "estimate"),
+        "systems.inspection": ("InspectResult", "inspect"),
+        "systems.scores": ("SystemScore", "score_systems"),
+        "tools": ("DoctorResult", "doctor"),
+        "verification": ("VerifyResult", "open_model", "verify"),
+    },
+)
 
 __all__ = [
+    "CalibrateResult",
     "CheckpointResult",
     "CompileResult",
     "CostFitResult",
     "DemoResult",
     "DoctorResult",
+    "EstimateResult",
     "GenerateResult",
+    "InspectResult",
     "PredictResult",
     "RunResult",
     "SynthResult",
+    "SystemScore",
     "VerifyResult",
+    "calibrate",
     "compile_model",
     "demo",
     "doctor",
+    "estimate",
     "fit_costs",
     "generate",
+    "inspect",
     "open_model",
     "predict",
     "run",
+    "score_systems",
     "synthesize",
     "verify",
     "write_checkpoint",

@@ -54,8 +54,8 @@ def load_design(source: DesignSource, *overrides: str) -> UnitParams:
     elif isinstance(source, str) and source.lower() in _BASES:
         base, choices = _BASES[source.lower()], {}
     else:
-        base, choices = _read_design_file(Path(source))
-    choices = {**choices, **dict(map(_parse_override, overrides))}
+        base, choices = read_design_file(Path(source))
+    choices = {**choices, **dict(map(parse_override, overrides))}
     fields = {base.key_of(field): field for field in type(base).model_fields}
     for key in choices:
         if key not in fields:
@@ -77,7 +77,7 @@ def decode_text(data: bytes) -> str:
     return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
 
 
-def _parse_override(text: str) -> tuple[str, Any]:
+def parse_override(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip().lower() for part in text.partition("="))
     if not (key and equals and value):
         raise InputError(f"{show(text)!r} is not an override; write key=value, such as rows=32")
@@ -98,8 +98,8 @@ def _model(text: str, folder: Path) -> str:
     return f"./{path}" if str(path) in BUILT_IN_MODELS else str(path)
 
 
-def _read_design_file(path: Path) -> tuple[UnitParams, dict[str, Any]]:
-    entries = _read_toml(path)
+def read_design_file(path: Path) -> tuple[UnitParams, dict[str, Any]]:
+    entries = read_toml(path)
     version = entries.pop("format_version", DESIGN_FORMAT_VERSION)
     if not isinstance(version, int):
         raise InputError(f"{path}: format_version must be a whole number without quotes, such as 1")
@@ -117,7 +117,7 @@ def _read_design_file(path: Path) -> tuple[UnitParams, dict[str, Any]]:
     return _BASES[name], entries
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_DESIGN_FILE_BYTES + 1)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -23,14 +22,16 @@ ScaleRule = Literal["ocp", "round-up"]
 class Element:
     """A small float whose every value is an integer times 2^`unit_exponent`."""
 
-    dtype: type
+    dtype_name: str
     bits: int
     largest: float
     unit_exponent: int
 
     @cached_property
     def values(self) -> Floats:
-        return np.arange(1 << self.bits, dtype=np.uint8).view(self.dtype).astype(np.float64)
+        import ml_dtypes  # slow to import, and not every command needs it
+
+        return np.arange(1 << self.bits, dtype=np.uint8).view(getattr(ml_dtypes, self.dtype_name)).astype(np.float64)
 
     @cached_property
     def is_nan(self) -> Flags:
@@ -55,8 +56,8 @@ class Element:
         return np.where(below % 2 == 0, below, above) + sign * np.signbit(values)
 
 
-FP4 = Element(ml_dtypes.float4_e2m1fn, bits=4, largest=6.0, unit_exponent=-1)
-FP8 = Element(ml_dtypes.float8_e4m3fn, bits=8, largest=448.0, unit_exponent=-9)
+FP4 = Element("float4_e2m1fn", bits=4, largest=6.0, unit_exponent=-1)
+FP8 = Element("float8_e4m3fn", bits=8, largest=448.0, unit_exponent=-9)
 FP8_SIGNIFICANT_BITS = 4
 
 

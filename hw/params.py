@@ -26,10 +26,10 @@ def show(value: object) -> str:
     return text if len(text) <= 40 else f"{text[:40]}..."
 
 
-class UnitParams(BaseModel):
-    """The choices that define a unit or a chip. Every width and latency derives from them."""
+class Choices(BaseModel):
+    """Named values that a user can set."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 
     kind: ClassVar[str]
 
@@ -78,6 +78,8 @@ class UnitParams(BaseModel):
         key = str(problem["loc"][0])
         if key not in cls.model_fields:
             return f"there is no parameter {show(key)}; {suggest(key, cls.model_fields)}"
+        if problem["type"] == "missing":
+            return f"{cls.key_of(key)} is missing; give {cls.allowed(key)}"
         cause = {
             "greater_than_equal": "is too small",
             "less_than_equal": "is too large",
@@ -88,6 +90,10 @@ class UnitParams(BaseModel):
         if problem["type"] in ("int_type", "float_type") and re.fullmatch(r"[0-9]{1,30}", str(problem["input"])):
             return f"{cls.key_of(key)}={show(problem['input'])!r} is text, not a number; remove the quotes"
         return f"{choice} {cause}; choose {cls.allowed(key)}"
+
+
+class UnitParams(Choices):
+    """The choices that define a unit or a chip. Every width and latency derives from them."""
 
     @property
     @abstractmethod

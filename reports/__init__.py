@@ -1,7 +1,23 @@
-"""Results as terminal tables, JSON and HTML."""
+"""Results as terminal tables, JSON, plots and HTML."""
 
-from .html import write_html
-from .serial import to_json
-from .terminal import print_result
+from typing import TYPE_CHECKING
 
-__all__ = ["print_result", "to_json", "write_html"]
+from ..toolchain.exports import on_first_use
+
+if TYPE_CHECKING:
+    from .html import write_html
+    from .serial import to_json
+    from .system_plots import write_plots
+    from .terminal import print_result
+
+__getattr__, __dir__ = on_first_use(
+    __name__,
+    {
+        "html": ("write_html",),
+        "serial": ("to_json",),
+        "system_plots": ("write_plots",),
+        "terminal": ("print_result",),
+    },
+)
+
+__all__ = ["print_result", "to_json", "write_html", "write_plots"]

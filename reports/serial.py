@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from ..hw.params import UnitParams
+from ..hw.params import Choices, UnitParams
 
 RESULT_FORMAT_VERSION = 1
 
@@ -23,6 +23,8 @@ def to_json(result: Any, **extra: Any) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, UnitParams):
         return {"design": value.kind, **value.choices}
+    if isinstance(value, Choices):
+        return value.choices
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value) if field.metadata.get("json", True)}
     if isinstance(value, Path):

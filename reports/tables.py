@@ -3,8 +3,16 @@
 from collections.abc import Iterable, Sequence
 
 from rich import box
+from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
+
+
+def print_parts(parts: Iterable[RenderableType]) -> None:
+    # Without markup, brackets in signal names and paths stay text.
+    console = Console(markup=False, highlight=False, emoji=False)
+    for part in parts:
+        console.print(part, soft_wrap=not isinstance(part, Table))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[int] = ()) -> Table:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from rich.console import Console, RenderableType
-from rich.table import Table
+from rich.console import RenderableType
 from rich.text import Text
 
 from ..flows import (
@@ -21,7 +20,8 @@ from ..flows import (
 from .compilation import checkpoint_parts, compile_parts
 from .prediction import cost_fit_parts, prediction_parts
 from .profile import profile_parts
-from .tables import table
+from .systems import SystemResult, system_parts
+from .tables import print_parts, table
 from .wording import SYNTHESIS_CAVEAT, area_each, command_words, speed, timer_note
 
 Result = (
@@ -33,6 +33,7 @@ Result = (
     | DoctorResult
     | DemoResult
     | RunResult
+    | SystemResult
     | PredictResult
     | CostFitResult
 )
@@ -40,11 +41,8 @@ Result = (
 
 def print_result(result: Result, *, profile: bool = False) -> None:
     """With `profile`, a simulated run also shows where its cycles went."""
-    # Without markup, brackets in signal names and paths stay text.
-    console = Console(markup=False, highlight=False, emoji=False)
     details = profile_parts(result.profile) if profile and isinstance(result, RunResult) and result.profile else ()
-    for part in (*details, *_parts(result)):
-        console.print(part, soft_wrap=not isinstance(part, Table))
+    print_parts((*details, *_parts(result)))
 
 
 def _parts(result: Result) -> Iterator[RenderableType]:
@@ -73,6 +71,8 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             yield f"Cache: {result.cache}"
         case DemoResult():
             yield from _demo(result)
+        case _:
+            yield from system_parts(result)
 
 
 def _verdict(passed: bool) -> Text:

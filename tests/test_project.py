@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from kpugen import flows, reports
 from kpugen.flows.datasheet import parameter_table, port_table, preset_table
 from kpugen.hw import load_design
 from kpugen.hw.designs import CHIPS, UNITS
@@ -50,3 +51,8 @@ def test_the_python_pages_examples_run(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
     assert len(blocks) == 4
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("package", [flows, reports])
+def test_every_public_name_loads(package):
+    assert all(getattr(package, name).__name__ == name and name in dir(package) for name in package.__all__)

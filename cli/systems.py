@@ -1,0 +1,124 @@
+"""The commands for whole models on many devices. They start without the generators and the simulators."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .. import flows, reports
+from ..hw.devices import GPUS
+from ..hw.systems import SystemParams
+from .apps import new_app
+
+app = new_app()
+COMMANDS = ("inspect", "estimate", "calibrate")
+
+Model = Annotated[
+    str, typer.Argument(metavar="MODEL", help="kimi-k3, k3-mini, nano, a config.json, a checkpoint folder or an image.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+
+
+def _option(key: str, metavar: str = "N") -> Any:
+    """Sizes come as text, so that `8k` and `1M` are read like any other."""
+    field = SystemParams.model_fields[key]
+    text, default = field.description or "", f" [default: {field.default}]" * bool(field.default)
+    return typer.Option(f"--{key.replace('_', '-')}", metavar=metavar, help=f"{text[0].upper()}{text[1:]}.{default}")
+
+
+Batch = Annotated[str | None, _option("batch")]
+Context = Annotated[str | None, _option("context")]
+Dense = Annotated[str | None, _option("dense", "FORMAT")]
+Experts = Annotated[str | None, _option("experts", "FORMAT")]
+State = Annotated[str | None, _option("state", "FORMAT")]
+Cache = Annotated[str | None, _option("cache", "FORMAT")]
+
+
+def _given(options: typer.Context) -> dict[str, Any]:
+    """The options that are a `SystemParams`'s keys, and were not left out."""
+    given = {key: value for key, value in options.params.items() if value is not None and value is not False}
+    return {key: value for key, value in given.items() if key in SystemParams.model_fields}
+
+
+def _show(result: Any, as_json: bool, *, assumptions: bool = False, **extra: Any) -> None:
+    from ..reports.systems import system_parts
+    from ..reports.tables import print_parts
+
+    if as_json:
+        print(reports.to_json(result, **extra))
+    else:
+        print_parts(system_parts(result, assumptions=assumptions))
+
+
+@app.command()
+def inspect(
+    options: typer.Context,
+    model: Model,
+    batch: Batch = None,
+    context: Context = None,
+    dense: Dense = None,
+    experts: Experts = None,
+    state: State = None,
+    cache: Cache = None,
+    as_json: AsJson = False,
+) -> None:
+    """Count what a model holds, and what a token reads and computes."""
+    _show(flows.inspect(model, **_given(options)), as_json)
+
+
+@app.command()
+def estimate(
+    options: typer.Context,
+    model: Model,
+    device: Annotated[str, typer.Option(metavar="D", help=f"{', '.join(GPUS)}, a design, or a TOML file of either.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Figures to change, such as layer_us=20.")
+    ] = None,
+    count: Annotated[str | None, _option("count")] = None,
+    nodes: Annotated[str | None, _option("nodes")] = None,
+    tp: Annotated[str | None, _option("tp")] = None,
+    pp: Annotated[str | None, _option("pp")] = None,
+    dp: Annotated[str | None, _option("dp")] = None,
+    ep: Annotated[str | None, _option("ep")] = None,
+    cp: Annotated[str | None, _option("cp")] = None,
+    batch: Batch = None,
+    context: Context = None,
+    dense: Dense = None,
+    experts: Experts = None,
+    state: State = None,
+    cache: Cache = None,
+    moonep: Annotated[bool, _option("moonep")] = False,
+    drafts: Annotated[str | None, _option("drafts")] = None,
+    acceptance: Annotated[float | None, _option("acceptance", "P")] = None,
+    prompt: Annotated[str | None, _option("prompt")] = None,
+    cached: Annotated[str | None, _option("cached")] = None,
+    checkpoint_every: Annotated[str | None, _option("checkpoint_every")] = None,
+    images: Annotated[str | None, _option("images")] = None,
+    image_size: Annotated[str | None, _option("image_size")] = None,
+    engine: Annotated[str | None, _option("engine", "NAME")] = None,
+    calibration: Annotated[Path | None, typer.Option(help="A file from calibrate. [default: the built-in one]")] = None,
+    plots: Annotated[Path | None, typer.Option(help="Write five plots to this folder, as PNG and SVG.")] = None,
+    assumptions: Annotated[bool, typer.Option("--assumptions", help="Show every figure with its source.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Model a system's speed, memory and power. Without a layout, find the fastest that fits."""
+    result = flows.estimate(
+        model, device, *overrides or (), calibration=calibration, curves=plots is not None, **_given(options)
+    )
+    files = [] if plots is None else reports.write_plots(result, plots)
+    _show(result, as_json, assumptions=assumptions, plots=files)
+    if files and not as_json:
+        print(f"Plots: {files[0].parent}")
+
+
+@app.command()
+def calibrate(
+    table: Annotated[Path, typer.Argument(metavar="FIT.csv", help="Measured decode steps.")],
+    predict: Annotated[
+        Path | None, typer.Option(metavar="ROWS.csv", help="Predict its rows whose step_ms is empty.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the calibration, for estimate.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit efficiencies and latencies to measurements, and report the error on rows left out."""
+    _show(flows.calibrate(table, predict=predict, output=output), as_json)

@@ -1,0 +1,1 @@
+"""Models on many devices: `inspect`, `estimate` and `calibrate`."""

@@ -1,0 +1,62 @@
+"""From a device and a flat set of keys to a system that the model can score."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...hw.errors import InputError
+from ...hw.systems import SystemParams
+from ...models.cost.census.inventory import ROUTED, Census
+from ...models.cost.system.calibration import Calibration
+from ...models.cost.system.layouts import candidates, with_count
+from ...models.cost.system.points import Served, System
+from .device_files import DeviceSource, open_device
+from .devices import Device, DieDevice, configure
+from .models import served
+
+_FORMATS = ("dense", "experts", "state", "cache")
+_ARRAY_FORMATS = ("int16", "int8", "int4", "mxfp4")
+
+
+@dataclass
+class Assembler:
+    """Remembers devices and formats, which the points of a sweep mostly share. Paths start from `folder`."""
+
+    census: Census
+    calibration: Calibration
+    folder: Path = Path()
+    _opened: dict[Any, Any] = field(default_factory=dict)
+    _devices: dict[tuple[Any, ...], Device] = field(default_factory=dict)
+    _models: dict[tuple[str | None, ...], Served] = field(default_factory=dict)
+
+    def assemble(self, source: DeviceSource, keys: Mapping[str, Any]) -> tuple[System, Device]:
+        if repr(source) not in self._opened:
+            self._opened[repr(source)] = open_device(source, self.folder)
+        base, from_file = self._opened[repr(source)]
+        keys, known = {**from_file, **keys}, SystemParams.model_fields
+        params = SystemParams(**{key: value for key, value in keys.items() if key in known and value is not None})
+        rest = {key: value for key, value in keys.items() if key not in known}
+        if (identity := (repr(source), repr(rest), params.engine, params.dense)) not in self._devices:
+            self._devices[identity] = configure(base, rest, self.calibration, params.engine, params.dense)
+        device = self._devices[identity]
+        if isinstance(device, DieDevice):
+            params = self._on_cores(params, device)
+        if params.images and not self.census.vision:
+            raise InputError(f"{self.census.name} has no vision encoder; leave the images out")
+        if (formats := tuple(getattr(params, name) for name in _FORMATS)) not in self._models:
+            self._models[formats] = served(self.census, params)
+        system = with_count(System(self._models[formats], params, device.hardware, device.efficiency, device.assume))
+        candidates(system)
+        return system, device
+
+    def _on_cores(self, params: SystemParams, device: DieDevice) -> SystemParams:
+        """Experts keep a format that the array has, and otherwise take the dense one."""
+        if params.experts not in (None, *_ARRAY_FORMATS):
+            raise InputError(f"the MAC array has no experts={params.experts}; choose {', '.join(_ARRAY_FORMATS)}")
+        formats = device.formats
+        if any(
+            each.is_matrix and each.storage.name not in _ARRAY_FORMATS for each in self.census.parts.get(ROUTED, ())
+        ):
+            formats["experts"] = formats["dense"]
+        return params.model_copy(update={name: getattr(params, name) or each for name, each in formats.items()})

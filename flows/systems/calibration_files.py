@@ -1,0 +1,68 @@
+"""A calibration as a JSON file."""
+
+import json
+import os
+from functools import cache
+from pathlib import Path
+
+from ...hw.assumptions import Efficiencies
+from ...hw.errors import InputError
+from ...hw.params import show, suggest
+from ...models.cost.system.calibration import NAMES, Calibration
+from ...models.network.config import parse_json
+from .models import read_start
+
+CALIBRATION_FORMAT_VERSION = 1
+MAX_CALIBRATION_BYTES, MAX_FACTOR = 1 << 22, 1e6
+SHIPPED = Path(__file__).with_name("k3_calibration.json")
+
+CalibrationSource = Calibration | str | os.PathLike[str] | None
+
+
+def calibration_json(calibration: Calibration) -> str:
+    entries = {
+        "format_version": CALIBRATION_FORMAT_VERSION,
+        "start": calibration.start.choices,
+        "factors": calibration.factors,
+        "sources": calibration.sources,
+    }
+    return json.dumps(entries, indent=2, ensure_ascii=False) + "\n"
+
+
+def open_calibration(source: CalibrationSource) -> Calibration:
+    """None is the one that was fitted to published K3 measurements."""
+    if isinstance(source, Calibration):
+        return source
+    return _shipped() if source is None else _read(Path(source))
+
+
+@cache
+def _shipped() -> Calibration:
+    return _read(SHIPPED)
+
+
+def _read(path: Path) -> Calibration:
+    if len(data := read_start(path, MAX_CALIBRATION_BYTES + 1)) > MAX_CALIBRATION_BYTES:
+        raise InputError(f"{path} is over {MAX_CALIBRATION_BYTES:,} bytes, too large for a calibration; check the path")
+    entries, again = parse_json(data, path), "write one with `kpugen calibrate -o`"
+    version, start, factors = (entries.get(key) for key in ("format_version", "start", "factors"))
+    if type(version) is int and version > CALIBRATION_FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {show(version)}, and this kpugen reads {CALIBRATION_FORMAT_VERSION}; "
+            "upgrade kpugen"
+        )
+    sources = entries.get("sources", [])
+    if not (version == 1 and isinstance(start, dict) and isinstance(factors, dict) and isinstance(sources, list)):
+        raise InputError(f"{path} is not a calibration; {again}")
+    for group, own in factors.items():
+        if not isinstance(own, dict):
+            raise InputError(f"{path}: the factors of {show(group)} are not an object; {again}")
+        for name, factor in own.items():
+            if name not in NAMES:
+                raise InputError(f"{path}: there is no efficiency {show(name)}; {suggest(name, NAMES)}")
+            if type(factor) not in (int, float) or not 1 / MAX_FACTOR <= factor <= MAX_FACTOR:
+                raise InputError(f"{path}: {name} of {show(group)} is {show(factor)}; give a factor such as 1.2")
+    try:
+        return Calibration(Efficiencies(**start), factors, tuple(map(str, sources)))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,65 @@
+"""A design as a core of a die: what its RTL does in a cycle, and its predicted area and power."""
+
+from functools import lru_cache
+from typing import Any
+
+from ...hw.chip import ChipParams
+from ...hw.designs import CHIPS
+from ...hw.errors import InputError
+from ...hw.mac import MacParams
+from ...hw.params import UnitParams
+from ...hw.technology import DEFAULT_CLOCK_MHZ
+from ...models.cost.chip.area import area_of, inventory
+from ...models.cost.chip.costs import DEFAULT_RECIPE, load_costs
+from ...models.cost.chip.power import PowerAssumptions, predict_power
+from ...models.cost.system.dies import Core
+from ..model_files import compile_design
+
+_ARRAY_UNITS = ("mac", "weights", "fetch")
+
+
+def core_of(design: UnitParams, dense: str | None) -> tuple[UnitParams, ChipParams, Core]:
+    """The design as it is copied, the chip that it is or that it stands in, and their figures."""
+    return _built(type(design), tuple(vars(design).items()), dense)
+
+
+@lru_cache(maxsize=4096)
+def _built(
+    kind: type[UnitParams], choices: tuple[tuple[str, Any], ...], dense: str | None
+) -> tuple[UnitParams, ChipParams, Core]:
+    """A core streams its state and cache. One for nano's images has no MXFP4, so it is built for `k3-mini` instead."""
+    design, array = kind(**dict(choices)), None
+    if isinstance(design, MacParams):
+        design, array = CHIPS["k3-mini"].replace(mac_cols=1), design.replace(weights="both", wide_weights=True)
+    if not isinstance(design, ChipParams):
+        raise InputError(f"{design.kind} multiplies no matrices, so it cannot serve a model; choose a chip, or mac")
+    model = "k3-mini" if design.model == "nano" else design.model
+    chip = design.replace(model=model, program="memory", weights_kept_kib=0, dense=dense or design.dense)
+    return array or chip, chip, _figures(chip, array)
+
+
+def _figures(chip: ChipParams, array: MacParams | None) -> Core:
+    machine, costs = compile_design(chip).machine, load_costs(None)
+    parts = {**inventory(machine), **(inventory(array) if array else {})}
+    area = area_of(parts, DEFAULT_RECIPE, costs)
+
+    def watts(is_busy: dict[str, bool]) -> tuple[float, float]:
+        busy = {name: float(is_busy.get(name, False)) for name in parts}
+        power = predict_power(parts, area, busy, DEFAULT_CLOCK_MHZ, costs, DEFAULT_RECIPE, PowerAssumptions())
+        return power.leakage / 1000, power.dynamic / 1000
+
+    (leakage, idle), mac = watts({}), array or chip.mac
+    return Core(
+        multiply_adds=mac.multiply_adds,
+        weight_reuse=mac.batch,
+        state_lanes=machine.kda.lanes if machine.kda else chip.kda_lanes,
+        vector_lanes=chip.vector_lanes,
+        # An array alone has a port for a whole tile.
+        port_bytes=mac.rows * mac.cols / 2 if array else chip.port_bytes,
+        logic_um2=area.logic,
+        macro_um2=area.macro,
+        leakage_watts=leakage,
+        idle_watts=idle,
+        matrix_watts=watts(dict.fromkeys(_ARRAY_UNITS, True))[1] - idle,
+        vector_watts=watts({name: name not in _ARRAY_UNITS for name in parts})[1] - idle,
+    )

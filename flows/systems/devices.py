@@ -1,0 +1,162 @@
+"""A device with the keys applied that change it, or what is assumed of it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from ...hw.assumptions import Assumptions, Efficiencies
+from ...hw.chip import ChipParams
+from ...hw.devices import DeviceParams, sheet_source
+from ...hw.dies import DieParams
+from ...hw.errors import InputError
+from ...hw.params import Choices, UnitParams, show, suggest
+from ...hw.scaling import Outlook
+from ...hw.systems import SystemParams
+from ...models.cost.system.calibration import Calibration
+from ...models.cost.system.dies import Core, Die, project
+from ...models.cost.system.hardware import Hardware, sheet_hardware
+
+
+@dataclass(frozen=True)
+class Assumed:
+    """A key that can be overridden, with its value and where that comes from."""
+
+    name: str
+    value: float | str
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Device:
+    """`given` are the efficiencies that the user set."""
+
+    hardware: Hardware
+    efficiency: Efficiencies
+    given: Mapping[str, float]
+    assume: Assumptions
+
+    def _shared(self, source: str) -> Iterator[Assumed]:
+        yield from (Assumed(name, value, "given" if name in self.given else source) for name, value in self.efficiency)
+        yield from _listed(self.assume)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SheetDevice(_Device):
+    """`basis` is the calibration's groups that it and its engine belong to."""
+
+    sheet: DeviceParams
+    basis: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.sheet.name
+
+    def assumed(self) -> Iterator[Assumed]:
+        figures = (name for name, field in DeviceParams.model_fields.items() if field.title)
+        yield from (Assumed(name, getattr(self.sheet, name), sheet_source(self.sheet, name)) for name in figures)
+        yield from self._shared("fitted")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DieDevice(_Device):
+    """`design` is `chip`, or the array that stands in for the chip's own. `die` is the central projection."""
+
+    params: DieParams
+    design: UnitParams
+    chip: ChipParams
+    core: Core
+    die: Die
+
+    @property
+    def name(self) -> str:
+        return f"a die of {self.die.cores:,} {self.design.size_label} cores at {self.params.node} nm"
+
+    @property
+    def formats(self) -> dict[str, str]:
+        """The RTL's. In memory, a word of state is padded to a power of two, and a cached value takes 32 bits."""
+        state = "int16" if self.chip.kda_state_bits < 16 else "int32"
+        return {"dense": self.chip.dense, "state": state, "cache": "int32"}
+
+    def at(self, outlook: Outlook) -> tuple[Die, Hardware, Efficiencies]:
+        die, hardware, efficiency = project(self.params, self.core, outlook)
+        return die, hardware, efficiency.model_copy(update=self.given)
+
+    def assumed(self) -> Iterator[Assumed]:
+        spans = {self.params.key_of(name): span for name, span in self.params.spans.items()}
+        yield from (each for each in _listed(self.params) if each.name not in spans)
+        for key, span in spans.items():
+            ends = f"{span.worst:,.4g} to {span.best:,.4g}: " * (span.worst != span.best)
+            yield Assumed(key, span.at("central"), ends + span.source)
+        yield from self._shared("assumed")
+
+
+Device = SheetDevice | DieDevice
+
+
+def configure(
+    base: DeviceParams | UnitParams | None,
+    keys: Mapping[str, Any],
+    calibration: Calibration,
+    engine: str,
+    dense: str | None,
+) -> Device:
+    """`keys` are all that are not a `SystemParams`'s."""
+    kinds = (DieParams, type(base)) if isinstance(base, UnitParams) else (DeviceParams,)
+    efficiencies, assumptions, own, *changes = _sorted(keys, (Efficiencies, Assumptions, *kinds))
+    given = Efficiencies(**efficiencies).model_dump(exclude_unset=True) if efficiencies else {}
+    assume = Assumptions(**assumptions)
+    if not isinstance(base, UnitParams):
+        sheet = base.replace(**own) if base else DeviceParams(**own)
+        return SheetDevice(
+            hardware=sheet_hardware(sheet),
+            efficiency=calibration.efficiencies(sheet, engine).model_copy(update=given),
+            given=given,
+            assume=assume,
+            sheet=sheet,
+            basis=tuple(calibration.basis(sheet, engine)),
+        )
+
+    from .cores import core_of  # the compiler is slow to import, and a GPU does not need it
+
+    params, (design, chip, core) = DieParams(**own), core_of(base.replace(**changes[0]), dense)
+    die, hardware, efficiency = project(params, core, "central")
+    return DieDevice(
+        hardware=hardware,
+        efficiency=efficiency.model_copy(update=given),
+        given=given,
+        assume=assume,
+        params=params,
+        design=design,
+        chip=chip,
+        core=core,
+        die=die,
+    )
+
+
+def _sorted(keys: Mapping[str, Any], kinds: tuple[type[Choices], ...]) -> list[dict[str, Any]]:
+    """Each kind's values, by field. A dotted key may have an underscore for its dot, as a Python argument must."""
+    places, values = _places(kinds), list[dict[str, Any]]({} for _ in kinds)
+    for key, value in keys.items():
+        if (place := places.get(key.replace(".", "_"))) is None:
+            known = [*SystemParams.model_fields, *(kind.key_of(name) for kind in kinds for name in kind.model_fields)]
+            hint = "give a design as the device" if key.startswith("die") and DieParams not in kinds else None
+            raise InputError(f"this device has no parameter {show(key)}; {hint or suggest(key, known)}")
+        values[place[0]][place[1]] = value
+    return values
+
+
+@cache
+def _places(kinds: tuple[type[Choices], ...]) -> dict[str, tuple[int, str]]:
+    """A unit's keys may also start with its kind, which tells `mac.batch` from the system's `batch`."""
+    names = [(at, kind, name) for at, kind in enumerate(kinds) for name in kind.model_fields]
+    places = {f"{kind.kind}_{name}": (at, name) for at, kind, name in names if issubclass(kind, UnitParams)}
+    return places | {kind.key_of(name).replace(".", "_"): (at, name) for at, kind, name in names}
+
+
+def _listed(choices: Choices) -> Iterator[Assumed]:
+    for name, field in type(choices).model_fields.items():
+        if (value := getattr(choices, name)) is not None:
+            yield Assumed(
+                choices.key_of(name), value, "given" if name in choices.model_fields_set else field.title or ""
+            )

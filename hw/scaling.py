@@ -1,0 +1,95 @@
+"""How Nangate45's figures carry over to a smaller node, and what stacked memory gives. All are second-hand."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+Outlook = Literal["worst", "central", "best"]
+
+
+@dataclass(frozen=True)
+class Span:
+    """A figure at its least and most favourable. The central value is their geometric mean."""
+
+    worst: float
+    best: float
+    source: str
+
+    def at(self, outlook: Outlook) -> float:
+        return {"worst": self.worst, "best": self.best}.get(outlook, math.sqrt(self.worst * self.best))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    """Logic's area and energy are against 45 nm."""
+
+    logic_scale: Span
+    energy_scale: Span
+    sram_mbit_mm2: Span
+    clock_mhz: Span
+
+
+def _logic(scale: float, source: str = "Stillmaker and Baas, 2017") -> Span:
+    return Span(2 * scale, scale, f"{source}; twice that at worst, as methods differ by so much")
+
+
+def _sram(density: float, source: str = "trade press") -> Span:
+    return Span(density / 2, density, f"{source}; half that at worst, assumed for small macros")
+
+
+def _clock(worst: float, best: float) -> Span:
+    return Span(worst, best, "assumed; the RTL meets 100 MHz at 45 nm")
+
+
+_AT_7_NM = "Stillmaker and Baas, 2017, at best and DeepScaleTool at worst"
+_LOGIC_AT_7_NM, _SRAM_AT_7_NM = 0.059, 25.0
+
+
+def _between(scale: float, clock: Span) -> Node:
+    """No energy or SRAM figure is quoted for these nodes, so they follow the logic's area from those at 7 nm."""
+    progress, source = math.log(scale) / math.log(_LOGIC_AT_7_NM), "assumed, from 7 nm by the logic's area"
+    return Node(
+        logic_scale=_logic(scale),
+        energy_scale=Span(0.175**progress, 0.04**progress, source),
+        sram_mbit_mm2=_sram(_SRAM_AT_7_NM * _LOGIC_AT_7_NM / scale, source),
+        clock_mhz=clock,
+    )
+
+
+NODES = {
+    45: Node(
+        logic_scale=Span(1, 1, "Nangate45 itself"),
+        energy_scale=Span(1, 1, "Nangate45 itself"),
+        sram_mbit_mm2=Span(2**20 / 1e6, 2**20 / 1e6, "the flat price of a macro"),
+        clock_mhz=Span(100, 100, "synthesized"),
+    ),
+    16: _between(0.19, _clock(150, 250)),
+    10: _between(0.10, _clock(175, 300)),
+    7: Node(
+        logic_scale=_logic(_LOGIC_AT_7_NM),
+        energy_scale=Span(0.175, 0.04, _AT_7_NM),
+        sram_mbit_mm2=_sram(_SRAM_AT_7_NM),
+        clock_mhz=_clock(200, 350),
+    ),
+    5: Node(
+        logic_scale=_logic(_LOGIC_AT_7_NM / 1.8, "a foundry's claim of 1.8 times the density at 7 nm"),
+        energy_scale=Span(0.175, 0.04, f"as at 7 nm: {_AT_7_NM}"),
+        sram_mbit_mm2=_sram(31.8),
+        clock_mhz=_clock(220, 400),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Stack:
+    """`gb` is the largest on offer."""
+
+    tb_s: Span
+    gb: float
+    bus_bits: int
+
+
+STACKS = {
+    "hbm3e": Stack(Span(1.2, 1.2, "trade press"), 36, 1024),
+    "hbm4": Stack(Span(2.0, 2.8, "trade press"), 64, 2048),
+}

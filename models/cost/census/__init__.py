@@ -1,0 +1,1 @@
+"""What a model holds, reads and computes, counted from its sizes alone."""

@@ -1,0 +1,1 @@
+"""The speed, memory and power of a model on many devices. Every quantity is an array, with an entry for each system."""

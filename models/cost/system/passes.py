@@ -1,0 +1,62 @@
+"""What goes through the layers at once: a decode step's microbatch, or a piece of a prompt."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .points import Points, Values
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pass:
+    """`sequences` are on one data-parallel group, and `pooled` on all those that share their experts.
+
+    Each has `tokens` new tokens, which see `context` positions. `busy` is how many groups have any. An `ideal` pass is
+    the bound's: work divides exactly, and no rank is fuller than another.
+    """
+
+    sequences: Values
+    pooled: Values
+    busy: Values
+    tokens: Values
+    context: Values
+    microbatches: Values
+    ideal: bool
+    is_prompt: bool = False
+
+    def share(self, pieces: int, ranks: Values) -> Values:
+        """The fullest rank's part of something that comes in `pieces`."""
+        return 1 / np.minimum(ranks, pieces) if self.ideal else fullest_share(pieces, ranks)
+
+
+def fullest_share(pieces: int, ranks: Values) -> Values:
+    return np.ceil(pieces / ranks) / pieces
+
+
+def expert_group(points: Points) -> Values:
+    """Devices that hold one copy of a stage's experts. Within it, `group / ep` of them split each expert."""
+    return np.lcm(points.layout.tp.astype(int), points.layout.ep.astype(int)).astype(np.float64)
+
+
+def decode_pass(points: Points, *, ideal: bool = False) -> Pass:
+    """Sequences are spread over the groups, and then over as many microbatches as there are stages."""
+    batch, layout = points.params.batch, points.layout
+    microbatches = np.minimum(layout.pp, np.ceil(batch / layout.dp))
+    each = batch / (microbatches * layout.dp)
+    sequences, pooled = each, each * expert_group(points) / layout.tp
+    return Pass(
+        sequences=np.maximum(1, sequences) if ideal else np.ceil(sequences),
+        pooled=np.maximum(1, pooled) if ideal else np.ceil(pooled - 1e-9),
+        busy=np.minimum(layout.dp, batch),
+        tokens=1 + points.params.drafts,
+        context=points.params.context,
+        microbatches=microbatches,
+        ideal=ideal,
+    )
+
+
+def tokens_per_step(points: Points) -> Values:
+    """One, and the drafts up to the first wrong one."""
+    drafts, acceptance = points.params.drafts, points.params.acceptance
+    misses = np.where(acceptance < 1, 1 - acceptance, 1)
+    return np.where(acceptance < 1, (1 - acceptance ** (drafts + 1)) / misses, drafts + 1)

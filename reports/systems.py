@@ -1,0 +1,201 @@
+"""`inspect`, `estimate` and `calibrate` for a terminal."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.console import RenderableType
+
+from ..flows.systems.calibration import CalibrateResult, Errors, Prediction
+from ..flows.systems.estimation import EstimateResult, PartTime
+from ..flows.systems.inspection import InspectResult
+from .tables import table
+
+SystemResult = InspectResult | EstimateResult | CalibrateResult
+_SMALLEST_SHARE, _WORST_ROWS = 0.01, 5
+
+
+def system_parts(result: SystemResult, *, assumptions: bool = False) -> Iterator[RenderableType]:
+    match result:
+        case InspectResult():
+            yield from _inspect(result)
+        case EstimateResult():
+            yield from _estimate(result, assumptions)
+        case CalibrateResult():
+            yield from _calibrate(result)
+
+
+def figure(value: float) -> str:
+    """Three significant digits, or all those before the point."""
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}".rstrip(".")
+
+
+def scaled(value: float, unit: str = "") -> str:
+    power = min(5, (len(str(int(value))) - 1) // 3)
+    return f"{figure(value / 1000**power) if power else int(value)} {' kMGTP'[power].strip()}{unit}".rstrip()
+
+
+def _inspect(result: InspectResult) -> Iterator[RenderableType]:
+    counts, operations = result.parameters, result.operations_per_token
+    kinds = f" ({result.recurrent_layers} recurrent, {result.attention_layers} with a cache)"
+    yield f"{result.model}: {result.layers} layers{kinds}, counted from its sizes"
+    rows = [
+        (
+            part.name,
+            part.formats[0],
+            part.parameters,
+            part.stored_bytes,
+            part.bytes_per_token,
+            part.operations_per_token,
+        )
+        for part in result.parts
+    ]
+    rows.append(("text model", "", counts.text, result.weight_bytes, result.weight_bytes_per_token, operations.weights))
+    if counts.vision:
+        rows.append(("vision encoder", "bf16", counts.vision, result.vision_bytes, 0, 0))
+    yield table(
+        ("part", "format", "parameters", "stored", "read per\ntoken", "operations\nper token"),
+        ((*row[:2], scaled(row[2]), scaled(row[3], "B"), scaled(row[4], "B"), scaled(row[5])) for row in rows),
+        numbers=range(2, 6),
+    )
+    yield f"Parameters: {counts.text:,}, of which {counts.active:,} are active for a token"
+    yield f"Weights: {result.weight_bytes:,} bytes, of which a token reads {result.weight_bytes_per_token:,}"
+    if result.batch > 1:
+        touched = f", and touches {result.distinct_experts:,.1f} of a layer's experts" * bool(result.distinct_experts)
+        yield f"A batch of {result.batch:,} reads {scaled(result.weight_bytes_per_step, 'B')}{touched}"
+    if result.state_elements:
+        yield (
+            f"State: {result.state_elements:,} elements ({scaled(result.state_bytes, 'B')} in {result.state_format}) "
+            f"and {result.history_elements:,} of convolution history, at any context"
+        )
+    windows = f", and {result.window_cache_elements:,} in sliding windows" * bool(result.window_cache_elements)
+    yield (
+        f"Cache: {result.cache_elements_per_token:,} elements per token ({result.cache_bytes_per_token:,} bytes in "
+        f"{result.cache_format}){windows}; {scaled(result.cache_bytes, 'B')} at a context of {result.context:,}"
+    )
+    yield (
+        f"Operations per token there: {scaled(operations.weights)} on weights + {scaled(operations.state)} on state + "
+        f"{scaled(operations.attention)} in attention = {scaled(operations.total)}"
+    )
+
+
+def _estimate(result: EstimateResult, assumptions: bool) -> Iterator[RenderableType]:
+    layout, memory, limits = result.layout, result.memory, result.limits
+    searched = f" (the best of {result.layouts_tried:,} layouts)" * (result.layouts_tried > 1)
+    nodes = f" in {layout.nodes} nodes" * (layout.nodes > 1)
+    yield f"{result.model} on {layout.count:,} × {result.device}{nodes}: {layout}{searched}"
+    yield f"Batch {result.batch:,}, context {result.context:,}. Every figure is modelled."
+    if die := result.die:
+        yield (
+            f"A die: {die.area_mm2:,.0f} mm² = {die.logic_mm2:,.0f} logic + {die.sram_mm2:,.0f} SRAM + "
+            f"{die.phy_mm2:,.0f} PHYs, at {die.clock_mhz:,.0f} MHz. Its stacks give {figure(die.hbm_tb_s)} TB/s, "
+            f"and its cores' ports take {figure(die.ports_tb_s)}."
+        )
+    yield _times("decode step", result.parts)
+    speed = result.tokens_per_s_per_user * result.step_ms / result.bound_ms
+    prefill, total = result.prefill, f"{figure(result.tokens_per_s)}"
+    rows = (
+        ("step, ms", figure(result.step_ms), figure(result.bound_ms), limits["step"]),
+        ("tok/s per user", figure(result.tokens_per_s_per_user), figure(speed), ""),
+        ("tok/s in all", total, figure(speed * result.batch), ""),
+        ("first token, ms", figure(result.first_token_ms), figure(prefill.bound_ms), limits["first_token"]),
+        ("power, W", figure(result.watts), "", limits["power"]),
+        ("J per token", figure(result.joules_per_token), "", ""),
+    )
+    yield table(("", "expected", "bound", "limited by"), rows, numbers=(1, 2))
+    if result.system.drafts:
+        yield f"A step checks {result.system.drafts} drafts and gives {result.tokens_per_step:.2f} tokens."
+    yield f"First token, ms: {_shares({part.name: part.ms for part in prefill.parts}, 4)}"
+    if prefill.reused or result.system.cached:
+        yield f"The prefix cache has {prefill.reused:,} of the prompt's {prefill.tokens:,} tokens."
+    yield f"Power, W: {_shares(result.power)}"
+    yield f"The fullest device's memory, GB: {_shares(memory.parts)}"
+    needs = f"it needs {figure(memory.needed_gb)} GB of {figure(memory.capacity_gb)}"
+    if result.fits:
+        yield f"It fits: {needs}."
+    else:
+        yield f"It DOES NOT FIT, by {figure(result.missing_gb)} GB: {needs}, mostly for the {limits['memory']}."
+    if result.range:
+        ends = (
+            (
+                name,
+                each.die.cores,
+                *map(
+                    figure, (each.die.area_mm2, each.die.clock_mhz, each.score.tokens_per_s_per_user, each.score.watts)
+                ),
+            )
+            for name, each in result.range.items()
+        )
+        yield table(("scaling", "cores", "die, mm²", "MHz", "tok/s per user", "power, W"), ends, numbers=range(1, 6))
+    if assumptions:
+        values = (
+            (each.name, each.value if isinstance(each.value, str) else f"{each.value:.4g}", each.source)
+            for each in result.assumptions
+        )
+        yield table(("key", "value", "source"), values, numbers=(1,))
+    yield from result.notes
+
+
+def _times(heading: str, parts: Sequence[PartTime]) -> RenderableType:
+    whole = sum(part.ms for part in parts)
+    shown = [part for part in parts if part.ms >= _SMALLEST_SHARE * whole]
+    rows = [(part.name, part.ms, part.limit * (part.limit != part.name)) for part in shown]
+    if len(shown) < len(parts):
+        rows.append(("the rest", whole - sum(part.ms for part in shown), ""))
+    cells = ((name, figure(ms), f"{ms / whole:.0%}", limit) for name, ms, limit in rows)
+    return table((heading, "ms", "share", "limited by"), cells, numbers=(1, 2))
+
+
+def _shares(parts: Mapping[str, float], most: int = 8) -> str:
+    items = list(parts.items())
+    rest = [("the rest", sum(value for _, value in items[most:]))] * (len(items) > most)
+    return ", ".join(f"{name} {figure(value)}" for name, value in items[:most] + rest)
+
+
+def _calibrate(result: CalibrateResult) -> Iterator[RenderableType]:
+    yield f"Fitted to {len(result.rows)} measured steps"
+    names = list(result.pairs[0].efficiencies)
+    varied = [name for name in names if len({pair.efficiencies[name] for pair in result.pairs}) > 1]
+    rows = (
+        (f"{pair.device} {pair.engine}", pair.rows, *(figure(pair.efficiencies[name]) for name in varied))
+        for pair in result.pairs
+    )
+    yield table(("device and engine", "rows", *(name.replace("_", "\n") for name in varied)), rows, range(1, 12))
+    shared = {name: result.pairs[0].efficiencies[name] for name in names if name not in varied}
+    yield f"For all: {_shares(shared, len(shared))}"
+    yield _errors("row", result.leave_one_row_out)
+    yield _errors("layout", result.leave_one_layout_out)
+    yield f"Measured times under the physical bound: {result.rows_under_bound}"
+    if result.leave_one_row_out:
+        worst = sorted(result.rows, key=lambda row: -abs(row.row_error or 0))[:_WORST_ROWS]
+        cells = (
+            (
+                row.line,
+                described(row),
+                figure(row.measured_ms),
+                f"{row.row_error:+.0%}",
+                "" if row.layout_error is None else f"{row.layout_error:+.0%}",
+            )
+            for row in worst
+        )
+        yield table(("line", "worst rows", "measured,\nms", "row\nleft out", "layout\nleft out"), cells, (0, 2, 3, 4))
+    if result.predictions:
+        cells = (
+            (row.line, described(row), figure(row.step_ms), figure(row.bound_ms), "yes" if row.fits else "NO")
+            for row in result.predictions
+        )
+        yield table(("line", "predicted", "step, ms", "bound, ms", "fits"), cells, numbers=(0, 2, 3))
+    if result.file:
+        yield f"Calibration: {result.file}"
+
+
+def described(row: Prediction) -> str:
+    engine = f", {row.engine}" * bool(row.engine)
+    return f"{row.layout.count} × {row.device}, {row.layout}, batch {row.batch:,}{engine}"
+
+
+def _errors(kind: str, errors: Errors | None) -> str:
+    if not errors:
+        return f"With only one {kind}, none can be left out."
+    return (
+        f"Error with each {kind} left out ({errors.folds} fits): median {errors.median:.1%}, "
+        f"{errors.within_20_percent:.0%} of rows within 20%, worst {errors.worst:.0%}"
+    )
