@@ -1,6 +1,6 @@
 import sys
 
-from . import area, checkpoints, chips, pages, precision, seeds, speed
+from . import area, checkpoints, chips, pages, precision, seeds, serving, speed, systems
 
 PARTS = {
     "area": area.run,
@@ -12,6 +12,9 @@ PARTS = {
     "shapes": checkpoints.shapes,
     "streaming": checkpoints.streaming,
     "true-size": checkpoints.true_size,
+    "calibration": systems.calibration,
+    "estimates": systems.estimates,
+    "serving": serving.run,
     "seeds": seeds.run,
     "turnaround": speed.turnaround,
     "scale": speed.scale,

@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpugen import flows, reports
-from kpugen.hw import DeviceParams, InputError
+from kpugen.hw import DeviceParams, InputError, load_design
+from kpugen.hw.assumptions import Assumptions
+from kpugen.hw.dies import DieParams
 from kpugen.hw.systems import read_size
 from kpugen.models.cost.census.inventory import Routing
 from kpugen.models.cost.system.routing import fullest_rank
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "devices"
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples" / "devices"
 TOKEN_BYTES, STATE_BYTES, HISTORY_BYTES, CACHE_BYTES = 136_990_317_568, 4 * 108_527_616, 2 * 7_630_848, 2 * 13_824
 EXPERT_BYTES = 1_446_456_066_048
 
@@ -182,6 +186,12 @@ def test_cores_take_the_passes_of_their_rtl(dense, passes):
     assert result.peak_tb_s == pytest.approx(10 * 64 * 100e6 / 1e12)
 
 
+def test_one_core_takes_the_cycles_of_a_streaming_chip(data):
+    chip = flows.predict(load_design("k3-mini", f"model={data / 'k3-tiny'}", "program=memory"))
+    alone = flows.estimate(data / "k3-tiny", "k3-mini", "die.cores=1", "die.node=45", "layer_us=0", context=4)
+    assert alone.bound_ms * 1e5 < chip.cycles_per_token == pytest.approx(alone.step_ms * 1e5, 0.1)
+
+
 def test_cores_read_weights_again_for_each_batch_of_their_array():
     def read(device, **keys):
         return by_name(flows.estimate("kimi-k3", device, tp=8, **keys).parts)["shared experts"].size_bytes
@@ -279,6 +289,18 @@ def test_many_scores_keep_their_order_and_their_errors():
         (k3(device="h200", count=16).step_ms, k3(cache="fp8").step_ms)
     )
     assert isinstance(wrong, InputError) and isinstance(empty, InputError)
+
+
+def test_the_pages_example_runs():
+    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "systems.md").read_text(), re.S)
+    exec(block, {})
+
+
+def test_the_devices_page_has_its_current_keys():
+    page = (ROOT / "docs" / "devices.md").read_text()
+    for kind in (DeviceParams, DieParams, Assumptions):
+        for name, field in kind.model_fields.items():
+            assert re.search(rf"`{kind.key_of(name)}` \|[^|]*\| {re.escape(field.description)} \|", page), name
 
 
 def test_plots(tmp_path):

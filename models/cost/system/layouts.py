@@ -104,9 +104,11 @@ def _best(points: Points, first: int, options: Sequence[Values]) -> Values:
     owners: Indices = np.repeat(np.arange(len(options)), sizes)
     tried = _laid_out(points.take(first + owners), rows)
     missing = missing_bytes(tried)
-    seconds, fitting = np.zeros(len(rows)), np.flatnonzero(missing == 0)
+    # A layout that fits is worth its speed, and any other the negative of what it lacks.
+    worth, fitting = -missing, np.flatnonzero(missing == 0)
     if len(fitting):
         kept = tried.take(fitting)
-        seconds[fitting] = Work.of(kept, decode_pass(kept)).seconds()
-    order = np.lexsort((seconds, missing, owners))
-    return rows[order[np.searchsorted(owners, np.arange(len(options)))]]
+        worth[fitting] = 1 / Work.of(kept, decode_pass(kept)).seconds()
+    starts = np.searchsorted(owners, np.arange(len(options)))
+    winners = np.flatnonzero(worth == np.maximum.reduceat(worth, starts)[owners])
+    return rows[winners[np.searchsorted(winners, starts)]]

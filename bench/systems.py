@@ -1,0 +1,144 @@
+"""The system model: its built-in calibration, its errors, its keys and its own speed."""
+
+import itertools
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import fields
+
+from kpugen import flows
+from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.systems.calibration_files import SHIPPED
+from kpugen.hw.assumptions import Assumptions, Efficiencies
+from kpugen.hw.devices import GPU_SOURCES, GPUS, DeviceParams
+from kpugen.hw.dies import DIE_EFFICIENCIES, DieParams
+from kpugen.hw.params import Choices
+from kpugen.hw.scaling import NODES, Node
+from kpugen.reports.systems import described, figure
+
+from .pages import publish, test_data
+
+ROW_LIMIT, CLOSE_LIMIT, LAYOUT_LIMIT = 0.07, 0.9, 0.2
+ESTIMATE_LIMIT_S, SWEEP_LIMIT_S = 2, 60
+WORST_ROWS = 4
+
+
+def calibration() -> bool:
+    result = flows.calibrate(test_data() / "k3-measured.csv", output=SHIPPED)
+    by_row, by_layout = result.leave_one_row_out, result.leave_one_layout_out
+    assert by_row and by_layout
+    limits = {"row": (by_row, ROW_LIMIT, f" (limit {CLOSE_LIMIT:.0%})"), "layout": (by_layout, LAYOUT_LIMIT, "")}
+    summary = (
+        (
+            name,
+            each.folds,
+            f"{each.median:.1%} (limit {limit:.0%})",
+            f"{each.within_20_percent:.0%}{close}",
+            f"{each.worst:.0%}",
+        )
+        for name, (each, limit, close) in limits.items()
+    )
+    ratios = [row.measured_ms / row.bound_ms for row in result.rows]
+    bounds = f"The {len(ratios)} measured steps take {min(ratios):.1f} to {max(ratios):.1f} times their bounds."
+    table = markdown_table(("left out", "fits", "median error", "rows within 20%", "worst"), summary)
+    publish("errors", f"{table}\n\n{bounds}", "docs/calibration.md")
+
+    worst = {
+        row.line: row
+        for error in ("row_error", "layout_error")
+        for row in sorted(result.rows, key=lambda row: -abs(getattr(row, error)))[:WORST_ROWS]
+    }
+    rows = (
+        (described(row), row.measured_ms, figure(row.bound_ms), f"{row.row_error:+.0%}", f"{row.layout_error:+.0%}")
+        for row in worst.values()
+    )
+    header = ("system", "measured, ms", "bound, ms", "row left out", "layout left out")
+    publish("worst", markdown_table(header, rows), "docs/calibration.md")
+
+    def span(name: str) -> str:
+        values = [pair.efficiencies[name] for pair in result.pairs]
+        return " to ".join(dict.fromkeys(map(figure, (min(values), max(values)))))
+
+    rows = (
+        (
+            f"`{name}`",
+            field.description,
+            f"{field.default:g}",
+            span(name),
+            DIE_EFFICIENCIES.get(name, "`die.layer_cycles`"),
+        )
+        for name, field in Efficiencies.model_fields.items()
+    )
+    publish(
+        "fitted",
+        markdown_table(("key", "meaning", "start", "fitted", "assumed for a die"), rows),
+        "docs/calibration.md",
+    )
+    publish("sources", "\n".join(f"- `{each}`" for each in result.calibration.sources), "docs/calibration.md")
+    is_close = by_row.median <= ROW_LIMIT and by_row.within_20_percent >= CLOSE_LIMIT
+    return is_close and by_layout.median <= LAYOUT_LIMIT and not result.rows_under_bound
+
+
+def key_table(kind: type[Choices]) -> str:
+    rows = (
+        (
+            f"`{kind.key_of(name)}`",
+            "required" if field.is_required() else field.default or "",
+            field.description,
+            field.title or "",
+        )
+        for name, field in kind.model_fields.items()
+    )
+    return markdown_table(("key", "default", "meaning", "source"), rows)
+
+
+def key_tables() -> dict[str, str]:
+    keys = ("memory_gb", "memory_tb_s", "fp4_pflops", "fp8_pflops", "bf16_pflops", "link_gb_s", "domain", "watts")
+    gpus = (
+        (f"`{name}`", *(f"{getattr(gpu, key):,g}" for key in keys), GPU_SOURCES[name]) for name, gpu in GPUS.items()
+    )
+    header = ("preset", "GB", "TB/s", "FP4 PFLOP/s", "FP8", "BF16", "link, GB/s", "domain", "W", "source")
+    kinds = {"device-keys": DeviceParams, "die-keys": DieParams, "assumptions": Assumptions}
+    nodes = (
+        (
+            size,
+            *(
+                " to ".join(dict.fromkeys(f"{end:.3g}" for end in (span.worst, span.best)))
+                for span in vars(node).values()
+            ),
+        )
+        for size, node in NODES.items()
+    )
+    scaled = ("`die.node`", *(f"`die.{field.name}`" for field in fields(Node)))
+    tables = {"gpus": markdown_table(header, gpus), "nodes": markdown_table(scaled, nodes)}
+    return tables | {name: key_table(kind) for name, kind in kinds.items()}
+
+
+def estimates() -> bool:
+    for name, table in key_tables().items():
+        publish(name, table, "docs/devices.md")
+    words = "estimate kimi-k3 --device b300 --count 8 --tp 8"
+
+    def command_seconds() -> float:
+        started = time.monotonic()
+        subprocess.run([sys.executable, "-m", "kpugen.cli", *words.split()], check=True, capture_output=True)
+        return time.monotonic() - started
+
+    timings = [
+        (f"`kpugen {words}`, median of 5", statistics.median(command_seconds() for _ in range(5)), ESTIMATE_LIMIT_S)
+    ]
+    grid = {
+        "device": list(GPUS),
+        "count": (8, 16, 32, 64),
+        "batch": range(1, 501),
+        "context": [2048 << n for n in range(10)],
+    }
+    for label, layout in (("with `tp=8`", {"tp": 8}), ("each with a search over all layouts", {})):
+        points = [layout | dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+        started = time.monotonic()
+        assert all(isinstance(score, flows.SystemScore) for score in flows.score_systems("kimi-k3", points))
+        timings.append((f"{len(points):,} systems of 8 to 64 GPUs, {label}", time.monotonic() - started, SWEEP_LIMIT_S))
+    rows = ((label, f"{seconds:.1f}", limit) for label, seconds, limit in timings)
+    publish("estimates", markdown_table(("job", "time, s", "limit, s"), rows))
+    return all(seconds < limit for _, seconds, limit in timings)
