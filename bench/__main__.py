@@ -1,6 +1,6 @@
 import sys
 
-from . import area, checkpoints, chips, pages, precision, seeds, serving, speed, systems
+from . import area, checkpoints, chips, pages, precision, seeds, serving, speed, sweeps, systems
 
 PARTS = {
     "area": area.run,
@@ -15,6 +15,8 @@ PARTS = {
     "calibration": systems.calibration,
     "estimates": systems.estimates,
     "serving": serving.run,
+    "sweep-nano": sweeps.nano,
+    "sweep-speed": sweeps.speed,
     "seeds": seeds.run,
     "turnaround": speed.turnaround,
     "scale": speed.scale,

@@ -103,23 +103,21 @@ def streaming() -> bool:
         small = MINI.replace(
             model=_written(VERY_SMALL, Path(name, "model")), cache_positions=1024, state_kept_kib=0, **sizes
         )
-        prompt, prefix = (
-            np.random.default_rng(0).integers(VERY_SMALL.vocabulary, size=1000).tolist(),
-            Path(name, "prefix"),
-        )
-        plain = runs["a very small model"] = run(small, tokens=prompt, generate=24, progress=progress)
-        first = runs["its first part, saved"] = run(small, tokens=prompt, save=prefix, progress=progress)
-        rest = runs["resumed"] = run(small, resume=prefix, generate=24, progress=progress)
-        drafts = [*plain.inputs[1001:1006], (plain.inputs[1006] + 1) % VERY_SMALL.vocabulary, 0, 0]
-        drafted = run(small, resume=prefix, drafts=drafts, generate=19, progress=progress)
+        ids, prefix = np.random.default_rng(0).integers(VERY_SMALL.vocabulary, size=1024).tolist(), Path(name, "prefix")
+        plain = run(small, tokens=ids[:140], generate=20, progress=progress)
+        first = runs["a very small model, saved"] = run(small, tokens=ids[:140], save=prefix, progress=progress)
+        rest = runs["resumed"] = run(small, resume=prefix, generate=20, progress=progress)
+        drafts = [*plain.inputs[141:146], (plain.inputs[146] + 1) % VERY_SMALL.vocabulary, 0, 0]
+        drafted = run(small, resume=prefix, drafts=drafts, generate=15, progress=progress)
         runs[f"resumed, with {drafted.accepted_drafts} of {len(drafts)} drafts accepted"] = drafted
         is_checked = verify(small, progress=progress).passed
+        runs["a long run of it"] = run(small, tokens=ids, progress=progress)
     same = all(np.array_equal(np.vstack([first.logits, each.logits]), plain.logits) for each in (rest, drafted))
     table = markdown_table(
         ("run", "tokens", *_HEADER), [(name, each.tokens, *_figures(each)) for name, each in runs.items()]
     )
     size, fits = _gates(STREAMING.replace(expert_activations="mxfp8"))
-    verdict = f"Both resumed runs {'give' if same else 'DO NOT give'} the bits of the plain one."
+    verdict = f"Both resumed runs {'give' if same else 'DO NOT give'} the bits of plain decoding."
     publish(
         "streaming",
         f"{table}\n\n{verdict} With MXFP8 too, the streaming `k3-mini` synthesizes by the `baseline` recipe to {size}.",

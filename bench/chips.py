@@ -4,6 +4,7 @@ from kpugen.flows import RunResult, run, synthesize, verify
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.profile import STATES
 from kpugen.flows.synthesis.recipes import RECIPES
+from kpugen.hw.technology import NANO_KPU
 
 from .pages import progress, publish, test_data
 
@@ -11,9 +12,6 @@ CASES = ("long", "short", "group64", "greedy")
 # Each chip's most cycles per token, and most mm² by the baseline recipe.
 LIMITS = {"nano": (1000, 4.0), "nano-lite": (5700, 1.3)}
 COSINE_LIMIT, CLOCK_NS = 2e-5, 10.0
-
-# nano-kpu's figures: cycles from its RTL under Verilator, area and path as published.
-THEIR_CYCLES, THEIR_LOGIC_MM2, THEIR_MACRO_MM2, THEIR_PATH_NS = 550_420, 1.789, 2.181, 7.71
 
 
 def _run(preset: str, case: str, memory: str = "timed") -> RunResult:
@@ -51,9 +49,18 @@ def _profile_table(result: RunResult) -> str:
 
 
 def comparison() -> bool:
-    their_speed = 48 * 1e8 / THEIR_CYCLES
-    areas = (f"{each:.2f}" for each in (THEIR_LOGIC_MM2 + THEIR_MACRO_MM2, THEIR_LOGIC_MM2, THEIR_MACRO_MM2))
-    rows = [("nano-kpu (quoted)", f"{THEIR_CYCLES / 48:,.0f}", f"{their_speed:,.0f}", "1×", *areas, THEIR_PATH_NS)]
+    their_speed = 1e8 / NANO_KPU.cycles_per_token
+    areas = (f"{each:.2f}" for each in (NANO_KPU.area_mm2, NANO_KPU.logic_mm2, NANO_KPU.macro_mm2))
+    rows = [
+        (
+            "nano-kpu (quoted)",
+            f"{NANO_KPU.cycles_per_token:,.0f}",
+            f"{their_speed:,.0f}",
+            "1×",
+            *areas,
+            NANO_KPU.critical_path_ns,
+        )
+    ]
     recipes, passed = [], True
     for preset, (most_cycles, most_mm2) in LIMITS.items():
         long = _run(preset, "long")

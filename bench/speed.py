@@ -39,7 +39,7 @@ def measured(command: list[str], folder: Path, env: dict[str, str]) -> Usage:
         return Usage(time.monotonic() - started, peak / 1e9, output.read())
 
 
-def _machine() -> str:
+def machine() -> str:
     return f"Measured on {os.cpu_count()} cores with {psutil.virtual_memory().total / 2**30:.0f} GiB."
 
 
@@ -68,7 +68,7 @@ def scale() -> bool:
         f"{usage.seconds:.0f}",
         f"{usage.peak_gb:.1f}",
     )
-    publish("scale", f"{markdown_table(header, [row])}\n\n{_machine()}")
+    publish("scale", f"{markdown_table(header, [row])}\n\n{machine()}")
     return usage.seconds < 900 and usage.peak_gb < 8
 
 
@@ -87,7 +87,7 @@ def turnaround() -> bool:
             rows.append((f"`{words}`{label}", f"{usage.seconds:.1f}", seconds, f"{usage.peak_gb:.1f}", gb or ""))
             passed &= usage.seconds < seconds and usage.peak_gb < (gb or float("inf"))
     header = ("command", "time, s", "limit, s", "peak memory, GB", "limit, GB")
-    publish("turnaround", f"{markdown_table(header, rows)}\n\n{_machine()}")
+    publish("turnaround", f"{markdown_table(header, rows)}\n\n{machine()}")
     return passed
 
 
@@ -106,5 +106,5 @@ def fresh() -> bool:
             (label, limit, measured(["make", "demo"], clone, env)) for label, limit in (("first", 600), ("second", 15))
         ]
     rows = ((label, f"{usage.seconds:.0f}", limit, f"{usage.peak_gb:.1f}") for label, limit, usage in runs)
-    publish("fresh", f"{markdown_table(('run', 'time, s', 'limit, s', 'peak memory, GB'), rows)}\n\n{_machine()}")
+    publish("fresh", f"{markdown_table(('run', 'time, s', 'limit, s', 'peak memory, GB'), rows)}\n\n{machine()}")
     return all(usage.seconds < limit for _, limit, usage in runs)

@@ -34,8 +34,8 @@ def _run(arguments: list[str]) -> int:
 
     if arguments and arguments[0] in systems.COMMANDS:
         return invoke(systems.app, arguments)
-    from . import prediction  # noqa: F401  # adds its commands
-    from .commands import app, run
+    from . import prediction, sweeps  # noqa: F401  # they add their commands
+    from .commands import app
 
     app.add_typer(systems.app)
-    return run(arguments)
+    return invoke(app, arguments)

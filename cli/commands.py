@@ -1,6 +1,5 @@
 """The commands and their options."""
 
-import signal
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,14 +17,10 @@ from ..hw.technology import DEFAULT_CLOCK_MHZ
 from ..reports.terminal import Result
 from ..sim.chip.memory import MemoryName
 from ..sim.runner import Simulator
+from .apps import new_app
 from .progress import shown_progress
 
-app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+app = new_app()
 
 Design = Annotated[str, typer.Argument(metavar="DESIGN", help=f"A preset ({', '.join(PRESETS)}) or a TOML file.")]
 Overrides = Annotated[
@@ -37,23 +32,11 @@ Checkpoint = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
 
-def _clock(purpose: str) -> Any:
+def clock_option(purpose: str) -> Any:
     return typer.Option("--clock-mhz", help=purpose)
 
 
-def run(arguments: list[str]) -> int:
-    try:
-        status = app(arguments or ["--help"], prog_name="kpugen", standalone_mode=False)
-    except typer.Abort:
-        raise KeyboardInterrupt from None
-    except typer.TyperException as error:
-        raise InputError(f"{error.format_message()} See `kpugen --help`.") from None
-    if status == 128 + signal.SIGINT:  # Typer's answer to Ctrl-C
-        raise KeyboardInterrupt
-    return status or 0
-
-
-def _show(result: Result, as_json: bool, **extra: Any) -> None:
+def show_result(result: Result, as_json: bool, **extra: Any) -> None:
     if as_json:
         print(reports.to_json(result, **extra))
     else:
@@ -82,7 +65,7 @@ def demo(
         result = flows.demo(output, progress=progress)
         progress("writing the report")
         report = reports.write_html(result, result.folder / "report.html")
-    _show(result, as_json, report=report)
+    show_result(result, as_json, report=report)
     if not as_json:
         print(f"Report: {report}")
     return 0 if result.passed else 1
@@ -97,7 +80,7 @@ def generate(
     ] = None,
     top: Annotated[str | None, typer.Option(help="Name of the top module, and prefix of all the others.")] = None,
     drop_in: Annotated[bool, typer.Option("--drop-in", help="Lay a chip out for nano-kpu's test bench.")] = False,
-    clock_mhz: Annotated[float, _clock("Clock for the SDC file.")] = DEFAULT_CLOCK_MHZ,
+    clock_mhz: Annotated[float, clock_option("Clock for the SDC file.")] = DEFAULT_CLOCK_MHZ,
     as_json: AsJson = False,
 ) -> None:
     """Write standalone Verilog, filelist.f, SDC and a data sheet."""
@@ -105,7 +88,7 @@ def generate(
     with shown_progress() as progress:
         folder = output or Path("build", DROP_IN_TOP if drop_in else top_name(params, top))
         result = flows.generate(params, folder, top=top, drop_in=drop_in, clock_mhz=clock_mhz, progress=progress)
-    _show(result, as_json)
+    show_result(result, as_json)
 
 
 @app.command()
@@ -116,7 +99,7 @@ def verify(
     seed: Annotated[int, typer.Option(help="Decides the data, the stalls and the power-up state.")] = 0,
     only: Annotated[str, typer.Option("--filter", help="Run only the cases whose names contain this.")] = "",
     waves: Annotated[bool, typer.Option("--waves", help="Write a VCD trace to build/waves.")] = False,
-    clock_mhz: Annotated[float, _clock("Clock in the simulation.")] = DEFAULT_CLOCK_MHZ,
+    clock_mhz: Annotated[float, clock_option("Clock in the simulation.")] = DEFAULT_CLOCK_MHZ,
     as_json: AsJson = False,
 ) -> int:
     """Check the Verilog against the exact model, under cocotb."""
@@ -126,7 +109,7 @@ def verify(
         result = flows.verify(
             params, simulator=sim, seed=seed, only=only, waves=trace, clock_mhz=clock_mhz, progress=progress
         )
-    _show(result, as_json)
+    show_result(result, as_json)
     return 0 if result.passed else 1
 
 
@@ -135,7 +118,7 @@ def synth(
     design: Design,
     overrides: Overrides = None,
     recipe: Annotated[RecipeName, typer.Option(help="What to map for; baseline is nano-kpu's recipe.")] = "area",
-    clock_mhz: Annotated[float, _clock("Clock that the critical path is compared with.")] = DEFAULT_CLOCK_MHZ,
+    clock_mhz: Annotated[float, clock_option("Clock that the critical path is compared with.")] = DEFAULT_CLOCK_MHZ,
     timer: Annotated[TimerChoice, typer.Option(help="auto is OpenSTA, or ABC where that cannot be had.")] = "auto",
     yosys: Annotated[YosysChoice, typer.Option(help="Which build of Yosys maps the design.")] = "yowasp",
     as_json: AsJson = False,
@@ -146,7 +129,7 @@ def synth(
         result = flows.synthesize(
             params, recipe=recipe, clock_mhz=clock_mhz, timer=timer, yosys=yosys, progress=progress
         )
-    _show(result, as_json)
+    show_result(result, as_json)
 
 
 @app.command("run")
@@ -165,7 +148,7 @@ def decode(
     memory: Annotated[MemoryName, typer.Option(help="The memory's delays; slow doubles its latency.")] = "timed",
     seed: Annotated[int, typer.Option(help="Decides the delays, the power-up state and a seeded image.")] = 0,
     profile: Annotated[bool, typer.Option("--profile", help="Show cycles by step and unit, and a timeline.")] = False,
-    clock_mhz: Annotated[float, _clock("Clock that turns cycles into tokens per second.")] = DEFAULT_CLOCK_MHZ,
+    clock_mhz: Annotated[float, clock_option("Clock that turns cycles into tokens per second.")] = DEFAULT_CLOCK_MHZ,
     as_json: AsJson = False,
 ) -> int:
     """Decode tokens on a chip."""
@@ -223,7 +206,7 @@ def compile_model(
             seed=seed,
             progress=progress,
         )
-    _show(result, as_json)
+    show_result(result, as_json)
 
 
 @app.command("checkpoint")
@@ -234,7 +217,7 @@ def write_checkpoint(
     as_json: AsJson = False,
 ) -> None:
     """Write a Hugging Face checkpoint folder with seeded weights."""
-    _show(flows.write_checkpoint(model, output, seed=seed), as_json)
+    show_result(flows.write_checkpoint(model, output, seed=seed), as_json)
 
 
 @app.command()
@@ -245,4 +228,4 @@ def doctor(
     """Show the tools, their versions, and how to get what is missing."""
     with shown_progress() as progress:
         result = flows.doctor(install=install, progress=progress)
-    _show(result, as_json)
+    show_result(result, as_json)

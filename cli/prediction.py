@@ -13,7 +13,7 @@ from ..hw.params import show
 from ..hw.technology import DEFAULT_CLOCK_MHZ, NANGATE45
 from ..models.cost.chip.costs import DEFAULT_RECIPE
 from ..sim.chip.memory import MemoryName
-from .commands import AsJson, Design, Overrides, _clock, _show, app
+from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress
 
 
@@ -26,7 +26,7 @@ def predict(
     generate: Annotated[int, typer.Option(help="Further positions, each fed by the argmax before it.")] = 0,
     memory: Annotated[MemoryName, typer.Option(help="The memory's delays; slow doubles its latency.")] = "timed",
     recipe: Annotated[RecipeName, typer.Option(help="The synthesis recipe whose area is wanted.")] = DEFAULT_RECIPE,
-    clock_mhz: Annotated[float, _clock("Clock for tokens per second and power.")] = DEFAULT_CLOCK_MHZ,
+    clock_mhz: Annotated[float, clock_option("Clock for tokens per second and power.")] = DEFAULT_CLOCK_MHZ,
     costs: Annotated[Path | None, typer.Option(help="A file from fit-costs. [default: Nangate45's]")] = None,
     assume: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Change a power assumption.")] = None,
     as_json: AsJson = False,
@@ -43,7 +43,7 @@ def predict(
         costs=costs,
         assume=dict(map(_assumption, assume or ())),
     )
-    _show(result, as_json)
+    show_result(result, as_json)
 
 
 @app.command("fit-costs")
@@ -62,7 +62,7 @@ def fit_costs(
         result = flows.fit_costs(
             output, liberty=liberty, recipes=recipes, macro_um2_per_bit=macro_um2_per_bit, progress=progress
         )
-    _show(result, as_json)
+    show_result(result, as_json)
 
 
 def _assumption(text: str) -> tuple[str, float]:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from .generation import GenerateResult, generate
     from .prediction import PredictResult, predict
     from .seeded_checkpoints import CheckpointResult, write_checkpoint
+    from .sweeps.results import SweepResult
+    from .sweeps.sweeping import sweep
     from .synthesis import SynthResult, synthesize
     from .systems.calibration import CalibrateResult, calibrate
     from .systems.estimation import EstimateResult, estimate
@@ -30,6 +32,8 @@ __getattr__, __dir__ = on_first_use(
         "generation": ("GenerateResult", "generate"),
         "prediction": ("PredictResult", "predict"),
         "seeded_checkpoints": ("CheckpointResult", "write_checkpoint"),
+        "sweeps.results": ("SweepResult",),
+        "sweeps.sweeping": ("sweep",),
         "synthesis": ("SynthResult", "synthesize"),
         "systems.calibration": ("CalibrateResult", "calibrate"),
         "systems.estimation": ("EstimateResult", "estimate"),
@@ -52,6 +56,7 @@ __all__ = [
     "InspectResult",
     "PredictResult",
     "RunResult",
+    "SweepResult",
     "SynthResult",
     "SystemScore",
     "VerifyResult",
@@ -67,6 +72,7 @@ __all__ = [
     "predict",
     "run",
     "score_systems",
+    "sweep",
     "synthesize",
     "verify",
     "write_checkpoint",

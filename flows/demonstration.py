@@ -1,4 +1,4 @@
-"""The whole flow on the three units, and a few tokens on a small chip."""
+"""The whole flow on the three units, a few tokens on a small chip, and a small sweep."""
 
 import os
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ from .decoding import RunResult, run
 from .generation import GenerateResult, generate
 from .layer_costs import LayerCost
 from .profile import Profile
+from .sweeps.results import SweepResult
+from .sweeps.sweeping import sweep
 from .synthesis import SynthResult, synthesize
 from .tools import doctor
 from .verification import VerifyResult, verify
@@ -29,6 +31,7 @@ from .verification import VerifyResult, verify
 # Icarus is far slower, so it runs just the cases that can show an X left over from power-up.
 _CASE_FILTERS: dict[Simulator, str] = {"verilator": "", "icarus": "reset"}
 SMALL_CHIP = CHIPS["nano-lite"].replace(mac_cols=2, kda_lanes=4, attnres_lanes=1, vector_lanes=4)
+SWEPT = ("mac.cols=2..32x2", "vector.lanes=8..32x2", "kda.lanes=8,32", "weights.kept_kib=0,all")
 PROMPT, GENERATED = (3, 14, 159), 3
 
 
@@ -47,10 +50,11 @@ class DemoResult:
     units: tuple[UnitDemo, ...]
     tools: dict[str, str]
     chip: RunResult
+    sweep: SweepResult
 
 
 def demo(folder: str | os.PathLike[str] = "build/demo", *, progress: Progress = quiet) -> DemoResult:
-    """Generates, verifies and synthesizes each preset unit, and decodes on a small chip.
+    """Generates, verifies and synthesizes each preset unit, decodes on a small chip, and sweeps larger ones.
 
     Results are reused until the code or a tool changes.
     """
@@ -77,6 +81,7 @@ def demo(folder: str | os.PathLike[str] = "build/demo", *, progress: Progress = 
         ),
         tools={name: tool.version for name, tool in tools.items() if tool.version},
         chip=decoded,
+        sweep=sweep("nano-lite", *SWEPT, name="Chips for nano-kpu's model", progress=progress),
     )
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,11 @@ def load_design(source: DesignSource, *overrides: str) -> UnitParams:
         base, choices = _BASES[source.lower()], {}
     else:
         base, choices = read_design_file(Path(source))
-    choices = {**choices, **dict(map(parse_override, overrides))}
+    return with_choices(base, {**choices, **dict(map(parse_override, overrides))})
+
+
+def with_choices(base: UnitParams, choices: Mapping[str, Any]) -> UnitParams:
+    """Keys are those of files and of the command line."""
     fields = {base.key_of(field): field for field in type(base).model_fields}
     for key in choices:
         if key not in fields:
@@ -82,15 +87,21 @@ def parse_override(text: str) -> tuple[str, Any]:
     if not (key and equals and value):
         raise InputError(f"{show(text)!r} is not an override; write key=value, such as rows=32")
     if key == "model":
-        return key, _model(text.partition("=")[2].strip(), Path())
+        return key, model_path(text.partition("=")[2].strip(), Path())
+    return key, read_value(value)
+
+
+def read_value(text: str) -> Any:
+    """A number, a switch or a word, as it is typed."""
+    value = text.strip().lower()
     if re.fullmatch(r"[+-]?[0-9]{1,30}", value):
-        return key, int(value)
+        return int(value)
     if re.fullmatch(r"[+-]?[0-9]*\.?[0-9]+(e[+-]?[0-9]+)?", value[:100]) and len(value) <= 100:
-        return key, float(value)
-    return key, _SWITCHES.get(value, value)
+        return float(value)
+    return _SWITCHES.get(value, value)
 
 
-def _model(text: str, folder: Path) -> str:
+def model_path(text: str, folder: Path) -> str:
     """A path keeps its letter case, and starts from `folder`."""
     if text.lower() in BUILT_IN_MODELS:
         return text.lower()
@@ -113,11 +124,11 @@ def read_design_file(path: Path) -> tuple[UnitParams, dict[str, Any]]:
     if name not in _BASES:
         raise InputError(f"{path}: there is no preset {show(name)}; {suggest(name, PRESETS)}")
     if isinstance(model := entries.get("model"), str):
-        entries["model"] = _model(model, path.parent)
+        entries["model"] = model_path(model, path.parent)
     return _BASES[name], entries
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def parse_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_DESIGN_FILE_BYTES + 1)
@@ -128,14 +139,21 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}; give a preset or a TOML file") from None
     if len(data) > MAX_DESIGN_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_DESIGN_FILE_BYTES:,} bytes, too large for a design file; check the path")
+    # The parser's time grows with the square of a key's depth.
+    if re.search(rb"(?:\.[^.,=\n]++){64}", data):
+        raise InputError(f"{path} has a key that is nested over 64 deep; check its dots")
     try:
-        entries = tomllib.loads(decode_text(data))
+        return tomllib.loads(decode_text(data))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """With dotted keys for tables, and in lower case."""
     pairs: list[tuple[str, Any]] = []
-    for key, value in entries.items():
+    for key, value in parse_toml(path).items():
         inner = value.items() if value and isinstance(value, dict) else None
         pairs += [(f"{key}.{name}".lower(), each) for name, each in inner] if inner else [(key.lower(), value)]
     folded = {key: value.lower() if isinstance(value, str) and key != "model" else value for key, value in pairs}

@@ -59,3 +59,19 @@ NANGATE45 = Technology(
     unit_load_ff=25.0,
     wire_load_per_pin_ff=0.7,
 )
+
+
+@dataclass(frozen=True)
+class QuotedChip:
+    cycles_per_token: float
+    logic_mm2: float
+    macro_mm2: float
+    critical_path_ns: float
+
+    @property
+    def area_mm2(self) -> float:
+        return self.logic_mm2 + self.macro_mm2
+
+
+# Moonshot's hand-written chip: cycles from its RTL under Verilator on 48 tokens, and area and path as published.
+NANO_KPU = QuotedChip(550_420 / 48, 1.789, 2.181, 7.71)

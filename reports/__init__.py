@@ -7,6 +7,7 @@ from ..toolchain.exports import on_first_use
 if TYPE_CHECKING:
     from .html import write_html
     from .serial import to_json
+    from .sweep_files import write_sweep
     from .system_plots import write_plots
     from .terminal import print_result
 
@@ -15,9 +16,10 @@ __getattr__, __dir__ = on_first_use(
     {
         "html": ("write_html",),
         "serial": ("to_json",),
+        "sweep_files": ("write_sweep",),
         "system_plots": ("write_plots",),
         "terminal": ("print_result",),
     },
 )
 
-__all__ = ["print_result", "to_json", "write_html", "write_plots"]
+__all__ = ["print_result", "to_json", "write_html", "write_plots", "write_sweep"]

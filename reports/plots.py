@@ -11,14 +11,14 @@ from ..flows import SynthResult
 from ..flows.demonstration import UnitDemo
 from ..flows.profile import UNITS, Profile
 
-_BLUE, _ORANGE, _GREEN, _GREY = "#2b6cb0", "#dd7d23", "#2f855a", "#718096"
+BLUE, ORANGE, GREEN, GREY = "#2b6cb0", "#dd7d23", "#2f855a", "#718096"
 _WIDTH_INCHES = 8.5
 _MOST_PATH_POINTS = 9
 
 
 def area_plot(result: SynthResult) -> str:
     figure, axes = _figure(0.9 + 0.24 * (len(result.modules) + len(result.macros)))
-    for label, colour, rows in (("logic", _BLUE, result.modules), ("macro", _ORANGE, result.macros)):
+    for label, colour, rows in (("logic", BLUE, result.modules), ("macro", ORANGE, result.macros)):
         if rows:
             names = [f"{row.name} × {row.instances}" for row in rows]
             axes.bar_label(
@@ -42,8 +42,8 @@ def path_plot(result: SynthResult) -> str:
     starts = [0.0, *(point.arrival_ns for point in shown[:-1])]
     figure, axes = _figure(0.9 + 0.24 * len(shown))
     delays = [point.arrival_ns - start for point, start in zip(shown, starts, strict=True)]
-    axes.barh([point.signal for point in shown], delays, left=starts, color=_BLUE)
-    axes.axvline(1000 / result.clock_mhz, color=_GREY, linestyle="--", label=f"{result.clock_mhz:g} MHz")
+    axes.barh([point.signal for point in shown], delays, left=starts, color=BLUE)
+    axes.axvline(1000 / result.clock_mhz, color=GREY, linestyle="--", label=f"{result.clock_mhz:g} MHz")
     axes.invert_yaxis()
     axes.set_xlabel("ns after the clock edge")
     axes.legend(frameon=False, loc="upper right", bbox_to_anchor=(0.94, 1))
@@ -53,7 +53,7 @@ def path_plot(result: SynthResult) -> str:
 def accuracy_plot(units: Sequence[UnitDemo]) -> str:
     figure, axes = _figure(2.8)
     labels = [f"$2^{{{row.scale_power}}}$" + "\nwith outliers" * row.outliers for row in units[0].accuracy]
-    for unit, colour, marker in zip(units, (_BLUE, _ORANGE, _GREEN), "os^", strict=False):
+    for unit, colour, marker in zip(units, (BLUE, ORANGE, GREEN), "os^", strict=False):
         axes.semilogy(labels, [row.error for row in unit.accuracy], marker, color=colour, label=unit.generated.top)
     axes.set(xlabel="input scale", ylabel="relative RMS error", ylim=(1e-8, max(1e-4, 2 * axes.get_ylim()[1])))
     axes.grid(axis="y", color="#e2e8f0")
@@ -64,7 +64,7 @@ def accuracy_plot(units: Sequence[UnitDemo]) -> str:
 def timeline_plot(profile: Profile) -> str:
     names = [*(part.name for part in profile.parts), *UNITS]
     figure, axes = _figure(0.9 + 0.22 * len(names))
-    for colour, spans in ((_BLUE, profile.part_spans), (_ORANGE, profile.unit_spans)):
+    for colour, spans in ((BLUE, profile.part_spans), (ORANGE, profile.unit_spans)):
         for row, name in enumerate(names):
             bars = [(span.start, span.end - span.start) for span in spans if span.name == name]
             axes.broken_barh(bars, (row - 0.35, 0.7), color=colour, linewidth=0)

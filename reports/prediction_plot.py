@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..flows.prediction_checks import PredictionCheck
-from .plots import _BLUE, _GREY, _ORANGE, _figure, _svg
+from .plots import BLUE, GREY, ORANGE, _figure, _svg
 
 
 def prediction_plot(checks: Sequence[PredictionCheck], cycle_limit: float, area_limit: float) -> str:
@@ -11,10 +11,10 @@ def prediction_plot(checks: Sequence[PredictionCheck], cycle_limit: float, area_
     figure, axes = _figure(2.8)
     numbers = range(1, len(checks) + 1)
     series = (
-        ("cycles against simulation", _BLUE, "o", cycle_limit, [check.cycle_error for check in checks]),
-        ("area against synthesis", _ORANGE, "s", area_limit, [check.area_error for check in checks]),
+        ("cycles against simulation", BLUE, "o", cycle_limit, [check.cycle_error for check in checks]),
+        ("area against synthesis", ORANGE, "s", area_limit, [check.area_error for check in checks]),
     )
-    axes.axhline(0, color=_GREY, linewidth=0.5)
+    axes.axhline(0, color=GREY, linewidth=0.5)
     for label, colour, marker, limit, errors in series:
         axes.plot(numbers, errors, marker, color=colour, label=f"{label} (limit {limit:.0%})")
         for bound in (-limit, limit):

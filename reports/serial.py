@@ -1,6 +1,7 @@
 """Results as JSON."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,14 @@ RESULT_FORMAT_VERSION = 1
 def to_json(result: Any, **extra: Any) -> str:
     """One JSON object with the result's fields as keys, and `format_version`."""
     return json.dumps(
-        {"format_version": RESULT_FORMAT_VERSION, **_plain(result), **extra},
-        default=_plain,
+        {"format_version": RESULT_FORMAT_VERSION, **plain(result), **extra},
+        default=plain,
         indent=2,
         allow_nan=False,
     )
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, UnitParams):
         return {"design": value.kind, **value.choices}
     if isinstance(value, Choices):
@@ -29,4 +30,6 @@ def _plain(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in fields(value) if field.metadata.get("json", True)}
     if isinstance(value, Path):
         return str(value)
+    if isinstance(value, Sequence):
+        return list(value)
     raise TypeError(f"{type(value).__name__} is not part of a result")

@@ -17,9 +17,9 @@ from ..flows.systems.estimation import EstimateResult
 from ..flows.systems.scores import SystemScore
 from ..hw.errors import InputError
 from ..toolchain.files import write_files
+from .plots import BLUE, GREEN, GREY, ORANGE
 
-_BLUE, _ORANGE, _GREEN, _GREY = "#2b6cb0", "#dd7d23", "#2f855a", "#718096"
-_COLOURS = {"memory bandwidth": _BLUE, "compute": _ORANGE, "links": _GREEN}
+_COLOURS = {"memory bandwidth": BLUE, "compute": ORANGE, "links": GREEN}
 # A model's or a device's name is shown as it is, dollar signs included.
 _STYLE: Any = {"svg.hashsalt": "kpugen", "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 _SMALLEST_SHARE = 0.002
@@ -66,7 +66,7 @@ def _logarithmic(axes: Axes, x_label: str, y_label: str) -> None:
 
 def _roofline(axes: Axes, result: EstimateResult) -> None:
     intensities = [0.5, *(4e3 * peak / result.peak_tb_s for peak in result.peak_pflops.values())]
-    stages = (("decode", result.parts, _BLUE, -10), ("prefill", result.prefill.parts, _ORANGE, 6))
+    stages = (("decode", result.parts, BLUE, -10), ("prefill", result.prefill.parts, ORANGE, 6))
     for label, parts, colour, lift in stages:
         shown = [part for part in parts if part.size_bytes and part.operations]
         xs, ys = [p.operations / p.size_bytes for p in shown], [p.operations / p.ms / 1e9 for p in shown]
@@ -78,14 +78,14 @@ def _roofline(axes: Axes, result: EstimateResult) -> None:
         intensities += xs
     span = np.geomspace(min(intensities), 2 * max(intensities), 200)
     for (name, peak), style in zip(result.peak_pflops.items(), ("-", "--"), strict=True):
-        axes.plot(span, np.minimum(span * result.peak_tb_s, 1000 * peak), style, color=_GREY, label=f"peak, {name}")
+        axes.plot(span, np.minimum(span * result.peak_tb_s, 1000 * peak), style, color=GREY, label=f"peak, {name}")
     _logarithmic(axes, "operations per byte of memory traffic", "TFLOP/s of the fullest device")
 
 
 def _time_by_part(axes: Axes, result: EstimateResult) -> None:
     parts = [part for part in result.parts if part.ms >= _SMALLEST_SHARE * result.step_ms]
-    for label, colour in (*_COLOURS.items(), ("latency and overhead", _GREY)):
-        own = [(row, part.ms) for row, part in enumerate(parts) if _COLOURS.get(part.limit, _GREY) == colour]
+    for label, colour in (*_COLOURS.items(), ("latency and overhead", GREY)):
+        own = [(row, part.ms) for row, part in enumerate(parts) if _COLOURS.get(part.limit, GREY) == colour]
         if own:
             axes.bar_label(axes.barh(*zip(*own, strict=True), color=colour, label=label), fmt="{:.3g}", padding=3)
     axes.set_yticks(range(len(parts)), [part.name for part in parts])
@@ -95,8 +95,8 @@ def _time_by_part(axes: Axes, result: EstimateResult) -> None:
 
 
 def _line(axes: Axes, scores: Sequence[SystemScore], xs: Sequence[float], ys: Sequence[float]) -> None:
-    axes.plot(xs, ys, color=_BLUE, label="expected")
-    for fits, marker, colour, label in ((True, "o", _BLUE, None), (False, "x", _ORANGE, "does not fit")):
+    axes.plot(xs, ys, color=BLUE, label="expected")
+    for fits, marker, colour, label in ((True, "o", BLUE, None), (False, "x", ORANGE, "does not fit")):
         if own := [(x, y) for score, x, y in zip(scores, xs, ys, strict=True) if score.fits == fits]:
             axes.plot(*zip(*own, strict=True), marker, color=colour, label=label)
 
@@ -104,7 +104,7 @@ def _line(axes: Axes, scores: Sequence[SystemScore], xs: Sequence[float], ys: Se
 def _speed(axes: Axes, scores: Sequence[SystemScore], key: str, condition: str) -> None:
     sizes, speeds = [getattr(score, key) for score in scores], [score.tokens_per_s_per_user for score in scores]
     bounds = [speed * score.step_ms / score.bound_ms for speed, score in zip(speeds, scores, strict=True)]
-    axes.plot(sizes, bounds, "--", color=_GREY, label="physical bound")
+    axes.plot(sizes, bounds, "--", color=GREY, label="physical bound")
     _line(axes, scores, sizes, speeds)
     _logarithmic(axes, f"{key}, {condition}", "tok/s per user")
 
@@ -113,5 +113,5 @@ def _throughput(axes: Axes, scores: Sequence[SystemScore]) -> None:
     xs, ys = [score.tokens_per_s_per_user for score in scores], [score.tokens_per_s for score in scores]
     _line(axes, scores, xs, ys)
     for score, x, y in [*zip(scores, xs, ys, strict=True)][::2]:
-        axes.annotate(f"batch {score.batch:,}", (x, y), xytext=(5, 4), textcoords="offset points", size=8, color=_GREY)
+        axes.annotate(f"batch {score.batch:,}", (x, y), xytext=(5, 4), textcoords="offset points", size=8, color=GREY)
     _logarithmic(axes, "tok/s per user", "tok/s in all")

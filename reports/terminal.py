@@ -14,12 +14,14 @@ from ..flows import (
     GenerateResult,
     PredictResult,
     RunResult,
+    SweepResult,
     SynthResult,
     VerifyResult,
 )
 from .compilation import checkpoint_parts, compile_parts
 from .prediction import cost_fit_parts, prediction_parts
 from .profile import profile_parts
+from .sweeps import summary, sweep_parts
 from .systems import SystemResult, system_parts
 from .tables import print_parts, table
 from .wording import SYNTHESIS_CAVEAT, area_each, command_words, speed, timer_note
@@ -29,6 +31,7 @@ Result = (
     | CompileResult
     | GenerateResult
     | VerifyResult
+    | SweepResult
     | SynthResult
     | DoctorResult
     | DemoResult
@@ -59,6 +62,8 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             yield from checkpoint_parts(result)
         case VerifyResult():
             yield from _verify(result)
+        case SweepResult():
+            yield from sweep_parts(result)
         case SynthResult():
             yield from _synth(result)
         case PredictResult():
@@ -170,3 +175,4 @@ def _demo(result: DemoResult) -> Iterator[RenderableType]:
     yield Text.assemble(
         "A small chip against its exact model: ", _verdict(result.chip.passed), f". {speed(result.chip)}"
     )
+    yield f"A sweep of larger chips. {summary(result.sweep)}"

@@ -26,7 +26,18 @@ def speed(result: RunResult) -> str:
     )
 
 
+def figure_text(value: float) -> str:
+    """About four digits, in a form that a table or an axis can show."""
+    if 1000 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:.4g}" if 0.001 <= abs(value) < 1000 or not value else f"{value:.3g}"
+
+
+def typed(value: object) -> str:
+    return value if isinstance(value, str) else show(value)
+
+
 def command_words(design: UnitParams) -> str:
     """A design as it can be typed into a shell."""
-    choices = (f"{key}={value if isinstance(value, str) else show(value)}" for key, value in design.choices.items())
+    choices = (f"{key}={typed(value)}" for key, value in design.choices.items())
     return shlex.join([design.kind, *choices])

@@ -42,7 +42,11 @@ def test_the_chips_page_has_its_current_tables():
     assert port_table(CHIPS["nano"]) in page
 
 
-@pytest.mark.parametrize("file", sorted((ROOT / "examples").glob("*.toml")), ids=lambda file: file.name)
+@pytest.mark.parametrize(
+    "file",
+    sorted(set((ROOT / "examples").glob("*.toml")) - set((ROOT / "examples").glob("*-sweep.toml"))),
+    ids=lambda file: file.name,
+)
 def test_example_designs_load(file):
     assert load_design(file).kind in file.name
 

@@ -7,9 +7,9 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -52,7 +52,8 @@ def run_tool(
         except OSError as error:
             raise ToolError(f"{name} could not start: {error.strerror} ({command[0]}); see `kpugen doctor`") from None
         try:
-            status = _wait(process, time_limit_s, each_second)
+            with _guard(process.pid):
+                status = _wait(process, time_limit_s, each_second)
         finally:
             _stop(process)
         output.seek(0)
@@ -98,6 +99,20 @@ def run_together(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
             pool.shutdown(cancel_futures=True)
             raise
     return [future.result() for future in futures]
+
+
+@contextmanager
+def _guard(group: int) -> Iterator[None]:
+    """Ends a process group if this process is killed outright, which closes the pipe that the guard is reading."""
+    command = ["/bin/sh", "-c", 'read line; kill -s KILL -- "-$1"', "guard", str(group)]
+    nowhere = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, start_new_session=True
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 def _wait(process: subprocess.Popen[bytes], time_limit_s: float, each_second: Callable[[], None]) -> int | None:

@@ -66,6 +66,7 @@ def check_limits(network: Network, *, is_latent: bool, streams: bool) -> None:
     kda, mla, experts = network.kda, network.mla, network.experts
     sizes = {"layers": (len(network.layers), MAX_LAYERS if streams else MOST_KEPT_LAYERS)}
     sizes |= {"hidden channels": (network.hidden, 16_384), "experts per token": (experts.chosen, MOST_PICKS)}
+    sizes["weights in an expert"] = (3 * experts.width * (experts.latent_dim or network.hidden), 1 << 30)
     widths = [network.vocabulary, network.dense_width, experts.width * max(1, experts.shared), experts.latent_dim or 0]
     if "kda" in network.layers:
         sizes |= {"KDA heads": (kda.heads, 128), "channels in a KDA head": (kda.head_dim, 256), "taps": (kda.taps, 16)}

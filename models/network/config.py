@@ -50,7 +50,7 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
 
 
-class _Settings:
+class Settings:
     """One object of a config, whose errors name the file and the key."""
 
     def __init__(self, path: Path, entries: dict[str, Any]) -> None:
@@ -63,10 +63,10 @@ class _Settings:
     def has(self, key: str) -> bool:
         return self.entries.get(key) is not None
 
-    def inner(self, key: str) -> "_Settings":
+    def inner(self, key: str) -> "Settings":
         if not isinstance(self.entries.get(key), dict):
             raise self.refusal(key, "an object")
-        return _Settings(self.path, self.entries[key])
+        return Settings(self.path, self.entries[key])
 
     def size(self, key: str, low: int = 1, high: int = MAX_SIZE) -> int:
         value = self.entries.get(key) if self.has(key) or low else 0
@@ -94,7 +94,7 @@ def packs_experts(config: dict[str, Any]) -> bool:
 
 
 def describe(config: dict[str, Any], path: Path) -> Network:
-    whole = _Settings(path, config)
+    whole = Settings(path, config)
     text = whole.inner("text_config") if whole.has("text_config") else whole
     _check_supported(text)
     linear, count = text.inner("linear_attn_config"), text.size("num_hidden_layers", high=MAX_LAYERS)
@@ -140,7 +140,7 @@ def describe(config: dict[str, Any], path: Path) -> Network:
     )
 
 
-def _check_supported(text: _Settings) -> None:
+def _check_supported(text: Settings) -> None:
     entries, supported = dict(text.entries), dict(_SUPPORTED)
     supported["num_key_value_heads"] = (entries.get("num_attention_heads"), None)
     if text.has("routed_expert_hidden_size"):
@@ -160,7 +160,7 @@ def _check_supported(text: _Settings) -> None:
         )
 
 
-def _layers(linear: _Settings, count: int) -> tuple[Literal["kda", "mla"], ...]:
+def _layers(linear: Settings, count: int) -> tuple[Literal["kda", "mla"], ...]:
     """The two lists count from 1, and must name every layer once between them."""
     keys: dict[str, Literal["kda", "mla"]] = {"kda_layers": "kda", "full_attn_layers": "mla"}
     kinds: dict[int, Literal["kda", "mla"]] = {}

@@ -21,6 +21,7 @@ def small_presets(monkeypatch, tiny):
     }
     monkeypatch.setattr(demonstration, "PRESETS", presets)
     monkeypatch.setattr(demonstration, "SMALL_CHIP", tiny)
+    monkeypatch.setattr(demonstration, "SWEPT", ("mac.cols=1,4",))
     monkeypatch.setattr(demonstration, "PROMPT", (3, 1, 4))
 
 
@@ -37,8 +38,10 @@ def test_the_demo_ends_in_one_self_contained_page(tmp_path, capsys):
         ]
     assert (result["chip"]["passed"], result["chip"]["tokens"]) == (True, 6)
     assert f"{result['chip']['cycles']:,} cycles" in page
+    assert f"{result['sweep']['pareto'][1]['predicted']['tokens_per_s']:,.0f}" in page
     links = re.findall(r'(?:src|href)="([^#"][^"]*)"', page)
-    assert len(links) == 8
+    assert len(links) == 9
+    assert b"nano-kpu, quoted" in base64.b64decode(links[-1].partition(",")[2])
     for link in links:
         assert ElementTree.fromstring(base64.b64decode(link.removeprefix("data:image/svg+xml;base64,"))).tag.endswith(
             "svg"

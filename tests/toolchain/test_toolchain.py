@@ -1,3 +1,4 @@
+import subprocess
 import sys
 import time
 import zipfile
@@ -92,3 +93,20 @@ def test_a_cell_library_with_the_wrong_hash_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(fetch, "run_tool", download)
     with pytest.raises(ToolError, match="SHA-256"):
         fetch.fetch_liberty(tmp_path / "cells.lib")
+
+
+def test_a_tool_does_not_outlive_a_process_that_is_killed(tmp_path):
+    script = "from kpugen.toolchain.process import run_tool\n"
+    script += "run_tool('sh', ['sh', '-c', 'sleep 600 & wait'], '.', each_second=lambda: print(flush=True))"
+    with psutil.Popen([sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        tools = parent.children(recursive=True)
+        parent.kill()
+    for _ in range(100):
+        with suppress(psutil.NoSuchProcess):
+            if all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in tools):
+                break
+        time.sleep(0.1)
+    else:
+        pytest.fail("a tool is still running")
+    assert len(tools) == 3

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ....hw.storage import BF16, Storage
 from ...network.config import MAX_EXPERTS, MAX_LAYERS
-from ...network.config import _Settings as Settings
+from ...network.config import Settings as Settings
 from .inventory import (
     DENSE,
     EMBEDDING,

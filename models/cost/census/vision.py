@@ -1,7 +1,7 @@
 """The census of Moonshot's vision encoder, as K3 and Kimi K2.5 have it."""
 
 from ...network.config import MAX_LAYERS
-from ...network.config import _Settings as Settings
+from ...network.config import Settings as Settings
 from .inventory import Vision
 
 _COLOURS = 3

@@ -1,0 +1,59 @@
+"""The command that sweeps a design or a system."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import flows, reports
+from .commands import AsJson, app
+from .progress import shown_progress
+
+
+@app.command()
+def sweep(
+    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A sweep file, a design, or a model for a system.")],
+    ranges: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUES]...", help="Such as rows=16,32,64 or cols=4..64x2 or state_bits=16..24+2."),
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="Folder to write to.")] = Path("build/sweep"),
+    objective: Annotated[list[str] | None, typer.Option(help="Two or more. [default: area or devices, speed]")] = None,
+    constraint: Annotated[list[str] | None, typer.Option(help="A limit, such as 'area <= 2'.")] = None,
+    confirm: Annotated[int | None, typer.Option(help="Simulate and synthesize so many points of the front.")] = None,
+    budget: Annotated[int | None, typer.Option(help="With more points than this, search among them.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Decides the search.")] = None,
+    name: Annotated[str | None, typer.Option(help="For the plot, the page and the table.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler that is running.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Local workers. [default: by cores and memory]")] = None,
+    as_json: AsJson = False,
+) -> int:
+    """Find the trade-off between area, speed and more, and build its best points."""
+    from ..reports.sweep_files import JSON_FILE, sweep_folder
+
+    folder = sweep_folder(output)
+    with shown_progress() as progress:
+        result = flows.sweep(
+            spec,
+            *ranges or (),
+            objectives=objective,
+            constraints=constraint,
+            confirm=confirm,
+            budget=budget,
+            seed=seed,
+            name=name,
+            scheduler=scheduler,
+            workers=workers,
+            progress=progress,
+        )
+        progress("writing the report")
+        report = reports.write_sweep(result, folder)
+    if as_json:
+        with (folder / JSON_FILE).open(encoding="utf-8") as file:
+            shutil.copyfileobj(file, sys.stdout)
+    else:
+        reports.print_result(result)
+        print(f"Report: {report}")
+    return 0 if result.passed else 1

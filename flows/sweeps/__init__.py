@@ -1,0 +1,1 @@
+"""Design-space sweeps: a cost model scores every point, and the best are then built."""

@@ -1,0 +1,59 @@
+"""The values that a sweep tries for one key."""
+
+import re
+from typing import Any
+
+from ...hw.designs import read_value
+from ...hw.errors import InputError
+from ...hw.params import show
+from ...hw.systems import read_size
+
+MAX_VALUES = 10_000
+
+Value = bool | int | float | str
+
+
+def read_range(key: str, given: Any) -> tuple[Value, ...]:
+    """A list or a single value. Text may also be `8..24`, `8..24+4` or `4..64x2`."""
+    values: list[Value] = []
+    for each in given if isinstance(given, list | tuple | range) else [given]:
+        if not isinstance(each, bool | int | float | str) or each == "":
+            raise InputError(f"{key} holds {show(each)!r}; give numbers or words, such as 16,32 or 4..64x2")
+        values += _steps(key, each) if isinstance(each, str) and _is_span(key, each) else [_value(key, each)]
+        if len(values) > MAX_VALUES:
+            raise InputError(f"{key} has over {MAX_VALUES:,} values; give fewer, or a larger step")
+    if not values:
+        raise InputError(f"{key} has no values; give at least one")
+    # True equals 1, but is another value.
+    return tuple({(type(value), value): value for value in values}.values())
+
+
+def _is_path(key: str) -> bool:
+    return key in ("model", "device")
+
+
+def _is_span(key: str, text: str) -> bool:
+    return ".." in text and not _is_path(key)
+
+
+def _value(key: str, value: Value) -> Value:
+    if not isinstance(value, str):
+        return value
+    return (
+        value.strip() if _is_path(key) else read_size(read_value(value)) if value[-1] in "kKmM" else read_value(value)
+    )
+
+
+def _steps(key: str, text: str) -> list[Value]:
+    match = re.fullmatch(r"(\w+)\.\.([0-9]+[km]?)(?:([+x*])([0-9]{1,9}))?", text.lower().replace(" ", "")[:100])
+    first, last = (read_size(match[at]) for at in (1, 2)) if match else (None, None)
+    if not (match and isinstance(first, int) and isinstance(last, int)):
+        raise InputError(f"{key}={show(text)} is not a range; write whole numbers as 8..24, 8..24+4 or 4..64x2")
+    step, multiplies = int(match[4] or 1), match[3] in ("x", "*")
+    if first > last or (first * step if multiplies else first + step) <= first:
+        raise InputError(f"{key}={show(text)} never gets from its start to its end; start lower, or take a larger step")
+    values: list[Value] = []
+    while first <= last and len(values) <= MAX_VALUES:
+        values.append(first)
+        first = first * step if multiplies else first + step
+    return values

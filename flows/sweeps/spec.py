@@ -1,0 +1,191 @@
+"""Reads what to sweep, from a file or from a design and `key=a,b,c` words."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...hw.chip import BUILT_IN_MODELS, ChipParams
+from ...hw.designs import PRESETS, load_design, model_path, parse_toml
+from ...hw.devices import GPUS
+from ...hw.errors import InputError
+from ...hw.params import UnitParams, show, suggest
+from ...hw.technology import DEFAULT_CLOCK_MHZ
+from ..checks import check_choice, check_clock, check_seed
+from ..synthesis.recipes import RECIPES, RecipeName
+from .metrics import METRICS, Constraint, Kind, metric_named
+from .ranges import Value, read_range
+
+SWEEP_FORMAT_VERSION = 1
+MAX_POINTS, MAX_CONFIRMED, MAX_NAME = 2_000_000, 1000, 200
+_BUDGETS: dict[Kind, int] = {"unit": 100_000, "chip": 10_000, "system": 1_000_000}
+_SETTINGS = ("name", "objectives", "constraints", "confirm", "budget", "seed", "recipe", "clock_mhz", "calibration")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """A system has no `design`. Each key of `ranges` has two or more values; the others are `fixed`."""
+
+    name: str
+    kind: Kind
+    design: UnitParams | None
+    fixed: dict[str, Value]
+    ranges: dict[str, tuple[Value, ...]]
+    objectives: tuple[str, ...]
+    constraints: tuple[Constraint, ...]
+    confirm: int
+    budget: int
+    seed: int
+    recipe: RecipeName
+    clock_mhz: float
+    calibration: str | None
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.ranges.values()))
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """The error is slow to find, so it is left out unless it is asked for."""
+        asked = (*self.objectives, *(each.metric for each in self.constraints))
+        return tuple(name for name in METRICS[self.kind] if name != "error" or name in asked)
+
+    def choices_at(self, place: Sequence[int]) -> dict[str, Value]:
+        return {key: values[at] for (key, values), at in zip(self.ranges.items(), place, strict=True)}
+
+    def values_of(self, key: str) -> tuple[Value, ...]:
+        return self.ranges.get(key) or ((self.fixed[key],) if key in self.fixed else ())
+
+
+def read_spec(source: UnitParams | str | os.PathLike[str], words: Sequence[str], settings: Mapping[str, Any]) -> Spec:
+    """The words and the settings that are not None take the place of a file's."""
+    ranges: dict[str, tuple[Value, ...]] = {}
+    for word in words:
+        key, equals, text = (part.strip() for part in word.partition("="))
+        if not (key and equals) or key.lower() in ranges:
+            raise InputError(f"{show(word)!r} is not a new key and its values; write it as rows=16,32,64")
+        ranges[key.lower()] = _located(key.lower(), read_range(key.lower(), text.split(",")), Path())
+    own: dict[str, Any] = {}
+    if isinstance(source, UnitParams):
+        design, name = source, source.kind
+    elif (name := os.fspath(source)).lower() in PRESETS and "device" not in ranges:
+        design, name = PRESETS[name.lower()], name.lower()
+    elif not name.lower().endswith(".toml") and ("device" in ranges or name.lower() == "kimi-k3"):
+        design, ranges = None, {"model": _located("model", (name,), Path())} | ranges
+    else:
+        design, from_file, own = _read_file(Path(source))
+        ranges, name = from_file | ranges, Path(source).stem
+    given = {key: value for key, value in settings.items() if value is not None}
+    return _checked(design, ranges, {"name": name} | own | given)
+
+
+def _located(key: str, values: tuple[Value, ...], folder: Path) -> tuple[Value, ...]:
+    """A preset's name loses its letter case, and a path starts from `folder`."""
+    presets = {"model": BUILT_IN_MODELS, "device": (*GPUS, *PRESETS)}.get(key)
+    if presets is None:
+        return values
+    return tuple(text.lower() if text.lower() in presets else model_path(text, folder) for text in map(str, values))
+
+
+def _flattened(path: Path, table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if len({key.lower() for key in table}) < len(table):
+        raise InputError(f"{path} gives a key twice, in different letter case; keep one")
+    for key, value in table.items():
+        if isinstance(value, dict) and prefix.count(".") > 2:
+            raise InputError(f"{path}: {show(prefix + key)} is nested deeper than any key; check its dots")
+        if isinstance(value, dict):
+            yield from _flattened(path, value, f"{prefix}{key.lower()}.")
+        else:
+            yield prefix + key.lower(), value
+
+
+def _read_file(path: Path) -> tuple[UnitParams | None, dict[str, tuple[Value, ...]], dict[str, Any]]:
+    """A design file with two more tables, or one that has a `model` and a `device` in place of a `design`."""
+    entries = dict(_flattened(path, parse_toml(path)))
+    if (version := entries.pop("format_version", SWEEP_FORMAT_VERSION)) != SWEEP_FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {show(repr(version))}, and this kpugen reads {SWEEP_FORMAT_VERSION}; "
+            "correct it, or upgrade kpugen"
+        )
+    design = None
+    if (base := entries.pop("design", None)) is not None:
+        is_file = str(base).lower().endswith(".toml")
+        if not is_file and str(base).lower() not in (*PRESETS, ChipParams.kind):
+            raise InputError(f"{path}: there is no preset {show(base)}; {suggest(str(base), PRESETS)}")
+        design = load_design(path.parent / base if is_file else base)
+    elif not {"device", "ranges.device"} & set(entries):
+        raise InputError(f'{path} does not say what to sweep; give design = "nano", or a model and a device')
+    settings, ranges = dict[str, Any](), dict[str, tuple[Value, ...]]()
+    for key, value in entries.items():
+        if key.startswith("sweep."):
+            if (setting := key.removeprefix("sweep.")) not in _SETTINGS:
+                raise InputError(f"{path}: [sweep] has no {show(setting)}; {suggest(setting, _SETTINGS)}")
+            settings[setting] = str(path.parent / str(value)) if setting == "calibration" else value
+        elif key in _SETTINGS:
+            raise InputError(f"{path}: {key} is a setting of the sweep; move it under [sweep]")
+        else:
+            name = key.removeprefix("ranges.")
+            if name in ranges:
+                raise InputError(f"{path} gives {name} both as fixed and as a range; keep one")
+            ranges[name] = _located(name, read_range(name, value), path.parent)
+    return design, ranges, settings
+
+
+def _whole(settings: Mapping[str, Any], key: str, default: int, low: int, high: int) -> int:
+    if type(value := settings.get(key, default)) is not int or not low <= value <= high:
+        raise InputError(f"{key} is {show(repr(value))}; give a whole number from {low} to {high:,}")
+    return value
+
+
+def _listed(settings: Mapping[str, Any], key: str) -> list[Any]:
+    given = settings.get(key, [])
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], settings: Mapping[str, Any]) -> Spec:
+    kind: Kind = "system" if design is None else "chip" if isinstance(design, ChipParams) else "unit"
+    if design is None:
+        ranges = {"model": ("kimi-k3",)} | ranges
+        if "device" not in ranges or len(ranges["model"]) > 1:
+            raise InputError("a system has one model and at least one device; add a word such as device=b300,h200")
+    for key in ranges if design else ():
+        if design and key not in design.choices:
+            raise InputError(f"{design.kind}: there is no parameter {show(key)}; {suggest(key, design.choices)}")
+    if design and "model" in design.choices:
+        ranges = {"model": (design.choices["model"],)} | ranges
+    varied = {key: values for key, values in ranges.items() if len(values) > 1}
+    if not varied:
+        raise InputError("nothing varies; give a key two or more values, as in rows=16,32,64, or under [ranges]")
+
+    words = [word for each in _listed(settings, "objectives") for word in str(each).split(",")]
+    objectives = tuple(dict.fromkeys(metric_named(kind, each) for each in words)) or tuple(METRICS[kind])[:2]
+    if len(objectives) < 2:
+        raise InputError(f"a trade-off needs two or more objectives; choose from {', '.join(METRICS[kind])}")
+    constraints = [Constraint.read(kind, each) for each in _listed(settings, "constraints")]
+    confirm, calibration = _whole(settings, "confirm", 0, 0, MAX_CONFIRMED), settings.get("calibration")
+    if confirm and not design:
+        raise InputError("a system is only modelled, so it cannot be confirmed; sweep its core as a chip for that")
+    if calibration and design:
+        raise InputError("a calibration is for a system's devices; leave it out")
+    name, recipe = settings["name"], str(settings.get("recipe", "baseline")).lower()
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and name.isprintable()):
+        raise InputError(f"the name {show(repr(name))} is not usable; give 1 to {MAX_NAME} printable characters")
+    check_choice("recipe", recipe, RECIPES)
+    check_clock(clock_mhz := settings.get("clock_mhz", DEFAULT_CLOCK_MHZ))
+    return Spec(
+        name=name,
+        kind=kind,
+        design=design,
+        fixed={key: values[0] for key, values in ranges.items() if len(values) == 1},
+        ranges=varied,
+        objectives=objectives,
+        constraints=(*constraints, *[Constraint("missing_gb", "<=", 0)] * (design is None)),
+        confirm=confirm,
+        budget=_whole(settings, "budget", _BUDGETS[kind], 2, MAX_POINTS),
+        seed=check_seed(settings.get("seed", 0)),
+        recipe=next(each for each in RECIPES if each == recipe),
+        clock_mhz=float(clock_mhz),
+        calibration=calibration and os.fspath(calibration),
+    )

@@ -1,0 +1,109 @@
+"""All that a worker needs to know of a sweep, with the files that it names, so that no disk has to be shared."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...hw.chip import BUILT_IN_MODELS
+from ...hw.designs import PRESETS, with_choices
+from ...hw.devices import GPUS
+from ...hw.errors import InputError
+from ...hw.params import UnitParams
+from ...toolchain.cache import cached_folder, digest, file_digest, source_digest
+from ..model_files import model_files
+from ..synthesis.recipes import RecipeName
+from .metrics import Kind
+from .ranges import Value
+from .spec import Spec
+
+MAX_SENT_BYTES = 1 << 29
+_PRESETS = {"model": BUILT_IN_MODELS, "device": (*GPUS, *PRESETS)}
+
+
+def code_digest() -> str:
+    root = Path(__file__).parents[2]
+    fitted = sorted(file for package in ("models", "flows") for file in (root / package).rglob("*.json"))
+    return digest(source_digest("hw", "models", "rtl_gen", "sim", "flows"), file_digest(*fitted))
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A file, or a folder's files. `entry` is the file's name, or empty for the folder."""
+
+    entry: str
+    contents: dict[str, bytes]
+    digest: str
+
+    @classmethod
+    def of(cls, path: Path, *, has_weights: bool) -> "Parcel":
+        is_checkpoint = path.is_dir() or path.name == "config.json" or path.suffix == ".safetensors"
+        files = model_files(path)[1:] if is_checkpoint else [path]
+        files = [file for file in files if has_weights or file.suffix != ".safetensors"]
+        if path.suffix == ".safetensors" and not has_weights:
+            path = path.parent
+        try:
+            if sum(file.stat().st_size for file in files) > MAX_SENT_BYTES or not all(map(Path.is_file, files)):
+                raise InputError(f"{path} is not ordinary files of at most {MAX_SENT_BYTES:,} bytes; give its config")
+            contents = {file.name: file.read_bytes() for file in sorted(files)}
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}; give a preset, or check the path") from None
+        entry = "" if path.is_dir() else path.name
+        return cls(
+            entry, contents, digest(entry, {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()})
+        )
+
+    def unpack(self) -> str:
+        def fill(folder: Path) -> None:
+            for name, data in self.contents.items():
+                (folder / name).write_bytes(data)
+
+        return str(cached_folder("sweep-inputs", self.digest, fill) / self.entry)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """A point's choices change the `design`'s, or are a system's keys. `parcels` go by the path that names them."""
+
+    kind: Kind
+    design: UnitParams | None
+    recipe: RecipeName
+    clock_mhz: float
+    calibration: str | None
+    parcels: dict[str, Parcel]
+    code: str
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Subject":
+        named = (str(each) for key, presets in _PRESETS.items() for each in spec.values_of(key) if each not in presets)
+        paths = (*named, *filter(None, [spec.calibration]))
+        return cls(
+            kind=spec.kind,
+            design=spec.design,
+            recipe=spec.recipe,
+            clock_mhz=spec.clock_mhz,
+            calibration=spec.calibration,
+            parcels={path: Parcel.of(Path(path), has_weights=spec.kind == "chip") for path in paths},
+            code=code_digest(),
+        )
+
+    @property
+    def store_name(self) -> str:
+        calibration = self.calibration and self.parcels[self.calibration].digest
+        return digest(self.kind, self.design and self.design.kind, self.recipe, self.clock_mhz, calibration, self.code)
+
+    def identity(self, choices: Mapping[str, Value]) -> list[tuple[str, Any]]:
+        """A file counts by what it holds. Choices that follow others by default are left out."""
+        design = self.design
+        stated = {design.key_of(field): getattr(design, field) for field in design.model_fields_set} if design else {}
+        files = {key: self.parcels[str(choices[key])].digest for key in _PRESETS if choices.get(key) in self.parcels}
+        return sorted({**stated, **choices, **files}.items())
+
+    def unpacked(self) -> dict[Any, str]:
+        """Where each path's files are on this machine."""
+        return {path: parcel.unpack() for path, parcel in self.parcels.items()}
+
+    def design_at(self, choices: Mapping[str, Value]) -> UnitParams:
+        assert self.design
+        return with_choices(self.design, choices)

@@ -1,0 +1,199 @@
+"""The two stages of a sweep."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...hw.blocks import Ints
+from ...hw.designs import with_choices
+from ...hw.errors import InputError
+from ...hw.params import UnitParams
+from ...models.network.nano import NanoShape
+from ...toolchain.progress import Progress, quiet
+from ..model_files import open_image
+from ..systems.assembly import Assembler
+from ..systems.calibration_files import open_calibration
+from ..systems.devices import DieDevice
+from ..systems.models import open_model
+from . import tasks
+from .cluster import Workers
+from .front import spread
+from .metrics import Kind
+from .results import Measured, Points, SweepResult
+from .search import search, whole_grid
+from .spec import Spec, read_spec
+from .store import Store, key_of
+from .subject import Subject
+from .tally import Tally
+from .tasks import Choices, Failure, Outcome, Task
+
+# Points in a task: enough to outweigh its overhead, and under a second's work.
+_BATCH: dict[Kind, int] = {"unit": 64, "chip": 8, "system": 2048}
+_LOOKED_UP_AT_ONCE, MOST_DESIGNS = 2048, 10_000
+
+
+def sweep(
+    source: UnitParams | str | os.PathLike[str],
+    *ranges: str,
+    objectives: Sequence[str] | None = None,
+    constraints: Sequence[str] | None = None,
+    confirm: int | None = None,
+    budget: int | None = None,
+    seed: int | None = None,
+    name: str | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    progress: Progress = quiet,
+) -> SweepResult:
+    """Sweeps a sweep file, a design or a model. Each of `ranges` is a word such as `rows=16,32,64`.
+
+    The options take the place of a file's. Work runs at a Dask `scheduler`'s address, or on local `workers`.
+    """
+    settings = {"objectives": objectives, "constraints": constraints, "confirm": confirm, "budget": budget}
+    spec = read_spec(source, ranges, settings | {"seed": seed, "name": name})
+    subject = Subject.of(spec)
+    assembler = (
+        None if spec.design else Assembler(open_model(str(spec.fixed["model"])), open_calibration(spec.calibration))
+    )
+    with Workers(scheduler, workers, progress) as pool:
+        run = _Sweep(spec, subject, pool, progress)
+        sizes = [len(values) for values in spec.ranges.values()]
+        if spec.size > spec.budget:
+            progress(f"searching {spec.budget:,} of {spec.size:,} points")
+            search(sizes, spec.budget, spec.seed, run.score)
+        else:
+            run.score(whole_grid(sizes))
+        points = run.points
+        if (counts := points.counts())["invalid"] == len(points):
+            raise InputError(f"no point of the sweep is valid: {points[0].reason}")
+        front = points.pareto()
+        points.front = set(front.tolist())
+        run.confirm(front[spread(points.costs()[front], spec.confirm)].tolist())
+    designs = {number: _design(spec, assembler, run.choices(number)) for number in front[:MOST_DESIGNS].tolist()}
+    return SweepResult(
+        **{
+            key: getattr(spec, key)
+            for key in ("name", "kind", "fixed", "ranges", "objectives", "recipe", "clock_mhz", "seed")
+        },
+        runs_nano=spec.kind == "chip" and all(_is_nano(str(model)) for model in spec.values_of("model")),
+        base=spec.design,
+        constraints=tuple(map(str, spec.constraints)),
+        grid_size=spec.size,
+        searched=spec.size > spec.budget,
+        computed=run.computed,
+        reused=run.reused,
+        counts=counts,
+        passed=all(each.passed for each in points.measured.values()),
+        pareto=tuple(points[number] for number in front.tolist()),
+        points=points,
+        designs={number: design for number, design in designs.items() if design},
+    )
+
+
+def _is_nano(model: str) -> bool:
+    try:
+        return model == "nano" or open_image(Path(model))[0].shape.network == NanoShape().network
+    except InputError:
+        return False
+
+
+def _design(spec: Spec, assembler: Assembler | None, choices: Choices) -> UnitParams | None:
+    """A system has one if its device is a die of our cores."""
+    if not assembler:
+        return spec.design and with_choices(spec.design, choices)
+    keys = {key: value for key, value in choices.items() if key not in ("model", "device")}
+    device = assembler.assemble(str(choices["device"]), keys)[1]
+    return device.design if isinstance(device, DieDevice) else None
+
+
+class _Sweep:
+    def __init__(self, spec: Spec, subject: Subject, workers: Workers, progress: Progress) -> None:
+        self._spec, self._subject, self._workers, self._progress = spec, subject, workers, progress
+        self._store, self.computed, self.reused = Store(subject.store_name), 0, 0
+        self._total = min(spec.size, spec.budget)
+        self.points = Points(spec, self._total)
+        self._scored, self._errors = Tally("scored", self._total, progress), dict[Any, Outcome]()
+
+    def choices(self, number: int) -> Choices:
+        return self._spec.fixed | self._spec.choices_at(self.points.places[number].tolist())
+
+    def score(self, places: Ints) -> Ints:
+        spec, numbers = self._spec, self.points.add(places)
+        task = tasks.predict_designs if spec.design else tasks.estimate_systems
+        self._get(task, self._subject, numbers, self.choices, self.points.record, self._scored)
+        if "error" in spec.metrics:
+            self._add_errors([number for number in numbers if self.points.has_figures(number)])
+        return self.points.most_promising()
+
+    def _add_errors(self, numbers: Sequence[int]) -> None:
+        """Each precision setting is tried once, at the kind's default sizes."""
+        assert self._spec.design
+        kind, alike = self._spec.design, defaultdict[Any, list[int]](list)
+        for number in numbers:
+            choices = self._subject.design_at(self.choices(number)).choices
+            alike[tuple((key, choices[key]) for key in tasks.PRECISION_KEYS[kind.kind])].append(number)
+        new, plain = (
+            [setting for setting in alike if setting not in self._errors],
+            replace(self._subject, design=type(kind)()),
+        )
+        tally = Tally("found the error of", len(new), self._progress, "precision settings")
+        self._get(tasks.measure_errors, plain, new, dict, self._errors.__setitem__, tally)
+        for setting, members in alike.items():
+            for number in members:
+                self.points.record(number, self._errors[setting])
+
+    def confirm(self, numbers: Sequence[int]) -> None:
+        tally = Tally("simulated and synthesized", len(numbers), self._progress)
+
+        def take(number: int, outcome: Outcome) -> None:
+            self.points.measured[number] = self._measured(outcome)
+
+        self._get(tasks.confirm_designs, self._subject, numbers, self.choices, take, tally)
+
+    def _measured(self, outcome: Outcome) -> Measured:
+        if not isinstance(outcome, dict):
+            return Measured(passed=False, failure=getattr(outcome, "reason", str(outcome)), figures={}, broken=())
+        figures = {name: value for name, value in outcome.items() if name != "failure"}
+        limits = (each for each in self._spec.constraints if each.metric in figures)
+        broken = [str(each) for each in limits if not each.holds(figures[each.metric])]
+        broken += [f"{self._spec.clock_mhz:g} MHz"] * (figures["critical_path_ns"] > 1000 / self._spec.clock_mhz)
+        return Measured(
+            passed=not outcome["failure"], failure=outcome["failure"], figures=figures, broken=tuple(broken)
+        )
+
+    def _get(
+        self,
+        task: Task,
+        subject: Subject,
+        labels: Sequence[Any],
+        choices_of: Callable[[Any], Choices],
+        take: Callable[[Any, Outcome], None],
+        tally: Tally,
+    ) -> None:
+        """Hands each label's outcome to `take`: from the store, or else from a worker and by way of the store."""
+        batch = _BATCH[subject.kind] if task in (tasks.predict_designs, tasks.estimate_systems) else 1
+
+        def missing() -> Iterator[tuple[list[tuple[Any, bytes]], list[Choices]]]:
+            for first in range(0, len(labels), _LOOKED_UP_AT_ONCE):
+                points = {label: choices_of(label) for label in labels[first : first + _LOOKED_UP_AT_ONCE]}
+                keys = {label: key_of(task.__name__, subject.identity(point)) for label, point in points.items()}
+                stored, rest = self._store.get(list(keys.values())), []
+                for label, key in keys.items():
+                    if key in stored:
+                        take(label, stored[key])
+                    else:
+                        rest.append((label, key))
+                self.reused += len(keys) - len(rest)
+                tally.count(len(keys) - len(rest), is_work=False)
+                for some in (rest[at : at + batch] for at in range(0, len(rest), batch)):
+                    yield some, [points[label] for label, _ in some]
+
+        for finished in self._workers.run(task, subject, missing()):
+            self._store.put({key: each for (_, key), each in finished.items() if not isinstance(each, Failure)})
+            for (label, _), outcome in finished.items():
+                take(label, outcome)
+            self.computed += len(finished)
+            tally.count(len(finished), is_work=True)

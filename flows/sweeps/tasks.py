@@ -1,0 +1,140 @@
+"""What workers do. Each task takes points' choices, and gives each one's figures or the reason that it has none."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ... import flows
+from ...hw.attnres import AttnResParams
+from ...hw.chip import ChipParams
+from ...hw.errors import InputError, ToolError
+from ...hw.kda import KdaParams
+from ...hw.params import UnitParams
+from .ranges import Value
+from .subject import Subject, code_digest
+
+Choices = Mapping[str, Value]
+
+# The choices that decide a design's numerical error. Its other sizes change that by no more than rounding order does.
+PRECISION_KEYS = {
+    "mac": ("weights", "activations", "wide_weights", "output_bits"),
+    "kda": ("key_dim", "value_dim", "state_bits", "vector_bits"),
+    "attnres": ("width", "sources", "vector_bits", "eps"),
+    "chip": (
+        *("model", "dense", "expert_activations", "mac.activations", "kda.state_bits", "kda.vector_bits"),
+        *("attnres.vector_bits", "vector.bits", "cache.bits"),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    """It might not happen again, so it is not stored. A point that is invalid gives its reason as plain text."""
+
+    reason: str
+
+
+class OtherVersionError(Exception):
+    """The worker's kpugen is not the client's."""
+
+
+Outcome = dict[str, Any] | str | Failure
+Task = Callable[[Subject, Sequence[Choices]], list[Outcome]]
+
+
+def _located(subject: Subject, points: Sequence[Choices]) -> tuple[list[Choices], dict[Any, str]]:
+    if code_digest() != subject.code:
+        raise OtherVersionError
+    places = subject.unpacked()
+    moved = ({key: places[point[key]] for key in ("model", "device") if point.get(key) in places} for point in points)
+    return [{**point, **paths} for point, paths in zip(points, moved, strict=True)], places
+
+
+def _reason(error: Exception, places: Mapping[Any, str]) -> str:
+    text = str(error)
+    for path, place in places.items():
+        text = text.replace(place, path)
+    return text
+
+
+def _each(
+    subject: Subject, points: Sequence[Choices], figures: Callable[[UnitParams], dict[str, Any]]
+) -> list[Outcome]:
+    located, places = _located(subject, points)
+
+    def outcome(choices: Choices) -> Outcome:
+        try:
+            return figures(subject.design_at(choices))
+        except InputError as error:
+            return _reason(error, places)
+        except (ToolError, OSError) as error:
+            return Failure(_reason(error, places))
+        except Exception as error:  # one point's fault must not end the others
+            return Failure(f"kpugen broke: {error!r}")
+
+    return list(map(outcome, located))
+
+
+def _operations_per_cycle(unit: UnitParams) -> float:
+    if isinstance(unit, KdaParams):
+        return unit.key_dim * unit.value_dim / unit.cycles_per_head
+    return unit.width / unit.beats if isinstance(unit, AttnResParams) else unit.parallelism[0]
+
+
+def predict_designs(subject: Subject, points: Sequence[Choices]) -> list[Outcome]:
+    def figures(design: UnitParams) -> dict[str, Any]:
+        got = flows.predict(design, recipe=subject.recipe, clock_mhz=subject.clock_mhz)
+        shared = {"area_mm2": round(got.area_um2.total / 1e6, 6), "power_mw": got.power_mw.total}
+        if not isinstance(design, ChipParams):
+            return shared | {"operations_per_s": _operations_per_cycle(design) * subject.clock_mhz * 1e6}
+        return shared | {
+            name: getattr(got, name) for name in ("tokens_per_s", "cycles_per_token", "energy_uj_per_token")
+        }
+
+    return _each(subject, points, figures)
+
+
+def measure_errors(subject: Subject, settings: Sequence[Choices]) -> list[Outcome]:
+    from ..accuracy import measure_accuracy
+
+    def figures(design: UnitParams) -> dict[str, Any]:
+        if isinstance(design, ChipParams):
+            return {"error": flows.run(design, engine="exact").worst_cosine_gap}
+        return {"error": max(row.error for row in measure_accuracy(design))}
+
+    return _each(subject, settings, figures)
+
+
+def confirm_designs(subject: Subject, points: Sequence[Choices]) -> list[Outcome]:
+    def figures(design: UnitParams) -> dict[str, Any]:
+        if isinstance(design, ChipParams):
+            ran = flows.run(design, clock_mhz=subject.clock_mhz)
+            speed = {"tokens_per_s": ran.tokens_per_s, "cycles_per_token": ran.cycles_per_token}
+            simulated = speed | {"error": ran.worst_cosine_gap, "failure": ran.difference}
+        else:
+            cases = flows.verify(design).cases
+            simulated = {"failure": next((f"{case.name}: {case.failure}" for case in cases if not case.passed), None)}
+        gates = flows.synthesize(design, recipe=subject.recipe, clock_mhz=subject.clock_mhz)
+        return simulated | {
+            "area_mm2": round(gates.area_um2.total / 1e6, 6),
+            "critical_path_ns": gates.critical_path_ns,
+        }
+
+    return _each(subject, points, figures)
+
+
+def estimate_systems(subject: Subject, points: Sequence[Choices]) -> list[Outcome]:
+    located, places = _located(subject, points)
+    keys = ({key: value for key, value in point.items() if key != "model"} for point in located)
+    scores = flows.score_systems(str(located[0]["model"]), keys, calibration=places.get(subject.calibration))
+
+    def figures(score: flows.SystemScore) -> dict[str, Any]:
+        same = ("tokens_per_s_per_user", "tokens_per_s", "step_ms", "first_token_ms", "missing_gb")
+        named = {"power_w": score.watts, "energy_j_per_token": score.joules_per_token, "area_mm2": score.silicon_mm2}
+        # Arrays of other lengths round the last bits otherwise, and a result must not depend on its neighbours.
+        rounded = {
+            name: x and float(f"{x:.7g}") for name, x in ({key: getattr(score, key) for key in same} | named).items()
+        }
+        return rounded | {"devices": score.layout.count, "layout": str(score.layout)}
+
+    return [_reason(each, places) if isinstance(each, InputError) else figures(each) for each in scores]

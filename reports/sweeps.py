@@ -1,0 +1,89 @@
+"""A sweep in words, and for a terminal."""
+
+import shlex
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from ..flows import SweepResult
+from ..flows.sweeps.metrics import METRICS
+from ..flows.sweeps.results import SweepPoint
+from .sweep_files import measured_names, verdict
+from .tables import table
+from .wording import figure_text, typed
+
+MOST_LINES = 30
+
+
+def label_of(result: SweepResult, name: str) -> str:
+    return METRICS[result.kind][name].label if name in METRICS[result.kind] else "critical path, ns"
+
+
+def summary(result: SweepResult) -> str:
+    counts, scored = result.counts, len(result.points)
+    how = f"A search with seed {result.seed} scored {scored:,} of" if result.searched else "The cost model scored all"
+    limits = f" meet {' and '.join(result.constraints)}" if result.constraints else " are valid"
+    others = ", ".join(f"{counts[each]:,} {each}" for each in ("outside", "invalid", "failed") if counts[each])
+    front = f"{len(result.pareto):,} are on the front" if result.pareto else "so there is no front; loosen a limit"
+    basis = (
+        "" if result.kind == "system" else f" Figures are for the {result.recipe} recipe at {result.clock_mhz:g} MHz."
+    )
+    return (
+        f"{how} {result.grid_size:,} points. {counts['ok']:,}{limits}{f' ({others})' * bool(others)}; {front}.{basis}"
+    )
+
+
+def point_command(result: SweepResult, point: SweepPoint) -> str:
+    """The command that predicts or estimates this point alone."""
+    choices = result.fixed | point.choices
+    if not result.base:
+        model, device = str(choices.pop("model")), str(choices.pop("device"))
+        return shlex.join(
+            ["kpugen", "estimate", model, "--device", device, *(f"{k}={typed(v)}" for k, v in choices.items())]
+        )
+    stated = {result.base.key_of(field): getattr(result.base, field) for field in sorted(result.base.model_fields_set)}
+    words = (f"{key}={typed(value)}" for key, value in (stated | choices).items())
+    return shlex.join(["kpugen", "predict", result.base.kind, *words])
+
+
+def sweep_parts(result: SweepResult) -> Iterator[RenderableType]:
+    step = -(-len(result.pareto) // MOST_LINES) or 1
+    shown = [point for at, point in enumerate(result.pareto) if point.measured or at % step == 0]
+    if shown:
+        yield f"{result.name}: the front, modelled" + f" ({len(shown)} of its points)" * (
+            len(shown) < len(result.pareto)
+        )
+        labels = [label_of(result, name) for name in result.objectives]
+        rows = (
+            (
+                point.number,
+                *(figure_text(point.predicted[name]) for name in result.objectives),
+                " ".join(
+                    [*(f"{key}={typed(value)}" for key, value in point.choices.items()), *filter(None, [point.layout])]
+                ),
+            )
+            for point in shown
+        )
+        yield table(("point", *labels, "choices"), rows, numbers=range(len(labels) + 1))
+    if built := [point for point in shown if point.measured]:
+        names = [name for name in measured_names(result) if name != "cycles_per_token"]
+        yield "Simulated and synthesized, with what was modelled in brackets"
+
+        def cell(point: SweepPoint, name: str) -> str:
+            if not point.measured or name not in point.measured.figures:
+                return ""
+            predicted = f" ({figure_text(point.predicted[name])})" if name in point.predicted else ""
+            return figure_text(point.measured.figures[name]) + predicted
+
+        rows = ((point.number, *(cell(point, name) for name in names), verdict(point)) for point in built)
+        yield table(("point", *(label_of(result, name) for name in names), "RTL"), rows, numbers=range(len(names) + 1))
+    yield summary(result)
+    for status in ("invalid", "failed"):
+        if result.counts[status]:
+            first = next(point for point in result.points if point.status == status)
+            yield (
+                f"Point {first.number} is {status}: {first.reason}"
+                if status == "invalid"
+                else f"Point {first.number} failed: {first.reason}"
+            )
+    yield f"{result.computed:,} results were computed, and {result.reused:,} reused."
