@@ -7,7 +7,6 @@ from ..hw.chip import ChipParams
 from ..hw.designs import DesignSource
 from ..hw.errors import InputError
 from ..hw.streaming import StreamingMachine
-from ..models.mapping.compiler import compile_chip
 from ..models.mapping.listing import listing
 from ..models.mapping.memory_plan import Region
 from ..models.mapping.streaming_compiler import limits_of
@@ -16,8 +15,9 @@ from ..models.mapping.tiled_layout import TiledLayout
 from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
 from .checks import check_seed, load_chip, output_file
-from .model_files import model_files, open_layout
-from .workloads import FilePath, Tokens, guest_layout, open_job
+from .model_files import model_files
+from .run_plans import Target
+from .workloads import FilePath, Tokens, open_job
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,9 +61,7 @@ def compile_model(
     if listed and listed == imaged:
         raise InputError(f"the listing and the image would both be {listed}; give two names")
     progress("compiling")
-    compiled = compile_chip(open_layout(params))
-    if checkpoint is not None:
-        compiled = compile_chip(guest_layout(compiled, checkpoint))
+    compiled = Target(params, checkpoint).compiled
     layout, machine, contents = compiled.layout, compiled.machine, dict[Path, str | bytes]()
     if imaged:
         progress("writing the image")

@@ -8,24 +8,26 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ..hw.blocks import Floats
+from ..hw.blocks import Floats, Ints
 from ..hw.chip import ChipParams
 from ..hw.designs import DesignSource
 from ..hw.errors import InputError
 from ..hw.floats import LOGIT_POINT
 from ..hw.technology import DEFAULT_CLOCK_MHZ
-from ..models.mapping.compiler import Compiled, compile_chip
+from ..models.mapping.compiler import Compiled
+from ..models.network.description import Network
 from ..models.reference.decoder import cosine_gaps, decode, decode_layers
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
 from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, check_clock, check_seed, load_chip, output_file
 from .layer_costs import LayerCost, layer_costs
-from .model_files import model_files, open_layout
+from .model_files import model_files
 from .passes import Pass, Runner, inputs_of
-from .prefixes import Prefix, prefix_bytes, read_prefix
+from .prefixes import Prefix, prefix_bytes
 from .profile import Profile, profile
-from .workloads import FilePath, Tokens, guest_layout, open_job, read_ids, streaming_machine, with_tokens
+from .run_plans import RunPlan, Target, plan_run
+from .workloads import FilePath, Tokens
 
 Engine = Literal["rtl", "exact", "float"]
 
@@ -91,87 +93,66 @@ def run(
     check_clock(clock_mhz)
     if engine == "float" and (save is not None or drafts is not None):
         raise InputError("the float engine has no chip's state to save or to check drafts on; choose exact or rtl")
-    seed, layout = check_seed(seed), open_layout(params)
-    wishes = {"run another checkpoint": checkpoint, "resume": resume, "save its state": save, "check drafts": drafts}
-    wishes = [wish for wish, option in wishes.items() if option is not None]
-    job = open_job(layout, image, tokens, generate, seed) if checkpoint is None else None
-    built = compiled = compile_chip(layout) if engine != "float" or wishes else None
-    if built and wishes:
-        streaming_machine(built, wishes[0])
-        compiled = built if checkpoint is None else compile_chip(guest_layout(built, checkpoint))
-    chosen: Any = compiled.layout if compiled else layout
-    job = job or open_job(chosen, image, tokens, generate, seed, checkpoint)
+    seed, target = check_seed(seed), Target(params, checkpoint)
+    saved_layout = None if save is None else target.require_streaming("save its state")
+    plan = plan_run(target, image=image, tokens=tokens, generate=generate, resume=resume, drafts=drafts, seed=seed)
     inputs = design, image, tokens, drafts, *model_files(params.model), *(model_files(checkpoint) if checkpoint else ())
     logits_file = None if logits is None else output_file(Path(logits), resume, *inputs)
     prefix_file = None if save is None else output_file(Path(save), *inputs)
     if logits_file and logits_file == prefix_file:
         raise InputError(f"the logits and the prefix would both be {logits_file}; give two names")
 
-    workload: Any = job.workload
-    prefix = None if resume is None else read_prefix(Path(resume), chosen, workload)
-    before, guesses = (
-        prefix.tokens if prefix else (),
-        () if drafts is None else read_ids(drafts, chosen.network.vocabulary),
-    )
-    if prefix or guesses:
-        prompt, more = (
-            ((prefix.following,), max(0, generate - 1)) if prefix and tokens is None else (workload.prompt, generate)
-        )
-        workload = with_tokens(chosen, workload, prompt, more, len(before) + len(guesses))
-        workload = replace(workload, context=prefix.context if prefix else None)
-
-    files = {"design": params, "engine": engine, "clock_mhz": clock_mhz, "logits_file": logits_file}
-    if engine == "float" or not (built and compiled):
-        rows = decode(
-            chosen.network, workload.parameters(), before + workload.prompt, len(before) + len(workload.tokens)
-        )
-        rows = rows[len(before) :]
-        result = _result(inputs_of(workload, rows.argmax(axis=-1)), rows, rows.argmax(axis=-1), rows, files)
+    stated: dict[str, Any] = {
+        "design": params,
+        "engine": engine,
+        "clock_mhz": clock_mhz,
+        "first_position": len(plan.before),
+    }
+    if engine == "float":
+        result = RunResult(**stated, **_in_floats(target.layout.network, plan), logits_file=logits_file)
     else:
-        runner = Runner(built, MEMORY_TIMINGS[memory] if engine == "rtl" else None, seed, progress)
-        passes, accepted = (
-            runner.speculate(compiled, workload, guesses)
-            if guesses
-            else ([runner.run(compiled, workload, job.image)], None)
-        )
-        measured = (
-            {"memory": memory, **_measure(compiled, passes, clock_mhz, is_plain=not guesses)} if engine == "rtl" else {}
-        )
-        result = _compared(compiled, workload, before, passes, files | measured | {"accepted_drafts": accepted})
-        if prefix_file and result.passed and (context := passes[-1].context):
-            saved = Prefix(before + result.inputs, result.argmaxes[-1], context)
-            write_files(prefix_file.parent, {prefix_file.name: prefix_bytes(saved, chosen, workload)})
+        runner = Runner(target.built, MEMORY_TIMINGS[memory] if engine == "rtl" else None, seed, progress)
+        if plan.drafts:
+            passes, stated["accepted_drafts"] = runner.speculate(target.compiled, plan.workload, plan.drafts)
+        else:
+            passes = [runner.run(target.compiled, plan.workload, plan.image)]
+        if engine == "rtl":
+            stated |= {"memory": memory, **_measure(target.compiled, passes, clock_mhz, is_plain=not plan.drafts)}
+        compared = _compared(target.compiled, plan, passes, stated.get("profile"))
+        result = RunResult(**stated, **compared, logits_file=logits_file)
+        if prefix_file and saved_layout and result.passed and (context := passes[-1].context):
+            prefix = Prefix(plan.before + result.inputs, result.argmaxes[-1], context)
+            write_files(prefix_file.parent, {prefix_file.name: prefix_bytes(prefix, saved_layout, plan.workload)})
             result = replace(result, prefix_file=prefix_file)
     if logits_file:
         np.save(content := io.BytesIO(), result.logits.astype(np.float32))
         write_files(logits_file.parent, {logits_file.name: content.getvalue()})
-    return replace(result, first_position=len(before))
+    return result
 
 
-def _result(
-    inputs: tuple[int, ...], rows: Floats, argmaxes: Any, expected: Floats, others: dict[str, Any]
-) -> RunResult:
-    gap = float(cosine_gaps(rows, expected).max())
+def _decoded(inputs: tuple[int, ...], rows: Floats, argmaxes: Ints, expected: Floats) -> dict[str, Any]:
     ids = {"tokens": len(inputs), "inputs": inputs, "argmaxes": tuple(argmaxes.tolist())}
-    return RunResult(**ids, logits=rows, worst_cosine_gap=gap, **others)
+    return ids | {"logits": rows, "worst_cosine_gap": float(cosine_gaps(rows, expected).max())}
 
 
-def _compared(
-    compiled: Compiled, workload: Any, before: tuple[int, ...], passes: Sequence[Pass], others: dict[str, Any]
-) -> RunResult:
+def _in_floats(network: Network, plan: RunPlan) -> dict[str, Any]:
+    workload, first = plan.workload, len(plan.before)
+    rows = decode(network, workload.parameters(), plan.before + workload.prompt, first + len(workload.tokens))[first:]
+    return _decoded(inputs_of(workload, rows.argmax(axis=-1)), rows, rows.argmax(axis=-1), rows)
+
+
+def _compared(compiled: Compiled, plan: RunPlan, passes: Sequence[Pass], spent: Profile | None) -> dict[str, Any]:
     """With the float reference for the same inputs."""
-    network, shown = compiled.layout.network, [each for each in passes if each.inputs]
+    network, shown, first = compiled.layout.network, [each for each in passes if each.inputs], len(plan.before)
     inputs = tuple(token for each in shown for token in each.inputs)
     logits, argmaxes, outputs = (
         np.concatenate([getattr(each, name) for each in shown]) for name in ("logits", "argmaxes", "layers")
     )
     # A faulty chip's argmax may be no token at all.
-    sequence = [token % network.vocabulary for token in before + inputs]
-    expected, layers = (
-        each[len(before) :] for each in decode_layers(network, workload.parameters(), sequence, len(sequence))
-    )
-    costs = layer_costs(compiled, outputs, layers, others.get("profile"))
-    return _result(inputs, np.ldexp(logits, -LOGIT_POINT), argmaxes, expected, others | {"layers": costs})
+    sequence = [token % network.vocabulary for token in plan.before + inputs]
+    expected, layers = decode_layers(network, plan.workload.parameters(), sequence, len(sequence))
+    costs = layer_costs(compiled, outputs, layers[first:], spent)
+    return _decoded(inputs, np.ldexp(logits, -LOGIT_POINT), argmaxes, expected[first:]) | {"layers": costs}
 
 
 def _measure(compiled: Compiled, passes: Sequence[Pass], clock_mhz: float, *, is_plain: bool) -> dict[str, Any]:

@@ -96,7 +96,7 @@ class Points(Sequence[SweepPoint]):
         return allowed[pareto_front(self.costs()[allowed])]
 
     def most_promising(self) -> Ints:
-        """A place for each of the front's trade-offs or, while it is empty, those that are nearest to meeting the constraints."""
+        """A place for each trade-off on the front or, while that is empty, those nearest to the constraints."""
         if len(front := self.pareto()):
             return self.places[front[np.unique(self.costs()[front], axis=0, return_index=True)[1]]]
         scored = np.flatnonzero(~np.isnan(self.costs()).any(axis=1))

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -176,6 +177,15 @@ def test_a_prefix_is_only_resumed_where_it_belongs(small, tmp_path):
         with pytest.raises(InputError, match=message):
             run(design, engine="exact", **{"resume": prefix} | options)
     assert prefix.read_bytes() == whole
+
+
+def test_a_prefix_of_format_1_still_resumes(small):
+    """The file was saved after `PROMPT`. It must never be written again."""
+    resumed = run(small, resume=Path(__file__).with_name("prefix-format-1.safetensors"), generate=2, engine="exact")
+    assert resumed.first_position == len(PROMPT)
+    np.testing.assert_allclose(
+        resumed.logits, run(small, tokens=PROMPT, generate=2, engine="exact").logits[5:], atol=1e-3
+    )
 
 
 def test_k3s_own_layers_compile_without_weights(kpugen, data, tmp_path):

@@ -1,0 +1,70 @@
+"""Turns `run`'s options into what is to be decoded, and on which chip."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..hw.chip import ChipParams
+from ..models.mapping.compiler import Compiled, compile_chip
+from ..models.mapping.layout import Layout
+from .model_files import open_layout
+from .prefixes import read_prefix
+from .workloads import FilePath, Tokens, guest_layout, open_job, read_ids, streaming_machine, with_tokens
+
+
+class Target:
+    """A chip, and the model that it is to run: its own, or another `checkpoint`. Each is compiled once, if at all."""
+
+    def __init__(self, design: ChipParams, checkpoint: FilePath | None) -> None:
+        self._own, self.checkpoint = open_layout(design), checkpoint
+        self.layout: Layout = self._own if checkpoint is None else guest_layout(self.built, checkpoint)
+
+    @cached_property
+    def built(self) -> Compiled:
+        return compile_chip(self._own)
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        return self.built if self.layout is self._own else compile_chip(self.layout)
+
+    def require_streaming(self, wish: str) -> Any:
+        """Gives the layout, with its memory planned."""
+        streaming_machine(self.built, wish)
+        return self.compiled.layout
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    """`before` are the tokens of a resumed prefix. An `image` is given to the chip as it is."""
+
+    workload: Any
+    image: bytes | None
+    before: tuple[int, ...]
+    drafts: tuple[int, ...]
+
+
+def plan_run(
+    target: Target,
+    *,
+    image: FilePath | None,
+    tokens: Tokens | None,
+    generate: int,
+    resume: FilePath | None,
+    drafts: Tokens | None,
+    seed: int,
+) -> RunPlan:
+    layout = target.layout
+    job = open_job(layout, image, tokens, generate, seed, target.checkpoint)
+    if resume is None and drafts is None:
+        return RunPlan(job.workload, job.image, (), ())
+    planned = target.require_streaming("check drafts" if resume is None else "resume")
+    workload: Any = job.workload
+    guesses = () if drafts is None else read_ids(drafts, layout.network.vocabulary)
+    prompt, before = workload.prompt, ()
+    if resume is not None:
+        prefix = read_prefix(Path(resume), planned, workload)
+        workload, before = replace(workload, context=prefix.context), prefix.tokens
+        if tokens is None:
+            prompt, generate = (prefix.following,), max(0, generate - 1)
+    return RunPlan(with_tokens(layout, workload, prompt, generate, len(before) + len(guesses)), None, before, guesses)
