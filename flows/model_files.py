@@ -22,7 +22,6 @@ from ..models.network.presets import KIMI_K3
 from ..models.network.tensor_files import INDEX_FILE, SINGLE_FILE
 
 MAX_IMAGE_BYTES = 1 << 26
-_CHECKPOINT_SUFFIXES = (".json", ".safetensors")
 _FOR_CHECKPOINTS = ("dense", "expert_activations", "program")
 
 
@@ -35,21 +34,28 @@ class K3Model:
     checkpoint: Checkpoint | None = None
 
 
+def _checkpoint_folder(path: Path) -> Path | None:
+    # Path's own tests raise on a name that is too long.
+    if os.path.isdir(path):  # noqa: PTH112
+        return path
+    if not os.path.isfile(path):  # noqa: PTH113
+        return None
+    has_weights = any((path.parent / name).exists() for name in (SINGLE_FILE, INDEX_FILE))
+    is_part = path.suffix.lower() == ".safetensors" or (has_weights and path.name in ("config.json", INDEX_FILE))
+    return path.parent if is_part else None
+
+
 def open_k3(model: str) -> K3Model | None:
     """None if the name is of no model in K3's form. A checkpoint's config or weights stand for its folder."""
     path = Path(model)
     if model in BUILT_IN_MODELS:
         return {"k3-mini": K3Model(K3_MINI, True), "kimi-k3": K3Model(describe(KIMI_K3, path), True)}.get(model)
-    # Path's own tests raise on a name that is too long.
-    if os.path.isfile(path) and path.suffix.lower() in _CHECKPOINT_SUFFIXES:  # noqa: PTH113
-        has_weights = any((path.parent / name).exists() for name in (SINGLE_FILE, INDEX_FILE))
-        if path.suffix.lower() == ".json" and not (has_weights and path.name in ("config.json", INDEX_FILE)):
-            config = read_json(path)
-            return K3Model(describe(config, path), packs_experts(config))
-        path = path.parent
-    if not os.path.isdir(path):  # noqa: PTH112
-        return None
-    checkpoint = Checkpoint(path)
+    if not (folder := _checkpoint_folder(path)):
+        if path.suffix.lower() != ".json":
+            return None
+        config = read_json(path)
+        return K3Model(describe(config, path), packs_experts(config))
+    checkpoint = Checkpoint(folder)
     return K3Model(checkpoint.network, checkpoint.has_packed_experts, checkpoint)
 
 
@@ -70,9 +76,10 @@ def compile_design(design: ChipParams) -> Compiled:
 
 
 def model_files(model: str | os.PathLike[str]) -> list[Path]:
-    path = Path(model)
-    folder = path.parent if path.suffix in _CHECKPOINT_SUFFIXES else path
-    return [path, *(file for suffix in _CHECKPOINT_SUFFIXES for file in folder.glob(f"*{suffix}"))]
+    """The path, and then the other files of the checkpoint that it stands for, if any."""
+    folder = _checkpoint_folder(path := Path(model))
+    others = [folder / "config.json", *folder.glob(INDEX_FILE), *folder.glob("*.safetensors")] if folder else []
+    return [path, *others]
 
 
 def read_limited(path: Path, limit: int, what: str) -> bytes:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,12 @@ class Prefix:
 
 
 def _origin(layout: StreamingLayout, workload: K3Workload) -> dict[str, Any]:
-    weights = hashlib.sha256(repr(astuple(replace(layout.network, max_positions=0))).encode())
+    network = layout.network
+    # What the tensors' shapes do not imply. Stored files depend on this list as it is.
+    rest = network.eps, network.mla.eps, network.situ, network.block_size, network.kda.decay_floor
+    weights = hashlib.sha256(json.dumps([*rest, network.experts.chosen, network.experts.scale]).encode())
     for name, tensor in workload.tensors.items():
+        weights.update(json.dumps([name, (tensor.codes if isinstance(tensor, MxBlocks) else tensor).shape]).encode())
         parts = (tensor.codes, tensor.scales) if isinstance(tensor, MxBlocks) else (workload.values(name),)
         for part in parts:
             weights.update(part.astype("u1" if isinstance(tensor, MxBlocks) else "<f4").tobytes())

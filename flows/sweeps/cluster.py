@@ -134,7 +134,10 @@ class Workers(ExitStack):
                         start([label], [point])
                 fill()
         except (OtherVersionError, ImportError):
-            raise ToolError("a worker lacks this version of kpugen; install the same one on every machine") from None
+            raise ToolError(
+                "a worker lacks this version of kpugen; if its code has just changed, run the sweep again, and "
+                "otherwise install the same one on every machine"
+            ) from None
         except (OSError, CancelledError) as error:
             raise ToolError(f"the Dask scheduler was lost ({error}); run the sweep again to go on") from None
 

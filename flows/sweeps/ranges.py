@@ -1,5 +1,6 @@
 """The values that a sweep tries for one key."""
 
+import math
 import re
 from typing import Any
 
@@ -17,7 +18,7 @@ def read_range(key: str, given: Any) -> tuple[Value, ...]:
     """A list or a single value. Text may also be `8..24`, `8..24+4` or `4..64x2`."""
     values: list[Value] = []
     for each in given if isinstance(given, list | tuple | range) else [given]:
-        if not isinstance(each, bool | int | float | str) or each == "":
+        if not isinstance(each, bool | int | float | str) or each == "" or not _is_finite(each):
             raise InputError(f"{key} holds {show(each)!r}; give numbers or words, such as 16,32 or 4..64x2")
         values += _steps(key, each) if isinstance(each, str) and _is_span(key, each) else [_value(key, each)]
         if len(values) > MAX_VALUES:
@@ -26,6 +27,11 @@ def read_range(key: str, given: Any) -> tuple[Value, ...]:
         raise InputError(f"{key} has no values; give at least one")
     # True equals 1, but is another value.
     return tuple({(type(value), value): value for value in values}.values())
+
+
+def _is_finite(value: Value) -> bool:
+    number = read_value(value) if isinstance(value, str) else value
+    return not isinstance(number, float) or math.isfinite(number)
 
 
 def _is_path(key: str) -> bool:

@@ -20,6 +20,8 @@ from .ranges import Value, read_range
 
 SWEEP_FORMAT_VERSION = 1
 MAX_POINTS, MAX_CONFIRMED, MAX_NAME = 2_000_000, 1000, 200
+# The keys whose values are paths, unless they are one of these names.
+PATH_PRESETS = {"model": BUILT_IN_MODELS, "device": (*GPUS, *PRESETS)}
 _BUDGETS: dict[Kind, int] = {"unit": 100_000, "chip": 10_000, "system": 1_000_000}
 _SETTINGS = ("name", "objectives", "constraints", "confirm", "budget", "seed", "recipe", "clock_mhz", "calibration")
 
@@ -83,8 +85,7 @@ def read_spec(source: UnitParams | str | os.PathLike[str], words: Sequence[str],
 
 def _located(key: str, values: tuple[Value, ...], folder: Path) -> tuple[Value, ...]:
     """A preset's name loses its letter case, and a path starts from `folder`."""
-    presets = {"model": BUILT_IN_MODELS, "device": (*GPUS, *PRESETS)}.get(key)
-    if presets is None:
+    if (presets := PATH_PRESETS.get(key)) is None:
         return values
     return tuple(text.lower() if text.lower() in presets else model_path(text, folder) for text in map(str, values))
 
@@ -167,6 +168,8 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
     confirm, calibration = _whole(settings, "confirm", 0, 0, MAX_CONFIRMED), settings.get("calibration")
     if confirm and not design:
         raise InputError("a system is only modelled, so it cannot be confirmed; sweep its core as a chip for that")
+    if not design and (unused := {"recipe", "clock_mhz"} & set(settings)):
+        raise InputError(f"a system has no {min(unused)}; leave it out, and set a die's keys as `estimate` takes them")
     if calibration and design:
         raise InputError("a calibration is for a system's devices; leave it out")
     name, recipe = settings["name"], str(settings.get("recipe", "baseline")).lower()

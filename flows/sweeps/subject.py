@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...hw.chip import BUILT_IN_MODELS
-from ...hw.designs import PRESETS, with_choices
-from ...hw.devices import GPUS
+from ...hw.designs import with_choices
 from ...hw.errors import InputError
 from ...hw.params import UnitParams
 from ...toolchain.cache import cached_folder, digest, file_digest, source_digest
@@ -16,10 +14,9 @@ from ..model_files import model_files
 from ..synthesis.recipes import RecipeName
 from .metrics import Kind
 from .ranges import Value
-from .spec import Spec
+from .spec import PATH_PRESETS, Spec
 
-MAX_SENT_BYTES = 1 << 29
-_PRESETS = {"model": BUILT_IN_MODELS, "device": (*GPUS, *PRESETS)}
+MAX_SENT_BYTES, _SMALL_BYTES = 1 << 29, 1 << 24
 
 
 def code_digest() -> str:
@@ -37,22 +34,23 @@ class Parcel:
     digest: str
 
     @classmethod
-    def of(cls, path: Path, *, has_weights: bool) -> "Parcel":
-        is_checkpoint = path.is_dir() or path.name == "config.json" or path.suffix == ".safetensors"
-        files = model_files(path)[1:] if is_checkpoint else [path]
-        files = [file for file in files if has_weights or file.suffix != ".safetensors"]
-        if path.suffix == ".safetensors" and not has_weights:
-            path = path.parent
+    def of(cls, path: Path, *, needs_weights: bool) -> "Parcel":
+        """A checkpoint is sent as its config alone if that will do and its weights are large."""
+        _, *checkpoint = model_files(path)
+        files, entry = checkpoint or [path], "" if checkpoint else path.name
         try:
-            if sum(file.stat().st_size for file in files) > MAX_SENT_BYTES or not all(map(Path.is_file, files)):
-                raise InputError(f"{path} is not ordinary files of at most {MAX_SENT_BYTES:,} bytes; give its config")
+            if checkpoint and not needs_weights and sum(file.stat().st_size for file in files) > _SMALL_BYTES:
+                files, entry = files[:1], files[0].name
+            if not all(map(Path.is_file, files)):
+                raise InputError(f"{files[0]} is neither a preset nor an ordinary file; check the path")
+            if sum(file.stat().st_size for file in files) > MAX_SENT_BYTES:
+                fix = "leave out the error and --confirm, which need its weights" if checkpoint else "check the path"
+                raise InputError(f"{path} is over {MAX_SENT_BYTES:,} bytes, too large to send to workers; {fix}")
             contents = {file.name: file.read_bytes() for file in sorted(files)}
         except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}; give a preset, or check the path") from None
-        entry = "" if path.is_dir() else path.name
-        return cls(
-            entry, contents, digest(entry, {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()})
-        )
+            raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+        sums = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
+        return cls(entry, contents, digest(entry, sums))
 
     def unpack(self) -> str:
         def fill(folder: Path) -> None:
@@ -76,7 +74,9 @@ class Subject:
 
     @classmethod
     def of(cls, spec: Spec) -> "Subject":
-        named = (str(each) for key, presets in _PRESETS.items() for each in spec.values_of(key) if each not in presets)
+        named = (
+            str(each) for key, presets in PATH_PRESETS.items() for each in spec.values_of(key) if each not in presets
+        )
         paths = (*named, *filter(None, [spec.calibration]))
         return cls(
             kind=spec.kind,
@@ -84,7 +84,10 @@ class Subject:
             recipe=spec.recipe,
             clock_mhz=spec.clock_mhz,
             calibration=spec.calibration,
-            parcels={path: Parcel.of(Path(path), has_weights=spec.kind == "chip") for path in paths},
+            parcels={
+                path: Parcel.of(Path(path), needs_weights=bool(spec.confirm) or "error" in spec.metrics)
+                for path in paths
+            },
             code=code_digest(),
         )
 
@@ -97,7 +100,9 @@ class Subject:
         """A file counts by what it holds. Choices that follow others by default are left out."""
         design = self.design
         stated = {design.key_of(field): getattr(design, field) for field in design.model_fields_set} if design else {}
-        files = {key: self.parcels[str(choices[key])].digest for key in _PRESETS if choices.get(key) in self.parcels}
+        files = {
+            key: self.parcels[str(choices[key])].digest for key in PATH_PRESETS if choices.get(key) in self.parcels
+        }
         return sorted({**stated, **choices, **files}.items())
 
     def unpacked(self) -> dict[Any, str]:

@@ -28,9 +28,11 @@ def compile_streaming(layout: StreamingLayout) -> Compiled:
     params, network, built = layout.params, layout.network, layout.built
     kda, attnres = kda_for(params, network, heads=1), attnres_for(params, network)
     spare_sources = max(0, FEWEST_SOURCES - attnres.sources) if attnres else 0
+    needs = _unit_sizes(kda, attnres)
     if built:
-        _check_fit(layout, _unit_sizes(kda, attnres), _unit_sizes(built.kda, built.attnres))
-        kda, attnres = built.kda, built.attnres
+        # Units that are too small are left aside, so that the rest of what the model needs can be named too.
+        fits = all(need <= limits_of(built)[name] for name, need in needs.items())
+        kda, attnres = (built.kda, built.attnres) if fits else (kda, attnres)
     elif attnres:
         attnres = attnres.replace(sources=attnres.sources + spare_sources)
     builder = StreamingBuilder(layout, kda, attnres, layout.mode, built.kda_queue if built else MOST_HEADS_TOGETHER)
@@ -43,9 +45,8 @@ def compile_streaming(layout: StreamingLayout) -> Compiled:
     tallest = tallest_panel(params, products, layout.format_of)
     if built:
         depths = built.depths
-        _check_fit(
-            layout, _memory_sizes(sizes["scratch"], sizes["activations"], sizes["cache"], tallest), limits_of(built)
-        )
+        needs |= _memory_sizes(sizes["scratch"], sizes["activations"], sizes["cache"], tallest)
+        _check_fit(layout, needs, limits_of(built))
         weights = plan_weights(params, products, layout.format_of, depths.ring, depths.store - depths.ring)
     else:
         weights = plan_weights(params, products, layout.format_of, ring_for(params, tallest))
@@ -101,7 +102,7 @@ def _signature(machine: StreamingMachine) -> int:
     """It differs between machines that would read a program differently."""
     units = [unit and unit.choices for unit in (machine.mac, machine.kda, machine.attnres)]
     params = machine.params
-    sizes = machine.depths, machine.kda_queue, machine.positions, params.panel_columns, params.cache_bits
+    sizes = machine.depths, machine.kda_queue, machine.positions, params.port_bits, params.cache_bits
     shape = units, sizes, machine.vector_widths, machine.fetch_widths, machine.lanes, params.expert_activations
     return int.from_bytes(hashlib.sha256(repr(shape).encode()).digest()[:4])
 

@@ -15,6 +15,7 @@ from kpugen.hw import InputError, load_design
 from kpugen.hw.chip import STATUS_BAD_HEADER
 from kpugen.models.exact.chip import decode_exactly
 from kpugen.models.mapping.compiler import compile_chip
+from kpugen.models.mapping.streaming_layout import StreamingLayout
 from kpugen.models.network.checkpoint_writer import checkpoint_files
 from kpugen.models.network.k3_workload import K3_MINI, seeded_k3
 from kpugen.models.network.variations import VARIATIONS, VERY_SMALL
@@ -129,18 +130,32 @@ def test_a_chip_streams_once_its_state_outgrows_its_sram():
     assert (short.depths, short.vector_widths, short.signature) == (long.depths, long.vector_widths, long.signature)
 
 
-def test_depth_does_not_change_a_streaming_chip():
-    built = compile_design(STREAMING)
-    layout = type(built.layout)(
-        STREAMING, replace(K3_MINI, layers=K3_MINI.layers * 10, block_size=5), packed_experts=True, built=built.machine
+def test_a_chip_that_is_sized_for_ten_times_the_layers_is_no_larger():
+    shallow, deep = (
+        compile_chip(
+            StreamingLayout(
+                STREAMING, replace(K3_MINI, layers=K3_MINI.layers * times, block_size=2 * times), packed_experts=True
+            )
+        ).machine
+        for times in (1, 10)
     )
-    assert compile_chip(layout).machine.signature == built.machine.signature
+    assert (deep.depths, deep.attnres, deep.kda, deep.signature) == (
+        shallow.depths,
+        shallow.attnres,
+        shallow.kda,
+        shallow.signature,
+    )
+    assert len(deep.vector_program) > 9 * len(shallow.vector_program)
+
+
+def test_chips_that_would_misread_each_others_images_have_other_signatures(small):
+    changes = [{}, {"port_bits": 256}, {"port_bits": 512}, {"port_bits": 1024}, {"mac_cols": 2}, {"mac_rows": 32}]
+    changes += [{"vector_lanes": 8}, {"vector_bits": 22}, {"kda_lanes": 4}, {"cache_window": 2}, {"dense": "int4"}]
+    assert len({compile_design(small.replace(**each)).machine.signature for each in changes}) == len(changes)
 
 
 def test_a_model_that_does_not_fit_is_told_what_it_lacks(small, tmp_path):
-    with pytest.raises(
-        InputError, match=r"needs 32 channels in a KDA head, not 8; 128 channels in an AttnRes mix, not 32"
-    ):
+    with pytest.raises(InputError, match=r"needs 32 channels in a KDA head, not 8; 128 .* mix, not 32; .* cache entry"):
         run(small, checkpoint=folder_of(K3_MINI, tmp_path), engine="exact")
     with pytest.raises(InputError, match=r"needs .* scratch rows, not .* Give it as model="):
         run(small, checkpoint=folder_of(replace(VERY_SMALL, dense_width=900), tmp_path), engine="exact")
@@ -190,6 +205,7 @@ def test_a_prefix_of_format_1_still_resumes(small):
 
 def test_k3s_own_layers_compile_without_weights(kpugen, data, tmp_path):
     """`make bench-true-size` compiles all 93."""
+    (tmp_path / "small.json").write_bytes((data / "k3-tiny" / "config.json").read_bytes())
     config = json.loads((data / "configs" / "kimi-k3.json").read_text())
     config["text_config"] |= {"num_hidden_layers": 2}
     config["text_config"]["linear_attn_config"] |= {"kda_layers": [1], "full_attn_layers": [2]}
@@ -199,6 +215,8 @@ def test_k3s_own_layers_compile_without_weights(kpugen, data, tmp_path):
     # Moonshot's shards hold 1,446,456,066,048 bytes of experts for 92 layers.
     assert regions["routed experts"]["bytes"] == 1_446_456_066_048 // 92
     assert result["cache_bytes_per_position"] == 4 * 576 and result["limits"]["channels in a KDA head"] == 128
+    for _ in range(2):
+        compile_model(load_design("k3-mini", f"model={tmp_path / 'small.json'}"), listing_file=tmp_path / "out.json")
     assert "the next window has" in (tmp_path / "k3.lst").read_text()
     assert (
         "raise port.address_bits to 35" in kpugen("compile", "k3-mini", "model=k3.json", "port.address_bits=32").stderr

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from kpugen.flows.sweeps.spec import read_spec
+from kpugen.flows.sweeps.subject import Subject
 from kpugen.hw import InputError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -95,14 +96,28 @@ def test_bad_words_are_refused(source, words, settings, message):
         (CLEAN.replace("objectives", "objective"), "did you mean objectives"),
         (CLEAN + "heads = [1, 2]\n", "both as fixed and as a range"),
         (CLEAN + "key_dim = [[1, 2]]\n", "key_dim holds"),
+        (CLEAN + "key_dim = [1, inf]\n", "key_dim holds 'inf'"),
+        (CLEAN + 'key_dim = [1, "1e999"]\n', "key_dim holds '1e999'"),
+        ('device = "b300"\ncount = [8, 16]\nsweep.clock_mhz = 400\n', "a system has no clock_mhz"),
         (CLEAN + "key_dim = []\n", "has no values"),
         ("[ranges]\nrows = [1, 2]\n", "does not say what to sweep"),
         ("a" + ".a" * 20_000 + " = 1\n", "nested over 64 deep"),
         ("a.b.c.d.e.f = 1\n", "nested deeper than any key"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_bad_files_are_refused(tmp_path, text, message):
     (tmp_path / "a.toml").write_text(text)
     with pytest.raises(InputError, match=message):
         read_spec(tmp_path / "a.toml", [], {})
+
+
+def test_large_weights_are_sent_to_workers_only_if_they_are_needed(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    with (tmp_path / "model.safetensors").open("wb") as weights:
+        weights.truncate(1 << 30)
+    words = [f"model={tmp_path}", "mac.cols=4,8"]
+    (parcel,) = Subject.of(read_spec("k3-mini", words, {})).parcels.values()
+    assert (parcel.entry, parcel.contents) == ("config.json", {"config.json": b"{}"})
+    with pytest.raises(InputError, match="too large to send to workers; leave out the error and --confirm"):
+        Subject.of(read_spec("k3-mini", words, {"confirm": 1}))
