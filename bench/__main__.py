@@ -1,6 +1,6 @@
 import sys
 
-from . import area, checkpoints, chips, pages, precision, seeds, serving, speed, sweeps, systems
+from . import area, checkpoints, chips, pages, precision, prediction, seeds, serving, speed, sweeps, systems
 
 PARTS = {
     "area": area.run,
@@ -17,6 +17,10 @@ PARTS = {
     "serving": serving.run,
     "sweep-nano": sweeps.nano,
     "sweep-speed": sweeps.speed,
+    "costs": prediction.costs,
+    "predict-nano": prediction.nano,
+    "predict-k3": prediction.k3,
+    "predict-speed": prediction.speed,
     "seeds": seeds.run,
     "turnaround": speed.turnaround,
     "scale": speed.scale,

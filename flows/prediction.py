@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ..hw.chip import BUILT_IN_MODELS, ChipParams
 from ..hw.designs import CHIPS, DesignSource, load_design
 from ..hw.errors import InputError
-from ..hw.params import UnitParams
+from ..hw.params import UnitParams, show
 from ..hw.technology import DEFAULT_CLOCK_MHZ
 from ..models.cost.chip.area import PredictedArea, area_of, inventory
 from ..models.cost.chip.costs import DEFAULT_RECIPE, CostsSource, load_costs
@@ -16,17 +18,19 @@ from ..models.cost.chip.power import Power, PowerAssumptions, predict_power
 from ..models.cost.chip.runs import Run
 from ..models.mapping.compiler import compile_chip
 from ..models.mapping.layout import Layout
+from ..models.network.k3_workload import K3Workload
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
 from .checks import check_choice, check_clock
 from .model_files import open_layout
 from .profile import STATES
 from .synthesis.recipes import RECIPES, RecipeName
-from .workloads import SEEDED_POSITIONS, FilePath, Tokens, open_job
+from .workloads import SEEDED_POSITIONS, FilePath, Tokens, open_job, read_ids, with_tokens
 
 _TOO_LONG = (
     "Cycles are not predicted: the run is too much work to step through, so power is that of every unit working in "
     "every cycle. Give a smaller model or fewer tokens."
 )
+_NO_POWER_DATA = "The cell library gives no voltage or no leakage, so part of the power reads as zero."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +97,8 @@ def predict(
         parts = inventory(params)
     area = area_of(parts, recipe, library)
     power = predict_power(parts, area, shares or dict.fromkeys(parts, 1.0), clock_mhz, library, recipe, assumed)
+    if not (library.voltage_v and power.leakage):
+        notes = (*notes, _NO_POWER_DATA)
     if speed:
         speed["energy_uj_per_token"] = round(power.total * speed["cycles_per_token"] / clock_mhz / 1000, 4)
     return PredictResult(
@@ -110,13 +116,17 @@ def predict(
 
 
 def _run(layout: Layout, image: FilePath | None, tokens: Tokens | None, generate: int) -> Run:
-    is_seeded = image is None and (layout.tiled or layout.params.model in BUILT_IN_MODELS)
-    if is_seeded and tokens is None and generate == 0:
-        # Drawing weights would take longer than all the rest.
-        return Run(min(SEEDED_POSITIONS[layout.tiled], layout.network.max_positions))
-    job = open_job(layout, image, tokens, generate, 0)
-    content = None if is_seeded else job.image or layout.write_image(job.workload)
-    return Run(len(job.workload.tokens), job.workload.prompt_length, content)
+    """The run that `open_job` gives, but without weights, which are slow to draw and may not be there."""
+    if image is not None or not (layout.tiled or layout.params.model in BUILT_IN_MODELS):
+        job = open_job(layout, image, tokens, generate, 0)
+        return Run(len(job.workload.tokens), job.workload.prompt_length, job.image or layout.write_image(job.workload))
+    most = layout.network.max_positions
+    if not (isinstance(generate, int | np.integer) and 0 <= generate < most):
+        raise InputError(f"cannot generate {show(generate)} tokens; choose a whole number from 0 to {most - 1}")
+    seeded = (0,) * min(SEEDED_POSITIONS[layout.tiled], most - generate)
+    prompt = seeded if tokens is None else read_ids(tokens, layout.network.vocabulary)
+    workload = with_tokens(layout, K3Workload({}, prompt), prompt, generate)
+    return Run(len(workload.tokens), workload.prompt_length)
 
 
 def _shares(cycles: Cycles) -> dict[str, float]:

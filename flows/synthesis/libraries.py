@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 
 from ...hw.errors import InputError
@@ -11,8 +10,10 @@ from ...hw.technology import NANGATE45, Technology
 from ...toolchain.cache import cached_folder, digest, file_digest
 from ...toolchain.programs import NANGATE45_LIBERTY
 from ...toolchain.progress import Progress, quiet
-from .liberty import Cell, Liberty, read_liberty, rename_pins
+from ..model_files import read_limited
+from .liberty import Liberty, read_liberty, rename_pins
 from .recipes import RECIPES, RecipeName
+from .truth_tables import BUFFER, FULL_ADDER, truth_table, truth_tables
 
 MAX_LIBERTY_BYTES = 1 << 29
 LibertyPath = str | os.PathLike[str] | None
@@ -56,14 +57,9 @@ def _write(folder: Path, text: str) -> None:
 
 
 def _read(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_LIBERTY_BYTES or not path.is_file():
-            raise InputError(f"{path} is not a file of at most {MAX_LIBERTY_BYTES:,} bytes; give a Liberty file")
-        text = path.read_text(encoding="utf-8-sig", errors="replace").encode("ascii", "replace").decode()
-    except (OSError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}; give a Liberty file") from None
+    # Only comments hold anything but ASCII.
+    data = read_limited(path, MAX_LIBERTY_BYTES, "a Liberty file")
+    text = data.decode("ascii", "ignore").replace("\r\n", "\n")
     if not re.search(r"^\s*library\s*\(", text, re.M):
         raise InputError(f"{path} holds no library group; give a Liberty (.lib) file as plain text")
     return text
@@ -73,7 +69,7 @@ def _placed_cells(liberty: Liberty, path: Path) -> tuple[Technology, dict[str, d
     """The smallest cells that do each job, and the new names of their pins."""
     cells = sorted((cell for cell in liberty.cells.values() if cell.area_um2), key=lambda cell: cell.area_um2 or 0)
     usable = [cell for cell in cells if not cell.is_special]
-    buffers = {cell.area_um2: cell for cell in reversed(usable) if _truth(cell) == {0b10}}
+    buffers = {cell.area_um2: cell for cell in reversed(usable) if truth_tables(cell) == BUFFER}
     flip_flops = [cell for cell in usable if cell.clock_pin in cell.input_load_ff and len(cell.input_load_ff) == 2]
     for found, what in ((buffers, "buffer"), (flip_flops, "plain rising-edge flip-flop")):
         if not found:
@@ -83,9 +79,9 @@ def _placed_cells(liberty: Liberty, path: Path) -> tuple[Technology, dict[str, d
     flip_flop = flip_flops[0]
     pins[flip_flop.name] = {pin: "CK" if pin == flip_flop.clock_pin else "D" for pin in flip_flop.input_load_ff}
     pins[flip_flop.name][flip_flop.outputs[0]] = "Q"
-    adder = next((cell for cell in usable if _truth(cell) == {0b10010110, 0b11101000}), None)
+    adder = next((cell for cell in usable if truth_tables(cell) == FULL_ADDER), None)
     if adder:
-        outputs = sorted(adder.outputs, key=lambda pin: _table(adder, pin) or 0)
+        outputs = sorted(adder.outputs, key=lambda pin: truth_table(adder, pin) or 0)
         pins[adder.name] = dict(zip((*adder.input_load_ff, *outputs), ("A", "B", "CI", "S", "CO"), strict=True))
     # Loads are in proportion to the weakest buffer's input, as they are in Nangate45.
     scale = next(iter(sizes[0].input_load_ff.values())) or 1.0
@@ -103,54 +99,3 @@ def _placed_cells(liberty: Liberty, path: Path) -> tuple[Technology, dict[str, d
         },
     )
     return technology, pins
-
-
-def _truth(cell: Cell) -> set[int | None]:
-    small = len(cell.input_load_ff) in (1, 3) and len(cell.outputs) <= 2 and not cell.clock_pin
-    return {_table(cell, pin) for pin in cell.outputs} if small else set()
-
-
-def _table(cell: Cell, output: str) -> int | None:
-    """An output's value for each state of the inputs, a bit each, or None if it depends on more than them."""
-    states = list(product((0, 1), repeat=len(cell.input_load_ff)))
-    inputs = {
-        pin: sum(state[at] << row for row, state in enumerate(states)) for at, pin in enumerate(cell.input_load_ff)
-    }
-    tokens = re.findall(r"\w+|\S", cell.functions.get(output, ""))[:200][::-1]
-
-    def either() -> int:
-        value = both()
-        while tokens and tokens[-1] in "|+":
-            tokens.pop()
-            value |= both()
-        return value
-
-    def both() -> int:
-        value = unlike()
-        while tokens and tokens[-1] not in "|+)":
-            if tokens[-1] in "&*":
-                tokens.pop()
-            value &= unlike()
-        return value
-
-    def unlike() -> int:
-        value = single()
-        while tokens and tokens[-1] == "^":
-            tokens.pop()
-            value ^= single()
-        return value
-
-    def single() -> int:
-        token = tokens.pop()
-        value = ~single() if token == "!" else either() if token == "(" else inputs[token]
-        if token == "(":
-            tokens.pop()
-        while tokens and tokens[-1] == "'":
-            tokens.pop()
-            value = ~value
-        return value
-
-    try:
-        return either() % (1 << len(states))
-    except (KeyError, IndexError):
-        return None

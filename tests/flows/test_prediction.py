@@ -39,6 +39,19 @@ def test_cycles_are_those_of_the_rtl(data, preset, case, memory):
     assert sum(result.spent.values()) == pytest.approx(result.cycles_per_token, abs=0.1)
 
 
+@pytest.mark.parametrize(
+    ("overrides", "simulated"),
+    [
+        ("dense=int8 mac.cols=4 port.bits=2048", 61_482),
+        ("program=memory dense=int4 mac.cols=16 kda.lanes=8 weights.kept_kib=all port.bits=2048", 36_268),
+        # Its state's reads and writes cut each other short, and by how much depends on the jitter.
+        ("program=memory dense=int4 kda.lanes=2 attnres.lanes=2 weights.kept_kib=all", 87_721),
+    ],
+)
+def test_a_checkpoint_chips_cycles_are_those_of_the_rtl(overrides, simulated):
+    assert predict(load_design("k3-mini", *overrides.split())).cycles == pytest.approx(simulated, rel=0.005)
+
+
 @pytest.mark.parametrize("preset", SYNTHESIZED_UM2)
 def test_logic_is_near_synthesis_and_macros_are_exact(preset):
     area, (logic, macro) = predict(preset).area_um2, SYNTHESIZED_UM2[preset]
@@ -51,6 +64,7 @@ def test_a_seeded_run_is_the_same_however_it_is_given(tiny):
     assert predict("nano").cycles == predict("nano", tokens=range(48)).cycles
     assert predict(tiny).cycles == predict(tiny, image=tiny.model).cycles
     assert predict(tiny, tokens=[1], generate=2).tokens == 3
+    assert predict("nano", generate=20).cycles != predict("nano", tokens=range(64)).cycles
     single = predict(tiny, tokens=[1])
     assert single.first_token_cycles < single.cycles < single.first_token_cycles + 50
 
@@ -106,7 +120,7 @@ def test_the_command_gives_the_contracts_keys_and_starts_no_program(monkeypatch,
     [
         ("predict mac --image x.bin", "only a chip decodes"),
         ("predict nano --image missing.bin", "cannot read missing.bin"),
-        ("predict nano --generate 64", "64 more pass the model's 64 positions"),
+        ("predict nano --generate 64", "cannot generate 64"),
         ("predict nano --assume busy_toggle=1", "did you mean busy_toggles?"),
         ("predict nano --assume busy_toggles=nan", "choose a number"),
         ("predict nano --assume busy_toggles", "write name=number"),
@@ -126,10 +140,11 @@ def test_bad_input_is_named(arguments, message, capsys, tmp_path, monkeypatch):
 def test_a_costs_file_can_be_edited_and_may_lack_kinds(tmp_path):
     entries, file = json.loads(SHIPPED_COSTS.read_text()), tmp_path / "costs.json"
     assert load_costs().to_json() == SHIPPED_COSTS.read_text(encoding="utf-8")
-    entries["macro_um2_per_bit"] = 0.5
+    entries |= {"macro_um2_per_bit": 0.5, "voltage_v": 0}
     entries["recipes"] = {"baseline": entries["recipes"]["baseline"] | {"kinds_um2": {}}}
     file.write_text(json.dumps(entries), encoding="utf-8-sig")
     area = predict("kda", costs=file).area_um2
+    assert "no voltage" in predict("kda", costs=file).notes[0] and not predict("kda").notes
     assert area.macro == 64 * 784 * 0.5
     assert area.logic == pytest.approx(SYNTHESIZED_UM2["kda"][0], rel=0.15)
     assert predict("kda", costs=load_costs(file)).area_um2 == area

@@ -17,7 +17,7 @@ from .writers import LogitWriter, StreamingWriter
 
 # The status word's way out, and the answer's.
 _ANSWER_CYCLES = 3
-# About half a minute's work.
+# Ten seconds' work, or so.
 MOST_EVENTS = 5_000_000
 
 

@@ -137,7 +137,8 @@ class FetchThread:
                 while not queue.used:
                     yield False
                 traffic = Traffic(pieces, pieces, address // beat, (address + size - 1) // beat)
-                taken = port.copy(offered, traffic, queue.used.popleft() + 2)
+                # The state's reads and its own writes cut each other into bursts, which mean delays would not show.
+                taken = port.copy(offered, traffic, queue.used.popleft() + 2, drawn=i.space == Space.STATE)
                 if address == source and not run:
                     self.now = taken
                 queue.arrives.append(port.arrived + MACRO_QUEUE_LATENCY)

@@ -1,6 +1,7 @@
 """When copies cross the memory port."""
 
 import math
+import random
 from collections import deque
 from functools import lru_cache
 from typing import NamedTuple, Protocol
@@ -62,7 +63,7 @@ class Port:
 
     def __init__(self, memory: MemoryTiming) -> None:
         self._latency, self._jitter = memory.latency + _PORT_REGISTERS, memory.jitter
-        self.rate = 1 - memory.stall_percent / 100
+        self.rate, self._random = 1 - memory.stall_percent / 100, random.Random(0)
         self._last_cut = self._delay = self.arrived = 0.0
         self.reads, self._pieces, self._last_beat = 0, 0, -1
         self.reading: deque[tuple[float, float, float]] = deque()
@@ -70,10 +71,10 @@ class Port:
         # A piece that cannot be cut until the copier has a tag for it, and when that is.
         self._out_of_tags: deque[tuple[int, float]] = deque()
 
-    def copy(self, offered: float, traffic: Traffic, room: float = 0.0) -> float:
+    def copy(self, offered: float, traffic: Traffic, room: float = 0.0, *, drawn: bool = False) -> float:
         """Returns when the copier takes it. Afterwards `arrived` is the cycle in which its last piece is written.
 
-        Its first piece cannot be written before there is `room`.
+        Its first piece cannot be written before there is `room`. A `drawn` copy gets a seeded delay, not the mean.
         """
         pieces, reads, first_beat, last_beat = traffic
         reads, self._last_beat = reads - (first_beat == self._last_beat), last_beat
@@ -84,7 +85,8 @@ class Port:
         cycles = max(pieces, reads / self.rate)
         end = self._past_writes(start, cycles, reads / pieces) if reads and self.writing else start + cycles
         self._delay = self._latest_jitter(reads, end - cycles - self._last_cut)
-        trip = self._latency + self._delay if reads else MACRO_QUEUE_LATENCY + 1
+        jitter = int((self._jitter + 1) * self._random.random() ** (1 / reads)) if drawn and reads else self._delay
+        trip = self._latency + jitter if reads else MACRO_QUEUE_LATENCY + 1
         self.arrived = max(self.arrived + pieces, end + trip)
         if room + pieces - 1 > self.arrived:
             self.arrived = room + pieces - 1

@@ -31,6 +31,8 @@ from .writers import StreamingWriter, Writer
 _FINISHED, _CACHED = 2, 3
 # From a copy's last piece until a row can read it, and from the command until the first row.
 _COPIED, _STARTED = 2, 2
+# In the KDA core, from a column's last word to its first update, and from a head's last update to its read-out.
+_CORRECTED, _COLLECTED = 2, 2
 _MIXED, _WRITTEN = (Target.MIX_SOURCE, Target.MIX_LAST_SOURCE), (Target.LOGITS, Target.MEMORY)
 
 
@@ -56,9 +58,9 @@ class VectorThread:
         self.kda_cycles = self.mix_cycles = self.cache_reads = 0
         self._cached = self._picked = 0.0
         self._kda_inputs: dict[Target, deque[float]] = {target: deque() for target in KDA_TARGETS}
-        self._kda_output = self._kda_moved = self._kda_taken = self._state_taken = 0.0
-        in_core = machine.kda.state_latency if machine.kda else 0
-        self._states_written = deque([0.0] * in_core, in_core)
+        self._kda_output = self._kda_moved = self._kda_taken = self._state_taken = self._state_written = 0.0
+        in_core = machine.kda.words_per_column + 1 if machine.kda else 0
+        self._states_updated = deque([0.0] * in_core, in_core)
         self._mix_rows = deque([0.0] * MIX_QUEUE_ROWS, MIX_QUEUE_ROWS)
         self._mix_result = 0.0
 
@@ -200,14 +202,20 @@ class VectorThread:
         return self._kda_moved + 1
 
     def _pass_state(self, kda: KdaParams, writer: StreamingWriter, offered: float) -> float:
-        """A head's words go from memory through the core and back. Returns when its read-out shows."""
-        states, written, taken = self._fetch.queues[Space.STATE], self._states_written, self._state_taken
-        for _ in range(kda.words_per_head):
-            taken = max(taken + 1, offered, self._next(states.arrives), written[0] - 1)
-            states.used.append(taken)
-            written.append(writer.write(taken + kda.state_latency, Space.STATE))
+        """A head's words go from memory through the core and back. Returns when its read-out shows.
+
+        None is updated until its whole column is in, and the core holds a column and one more word.
+        """
+        states, updated, taken = self._fetch.queues[Space.STATE], self._states_updated, self._state_taken
+        for _ in range(kda.column_groups):
+            for word in range(kda.words_per_column):
+                taken = max(taken + 1, offered, self._next(states.arrives), updated[word])
+                states.used.append(taken)
+            for _ in range(kda.words_per_column):
+                updated.append(max(taken + _CORRECTED, self._state_written - 1))
+                self._state_written = writer.write(updated[-1] + 1, Space.STATE)
         self._state_taken = taken
-        return max(taken + kda.state_latency, written[-2]) + 1
+        return updated[-1] + _COLLECTED
 
     def _send_source(self, live: int) -> None:
         mix = self._machine.attnres

@@ -109,7 +109,8 @@ class StreamingWriter(Writer):
         writes = max(1, self._machine.word_bytes(space) // self._machine.params.port_bytes)
         start = max(ready, self._written)
         self._written, self.writes = start + writes / self._port.rate, self.writes + writes
-        self._port.writing.append((start, self._written))
+        spans = self._port.writing
+        spans.append((spans.pop()[0] if spans and spans[-1][1] >= start else start, self._written))
         return self._written
 
     def drain(self) -> float:
