@@ -60,6 +60,10 @@ def test_logic_is_near_synthesis_and_macros_are_exact(preset):
     assert area.total == pytest.approx(sum(unit.logic + unit.macro for unit in area.units.values()))
 
 
+def test_the_area_recipe_has_costs_of_its_own():
+    assert predict("mac", recipe="area").area_um2.total == pytest.approx(454_584, rel=0.03)
+
+
 def test_a_seeded_run_is_the_same_however_it_is_given(tiny):
     assert predict("nano").cycles == predict("nano", tokens=range(48)).cycles
     assert predict(tiny).cycles == predict(tiny, image=tiny.model).cycles
