@@ -30,8 +30,8 @@ from .verification import VerifyResult, verify
 
 # Icarus is far slower, so it runs just the cases that can show an X left over from power-up.
 _CASE_FILTERS: dict[Simulator, str] = {"verilator": "", "icarus": "reset"}
-SMALL_CHIP = CHIPS["nano-lite"].replace(mac_cols=2, kda_lanes=4, attnres_lanes=1, vector_lanes=4)
-SWEPT = ("mac.cols=2..32x2", "vector.lanes=8..32x2", "kda.lanes=8,32", "weights.kept_kib=0,all")
+SMALL_CHIP = CHIPS["nano-lite"].replace(attnres_lanes=1, vector_lanes=4)
+SWEPT = ("mac.cols=2..32x2", "vector.lanes=16,32", "kda.lanes=4,32", "attnres.lanes=2,16", "weights.kept_kib=0,all")
 PROMPT, GENERATED = (3, 14, 159), 3
 
 

@@ -51,7 +51,7 @@ class ChipParams(UnitParams):
     mac_rows: int = _power_of_two(32, 32, 256, "inputs summed per cycle")
     mac_cols: int = _power_of_two(32, 1, 128, "outputs computed at once")
     mac_activations: str = Choice(default="int20", examples=["int8 to int24"], description="activation format")
-    mac_queue: int = Choice(default=4, ge=0, le=16, description="results that can wait for the vector engine")
+    mac_queue: int = Choice(default=2, ge=0, le=16, description="results that can wait for the vector engine")
     kda_lanes: int = Choice(default=32, ge=1, le=1024, description="most state elements updated per cycle")
     kda_state_bits: int = Choice(default=24, ge=12, le=30, description="width of a state mantissa")
     kda_vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a q, k, v or output mantissa")

@@ -22,11 +22,19 @@ UNITS: dict[str, UnitParams] = {"mac": MacParams(), "kda": KdaParams(), "attnres
 CHIPS: dict[str, ChipParams] = {
     "nano": ChipParams(),
     "nano-lite": ChipParams(
-        mac_cols=4, mac_queue=2, kda_lanes=8, attnres_lanes=4, vector_lanes=8, vector_bits=20, weights_kept_kib=0
+        mac_cols=2,
+        mac_queue=0,
+        kda_lanes=4,
+        attnres_lanes=2,
+        vector_lanes=16,
+        vector_bits=20,
+        weights_kept_kib=0,
+        weights_prefetch_kib=5,
     ),
     "k3-mini": ChipParams(
         model="k3-mini",
         mac_cols=8,
+        mac_queue=4,
         kda_lanes=16,
         attnres_lanes=16,
         vector_lanes=16,
