@@ -191,7 +191,10 @@ def browser():
     """Chromium from the PATH, or else Debian's, unpacked into the tool cache."""
     if found := shutil.which("chromium") or shutil.which("google-chrome"):
         return found, {}
-    root = install_once("chromium", lambda folder: fetch_debian("chromium", folder))
+    # The program needs its data files beside it, even if the system has those already.
+    root = install_once(
+        "chromium", lambda folder: [fetch_debian(each, folder) for each in ("chromium", "chromium-common")]
+    )
     libraries = (
         root / "usr/lib/chromium",
         *root.glob("usr/lib/*-linux-gnu"),
