@@ -22,16 +22,18 @@ SHIPPED_RECIPES = ("baseline", "area")
 POINT_LIMIT_MS = 120
 
 NANO_CHIPS = (
-    "nano mac.cols=16 vector.lanes=16 weights.kept_kib=64",
-    "nano mac.rows=64 mac.cols=64 port.bits=512",
+    "nano mac.cols=16 vector.lanes=16 weights.kept_kib=64 mac.queue=4",
+    "nano mac.rows=64 mac.cols=64 port.bits=512 mac.queue=4",
     "nano mac.cols=8 mac.queue=0 kda.lanes=16 attnres.lanes=8 weights.kept_kib=0 port.bits=1024",
-    "nano-lite mac.cols=1 vector.lanes=4 kda.lanes=1 attnres.lanes=1 weights.prefetch_kib=1",
+    "nano-lite mac.cols=1 vector.lanes=4 kda.lanes=1 attnres.lanes=1 weights.prefetch_kib=1 mac.queue=2",
     "nano-lite mac.rows=256 mac.activations=int14 vector.lanes=16 vector.bits=19 kda.vector_bits=14 "
-    "attnres.vector_bits=14 weights.kept_kib=all port.bits=256",
+    "attnres.vector_bits=14 weights.kept_kib=all port.bits=256 mac.cols=4 mac.queue=2 kda.lanes=8 attnres.lanes=4 "
+    "weights.prefetch_kib=10",
     "nano-lite mac.cols=16 mac.activations=int18 kda.state_bits=18 cache.bits=20 weights.kept_kib=24 "
-    "weights.prefetch_kib=3 port.bits=256",
-    "nano-lite model=odd mac.cols=8 weights.kept_kib=16 port.bits=512",
-    "nano model=odd mac.rows=64 mac.cols=4 vector.lanes=16 vector.bits=25 kda.lanes=48",
+    "weights.prefetch_kib=3 port.bits=256 mac.queue=2 kda.lanes=8 attnres.lanes=4 vector.lanes=8",
+    "nano-lite model=odd mac.cols=8 weights.kept_kib=16 port.bits=512 mac.queue=2 kda.lanes=8 attnres.lanes=4 "
+    "vector.lanes=8 weights.prefetch_kib=10",
+    "nano model=odd mac.rows=64 mac.cols=4 vector.lanes=16 vector.bits=25 kda.lanes=48 mac.queue=4",
 )
 K3_CHIPS = (
     "k3-mini dense=int8 mac.cols=4 port.bits=2048",

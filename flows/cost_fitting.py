@@ -25,12 +25,12 @@ from .synthesis.recipes import RECIPES, RecipeName
 
 # Between them, these take each width and size near both its ends. Most are small, since like modules map only once.
 FIT_DESIGNS = (
-    "nano",
-    "nano-lite",
+    "nano mac.queue=4",
+    "nano-lite mac.cols=4 mac.queue=2 kda.lanes=8 attnres.lanes=4 vector.lanes=8 weights.prefetch_kib=10",
     "k3-mini",
     "nano-lite mac.rows=64 mac.cols=2 mac.activations=int12 mac.queue=0 kda.lanes=2 kda.state_bits=16 "
     "kda.vector_bits=12 attnres.lanes=2 attnres.vector_bits=12 vector.lanes=4 vector.bits=18 cache.bits=12 "
-    "port.bits=256",
+    "port.bits=256 weights.prefetch_kib=10",
     "nano mac.rows=128 mac.cols=8 mac.activations=int24 mac.queue=8 kda.lanes=64 kda.state_bits=30 "
     "kda.vector_bits=24 attnres.lanes=8 attnres.vector_bits=24 vector.lanes=64 vector.bits=26 weights.kept_kib=48 "
     "port.bits=2048",

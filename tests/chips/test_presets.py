@@ -9,7 +9,7 @@ from kpugen.models.network.nano_image import read_header
 
 CYCLES = {
     "nano": {"long": 36_248, "short": 15_619, "group64": 48_930, "greedy": 35_727},
-    "nano-lite": {"long": 245_864, "short": 77_532, "group64": 339_611, "greedy": 245_316},
+    "nano-lite": {"long": 230_513, "short": 77_197, "group64": 310_360, "greedy": 229_990},
 }
 MOST_CYCLES_PER_TOKEN = {"nano": 1000, "nano-lite": 5700}
 
