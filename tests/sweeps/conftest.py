@@ -8,7 +8,7 @@ from distributed import Client, LocalCluster
 
 
 class Cluster:
-    """A scheduler on loopback. Its workers are processes in a folder of their own, with the session's cache."""
+    """A scheduler on loopback. Its workers are processes in a folder of their own, with the test run's cache."""
 
     def __init__(self, scheduler, folder):
         self.address, self._folder, self.workers = scheduler.scheduler_address, folder, []
