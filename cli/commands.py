@@ -121,13 +121,14 @@ def synth(
     clock_mhz: Annotated[float, clock_option("Clock that the critical path is compared with.")] = DEFAULT_CLOCK_MHZ,
     timer: Annotated[TimerChoice, typer.Option(help="auto is OpenSTA, or ABC where that cannot be had.")] = "auto",
     yosys: Annotated[YosysChoice, typer.Option(help="Which build of Yosys maps the design.")] = "yowasp",
+    liberty: Annotated[Path | None, typer.Option(help="Another cell library. [default: Nangate45]")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate area and timing on Nangate45."""
+    """Estimate area and timing on Nangate45, or on another library."""
     params = load_design(design, *overrides or ())
     with shown_progress() as progress:
         result = flows.synthesize(
-            params, recipe=recipe, clock_mhz=clock_mhz, timer=timer, yosys=yosys, progress=progress
+            params, recipe=recipe, clock_mhz=clock_mhz, timer=timer, yosys=yosys, liberty=liberty, progress=progress
         )
     show_result(result, as_json)
 
