@@ -14,6 +14,7 @@ from ..hw.designs import DesignSource, load_design
 from ..hw.errors import InputError, ToolError
 from ..hw.params import UnitParams, show
 from ..hw.technology import DEFAULT_CLOCK_MHZ
+from ..models.mapping.compiler import compile_chip
 from ..sim.case import CaseResult
 from ..sim.cases import cases_for
 from ..sim.chip.cases import chip_cases
@@ -22,7 +23,8 @@ from ..sim.runner import SIMULATORS, Simulator, run_cases, run_chip_cases
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, check_clock, check_seed, output_file
 from .generation import build_rtl, chip_rtl
-from .model_files import compile_design
+from .model_files import open_layout
+from .workloads import check_size
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,10 @@ def verify(
     check_clock(clock_mhz)
     trace = output_file(Path(waves), design) if waves else None
     progress(f"working out the expected results of {params.kind}")
-    compiled = compile_design(params) if isinstance(params, ChipParams) else None
+    layout = open_layout(params) if isinstance(params, ChipParams) else None
+    if layout and layout.tiled:
+        check_size(layout.network)
+    compiled = compile_chip(layout) if layout else None
     known: list[Any] = chip_cases(compiled, seed) if compiled else cases_for(params, seed)
     cases = [case for case in known if only in case.name]
     if not cases:

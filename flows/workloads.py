@@ -78,10 +78,10 @@ def open_job(
 ) -> Job:
     """What neither the options nor the design's model give comes from the seed."""
     model, most = layout.params.model if checkpoint is None else os.fspath(checkpoint), layout.network.max_positions
-    if not (isinstance(generate, int | np.integer) and 0 <= generate < MAX_POSITIONS):
+    if not (isinstance(generate, int | np.integer) and 0 <= generate < most):
         raise InputError(f"cannot generate {show(generate)} tokens; choose a whole number from 0 to {most - 1}")
     workload: Any
-    positions = max(1, min(SEEDED_POSITIONS[layout.tiled], most - generate))
+    positions = min(SEEDED_POSITIONS[layout.tiled], most - generate)
     if isinstance(layout, NanoLayout) and (image is not None or model not in BUILT_IN_MODELS):
         workload, content = open_image(path := Path(model if image is None else image))
         _check_fit(layout, workload.shape, path)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from kpugen.flows import generate, run
+from kpugen.flows import generate, run, verify
 from kpugen.hw import InputError, load_design
 from kpugen.hw.isa import Format
 from kpugen.hw.mx import FP8, quantize_mx
@@ -105,6 +105,8 @@ def test_what_a_chip_cannot_take_is_refused(data, tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             run(design, **options)
+    with pytest.raises(InputError, match="has over 1,073,741,824 parameters"):
+        verify(MINI.replace(model="kimi-k3"))
     with pytest.raises(InputError, match="a drop-in runs nano images"):
         generate(MINI, tmp_path, drop_in=True)
     with pytest.raises(InputError, match=r"m holds a weight of size 70, past .* choose dense=mxfp4"):

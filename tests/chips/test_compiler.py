@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kpugen.hw import ChipParams, InputError, load_design
-from kpugen.hw.isa import Code, Op, flat_fields
+from kpugen.hw.isa import Op, flat_fields
 from kpugen.hw.machine import store_word_bytes
 from kpugen.models.exact.chip import decode_exactly
 from kpugen.models.mapping.compiler import compile_chip
@@ -78,8 +78,8 @@ def test_a_program_does_not_grow_with_the_experts_or_the_positions():
 
 
 def test_words_hold_every_field():
-    program = compile_nano(ChipParams(), NanoShape()).machine.fetch_program
-    code = Code.of(program)
+    machine = compile_nano(ChipParams(), NanoShape()).machine
+    program, code = machine.fetch_program, machine.fetch_code
     for instruction, word in zip(program, code.words, strict=True):
         for name, width in code.widths:
             assert word % (1 << width) == flat_fields(instruction)[name]
