@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kpugen.flows import decoding, generate, run, verify
+from kpugen.flows import generate, run, verify
 from kpugen.flows.generation import build_rtl
+from kpugen.flows.run_plans import Target
 from kpugen.hw import load_design
 from kpugen.hw.rtl import Rtl
 from kpugen.models.exact.chip import decode_exactly
@@ -117,16 +118,15 @@ def test_weights_at_their_limits_saturate_alike_in_rtl_and_model(tiny, build):
 
 
 def test_a_difference_is_traced_to_its_step_and_value(tiny, monkeypatch):
-    honest = decoding.compile_chip
-
-    def with_another_decay_floor(layout):
-        compiled = honest(layout)
+    def with_another_decay_floor(target):
+        """For the exact model alone: the RTL is made from `built`."""
+        compiled = target.built
         index = next(at for at, step in enumerate(compiled.steps) if step.name == "L0.kda.decay")
         constants, address = list(compiled.machine.constants), compiled.machine.vector_program[index].b.address
         constants[address] = (constants[address][0] + 20_000, constants[address][1])
         return replace(compiled, machine=replace(compiled.machine, constants=tuple(constants)))
 
-    monkeypatch.setattr(decoding, "compile_chip", with_another_decay_floor)
+    monkeypatch.setattr(Target, "compiled", property(with_another_decay_floor))
     result = run(tiny)
     assert not result.passed
     assert re.match(r"position 0, step \d+ \(L0.kda.decay\), element 0: the RTL has 0.\d+ and", result.difference)
