@@ -48,8 +48,10 @@ def _checkpoint_folder(path: Path) -> Path | None:
 def open_k3(model: str) -> K3Model | None:
     """None if the name is of no model in K3's form. A checkpoint's config or weights stand for its folder."""
     path = Path(model)
+    if model == "nano":
+        return None
     if model in BUILT_IN_MODELS:
-        return {"k3-mini": K3Model(K3_MINI, True), "kimi-k3": K3Model(describe(KIMI_K3, path), True)}.get(model)
+        return K3Model(K3_MINI if model == "k3-mini" else describe(KIMI_K3, path), packed_experts=True)
     if not (folder := _checkpoint_folder(path)):
         if path.suffix.lower() != ".json":
             return None
@@ -64,10 +66,8 @@ def open_layout(design: ChipParams) -> Layout:
         kind = StreamingLayout if must_stream(design, model.network) else TiledLayout
         return kind(design, model.network, packed_experts=model.packed_experts)
     for key in _FOR_CHECKPOINTS:
-        if design.choices[key] != ChipParams().choices[key]:
-            raise InputError(
-                f"chip: {key}={design.choices[key]} is for checkpoints; a nano image is used as it is, so leave it out"
-            )
+        if (value := getattr(design, key)) != ChipParams.model_fields[key].default:
+            raise InputError(f"chip: {key}={value} is for checkpoints; a nano image is used as it is, so leave it out")
     return NanoLayout(design, NanoShape() if design.model == "nano" else open_image(Path(design.model))[0].shape)
 
 

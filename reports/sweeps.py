@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from ..flows import SweepResult
 from ..flows.sweeps.metrics import METRICS
 from ..flows.sweeps.results import SweepPoint
+from ..hw.blocks import ceil_div
 from .sweep_files import measured_names, verdict
 from .tables import table
 from .wording import figure_text, typed
@@ -47,7 +48,7 @@ def point_command(result: SweepResult, point: SweepPoint) -> str:
 
 
 def sweep_parts(result: SweepResult) -> Iterator[RenderableType]:
-    step = -(-len(result.pareto) // MOST_LINES) or 1
+    step = ceil_div(len(result.pareto), MOST_LINES) or 1
     shown = [point for at, point in enumerate(result.pareto) if point.measured or at % step == 0]
     if shown:
         yield f"{result.name}: the front, modelled" + f" ({len(shown)} of its points)" * (

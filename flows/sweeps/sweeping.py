@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from ...hw.blocks import Ints
-from ...hw.designs import with_choices
 from ...hw.errors import InputError
 from ...hw.params import UnitParams
 from ...models.network.nano import NanoShape
@@ -63,7 +62,7 @@ def sweep(
         sizes = [len(values) for values in spec.ranges.values()]
         if spec.size > spec.budget:
             progress(f"searching {spec.budget:,} of {spec.size:,} points")
-            search(sizes, spec.budget, spec.seed, run.score)
+            search(sizes, spec.budget, spec.seed, run.explore)
         else:
             run.score(whole_grid(sizes))
         points = run.points
@@ -72,7 +71,7 @@ def sweep(
         front = points.pareto()
         points.front = set(front.tolist())
         run.confirm(front[spread(points.costs()[front], spec.confirm)].tolist())
-    designs = {number: _design(spec, assembler, run.choices(number)) for number in front[:MOST_DESIGNS].tolist()}
+    designs = {number: _design(subject, assembler, run.choices(number)) for number in front[:MOST_DESIGNS].tolist()}
     return SweepResult(
         **{
             key: getattr(spec, key)
@@ -100,10 +99,10 @@ def _is_nano(model: str) -> bool:
         return False
 
 
-def _design(spec: Spec, assembler: Assembler | None, choices: Choices) -> UnitParams | None:
+def _design(subject: Subject, assembler: Assembler | None, choices: Choices) -> UnitParams | None:
     """A system has one if its device is a die of our cores."""
     if not assembler:
-        return spec.design and with_choices(spec.design, choices)
+        return subject.design_at(choices)
     keys = {key: value for key, value in choices.items() if key not in ("model", "device")}
     device = assembler.assemble(str(choices["device"]), keys)[1]
     return device.design if isinstance(device, DieDevice) else None
@@ -120,12 +119,15 @@ class _Sweep:
     def choices(self, number: int) -> Choices:
         return self._spec.fixed | self._spec.choices_at(self.points.places[number].tolist())
 
-    def score(self, places: Ints) -> Ints:
+    def score(self, places: Ints) -> None:
         spec, numbers = self._spec, self.points.add(places)
         task = tasks.predict_designs if spec.design else tasks.estimate_systems
         self._get(task, self._subject, numbers, self.choices, self.points.record, self._scored)
         if "error" in spec.metrics:
             self._add_errors([number for number in numbers if self.points.has_figures(number)])
+
+    def explore(self, places: Ints) -> Ints:
+        self.score(places)
         return self.points.most_promising()
 
     def _add_errors(self, numbers: Sequence[int]) -> None:

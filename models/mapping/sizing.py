@@ -14,7 +14,8 @@ from ...hw.streaming import INDEX_BITS, MOST_PICKS
 from ...hw.tiles import passes_of
 from ..network.description import Network
 
-MAX_CACHE_ELEMENTS, MAX_LAYERS, MOST_KEPT_LAYERS = 1 << 24, 256, 32
+MAX_CACHE_ELEMENTS, MAX_ENTRY_ELEMENTS = 1 << 24, 1 << 20
+MAX_LAYERS, MOST_KEPT_LAYERS = 256, 32
 
 
 def mac_for(params: ChipParams, formats: Collection[Format]) -> MacParams:
@@ -74,11 +75,11 @@ def check_limits(network: Network, *, is_latent: bool, streams: bool) -> None:
         sizes["MLA heads"] = (mla.heads, 128)
         widths += [mla.heads * mla.value_dim, mla.content_dim, mla.query_rank or 0]
         own = mla.latent_dim if is_latent else mla.heads * (mla.content_dim + mla.value_dim)
-        cached = network.layers.count("mla") * (own + mla.extra_dim) * (1 if streams else network.max_positions)
-        sizes["elements in its attention cache" + " for each position" * streams] = (
-            cached,
-            MAX_CACHE_ELEMENTS // (1 + 15 * streams),
-        )
+        entry = network.layers.count("mla") * (own + mla.extra_dim)
+        if streams:
+            sizes["elements in its attention cache for each position"] = (entry, MAX_ENTRY_ELEMENTS)
+        else:
+            sizes["elements in its attention cache"] = (entry * network.max_positions, MAX_CACHE_ELEMENTS)
     sizes["elements in its longest vector"] = (max(widths), 1 << INDEX_BITS)
     for name, (size, limit) in sizes.items():
         if size > limit:

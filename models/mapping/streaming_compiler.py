@@ -3,7 +3,6 @@
 import hashlib
 
 from ...hw.attnres import AttnResParams
-from ...hw.blocks import ceil_div
 from ...hw.errors import InputError
 from ...hw.floats import FloatFormat
 from ...hw.isa import Format, Space
@@ -14,6 +13,7 @@ from .allocation import allocate, assemble
 from .compiled import Compiled
 from .decode_step import decode_step, replay_step
 from .kda_layer import heads_together
+from .memory_plan import round_up
 from .sizing import attnres_for, kda_for, mac_for
 from .streaming_builder import StreamingBuilder
 from .streaming_fetch import Streams
@@ -78,7 +78,7 @@ def compile_streaming(layout: StreamingLayout) -> Compiled:
     row_bytes, rows = layout.parameter_row_bytes, builder.rows_in
     head_bytes = kda.words_per_head * machine.word_bytes(Space.STATE) if kda else 0
     kda_bytes = head_bytes * network.kda.heads * network.layers.count("kda")
-    kda_bytes = ceil_div(kda_bytes, row_bytes) * row_bytes
+    kda_bytes = round_up(kda_bytes, row_bytes)
     streams = Streams(
         machine=machine,
         signature=_signature(machine),

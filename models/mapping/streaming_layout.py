@@ -6,16 +6,17 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...hw.blocks import ceil_div, quantize
+from ...hw.blocks import ceil_div
 from ...hw.chip import STATUS_DONE, ChipParams
 from ...hw.floats import STORED_FLOAT_BYTES
 from ...hw.isa import Space
 from ...hw.streaming import PAGE_WORDS, PROGRAM_ADDRESS, StreamingMachine
+from ..exact.kda import zero_state
 from ..network.context import Context, Mode
 from ..network.description import Network
 from ..network.k3_workload import K3Workload
 from ..network.nano_image import append_region, append_run, with_outputs
-from .memory_plan import MemoryPlan
+from .memory_plan import MemoryPlan, round_up
 from .state_words import pack_head
 from .steps import Product
 from .streaming_fetch import StreamingFetch, Streams
@@ -71,7 +72,7 @@ class StreamingLayout(TiledLayout):
     def first_context(self) -> Context:
         """Zero has the lowest exponent, so an empty state is not all zero bytes."""
         kda, sizes = self.machine.kda, self.sizes
-        head = pack_head(kda, quantize(np.zeros((kda.value_dim, kda.key_dim)), kda.state_bits)) if kda else b""
+        head = pack_head(kda, zero_state(kda)) if kda else b""
         heads = head * self.network.kda.heads * self.network.layers.count("kda")
         sums = np.zeros((self.memory["state"].bytes - sizes.kda_bytes) // STORED_FLOAT_BYTES)
         return Context(0, heads.ljust(sizes.kda_bytes, b"\0") + stored_floats(self._floats, "", sums).tobytes(), b"")
@@ -88,7 +89,7 @@ class StreamingLayout(TiledLayout):
         ):
             image[address : address + len(data)] = data
         alignment = self.memory.alignment
-        row_words = ceil_div(self.network.vocabulary, machine.lanes) * machine.lanes
+        row_words = round_up(self.network.vocabulary, machine.lanes)
         words = append_run(image, workload.tokens, workload.prompt_length, row_words, alignment)
         log = context.log.ljust(count * self.sizes.log_bytes * (self.mode == "draft"), b"\0")
         cache = context.cache.ljust((context.position + count) * self.sizes.entry_bytes, b"\0")
