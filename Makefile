@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHES := tables area accuracy drift decoding comparison checkpoints shapes streaming true-size calibration estimates serving sweep-nano sweep-speed costs predict-nano predict-k3 predict-speed seeds turnaround scale fresh
+BENCHES := tables area accuracy drift decoding comparison checkpoints shapes streaming true-size calibration estimates serving sweep-nano sweep-speed costs predict-nano predict-k3 predict-speed axi pipeline netlists coverage power faults limits install seeds turnaround scale fresh
 
 .PHONY: setup demo test lint bench $(BENCHES:%=bench-%) clean
 .NOTPARALLEL:

@@ -9,14 +9,11 @@ import typer
 from .. import flows, reports
 from ..flows.decoding import Engine
 from ..flows.generation import DROP_IN_TOP, top_name
-from ..flows.synthesis.measurement import TimerChoice, YosysChoice
-from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import PRESETS, load_design
 from ..hw.errors import InputError
 from ..hw.technology import DEFAULT_CLOCK_MHZ
 from ..reports.terminal import Result
 from ..sim.chip.memory import MemoryName
-from ..sim.runner import Simulator
 from .apps import new_app
 from .progress import shown_progress
 
@@ -88,48 +85,6 @@ def generate(
     with shown_progress() as progress:
         folder = output or Path("build", DROP_IN_TOP if drop_in else top_name(params, top))
         result = flows.generate(params, folder, top=top, drop_in=drop_in, clock_mhz=clock_mhz, progress=progress)
-    show_result(result, as_json)
-
-
-@app.command()
-def verify(
-    design: Design,
-    overrides: Overrides = None,
-    sim: Annotated[Simulator, typer.Option(help="Verilator powers up at random; Icarus as X.")] = "verilator",
-    seed: Annotated[int, typer.Option(help="Decides the data, the stalls and the power-up state.")] = 0,
-    only: Annotated[str, typer.Option("--filter", help="Run only the cases whose names contain this.")] = "",
-    waves: Annotated[bool, typer.Option("--waves", help="Write a VCD trace to build/waves.")] = False,
-    clock_mhz: Annotated[float, clock_option("Clock in the simulation.")] = DEFAULT_CLOCK_MHZ,
-    as_json: AsJson = False,
-) -> int:
-    """Check the Verilog against the exact model, under cocotb."""
-    params = load_design(design, *overrides or ())
-    trace = Path("build", "waves", f"{top_name(params, None)}_{sim}.vcd") if waves else None
-    with shown_progress() as progress:
-        result = flows.verify(
-            params, simulator=sim, seed=seed, only=only, waves=trace, clock_mhz=clock_mhz, progress=progress
-        )
-    show_result(result, as_json)
-    return 0 if result.passed else 1
-
-
-@app.command()
-def synth(
-    design: Design,
-    overrides: Overrides = None,
-    recipe: Annotated[RecipeName, typer.Option(help="What to map for; baseline is nano-kpu's recipe.")] = "area",
-    clock_mhz: Annotated[float, clock_option("Clock that the critical path is compared with.")] = DEFAULT_CLOCK_MHZ,
-    timer: Annotated[TimerChoice, typer.Option(help="auto is OpenSTA, or ABC where that cannot be had.")] = "auto",
-    yosys: Annotated[YosysChoice, typer.Option(help="Which build of Yosys maps the design.")] = "yowasp",
-    liberty: Annotated[Path | None, typer.Option(help="Another cell library. [default: Nangate45]")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Estimate area and timing on Nangate45, or on another library."""
-    params = load_design(design, *overrides or ())
-    with shown_progress() as progress:
-        result = flows.synthesize(
-            params, recipe=recipe, clock_mhz=clock_mhz, timer=timer, yosys=yosys, liberty=liberty, progress=progress
-        )
     show_result(result, as_json)
 
 

@@ -18,8 +18,9 @@ from ..models.mapping.compiler import compile_chip
 from ..sim.case import CaseResult
 from ..sim.cases import cases_for
 from ..sim.chip.cases import chip_cases
+from ..sim.chip.runner import run_chip_cases
 from ..sim.interactive import build_for_pyverilator
-from ..sim.runner import SIMULATORS, Simulator, run_cases, run_chip_cases
+from ..sim.runner import SIMULATORS, Simulator, run_cases
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, check_clock, check_seed, output_file
 from .generation import build_rtl, chip_rtl

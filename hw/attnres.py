@@ -10,7 +10,7 @@ from pydantic import model_validator
 from .arithmetic import AccumulatorFormat, ProductFormat
 from .blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from .params import UnitParams
-from .streams import Field, Stream, exponent_field
+from .streams import Bus, Field, Stream, exponent_field, on_bus
 from .tables import Table, fit_table
 
 # Scores are in units of ln 2, so that a score's whole part is its weight's exponent.
@@ -53,6 +53,7 @@ class AttnResParams(UnitParams):
     )
     vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a source, query or result mantissa")
     eps: float = Choice(default=1e-5, ge=1e-12, le=1, description="added to the mean square in the norm")
+    bus: Bus = Choice(default="native", description="a port for each field, or AXI4-Stream")
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -163,7 +164,8 @@ class AttnResParams(UnitParams):
 
         last_source = Field("last", 1, "the source is its mix's last; read on its final beat")
         overflow = Field("overflow", 1, "a score or this beat saturated, or the mix had too many sources")
-        return (
+        return on_bus(
+            self.bus,
             Stream("sources", "in", (*beat("the next values of a source"), last_source)),
             Stream("queries", "in", beat("projection times norm gain, for the same channels")),
             Stream(

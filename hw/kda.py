@@ -9,7 +9,7 @@ from pydantic import model_validator
 from .arithmetic import ProductFormat
 from .blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from .params import UnitParams
-from .streams import Field, Stream, exponent_field
+from .streams import Bus, Field, Stream, exponent_field, on_bus
 
 # Decay and update are added with these extra bits and rounded once. Rounding the decay on its own
 # would stop small elements from ever decaying.
@@ -52,6 +52,7 @@ class KdaParams(UnitParams):
     state: Literal["sram", "stream"] = Choice(
         default="sram", description="keep the state in a macro, or take it in and give it back on ports"
     )
+    bus: Bus = Choice(default="native", description="a port for each field, or AXI4-Stream")
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -188,7 +189,8 @@ class KdaParams(UnitParams):
             Field("head", max(1, ceil_log2(self.heads)), "the head to work on"),
             Field("commit", 1, "a step stores its new state"),
         )
-        return (
+        return on_bus(
+            self.bus,
             Stream("commands", "in", command + self.token_fields)
             if self.state == "sram"
             else Stream("tokens", "in", self.token_fields),

@@ -10,7 +10,7 @@ from .arithmetic import AccumulatorFormat, ProductFormat
 from .blocks import EXPONENT_BITS, ceil_log2
 from .mx import FP4, FP8, MX_BLOCK, SCALE_BIAS, SCALE_BITS
 from .params import UnitParams
-from .streams import Field, Stream, exponent_field
+from .streams import Bus, Field, Stream, exponent_field, on_bus
 from .weights import CODE_BITS, INT_SCALE_BITS
 
 SEGMENT_ROWS = MX_BLOCK
@@ -34,6 +34,7 @@ class MacParams(UnitParams):
     batch: int = Choice(default=1, ge=1, le=8, description="vectors that share each weight tile")
     wide_weights: bool = Choice(default=False, description="8-bit and 16-bit weights too, in two and four passes")
     output_bits: int = Choice(default=24, ge=8, le=32, description="width of a result mantissa")
+    bus: Bus = Choice(default="native", description="a port for each field, or AXI4-Stream")
 
     @field_validator("activations")
     @classmethod
@@ -126,7 +127,8 @@ class MacParams(UnitParams):
 
     @property
     def streams(self) -> tuple[Stream, ...]:
-        return (
+        return on_bus(
+            self.bus,
             Stream("weights", "in", self._weight_fields()),
             Stream("activations", "in", self._activation_fields()),
             Stream("results", "out", self._result_fields()),

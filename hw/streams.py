@@ -1,10 +1,12 @@
 """A unit's ports as data, read by the generator, the benches and the data sheet."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from .blocks import EXPONENT_BITS
+
+Bus = Literal["native", "axi"]
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,16 @@ class Stream:
     name: str
     direction: Literal["in", "out"]
     fields: tuple[Field, ...]
+    bus: Bus = "native"
 
     @property
     def port_names(self) -> dict[str, str]:
         """The Verilog port of `valid`, `ready` and each field."""
         return {part: f"{self.name}_{part}" for part in ("valid", "ready", *(field.name for field in self.fields))}
+
+
+def on_bus(bus: Bus, *streams: Stream) -> tuple[Stream, ...]:
+    return tuple(replace(stream, bus=bus) for stream in streams)
 
 
 def exponent_field(name: str, meaning: str, shape: tuple[int, ...] = ()) -> Field:

@@ -22,9 +22,11 @@ from .compilation import checkpoint_parts, compile_parts
 from .prediction import cost_fit_parts, prediction_parts
 from .profile import profile_parts
 from .sweeps import summary, sweep_parts
+from .synthesis import synth_parts
 from .systems import SystemResult, system_parts
 from .tables import print_parts, table
-from .wording import SYNTHESIS_CAVEAT, area_each, command_words, speed, timer_note
+from .verification import verdict, verify_parts
+from .wording import SYNTHESIS_CAVEAT, speed, timer_note
 
 Result = (
     CheckpointResult
@@ -61,11 +63,11 @@ def _parts(result: Result) -> Iterator[RenderableType]:
         case CheckpointResult():
             yield from checkpoint_parts(result)
         case VerifyResult():
-            yield from _verify(result)
+            yield from verify_parts(result)
         case SweepResult():
             yield from sweep_parts(result)
         case SynthResult():
-            yield from _synth(result)
+            yield from synth_parts(result)
         case PredictResult():
             yield from prediction_parts(result)
         case CostFitResult():
@@ -78,24 +80,6 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             yield from _demo(result)
         case _:
             yield from system_parts(result)
-
-
-def _verdict(passed: bool) -> Text:
-    return Text("passed", "green") if passed else Text("FAILED", "bold red")
-
-
-def _verify(result: VerifyResult) -> Iterator[RenderableType]:
-    yield f"{result.design}\nRTL against the exact model, simulated with {result.simulator}, seed {result.seed}"
-    rows = ((case.name, f"{case.cycles:,}", f"{case.beats_checked:,}", _verdict(case.passed)) for case in result.cases)
-    yield table(("case", "cycles", "beats checked", "result"), rows, numbers=(1, 2))
-    for case in result.cases:
-        if not case.passed:
-            yield f"{case.name}: {case.failure}"
-            options = f"--sim {result.simulator} --seed {result.seed} --filter {case.name} --waves"
-            yield f"  replay: kpugen verify {command_words(result.design)} {options}"
-    yield f"{sum(case.passed for case in result.cases)} of {result.tests} cases passed in {result.cycles:,} cycles."
-    if result.waves:
-        yield f"Trace: {result.waves}"
 
 
 def _run(result: RunResult) -> Iterator[RenderableType]:
@@ -128,42 +112,11 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
         yield f"Prefix: {result.prefix_file}"
 
 
-def _synth(result: SynthResult) -> Iterator[RenderableType]:
-    area = result.area_um2
-    yield f"{result.design}\n{result.library}, {result.recipe} recipe"
-    for kind, size, modules in (("module", "cells", result.modules), ("macro", "bits", result.macros)):
-        rows = [
-            (
-                row.name,
-                row.instances,
-                f"{row.cells + row.bits:,}",
-                f"{row.each_um2:,.0f}",
-                f"{row.total_um2:,.0f}",
-            )
-            for row in modules
-        ]
-        if rows:
-            yield table((kind, "instances", f"{size} each", "µm² each", "µm² in all"), rows, numbers=(1, 2, 3, 4))
-    yield table(
-        ("critical path", "ns"),
-        ((point.signal, f"{point.arrival_ns:.2f}") for point in result.critical_path),
-        numbers=(1,),
-    )
-    each = f" ({area_each(result)})" if result.design.parallelism[0] > 1 else ""
-    yield f"Area: {area.logic:,.0f} logic + {area.macro:,.0f} macros = {area.total:,.0f} µm²{each}"
-    if result.macros:
-        yield f"With an assumed overhead for each macro: {area.total_with_macro_overhead:,.0f} µm²"
-    verdict = "meets" if result.meets_clock else "MISSES"
-    fastest = f"{result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz"
-    yield f"Critical path: {fastest}; {verdict} {result.clock_mhz:g} MHz"
-    yield f"Timed by {timer_note(result)}.\n{SYNTHESIS_CAVEAT}"
-
-
 def _demo(result: DemoResult) -> Iterator[RenderableType]:
     rows = (
         (
             unit.generated.top,
-            _verdict(all(run.passed for run in unit.verified)),
+            verdict(all(run.passed for run in unit.verified)),
             f"{max(row.error for row in unit.accuracy):.1e}",
             f"{unit.synthesized.area_um2.total:,.0f}",
             f"{unit.synthesized.critical_path_ns:.2f}",
@@ -173,6 +126,6 @@ def _demo(result: DemoResult) -> Iterator[RenderableType]:
     yield table(("unit", "simulation", "error vs float64", "area, µm²", "critical path, ns"), rows, numbers=(2, 3, 4))
     yield f"Timed by {timer_note(result.units[0].synthesized)}.\n{SYNTHESIS_CAVEAT}"
     yield Text.assemble(
-        "A small chip against its exact model: ", _verdict(result.chip.passed), f". {speed(result.chip)}"
+        "A small chip against its exact model: ", verdict(result.chip.passed), f". {speed(result.chip)}"
     )
     yield f"A sweep of larger chips. {summary(result.sweep)}"

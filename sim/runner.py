@@ -16,7 +16,6 @@ import cocotb_tools.config
 import find_libpython
 
 from ..hw.errors import ToolError
-from ..hw.machine import Machine
 from ..hw.rtl import Rtl
 from ..hw.streams import Stream
 from ..toolchain.cache import scratch_folder
@@ -25,8 +24,6 @@ from ..toolchain.process import run_tool, tool_error
 from ..toolchain.programs import ICARUS, VERILATOR, Program
 from ..toolchain.progress import Progress, quiet
 from .case import Case, CaseResult
-from .chip.cases import ChipCase, Run
-from .chip.memory import patience
 from .verilator import build_for_cocotb, write_sources
 
 Simulator = Literal["verilator", "icarus"]
@@ -40,25 +37,6 @@ def run_cases(rtl: Rtl, streams: Sequence[Stream], cases: Sequence[Case], **opti
         "cases": [{**vars(case), "pace": asdict(case.pace)} for case in cases],
     }
     return run_bench(rtl, "bench", plan, {}, **options)
-
-
-def run_chip_cases(rtl: Rtl, machine: Machine, cases: Sequence[ChipCase], **options: Any) -> list[CaseResult]:
-    """Runs a chip's bench. The options are those of `run_bench`."""
-    names: dict[bytes, str] = {}
-
-    def as_files(run: Run) -> dict[str, Any]:
-        image, expected = (names.setdefault(each, f"memory{len(names)}") for each in (run.image, run.expected))
-        rewritten = run.rewritten.start, run.rewritten.stop
-        return {"image": image, "expected": expected, "answer": run.answer, "rewritten": rewritten}
-
-    plan = {
-        "port_bytes": machine.params.port_bytes,
-        "patience": patience(machine),
-        "cases": [{**vars(case), "timing": asdict(case.timing), "runs": [*map(as_files, case.runs)]} for case in cases],
-    }
-    return run_bench(
-        rtl, "chip.bench", plan, {name: content for content, name in names.items()}, long_runs=True, **options
-    )
 
 
 def run_bench(

@@ -68,7 +68,7 @@ def synthesize(
     library = open_library(liberty, progress)
     library.check_recipe(recipe)
     rtl = build_rtl(params, progress=progress)
-    found = measure(rtl, recipe, timer=timer, yosys=yosys, library=library, progress=progress)
+    found = measure(rtl, recipe, clock_mhz=clock_mhz, timer=timer, yosys=yosys, library=library, progress=progress)
     logic, macro = (round(sum((row.total_um2 for row in rows), 0.0), 3) for rows in (found.modules, found.macros))
     depths = {module.name: module.macro_depth for module in rtl.modules}
     with_overhead = logic + sum(

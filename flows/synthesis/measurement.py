@@ -6,6 +6,7 @@ from typing import Literal
 
 from ...hw.errors import InputError, ToolError
 from ...hw.rtl import Rtl
+from ...hw.technology import DEFAULT_CLOCK_MHZ
 from ...toolchain.cache import cached, digest, source_digest
 from ...toolchain.programs import NATIVE_YOSYS, OPENSTA, YOSYS, Program
 from ...toolchain.progress import Progress, quiet
@@ -48,6 +49,7 @@ def measure(
     rtl: Rtl,
     recipe_name: RecipeName,
     *,
+    clock_mhz: float = DEFAULT_CLOCK_MHZ,
     timer: TimerChoice = "auto",
     yosys: YosysChoice = "yowasp",
     library: CellLibrary | None = None,

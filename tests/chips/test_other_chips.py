@@ -20,7 +20,7 @@ from kpugen.models.network.nano_image import HEADER_WORDS, read_header, read_out
 from kpugen.sim.chip.cases import bad_header_run, bad_token_run, chip_cases, good_run, with_word
 from kpugen.sim.chip.fast import build_simulator, simulate
 from kpugen.sim.chip.memory import MEMORY_TIMINGS
-from kpugen.sim.runner import run_chip_cases
+from kpugen.sim.chip.runner import run_chip_cases
 from kpugen.toolchain.programs import ICARUS, VERILATOR, YOSYS
 
 FOUR_LAYERS = NanoShape(NanoSizes(4, 128, 3, 24, 8, 20, 48, 4, 16, 4, 12, 5, 2, 24, 2, 200, 24), 0b1100, group=64)

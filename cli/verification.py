@@ -1,0 +1,36 @@
+"""The command that checks a design."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import flows
+from ..flows.generation import top_name
+from ..hw.designs import load_design
+from ..hw.technology import DEFAULT_CLOCK_MHZ
+from ..sim.runner import Simulator
+from .commands import AsJson, Design, Overrides, app, clock_option, show_result
+from .progress import shown_progress
+
+
+@app.command()
+def verify(
+    design: Design,
+    overrides: Overrides = None,
+    sim: Annotated[Simulator, typer.Option(help="Verilator powers up at random; Icarus as X.")] = "verilator",
+    seed: Annotated[int, typer.Option(help="Decides the data, the stalls and the power-up state.")] = 0,
+    only: Annotated[str, typer.Option("--filter", help="Run only the cases whose names contain this.")] = "",
+    waves: Annotated[bool, typer.Option("--waves", help="Write a VCD trace to build/waves.")] = False,
+    clock_mhz: Annotated[float, clock_option("Clock in the simulation.")] = DEFAULT_CLOCK_MHZ,
+    as_json: AsJson = False,
+) -> int:
+    """Check the Verilog against the exact model, under cocotb."""
+    params = load_design(design, *overrides or ())
+    trace = Path("build", "waves", f"{top_name(params, None)}_{sim}.vcd") if waves else None
+    with shown_progress() as progress:
+        result = flows.verify(
+            params, simulator=sim, seed=seed, only=only, waves=trace, clock_mhz=clock_mhz, progress=progress
+        )
+    show_result(result, as_json)
+    return 0 if result.passed else 1

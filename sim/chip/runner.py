@@ -1,0 +1,31 @@
+"""Hands a chip's cases to its cocotb bench."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ...hw.machine import Machine
+from ...hw.rtl import Rtl
+from ..case import CaseResult
+from ..runner import run_bench
+from .cases import ChipCase, Run
+from .memory import patience
+
+
+def run_chip_cases(rtl: Rtl, machine: Machine, cases: Sequence[ChipCase], **options: Any) -> list[CaseResult]:
+    """Runs a chip's bench. The options are those of `run_bench`."""
+    names: dict[bytes, str] = {}
+
+    def as_files(run: Run) -> dict[str, Any]:
+        image, expected = (names.setdefault(each, f"memory{len(names)}") for each in (run.image, run.expected))
+        rewritten = run.rewritten.start, run.rewritten.stop
+        return {"image": image, "expected": expected, "answer": run.answer, "rewritten": rewritten}
+
+    plan = {
+        "port_bytes": machine.params.port_bytes,
+        "patience": patience(machine),
+        "cases": [{**vars(case), "timing": asdict(case.timing), "runs": [*map(as_files, case.runs)]} for case in cases],
+    }
+    return run_bench(
+        rtl, "chip.bench", plan, {name: content for content, name in names.items()}, long_runs=True, **options
+    )
