@@ -12,10 +12,9 @@ from ...toolchain.programs import NATIVE_YOSYS, OPENSTA, YOSYS, Program
 from ...toolchain.progress import Progress, quiet
 from .abc_timing import time_with_abc
 from .buffering import buffer_design
-from .liberty import read_liberty
 from .libraries import CellLibrary, open_library
 from .mapping import map_design
-from .netlist import instance_counts
+from .netlist import Netlist, instance_counts
 from .recipes import RECIPES, RecipeName
 from .timing import Timing, time_with_opensta
 
@@ -45,6 +44,23 @@ class Measurement:
     tools: dict[str, str]
 
 
+def build_netlist(
+    rtl: Rtl,
+    recipe_name: RecipeName,
+    *,
+    clock_mhz: float = DEFAULT_CLOCK_MHZ,
+    yosys: YosysChoice = "yowasp",
+    library: CellLibrary | None = None,
+    progress: Progress = quiet,
+) -> tuple[Netlist, dict[str, Counter[str]]]:
+    """The mapped and buffered gates that `measure` times, and the buffers that were added to each module."""
+    library = library or open_library(progress=progress)
+    library.check_recipe(recipe_name)
+    technology, liberty = library.technology, library.liberty
+    netlist = map_design(rtl, RECIPES[recipe_name], technology, _mapper(yosys, progress), liberty, progress)
+    return netlist, buffer_design(netlist, liberty, technology)
+
+
 def measure(
     rtl: Rtl,
     recipe_name: RecipeName,
@@ -58,7 +74,7 @@ def measure(
     library = library or open_library(progress=progress)
     library.check_recipe(recipe_name)
     recipe, technology = RECIPES[recipe_name], library.technology
-    mapper = (YOSYS if yosys == "yowasp" else NATIVE_YOSYS).get(progress)
+    mapper = _mapper(yosys, progress)
     timer_program = timing_tool(timer, progress)
     tools = {mapper.name: mapper.version, **library.tools, timer_program.name: timer_program.version}
     uses_opensta = timer_program.name == OPENSTA.name
@@ -66,9 +82,10 @@ def measure(
         raise InputError(f"ABC cannot time the full adders of {technology.name}; use OpenSTA, or another recipe")
 
     def run() -> Measurement:
-        liberty = read_liberty(library.path)
-        netlist = map_design(rtl, recipe, technology, mapper, liberty, progress)
-        added = buffer_design(netlist, liberty, technology)
+        liberty = library.liberty
+        netlist, added = build_netlist(
+            rtl, recipe_name, clock_mhz=clock_mhz, yosys=yosys, library=library, progress=progress
+        )
         instances = instance_counts(netlist)
 
         def area(cells: Counter[str]) -> float:
@@ -107,6 +124,10 @@ def measure(
 
     key = digest(rtl.files, recipe_name, tools, repr(technology), repr(recipe), source_digest("flows/synthesis"))
     return cached("measured", key, Measurement, run)
+
+
+def _mapper(choice: YosysChoice, progress: Progress) -> Program:
+    return (YOSYS if choice == "yowasp" else NATIVE_YOSYS).get(progress)
 
 
 def timing_tool(choice: TimerChoice, progress: Progress) -> Program:
