@@ -12,6 +12,7 @@ from ...toolchain.programs import NATIVE_YOSYS, OPENSTA, YOSYS, Program
 from ...toolchain.progress import Progress, quiet
 from .abc_timing import time_with_abc
 from .buffering import buffer_design
+from .liberty import read_liberty
 from .libraries import CellLibrary, open_library
 from .mapping import map_design
 from .netlist import Netlist, instance_counts
@@ -56,7 +57,7 @@ def build_netlist(
     """The mapped and buffered gates that `measure` times, and the buffers that were added to each module."""
     library = library or open_library(progress=progress)
     library.check_recipe(recipe_name)
-    technology, liberty = library.technology, library.liberty
+    technology, liberty = library.technology, read_liberty(library.path)
     netlist = map_design(rtl, RECIPES[recipe_name], technology, _mapper(yosys, progress), liberty, progress)
     return netlist, buffer_design(netlist, liberty, technology)
 
@@ -82,7 +83,7 @@ def measure(
         raise InputError(f"ABC cannot time the full adders of {technology.name}; use OpenSTA, or another recipe")
 
     def run() -> Measurement:
-        liberty = library.liberty
+        liberty = read_liberty(library.path)
         netlist, added = build_netlist(
             rtl, recipe_name, clock_mhz=clock_mhz, yosys=yosys, library=library, progress=progress
         )
