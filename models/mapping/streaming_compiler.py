@@ -1,7 +1,5 @@
 """Compiles a model for a streaming chip: one that is sized for it, or one that was built for another."""
 
-import hashlib
-
 from ...hw.attnres import AttnResParams
 from ...hw.errors import InputError
 from ...hw.floats import FloatFormat
@@ -14,6 +12,7 @@ from .compiled import Compiled
 from .decode_step import decode_step, replay_step
 from .kda_layer import heads_together
 from .memory_plan import round_up
+from .signature import signature_of
 from .sizing import attnres_for, kda_for, mac_for
 from .streaming_builder import StreamingBuilder
 from .streaming_fetch import Streams
@@ -81,7 +80,7 @@ def compile_streaming(layout: StreamingLayout) -> Compiled:
     kda_bytes = round_up(kda_bytes, row_bytes)
     streams = Streams(
         machine=machine,
-        signature=_signature(machine),
+        signature=signature_of(machine),
         mode=layout.mode,
         steps=steps,
         windows=builder.windows,
@@ -96,15 +95,6 @@ def compile_streaming(layout: StreamingLayout) -> Compiled:
     return Compiled(
         layout.machine, layout, tuple(steps), tuple(layer_ends), notes, weights, sizes["parameters"], windows
     )
-
-
-def _signature(machine: StreamingMachine) -> int:
-    """It differs between machines that would read a program differently."""
-    units = [unit and unit.choices for unit in (machine.mac, machine.kda, machine.attnres)]
-    params = machine.params
-    sizes = machine.depths, machine.kda_queue, machine.positions, params.port_bits, params.cache_bits
-    shape = units, sizes, machine.vector_widths, machine.fetch_widths, machine.lanes, params.expert_activations
-    return int.from_bytes(hashlib.sha256(repr(shape).encode()).digest()[:4])
 
 
 def _unit_sizes(kda: KdaParams | None, attnres: AttnResParams | None) -> dict[str, int]:

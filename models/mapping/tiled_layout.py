@@ -81,6 +81,7 @@ class TiledLayout(Layout):
         return row
 
     def fetch_program(self, products: Sequence[Product], plan: WeightPlan) -> TiledFetch:
+        self.memory = MemoryPlan(self.params.port_bytes)
         self.memory.add("header", HEADER_BYTES)
         self._add_model(products)
         self.check_addresses(0)
