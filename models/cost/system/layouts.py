@@ -63,12 +63,16 @@ def _divisors(number: int) -> list[int]:
 
 
 def with_count(system: System) -> System:
-    """Without a count, the devices that the given degrees need are doubled until the model fits."""
+    """Without a count, the devices that the degrees need are doubled until each node has one and the model fits."""
     params = system.params
     if params.count:
         return system
     tp, pp, dp, ep, cp = (each or 1 for each in params.degrees)
     count = pp * math.lcm(math.lcm(tp, cp) * dp, ep)
+    if count < (params.nodes or 1) and params.tp and params.pp and params.dp:
+        raise InputError(f"nodes={params.nodes} is more than the layout's {count} devices; lower it")
+    while count < (params.nodes or 1):
+        count *= 2
     if count > MAX_DEVICES:
         raise InputError(f"that layout takes {count:,} devices; keep it at or under {MAX_DEVICES:,}")
     while True:
