@@ -1,6 +1,7 @@
 """One position of a network as steps, from the embedding to the argmax."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from ...hw.isa import Finish, Source, Target
@@ -10,6 +11,9 @@ from .idioms import Normed, normed
 from .kda_layer import kda_layer, step_heads
 from .mla_layer import mla_layer
 from .steps import Step, Vectors
+
+# Each writes a layer's first sub-layer from its name and its normed input, and gives the product that ends it.
+LAYER_KINDS: dict[str, Callable[[Builder, str, Normed], Vectors]] = {"kda": kda_layer, "mla": mla_layer}
 
 
 def decode_step(b: Builder) -> list[Step]:
@@ -23,7 +27,7 @@ def decode_step(b: Builder) -> list[Step]:
         if network.block_size and index % network.block_size == 0:
             bank.append(current)
             earlier = 0.0
-        output = (kda_layer if attention == "kda" else mla_layer)(b, f"{layer}.{attention}", x)
+        output = LAYER_KINDS[attention](b, f"{layer}.{attention}", x)
         addition = f"{layer}.{attention}.o", (output, 1.0, earlier)
         current, x = _hand_on(b, addition, bank, f"{layer}.res_mlp", f"{layer}.norm2")
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Decoder:
     def __init__(self, network: Network, parameters: Parameters) -> None:
         self.network, self._parameters = network, parameters
         self.trace: dict[str, np.ndarray] = {}
+        self.layer_kinds: dict[str, Callable[[str, Floats], Floats]] = {"kda": self._kda, "mla": self._mla}
         kda = network.kda
         self._states: dict[str, Floats] = defaultdict(lambda: np.zeros((kda.heads, kda.head_dim, kda.head_dim)))
         self._histories: dict[str, Floats] = defaultdict(lambda: np.zeros((kda.heads * kda.head_dim, kda.taps)))
@@ -48,7 +49,7 @@ class Decoder:
             if network.block_size and index % network.block_size == 0:
                 bank.append(current)
                 current = np.zeros_like(current)
-            attended = (self._kda if attention == "kda" else self._mla)(f"{layer}{attention}.", x)
+            attended = self.layer_kinds[attention](f"{layer}{attention}.", x)
             y = self._read(bank, current + attended, f"{layer}res_mlp", f"{layer}norm2")
             if index < network.dense_layers:
                 fed = self._block(f"{layer}mlp", y)
