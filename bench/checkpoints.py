@@ -12,6 +12,7 @@ from kpugen.flows import RunResult, run, synthesize, verify
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.model_files import compile_design, open_k3
 from kpugen.hw import ChipParams
+from kpugen.hw.blocks import ceil_div
 from kpugen.hw.designs import CHIPS
 from kpugen.hw.isa import Space
 from kpugen.hw.tiles import TILED_FORMATS
@@ -51,7 +52,7 @@ def _needed_bytes(design: ChipParams) -> int:
     for product in filter(None, (step.product for step in compiled.steps)):
         form = TILED_FORMATS[compiled.layout.format_of(product)]
         per_group = (Space.ZEROS in form.parts) + 2 * (Space.SCALES in form.parts)
-        total += product.outputs * (product.inputs * form.bits // 8 + -(-product.inputs // form.group) * per_group)
+        total += product.outputs * (product.inputs * form.bits // 8 + ceil_div(product.inputs, form.group) * per_group)
     return total
 
 

@@ -10,7 +10,7 @@ from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.systems.calibration_files import open_calibration
 from kpugen.hw.assumptions import Efficiencies
 from kpugen.hw.devices import GPUS
-from kpugen.reports.systems import figure
+from kpugen.reports.figures import figure
 
 from .pages import ROOT, publish
 

@@ -15,7 +15,8 @@ from kpugen.hw.devices import GPU_SOURCES, GPUS, DeviceParams
 from kpugen.hw.dies import DIE_EFFICIENCIES, DieParams
 from kpugen.hw.params import Choices
 from kpugen.hw.scaling import NODES, Node
-from kpugen.reports.systems import described, figure
+from kpugen.reports.figures import figure
+from kpugen.reports.systems import described
 
 from .pages import publish, test_data
 

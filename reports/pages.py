@@ -8,6 +8,7 @@ import jinja2
 
 from ..hw.params import show
 from . import wording
+from .figures import fine_figure
 from .serial import RESULT_FORMAT_VERSION
 
 
@@ -21,7 +22,7 @@ def render(template: str, **values: Any) -> str:
     environment.filters |= {
         "as_image": _as_image,
         "whole": "{:,.0f}".format,
-        "figure": wording.figure_text,
+        "figure": fine_figure,
         "show": show,
     }
     return environment.get_template(template).render(wording=wording, version=RESULT_FORMAT_VERSION, **values)

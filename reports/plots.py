@@ -1,23 +1,17 @@
-"""Plots as SVG text."""
+"""The demo's plots, as SVG text."""
 
-import io
 from collections.abc import Sequence
-
-import matplotlib
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ..flows import SynthResult
 from ..flows.demonstration import UnitDemo
 from ..flows.profile import UNITS, Profile
+from .drawing import BLUE, GREEN, GREY, ORANGE, PALE, new_plot, svg_text
 
-BLUE, ORANGE, GREEN, GREY = "#2b6cb0", "#dd7d23", "#2f855a", "#718096"
-_WIDTH_INCHES = 8.5
 _MOST_PATH_POINTS = 9
 
 
 def area_plot(result: SynthResult) -> str:
-    figure, axes = _figure(0.9 + 0.24 * (len(result.modules) + len(result.macros)))
+    figure, axes = new_plot(0.9 + 0.24 * (len(result.modules) + len(result.macros)))
     for label, colour, rows in (("logic", BLUE, result.modules), ("macro", ORANGE, result.macros)):
         if rows:
             names = [f"{row.name} × {row.instances}" for row in rows]
@@ -31,7 +25,7 @@ def area_plot(result: SynthResult) -> str:
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set_xlabel("µm², all instances")
     axes.legend(frameon=False, loc="center right")
-    return _svg(figure)
+    return svg_text(figure)
 
 
 def path_plot(result: SynthResult) -> str:
@@ -40,30 +34,30 @@ def path_plot(result: SynthResult) -> str:
     by_delay = sorted(range(1, len(points) - 1), key=lambda at: points[at - 1].arrival_ns - points[at].arrival_ns)
     shown = [points[at] for at in sorted({0, len(points) - 1, *by_delay[: _MOST_PATH_POINTS - 2]})]
     starts = [0.0, *(point.arrival_ns for point in shown[:-1])]
-    figure, axes = _figure(0.9 + 0.24 * len(shown))
+    figure, axes = new_plot(0.9 + 0.24 * len(shown))
     delays = [point.arrival_ns - start for point, start in zip(shown, starts, strict=True)]
     axes.barh([point.signal for point in shown], delays, left=starts, color=BLUE)
     axes.axvline(1000 / result.clock_mhz, color=GREY, linestyle="--", label=f"{result.clock_mhz:g} MHz")
     axes.invert_yaxis()
     axes.set_xlabel("ns after the clock edge")
     axes.legend(frameon=False, loc="upper right", bbox_to_anchor=(0.94, 1))
-    return _svg(figure)
+    return svg_text(figure)
 
 
 def accuracy_plot(units: Sequence[UnitDemo]) -> str:
-    figure, axes = _figure(2.8)
+    figure, axes = new_plot(2.8)
     labels = [f"$2^{{{row.scale_power}}}$" + "\nwith outliers" * row.outliers for row in units[0].accuracy]
     for unit, colour, marker in zip(units, (BLUE, ORANGE, GREEN), "os^", strict=False):
         axes.semilogy(labels, [row.error for row in unit.accuracy], marker, color=colour, label=unit.generated.top)
     axes.set(xlabel="input scale", ylabel="relative RMS error", ylim=(1e-8, max(1e-4, 2 * axes.get_ylim()[1])))
-    axes.grid(axis="y", color="#e2e8f0")
+    axes.grid(axis="y", color=PALE)
     axes.legend(frameon=False, ncols=len(units), loc="lower center", bbox_to_anchor=(0.5, 1))
-    return _svg(figure)
+    return svg_text(figure)
 
 
 def timeline_plot(profile: Profile) -> str:
     names = [*(part.name for part in profile.parts), *UNITS]
-    figure, axes = _figure(0.9 + 0.22 * len(names))
+    figure, axes = new_plot(0.9 + 0.22 * len(names))
     for colour, spans in ((BLUE, profile.part_spans), (ORANGE, profile.unit_spans)):
         for row, name in enumerate(names):
             bars = [(span.start, span.end - span.start) for span in spans if span.name == name]
@@ -71,18 +65,4 @@ def timeline_plot(profile: Profile) -> str:
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel=f"cycles into position {profile.timeline_position}", xlim=(0, profile.timeline_cycles))
     axes.invert_yaxis()
-    return _svg(figure)
-
-
-def _figure(height_inches: float) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(_WIDTH_INCHES, height_inches), layout="constrained")
-    axes = figure.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
-
-
-def _svg(figure: Figure) -> str:
-    text = io.StringIO()
-    with matplotlib.rc_context({"svg.hashsalt": "kpugen"}):
-        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
-    return text.getvalue()
+    return svg_text(figure)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from ..flows.prediction_checks import PredictionCheck
-from .plots import BLUE, GREY, ORANGE, _figure, _svg
+from .drawing import BLUE, GREY, ORANGE, new_plot, svg_text
 
 
 def prediction_plot(checks: Sequence[PredictionCheck], cycle_limit: float, area_limit: float) -> str:
     """SVG text. The chips are numbered from 1."""
-    figure, axes = _figure(2.8)
+    figure, axes = new_plot(2.8)
     numbers = range(1, len(checks) + 1)
     series = (
         ("cycles against simulation", BLUE, "o", cycle_limit, [check.cycle_error for check in checks]),
@@ -22,4 +22,4 @@ def prediction_plot(checks: Sequence[PredictionCheck], cycle_limit: float, area_
     axes.set(xticks=numbers, xlabel="chip", ylabel="predicted is off by")
     axes.yaxis.set_major_formatter("{x:+.1%}")
     axes.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
-    return _svg(figure)
+    return svg_text(figure)

@@ -1,9 +1,5 @@
 """A sweep's first objective against each of the others."""
 
-import io
-import warnings
-
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,35 +8,31 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from ..flows import SweepResult
 from ..flows.sweeps.metrics import METRICS
 from ..hw.technology import NANO_KPU
-from .plots import BLUE, GREEN, GREY, ORANGE
-from .wording import figure_text
+from .drawing import BLUE, GREEN, GREY, ORANGE, PALE, WIDTH_INCHES, saved
+from .figures import fine_figure
 
 # More dots than these hide each other, and make a file large.
 _MOST_DOTS, _MOST_VECTOR_DOTS = 20_000, 300
+_DPI = 150
 
 
 def pareto_images(result: SweepResult) -> tuple[bytes, str]:
     """As PNG and as SVG."""
     across, *others = result.objectives
-    figure = Figure(figsize=(8.5, 1 + 3.8 * len(others)), layout="constrained")
+    figure = Figure(figsize=(WIDTH_INCHES, 1 + 3.8 * len(others)), layout="constrained")
     panels = figure.subplots(len(others), squeeze=False)[:, 0]
     for axes, up in zip(panels, others, strict=True):
         _panel(axes, result, across, up)
     panels[0].set_title(result.name, parse_math=False, loc="left")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
-    png, svg = io.BytesIO(), io.StringIO()
-    with matplotlib.rc_context({"svg.hashsalt": "kpugen"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        figure.savefig(png, format="png", dpi=150, metadata={"Software": None})
-        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
-    return png.getvalue(), svg.getvalue()
+    return saved(figure, "png", _DPI), saved(figure, "svg", _DPI).decode()
 
 
 def _panel(axes: Axes, result: SweepResult, across: str, up: str) -> None:
     points = result.points
     both, allowed = np.column_stack([points.column(across), points.column(up)]), points.within_constraints()
     outside = ~allowed & ~np.isnan(both).any(axis=1)
-    for chosen, colour, label in ((outside, "#e2e8f0", "outside the constraints"), (allowed, "#a0aec0", "modelled")):
+    for chosen, colour, label in ((outside, PALE, "outside the constraints"), (allowed, "#a0aec0", "modelled")):
         if len(dots := both[chosen]):
             dots = dots[np.random.default_rng(0).permutation(len(dots))[:_MOST_DOTS]]
             axes.plot(*dots.T, ".", color=colour, markersize=4, label=label, rasterized=len(dots) > _MOST_VECTOR_DOTS)
@@ -64,7 +56,7 @@ def _panel(axes: Axes, result: SweepResult, across: str, up: str) -> None:
             set_scale("log")
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if values.max() < 1000 * values.min() else (1,)))
             axis.set_minor_formatter(NullFormatter())
-        axis.set_major_formatter(FuncFormatter(lambda value, _: figure_text(value)))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: fine_figure(value)))
         axis.set_label_text(METRICS[result.kind][name].label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#edf2f7")

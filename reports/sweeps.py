@@ -9,9 +9,10 @@ from ..flows import SweepResult
 from ..flows.sweeps.metrics import METRICS
 from ..flows.sweeps.results import SweepPoint
 from ..hw.blocks import ceil_div
+from .figures import fine_figure
 from .sweep_files import measured_names, verdict
 from .tables import table
-from .wording import figure_text, typed
+from .wording import typed
 
 MOST_LINES = 30
 
@@ -58,7 +59,7 @@ def sweep_parts(result: SweepResult) -> Iterator[RenderableType]:
         rows = (
             (
                 point.number,
-                *(figure_text(point.predicted[name]) for name in result.objectives),
+                *(fine_figure(point.predicted[name]) for name in result.objectives),
                 " ".join(
                     [*(f"{key}={typed(value)}" for key, value in point.choices.items()), *filter(None, [point.layout])]
                 ),
@@ -73,8 +74,8 @@ def sweep_parts(result: SweepResult) -> Iterator[RenderableType]:
         def cell(point: SweepPoint, name: str) -> str:
             if not point.measured or name not in point.measured.figures:
                 return ""
-            predicted = f" ({figure_text(point.predicted[name])})" if name in point.predicted else ""
-            return figure_text(point.measured.figures[name]) + predicted
+            predicted = f" ({fine_figure(point.predicted[name])})" if name in point.predicted else ""
+            return fine_figure(point.measured.figures[name]) + predicted
 
         rows = ((point.number, *(cell(point, name) for name in names), verdict(point)) for point in built)
         yield table(("point", *(label_of(result, name) for name in names), "RTL"), rows, numbers=range(len(names) + 1))
@@ -82,9 +83,5 @@ def sweep_parts(result: SweepResult) -> Iterator[RenderableType]:
     for status in ("invalid", "failed"):
         if result.counts[status]:
             first = next(point for point in result.points if point.status == status)
-            yield (
-                f"Point {first.number} is {status}: {first.reason}"
-                if status == "invalid"
-                else f"Point {first.number} failed: {first.reason}"
-            )
+            yield f"Point {first.number} {'is ' * (status == 'invalid')}{status}: {first.reason}"
     yield f"{result.computed:,} results were computed, and {result.reused:,} reused."

@@ -1,6 +1,5 @@
 """An estimate's plots, as PNG and SVG files."""
 
-import io
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from ..flows.checks import make_folder
@@ -17,11 +15,11 @@ from ..flows.systems.estimation import EstimateResult
 from ..flows.systems.scores import SystemScore
 from ..hw.errors import InputError
 from ..toolchain.files import write_files
-from .plots import BLUE, GREEN, GREY, ORANGE
+from .drawing import BLUE, GREEN, GREY, ORANGE, PALE, new_plot, saved
 
 _COLOURS = {"memory bandwidth": BLUE, "compute": ORANGE, "links": GREEN}
 # A model's or a device's name is shown as it is, dollar signs included.
-_STYLE: Any = {"svg.hashsalt": "kpugen", "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {"text.parse_math": False}
 _SMALLEST_SHARE = 0.002
 
 
@@ -39,18 +37,12 @@ def write_plots(result: EstimateResult, folder: str | os.PathLike[str]) -> list[
     files: dict[str, bytes] = {}
     with matplotlib.rc_context(_STYLE):
         for name, draw in plots.items():
-            figure = Figure(figsize=(8, 4.6), layout="constrained")
-            draw(axes := figure.subplots())
+            figure, axes = new_plot(4.6, 8)
+            draw(axes)
             axes.set_title(f"{Path(result.model).name} on {result.layout.count:,} × {result.device}, modelled", size=11)
-            files |= {f"{name}.{kind}": _saved(figure, kind) for kind in ("png", "svg")}
+            files |= {f"{name}.{kind}": saved(figure, kind) for kind in ("png", "svg")}
     write_files(made := make_folder(Path(folder)), files)
     return [made / name for name in files]
-
-
-def _saved(figure: Figure, kind: str) -> bytes:
-    data = io.BytesIO()
-    figure.savefig(data, format=kind, metadata={"Date": None, "Creator": None} if kind == "svg" else {"Software": None})
-    return data.getvalue()
 
 
 def _logarithmic(axes: Axes, x_label: str, y_label: str) -> None:
@@ -60,7 +52,7 @@ def _logarithmic(axes: Axes, x_label: str, y_label: str) -> None:
         plain = FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")
         axis.set_major_formatter(plain)
         axis.set_minor_formatter(plain if high < 8 * low else NullFormatter())
-    axes.grid(color="#e2e8f0")
+    axes.grid(color=PALE)
     axes.legend(frameon=False, fontsize=9)
 
 

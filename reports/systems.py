@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from ..flows.systems.calibration import CalibrateResult, Errors, Prediction
 from ..flows.systems.estimation import EstimateResult, PartTime
 from ..flows.systems.inspection import InspectResult
+from .figures import figure, scaled
 from .tables import table
 
 SystemResult = InspectResult | EstimateResult | CalibrateResult
@@ -21,16 +22,6 @@ def system_parts(result: SystemResult, *, assumptions: bool = False) -> Iterator
             yield from _estimate(result, assumptions)
         case CalibrateResult():
             yield from _calibrate(result)
-
-
-def figure(value: float) -> str:
-    """Three significant digits, or all those before the point."""
-    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}".rstrip(".")
-
-
-def scaled(value: float, unit: str = "") -> str:
-    power = min(5, (len(str(int(value))) - 1) // 3)
-    return f"{figure(value / 1000**power) if power else int(value)} {' kMGTP'[power].strip()}{unit}".rstrip()
 
 
 def _inspect(result: InspectResult) -> Iterator[RenderableType]:
@@ -91,11 +82,11 @@ def _estimate(result: EstimateResult, assumptions: bool) -> Iterator[RenderableT
         )
     yield _times("decode step", result.parts)
     speed = result.tokens_per_s_per_user * result.step_ms / result.bound_ms
-    prefill, total = result.prefill, f"{figure(result.tokens_per_s)}"
+    prefill = result.prefill
     rows = (
         ("step, ms", figure(result.step_ms), figure(result.bound_ms), limits["step"]),
         ("tok/s per user", figure(result.tokens_per_s_per_user), figure(speed), ""),
-        ("tok/s in all", total, figure(speed * result.batch), ""),
+        ("tok/s in all", figure(result.tokens_per_s), figure(speed * result.batch), ""),
         ("first token, ms", figure(result.first_token_ms), figure(prefill.bound_ms), limits["first_token"]),
         ("power, W", figure(result.watts), "", limits["power"]),
         ("J per token", figure(result.joules_per_token), "", ""),
@@ -158,7 +149,8 @@ def _calibrate(result: CalibrateResult) -> Iterator[RenderableType]:
         (f"{pair.device} {pair.engine}", pair.rows, *(figure(pair.efficiencies[name]) for name in varied))
         for pair in result.pairs
     )
-    yield table(("device and engine", "rows", *(name.replace("_", "\n") for name in varied)), rows, range(1, 12))
+    header = ("device and engine", "rows", *(name.replace("_", "\n") for name in varied))
+    yield table(header, rows, numbers=range(1, len(header)))
     shared = {name: result.pairs[0].efficiencies[name] for name in names if name not in varied}
     yield f"For all: {_shares(shared, len(shared))}"
     yield _errors("row", result.leave_one_row_out)
