@@ -21,6 +21,10 @@ def ceil_div(numerator: int, denominator: int) -> int:
     return -(-numerator // denominator)
 
 
+def round_up(size: int, unit: int) -> int:
+    return size + -size % unit
+
+
 def ceil_log2(count: int) -> int:
     return (count - 1).bit_length()
 

@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from .arithmetic import ProductFormat
+from .blocks import Ints
 from .tables import Table, fit_table
 
 FLOAT_EXPONENT_BITS = 8
@@ -23,6 +25,7 @@ FRACTION_POINT = 30
 LOGIT_POINT = 18
 
 EXP2_PIECE, RECIPROCAL_PIECE, RSQRT_PIECE = 0, 1, 2
+Integers = TypeVar("Integers", int, Ints)
 
 
 @dataclass(frozen=True)
@@ -68,5 +71,5 @@ class FloatFormat:
         fraction, power = math.frexp(value)
         return min(round(math.ldexp(fraction, self.bits - 1)), (1 << (self.bits - 1)) - 1), power - (self.bits - 1)
 
-    def pack(self, mantissa: int, exponent: int) -> int:
+    def pack(self, mantissa: Integers, exponent: Integers) -> Integers:
         return mantissa % (1 << self.bits) | exponent % (1 << FLOAT_EXPONENT_BITS) << self.bits

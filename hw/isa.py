@@ -101,6 +101,8 @@ class Packing(IntEnum):
 
 
 NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD = 4, 4
+# The zeros below a nibble that is read as a parameter.
+NIBBLE_POINT = 12
 
 
 @dataclass(frozen=True)
@@ -179,6 +181,9 @@ class Space(IntEnum):
     FETCH_CODE = auto()
 
 
+STORE_SPACES = (Space.CODES, Space.SCALES, Space.ZEROS)
+
+
 class Format(IntEnum):
     """How a matrix is stored: as a nano image has it, or in one of a tiled image's formats."""
 
@@ -226,6 +231,10 @@ class FetchInstruction:
 
 # Each field's name and bits, lowest first.
 Widths = tuple[tuple[str, int], ...]
+
+
+def code_bits(choices: type[IntEnum]) -> int:
+    return max(choices).bit_length()
 
 
 def flat_fields(instruction: VectorInstruction | FetchInstruction) -> dict[str, int]:

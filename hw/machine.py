@@ -10,6 +10,7 @@ from .chip import ChipParams
 from .floats import FloatFormat
 from .isa import (
     PARAMETER_ROWS_PER_WORD,
+    STORE_SPACES,
     Code,
     FetchInstruction,
     Op,
@@ -40,7 +41,7 @@ def word_bytes(params: ChipParams, space: Space) -> int:
 
 
 def store_word_bytes(params: ChipParams) -> int:
-    return sum(word_bytes(params, space) for space in (Space.CODES, Space.SCALES, Space.ZEROS))
+    return sum(word_bytes(params, space) for space in STORE_SPACES)
 
 
 @dataclass(frozen=True, kw_only=True)

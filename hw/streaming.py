@@ -21,10 +21,12 @@ from .isa import (
     Target,
     VectorInstruction,
     Widths,
+    code_bits,
     flat_fields,
 )
 from .kda import KdaParams
 from .machine import Machine
+from .technology import MACRO_MIN_DEPTH
 
 # The fetch program follows the header, and is read a page at a time.
 PROGRAM_ADDRESS, PAGE_WORDS = 256, 64
@@ -41,9 +43,14 @@ def _word_bytes(bits: int) -> int:
     return 1 << ceil_log2(ceil_div(bits, 8))
 
 
+def state_word_bits(kda: KdaParams) -> int:
+    """A word of KDA state: its mantissas, and then its columns' exponents."""
+    return kda.lanes * kda.state_bits + kda.columns * EXPONENT_BITS
+
+
 def state_word_bytes(kda: KdaParams) -> int:
-    """A word of KDA state in memory: its mantissas, its columns' exponents, and zeros up to a power of two."""
-    return _word_bytes(kda.lanes * kda.state_bits + kda.columns * EXPONENT_BITS)
+    """In memory, zeros fill it up to a power of two."""
+    return _word_bytes(state_word_bits(kda))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,20 +67,20 @@ class StreamingMachine(Machine):
     @cached_property
     def vector_widths(self) -> Widths:
         depths, lane_bits = self.depths, ceil_log2(self.lanes)
-        rows = ceil_log2(max(8, depths.scratch, depths.cache_per_position, depths.activations))
+        rows = ceil_log2(max(MACRO_MIN_DEPTH, depths.scratch, depths.cache_per_position, depths.activations))
         widths = {"step": STEP_BITS, "address": rows, "stride": rows, "length": INDEX_BITS + 1, "repeats": REPEAT_BITS}
         for name, sources in OPERAND_SOURCES.items():
             address = max(rows + lane_bits, self.floats.width * (Source.CONSTANT in sources))
-            widths |= {f"{name}_source": max(Source).bit_length(), f"{name}_address": address, f"{name}_stride": rows}
+            widths |= {f"{name}_source": code_bits(Source), f"{name}_address": address, f"{name}_stride": rows}
         choices = {"start": Start, "finish": Finish, "target": Target, "grows": Grows}
-        widths |= {name: max(kind).bit_length() for name, kind in choices.items()}
+        widths |= {name: code_bits(kind) for name, kind in choices.items()}
         flags = ("a_scalar", "b_scalar", "c_scalar", "subtract", "packing", "parameter_point", "waits", "ends_position")
         return (*widths.items(), ("point", ceil_log2(FIXED_BITS)), ("slide", lane_bits + 1), *((f, 1) for f in flags))
 
     @cached_property
     def fetch_widths(self) -> Widths:
         choices = {"op": Op, "condition": Condition, "space": Space, "keeping": Keeping, "format": Format}
-        widths = {name: max(kind).bit_length() for name, kind in choices.items()}
+        widths = {name: code_bits(kind) for name, kind in choices.items()}
         widths |= dict.fromkeys(("d", "a", "b", "index"), REGISTERS.bit_length())
         widths |= {"entry": ceil_log2(TABLE_ENTRIES), "immediate": self.params.port_address_bits, "place": STEP_BITS}
         widths |= {"width": SIZE_BITS, "runs": INDEX_BITS + 1, "stride": SIZE_BITS, "point": ceil_log2(FIXED_BITS)}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .blocks import ceil_div
+from .blocks import ceil_div, round_up
 from .chip import ChipParams
 from .isa import Format, Space
 from .machine import word_bytes
@@ -38,7 +38,7 @@ class TiledFormat:
         zeros = ceil_div(tiles * params.mac_rows, self.group) * params.panel_columns
         codes = tiles * self.passes * word_bytes(params, Space.CODES)
         sizes = {Space.ZEROS: zeros, Space.SCALES: 2 * zeros, Space.CODES: codes}
-        return {part: sizes[part] + -sizes[part] % params.port_bytes for part in self.parts}
+        return {part: round_up(sizes[part], params.port_bytes) for part in self.parts}
 
 
 TILED_FORMATS = {

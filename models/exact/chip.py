@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...hw.blocks import Ints, ceil_div, unpack_nibbles
+from ...hw.blocks import Ints, round_up, unpack_nibbles
 from ...hw.floats import FLOAT_EXPONENT_MIN, PARAMETER_BITS
 from ...hw.isa import (
     FUNCTIONS,
     KDA_TARGETS,
     MAC_TARGETS,
+    NIBBLE_POINT,
     PARAMETER_ROWS_PER_WORD,
     REDUCTIONS,
     SCRATCH_TARGETS,
@@ -25,7 +26,6 @@ from ...hw.isa import (
 )
 from ..mapping.compiler import Compiled
 from ..mapping.layout import Workload
-from ..mapping.memory_plan import round_up
 from ..mapping.steps import IN_MEMORY, Buffer, Step, Vectors
 from ..mapping.streaming_layout import StreamingLayout
 from ..network.context import Context
@@ -132,7 +132,7 @@ class _Chip:
             a = a.at(..., taken % lanes).where((taken >= 0) & (taken < lanes))
         if i.start != Start.NEVER and (self.position == 0 or i.start == Start.FIRST_REPEAT):
             c = self._zero
-        result = Numbers.zeros(self._batch, repeats, ceil_div(length, lanes) * lanes)
+        result = Numbers.zeros(self._batch, repeats, round_up(length, lanes))
         live = (..., slice(length))
         products = multiply(form, a, b)
         if i.start == Start.FIRST_REPEAT:
@@ -148,7 +148,7 @@ class _Chip:
             self._picked = self.picks[step] = at_point(form, result.at(*live), i.point)[:, 0].argmax(axis=-1)
         elif i.finish in REDUCTIONS:
             totals = self._reduce(i, result, length)
-            gathered = Numbers.zeros(self._batch, ceil_div(repeats, lanes) * lanes)
+            gathered = Numbers.zeros(self._batch, round_up(repeats, lanes))
             gathered.put((_ALL, slice(repeats)), totals)
             self._scratch.put((_ALL, i.address * lanes + np.arange(gathered.mantissas.shape[1])), gathered)
             return totals.at(..., None)
@@ -181,7 +181,7 @@ class _Chip:
                     phases = starts % PARAMETER_ROWS_PER_WORD
                     places = (starts - phases) * self._lanes + phases + PARAMETER_ROWS_PER_WORD * np.arange(length)
                 if i.packing == Packing.NIBBLES:
-                    values = unpack_nibbles(self._parameters)[:, places] << 12
+                    values = unpack_nibbles(self._parameters)[:, places] << NIBBLE_POINT
                 else:
                     values = self._parameters.view("<u2" if i.packing == Packing.UNSIGNED else "<i2")[:, places]
                 spare = form.bits - PARAMETER_BITS

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ...hw.blocks import Blocks, Ints, join_blocks, split_blocks
+from ...hw.blocks import Blocks, Ints, join_blocks, round_up, split_blocks
 from ...hw.isa import KDA_TARGETS, Target
 from ...hw.mac import SEGMENT_ROWS
 from ...hw.machine import Machine
@@ -30,7 +30,7 @@ class Matrices:
     def give(self, address: int, x: Numbers, *, is_fp8: bool) -> None:
         self._is_fp8[address] = is_fp8
         (batch, length), rows = x.mantissas.shape, self._mac.rows
-        words = Numbers.zeros(batch, length + -length % rows)
+        words = Numbers.zeros(batch, round_up(length, rows))
         words.put((..., slice(length)), x)
         words = words.each(lambda part: part.reshape(batch, -1, rows))
         self._activations.put((slice(None), slice(address, address + words.mantissas.shape[1])), words)

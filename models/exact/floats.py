@@ -1,5 +1,6 @@
 """The vector engine's arithmetic, bit for bit. `rtl_gen.vector` builds the same operations."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,9 +39,9 @@ class Numbers(NamedTuple):
         return cls(words << 64 - form.bits >> 64 - form.bits, words << 64 - form.width >> 64 - FLOAT_EXPONENT_BITS)
 
     def pack(self, form: FloatFormat) -> Ints:
-        return self.mantissas % (1 << form.bits) | self.exponents % (1 << FLOAT_EXPONENT_BITS) << form.bits
+        return form.pack(self.mantissas, self.exponents)
 
-    def each(self, change: Any) -> "Numbers":
+    def each(self, change: Callable[[Ints], Ints]) -> "Numbers":
         """The same rearrangement of both parts."""
         return Numbers(change(self.mantissas), change(self.exponents))
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ...hw.blocks import round_up
 from ...hw.floats import FloatFormat
 from ...hw.isa import NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Operand, Packing, Source, VectorInstruction
 from .steps import IN_MEMORY, Buffer, Step, Vectors
@@ -33,7 +34,7 @@ def allocate(steps: Sequence[Step], windows: Sequence[range] = ()) -> dict[str, 
                 buffer.address = _first_gap(live[buffer.memory], buffer.words)
                 live[buffer.memory].append(buffer)
             else:
-                buffer.address = sizes[buffer.memory] + -sizes[buffer.memory] % PARAMETER_ROWS_PER_WORD * buffer.aligned
+                buffer.address = round_up(sizes[buffer.memory], PARAMETER_ROWS_PER_WORD if buffer.aligned else 1)
             sizes[buffer.memory] = max(sizes[buffer.memory], buffer.address + buffer.words)
         for buffer in buffers:
             if last_use[buffer] == index and buffer.memory in reused:

@@ -24,7 +24,7 @@ from ...hw.isa import (
 from ...hw.kda import KdaParams
 from ...hw.tiles import passes_of
 from .layout import Layout
-from .steps import Buffer, Choice, Hazards, Product, Step, UnitWork, Vectors
+from .steps import Buffer, Choice, Hazards, MemoryName, Product, Step, UnitWork, Vectors
 
 Value = Vectors | float
 Operands = tuple[Vectors, Value, Value]
@@ -56,7 +56,7 @@ class Builder:
         """No later step runs before the latest one, which keeps work that needs no input from running far ahead."""
         self._anchor = self.steps[-1]
 
-    def buffer(self, name: str, length: int, repeats: int = 1, memory: Any = "scratch") -> Vectors:
+    def buffer(self, name: str, length: int, repeats: int = 1, memory: MemoryName = "scratch") -> Vectors:
         rows = self.rows(length)
         source = Source.CACHE if memory == "cache" else Source.SCRATCH
         return Vectors(source, length, repeats, Buffer(name, memory, rows * repeats), stride=rows * (repeats > 1))

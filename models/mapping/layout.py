@@ -37,7 +37,7 @@ class Workload(Protocol):
 
 
 class Layout(ABC):
-    """Serves one compilation, and then remembers where it put things.
+    """Compiling it decides where things lie, so only a `Compiled`'s layout can write a tiled image.
 
     A `tiled` image is written for its chip: its matrices lie as the weight store holds them, and its other tensors
     as the vector engine's own numbers. It can hold transposed matrices, so its attention cache is latent.

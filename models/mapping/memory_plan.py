@@ -4,12 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ...hw.blocks import round_up
 from .steps import Product
 from .weight_plan import Columns, columns_of, family_of
-
-
-def round_up(size: int, unit: int) -> int:
-    return size + -size % unit
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from ...hw.blocks import ceil_div
 from ...hw.chip import ChipParams
 from ...hw.errors import InputError
-from ...hw.isa import NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Format, Packing, Source
+from ...hw.isa import NIBBLE_POINT, NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Format, Packing, Source
 from ...hw.weights import IntWeights
 from ..network.nano import SCALE_EXPONENT, NanoShape, NanoWorkload, seeded_workload, small_format
 from ..network.nano_image import write_image
@@ -19,7 +19,6 @@ from .steps import Buffer, Copy, Product, Vectors
 from .weight_plan import WeightPlan
 
 RUN_TIME_GROUPS = (64, 128)
-_NIBBLE_POINT = 12
 
 
 class NanoLayout(Layout):
@@ -84,7 +83,7 @@ class NanoLayout(Layout):
         scale = b.compute("emb.scale", stored, waits=True).elements()
         b.anchor()
         nibbles = Vectors(
-            Source.PARAMETER, chunk, chunks, codes, stride=rows, packing=Packing.NIBBLES, point=_NIBBLE_POINT
+            Source.PARAMETER, chunk, chunks, codes, stride=rows, packing=Packing.NIBBLES, point=NIBBLE_POINT
         )
         zero = replace(nibbles, length=1, buffer=zeros, scalar=True, stride=NIBBLES_PER_PARAMETER)
         offsets, row = b.compute("emb.offset", zero, scale), b.buffer("emb.row", self.network.hidden)

@@ -11,6 +11,7 @@ from ...hw.isa import Grows, Packing, Source, VectorInstruction
 
 # A streaming chip's convolution sums, its cache entries, and its drafts' projected inputs.
 IN_MEMORY = ("history", "past", "log")
+MemoryName = Literal["scratch", "state", "activations", "parameters", "cache", "history", "past", "log"]
 
 
 @dataclass(eq=False)
@@ -21,7 +22,7 @@ class Buffer:
     """
 
     name: str
-    memory: Literal["scratch", "state", "activations", "parameters", "cache", "history", "past", "log"]
+    memory: MemoryName
     words: int
     aligned: bool = False
     address: int = 0
@@ -91,10 +92,6 @@ class Vectors:
     def elements(self, first: int = 0, count: int | None = None) -> Self:
         """The next element for each repeat."""
         return replace(self.element(first), repeats=count or self.length, stride=1)
-
-    def shared(self) -> Self:
-        """The same vector for each repeat."""
-        return replace(self, stride=0)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from ...hw.attnres import AttnResParams
 from ...hw.isa import UNIT_RESULTS, Grows, Source, Start, Target
@@ -12,9 +12,9 @@ from ...hw.kda import KdaParams
 from ..network.context import Mode
 from .builder import Builder, Value
 from .layout import Layout
-from .steps import Buffer, Step, Vectors
+from .steps import Buffer, MemoryName, Step, Vectors
 
-_REGIONS: dict[str, Literal["history", "past", "log"]] = {"state": "history", "cache": "past", "log": "log"}
+_REGIONS: dict[MemoryName, MemoryName] = {"state": "history", "cache": "past", "log": "log"}
 
 
 class StreamingBuilder(Builder):
@@ -31,7 +31,7 @@ class StreamingBuilder(Builder):
         self.positions = layout.params.cache_window
         self.windows: list[range] = []
 
-    def buffer(self, name: str, length: int, repeats: int = 1, memory: Any = "scratch") -> Vectors:
+    def buffer(self, name: str, length: int, repeats: int = 1, memory: MemoryName = "scratch") -> Vectors:
         if memory == "scratch":
             return super().buffer(name, length, repeats)
         region, rows = _REGIONS[memory], self.rows(length)
@@ -75,11 +75,11 @@ class StreamingBuilder(Builder):
         """A step takes one stream from memory at most: a second could wait behind the first for ever."""
         has_stream, others = a.source in (Source.PARAMETER, *UNIT_RESULTS), []
         for operand in (b, c):
-            is_copied = isinstance(operand, Vectors) and operand.source == Source.PARAMETER
-            others.append(
-                self.compute(name, operand) if isinstance(operand, Vectors) and is_copied and has_stream else operand
-            )
-            has_stream |= is_copied
+            if isinstance(operand, Vectors) and operand.source == Source.PARAMETER:
+                others.append(self.compute(name, operand) if has_stream else operand)
+                has_stream = True
+            else:
+                others.append(operand)
         # A sequence starts from zeros in memory, and each row waits for its own copy.
         options.pop("waits", None)
         if options.get("start") == Start.FIRST_POSITION:
@@ -87,4 +87,4 @@ class StreamingBuilder(Builder):
         return super().send(name, target, a, *others, into=into, **options)
 
     def _order(self, step: Step, a: Vectors) -> None:
-        pass
+        """Steps keep their order, so they need no hazards."""

@@ -1,6 +1,7 @@
 """Compiles a model for a streaming chip: one that is sized for it, or one that was built for another."""
 
 from ...hw.attnres import AttnResParams
+from ...hw.blocks import round_up
 from ...hw.errors import InputError
 from ...hw.floats import FloatFormat
 from ...hw.isa import Format, Space
@@ -11,7 +12,6 @@ from .allocation import allocate, assemble
 from .compiled import Compiled
 from .decode_step import decode_step, replay_step
 from .kda_layer import heads_together
-from .memory_plan import round_up
 from .signature import signature_of
 from .sizing import attnres_for, kda_for, mac_for
 from .streaming_builder import StreamingBuilder
@@ -76,8 +76,7 @@ def compile_streaming(layout: StreamingLayout) -> Compiled:
     )
     row_bytes, rows = layout.parameter_row_bytes, builder.rows_in
     head_bytes = kda.words_per_head * machine.word_bytes(Space.STATE) if kda else 0
-    kda_bytes = head_bytes * network.kda.heads * network.layers.count("kda")
-    kda_bytes = round_up(kda_bytes, row_bytes)
+    kda_bytes = round_up(head_bytes * network.kda.heads * network.layers.count("kda"), row_bytes)
     streams = Streams(
         machine=machine,
         signature=signature_of(machine),

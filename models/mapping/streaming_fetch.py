@@ -10,11 +10,11 @@ from ...hw.streaming import INSTRUCTIONS_PER_COPY, StreamingMachine
 from ..network.context import Mode
 from ..network.nano_image import HEADER_WORDS
 from .feed_forward import EXPERTS_IN_FLIGHT
-from .fetch_program import FIRST_EXPERT, LOGITS, POSITION, SPARE, TOKEN
+from .fetch_program import FIRST_EXPERT, LOGITS, POSITION, SPARE
 from .layout import Layout
 from .memory_plan import MemoryPlan
-from .steps import Buffer, Product, Step, Vectors
-from .tiled_fetch import TiledFetch
+from .steps import Product, Step, Vectors
+from .tiled_fetch import TiledFetch, TiledImage
 from .weight_plan import WeightPlan
 
 SEQUENCE_WORDS = ("first_position", "cache_address", "log_address")
@@ -51,17 +51,10 @@ class StreamingFetch(TiledFetch):
     base = _BASE
 
     def __init__(
-        self,
-        layout: Layout,
-        fixed_words: dict[str, int],
-        memory: MemoryPlan,
-        row: Buffer,
-        products: Sequence[Product],
-        plan: WeightPlan,
-        streams: Streams,
+        self, layout: Layout, image: TiledImage, products: Sequence[Product], plan: WeightPlan, streams: Streams
     ) -> None:
         self._streams, self._heads_done, self._row_bytes = streams, 0, layout.parameter_row_bytes
-        super().__init__(layout, fixed_words, memory, row, products, plan)
+        super().__init__(layout, image, products, plan)
 
     def _check_header(self, fixed_words: dict[str, int]) -> None:
         self._add("signature", Op.ADD, immediate=self._streams.signature)
@@ -80,7 +73,7 @@ class StreamingFetch(TiledFetch):
         self._add("state", Op.ADD, d=_OLD_STATE, immediate=self._memory["state"].address)
 
     def _look_up(self) -> None:
-        pass
+        """The row is copied for the step that takes it, as any other is."""
 
     def _positions(self) -> None:
         if self._streams.mode != "replay":
@@ -167,9 +160,7 @@ class StreamingFetch(TiledFetch):
         assert rows.buffer
         offset = (rows.buffer.address + rows.offset) * self._row_bytes
         if rows.buffer is self._row:
-            embedding = self._memory["embedding"]
-            self._add("embedding row", Op.MULTIPLY, d=SPARE, a=TOKEN, immediate=self._embedding_row_bytes)
-            return {"a": SPARE, "immediate": embedding.address}
+            return self._find_row()
         match rows.buffer.memory:
             case "history" if is_written:
                 return {"immediate": self._new_state + self._streams.kda_bytes + offset}

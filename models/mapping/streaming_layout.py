@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...hw.blocks import ceil_div
+from ...hw.blocks import ceil_div, round_up
 from ...hw.chip import STATUS_DONE, ChipParams
 from ...hw.floats import STORED_FLOAT_BYTES
 from ...hw.isa import Space
@@ -16,7 +16,7 @@ from ..network.context import Context, Mode
 from ..network.description import Network
 from ..network.k3_workload import K3Workload
 from ..network.nano_image import append_region, append_run, with_outputs
-from .memory_plan import MemoryPlan, round_up
+from .memory_plan import MemoryPlan
 from .state_words import pack_head
 from .steps import Product
 from .streaming_fetch import StreamingFetch, Streams
@@ -28,10 +28,15 @@ _WORD_SPACES = (Space.PARAMETERS, Space.STATE, Space.VECTOR_CODE, Space.FETCH_CO
 
 
 class StreamingLayout(TiledLayout):
-    """With `built`, the programs are for that machine, which may have been sized for another model."""
+    """With `built`, the programs are for that machine, which may have been sized for another model.
+
+    Once it is compiled, it has the `machine` and the `sizes` of what streams.
+    """
 
     streams = True
     header_words = StreamingFetch.header_words
+    machine: StreamingMachine
+    sizes: Streams
 
     def __init__(
         self,
@@ -52,7 +57,7 @@ class StreamingLayout(TiledLayout):
     def streaming_program(
         self, products: Sequence[Product], plan: WeightPlan, streams: Streams, state_bytes: int
     ) -> StreamingFetch:
-        """It is written twice, because the data follow it in memory."""
+        """The data follow it in memory, so a first draft finds its length, and a second has the right addresses."""
         self.sizes, machine = streams, streams.machine
 
         def written(pages: int) -> StreamingFetch:
@@ -63,7 +68,7 @@ class StreamingLayout(TiledLayout):
             memory.add("state", state_bytes)
             memory.add("draft state", state_bytes * (self.mode == "draft"))
             self._add_model(products)
-            return StreamingFetch(self, self._fixed_words(), memory, self._row, products, plan, streams)
+            return StreamingFetch(self, self._image(), products, plan, streams)
 
         fetch = written(ceil_div(len(written(0).instructions), PAGE_WORDS))
         self.machine = replace(machine, fetch_program=tuple(fetch.instructions))

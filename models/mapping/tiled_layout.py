@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...hw.blocks import ceil_div
+from ...hw.blocks import ceil_div, round_up
 from ...hw.chip import ChipParams
 from ...hw.errors import InputError
 from ...hw.floats import FLOAT_EXPONENT_BITS, STORED_FLOAT_BYTES, FloatFormat
@@ -22,9 +22,9 @@ from ..network.nano_image import HEADER_BYTES, HEADER_WORDS, append_run
 from .builder import Builder, Operands
 from .feed_forward import LARGEST_BIAS
 from .layout import Layout
-from .memory_plan import MemoryPlan, round_up
+from .memory_plan import MemoryPlan
 from .steps import Buffer, Copy, Product, Vectors
-from .tiled_fetch import TiledFetch
+from .tiled_fetch import TiledFetch, TiledImage
 from .tiled_weights import panel_bytes, quantize_matrix, stored_floats
 from .weight_plan import WeightPlan, columns_of, family_of
 
@@ -85,7 +85,7 @@ class TiledLayout(Layout):
         self.memory.add("header", HEADER_BYTES)
         self._add_model(products)
         self.check_addresses(0)
-        return TiledFetch(self, self._fixed_words(), self.memory, self._row, products, plan)
+        return TiledFetch(self, self._image(), products, plan)
 
     def _add_model(self, products: Sequence[Product]) -> None:
         memory, network = self.memory, self.network
@@ -102,8 +102,14 @@ class TiledLayout(Layout):
                 f"the model takes {self.memory.end + cache_bytes:,} bytes of memory; raise port.address_bits to {bits}"
             )
 
+    def _image(self) -> TiledImage:
+        return TiledImage(self._fixed_words(), self.memory, self._row)
+
     def _fixed_words(self) -> dict[str, int]:
-        """In place of the descriptor count there is a fingerprint, so that a chip refuses another chip's image."""
+        """In place of the descriptor count there is a fingerprint, so that a chip refuses another chip's image.
+
+        Built chips and stored images hold it, so what goes into it must not change for a model that exists.
+        """
         places = [(*key, copy.buffer.address) for key, copy in self.copies.items()]
         addresses = self.memory.regions, self.memory.matrices
         formats = self.params.dense, self.params.vector_bits, self.params.mac_rows, self.params.panel_columns

@@ -5,7 +5,7 @@ import numpy as np
 from ...hw.blocks import Floats, join_blocks, split_blocks
 from ...hw.chip import ChipParams
 from ...hw.errors import InputError
-from ...hw.floats import FLOAT_EXPONENT_BITS, FLOAT_EXPONENT_MIN, FloatFormat
+from ...hw.floats import FLOAT_EXPONENT_MIN, FloatFormat
 from ...hw.isa import Format, Space
 from ...hw.mac import SEGMENT_ROWS
 from ...hw.mx import FP4, MxBlocks, quantize_mx
@@ -64,5 +64,5 @@ def stored_floats(form: FloatFormat, name: str, values: Floats) -> np.ndarray:
     fractions, powers = np.frexp(values)
     mantissas = np.minimum(np.rint(np.ldexp(fractions, form.bits - 1)), (1 << (form.bits - 1)) - 1).astype(np.int64)
     exponents = powers.astype(np.int64) - (form.bits - 1)
-    words = mantissas % (1 << form.bits) | exponents % (1 << FLOAT_EXPONENT_BITS) << form.bits
+    words = form.pack(mantissas, exponents)
     return np.where((values == 0) | (exponents < FLOAT_EXPONENT_MIN), form.pack(*form.nearest(0)), words).astype("<u4")

@@ -59,9 +59,8 @@ def plan_weights(
 
     sets: dict[object, dict[Columns, Product]] = {}
     for product in sorted(products, key=lambda product: product.choice is not None):
-        sets.setdefault(family_of(product) if product.choice else columns_of(product), {})[columns_of(product)] = (
-            product
-        )
+        kept_together = family_of(product) if product.choice else columns_of(product)
+        sets.setdefault(kept_together, {})[columns_of(product)] = product
 
     most_kept = params.weights_kept_kib * 1024 // store_word_bytes(params) if most_kept is None else most_kept
     used, places, expert_words, tallest = 0, {}, {}, 0

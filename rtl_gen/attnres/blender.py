@@ -46,7 +46,10 @@ class BlendLane(Block):
 
 
 class Blender(Block):
-    """On `enable`, adds the next beat of a source, weighted, to the same beat of the sum, and shows the new beat."""
+    """On `enable`, adds the next beat of a source, weighted, to the same beat of the sum, and shows the new beat.
+
+    A beat per cycle, which shows in the next.
+    """
 
     values: Signal
     value_exponent: Signal

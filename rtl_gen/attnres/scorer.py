@@ -36,7 +36,10 @@ class ScoreLane(Block):
 
 
 class Scorer(Block):
-    """Four stages, each with its enable: `multiply` a beat, `add` it, take the `norm`, and `scale` the dot product."""
+    """Four stages, each with its enable: `multiply` a beat, `add` it, take the `norm`, and `scale` the dot product.
+
+    A beat per cycle. Each stage takes one, so a score can show four cycles after its source's last beat.
+    """
 
     values: Signal
     exponent: Signal

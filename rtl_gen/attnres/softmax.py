@@ -13,7 +13,7 @@ class Softmax(Block):
     """On `enable`, turns a score into `weight * 2^power` and adds it to the sum; `first` starts a new sum.
 
     The sum's reciprocal is `share * 2^-share_power`. Weights keep their own powers, so a new highest score
-    rescales earlier work by a shift alone.
+    rescales earlier work by a shift alone. A score per cycle; all outputs show in the next.
     """
 
     score: Signal

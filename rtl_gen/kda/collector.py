@@ -10,7 +10,10 @@ from ..common.scaling import block_exponent, largest, no_top, shift, to_mantissa
 
 
 class OutputSlot(Block):
-    """Keeps one normalized read-out, and shows it as a mantissa of the head's block."""
+    """Keeps one normalized read-out, and shows it as a mantissa of the head's block.
+
+    It shows from the cycle after `store`, and follows `block_top` within a cycle.
+    """
 
     store: Signal
     halves: Signal
@@ -41,7 +44,10 @@ class OutputSlot(Block):
 
 
 class Collector(Block):
-    """Takes the next columns on `store`. After a head's `last` store, it shows the block until the next store."""
+    """Takes the next columns on `store`. After a head's `last` store, it shows the block until the next store.
+
+    It can store in every cycle, and the block shows a cycle after the last.
+    """
 
     store: Signal
     halves: Signal

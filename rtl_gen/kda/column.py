@@ -17,6 +17,7 @@ class Column(Block):
 
     On `decay`, a word is decayed and summed into the prediction. On `correct`, the finished prediction becomes
     a correction. On `update`, a decayed word, back from the core's queue, is updated and summed into the read-out.
+    Each stage can work in every cycle, and its result shows in the next.
     """
 
     decay: Signal

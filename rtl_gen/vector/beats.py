@@ -1,29 +1,16 @@
 """What travels down the vector engine's pipeline: one row of one instruction."""
 
-from enum import IntEnum
-
 from amaranth import Shape, Value
 from amaranth.lib import data, wiring
 
 from ...hw.blocks import ceil_log2
+from ...hw.chip_sizes import row_address_bits
 from ...hw.floats import FIXED_BITS
-from ...hw.isa import MAC_TARGETS, NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Finish, Packing, Source, Target
+from ...hw.isa import MAC_TARGETS, Finish, Packing, Source, Target, code_bits
 from ...hw.machine import Machine
 from ..common.block import is_any
 from ..common.records import record, stream_in
 from .numbers import EXPONENT
-
-
-def _bits(choices: type[IntEnum]) -> int:
-    return max(choices).bit_length()
-
-
-def address_bits(machine: Machine) -> int:
-    """Holds a row's address in any of the engine's memories."""
-    depths = machine.depths
-    nibble_rows = NIBBLES_PER_PARAMETER * PARAMETER_ROWS_PER_WORD * depths.parameters
-    cache = depths.cache_per_position * machine.positions
-    return ceil_log2(max(depths.scratch + depths.state, nibble_rows, cache, depths.activations))
 
 
 def place_fields(machine: Machine) -> dict[str, int | Shape]:
@@ -37,9 +24,9 @@ def result_control(machine: Machine) -> data.StructLayout:
     return record(
         **place_fields(machine),
         step=machine.step_bits,
-        finish=_bits(Finish),
-        target=_bits(Target),
-        address=address_bits(machine),
+        finish=code_bits(Finish),
+        target=code_bits(Target),
+        address=row_address_bits(machine),
         lane=ceil_log2(machine.lanes),
         point=ceil_log2(FIXED_BITS),
     )
@@ -49,22 +36,22 @@ def beat_layout(machine: Machine) -> data.StructLayout:
     widths, fields = dict(machine.vector_widths), dict(result_control(machine).members)
     for name in "abc":
         fields |= {
-            f"{name}_source": _bits(Source),
-            f"{name}_address": address_bits(machine),
+            f"{name}_source": code_bits(Source),
+            f"{name}_address": row_address_bits(machine),
             f"{name}_lane": ceil_log2(machine.lanes),
             f"{name}_scalar": 1,
         }
     fields |= {f"{name}_constant": machine.floats.width for name in "bc"}
     fields |= {name: widths[name] for name in ("subtract", "parameter_point", "slide", "waits")}
-    return data.StructLayout({**fields, "packing": _bits(Packing)})
+    return data.StructLayout({**fields, "packing": code_bits(Packing)})
 
 
 def sent_layout(machine: Machine) -> data.StructLayout:
     """A row for another unit, as integers that a mantissa with the exponent `top` would fill."""
     return record(
         **place_fields(machine),
-        target=_bits(Target),
-        address=address_bits(machine),
+        target=code_bits(Target),
+        address=row_address_bits(machine),
         fixed=machine.lanes * FIXED_BITS,
         top=EXPONENT,
     )

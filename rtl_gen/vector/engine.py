@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ...hw.blocks import ceil_log2
 from ...hw.floats import FIXED_BITS
-from ...hw.isa import OPERAND_SOURCES, REDUCTIONS, SCRATCH_TARGETS, UNIT_RESULTS, Finish, Source, Target
+from ...hw.isa import OPERAND_SOURCES, REDUCTIONS, SCRATCH_TARGETS, UNIT_RESULTS, Finish, Source, Target, code_bits
 from ...hw.machine import Machine
 from ...hw.trace import Wait
 from ..common.block import Block, flag, is_any, named, place, register, split
@@ -25,13 +25,13 @@ from .stores import Cache, Parameters
 
 def request_layout(machine: Machine) -> data.StructLayout:
     """Asks for a row of a unit's result, which is `taken` in the cycle that it is used."""
-    return record(**place_fields(machine), source=max(Source).bit_length(), taken=1)
+    return record(**place_fields(machine), source=code_bits(Source), taken=1)
 
 
 def trace_layout(machine: Machine) -> data.StructLayout:
     """The step in the first stage and what it waits for; the step that the second finishes, and its row."""
     step = machine.step_bits
-    return record(step=step, wait=max(Wait).bit_length(), finishes=1, finished_step=step, row=machine.row_bits)
+    return record(step=step, wait=code_bits(Wait), finishes=1, finished_step=step, row=machine.row_bits)
 
 
 class VectorEngine(Block):

@@ -33,6 +33,7 @@ class Finisher(Block):
     """Turns a row into integers, and applies a function to it or reduces it.
 
     A reduction's total is put into the row that was `written` last, so that the repeats fill a row lane by lane.
+    A row per cycle, whose results show in the same cycle.
     """
 
     enable: Signal

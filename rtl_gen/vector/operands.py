@@ -7,24 +7,25 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ...hw.blocks import ceil_log2
-from ...hw.isa import Source
+from ...hw.chip_sizes import row_address_bits
+from ...hw.isa import Source, code_bits
 from ...hw.machine import Machine
 from ..common.block import Block, named, place, select
 from ..common.records import record
 from ..common.sram import Sram
-from .beats import address_bits
 from .numbers import constant, elements
 
 
 def write_layout(machine: Machine) -> data.StructLayout:
     """A row on its way into the scratch memory."""
-    return record(valid=1, address=address_bits(machine), row=machine.row_bits)
+    return record(valid=1, address=row_address_bits(machine), row=machine.row_bits)
 
 
 class OperandPort(Block):
     """A copy of the scratch memory, the rows that it does not yet show, and the choice of a row or one element.
 
     `next_address` is read in every cycle, so the macro is behind by only the `pending` and the `written` row.
+    A row per cycle, which shows a cycle after its `next_address`.
     """
 
     writing: Any
@@ -43,11 +44,11 @@ class OperandPort(Block):
 
     def __init__(self, machine: Machine, depth: int) -> None:
         self.machine, self.depth = machine, depth
-        address, row = In(address_bits(machine)), machine.row_bits
+        address, row = In(row_address_bits(machine)), machine.row_bits
         ports = dict.fromkeys(("writing", "pending", "written"), In(write_layout(machine))) | {
             "next_read": In(1),
             "next_address": address,
-            "source": In(max(Source).bit_length()),
+            "source": In(code_bits(Source)),
             "address": address,
             "scalar": In(1),
             "lane": In(ceil_log2(machine.lanes)),

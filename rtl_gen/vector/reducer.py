@@ -13,7 +13,10 @@ from .numbers import EXPONENT, constant, elements, normalize, parts, to_fixed
 
 
 class Reducer(Block):
-    """Shows the sum, or the maximum and its lowest index, of this row and those taken since row 0."""
+    """Shows the sum, or the maximum and its lowest index, of this row and those taken since row 0.
+
+    It takes a row in each cycle with `enable`, and the result shows in the same cycle.
+    """
 
     enable: Signal
     sums: Signal

@@ -5,18 +5,20 @@ from typing import Any
 from amaranth import Const, Module, Mux, Signal, Value
 
 from ...hw.blocks import ceil_log2
+from ...hw.chip_sizes import row_address_bits
 from ...hw.isa import PARAMETER_ROWS_PER_WORD, REDUCTIONS, Grows, Packing, Source, Start, Target
 from ...hw.machine import Machine
 from ..common.block import Block, is_any, named, place
 from ..common.records import drive, moves, offer, stream_out
 from ..common.rom import Program, Rom
-from .beats import address_bits, beat_layout, goes_to_array, program_inlets
+from .beats import beat_layout, goes_to_array, program_inlets
 
 
 class VectorSequencer(Block):
     """Unrolls each instruction into a beat per row, and starts the program again for each position.
 
     A streaming chip's instructions come from the fetch thread, which also says how many positions each window has.
+    A beat per cycle, with no gap between instructions that are there.
     """
 
     beats: Any
@@ -45,7 +47,7 @@ class VectorSequencer(Block):
 
         def strode(name: str, stride: Value, offset: Signal | None = None) -> Signal:
             """The strides of the repeats so far."""
-            offset = Signal(address_bits(machine) + lane_bits, name=name) if offset is None else offset
+            offset = Signal(row_address_bits(machine) + lane_bits, name=name) if offset is None else offset
             with m.If(repeat_ends):
                 m.d.sync += offset.eq(Mux(last_repeat, 0, offset + stride))
             return offset

@@ -5,19 +5,22 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
+from ...hw.chip_sizes import cache_rows, row_address_bits
 from ...hw.floats import FLOAT_EXPONENT_BITS, PARAMETER_BITS, STORED_FLOAT_BYTES
-from ...hw.isa import NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Packing, Space
+from ...hw.isa import NIBBLE_POINT, NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Packing, Space, code_bits
 from ...hw.machine import Machine
 from ..common.block import Block, is_any, named, place, register, select, split
 from ..common.scaling import round_last_bit
 from ..common.sram import Sram
 from ..fetch.pieces import filled_sram, piece_layout
-from .beats import address_bits
 from .numbers import EXPONENT, elements, parts
 
 
 class Parameters(Block):
-    """Small tensors, as the image has them, read as rows. A nano image's integers are not normalized."""
+    """Small tensors, as the image has them, read as rows. A nano image's integers are not normalized.
+
+    A row per cycle, which shows a cycle after `read`.
+    """
 
     piece: Any
     read: Signal
@@ -28,8 +31,8 @@ class Parameters(Block):
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        ports = {"piece": In(piece_layout(machine)), "read": In(1), "address": In(address_bits(machine))}
-        ports |= {"packing": In(2), "point": In(FLOAT_EXPONENT_BITS - 2), "row": Out(machine.row_bits)}
+        ports = {"piece": In(piece_layout(machine)), "read": In(1), "address": In(row_address_bits(machine))}
+        ports |= {"packing": In(code_bits(Packing)), "point": In(FLOAT_EXPONENT_BITS - 2), "row": Out(machine.row_bits)}
         super().__init__("parameters", machine, ports)
 
     def build(self) -> Module:
@@ -50,7 +53,7 @@ class Parameters(Block):
         plain = named(m, "plain", select(split(sram.rdata, sram.width // count), row))
         woven = select([Cat(integers[first::count]) for first in range(count)], row)
         nibbles = named(m, "nibbles", select(split(plain, len(plain) // NIBBLES_PER_PARAMETER), quarter))
-        spread = Cat(Cat(Const(0, 12), nibble) for nibble in split(nibbles, 4))
+        spread = Cat(Cat(Const(0, NIBBLE_POINT), nibble) for nibble in split(nibbles, 4))
         words = named(
             m, "integers", Mux(packing == Packing.NIBBLES, spread, Mux(packing == Packing.INTERLEAVED, woven, plain))
         )
@@ -64,7 +67,10 @@ class Parameters(Block):
 
 
 class Cache(Block):
-    """The attention cache: rows with shorter mantissas, position after position."""
+    """The attention cache: rows with shorter mantissas, position after position.
+
+    A write and a read per cycle. A row shows a cycle after `read`.
+    """
 
     write: Signal
     write_address: Signal
@@ -75,7 +81,7 @@ class Cache(Block):
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        address = In(address_bits(machine))
+        address = In(row_address_bits(machine))
         ports = {"write": In(1), "write_address": address, "written": In(machine.row_bits)}
         super().__init__("cache", machine, ports | {"read": In(1), "address": address, "row": Out(machine.row_bits)})
 
@@ -87,7 +93,7 @@ class Cache(Block):
             kept = round_last_bit(m, f"short{lane}", mantissa[dropped - 1 :].as_signed()) if dropped else mantissa
             shortened.append(Cat(kept, exponent))
         width = form.width - dropped
-        sram = Sram(machine.depths.cache_per_position * machine.positions, machine.lanes * width)
+        sram = Sram(cache_rows(machine), machine.lanes * width)
         place(m, "rows", sram, we=self.write, waddr=self.write_address, wdata=Cat(shortened))
         m.d.comb += [sram.re.eq(self.read), sram.raddr.eq(self.address)]
         stored = split(sram.rdata[: machine.lanes * width], width)

@@ -8,8 +8,7 @@ from typing import Any
 from ....hw.errors import InputError
 from ....hw.params import show
 from ....hw.storage import BF16, MXFP4, Storage
-from ...network.config import LOW_RANK_EPS, MAX_EXPERTS, MAX_LAYERS, MXFP4_FORMAT, describe
-from ...network.config import Settings as Settings
+from ...network.config import LOW_RANK_EPS, MAX_EXPERTS, MAX_LAYERS, MXFP4_FORMAT, Settings, describe
 from ...network.description import Experts, Kda, Mla, Network
 from .grouped import FAMILIES, grouped_census
 from .inventory import EMBEDDING, HEAD, ROUTED, ROUTERS, Census

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ....hw.storage import BF16, Storage
-from ...network.config import MAX_EXPERTS, MAX_LAYERS
-from ...network.config import Settings as Settings
+from ...network.config import MAX_EXPERTS, MAX_LAYERS, Settings
 from .inventory import (
     DENSE,
     EMBEDDING,

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ....hw.blocks import ceil_div
+from ....hw.mx import MX_BLOCK
 from ....hw.storage import Storage
 
 ROUTED, SHARED, LATENT, ROUTERS = "routed experts", "shared experts", "latent projections", "routers"
@@ -143,8 +145,8 @@ def merged(weights: Iterable[Weights]) -> tuple[Weights, ...]:
 
 
 def pieces_of(width: int) -> int:
-    """A block's hidden width is cut between the 32s that share a scale."""
-    return -(-width // 32)
+    """A block's hidden width is cut only between the runs that share a scale."""
+    return ceil_div(width, MX_BLOCK)
 
 
 # Multiply-adds and table look-ups for each element, about as many as a chip's programs take.

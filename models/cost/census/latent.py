@@ -129,8 +129,6 @@ def _distinct_tensors(network: Network) -> Iterator[tuple[str, Shape, int]]:
     kinds = [(attention, index < network.dense_layers) for index, attention in enumerate(network.layers)]
     for attention, is_dense in dict.fromkeys(kinds):
         layers = kinds.count((attention, is_dense))
-        for name, shape in replace(network, layers=(attention,), dense_layers=int(is_dense)).tensors():
-            if name.startswith("L0.moe.e1."):
-                break
+        for name, shape in replace(network, layers=(attention,), dense_layers=int(is_dense)).tensors(one_expert=True):
             if name.startswith("L0."):
                 yield name.removeprefix("L0."), shape, layers * (network.experts.count if ".e0." in name else 1)

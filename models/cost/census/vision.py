@@ -1,7 +1,6 @@
 """The census of Moonshot's vision encoder, as K3 and Kimi K2.5 have it."""
 
-from ...network.config import MAX_LAYERS
-from ...network.config import Settings as Settings
+from ...network.config import MAX_LAYERS, Settings
 from .inventory import Vision
 
 _COLOURS = 3

@@ -4,21 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ....hw.attnres import AttnResParams
-from ....hw.chip import ChipParams
-from ....hw.errors import InputError
 from ....hw.kda import KdaParams
 from ....hw.mac import MacParams
 from ....hw.machine import Machine
-from ....hw.params import UnitParams, show
-from ...mapping.compiler import compile_chip
-from ...mapping.nano_layout import NanoLayout
-from ...mapping.sizing import must_stream
-from ...mapping.streaming_layout import StreamingLayout
-from ...mapping.tiled_layout import TiledLayout
-from ...network.k3_workload import K3_MINI
-from ...network.nano import NanoShape
+from ....hw.params import UnitParams
 from .chip_parts import chip_parts
-from .costs import DEFAULT_RECIPE, CostsSource, load_costs
+from .costs import CostsSource, load_costs
 from .gates import Logic, Memory
 from .unit_parts import attnres_parts, kda_parts, mac_parts
 
@@ -41,13 +32,6 @@ class PredictedArea:
     units: dict[str, UnitArea]
 
 
-def predict_area(
-    design: UnitParams | Machine, *, recipe: str = DEFAULT_RECIPE, costs: CostsSource = None
-) -> PredictedArea:
-    """A chip whose model is a file must come as its compiled `Machine`."""
-    return area_of(inventory(design), recipe, costs)
-
-
 def area_of(parts: Inventory, recipe: str, costs: CostsSource) -> PredictedArea:
     library = load_costs(costs)
     fitted, units = library.of(recipe), {}
@@ -60,17 +44,10 @@ def area_of(parts: Inventory, recipe: str, costs: CostsSource) -> PredictedArea:
 
 
 def inventory(design: UnitParams | Machine) -> Inventory:
-    """A design's parts, by unit."""
+    """A unit's parts, or those of a compiled chip by unit."""
     match design:
         case Machine():
             return chip_parts(design)
-        case ChipParams(model="nano"):
-            return chip_parts(compile_chip(NanoLayout(design, NanoShape())).machine)
-        case ChipParams(model="k3-mini"):
-            layout = StreamingLayout if must_stream(design, K3_MINI) else TiledLayout
-            return chip_parts(compile_chip(layout(design, K3_MINI, packed_experts=True)).machine)
-        case ChipParams():
-            raise InputError(f"the model {show(design.model)} is not opened here; give the compiled machine")
         case MacParams():
             return {design.kind: list(mac_parts(design))}
         case KdaParams():

@@ -76,6 +76,7 @@ class Array:
         if first + count > len(ticks):
             return None
         asked -= 1
+        # Most of a prediction's time goes here, and `max` is slower than a comparison.
         for at in range(first, first + count):
             if at > len(lost):
                 wait = taken[at - 1] - ticks[at - 1]

@@ -1,16 +1,28 @@
 """What a compiled chip is made of, by unit. Each function follows a module or a package of `rtl_gen`."""
 
-from dataclasses import dataclass
 from itertools import chain
 
 from ....hw.attnres import AttnResParams
 from ....hw.blocks import EXPONENT_BITS, ceil_div, ceil_log2
+from ....hw.chip_sizes import (
+    MIX_QUEUE_ROWS,
+    MOST_REGISTER_ENTRIES,
+    WAITING_DESTINATIONS,
+    WAITING_WINDOWS,
+    WRITE_BYTES,
+    cache_rows,
+    logit_queue_rows,
+    panel_queue_entries,
+    place_bits,
+    row_address_bits,
+    store_address_bits,
+)
 from ....hw.floats import FIXED_BITS, FLOAT_EXPONENT_BITS, FRACTION_POINT, PARAMETER_BITS
-from ....hw.isa import NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Space, Widths
+from ....hw.isa import STORE_SPACES, Space, Widths
 from ....hw.kda import KdaParams
 from ....hw.mac import SEGMENT_ROWS
 from ....hw.machine import READS_IN_FLIGHT, TABLE_BANKS, TABLE_ENTRY_BYTES, Machine, word_bytes
-from ....hw.streaming import PAGE_WORDS, QUEUE_WORDS, SIZE_BITS, STEP_BITS
+from ....hw.streaming import PAGE_WORDS, QUEUE_WORDS, SIZE_BITS, STEP_BITS, state_word_bits
 from ....hw.weights import CODE_BITS, INT_SCALE_BITS
 from .gates import (
     Gates,
@@ -31,48 +43,16 @@ from .gates import (
     times,
     together,
 )
-from .sizes import (
-    MIX_QUEUE_ROWS,
-    MOST_REGISTER_ENTRIES,
-    WAITING_DESTINATIONS,
-    WAITING_WINDOWS,
-    WRITE_BYTES,
-    logit_queue_rows,
-    panel_queue_entries,
-)
 from .unit_parts import attnres_parts, kda_parts, mac_parts
-
-_STORE_SPACES = (Space.CODES, Space.SCALES, Space.ZEROS)
-
-
-@dataclass(frozen=True)
-class _Widths:
-    """Of the addresses and instruction fields that several modules share."""
-
-    fetch: dict[str, int]
-    row_address: int
-    place: int
-    store_word: int
-
-    @classmethod
-    def of(cls, machine: Machine) -> "_Widths":
-        depths = machine.depths
-        nibble_rows = NIBBLES_PER_PARAMETER * PARAMETER_ROWS_PER_WORD * depths.parameters
-        rows = max(depths.scratch + depths.state, nibble_rows, _cache_rows(machine), depths.activations)
-        words = {Space.TABLE: ceil_div(depths.table, TABLE_BANKS), Space.PARAMETERS: depths.parameters}
-        words |= {Space.STATE: 1, Space.VECTOR_CODE: 1, Space.FETCH_CODE: PAGE_WORDS}
-        most = max(max(8, words.get(space, depths.store)) * machine.word_bytes(space) for space in machine.spaces)
-        return cls(dict(machine.fetch_widths), ceil_log2(rows), ceil_log2(most), ceil_log2(max(8, depths.store)))
 
 
 def chip_parts(machine: Machine) -> dict[str, list[Logic | Memory]]:
-    widths = _Widths.of(machine)
     units = {
-        "mac": chain(mac_parts(machine.mac), _matrix_link(machine, widths)),
+        "mac": chain(mac_parts(machine.mac), _matrix_link(machine)),
         "weights": _weight_store(machine),
-        "vector": chain(_vector_engine(machine, widths), _lanes(machine), _stored_or_streamed(machine)),
+        "vector": chain(_vector_engine(machine), _lanes(machine), _stored_or_streamed(machine)),
         "cache": _cache(machine),
-        "fetch": chain(_fetch_thread(machine, widths), _copier(machine, widths), _requester(machine)),
+        "fetch": chain(_fetch_thread(machine), _copier(machine), _requester(machine)),
     }
     if machine.kda:
         kda = machine.kda.replace(state="stream") if machine.streams else machine.kda
@@ -80,10 +60,6 @@ def chip_parts(machine: Machine) -> dict[str, list[Logic | Memory]]:
     if machine.attnres:
         units["attnres"] = chain(attnres_parts(machine.attnres), _mix_link(machine, machine.attnres))
     return {name: list(parts) for name, parts in units.items()}
-
-
-def _cache_rows(machine: Machine) -> int:
-    return machine.depths.cache_per_position * machine.positions
 
 
 def _records(name: str, width: int, depth: int) -> Parts:
@@ -108,10 +84,10 @@ def _row_maker(machine: Machine, count: int, bits: int) -> Logic:
     return logic("rows", 1, Gates(flip_flops=kept, selects=kept))
 
 
-def _matrix_link(machine: Machine, widths: _Widths) -> Parts:
-    mac, params, fields = machine.mac, machine.params, widths.fetch
+def _matrix_link(machine: Machine) -> Parts:
+    mac, params, fields = machine.mac, machine.params, dict(machine.fetch_widths)
     segments, bits = len(mac.segments), mac.activation_bits
-    panel = params.panel_columns.bit_length() + widths.store_word + 3
+    panel = params.panel_columns.bit_length() + store_address_bits(machine) + 3
     panel += sum(fields.get(name, 0) for name in ("runs", "activation", "point", "format"))
     yield from _records("panels", panel, panel_queue_entries(machine))
     yield Memory("activations", machine.depths.activations, mac.rows * bits + segments * EXPONENT_BITS)
@@ -131,7 +107,7 @@ def _matrix_link(machine: Machine, widths: _Widths) -> Parts:
 def _weight_store(machine: Machine) -> Parts:
     mac, params = machine.mac, machine.params
     segments, strobes = len(mac.segments), 0
-    for space in _STORE_SPACES:
+    for space in STORE_SPACES:
         yield Memory(space.name.lower(), machine.depths.store, 8 * word_bytes(params, space))
         strobes += word_bytes(params, space)
     column = mac.rows * CODE_BITS + segments * (INT_SCALE_BITS + CODE_BITS)
@@ -167,8 +143,8 @@ def _program(name: str, steps: int, fields: Widths) -> Parts:
     yield logic("program", 1, registers(width), counter(steps))
 
 
-def _vector_engine(machine: Machine, widths: _Widths) -> Parts:
-    row, element, address = machine.row_bits, machine.floats.width, widths.row_address
+def _vector_engine(machine: Machine) -> Parts:
+    row, element, address = machine.row_bits, machine.floats.width, row_address_bits(machine)
     offsets = 4 * (address + ceil_log2(machine.lanes))
     yield logic("vector_sequencer", 1, Gates(flip_flops=offsets, carries=3 * offsets), counter(machine.positions + 1))
     sliding = machine.slides * row * (ceil_log2(machine.lanes) + 1) + machine.streams * machine.lanes * FIXED_BITS
@@ -229,15 +205,15 @@ def _word_queue(machine: Machine, space: Space, bits: int) -> Parts:
 
 
 def _cache(machine: Machine) -> Parts:
-    if _cache_rows(machine):
+    if cache_rows(machine):
         bits = machine.params.cache_bits
-        yield Memory("cache", _cache_rows(machine), machine.lanes * (bits + FLOAT_EXPONENT_BITS))
+        yield Memory("cache", cache_rows(machine), machine.lanes * (bits + FLOAT_EXPONENT_BITS))
         if bits < machine.floats.bits:
             yield logic("cache", 1, _rounding(machine.lanes, bits))
 
 
-def _fetch_thread(machine: Machine, widths: _Widths) -> Parts:
-    fields, address, count = widths.fetch, machine.params.port_address_bits, machine.registers
+def _fetch_thread(machine: Machine) -> Parts:
+    fields, address, count = dict(machine.fetch_widths), machine.params.port_address_bits, machine.registers
     if machine.streams:
         yield Memory("page", PAGE_WORDS, 8 * machine.word_bytes(Space.FETCH_CODE))
         yield logic("program", 1, Gates(2 * STEP_BITS, sum(fields.values()), STEP_BITS + address))
@@ -249,21 +225,21 @@ def _fetch_thread(machine: Machine, widths: _Widths) -> Parts:
     product = sum(min(factor, address - bit) for bit in range(index))
     processor = Gates(count * address, (3 * count + 12) * address, 6 * address, product)
     yield logic("fetch_sequencer", 1, processor)
-    sizes = fields["width"] + fields["runs"] + fields["stride"] + widths.store_word
+    sizes = fields["width"] + fields["runs"] + fields["stride"] + store_address_bits(machine)
     source = address * machine.tiled
     yield logic("panel_cutter", 1, Gates(sizes / 2 + source, 2 * address + 3 * sizes, address + source + 2 * sizes))
-    yield logic("fetch_unit", 1, selects(address + sizes + widths.place))
+    yield logic("fetch_unit", 1, selects(address + sizes + place_bits(machine)))
     yield from _records("picks", machine.index_bits, machine.depths.picks)
 
 
-def _copier(machine: Machine, widths: _Widths) -> Parts:
-    params, fields = machine.params, widths.fetch
-    address, offset = params.port_address_bits, ceil_log2(params.port_bytes)
+def _copier(machine: Machine) -> Parts:
+    params, fields = machine.params, dict(machine.fetch_widths)
+    address, offset, place = params.port_address_bits, ceil_log2(params.port_bytes), place_bits(machine)
     sizes = fields["width"] + fields["runs"] + fields["stride"] + fields["pitch"]
-    tag = widths.place + 2 * offset + 7
-    yield from queue("copy", address + sizes + widths.place + 6, 1)
+    tag = place + 2 * offset + 7
+    yield from queue("copy", address + sizes + place + 6, 1)
     yield from _records("reads in flight", tag, READS_IN_FLIGHT)
-    cutting = Gates(flip_flops=address + sizes + widths.place + tag, carries=2 * (address + sizes + widths.place))
+    cutting = Gates(flip_flops=address + sizes + place + tag, carries=2 * (address + sizes + place))
     yield logic("copier", 1, cutting, registers(params.port_bits), selects((params.port_bits + 16) * offset))
 
 
@@ -272,7 +248,7 @@ def _requester(machine: Machine) -> Parts:
     yield from queue("written rows", row, logit_queue_rows(machine), in_macro=True)
     if machine.streams:
         kda, beat = machine.kda, params.port_bits + params.port_bytes
-        state = kda.lanes * kda.state_bits + kda.columns * EXPONENT_BITS if kda else 1
+        state = state_word_bits(kda) if kda else 1
         yield from _word_queue(machine, Space.STATE, state)
         yield from queue("request", 1 + address + beat, 1)
         yield from _records("destinations", address + SIZE_BITS + 1, WAITING_DESTINATIONS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....hw.blocks import ceil_div
 from ....hw.isa import Grows, Source
-from ....hw.trace import Wait
+from ....hw.trace import BUSY_UNITS, Wait
 from ...mapping.compiler import Compiled
 from .array import Array
 from .fetch import FetchThread
@@ -63,7 +63,7 @@ def predict_cycles(compiled: Compiled, run: Run, memory: MemoryTiming) -> Cycles
     # Samples leave out a little of attention's growth, but the rows that are computed can be counted outright.
     spent[Wait.NOTHING] = _rows(compiled, np.arange(run.tokens))
     spent[Wait.MEMORY] += vector.finish() + _ANSWER_CYCLES - vector.now
-    names = ("vector", "mac", "kda", "attnres", "cache", "port reads", "port writes")
+    names = ("vector", *BUSY_UNITS, "cache", "port reads", "port writes")
     busy = dict[str, float](zip(names, (spent[Wait.NOTHING], *totals[len(Wait) :]), strict=True))
     # Each position's argmax, and the status.
     busy["port writes"] += run.tokens + 1

@@ -7,6 +7,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from ....hw.blocks import ceil_div
+from ....hw.chip_sizes import MACRO_QUEUE_LATENCY, WAITING_WINDOWS, panel_queue_entries, queue_latency
 from ....hw.isa import Condition, FetchInstruction, Keeping, Op, Space
 from ....hw.mac import SEGMENT_ROWS
 from ....hw.machine import Machine, word_bytes
@@ -15,7 +16,6 @@ from ....hw.tiles import TILED_FORMATS, passes_of
 from ...mapping.fetch_program import POSITION
 from .array import Array, Panel
 from .port import Port, Traffic, cut
-from .sizes import MACRO_QUEUE_LATENCY, WAITING_WINDOWS, panel_queue_entries, queue_latency
 from .writers import Writer
 
 _TESTS = {

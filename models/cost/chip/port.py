@@ -6,8 +6,8 @@ from collections import deque
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
+from ....hw.chip_sizes import MACRO_QUEUE_LATENCY
 from ....hw.machine import READS_IN_FLIGHT
-from .sizes import MACRO_QUEUE_LATENCY
 
 # A request's register on the way out, and a piece's on the way in.
 _PORT_REGISTERS = 2

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
 
-from ....hw.blocks import ceil_div
+from ....hw.blocks import ceil_div, round_up
 from ....hw.isa import Condition, Op
 from ....hw.machine import TABLE_ENTRY_BYTES
 from ...mapping.compiler import Compiled
@@ -52,7 +52,7 @@ def fetch_table(compiled: Compiled, run: Run) -> list[int]:
     table = [0] * machine.depths.table
     words = {name: _ALIGNED for name in HEADER_WORDS if name.endswith("_address")}
     words |= {"tokens": run.tokens, "tokens_again": run.tokens, "prompt_length": run.prompt_length}
-    words["logits_row_bytes"] = 4 * machine.logits + -4 * machine.logits % _ALIGNED
+    words["logits_row_bytes"] = round_up(4 * machine.logits, _ALIGNED)
     if isinstance(layout, NanoLayout):
         words["group"], addresses = _read_arrays(run.image) if run.image else _packed_arrays(layout.shape)
         table[-len(addresses) :] = addresses
@@ -73,5 +73,5 @@ def _read_arrays(image: bytes) -> tuple[int, tuple[int, ...]]:
 @lru_cache(maxsize=8)
 def _packed_arrays(shape: NanoShape) -> tuple[int, tuple[int, ...]]:
     """Where `write_image` puts them."""
-    sizes = [ceil_div(spec.size_bytes, ALIGNMENT) * ALIGNMENT for spec in shape.arrays()]
+    sizes = [round_up(spec.size_bytes, ALIGNMENT) for spec in shape.arrays()]
     return shape.group, tuple(accumulate(sizes[:-1], initial=HEADER_BYTES + len(sizes) * DESCRIPTOR.size))

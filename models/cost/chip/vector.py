@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ....hw.blocks import ceil_div
+from ....hw.chip_sizes import MACRO_QUEUE_LATENCY, MIX_QUEUE_ROWS
 from ....hw.isa import (
     KDA_TARGETS,
     MAC_TARGETS,
@@ -24,7 +25,6 @@ from ....hw.machine import Machine
 from ....hw.trace import Wait
 from .array import Array
 from .fetch import FetchThread
-from .sizes import MACRO_QUEUE_LATENCY, MIX_QUEUE_ROWS
 from .writers import StreamingWriter, Writer
 
 # From a row's multiply-add until a later one can use it: after a function or a pick, and through the cache's macro.

@@ -4,11 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections import deque
 
+from ....hw.chip_sizes import MACRO_QUEUE_LATENCY, WAITING_DESTINATIONS, WRITE_BYTES, logit_queue_rows
 from ....hw.floats import FIXED_BITS
 from ....hw.isa import Space
 from ....hw.machine import Machine
 from .port import Port
-from .sizes import MACRO_QUEUE_LATENCY, WAITING_DESTINATIONS, WRITE_BYTES, logit_queue_rows
 
 
 class Writer(ABC):

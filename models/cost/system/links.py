@@ -77,11 +77,8 @@ def transfers_of(points: Points, step: Pass, experts: ExpertLoad | None) -> list
 def _expert_transfers(points: Points, step: Pass, routing: Routing, experts: ExpertLoad) -> list[tuple[str, Transfers]]:
     """Experts within a tensor-parallel group need no exchange: each rank has every token, and the all-reduce sums."""
     layout, assume, ranks = points.layout, points.assume, expert_group(points)
-    group, count, values = (
-        _Group.of(points, ranks),
-        np.where(ranks > layout.tp, routing.layers, 0),
-        experts.choices * routing.width,
-    )
+    group, values = _Group.of(points, ranks), experts.choices * routing.width
+    count = np.where(ranks > layout.tp, routing.layers, 0)
     transfers = [
         ("expert exchanges", group.scatter(count, values * each, routing.chosen))
         for each in (assume.dispatch_bytes, assume.activation_bytes)

@@ -69,7 +69,8 @@ def loads_of(points: Points, step: Pass, experts: ExpertLoad | None) -> dict[str
             add(EMBEDDING, Load(rows, 0 * rows, 0 * rows))
         else:
             # Only a prompt's last token needs logits.
-            add(weights.part, _dense(points, step, weights, step.sequences if _is_skipped(step, weights) else tokens))
+            is_last_only = step.is_prompt and weights.part == HEAD
+            add(weights.part, _dense(points, step, weights, step.sequences if is_last_only else tokens))
     if census.recurrence:
         add(STATE, _state(points, step, census.recurrence))
     for attention in census.attention:
@@ -91,8 +92,9 @@ def copied_share(points: Points) -> Values:
     return np.where(points.hardware.is_cores, 1 / points.layout.tp, 1)
 
 
-def _is_skipped(step: Pass, weights: Weights) -> bool:
-    return step.is_prompt and weights.part == HEAD
+def state_bytes(points: Points, recurrence: Recurrence) -> float:
+    """Of one sequence, with its convolutions' history."""
+    return recurrence.elements * points.model.state.bytes_each + recurrence.layers * recurrence.history * HISTORY_BYTES
 
 
 def _matrices(points: Points, weights: Weights, share: Values, reads: Values, uses: Values) -> Load:
@@ -118,8 +120,7 @@ def _state(points: Points, step: Pass, recurrence: Recurrence) -> Load:
     """Drafts are checked without writing the state, and the accepted ones are computed again."""
     hardware, share = points.hardware, step.sequences * step.share(recurrence.heads, points.layout.tp)
     tokens = step.tokens if step.is_prompt else step.tokens + (points.params.drafts > 0) * tokens_per_step(points)
-    held = recurrence.elements * points.model.state.bytes_each + recurrence.layers * recurrence.history * HISTORY_BYTES
-    size_bytes = 2 * held * share * np.where(hardware.is_cores, tokens, 1)
+    size_bytes = 2 * state_bytes(points, recurrence) * share * np.where(hardware.is_cores, tokens, 1)
     operations = recurrence.operations * share * tokens
     if not step.is_prompt:
         return Load(size_bytes, operations, operations / hardware.state_rate)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ....hw.storage import BF16
 from ..census.inventory import EMBEDDING, HEAD, ROUTED
-from .loads import CACHE, HISTORY_BYTES, STATE, copied_share
+from .loads import CACHE, HISTORY_BYTES, STATE, copied_share, state_bytes
 from .passes import expert_group, fullest_share
 from .points import Points, Values
 from .timing import total
@@ -36,7 +36,7 @@ def held_bytes(points: Points) -> dict[str, Values]:
 
     if state := census.recurrence:
         share = sequences * stage * fullest_share(state.heads, layout.tp)
-        each = state.elements * points.model.state.bytes_each + state.layers * state.history * HISTORY_BYTES
+        each = state_bytes(points, state)
         held[STATE] = each * share
         spacing = params.checkpoint_every
         saved = np.where(spacing > 0, params.context // np.maximum(spacing, 1), params.cached > 0)
