@@ -5,8 +5,8 @@ import pytest
 from kpugen.flows import predict, run
 from kpugen.flows.cost_fitting import design_inventory
 from kpugen.flows.generation import build_rtl
+from kpugen.hw import chip_sizes as sizes
 from kpugen.hw import load_design
-from kpugen.models.cost.chip import sizes
 from kpugen.models.cost.chip.gates import Memory
 from kpugen.rtl_gen.chip.mix_link import QUEUED_ROWS
 from kpugen.rtl_gen.common.records import MOST_REGISTER_ENTRIES
