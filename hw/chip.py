@@ -8,11 +8,11 @@ from pydantic import field_validator, model_validator
 from .mac import MacParams
 from .mx import FP8
 from .params import UnitParams
-from .streams import Field, Stream
+from .streams import Bus, Field, Stream
 
 START_COMMAND, DONE_RESPONSE = 1, 0xD0DE
 STATUS_DONE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN = 0x600DD00D, 0xBAD00001, 0xBAD00002
-MAX_KEPT_KIB = 16_384
+MAX_KEPT_KIB, WIDEST_AXI_BITS = 16_384, 1024
 MAX_POSITIONS, MOST_KEPT_POSITIONS = 1 << 20, 4096
 BUILT_IN_MODELS = ("nano", "k3-mini", "kimi-k3")
 
@@ -78,6 +78,7 @@ class ChipParams(UnitParams):
     )
     port_bits: int = _power_of_two(128, 128, 2048, "width of the memory port")
     port_address_bits: int = Choice(default=36, ge=32, le=48, description="width of a byte address")
+    bus: Bus = Choice(default="native", description="nano-kpu's ports, or an AXI4 manager and AXI4-Lite registers")
 
     @classmethod
     def key_of(cls, field: str) -> str:
@@ -111,6 +112,8 @@ class ChipParams(UnitParams):
                 raise ValueError(
                     f"{self.key_of(field)}={bits} is more than vector.bits; choose at most {self.vector_bits}"
                 )
+        if self.bus == "axi" and self.port_bits > WIDEST_AXI_BITS:
+            raise ValueError(f"port.bits={self.port_bits} is more than AXI allows; choose at most {WIDEST_AXI_BITS}")
         if self.expert_activations == "mxfp8" and self.mac.activation_bits < FP8.integer_bits:
             raise ValueError(
                 f"mac.activations={self.mac_activations} cannot hold MXFP8; choose int{FP8.integer_bits} or wider"
@@ -151,6 +154,7 @@ class ChipParams(UnitParams):
 
     @property
     def streams(self) -> tuple[Stream, ...]:
+        """nano-kpu's ports. With `bus=axi` they lie inside the top module."""
         request = (
             Field("write", 1, "a write, which gets no reply"),
             Field("addr", self.port_address_bits, f"byte address, a multiple of {self.port_bytes}"),

@@ -15,7 +15,7 @@ class Port:
 class RtlModule:
     """One Verilog module. A macro has `macro_bits`, and its Verilog is only a model for simulation.
 
-    A ROM that reads its words from a file has that file's `contents`.
+    A ROM's `contents` are its words, as `$readmemh` reads them. `instances` pairs each child's name with its module.
     """
 
     name: str
@@ -25,6 +25,7 @@ class RtlModule:
     macro_bits: int = 0
     macro_depth: int = 0
     contents: str = ""
+    instances: tuple[tuple[str, str], ...] = ()
 
     @property
     def file_name(self) -> str:

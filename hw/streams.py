@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 from .blocks import EXPONENT_BITS
 
@@ -26,7 +26,12 @@ class Field:
 
 @dataclass(frozen=True)
 class Stream:
-    """A valid/ready channel. A beat moves on a rising clock edge at which both are high."""
+    """A valid/ready channel. A beat moves on a rising clock edge at which both are high.
+
+    With `bus` set to `axi`, the top module carries it as AXI4-Stream.
+    """
+
+    separator: ClassVar[str] = "_"
 
     name: str
     direction: Literal["in", "out"]
@@ -36,7 +41,8 @@ class Stream:
     @property
     def port_names(self) -> dict[str, str]:
         """The Verilog port of `valid`, `ready` and each field."""
-        return {part: f"{self.name}_{part}" for part in ("valid", "ready", *(field.name for field in self.fields))}
+        parts = ("valid", "ready", *(field.name for field in self.fields))
+        return {part: self.name + self.separator + part for part in parts}
 
 
 def on_bus(bus: Bus, *streams: Stream) -> tuple[Stream, ...]:

@@ -3,8 +3,12 @@
 from ..hw.attnres import AttnResParams
 from ..hw.kda import KdaParams
 from ..hw.mac import MacParams
+from ..hw.machine import Machine
 from ..hw.params import UnitParams
 from .attnres.engine import AttnResEngine
+from .axi.chip import AxiChip
+from .axi.unit import AxiStreamUnit
+from .chip.top import Chip
 from .common.block import Block
 from .kda.core import KdaCore
 from .kda.unit import KdaUnit
@@ -12,6 +16,15 @@ from .mac.array import MacArray
 
 
 def build_unit(design: UnitParams) -> Block:
+    unit = _with_native_streams(design)
+    return AxiStreamUnit(design, unit) if design.streams[0].bus == "axi" else unit
+
+
+def build_chip(machine: Machine) -> Block:
+    return AxiChip(machine) if machine.params.bus == "axi" else Chip(machine)
+
+
+def _with_native_streams(design: UnitParams) -> Block:
     match design:
         case MacParams():
             return MacArray(design)

@@ -15,7 +15,7 @@ from .drivers import BenchError, Driver, Sink, Source, half_cycle, record_result
 QUIET_CYCLES = 16
 
 PLAN = json.loads(Path("plan.json").read_text())
-STREAMS = [Stream(s["name"], s["direction"], tuple(Field(**f) for f in s["fields"])) for s in PLAN["streams"]]
+STREAMS = [Stream(**{**each, "fields": tuple(Field(**field) for field in each["fields"])}) for each in PLAN["streams"]]
 
 
 class Bench:
@@ -52,10 +52,11 @@ class Bench:
         ]
         for driver in self.drivers:
             driver.hold_low()
-        self.dut.rst.value = 1
+        reset, active = (self.dut.rst_n, 0) if STREAMS[0].bus == "axi" else (self.dut.rst, 1)
+        reset.value = active
         await self._half_cycle(0)
         await self._half_cycle(1)
-        self.dut.rst.value = 0
+        reset.value = 1 - active
         self.cycle = 0
 
     async def _step(self, *, drive: bool = True) -> bool:

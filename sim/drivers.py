@@ -10,7 +10,8 @@ from typing import Any
 
 from cocotb.triggers import Timer
 
-from ..hw.streams import Stream
+from ..hw.axi import data_offsets, packed
+from ..hw.streams import Field, Stream
 from .case import Beat, CaseResult, Pace, describe_difference
 
 
@@ -22,6 +23,13 @@ async def half_cycle(dut: Any, level: int, period_ps: int) -> None:
     dut.clk.value = level
     # Whole picoseconds, split unevenly if need be: a period such as 300 MHz's has no exact half.
     await Timer((period_ps + level) // 2, "ps")
+
+
+def read_port(port: Any, name: str) -> int:
+    try:
+        return int(str(port.value), 2)
+    except ValueError:
+        raise BenchError(f"{name} is X or Z") from None
 
 
 async def record_result(name: str, running: Awaitable[None], counts: Callable[[], tuple[int, int]]) -> None:
@@ -39,7 +47,9 @@ async def record_result(name: str, running: Awaitable[None], counts: Callable[[]
 class Driver(ABC):
     def __init__(self, dut: Any, stream: Stream, beats: list[Beat], pace: Pace, random: Random) -> None:
         self.stream, self.beats, self.pace, self.random = stream, beats, pace, random
-        self.ports = {part: dut[port] for part, port in stream.port_names.items()}
+        is_packed = stream.bus == "axi"
+        self.ports = {part: dut[port] for part, port in (packed(stream) if is_packed else stream).port_names.items()}
+        self.offsets = data_offsets(stream) if is_packed else {}
         self.moved = 0
 
     @property
@@ -59,11 +69,7 @@ class Driver(ABC):
         """Looks at outputs just before the edge. Returns whether a beat moves."""
 
     def _read(self, name: str) -> int:
-        text = str(self.ports[name].value)
-        try:
-            return int(text, 2)
-        except ValueError:
-            raise BenchError(f"{self.stream.name} beat {self.moved}: {name} is X or Z") from None
+        return read_port(self.ports[name], f"{self.stream.name} beat {self.moved}: {name}")
 
 
 class Source(Driver):
@@ -83,13 +89,16 @@ class Source(Driver):
         self._offering = not self.finished and self.random.random() < self.pace.offer
         self.ports["valid"].value = int(self._offering)
         if self._offering or not self._showing_noise:
-            for field in self.stream.fields:
-                beat = (
-                    int(self.beats[self.moved][field.name], 16)
-                    if self._offering
-                    else self.random.getrandbits(field.width)
-                )
-                self.ports[field.name].value = beat
+            values = {
+                field.name: int(self.beats[self.moved][field.name], 16)
+                if self._offering
+                else self.random.getrandbits(field.width)
+                for field in self.stream.fields
+            }
+            if self.offsets:
+                values["data"] = sum(values.pop(name) << low for name, low in self.offsets.items())
+            for name, value in values.items():
+                self.ports[name].value = value
         self._showing_noise = not self._offering
 
     def sample(self) -> bool:
@@ -124,9 +133,13 @@ class Sink(Driver):
         if self.finished:
             raise BenchError(f"{where}: only {len(self.beats)} beats were expected")
         for field in self.stream.fields:
-            got, expected = self._read(field.name), int(self.beats[self.moved][field.name], 16)
+            got, expected = self._field(field), int(self.beats[self.moved][field.name], 16)
             if got != expected:
                 raise BenchError(f"{where}: {describe_difference(field, got, expected)}")
         self._waiting = not self._accepting
         self.moved += self._accepting
         return self._accepting
+
+    def _field(self, field: Field) -> int:
+        low = self.offsets.get(field.name)
+        return self._read(field.name) if low is None else self._read("data") >> low & (1 << field.width) - 1

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Mux, ResetSignal, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
 from ...hw.chip import START_COMMAND
@@ -11,7 +11,8 @@ from ...hw.machine import Machine
 from ...hw.trace import BUSY_UNITS
 from ..common.block import Block, is_any, named, place, stream_ports
 from ..common.records import drive, link, moves, offer
-from ..fetch.unit import FetchUnit
+from ..common.resets import place_with_reset
+from ..fetch.unit import FetchUnit, open_writes_port, pass_open_writes
 from ..vector.engine import VectorEngine, trace_layout
 from .kda_link import KdaLink
 from .links import UnitLink
@@ -33,11 +34,12 @@ class Core(Block):
         self.machine = machine
         ports = stream_ports(stream for stream in machine.params.streams if stream.name.startswith("mem"))
         ports |= {"ends": Out(1), "answer": Out(32), "trace": Out(trace_layout(machine)), "busy": Out(len(BUSY_UNITS))}
-        super().__init__("decoder", machine, ports)
+        super().__init__("decoder", machine, ports | open_writes_port(machine))
 
     def build(self) -> Module:
         m, machine = Module(), self.machine
         fetch = place(m, "fetch", FetchUnit(machine))
+        pass_open_writes(m, self, fetch)
         vector = place(m, "vector", VectorEngine(machine), piece=fetch.piece, copied=fetch.parameters_copied)
         sent, sends = vector.sent.payload, named(m, "sends", moves(vector.sent))
         shared = {"sends": sends, "sent": sent, "request": vector.request}
@@ -89,15 +91,15 @@ class Chip(Block):
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        super().__init__("chip", machine, {"rst_n": In(1), **stream_ports(machine.params.streams)})
+        ports = {"rst_n": In(1), **stream_ports(machine.params.streams), **open_writes_port(machine)}
+        super().__init__("chip", machine, ports)
 
     def build(self) -> Module:
-        m, core = Module(), Core(self.machine)
+        m = Module()
         running, answering = Signal(reset_less=True), Signal(reset_less=True)
+        core = place_with_reset(m, "core", Core(self.machine), ~running, domain="run")
+        pass_open_writes(m, self, core)
         answer = Signal.like(core.answer, reset_less=True, name="answer")
-        m.domains.run = ClockDomain(local=True)
-        m.submodules.core = DomainRenamer("run")(core)
-        m.d.comb += [ClockSignal("run").eq(ClockSignal()), ResetSignal("run").eq(~running)]
 
         starts = moves(self.cmd) & (self.cmd.payload.data == START_COMMAND)
         ends = named(m, "ends", running & core.ends)

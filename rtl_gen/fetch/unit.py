@@ -3,6 +3,7 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ...hw.isa import Space
@@ -18,6 +19,15 @@ from .sequencer import FetchSequencer
 from .streaming_requester import StreamingRequester
 from .tiled_panels import TiledCutter
 from .word_queues import QUEUED_SPACES, WordQueue, queued_layouts, state_layout
+
+
+def open_writes_port(machine: Machine) -> dict[str, wiring.Member]:
+    """On AXI a write that was accepted has not yet happened, so a chip is told while any is open."""
+    return {"writes_open": In(1)} if machine.params.bus == "axi" else {}
+
+
+def pass_open_writes(m: Module, outer: Any, inner: Any) -> None:
+    m.d.comb += [getattr(inner, name).eq(getattr(outer, name)) for name in open_writes_port(outer.machine)]
 
 
 class FetchUnit(Block):
@@ -41,6 +51,7 @@ class FetchUnit(Block):
     windows: Any
     states: Any
     new_states: Any
+    writes_open: Signal
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self._copier = machine, Copier(machine)
@@ -61,18 +72,21 @@ class FetchUnit(Block):
         if machine.streams:
             ports |= {name: stream_out(layout) for name, layout in queued_layouts(machine).items()}
             ports |= {"windows": stream_out(window_layout(machine)), "new_states": stream_in(state_layout(machine))}
-        super().__init__("fetch_unit", machine, ports)
+        super().__init__("fetch_unit", machine, ports | open_writes_port(machine))
 
     def build(self) -> Module:
         m, machine = Module(), self.machine
         copier, requester = place(m, "copier", self._copier), place(m, "requester", self._requester)
+        unwritten = requester.has_logits
+        if open_writes_port(machine):
+            unwritten |= requester.requests.valid & requester.requests.payload.write | self.writes_open
         sequencer = place(
             m,
             "sequencer",
             FetchSequencer(machine),
             piece=copier.piece,
             copies_done=copier.idle,
-            has_logits=requester.has_logits,
+            has_logits=unwritten,
             has_request=requester.requests.valid,
         )
         cutter = place(

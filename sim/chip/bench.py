@@ -9,9 +9,9 @@ from typing import Any
 import cocotb
 
 from ...hw.chip import START_COMMAND
-from ...models.network.nano_image import HEADER_WORDS, describe_address
-from ..drivers import BenchError, half_cycle, record_result
+from ..drivers import BenchError, half_cycle, read_port, record_result
 from .memory import RESET_CYCLES, MemoryTiming
+from .watched import WatchedMemory
 
 QUIET_CYCLES = 40
 REQUEST_FIELDS = ("write", "addr", "wdata", "wstrb")
@@ -51,11 +51,11 @@ class Bench:
 
     async def _decode(self, run: dict[str, Any], *, until_written: bool = False) -> None:
         dut, random, timing = self.dut, self.random, self.timing
-        memory, expected = bytearray(Path(run["image"]).read_bytes()), Path(run["expected"]).read_bytes()
+        memory = WatchedMemory(run, BEAT_BYTES)
         replies: deque[tuple[int, int]] = deque()
-        waiting, last_write, quiet, started = None, None, 0, False
+        waiting, quiet, started = None, 0, False
         dut.cmd_data.value = START_COMMAND
-        while not (until_written and last_write is not None):
+        while not (until_written and memory.last_write is not None):
             accepts, listens = random.randrange(100) >= timing.stall_percent, random.random() < 0.5
             replying = bool(replies) and replies[0][0] <= self.cycle
             dut.cmd_valid.value, dut.rsp_ready.value = not started, listens
@@ -72,53 +72,26 @@ class Bench:
                 replies.popleft()
             if request and accepts:
                 write, address, data, strobes = request
-                if address % BEAT_BYTES or address >= len(memory):
-                    raise BenchError(f"the chip used the bad address {address}")
+                beat = memory.read(address)
                 if write:
-                    last_write = self._write(memory, expected, range(*run["rewritten"]), address, data, strobes)
+                    memory.write_beat(address, data, strobes)
+                    self.writes += 1
                 else:
                     due = self.cycle + timing.latency + random.randint(0, timing.jitter)
-                    replies.append((due, int.from_bytes(memory[address : address + BEAT_BYTES], "little")))
+                    replies.append((due, int.from_bytes(beat, "little")))
             quiet = 0 if request else quiet + 1
             if quiet > PLAN["patience"]:
                 raise BenchError(f"hung: no request for {quiet} cycles")
             answer = self._read("rsp_data") if self._read("rsp_valid") else None
             await self._edge(1)
             if answer is not None and listens:
-                self._check_end(run, answer, memory, expected, last_write)
+                memory.check_end(answer)
                 if request or replies:
                     raise BenchError("the chip answered with a request still open")
                 return
 
-    def _write(
-        self, memory: bytearray, expected: bytes, rewritten: range, address: int, data: int, strobes: int
-    ) -> int:
-        """Returns the address of the first byte written."""
-        places = [address + at for at in range(BEAT_BYTES) if strobes >> at & 1]
-        for place in places:
-            byte = data >> 8 * (place - address) & 255
-            if place >= len(memory) or (byte != expected[place] and place not in rewritten):
-                raise BenchError(f"{describe_address(expected, place)} differs from the exact model's")
-            memory[place] = byte
-        self.writes += 1
-        return min(places, default=address)
-
-    def _check_end(
-        self, run: dict[str, Any], answer: int, memory: bytearray, expected: bytes, last: int | None
-    ) -> None:
-        if answer != run["answer"]:
-            raise BenchError(f"the answer is 0x{answer:X}, expected 0x{run['answer']:X}")
-        if memory != expected:
-            place = next(at for at, (got, wanted) in enumerate(zip(memory, expected, strict=True)) if got != wanted)
-            raise BenchError(f"{describe_address(expected, place)} was never written")
-        if last not in (None, int.from_bytes(memory[4 * HEADER_WORDS.index("status_address") :][:4], "little")):
-            raise BenchError("the status was not the last write")
-
     def _read(self, port: str) -> int:
-        try:
-            return int(str(self.dut[port].value), 2)
-        except ValueError:
-            raise BenchError(f"{port} is X or Z") from None
+        return read_port(self.dut[port], port)
 
     async def _edge(self, level: int) -> None:
         self.cycle += level

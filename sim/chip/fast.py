@@ -13,7 +13,8 @@ from ...hw.chip import START_COMMAND
 from ...hw.errors import ToolError
 from ...hw.machine import Machine
 from ...hw.rtl import Rtl
-from ...toolchain.cache import cached_folder, digest, file_digest, scratch_folder
+from ...rtl_gen.axi.header import c_header
+from ...toolchain.cache import cached_folder, digest, scratch_folder
 from ...toolchain.process import run_tool
 from ...toolchain.programs import VERILATOR
 from ...toolchain.progress import Progress, quiet
@@ -47,30 +48,34 @@ def build_simulator(machine: Machine, rtl: Rtl, progress: Progress = quiet) -> P
     verilator = VERILATOR.get(progress)
     options = ["--cc", "--exe", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation"]
     options += [*KEEP_MODULES_SHARED, *RANDOM_POWER_UP]
+    params, on_axi = machine.params, machine.params.bus == "axi"
     sizes = {
-        "TOP_NAME": f'"{rtl.top.name}"',
-        "PORT_BYTES": machine.params.port_bytes,
+        "CHIP_SCOPE": f'"{rtl.top.name}{".chip" * on_axi}"',
+        "PORT_BYTES": params.port_bytes,
+        "ADDRESS_BITS": params.port_address_bits,
         "ROW_BYTES": ceil_div(machine.row_bits, 8),
         "RESET_CYCLES": RESET_CYCLES,
         "START_COMMAND": START_COMMAND,
     }
+    own = {HARNESS.name: HARNESS.name, "board.h": "board.h", "bench.h": f"{params.bus}_bench.h"}
+    files = {name: HARNESS.with_name(source).read_text() for name, source in own.items()}
+    files["chip.h"] = "".join(f"#define {name} {value}\n" for name, value in sizes.items())
+    files |= {"kpu.h": c_header("kpu")} if on_axi else {}
+    probed = dict(rtl.top.instances)["chip"] if on_axi else rtl.top.name
+    probes = (f'public_flat_rd -module "{probed}" -var "{name}"\n' for name in ("core_trace_*", "core_busy"))
+    files["probes.vlt"] = "`verilator_config\n" + "".join(probes)
 
     def fill(result: Path) -> None:
         progress(f"building {rtl.top.name} with verilator")
         with scratch_folder() as folder:
-            shutil.copy(HARNESS, folder)
-            (folder / "chip.h").write_text("".join(f"#define {name} {value}\n" for name, value in sizes.items()))
-            probes = (
-                f'public_flat_rd -module "{rtl.top.name}" -var "{name}"\n' for name in ("core_trace_*", "core_busy")
-            )
-            (folder / "probes.vlt").write_text("`verilator_config\n" + "".join(probes))
+            for name, text in files.items():
+                (folder / name).write_text(text)
             sources = ["probes.vlt", *write_sources(rtl, folder), HARNESS.name]
             verilator.run([*options, "--top-module", rtl.top.name, *sources], folder)
             make(verilator, folder, "Vtop", digest(options), RUN_QUICKLY)
             shutil.copy(folder / "simulation", result)
 
-    key = digest(rtl.files, options, sizes, file_digest(HARNESS), verilator.version)
-    return cached_folder("chip-simulator", key, fill) / "simulation"
+    return cached_folder("chip-simulator", digest(rtl.files, options, files, verilator.version), fill) / "simulation"
 
 
 def simulate(

@@ -19,13 +19,13 @@ def run_chip_cases(rtl: Rtl, machine: Machine, cases: Sequence[ChipCase], **opti
     def as_files(run: Run) -> dict[str, Any]:
         image, expected = (names.setdefault(each, f"memory{len(names)}") for each in (run.image, run.expected))
         rewritten = run.rewritten.start, run.rewritten.stop
-        return {"image": image, "expected": expected, "answer": run.answer, "rewritten": rewritten}
+        return {"image": image, "expected": expected, "answer": run.answer, "rewritten": rewritten, "fault": run.fault}
 
     plan = {
         "port_bytes": machine.params.port_bytes,
+        "address_bits": machine.params.port_address_bits,
         "patience": patience(machine),
         "cases": [{**vars(case), "timing": asdict(case.timing), "runs": [*map(as_files, case.runs)]} for case in cases],
     }
-    return run_bench(
-        rtl, "chip.bench", plan, {name: content for content, name in names.items()}, long_runs=True, **options
-    )
+    bench = "chip.axi_bench" if machine.params.bus == "axi" else "chip.bench"
+    return run_bench(rtl, bench, plan, {name: content for content, name in names.items()}, long_runs=True, **options)

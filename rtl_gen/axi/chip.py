@@ -1,0 +1,53 @@
+"""A decode chip on AXI."""
+
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib.wiring import Out
+
+from ...hw.axi import control_channels, memory_channels, top_streams
+from ...hw.machine import Machine
+from ..chip.top import Chip
+from ..common.block import place
+from ..common.records import drive, link, moves
+from ..common.resets import place_with_reset
+from .control import ControlBlock
+from .manager import AxiManager
+from .ports import AxiTop
+
+
+class AxiChip(AxiTop):
+    """A decoder with an AXI4 manager for its memory, and AXI4-Lite registers and an interrupt for its host."""
+
+    irq: Signal
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        super().__init__("axi_chip", machine, top_streams(machine.params), irq=Out(1))
+
+    def build(self) -> Module:
+        m, params = Module(), self.machine.params
+        control = place_with_reset(m, "control", ControlBlock(params.port_address_bits), ~self.rst_n, domain="host")
+        manager = place_with_reset(m, "manager", AxiManager(self.machine), ~self.rst_n, domain="bus")
+        chip = place(m, "chip", Chip(self.machine), rst_n=self.rst_n & ~control.stops, writes_open=manager.writes_open)
+        for block, channels in ((control, control_channels()), (manager, memory_channels(params))):
+            for channel in channels:
+                inner, outer = getattr(block, channel.name), getattr(self, channel.name)
+                self.pass_handshake(m, channel, inner)
+                source, sink = (outer, inner) if channel.direction == "in" else (inner, outer)
+                m.d.comb += sink.payload.eq(source.payload)
+        pairs: tuple[tuple[Any, Any], ...] = (
+            (control.commands, chip.cmd),
+            (chip.rsp, control.answers),
+            (chip.mem_req, manager.requests),
+            (manager.replies, chip.mem_rsp),
+        )
+        for outlet, inlet in pairs:
+            link(m, outlet, inlet)
+        drive(m, manager, base_page=control.base_page, drops_replies=control.stops)
+        drive(m, control, read_fails=manager.read_fails, write_fails=manager.write_fails)
+        drive(m, control, bus_open=manager.reads_open | manager.writes_open)
+        drive(m, control.events, read_wait_cycles=chip.mem_rsp.ready & ~chip.mem_rsp.valid)
+        drive(m, control.events, read_beats=moves(manager.m_axi_r), write_beats=moves(manager.m_axi_w))
+        m.d.comb += self.irq.eq(self.rst_n & control.irq)
+        return m

@@ -1,0 +1,129 @@
+"""A chip's memory port as an AXI4 manager."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib.wiring import In, Out
+
+from ...hw.axi import (
+    INCREMENTING,
+    MOST_OPEN_WRITES,
+    NON_SECURE_DATA,
+    NORMAL_BUFFERABLE,
+    PAGE_BITS,
+    READ_GATHERING,
+    WAITING_BURSTS,
+    WAITING_WRITE_BEATS,
+    WRITE_GATHERING,
+    Gathering,
+    memory_channels,
+)
+from ...hw.blocks import ceil_log2
+from ...hw.machine import READS_IN_FLIGHT, Machine
+from ..common.block import Block, named, payload_layout, place, stream_ports
+from ..common.records import drive, moves, offer, queue, record, stream_in, stream_out, tally
+from .bursts import BurstGatherer
+
+# The copier's queue holds one more than its depth.
+_MOST_OPEN_READS = READS_IN_FLIGHT + 1
+
+
+class AxiManager(Block):
+    """Takes a request per cycle and sends them on in bursts. With `drops_replies`, read data is thrown away.
+
+    Reads and writes may pass each other, so the chip waits for `writes_open` to fall before it reads what it wrote.
+    Neither data channel ever waits for the other, which would lock up a memory that serves one burst at a time.
+    """
+
+    requests: Any
+    replies: Any
+    base_page: Signal
+    drops_replies: Signal
+    reads_open: Signal
+    writes_open: Signal
+    read_fails: Signal
+    write_fails: Signal
+    m_axi_aw: Any
+    m_axi_ar: Any
+    m_axi_w: Any
+    m_axi_b: Any
+    m_axi_r: Any
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine, params = machine, machine.params
+        layouts = {stream.name: payload_layout(stream.fields) for stream in params.streams}
+        ports = {
+            "requests": stream_in(layouts["mem_req"]),
+            "replies": stream_out(layouts["mem_rsp"]),
+            "base_page": In(params.port_address_bits - PAGE_BITS),
+            "drops_replies": In(1),
+            **dict.fromkeys(("reads_open", "writes_open", "read_fails", "write_fails"), Out(1)),
+        }
+        super().__init__("axi_manager", machine, ports | stream_ports(memory_channels(params)))
+
+    def build(self) -> Module:
+        m, writes = Module(), self.requests.payload.write
+        takes_read = self._read(m, self.requests.valid & ~writes)
+        takes_write = self._write(m, self.requests.valid & writes)
+        m.d.comb += self.requests.ready.eq(Mux(writes, takes_write, takes_read))
+        return m
+
+    def _gather(self, m: Module, name: str, gathering: Gathering, valid: Any, channel: Any) -> tuple[Any, Any]:
+        """A gatherer of the requests, and the inlet of the queue that feeds an address channel."""
+        params = self.machine.params
+        gatherer = BurstGatherer(params.port_address_bits, params.port_bytes, gathering)
+        place(m, f"{name}_gatherer", gatherer, base_page=self.base_page)
+        offer(m, gatherer.beats, valid, addr=self.requests.payload.addr)
+        inlet, bursts = queue(m, f"{name}_bursts", gatherer.bursts.payload.shape(), WAITING_BURSTS)
+        kind = {"burst": INCREMENTING, "cache": NORMAL_BUFFERABLE, "prot": NON_SECURE_DATA}
+        burst = {"addr": bursts.payload.addr, "len": bursts.payload.len, "size": ceil_log2(params.port_bytes)}
+        offer(m, channel, bursts.valid, **burst, **kind)
+        m.d.comb += [bursts.ready.eq(channel.ready), inlet.payload.eq(gatherer.bursts.payload)]
+        return gatherer, inlet
+
+    def _read(self, m: Module, asked: Any) -> Any:
+        gatherer, bursts = self._gather(m, "read", READ_GATHERING, asked, self.m_axi_ar)
+        m.d.comb += [bursts.valid.eq(gatherer.bursts.valid), gatherer.bursts.ready.eq(bursts.ready)]
+        arriving = self.m_axi_r
+        if self.machine.streams:
+            # Such a chip may take no reply until its writes have gone on, so every open read has a place to wait.
+            inlet, arriving = queue(m, "read_data", record(data=len(self.m_axi_r.payload.data)), _MOST_OPEN_READS)
+            offer(m, inlet, self.m_axi_r.valid, data=self.m_axi_r.payload.data)
+            m.d.comb += self.m_axi_r.ready.eq(inlet.ready)
+        offer(m, self.replies, arriving.valid, rdata=arriving.payload.data)
+        open_beats = tally(m, "open_reads", _MOST_OPEN_READS, moves(gatherer.beats), moves(arriving))
+        m.d.comb += arriving.ready.eq(self.replies.ready | self.drops_replies)
+        drive(m, self, reads_open=open_beats.any(), read_fails=_fails(self.m_axi_r))
+        return gatherer.beats.ready
+
+    def _write(self, m: Module, asked: Any) -> Any:
+        """A burst's address goes out only when all its data waits. The data does not wait for the address to go."""
+        request, sent = self.requests.payload, self.m_axi_w
+        beat = record(data=len(request.wdata), strb=len(request.wstrb))
+        given, beats = queue(m, "write_data", beat, WAITING_WRITE_BEATS)
+        gatherer, bursts = self._gather(m, "write", WRITE_GATHERING, asked & given.ready, self.m_axi_aw)
+        offer(m, given, moves(gatherer.beats), data=request.wdata, strb=request.wstrb)
+
+        length = gatherer.bursts.payload.len
+        closed, lengths = queue(m, "write_lengths", record(len=len(length)), WAITING_BURSTS)
+        closes = named(m, "write_closes", moves(gatherer.bursts))
+        open_bursts = tally(m, "open_writes", MOST_OPEN_WRITES, closes, moves(self.m_axi_b))
+        m.d.comb += [
+            gatherer.bursts.ready.eq(bursts.ready & closed.ready & (open_bursts != MOST_OPEN_WRITES)),
+            bursts.valid.eq(closes),
+        ]
+        offer(m, closed, closes, len=length)
+
+        index = Signal.like(length, name="write_beat")
+        last = named(m, "last_write_beat", index == lengths.payload.len)
+        offer(m, sent, beats.valid & lengths.valid, data=beats.payload.data, strb=beats.payload.strb, last=last)
+        with m.If(moves(sent)):
+            m.d.sync += index.eq(Mux(last, 0, index + 1))
+        m.d.comb += [beats.ready.eq(moves(sent)), lengths.ready.eq(moves(sent) & last), self.m_axi_b.ready.eq(1)]
+        drive(m, self, writes_open=gatherer.is_open | open_bursts.any(), write_fails=_fails(self.m_axi_b))
+        return gatherer.beats.ready & given.ready
+
+
+def _fails(responses: Any) -> Any:
+    """SLVERR and DECERR have the upper bit in common."""
+    return moves(responses) & responses.payload.resp[1]
