@@ -20,7 +20,7 @@ PARTS = {
     "predict-nano": "prediction.nano",
     "predict-k3": "prediction.k3",
     "predict-speed": "prediction.speed",
-    "axi": "buses.run",
+    "axi": "buses.run_all",
     "pipeline": "pipelines.run",
     "netlists": "gates.netlists",
     "coverage": "gates.coverage",

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from kpugen.flows.datasheet import parameter_table, port_table, preset_table
+from kpugen.flows.datasheet import parameter_table, port_table, preset_table, register_table
 from kpugen.hw.designs import CHIPS, UNITS
 
 ROOT = Path(__file__).parents[1]
@@ -38,4 +38,6 @@ def design_tables() -> bool:
         publish("ports", port_table(design), f"docs/{name}.md")
     publish("parameters", preset_table(CHIPS), "docs/chip.md")
     publish("ports", port_table(CHIPS["nano"]), "docs/chip.md")
+    publish("registers", register_table(), "docs/integration.md")
+    publish("stream-ports", port_table(UNITS["attnres"].replace(bus="axi")), "docs/integration.md")
     return True

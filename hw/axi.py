@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 from .blocks import ceil_div
 from .chip import ChipParams
+from .machine import READS_IN_FLIGHT
 from .params import UnitParams
 from .registers import REGISTER_ADDRESS_BITS, REGISTER_BITS
 from .streams import Field, Stream
 
 PAGE_BITS = 12  # no burst may cross a 4 KB boundary
 INCREMENTING, NORMAL_BUFFERABLE, NON_SECURE_DATA = 0b01, 0b0011, 0b010
-MOST_OPEN_WRITES = 127
+# Of beats, and of bursts. The copier's queue holds one more than its depth.
+MOST_OPEN_READS, MOST_OPEN_WRITES = READS_IN_FLIGHT + 1, 127
 
 
 @dataclass(frozen=True)

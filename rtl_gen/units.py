@@ -7,7 +7,7 @@ from ..hw.machine import Machine
 from ..hw.params import UnitParams
 from .attnres.engine import AttnResEngine
 from .axi.chip import AxiChip
-from .axi.unit import AxiStreamUnit
+from .axi.unit import AxiStreamUnit, check_widths
 from .chip.top import Chip
 from .common.block import Block
 from .kda.core import KdaCore
@@ -16,8 +16,10 @@ from .mac.array import MacArray
 
 
 def build_unit(design: UnitParams) -> Block:
-    unit = _with_native_streams(design)
-    return AxiStreamUnit(design, unit) if design.streams[0].bus == "axi" else unit
+    if design.streams[0].bus == "native":
+        return _with_native_streams(design)
+    check_widths(design)
+    return AxiStreamUnit(design, _with_native_streams(design))
 
 
 def build_chip(machine: Machine) -> Block:

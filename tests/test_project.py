@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kpugen import flows, reports
-from kpugen.flows.datasheet import parameter_table, port_table, preset_table
+from kpugen.flows.datasheet import parameter_table, port_table, preset_table, register_table
 from kpugen.hw import load_design
 from kpugen.hw.designs import CHIPS, UNITS
 
@@ -40,6 +40,12 @@ def test_the_chips_page_has_its_current_tables():
     page = (ROOT / "docs" / "chip.md").read_text()
     assert preset_table(CHIPS) in page
     assert port_table(CHIPS["nano"]) in page
+
+
+def test_the_integration_page_has_its_current_tables():
+    page = (ROOT / "docs" / "integration.md").read_text()
+    assert register_table() in page
+    assert port_table(UNITS["attnres"].replace(bus="axi")) in page
 
 
 @pytest.mark.parametrize(

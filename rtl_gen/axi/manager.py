@@ -7,6 +7,7 @@ from amaranth.lib.wiring import In, Out
 
 from ...hw.axi import (
     INCREMENTING,
+    MOST_OPEN_READS,
     MOST_OPEN_WRITES,
     NON_SECURE_DATA,
     NORMAL_BUFFERABLE,
@@ -19,13 +20,10 @@ from ...hw.axi import (
     memory_channels,
 )
 from ...hw.blocks import ceil_log2
-from ...hw.machine import READS_IN_FLIGHT, Machine
+from ...hw.machine import Machine
 from ..common.block import Block, named, payload_layout, place, stream_ports
 from ..common.records import drive, moves, offer, queue, record, stream_in, stream_out, tally
 from .bursts import BurstGatherer
-
-# The copier's queue holds one more than its depth.
-_MOST_OPEN_READS = READS_IN_FLIGHT + 1
 
 
 class AxiManager(Block):
@@ -87,11 +85,11 @@ class AxiManager(Block):
         arriving = self.m_axi_r
         if self.machine.streams:
             # Such a chip may take no reply until its writes have gone on, so every open read has a place to wait.
-            inlet, arriving = queue(m, "read_data", record(data=len(self.m_axi_r.payload.data)), _MOST_OPEN_READS)
+            inlet, arriving = queue(m, "read_data", record(data=len(self.m_axi_r.payload.data)), MOST_OPEN_READS)
             offer(m, inlet, self.m_axi_r.valid, data=self.m_axi_r.payload.data)
             m.d.comb += self.m_axi_r.ready.eq(inlet.ready)
         offer(m, self.replies, arriving.valid, rdata=arriving.payload.data)
-        open_beats = tally(m, "open_reads", _MOST_OPEN_READS, moves(gatherer.beats), moves(arriving))
+        open_beats = tally(m, "open_reads", MOST_OPEN_READS, moves(gatherer.beats), moves(arriving))
         m.d.comb += arriving.ready.eq(self.replies.ready | self.drops_replies)
         drive(m, self, reads_open=open_beats.any(), read_fails=_fails(self.m_axi_r))
         return gatherer.beats.ready

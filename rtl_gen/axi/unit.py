@@ -10,17 +10,20 @@ from ..common.resets import place_with_reset
 from .ports import AxiTop
 
 
+def check_widths(params: UnitParams) -> None:
+    for stream in params.streams:
+        if stream.direction == "out" and (width := packed(stream).fields[0].width) > WIDEST_SIGNAL:
+            raise InputError(
+                f"{params.kind}: bus=axi makes {stream.name} {width:,} bits wide, and the most is {WIDEST_SIGNAL:,}; "
+                "choose a smaller size, or bus=native"
+            )
+
+
 class AxiStreamUnit(AxiTop):
     """A unit with each stream's fields packed into `tdata`. It adds no register and no cycle."""
 
     def __init__(self, params: UnitParams, unit: Block) -> None:
         self._unit, self._channels = unit, {stream: packed(stream) for stream in params.streams}
-        for stream, channel in self._channels.items():
-            if stream.direction == "out" and (width := channel.fields[0].width) > WIDEST_SIGNAL:
-                raise InputError(
-                    f"{params.kind}: bus=axi makes {stream.name} {width:,} bits wide, and the most is "
-                    f"{WIDEST_SIGNAL:,}; choose a smaller size, or bus=native"
-                )
         super().__init__("axi_unit", params, [*self._channels.values()])
 
     def build(self) -> Module:
