@@ -61,11 +61,12 @@ def compile_model(
     if listed and listed == imaged:
         raise InputError(f"the listing and the image would both be {listed}; give two names")
     progress("compiling")
-    compiled = Target(params, checkpoint).compiled
+    target = Target(params, checkpoint)
+    job = open_job(target.layout, None, tokens, generate, seed, target.model) if imaged else None
+    compiled = target.compiled
     layout, machine, contents = compiled.layout, compiled.machine, dict[Path, str | bytes]()
-    if imaged:
+    if imaged and job:
         progress("writing the image")
-        job = open_job(layout, None, tokens, generate, seed, checkpoint)
         contents[imaged] = job.image or layout.write_image(job.workload)
     if listed:
         contents[listed] = listing(compiled)

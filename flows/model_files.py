@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..hw.chip import BUILT_IN_MODELS, ChipParams
 from ..hw.errors import InputError
+from ..hw.input_files import read_limited as read_limited
 from ..models.mapping.compiler import Compiled, compile_chip
 from ..models.mapping.layout import Layout
 from ..models.mapping.nano_layout import NanoLayout
@@ -13,15 +14,14 @@ from ..models.mapping.sizing import must_stream
 from ..models.mapping.streaming_layout import StreamingLayout
 from ..models.mapping.tiled_layout import TiledLayout
 from ..models.network.checkpoint import Checkpoint
-from ..models.network.config import describe, packs_experts, read_json
+from ..models.network.config import CONFIG_FILE, config_entries, describe, packs_experts
 from ..models.network.description import Network
 from ..models.network.k3_workload import K3_MINI
 from ..models.network.nano import NanoShape, NanoWorkload
-from ..models.network.nano_image import read_image
+from ..models.network.nano_image import MAX_IMAGE_BYTES, read_image
 from ..models.network.presets import KIMI_K3
-from ..models.network.tensor_files import INDEX_FILE, SINGLE_FILE
+from ..models.network.tensor_files import INDEX_FILE, checkpoint_folder
 
-MAX_IMAGE_BYTES = 1 << 26
 _FOR_CHECKPOINTS = ("dense", "expert_activations", "program")
 
 
@@ -29,20 +29,10 @@ _FOR_CHECKPOINTS = ("dense", "expert_activations", "program")
 class K3Model:
     """A model in K3's form. One that is built in, or is only a config, has no `checkpoint`."""
 
+    name: str
     network: Network
     packed_experts: bool
     checkpoint: Checkpoint | None = None
-
-
-def _checkpoint_folder(path: Path) -> Path | None:
-    # Path's own tests raise on a name that is too long.
-    if os.path.isdir(path):  # noqa: PTH112
-        return path
-    if not os.path.isfile(path):  # noqa: PTH113
-        return None
-    has_weights = any((path.parent / name).exists() for name in (SINGLE_FILE, INDEX_FILE))
-    is_part = path.suffix.lower() == ".safetensors" or (has_weights and path.name in ("config.json", INDEX_FILE))
-    return path.parent if is_part else None
 
 
 def open_k3(model: str) -> K3Model | None:
@@ -51,24 +41,31 @@ def open_k3(model: str) -> K3Model | None:
     if model == "nano":
         return None
     if model in BUILT_IN_MODELS:
-        return K3Model(K3_MINI if model == "k3-mini" else describe(KIMI_K3, path), packed_experts=True)
-    if not (folder := _checkpoint_folder(path)):
+        return K3Model(model, K3_MINI if model == "k3-mini" else describe(KIMI_K3, path), packed_experts=True)
+    if not (folder := checkpoint_folder(path)):
         if path.suffix.lower() != ".json":
             return None
-        config = read_json(path)
-        return K3Model(describe(config, path), packs_experts(config))
+        config = config_entries(path)
+        return K3Model(model, describe(config, path), packs_experts(config))
     checkpoint = Checkpoint(folder)
-    return K3Model(checkpoint.network, checkpoint.has_packed_experts, checkpoint)
+    return K3Model(model, checkpoint.network, checkpoint.has_packed_experts, checkpoint)
 
 
 def open_layout(design: ChipParams) -> Layout:
-    if model := open_k3(design.model):
+    return layout_of(design, open_k3(design.model))
+
+
+def layout_of(design: ChipParams, model: K3Model | None) -> Layout:
+    """`model` is what `open_k3` made of the design's."""
+    if model:
         kind = StreamingLayout if must_stream(design, model.network) else TiledLayout
         return kind(design, model.network, packed_experts=model.packed_experts)
     for key in _FOR_CHECKPOINTS:
         if (value := getattr(design, key)) != ChipParams.model_fields[key].default:
             raise InputError(f"chip: {key}={value} is for checkpoints; a nano image is used as it is, so leave it out")
-    return NanoLayout(design, NanoShape() if design.model == "nano" else open_image(Path(design.model))[0].shape)
+    if design.model == "nano":
+        return NanoLayout(design, NanoShape())
+    return NanoLayout(design, open_image(Path(design.model), BUILT_IN_MODELS)[0].shape)
 
 
 def compile_design(design: ChipParams) -> Compiled:
@@ -77,24 +74,13 @@ def compile_design(design: ChipParams) -> Compiled:
 
 def model_files(model: str | os.PathLike[str]) -> list[Path]:
     """The path, and then the other files of the checkpoint that it stands for, if any."""
-    folder = _checkpoint_folder(path := Path(model))
-    others = [folder / "config.json", *folder.glob(INDEX_FILE), *folder.glob("*.safetensors")] if folder else []
+    folder = checkpoint_folder(path := Path(model))
+    others = [folder / CONFIG_FILE, *folder.glob(INDEX_FILE), *folder.glob("*.safetensors")] if folder else []
     return [path, *others]
 
 
-def read_limited(path: Path, limit: int, what: str) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}; give the path of {what}") from None
-    if len(data) > limit:
-        raise InputError(f"{path} is over {limit:,} bytes, too large for {what}; check the path")
-    return data
-
-
-def open_image(path: Path) -> tuple[NanoWorkload, bytes]:
-    image = read_limited(path, MAX_IMAGE_BYTES, "a nano image or a checkpoint folder")
+def open_image(path: Path, presets: tuple[str, ...] = ()) -> tuple[NanoWorkload, bytes]:
+    image = read_limited(path, MAX_IMAGE_BYTES, "a nano image or a checkpoint folder", presets)
     try:
         workload = read_image(image)
     except InputError as error:

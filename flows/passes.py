@@ -9,6 +9,7 @@ from ..hw.blocks import Floats, Ints
 from ..hw.chip import DONE_RESPONSE
 from ..hw.streaming import StreamingMachine
 from ..models.exact.chip import Decoded, decode_exactly
+from ..models.exact.floats import Numbers
 from ..models.mapping.compiler import Compiled, compile_chip
 from ..models.mapping.layout import Workload
 from ..models.mapping.streaming_layout import StreamingLayout
@@ -18,7 +19,7 @@ from ..models.network.nano_image import describe_address, read_outputs
 from ..sim.chip.differences import first_difference
 from ..sim.chip.fast import Simulated, build_simulator, simulate
 from ..sim.chip.memory import MemoryTiming
-from ..toolchain.process import run_together
+from ..toolchain.process import run_together, stop_if_abandoned
 from ..toolchain.progress import Progress
 from .generation import chip_rtl
 from .layer_costs import LayerOutputs
@@ -58,8 +59,12 @@ class Runner:
     def run(self, compiled: Compiled, workload: Workload, image: bytes | None = None) -> Pass:
         outputs = LayerOutputs(compiled)
 
+        def watch(step: int, result: Numbers) -> None:
+            stop_if_abandoned()
+            outputs(step, result)
+
         def model() -> Decoded:
-            return decode_exactly(compiled, [workload], outputs)
+            return decode_exactly(compiled, [workload], watch)
 
         if not self.timing:
             self.progress("running the exact model")

@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,14 +13,15 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from ..hw.errors import InputError
+from ..hw.chip import MAX_POSITIONS
+from ..hw.errors import InputError, show
 from ..hw.mx import MxBlocks
-from ..hw.params import show
 from ..models.mapping.streaming_layout import StreamingLayout
 from ..models.network.context import Context
 from ..models.network.k3_workload import K3Workload
 
 PREFIX_FORMAT, PREFIX_FORMAT_VERSION = "kpugen prefix", 1
+_HEADER_BYTES = 1 << 16
 # The choices that decide the state's values, or how they lie.
 _DECIDING = (
     *("dense", "expert_activations", "mac.rows", "mac.cols", "mac.activations", "kda.state_bits", "kda.vector_bits"),
@@ -60,33 +64,52 @@ def _checksum(arrays: dict[str, np.ndarray]) -> str:
     return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
 
 
-def read_prefix(path: Path, layout: StreamingLayout, workload: K3Workload) -> Prefix:
-    damaged = InputError(f"{path} is not a whole saved prefix; give a file that --save wrote")
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is not a whole saved prefix; give a file that --save wrote")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    if not os.path.isfile(path):  # noqa: PTH113  # Path's own raises on a name that is too long
+        raise InputError(f"there is no file {path}; give one that --save wrote")
     try:
         with safe_open(path, "numpy") as file:
-            about = file.metadata() or {}
-            if about.get("format") != PREFIX_FORMAT:
-                raise damaged
-            if about.get("format_version") != str(PREFIX_FORMAT_VERSION):
-                raise InputError(
-                    f"{path} has format_version {show(about.get('format_version'))}, and this kpugen reads "
-                    f"{PREFIX_FORMAT_VERSION}; upgrade kpugen"
-                )
-            arrays = {name: file.get_tensor(name) for name in ("state", "cache", "tokens")}
-        origin = dict(json.loads(about["origin"]))
-    except InputError:
-        raise
-    except FileNotFoundError:
-        raise InputError(f"there is no file {path}; give one that --save wrote") from None
-    except (SafetensorError, OSError, KeyError, TypeError, ValueError, RecursionError):
-        raise damaged from None
-    if about.get("sha256") != _checksum(arrays):
-        raise damaged
+            yield file
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError, RecursionError, MemoryError):
+        raise _damaged(path) from None
+
+
+def prefix_origin(path: Path) -> dict[str, Any]:
+    """The model and the chip that saved a prefix. Only the file's header is read."""
+    with _opened(path) as file:
+        about = file.metadata() or {}
+        kind, version = about["format"], about.get("format_version")
+        is_readable = version == str(PREFIX_FORMAT_VERSION)
+        origin = dict(json.loads(about["origin"])) if is_readable else {}
+    if kind != PREFIX_FORMAT:
+        raise _damaged(path)
+    if not is_readable:
+        raise InputError(
+            f"{path} has format_version {show(version)}, and this kpugen reads {PREFIX_FORMAT_VERSION}; upgrade kpugen"
+        )
+    return origin
+
+
+def read_prefix(path: Path, layout: StreamingLayout, workload: K3Workload) -> Prefix:
+    origin, damaged = prefix_origin(path), _damaged(path)
     ours = _origin(layout, workload)
     if origin.get("model") != ours["model"]:
         raise InputError(f"{path} was saved with other weights; give the same model and seed")
     if causes := [f"{key} {show(origin.get(key))}, not {ours[key]}" for key in ours if origin.get(key) != ours[key]]:
         raise InputError(f"{path} was saved by another chip ({'; '.join(causes)}); give the same design")
+    most_bytes = layout.memory["state"].bytes + MAX_POSITIONS * (layout.sizes.entry_bytes + 4) + _HEADER_BYTES
+    if path.stat().st_size > most_bytes:
+        raise damaged
+    with _opened(path) as file:
+        arrays = {name: file.get_tensor(name) for name in ("state", "cache", "tokens")}
+        checksum = file.metadata()["sha256"]
+    if checksum != _checksum(arrays):
+        raise damaged
     ids, state, cache = arrays["tokens"].ravel().tolist(), arrays["state"].tobytes(), arrays["cache"].tobytes()
     sizes = layout.memory["state"].bytes, (len(ids) - 1) * layout.sizes.entry_bytes
     if len(ids) < 2 or not 0 <= min(ids) <= max(ids) < layout.network.vocabulary or (len(state), len(cache)) != sizes:

@@ -7,18 +7,30 @@ from typing import Any
 
 from ..hw.chip import ChipParams
 from ..models.mapping.compiler import Compiled, compile_chip
-from ..models.mapping.layout import Layout
-from .model_files import open_layout
-from .prefixes import read_prefix
-from .workloads import FilePath, Tokens, guest_layout, open_job, read_ids, streaming_machine, with_tokens
+from .model_files import layout_of, open_k3
+from .prefixes import prefix_origin, read_prefix
+from .workloads import (
+    FilePath,
+    Tokens,
+    check_length,
+    guest_layout,
+    open_guest,
+    open_job,
+    read_ids,
+    streaming_machine,
+    with_tokens,
+)
 
 
 class Target:
     """A chip, and the model that it is to run: its own, or another `checkpoint`. Each is compiled once, if at all."""
 
     def __init__(self, design: ChipParams, checkpoint: FilePath | None) -> None:
-        self._own, self.checkpoint = open_layout(design), checkpoint
-        self.layout: Layout = self._own if checkpoint is None else guest_layout(self.built, checkpoint)
+        self.model = open_k3(design.model)
+        self._own = self.layout = layout_of(design, self.model)
+        if checkpoint is not None:
+            self.model = open_guest(checkpoint)
+            self.layout = guest_layout(self.built, self.model)
 
     @cached_property
     def built(self) -> Compiled:
@@ -55,12 +67,16 @@ def plan_run(
     seed: int,
 ) -> RunPlan:
     layout = target.layout
-    job = open_job(layout, image, tokens, generate, seed, target.checkpoint)
+    # Weights are slow to load, so the other files are refused first.
+    guesses = () if drafts is None else read_ids(drafts, layout.network.vocabulary)
+    check_length(layout, len(guesses), 0)
+    if resume is not None:
+        prefix_origin(Path(resume))
+    job = open_job(layout, image, tokens, generate, seed, target.model)
     if resume is None and drafts is None:
         return RunPlan(job.workload, job.image, (), ())
     planned = target.require_streaming("check drafts" if resume is None else "resume")
     workload: Any = job.workload
-    guesses = () if drafts is None else read_ids(drafts, layout.network.vocabulary)
     prompt, before = workload.prompt, ()
     if resume is not None:
         prefix = read_prefix(Path(resume), planned, workload)

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..hw.errors import InputError
-from ..hw.params import show
+from ..hw.designs import model_path
+from ..hw.errors import InputError, show
 from ..models.network.checkpoint_writer import checkpoint_files
 from ..models.network.k3_workload import seeded_k3
 from ..models.network.tensor_files import INDEX_FILE
@@ -26,7 +26,7 @@ def write_checkpoint(
     model: str | os.PathLike[str], folder: str | os.PathLike[str], *, seed: int = 0
 ) -> CheckpointResult:
     """A Hugging Face folder in the shape of `k3-mini`, or of a config. It never replaces other weights."""
-    seed, opened = check_seed(seed), open_k3(os.fspath(model))
+    seed, opened = check_seed(seed), open_k3(model_path(model, Path()) if isinstance(model, str) else os.fspath(model))
     if not opened:
         raise InputError(
             f"{show(os.fspath(model))} is no model in K3's form; give k3-mini or the path of a config.json"

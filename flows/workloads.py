@@ -2,30 +2,29 @@
 
 import math
 import os
-import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..hw.chip import BUILT_IN_MODELS, MAX_POSITIONS
-from ..hw.designs import decode_text
-from ..hw.errors import InputError
-from ..hw.params import show
+from ..hw.errors import InputError, show
 from ..hw.streaming import StreamingMachine
 from ..models.mapping.compiler import Compiled
 from ..models.mapping.layout import Layout, Workload
 from ..models.mapping.nano_layout import NanoLayout
 from ..models.mapping.streaming_layout import StreamingLayout
 from ..models.network.description import Network
-from ..models.network.k3_workload import K3Workload
+from ..models.network.k3_workload import K3Workload, is_routed
 from ..models.network.nano import NanoShape
-from .model_files import open_image, open_k3, read_limited
+from .model_files import K3Model, open_image, open_k3
+from .token_files import read_token_file
 
-MAX_TOKEN_FILE_BYTES, MAX_PARAMETERS, MAX_LOGITS = 1 << 24, 1 << 30, 1 << 28
+MAX_PARAMETERS, MAX_LOGITS = 1 << 30, 1 << 28
 # By whether the model is a checkpoint, whose tokens take far longer to simulate.
 SEEDED_POSITIONS = {False: 48, True: 8}
 
@@ -43,13 +42,13 @@ class Job:
 
 def check_size(network: Network) -> int:
     """Returns the number of parameters."""
-    count = 0
-    for _, shape in network.tensors():
-        if (count := count + math.prod(shape)) > MAX_PARAMETERS:
-            raise InputError(
-                f"the model has over {MAX_PARAMETERS:,} parameters, too many to hold and run; give a smaller one, "
-                "or compile it without weights"
-            )
+    shapes = network.tensors(one_expert=True)
+    count = sum(math.prod(shape) * (network.experts.count if is_routed(name) else 1) for name, shape in shapes)
+    if count > MAX_PARAMETERS:
+        raise InputError(
+            f"the model has over {MAX_PARAMETERS:,} parameters, too many to hold and run; give a smaller one, "
+            "or compile it without weights"
+        )
     return count
 
 
@@ -60,11 +59,15 @@ def streaming_machine(built: Compiled, wish: str) -> StreamingMachine:
     return built.machine
 
 
-def guest_layout(built: Compiled, checkpoint: FilePath) -> StreamingLayout:
-    """Another model on a chip that is built already."""
-    machine, model = streaming_machine(built, "run another checkpoint"), open_k3(os.fspath(checkpoint))
-    if not model:
+def open_guest(checkpoint: FilePath) -> K3Model:
+    if not (model := open_k3(os.fspath(checkpoint))):
         raise InputError(f"{checkpoint} is not a checkpoint; give the folder that holds its config.json")
+    return model
+
+
+def guest_layout(built: Compiled, model: K3Model) -> StreamingLayout:
+    """Another model on a chip that is built already."""
+    machine = streaming_machine(built, "run another checkpoint")
     return StreamingLayout(machine.params, model.network, packed_experts=model.packed_experts, built=machine)
 
 
@@ -74,14 +77,15 @@ def open_job(
     tokens: Tokens | None,
     generate: int,
     seed: int,
-    checkpoint: FilePath | None = None,
+    opened: K3Model | None = None,
 ) -> Job:
-    """What neither the options nor the design's model give comes from the seed."""
-    model, most = layout.params.model if checkpoint is None else os.fspath(checkpoint), layout.network.max_positions
+    """`opened` takes the place of the design's model. What neither that nor the options give comes from the seed."""
+    model, most = opened.name if opened else layout.params.model, layout.network.max_positions
     if not (isinstance(generate, int | np.integer) and 0 <= generate < most):
         raise InputError(f"cannot generate {show(generate)} tokens; choose a whole number from 0 to {most - 1}")
     workload: Any
     positions = min(SEEDED_POSITIONS[layout.tiled], most - generate)
+    prompt = None if tokens is None else read_ids(tokens, layout.network.vocabulary)
     if isinstance(layout, NanoLayout) and (image is not None or model not in BUILT_IN_MODELS):
         workload, content = open_image(path := Path(model if image is None else image))
         _check_fit(layout, workload.shape, path)
@@ -94,30 +98,36 @@ def open_job(
     else:
         if layout.tiled:
             check_size(layout.network)
-        workload = layout.seeded(seed, positions) if model in BUILT_IN_MODELS else _stored(model, seed, positions)
-    prompt = workload.prompt if tokens is None else read_ids(tokens, layout.network.vocabulary)
-    return Job(with_tokens(layout, workload, prompt, generate))
+        check_length(layout, len(prompt) if prompt else positions, generate)
+        if model in BUILT_IN_MODELS:
+            workload = layout.seeded(seed, positions)
+        else:
+            workload = _stored(opened or open_guest(model), seed, positions)
+    return Job(with_tokens(layout, workload, prompt or workload.prompt, generate))
 
 
-def _stored(model: str, seed: int, positions: int) -> K3Workload:
-    opened = open_k3(model)
-    if not (opened and opened.checkpoint):
-        fix = f"kpugen checkpoint {shlex.quote(model)} -o FOLDER"
-        raise InputError(f"{model} has no weights beside it; give a checkpoint's folder, or make one with `{fix}`")
-    tokens = np.random.default_rng(seed).integers(opened.network.vocabulary, size=positions)
-    return K3Workload(opened.checkpoint.tensors(), tuple(tokens.tolist()))
+def _stored(model: K3Model, seed: int, positions: int) -> K3Workload:
+    if not model.checkpoint:
+        fix = f"give a checkpoint's folder, or make one with `kpugen checkpoint {shlex.quote(model.name)} -o FOLDER`"
+        raise InputError(f"{model.name} has no weights beside it; {fix}")
+    tokens = np.random.default_rng(seed).integers(model.network.vocabulary, size=positions)
+    return K3Workload(model.checkpoint.tensors(), tuple(tokens.tolist()))
 
 
 def with_tokens(layout: Layout, workload: Any, prompt: tuple[int, ...], generate: int, others: int = 0) -> Any:
     """The sequence also holds so many `others`: a prefix, or drafts."""
-    most, given = layout.network.max_positions, len(prompt) + others
+    check_length(layout, len(prompt) + others, generate)
+    return replace(workload, tokens=(*prompt, *[0] * generate), prompt_length=len(prompt) * (generate > 0))
+
+
+def check_length(layout: Layout, given: int, generate: int) -> None:
+    most = layout.network.max_positions
     if given + generate > most:
         can_grow = most == layout.params.cache_positions < MAX_POSITIONS
         fix = "give or generate fewer, or raise cache.positions" if can_grow else "give or generate fewer"
         raise InputError(f"{given:,} tokens and {generate} more pass the model's {most} positions; {fix}")
     if (given + generate) * layout.network.vocabulary > MAX_LOGITS:
         raise InputError(f"the sequence would have over {MAX_LOGITS:,} logits; give or generate fewer tokens")
-    return replace(workload, tokens=(*prompt, *[0] * generate), prompt_length=len(prompt) * (generate > 0))
 
 
 def _check_fit(layout: NanoLayout, shape: NanoShape, path: Path) -> None:
@@ -132,30 +142,14 @@ def _check_fit(layout: NanoLayout, shape: NanoShape, path: Path) -> None:
 
 def read_ids(tokens: Tokens, vocabulary: int) -> tuple[int, ...]:
     is_file = isinstance(tokens, str | os.PathLike)
-    ids, where = (_read_tokens(Path(tokens)), str(tokens)) if is_file else (list(tokens), "the list of tokens")
+    ids = read_token_file(Path(tokens), vocabulary) if is_file else list(islice(tokens, MAX_POSITIONS + 1))
+    where = tokens if is_file else "the list of tokens"
     if not ids:
         raise InputError(f"{where} has no tokens; give at least one id")
-    for token in ids:
+    if len(ids) > MAX_POSITIONS:
+        raise InputError(f"{where} has over {MAX_POSITIONS:,} tokens, more than any chip holds; give fewer")
+    is_whole = all(kind is int or issubclass(kind, np.integer) for kind in set(map(type, ids)))
+    for token in () if is_whole and min(ids) >= 0 and max(ids) < vocabulary else ids:
         if isinstance(token, bool) or not (isinstance(token, int | np.integer) and 0 <= token < vocabulary):
             raise InputError(f"{where} holds {show(token)!r}; ids are whole numbers from 0 to {vocabulary - 1}")
     return tuple(map(int, ids))
-
-
-def _read_tokens(path: Path) -> list[Any]:
-    """An `.npy` array, or ids in text between spaces, commas, semicolons or brackets."""
-    data = read_limited(path, MAX_TOKEN_FILE_BYTES, "a file of tokens")
-    if data.startswith(np.lib.format.MAGIC_PREFIX):
-        try:
-            array = np.load(path, mmap_mode="r")
-        except (ValueError, EOFError, OSError):
-            raise InputError(f"{path} is not a whole array of numbers; save the ids again with numpy.save") from None
-        if array.size != max(array.shape, default=1):
-            raise InputError(f"{path} has the shape {array.shape}; give one sequence of ids")
-        values = array.ravel().tolist()
-        return [int(each) if isinstance(each, float) and each.is_integer() else each for each in values]
-    try:
-        text = decode_text(data)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is neither an .npy array nor UTF-8 text; save the ids as one of those") from None
-    words = re.findall(r"[^\s,;\[\]\"]+", text)
-    return [int(word) if re.fullmatch(r"[0-9]{1,18}", word) else word for word in words]

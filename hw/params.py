@@ -1,29 +1,18 @@
 """What all parameter objects share: frozen, keyword-only, validated once, with readable errors."""
 
-import difflib
-import re
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from .errors import InputError
+from .errors import ChoiceError, InputError
+from .errors import show as show
+from .errors import suggest as suggest
+from .numerals import SWITCHES, read_number, read_size, why_unread
 from .streams import Stream
-
-
-def suggest(wrong: str, known: Iterable[str]) -> str:
-    """The end of an error message: the likely meaning of a mistyped word, or else all the choices."""
-    choices = list(known)
-    close = difflib.get_close_matches(wrong.lower(), choices, n=1)
-    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
-
-
-def show(value: object) -> str:
-    """A value as a user would type it, cut short if it is long."""
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    return text if len(text) <= 40 else f"{text[:40]}..."
 
 
 class Choices(BaseModel):
@@ -33,15 +22,20 @@ class Choices(BaseModel):
 
     kind: ClassVar[str]
 
-    def __init__(self, **choices: Any) -> None:
+    def __init__(self, /, **choices: Any) -> None:
+        readers = _readers(type(self))
+        for field, given in choices.items():
+            value = given.item() if isinstance(given, np.generic) else given
+            choices[field] = readers[field](value) if field in readers and isinstance(value, str | float) else value
         try:
-            super().__init__(
-                **{key: each.item() if isinstance(each, np.generic) else each for key, each in choices.items()}
-            )
+            super().__init__(**choices)
         except ValidationError as error:
-            raise InputError(f"{self.kind}: {self._explain(error.errors()[0])}") from None
+            problem = error.errors()[0]
+            message, key = f"{self.kind}: {self._explain(problem)}", "".join(map(str, problem["loc"][:1]))
+            is_alone = key and problem["type"] != "missing"
+            raise (ChoiceError(message, self.key_of(key)) if is_alone else InputError(message)) from None
 
-    def replace(self, **choices: Any) -> Self:
+    def replace(self, /, **choices: Any) -> Self:
         """A validated copy with some choices changed. Defaults that follow other choices are worked out anew."""
         return type(self)(**{**self.model_dump(exclude_unset=True), **choices})
 
@@ -80,16 +74,37 @@ class Choices(BaseModel):
             return f"there is no parameter {show(key)}; {suggest(key, cls.model_fields)}"
         if problem["type"] == "missing":
             return f"{cls.key_of(key)} is missing; give {cls.allowed(key)}"
+        given = problem["input"]
+        has_multiple = _readers(cls).get(key) is _read_kib and isinstance(given, str) and read_size(given) != given
         cause = {
             "greater_than_equal": "is too small",
             "less_than_equal": "is too large",
-            "int_type": "is not a whole number",
+            "int_type": "is ambiguous, as it counts KiB already" if has_multiple else why_unread(given, is_count=True),
+            "float_type": why_unread(given, is_count=False),
             "value_error": problem.get("ctx", {}).get("error"),
         }.get(problem["type"], "is not valid")
-        choice = f"{cls.key_of(key)}={show(problem['input'])}"
-        if problem["type"] in ("int_type", "float_type") and re.fullmatch(r"[0-9]{1,30}", str(problem["input"])):
-            return f"{cls.key_of(key)}={show(problem['input'])!r} is text, not a number; remove the quotes"
-        return f"{choice} {cause}; choose {cls.allowed(key)}"
+        return f"{cls.key_of(key)}={show(given)} {cause}; choose {cls.allowed(key)}"
+
+
+def _read_kib(value: Any) -> Any:
+    return value if isinstance(value, str) and set(value.lower()) & set("km") else read_size(value)
+
+
+def _read_switch(value: Any) -> Any:
+    return SWITCHES.get(str(value).strip().lower(), value)
+
+
+@cache
+def _readers(kind: type[Choices]) -> dict[str, Callable[[Any], Any]]:
+    """What each field makes of text. An amount of tokens is a count, even where a model takes it as a real number."""
+    readers: dict[str, Callable[[Any], Any]] = {}
+    for name, field in kind.model_fields.items():
+        types = (field.annotation, *get_args(field.annotation))
+        if int in types or (float in types and name.endswith("_tokens")):
+            readers[name] = _read_kib if name.endswith("_kib") else read_size
+        elif float in types or bool in types:
+            readers[name] = read_number if float in types else _read_switch
+    return readers
 
 
 class UnitParams(Choices):

@@ -14,11 +14,11 @@ from typing import TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from ..hw.errors import InputError
 
-_MANIFEST = "manifest.json"
+_MANIFEST, _PROGRAMS = "manifest.json", ".programs"
 
 Result = TypeVar("Result")
 
@@ -64,20 +64,20 @@ def source_digest(*packages: str) -> str:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A working folder for a tool, in the system's temporary folder, whose path make can take."""
-    with tempfile.TemporaryDirectory(prefix="kpugen-") as name:
+    with tempfile.TemporaryDirectory(prefix="kpugen-", ignore_cleanup_errors=True) as name:
         yield Path(name)
 
 
 def cached_folder(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
     """The folder that `fill` made for this key. One that is unfinished or damaged is made again."""
     folder = results_root() / kind / key
-    folder.parent.mkdir(exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with locked(folder.with_suffix(".lock")):
         if not _is_intact(folder):
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            fill(folder)
-            (folder / _MANIFEST).write_text(json.dumps(_checksums(folder)))
+            with emptied(folder):
+                fill(folder)
+                if programs := [name for name, file in _files(folder).items() if os.access(file, os.X_OK)]:
+                    (folder / _PROGRAMS).write_text(json.dumps(programs))
+                (folder / _MANIFEST).write_text(json.dumps(_checksums(folder)))
     return folder
 
 
@@ -88,16 +88,63 @@ def cached(kind: str, key: str, shape: type[Result], make: Callable[[], Result])
     def fill(folder: Path) -> None:
         (folder / "result.json").write_bytes(adapter.dump_json(make()))
 
-    return adapter.validate_json((cached_folder(kind, key, fill) / "result.json").read_bytes())
+    file = cached_folder(kind, key, fill) / "result.json"
+    try:
+        return adapter.validate_json(file.read_bytes())
+    except (ValidationError, FileNotFoundError):  # it is whole, but of another shape
+        file.with_name(_MANIFEST).unlink(missing_ok=True)
+        cached_folder(kind, key, fill)
+        return adapter.validate_json(file.read_bytes())
+
+
+def locked(lock: Path) -> FileLock:
+    """A lock in one of the cache's folders, whatever has taken the place of either."""
+    if lock.parent.is_file():
+        lock.parent.unlink(missing_ok=True)
+    lock.parent.mkdir(exist_ok=True)
+    if lock.is_dir():
+        remove(lock)
+    return FileLock(lock)
+
+
+@contextmanager
+def emptied(folder: Path) -> Iterator[None]:
+    """Makes the folder anew, and removes it if it is not filled to the end."""
+    remove(folder)
+    folder.mkdir()
+    try:
+        yield
+    except BaseException:
+        remove(folder)
+        raise
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, lambda: hashlib.sha1(usedforsecurity=False)).hexdigest()
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    return {str(file.relative_to(folder)): file for file in folder.rglob("*") if file.is_file()}
 
 
 def _checksums(folder: Path) -> dict[str, str]:
-    files = (file for file in folder.iterdir() if file.is_file() and file.name != _MANIFEST)
-    return {file.name: hashlib.sha1(file.read_bytes(), usedforsecurity=False).hexdigest() for file in files}
+    return {name: checksum(file) for name, file in _files(folder).items() if name != _MANIFEST}
 
 
 def _is_intact(folder: Path) -> bool:
     try:
-        return json.loads((folder / _MANIFEST).read_text()) == _checksums(folder)
-    except (OSError, ValueError):
+        if (sums := json.loads((folder / _MANIFEST).read_text())) != _checksums(folder):
+            return False
+        # A copy of the cache may have lost its files' modes.
+        programs = json.loads((folder / _PROGRAMS).read_text()) if _PROGRAMS in sums else []
+    except (OSError, ValueError, RecursionError):
         return False
+    return all(os.access(folder / name, os.X_OK) for name in programs)

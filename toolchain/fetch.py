@@ -2,16 +2,15 @@
 
 import asyncio
 import hashlib
-import shutil
 import sys
+import tempfile
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock
-
 from ..hw.errors import ToolError
-from .cache import cache_root, scratch_folder
+from .cache import cache_root, emptied, locked, remove, scratch_folder
+from .inventory import is_whole, take_inventory
 from .process import run_tool
 
 NETWORK_TIME_LIMIT_S = 600
@@ -25,36 +24,39 @@ def tool_folder(name: str) -> Path:
 
 
 def is_installed(name: str) -> bool:
-    return (tool_folder(name) / ".installed").exists()
+    """And undamaged."""
+    return is_whole(tool_folder(name))
 
 
 def install_once(name: str, fill: Callable[[Path], None], *, again: bool = False) -> Path:
-    """The tool's folder, filled by one process only, and from empty if an earlier try was cut short."""
+    """The tool's folder, filled by one process only, and from empty if it is damaged or was cut short."""
     folder = tool_folder(name)
-    folder.parent.mkdir(exist_ok=True)
-    with FileLock(folder.parent / f"{name}.lock"):
+    with locked(folder.parent / f"{name}.lock"):
         if again or not is_installed(name):
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            fill(folder)
-            (folder / ".installed").touch()
+            with emptied(folder):
+                fill(folder)
+                take_inventory(folder)
     return folder
 
 
 def fetch_conda(specs: tuple[str, ...], prefix: Path) -> None:
     import rattler  # slow to import, and needed only once
 
+    index = tool_folder("conda-packages") / "index"
+
     async def solve_and_install() -> None:
-        packages = tool_folder("conda-packages")
-        gateway = rattler.Gateway(cache_dir=packages / "index")
+        gateway = rattler.Gateway(cache_dir=index)
         found = await rattler.solve(
             ["conda-forge"], specs, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect()
         )
-        await rattler.install(found, target_prefix=prefix, cache_dir=packages, show_progress=False)
+        # A tool's files are hard links to these, so packages that were kept would share any damage to it.
+        with tempfile.TemporaryDirectory(dir=prefix, prefix=".packages-") as packages:
+            await rattler.install(found, target_prefix=prefix, cache_dir=Path(packages), show_progress=False)
 
     try:
         asyncio.run(asyncio.wait_for(solve_and_install(), NETWORK_TIME_LIMIT_S))
     except Exception as error:  # rattler's errors share no base class
+        remove(index)  # it may be what is damaged
         cause = str(error).splitlines()[0] if str(error) else "it timed out"
         raise ToolError(
             f"could not install {specs[0]} from conda-forge: {cause}; check the network, or put your own on PATH"
@@ -99,4 +101,4 @@ def fetch_liberty(destination: Path) -> None:
 
 
 def is_nangate45(file: Path) -> bool:
-    return file.exists() and hashlib.sha256(file.read_bytes()).hexdigest() == LIBERTY_SHA256
+    return file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == LIBERTY_SHA256

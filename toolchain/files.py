@@ -20,7 +20,18 @@ def write_files(folder: Path, contents: Mapping[str, str | bytes | Path]) -> Non
                     staged[name].write_bytes(content if isinstance(content, bytes) else content.encode())
             for name in contents:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            for name in contents:
-                staged[name].replace(folder / name)
+                if (folder / name).is_dir():
+                    raise InputError(f"{folder / name} is a folder; move it, or choose another output folder")
+            try:
+                _move_in(staged, folder)
+            except KeyboardInterrupt:  # some old files and some new would be worse than either
+                _move_in(staged, folder)
+                raise
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}; choose another output folder") from None
+
+
+def _move_in(staged: Mapping[str, Path], folder: Path) -> None:
+    for name, file in staged.items():
+        if file.exists():
+            file.replace(folder / name)

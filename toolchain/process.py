@@ -1,23 +1,32 @@
 """Runs an outside program with a log, a time limit and no survivors."""
 
 import os
+import queue
 import re
 import signal
 import subprocess
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from ..hw.errors import ToolError
+from ..hw.errors import InputError, ToolError, show
+from ..hw.numerals import read_number
 from .cache import results_root
 
 TIME_LIMIT_S = 4 * 3600
 MOST_JOBS = 8
+_POLL_S, _WIND_DOWN_S = 0.1, 1.0
+# What compilers, C++, Python and the shell say when memory runs out.
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|bad_alloc|memory exhausted|cannot allocate memory|MemoryError|Killed signal terminated|\] Killed$",
+    re.I | re.M,
+)
 
 Result = TypeVar("Result")
 
@@ -38,6 +47,8 @@ def run_tool(
 
     An empty value in `env` unsets that variable. `own_log` names a log that the program writes in `folder`.
     """
+    stop_if_abandoned()
+    time_limit_s = _usual_time_limit() if time_limit_s == TIME_LIMIT_S else time_limit_s
     with tempfile.TemporaryFile() as output:
         try:
             process = subprocess.Popen(
@@ -64,9 +75,18 @@ def run_tool(
         text = (folder / own_log).read_text(errors="replace") + text
     if status is None:
         raise tool_error(name, f"did not finish in {time_limit_s:g} s", text)
-    if status == -signal.SIGKILL:
+    if status in (-signal.SIGKILL, 128 + signal.SIGKILL):
         raise tool_error(name, "was killed, most likely for want of memory", text)
+    if _OUT_OF_MEMORY.search(text):
+        raise tool_error(name, "ran out of memory", text)
     raise tool_error(name, f"failed with status {status}", text)
+
+
+def _usual_time_limit() -> float:
+    given = os.environ.get("KPUGEN_TOOL_SECONDS") or TIME_LIMIT_S
+    if isinstance(seconds := read_number(given), str) or seconds <= 0:
+        raise InputError(f"KPUGEN_TOOL_SECONDS is {show(given)}; set it to a number of seconds, such as 600")
+    return seconds
 
 
 def tool_error(name: str, what: str, log: str) -> ToolError:
@@ -81,24 +101,52 @@ def tool_error(name: str, what: str, log: str) -> ToolError:
 
 
 def run_together(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-    """Runs jobs that mostly wait for programs, one per core. The first error, or Ctrl-C, ends them all."""
-    abandoned = threading.Event()
-    reasons = (*getattr(_thread, "stop_on", ()), abandoned)
+    """Runs jobs that mostly wait for programs, one per core. The first error, or Ctrl-C, ends them all.
 
-    def run(job: Callable[[], Result]) -> Result:
+    After Ctrl-C, a job that is busy in Python is not waited for. It stops before its next program, or with the process.
+    """
+    abandoned, waiting, results = threading.Event(), deque(enumerate(jobs)), dict[int, Result]()
+    reasons, endings = (*getattr(_thread, "stop_on", ()), abandoned), queue.SimpleQueue[BaseException | None]()
+
+    def work() -> None:
         _thread.stop_on = reasons
-        return job()
-
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_JOBS)) as pool:
-        futures = [pool.submit(run, job) for job in jobs]
         try:
-            for future in as_completed(futures):
-                future.result()
-        except BaseException:
-            abandoned.set()
-            pool.shutdown(cancel_futures=True)
-            raise
-    return [future.result() for future in futures]
+            while job := _next_of(waiting):
+                stop_if_abandoned()
+                results[job[0]] = job[1]()
+        except BaseException as error:
+            endings.put(error)
+        else:
+            endings.put(None)
+
+    # A pool's threads would hold up the end of the process.
+    threads = [threading.Thread(target=work, daemon=True) for _ in jobs[: min(os.cpu_count() or 1, MOST_JOBS)]]
+    try:
+        for thread in threads:
+            thread.start()
+        for _ in threads:
+            if error := endings.get():
+                raise error
+    except BaseException as error:
+        abandoned.set()
+        deadline = time.monotonic() + _WIND_DOWN_S
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join(max(0, deadline - time.monotonic()) if isinstance(error, KeyboardInterrupt) else None)
+        raise
+    return [results[index] for index in range(len(jobs))]
+
+
+def stop_if_abandoned() -> None:
+    """For a long job of `run_together` to call now and then."""
+    if any(reason.is_set() for reason in getattr(_thread, "stop_on", ())):
+        raise CancelledError
+
+
+def _next_of(waiting: deque[Result]) -> Result | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 @contextmanager
@@ -113,21 +161,23 @@ def _guard(group: int) -> Iterator[None]:
             yield
         finally:
             guard.kill()
+            guard.wait()
 
 
 def _wait(process: subprocess.Popen[bytes], time_limit_s: float, each_second: Callable[[], None]) -> int | None:
-    deadline = time.monotonic() + time_limit_s
-    while time.monotonic() < deadline:
-        if any(reason.is_set() for reason in getattr(_thread, "stop_on", ())):
-            raise CancelledError
+    started, seconds = time.monotonic(), 0
+    while (elapsed := time.monotonic() - started) < time_limit_s:
+        stop_if_abandoned()
+        if elapsed >= seconds + 1:
+            seconds = int(elapsed)
+            each_second()
         with suppress(subprocess.TimeoutExpired):
-            return process.wait(1)
-        each_second()
+            return process.wait(_POLL_S)
     return None
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    if process.poll() is None:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    """Even a program that has ended may have left children, as make does when it is killed."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

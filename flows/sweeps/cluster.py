@@ -2,13 +2,15 @@
 
 import logging
 import os
+import signal
 import sys
 import types
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
+from multiprocessing import resource_tracker
 from typing import Any, Self
 
 from ...hw.errors import InputError, ToolError
@@ -32,6 +34,26 @@ def _without_main() -> Iterator[None]:
         yield
     finally:
         sys.modules["__main__"] = main
+
+
+@contextmanager
+def _without_ctrl_c() -> Iterator[None]:
+    """What is started here never sees the terminal's Ctrl-C, which a worker would answer with a traceback."""
+    resource_tracker.ensure_running()  # starting it unblocks the signal
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
+def _kill_workers(cluster: Any) -> None:
+    """Dask would wait for their tasks. Their tools end with them."""
+    for nanny in list(cluster.workers.values()):
+        nanny.close_gracefully()
+        if pid := nanny.pid:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
 
 
 @contextmanager
@@ -79,6 +101,7 @@ class Workers(ExitStack):
         return self._client
 
     def _local(self) -> Any:
+        import dask.config
         from dask.system import CPU_COUNT
         from distributed import LocalCluster
         from distributed.system import MEMORY_LIMIT
@@ -86,17 +109,22 @@ class Workers(ExitStack):
         count = self._count or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
         self._progress(f"starting {count} local worker{'s' * (count > 1)}")
         self.enter_context(_without_main())
-        cluster = LocalCluster(
-            n_workers=count,
-            threads_per_worker=1,
-            host=_LOOPBACK,
-            dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,
-            silence_logs=logging.CRITICAL + 1,
-            local_directory=os.fspath(self.enter_context(scratch_folder())),
-        )
-        return self.enter_context(cluster)
+        scratch = os.fspath(self.enter_context(scratch_folder()))
+        with _without_ctrl_c(), dask.config.set({"temporary-directory": scratch}):
+            cluster = LocalCluster(
+                n_workers=count,
+                threads_per_worker=1,
+                host=_LOOPBACK,
+                dashboard_address=f"{_LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                silence_logs=logging.CRITICAL + 1,
+                local_directory=scratch,
+                env={"TMPDIR": scratch},  # a worker that is killed removes nothing itself
+            )
+            self.enter_context(cluster)
+            self.push(lambda failure, *_: _kill_workers(cluster) if failure else None)
+        return cluster
 
     def run(
         self, task: Task, subject: Subject, batches: Iterable[tuple[Sequence[Any], Sequence[Choices]]]

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 
 from ...hw.blocks import Flags, Floats
-from ...hw.errors import InputError
-from ...hw.params import show, suggest
+from ...hw.errors import InputError, show, suggest
+from ...hw.numerals import read_number, why_unread
 
 Kind = Literal["unit", "chip", "system"]
 
@@ -70,12 +70,12 @@ class Constraint:
     @classmethod
     def read(cls, kind: Kind, text: object) -> "Constraint":
         match = re.fullmatch(r"([^<>]+)([<>]=?)([^<>]+)", str(text)[:200].replace("≤", "<=").replace("≥", ">="))
-        try:
-            limit = float(match[3]) if match else math.nan
-        except ValueError:
-            limit = math.nan
-        if not (match and math.isfinite(limit)):
-            raise InputError(f"{show(text)!r} is not a constraint; write a figure, <= or >= and a number: area <= 2.5")
+        limit = read_number(match[3]) if match else math.nan
+        if not match or isinstance(limit, str) or not math.isfinite(limit):
+            cause = f": its limit {why_unread(limit, is_count=False)}" if isinstance(limit, str) else ""
+            raise InputError(
+                f"{show(text)!r} is not a constraint{cause}; write a figure, <= or >= and a number: area <= 2.5"
+            )
         return cls(metric_named(kind, match[1]), match[2], limit)
 
     def holds(self, values: Floats) -> Flags:

@@ -4,14 +4,21 @@ import math
 import re
 from typing import Any
 
-from ...hw.designs import read_value
-from ...hw.errors import InputError
-from ...hw.params import show
-from ...hw.systems import read_size
+from ...hw.errors import InputError, show
+from ...hw.numerals import read_number, read_size, read_value
 
 MAX_VALUES = 10_000
 
 Value = bool | int | float | str
+
+
+def split_values(key: str, text: str) -> list[str]:
+    """Commas part a word's values, unless semicolons do, which leaves commas free to mark decimals or thousands."""
+    if ";" in text and not _is_path(key):
+        return text.strip("; ").split(";")
+    if not _is_path(key) and (match := re.search(r"\b[0-9]+,0[0-9]+\b", text)):
+        raise InputError(f"{key} holds {show(match[0])}, which may be one number or two; part values with semicolons")
+    return text.split(",")
 
 
 def read_range(key: str, given: Any) -> tuple[Value, ...]:
@@ -30,7 +37,7 @@ def read_range(key: str, given: Any) -> tuple[Value, ...]:
 
 
 def _is_finite(value: Value) -> bool:
-    number = read_value(value) if isinstance(value, str) else value
+    number = read_number(value) if isinstance(value, str) else value
     return not isinstance(number, float) or math.isfinite(number)
 
 
@@ -45,9 +52,13 @@ def _is_span(key: str, text: str) -> bool:
 def _value(key: str, value: Value) -> Value:
     if not isinstance(value, str):
         return value
-    return (
-        value.strip() if _is_path(key) else read_size(read_value(value)) if value[-1] in "kKmM" else read_value(value)
-    )
+    if _is_path(key):
+        return value.strip()
+    if not isinstance(word := read_value(value), str):
+        return word
+    # Of `1,500` and `8.000`, only the key's parameter can tell whether they are ambiguous.
+    size, number = read_size(word), read_number(word)
+    return size if word.endswith(("k", "m", "i")) or size == number else number if "," in word else word
 
 
 def _steps(key: str, text: str) -> list[Value]:

@@ -2,24 +2,26 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...hw.chip import BUILT_IN_MODELS, ChipParams
-from ...hw.designs import PRESETS, load_design, model_path, parse_toml
+from ...hw.designs import PRESETS, load_design, model_path
 from ...hw.devices import GPUS
-from ...hw.errors import InputError
-from ...hw.params import UnitParams, show, suggest
+from ...hw.errors import InputError, show, suggest
+from ...hw.input_files import is_slip, read_toml
+from ...hw.numerals import read_number, read_size
+from ...hw.params import UnitParams
 from ...hw.technology import DEFAULT_CLOCK_MHZ
 from ..checks import check_choice, check_clock, check_seed
 from ..synthesis.recipes import RECIPES, RecipeName
 from .metrics import METRICS, Constraint, Kind, metric_named
-from .ranges import Value, read_range
+from .ranges import Value, read_range, split_values
 
 SWEEP_FORMAT_VERSION = 1
-MAX_POINTS, MAX_CONFIRMED, MAX_NAME = 2_000_000, 1000, 200
+MAX_POINTS, MAX_KEYS, MAX_CONFIRMED, MAX_NAME = 2_000_000, 100, 1000, 200
 # The keys whose values are paths, unless they are one of these names.
 PATH_PRESETS = {"model": BUILT_IN_MODELS, "device": (*GPUS, *PRESETS)}
 _BUDGETS: dict[Kind, int] = {"unit": 100_000, "chip": 10_000, "system": 1_000_000}
@@ -64,11 +66,12 @@ class Spec:
 def read_spec(source: UnitParams | str | os.PathLike[str], words: Sequence[str], settings: Mapping[str, Any]) -> Spec:
     """The words and the settings that are not None take the place of a file's."""
     ranges: dict[str, tuple[Value, ...]] = {}
+    _check_count(len(words))
     for word in words:
         key, equals, text = (part.strip() for part in word.partition("="))
         if not (key and equals) or key.lower() in ranges:
             raise InputError(f"{show(word)!r} is not a new key and its values; write it as rows=16,32,64")
-        ranges[key.lower()] = _located(key.lower(), read_range(key.lower(), text.split(",")), Path())
+        ranges[key.lower()] = _located(key.lower(), read_range(key.lower(), split_values(key.lower(), text)), Path())
     own: dict[str, Any] = {}
     if isinstance(source, UnitParams):
         design, name = source, source.kind
@@ -90,36 +93,28 @@ def _located(key: str, values: tuple[Value, ...], folder: Path) -> tuple[Value, 
     return tuple(text.lower() if text.lower() in presets else model_path(text, folder) for text in map(str, values))
 
 
-def _flattened(path: Path, table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    if len({key.lower() for key in table}) < len(table):
-        raise InputError(f"{path} gives a key twice, in different letter case; keep one")
-    for key, value in table.items():
-        if isinstance(value, dict) and prefix.count(".") > 2:
-            raise InputError(f"{path}: {show(prefix + key)} is nested deeper than any key; check its dots")
-        if isinstance(value, dict):
-            yield from _flattened(path, value, f"{prefix}{key.lower()}.")
-        else:
-            yield prefix + key.lower(), value
+def _check_count(keys: int) -> None:
+    if keys > MAX_KEYS:
+        raise InputError(f"the sweep has over {MAX_KEYS} keys, more than any design or system; check them")
 
 
 def _read_file(path: Path) -> tuple[UnitParams | None, dict[str, tuple[Value, ...]], dict[str, Any]]:
     """A design file with two more tables, or one that has a `model` and a `device` in place of a `design`."""
-    entries = dict(_flattened(path, parse_toml(path)))
-    if (version := entries.pop("format_version", SWEEP_FORMAT_VERSION)) != SWEEP_FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format_version {show(repr(version))}, and this kpugen reads {SWEEP_FORMAT_VERSION}; "
-            "correct it, or upgrade kpugen"
-        )
-    design = None
-    if (base := entries.pop("design", None)) is not None:
+    entries, design = read_toml(path, "a sweep file", PRESETS), None
+    _check_count(len(entries))
+    entries.take_version(SWEEP_FORMAT_VERSION)
+    if (base := entries.take("design")) is not None:
         is_file = str(base).lower().endswith(".toml")
-        if not is_file and str(base).lower() not in (*PRESETS, ChipParams.kind):
+        if not is_file and str(base).strip().lower() not in (*PRESETS, ChipParams.kind):
             raise InputError(f"{path}: there is no preset {show(base)}; {suggest(str(base), PRESETS)}")
         design = load_design(path.parent / base if is_file else base)
-    elif not {"device", "ranges.device"} & set(entries):
+    elif entries.get("ranges.device", entries.get("device")) is None:
         raise InputError(f'{path} does not say what to sweep; give design = "nano", or a model and a device')
     settings, ranges = dict[str, Any](), dict[str, tuple[Value, ...]]()
     for key, value in entries.items():
+        table = key.partition(".")[0]
+        if meant := [each for each in ("sweep", "ranges") if table != each and is_slip(table, each)]:
+            raise InputError(f"{path} has a table [{show(table)}]; did you mean [{meant[0]}]?")
         if key.startswith("sweep."):
             if (setting := key.removeprefix("sweep.")) not in _SETTINGS:
                 raise InputError(f"{path}: [sweep] has no {show(setting)}; {suggest(setting, _SETTINGS)}")
@@ -130,12 +125,14 @@ def _read_file(path: Path) -> tuple[UnitParams | None, dict[str, tuple[Value, ..
             name = key.removeprefix("ranges.")
             if name in ranges:
                 raise InputError(f"{path} gives {name} both as fixed and as a range; keep one")
-            ranges[name] = _located(name, read_range(name, value), path.parent)
+            is_list = isinstance(value, str) and ";" in value and name not in PATH_PRESETS
+            values = split_values(name, value) if is_list else value
+            ranges[name] = _located(name, read_range(name, values), path.parent)
     return design, ranges, settings
 
 
 def _whole(settings: Mapping[str, Any], key: str, default: int, low: int, high: int) -> int:
-    if type(value := settings.get(key, default)) is not int or not low <= value <= high:
+    if type(value := read_size(settings.get(key, default))) is not int or not low <= value <= high:
         raise InputError(f"{key} is {show(repr(value))}; give a whole number from {low} to {high:,}")
     return value
 
@@ -160,7 +157,7 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
     if not varied:
         raise InputError("nothing varies; give a key two or more values, as in rows=16,32,64, or under [ranges]")
 
-    words = [word for each in _listed(settings, "objectives") for word in str(each).split(",")]
+    words = [word for each in _listed(settings, "objectives") for word in str(each).replace(";", ",").split(",")]
     objectives = tuple(dict.fromkeys(metric_named(kind, each) for each in words)) or tuple(METRICS[kind])[:2]
     if len(objectives) < 2:
         raise InputError(f"a trade-off needs two or more objectives; choose from {', '.join(METRICS[kind])}")
@@ -172,11 +169,11 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
         raise InputError(f"a system has no {min(unused)}; leave it out, and set a die's keys as `estimate` takes them")
     if calibration and design:
         raise InputError("a calibration is for a system's devices; leave it out")
-    name, recipe = settings["name"], str(settings.get("recipe", "baseline")).lower()
+    name, recipe = settings["name"], str(settings.get("recipe", "baseline")).strip().lower()
     if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and name.isprintable()):
         raise InputError(f"the name {show(repr(name))} is not usable; give 1 to {MAX_NAME} printable characters")
     check_choice("recipe", recipe, RECIPES)
-    check_clock(clock_mhz := settings.get("clock_mhz", DEFAULT_CLOCK_MHZ))
+    check_clock(clock_mhz := read_number(settings.get("clock_mhz", DEFAULT_CLOCK_MHZ)))
     return Spec(
         name=name,
         kind=kind,
@@ -187,7 +184,7 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
         constraints=(*constraints, *[Constraint("missing_gb", "<=", 0)] * (design is None)),
         confirm=confirm,
         budget=_whole(settings, "budget", _BUDGETS[kind], 2, MAX_POINTS),
-        seed=check_seed(settings.get("seed", 0)),
+        seed=check_seed(read_size(settings.get("seed", 0))),
         recipe=next(each for each in RECIPES if each == recipe),
         clock_mhz=float(clock_mhz),
         calibration=calibration and os.fspath(calibration),

@@ -3,8 +3,10 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ...hw.designs import with_choices
 from ...hw.errors import InputError
@@ -17,8 +19,11 @@ from .ranges import Value
 from .spec import PATH_PRESETS, Spec
 
 MAX_SENT_BYTES, _SMALL_BYTES = 1 << 29, 1 << 24
+# Not a subject's own attribute, which would travel with it to another machine.
+_UNPACKED = WeakKeyDictionary["Subject", dict[Any, str]]()
 
 
+@cache
 def code_digest() -> str:
     root = Path(__file__).parents[2]
     fitted = sorted(file for package in ("models", "flows") for file in (root / package).rglob("*.json"))
@@ -60,7 +65,7 @@ class Parcel:
         return str(cached_folder("sweep-inputs", self.digest, fill) / self.entry)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Subject:
     """A point's choices change the `design`'s, or are a system's keys. `parcels` go by the path that names them."""
 
@@ -107,7 +112,9 @@ class Subject:
 
     def unpacked(self) -> dict[Any, str]:
         """Where each path's files are on this machine."""
-        return {path: parcel.unpack() for path, parcel in self.parcels.items()}
+        if self not in _UNPACKED:
+            _UNPACKED[self] = {path: parcel.unpack() for path, parcel in self.parcels.items()}
+        return _UNPACKED[self]
 
     def design_at(self, choices: Mapping[str, Value]) -> UnitParams:
         assert self.design

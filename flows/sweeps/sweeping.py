@@ -22,6 +22,7 @@ from .cluster import Workers
 from .front import spread
 from .metrics import Kind
 from .results import Measured, Points, SweepResult
+from .screening import check_values, no_valid_point
 from .search import search, whole_grid
 from .spec import Spec, read_spec
 from .store import Store, key_of
@@ -53,10 +54,11 @@ def sweep(
     """
     settings = {"objectives": objectives, "constraints": constraints, "confirm": confirm, "budget": budget}
     spec = read_spec(source, ranges, settings | {"seed": seed, "name": name})
-    subject = Subject.of(spec)
     assembler = (
         None if spec.design else Assembler(open_model(str(spec.fixed["model"])), open_calibration(spec.calibration))
     )
+    check_values(spec, assembler)
+    subject = Subject.of(spec)
     with Workers(scheduler, workers, progress) as pool:
         run = _Sweep(spec, subject, pool, progress)
         sizes = [len(values) for values in spec.ranges.values()]
@@ -67,7 +69,7 @@ def sweep(
             run.score(whole_grid(sizes))
         points = run.points
         if (counts := points.counts())["invalid"] == len(points):
-            raise InputError(f"no point of the sweep is valid: {points[0].reason}")
+            raise no_valid_point(points[0].reason)
         front = points.pareto()
         points.front = set(front.tolist())
         run.confirm(front[spread(points.costs()[front], spec.confirm)].tolist())

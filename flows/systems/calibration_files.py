@@ -6,14 +6,14 @@ from functools import cache
 from pathlib import Path
 
 from ...hw.assumptions import Efficiencies
-from ...hw.errors import InputError
-from ...hw.params import show, suggest
+from ...hw.errors import InputError, show, suggest
+from ...hw.input_files import parse_settings, read_limited
+from ...hw.numerals import read_number
 from ...models.cost.system.calibration import NAMES, Calibration
-from ...models.network.config import parse_json
-from .models import read_start
 
 CALIBRATION_FORMAT_VERSION = 1
 MAX_CALIBRATION_BYTES, MAX_FACTOR = 1 << 22, 1e6
+_GROUP_KINDS = ("all", "family", "device", "engine")
 SHIPPED = Path(__file__).with_name("k3_calibration.json")
 
 CalibrationSource = Calibration | str | os.PathLike[str] | None
@@ -42,22 +42,19 @@ def _shipped() -> Calibration:
 
 
 def _read(path: Path) -> Calibration:
-    if len(data := read_start(path, MAX_CALIBRATION_BYTES + 1)) > MAX_CALIBRATION_BYTES:
-        raise InputError(f"{path} is over {MAX_CALIBRATION_BYTES:,} bytes, too large for a calibration; check the path")
-    entries, again = parse_json(data, path), "write one with `kpugen calibrate -o`"
-    version, start, factors = (entries.get(key) for key in ("format_version", "start", "factors"))
-    if type(version) is int and version > CALIBRATION_FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format_version {show(version)}, and this kpugen reads {CALIBRATION_FORMAT_VERSION}; "
-            "upgrade kpugen"
-        )
-    sources = entries.get("sources", [])
-    if not (version == 1 and isinstance(start, dict) and isinstance(factors, dict) and isinstance(sources, list)):
+    entries = parse_settings(read_limited(path, MAX_CALIBRATION_BYTES, "a calibration"), path)
+    is_versioned, again = entries.get("format_version") is not None, "write one with `kpugen calibrate -o`"
+    entries.take_version(CALIBRATION_FORMAT_VERSION)
+    start, factors, sources = entries.get("start"), entries.get("factors"), entries.get("sources", [])
+    if not (is_versioned and isinstance(start, dict) and isinstance(factors, dict) and isinstance(sources, list)):
         raise InputError(f"{path} is not a calibration; {again}")
     for group, own in factors.items():
+        if (kind := group.partition(" ")[0]) not in _GROUP_KINDS:
+            raise InputError(f"{path}: no group starts with {show(kind)}; {suggest(kind, _GROUP_KINDS)}")
         if not isinstance(own, dict):
             raise InputError(f"{path}: the factors of {show(group)} are not an object; {again}")
-        for name, factor in own.items():
+        for name, given in own.items():
+            own[name] = factor = read_number(given)
             if name not in NAMES:
                 raise InputError(f"{path}: there is no efficiency {show(name)}; {suggest(name, NAMES)}")
             if type(factor) not in (int, float) or not 1 / MAX_FACTOR <= factor <= MAX_FACTOR:

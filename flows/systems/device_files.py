@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from ...hw.chip import ChipParams
-from ...hw.designs import PRESETS, read_design_file, read_toml
+from ...hw.designs import PRESETS, design_in, in_lower_case
 from ...hw.devices import GPUS, DeviceParams
-from ...hw.errors import InputError
-from ...hw.params import UnitParams, show, suggest
-from .models import Source, read_start
+from ...hw.errors import InputError, show, suggest
+from ...hw.input_files import read_toml
+from ...hw.params import UnitParams
+from .models import Source
 
 DEVICE_FORMAT_VERSION = 1
 
@@ -25,21 +26,17 @@ def open_device(source: DeviceSource, folder: Path = Path()) -> tuple[DevicePara
     presets: dict[str, DeviceParams | UnitParams] = {**GPUS, **PRESETS}
     if isinstance(source, str) and source.strip().lower() in presets:
         return presets[source.strip().lower()], {}
-    read_start(path := folder / source, 0, tuple(presets))
-    if "design" in (entries := read_toml(path)):
-        base, choices = read_design_file(path)
+    entries = read_toml(path := folder / source, "a device file", presets)
+    if entries.get("design") is not None:
+        base, choices = design_in(entries, path)
         # A MAC array's `batch` is not the system's.
         is_unit = not isinstance(base, ChipParams)
         return base, {
             f"{base.kind}.{key}" if is_unit and key in base.choices else key: each for key, each in choices.items()
         }
-    if (version := entries.pop("format_version", DEVICE_FORMAT_VERSION)) != DEVICE_FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format_version {show(repr(version))}, and this kpugen reads {DEVICE_FORMAT_VERSION}; "
-            "correct it, or upgrade kpugen"
-        )
-    if (name := entries.pop("device", None)) is None:
-        return None, {"name": path.stem, **entries}
-    if not (isinstance(name, str) and name in GPUS):
+    entries.take_version(DEVICE_FORMAT_VERSION)
+    if (name := entries.take("device")) is None:
+        return None, {"name": path.stem, **in_lower_case(entries)}
+    if (preset := GPUS.get(str(name).strip().lower())) is None:
         raise InputError(f"{path}: there is no device {show(name)}; {suggest(str(name), GPUS)}")
-    return GPUS[name], entries
+    return preset, in_lower_case(entries)

@@ -9,8 +9,8 @@ from ...hw.assumptions import Assumptions, Efficiencies
 from ...hw.chip import ChipParams
 from ...hw.devices import DeviceParams, sheet_source
 from ...hw.dies import DieParams
-from ...hw.errors import InputError
-from ...hw.params import Choices, UnitParams, show, suggest
+from ...hw.errors import ChoiceError, show, suggest
+from ...hw.params import Choices, UnitParams
 from ...hw.scaling import Outlook
 from ...hw.systems import SystemParams
 from ...models.cost.system.calibration import Calibration
@@ -141,7 +141,7 @@ def _sorted(keys: Mapping[str, Any], kinds: tuple[type[Choices], ...]) -> list[d
         if (place := places.get(key.replace(".", "_"))) is None:
             known = [*SystemParams.model_fields, *(kind.key_of(name) for kind in kinds for name in kind.model_fields)]
             hint = "give a design as the device" if key.startswith("die") and DieParams not in kinds else None
-            raise InputError(f"this device has no parameter {show(key)}; {hint or suggest(key, known)}")
+            raise ChoiceError(f"this device has no parameter {show(key)}; {hint or suggest(key, known)}", key)
         values[place[0]][place[1]] = value
     return values
 

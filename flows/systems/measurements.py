@@ -10,11 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ...hw.designs import decode_text
-from ...hw.errors import InputError
-from ...hw.params import show
-from ...hw.systems import DEGREES, read_size
-from .models import read_start
+from ...hw.errors import InputError, show
+from ...hw.input_files import decode_text, is_slip, read_limited
+from ...hw.numerals import read_number, read_size, why_unread
+from ...hw.systems import DEGREES
 
 MAX_TABLE_BYTES, MAX_ROWS, MAX_TITLE_ROWS, MAX_STEP_MS = 1 << 22, 10_000, 50, 1e7
 _REQUIRED = ("device", "count", "batch", "context")
@@ -37,12 +36,7 @@ class Row:
 
 
 def read_table(path: Path) -> list[Row]:
-    if len(data := read_start(path, MAX_TABLE_BYTES + 1)) > MAX_TABLE_BYTES:
-        raise InputError(f"{path} is over {MAX_TABLE_BYTES:,} bytes, too large for a table of steps; check the path")
-    try:
-        text = decode_text(data)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+    text = decode_text(read_limited(path, MAX_TABLE_BYTES, "a table of steps"), path)
     delimiter = max(",;\t|", key=lambda each: max((_known(cells) for _, cells in _start(path, text, each)), default=0))
     start = _start(path, text, delimiter)
     first, header = max(start, key=lambda record: _known(record[1]), default=(0, []))
@@ -96,7 +90,9 @@ def _checked_header(path: Path, header: list[str]) -> list[str]:
         raise InputError(f"{path} has two columns named {twice[0]}; keep one")
     lacking = [name for name in _COLUMNS if name not in names]
     for name in names:
-        if name not in (*_COLUMNS, "notes") and (close := difflib.get_close_matches(name, lacking, n=1, cutoff=0.8)):
+        swapped = [each for each in lacking if sorted(each) == sorted(name) and is_slip(name, each)]
+        close = swapped or difflib.get_close_matches(name, lacking, n=1, cutoff=0.8)
+        if close and name not in (*_COLUMNS, "notes"):
             raise InputError(f"{path} has a column {show(name)}; did you mean {close[0]}? If not, rename or remove it")
     if missing := [name for name in _REQUIRED if name in lacking]:
         raise InputError(f"{path} has no column {missing[0]}; give a header row with at least {', '.join(_REQUIRED)}")
@@ -121,21 +117,16 @@ def _row(line: int, cells: dict[str, str], delimiter: str) -> Row:
 
 
 def _size(cell: str) -> Any:
-    """A size is whole, so three digits after a point or a comma are thousands. `8.000` could be either."""
-    if re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+", cell) and not re.fullmatch(r"[0-9]+\.000", cell):
-        return read_size(cell.replace(".", ""))
-    return read_size(re.sub(r",(?=[0-9]{1,2}(?![0-9]))", ".", cell))
+    """A size is whole, so three digits after a point are thousands. `8.000` could be either."""
+    return read_size(cell.replace(".", "") if re.fullmatch(r"[1-9][0-9]{0,2}\.(?!000)[0-9]{3}", cell) else cell)
 
 
 def _milliseconds(cell: str, delimiter: str) -> float:
-    text = cell.lower().removesuffix("ms").replace(" ", "")
+    text = cell.lower().removesuffix("ms")
     # Semicolons are what a spreadsheet writes where the comma marks decimals.
-    if delimiter != ";" and re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", text):
-        raise InputError(f"step_ms is {cell}, where the comma may mark decimals or thousands; use a point, or no comma")
-    # Of a point and a comma together, the later one marks the decimals.
-    if "," in text and "." in text:
-        text = text.replace(min(",.", key=text.rindex), "")
-    is_number = len(text) <= 60 and re.fullmatch(r"\+?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?", text)
-    if is_number and 1 / MAX_STEP_MS <= (value := float(text.replace(",", "."))) <= MAX_STEP_MS:
-        return value
-    raise InputError(f"step_ms is {show(cell)}; give a time in ms, above 0 and at most {MAX_STEP_MS:,.0f}")
+    value = read_number(text.replace(",", ".") if delimiter == ";" and "." not in text else text)
+    if isinstance(value, str):
+        raise InputError(f"step_ms is {show(cell)}, which {why_unread(text, is_count=False)}; write a time as 9.5")
+    if not 1 / MAX_STEP_MS <= value <= MAX_STEP_MS:
+        raise InputError(f"step_ms is {show(cell)}; give a time in ms, above 0 and at most {MAX_STEP_MS:,.0f}")
+    return value

@@ -11,7 +11,7 @@ from ...hw.blocks import Floats, ceil_div
 from ...hw.errors import InputError
 from ...hw.mx import MX_BLOCK, MxBlocks, unpack_mxfp4
 from .checkpoint_names import Place, place_of
-from .config import read_config
+from .config import CONFIG_FILE, read_config
 from .description import Shape
 from .k3_workload import Tensor, is_routed
 from .tensor_files import Stored, TensorFiles
@@ -23,7 +23,7 @@ class Checkpoint(Mapping[str, Floats]):
     """A network's parameters. Opening checks every tensor's entry; its values are read each time they are asked for."""
 
     def __init__(self, folder: Path) -> None:
-        self.network = read_config(folder / "config.json")
+        self.network = read_config(folder / CONFIG_FILE)
         self._files = TensorFiles(folder)
         names = (place_of(self.network, name, ()).name for name in ("emb", "head", "final_norm.w"))
         self._prefix = K3_PREFIX * any(K3_PREFIX + name in self._files for name in names)

@@ -11,7 +11,7 @@ from ...hw.blocks import split_blocks
 from ...hw.mx import MxBlocks
 from .checkpoint import K3_PREFIX
 from .checkpoint_names import place_of
-from .config import MXFP4_FORMAT
+from .config import CONFIG_FILE, MXFP4_FORMAT
 from .description import Network
 from .k3_workload import Tensor
 from .tensor_files import SINGLE_FILE
@@ -44,7 +44,7 @@ def checkpoint_files(network: Network, tensors: Mapping[str, Tensor]) -> dict[st
             )
     whole = {"model_type": "kimi_k3", "text_config": config} if prefix else config
     text = json.dumps({**whole, "kpugen_format_version": CHECKPOINT_FORMAT_VERSION}, indent=2) + "\n"
-    return {"config.json": text.encode(), SINGLE_FILE: save(stored)}
+    return {CONFIG_FILE: text.encode(), SINGLE_FILE: save(stored)}
 
 
 def _config(network: Network, *, is_packed: bool) -> dict[str, Any]:

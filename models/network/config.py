@@ -1,15 +1,16 @@
 """Reads the `config.json` of K3 or Kimi-Linear."""
 
 import json
-import math
 from pathlib import Path
 from typing import Any, Literal
 
-from ...hw.errors import InputError
-from ...hw.params import show
+from ...hw.errors import InputError, show
+from ...hw.input_files import Entries, parse_settings, read_limited
+from ...hw.numerals import read_number, read_size, read_value
 from .description import Experts, Kda, Mla, Network
 
-MAX_JSON_BYTES, MAX_LAYERS, MAX_EXPERTS, MAX_SIZE = 1 << 28, 1024, 1 << 14, 1 << 24
+CONFIG_FILE = "config.json"
+MAX_CONFIG_BYTES, MAX_LAYERS, MAX_EXPERTS, MAX_SIZE = 1 << 22, 1024, 1 << 14, 1 << 24
 # Moonshot's code does not pass its eps on to MLA's two low-rank norms.
 LOW_RANK_EPS = 1e-6
 MXFP4_FORMAT = "mxfp4-pack-quantized"
@@ -31,30 +32,30 @@ _SUPPORTED: dict[str, tuple[object, ...]] = {
 }
 
 
-def parse_json(data: bytes, where: object) -> dict[str, Any]:
-    try:
-        entries = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{where} is not valid JSON ({error}); copy it again") from None
-    if not isinstance(entries, dict):
-        raise InputError(f"{where} does not hold a JSON object; check the path")
-    return entries
+def parse_config(data: bytes, path: Path) -> dict[str, Any]:
+    """With keys and words in lower case, and numbers and switches out of any quotes."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: plain(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(plain, value))
+        if isinstance(value, float) and value.is_integer() and abs(value) <= MAX_SIZE:
+            return int(value)
+        return read_value(value) if isinstance(value, str) else value
+
+    return plain(parse_settings(data, path))
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MAX_JSON_BYTES:
-            raise InputError(f"{path} is over {MAX_JSON_BYTES:,} bytes, too large for its kind; check the path")
-        return parse_json(path.read_bytes(), path)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+def config_entries(path: Path) -> dict[str, Any]:
+    return parse_config(read_limited(path, MAX_CONFIG_BYTES, "a config"), path)
 
 
 class Settings:
     """One object of a config, whose errors name the file and the key."""
 
     def __init__(self, path: Path, entries: dict[str, Any]) -> None:
-        self.path, self.entries = path, entries
+        self.path, self.entries = path, Entries(path, entries)
 
     def refusal(self, key: str, wanted: str) -> InputError:
         given = f"is {show(json.dumps(self.entries[key]))}" if key in self.entries else "is missing"
@@ -69,7 +70,7 @@ class Settings:
         return Settings(self.path, self.entries[key])
 
     def size(self, key: str, low: int = 1, high: int = MAX_SIZE) -> int:
-        value = self.entries.get(key) if self.has(key) or low else 0
+        value = read_size(self.entries.get(key)) if self.has(key) or low else 0
         if type(value) is not int or not low <= value <= high:
             raise self.refusal(key, f"a whole number from {low} to {high:,}")
         return value
@@ -78,14 +79,19 @@ class Settings:
         return self.size(key) if self.has(key) else None
 
     def number(self, key: str, sign: int = 1) -> float:
-        value: Any = self.entries.get(key)
-        if type(value) not in (int, float) or not 0 < sign * value < math.inf:
-            raise self.refusal(key, f"a number {'above' if sign > 0 else 'below'} zero")
+        value = read_number(self.entries.get(key))
+        if type(value) not in (int, float) or not 0 < sign * value <= MAX_SIZE:
+            raise self.refusal(key, f"a number {'above' if sign > 0 else 'below'} zero, to {sign * MAX_SIZE:,}")
         return float(value)
+
+    def switch(self, key: str) -> bool:
+        if self.entries.get(key) not in (None, True, False):
+            raise self.refusal(key, "true or false")
+        return self.entries.get(key) == 1
 
 
 def read_config(path: Path) -> Network:
-    return describe(read_json(path), path)
+    return describe(config_entries(path), path)
 
 
 def packs_experts(config: dict[str, Any]) -> bool:
@@ -111,7 +117,7 @@ def describe(config: dict[str, Any], path: Path) -> Network:
             head_dim=head_dim,
             taps=linear.size("short_conv_kernel_size"),
             decay_rank=head_dim,
-            gate_rank=None if linear.entries.get("use_full_rank_gate") else head_dim,
+            gate_rank=None if linear.switch("use_full_rank_gate") else head_dim,
             decay_floor=linear.number("gate_lower_bound", sign=-1) if linear.has("gate_lower_bound") else None,
         ),
         mla=Mla(
@@ -121,7 +127,7 @@ def describe(config: dict[str, Any], path: Path) -> Network:
             value_dim=text.size("v_head_dim"),
             latent_dim=text.size("kv_lora_rank"),
             query_rank=text.optional_size("q_lora_rank"),
-            gated=bool(text.entries.get("mla_use_output_gate")),
+            gated=text.switch("mla_use_output_gate"),
             eps=LOW_RANK_EPS,
         ),
         experts=Experts(
@@ -141,7 +147,7 @@ def describe(config: dict[str, Any], path: Path) -> Network:
 
 
 def _check_supported(text: Settings) -> None:
-    entries, supported = dict(text.entries), dict(_SUPPORTED)
+    entries, supported = Entries(text.path, text.entries), dict(_SUPPORTED)
     supported["num_key_value_heads"] = (entries.get("num_attention_heads"), None)
     if text.has("routed_expert_hidden_size"):
         supported["latent_moe_use_norm"] = (True,)

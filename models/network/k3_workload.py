@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-import ml_dtypes
 import numpy as np
 
 from ...hw.blocks import Floats
@@ -13,6 +12,7 @@ from ...hw.mx import FP4, MxBlocks, quantize_mx
 from .config import LOW_RANK_EPS
 from .context import Context
 from .description import Experts, Kda, Mla, Network, Parameters
+from .tensor_files import bfloat16
 
 Tensor = np.ndarray | MxBlocks
 _ALL, _MOST_KEPT_FLOATS = slice(None), 1 << 27
@@ -100,5 +100,5 @@ def seeded_k3(
         elif packed_experts and is_routed(name):
             tensors[name] = quantize_mx(values, FP4, "round-up")
         else:
-            tensors[name] = values.astype(ml_dtypes.bfloat16)
+            tensors[name] = values.astype(bfloat16())
     return K3Workload(tensors, tuple(rng.integers(network.vocabulary, size=positions).tolist()), prompt_length)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -134,7 +134,8 @@ class NanoShape:
 
     def misfit(self) -> ArraySpec | None:
         """The first matrix whose inputs are odd in number, or end inside a group."""
-        return next((s for s in self.arrays() if s.inputs % 2 or max(s.inputs, self.group) % self.group), None)
+        arrays = replace(self, sizes=self.sizes._replace(experts=1)).arrays()  # all experts are alike
+        return next((s for s in arrays if s.inputs % 2 or max(s.inputs, self.group) % self.group), None)
 
 
 @dataclass(frozen=True)

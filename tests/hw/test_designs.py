@@ -43,7 +43,7 @@ def test_default_lanes_follow_the_head_size(key_dim, lanes):
         ("kda key_dim=2 value_dim=2 lanes=8", "at most 4"),
         ("attnres width=4 lanes=8", "at most 4"),
         ("attnres eps=0", "too small"),
-        ("attnres eps=nan", "not valid"),
+        ("attnres eps=nan", "not a number"),
         ("mca", "did you mean mac?"),
         ("missing.toml", "check the path"),
         (".", "cannot read"),
@@ -82,8 +82,7 @@ def test_design_files_open_as_people_save_them(tmp_path, saved):
 @pytest.mark.parametrize(
     ("saved", "message"),
     [
-        (b'design = "mac"\nrows = "8"', "remove the quotes"),
-        (b'design = "mac"\nformat_version = "1"', "without quotes"),
+        (b'design = "mac"\nrows = "eight"', "not a whole number"),
         (b"rows = 8", "does not say what it builds"),
         (b'design = "kad"', "did you mean kda"),
         (b'design = "mac"\nformat_version = 2', "upgrade kpugen"),

@@ -191,7 +191,7 @@ def test_all_unsupported_features_come_in_one_error(copy):
         ({"full_attn_layers": [4, 9]}, {}, "full_attn_layers holds 9"),
         ({"full_attn_layers": [3, 4, 8]}, {}, "full_attn_layers holds 3"),
         ({"full_attn_layers": [4]}, {}, "neither kda_layers nor full_attn_layers holds layer 8"),
-        ({}, {"hidden_size": "128"}, 'hidden_size is "128"; give a whole number'),
+        ({}, {"hidden_size": "wide"}, 'hidden_size is "wide"; give a whole number'),
         ({}, {"num_experts_per_token": 9}, "num_experts_per_token is 9; give a whole number from 1 to 8"),
         ({}, {"rms_norm_eps": None}, "rms_norm_eps is null"),
     ],

@@ -75,7 +75,7 @@ def test_the_examples_are_of_each_kind():
         ("mac", ["rows=1,2"], {"objectives": ["area"]}, "two or more objectives"),
         ("mac", ["rows=1,2"], {"objectives": ["area", "eror"]}, "did you mean error"),
         ("nano", ["mac.cols=1,2"], {"constraints": ["area = 2"]}, "is not a constraint"),
-        ("nano", ["mac.cols=1,2"], {"constraints": ["area <= 2,5"]}, "is not a constraint"),
+        ("nano", ["mac.cols=1,2"], {"constraints": ["area <= 2,500"]}, "decimals or thousands"),
         ("nano", ["mac.cols=1,2"], {"budget": 10**9}, "from 2 to 2,000,000"),
         ("nano", ["mac.cols=1,2"], {"name": "a\nb"}, "printable"),
         ("kimi-k3", ["count=8,16"], {}, "at least one device"),
@@ -102,7 +102,7 @@ def test_bad_words_are_refused(source, words, settings, message):
         (CLEAN + "key_dim = []\n", "has no values"),
         ("[ranges]\nrows = [1, 2]\n", "does not say what to sweep"),
         ("a" + ".a" * 20_000 + " = 1\n", "nested over 64 deep"),
-        ("a.b.c.d.e.f = 1\n", "nested deeper than any key"),
+        (CLEAN + "a.b.c.d.e.f = 1\n", "no parameter a.b.c.d.e.f"),
     ],
     ids=range(12),
 )

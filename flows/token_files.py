@@ -1,0 +1,94 @@
+"""Reads token ids from an `.npy` array, or from text as a person, a program or a spreadsheet saves it."""
+
+import io
+import math
+import re
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from ..hw.chip import MAX_POSITIONS
+from ..hw.errors import InputError, show
+from ..hw.input_files import decode_text, read_limited
+from ..hw.numerals import read_size
+
+MAX_TOKEN_FILE_BYTES, MAX_TITLE_ROWS = 1 << 24, 50
+_AS_SPACES = str.maketrans(dict.fromkeys(";[]()\"'", " "))
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
+_DECIMAL, _WHOLE_DECIMAL = re.compile(r"[0-9]+,[0-9]+"), re.compile(r"[0-9]+,00?")
+
+
+def read_token_file(path: Path, vocabulary: int) -> list[Any]:
+    """What is not a whole number is left for the caller to name. Past `MAX_POSITIONS`, only the length is right."""
+    data = read_limited(path, MAX_TOKEN_FILE_BYTES, "a file of tokens")
+    if data.startswith(np.lib.format.MAGIC_PREFIX):
+        return _from_array(path, data)
+    saved = _without_titles(path, re.sub(r"#.*", "", decode_text(data, path)).lstrip())
+    text = saved.translate(_AS_SPACES)
+    words = text.replace(",", " ").split(maxsplit=MAX_POSITIONS)
+    if len(words) > MAX_POSITIONS:
+        return words
+    if "," in text:
+        words = _with_commas(path, text.split(), vocabulary, has_semicolons=";" in saved) or words
+    return [int(word) if word.isdecimal() and len(word) < 19 else read_size(word) for word in words]
+
+
+def _from_array(path: Path, data: bytes) -> list[Any]:
+    """`numpy.load` would allocate whatever the header claims."""
+    damaged = InputError(f"{path} is not a whole array of numbers; save the ids again with numpy.save")
+    file, form = io.BytesIO(data), np.lib.format
+    try:
+        read_header = form.read_array_header_1_0 if form.read_magic(file) == (1, 0) else form.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+    except (ValueError, TypeError, TokenError, SyntaxError, RecursionError, MemoryError):
+        raise damaged from None
+    count = math.prod(shape)
+    if dtype.kind not in "iufb" or not 0 <= count * dtype.itemsize <= len(data) - file.tell():
+        raise damaged
+    if count != max(shape, default=1):
+        raise InputError(f"{path} has the shape {show(shape)}; give one sequence of ids")
+    values = np.frombuffer(data, dtype, min(count, MAX_POSITIONS + 1), file.tell()).tolist()
+    return list(map(read_size, values)) if dtype.kind == "f" else values
+
+
+def _without_titles(path: Path, text: str) -> str:
+    """A title starts with a letter, and either has no digit or stands above a blank row."""
+    lines = text.split("\n", MAX_TITLE_ROWS)
+    rows = [re.findall(r"[^\s,;\[\]()\"']+", line[:1000]) for line in lines]
+    first = 0
+    while first < len(rows) - 1 and (not rows[first] or rows[first][0][0].isalpha()):
+        if rows[first + 1] and re.search(r"[0-9]", lines[first]):
+            break
+        first += 1
+    body = [row for row in rows[first:MAX_TITLE_ROWS] if row]
+    if not body:
+        return text
+    heading, widths = re.split(r"[,;\t]", lines[first - 1]) if first else [], {len(row) for row in body}
+    is_table = len(body) > 1 and len(heading) > 1 and widths == {len(heading)} and bool(rows[first - 1])
+    counted = ([str(start + at) for at in range(len(body))] for start in (0, 1))
+    if is_table or (len(body) > 2 and widths == {2} and [row[0] for row in body] in counted):
+        raise InputError(f"{path} looks like a table of several columns, or of numbered rows; save the ids alone")
+    return "\n".join(lines[first:])
+
+
+def _with_commas(path: Path, cells: list[str], vocabulary: int, *, has_semicolons: bool) -> list[str] | None:
+    """Commas part ids, unless they could be within them. Gives the cells if they surely are."""
+    cells = [cell for each in cells if (cell := each.strip(","))]
+    if not (joined := [cell for cell in cells if "," in cell]):
+        return None
+    all_end_in_zero = all(map(_WHOLE_DECIMAL.fullmatch, cells))
+    if has_semicolons and all_end_in_zero:
+        return cells
+    could_be_ids = all(
+        len(cell) < 19 and _THOUSANDS.fullmatch(cell) and int(cell.replace(",", "")) < vocabulary for cell in joined
+    )
+    could_be_decimals = all_end_in_zero or (has_semicolons and all(map(_DECIMAL.fullmatch, joined)))
+    padded = next((cell for cell in joined if _THOUSANDS.fullmatch(cell) and ",0" in cell), None)
+    if padded or (len(cells) > 1 and (could_be_ids or could_be_decimals)):
+        raise InputError(
+            f"{path} holds {show(padded or joined[0])!r}, which may be one number or several; "
+            "write ids without commas in them, or put a space after each comma"
+        )
+    return None
