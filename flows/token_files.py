@@ -12,7 +12,7 @@ import numpy as np
 from ..hw.chip import MAX_POSITIONS
 from ..hw.errors import InputError, show
 from ..hw.input_files import decode_text, read_limited
-from ..hw.numerals import read_size
+from ..hw.numerals import NO_NUMBER, read_size
 
 MAX_TOKEN_FILE_BYTES, MAX_TITLE_ROWS = 1 << 24, 50
 _AS_SPACES = str.maketrans(dict.fromkeys(";[]()\"'", " "))
@@ -25,7 +25,8 @@ def read_token_file(path: Path, vocabulary: int) -> list[Any]:
     data = read_limited(path, MAX_TOKEN_FILE_BYTES, "a file of tokens")
     if data.startswith(np.lib.format.MAGIC_PREFIX):
         return _from_array(path, data)
-    saved = _without_titles(path, re.sub(r"#.*", "", decode_text(data, path)).lstrip())
+    # A spreadsheet's #N/A or #REF! stands for an id, and is no remark.
+    saved = _without_titles(path, re.sub(r"#(?![A-Z/0]+[!?]|N/A).*", "", decode_text(data, path)).lstrip())
     text = saved.translate(_AS_SPACES)
     words = text.replace(",", " ").split(maxsplit=MAX_POSITIONS)
     if len(words) > MAX_POSITIONS:
@@ -58,7 +59,7 @@ def _without_titles(path: Path, text: str) -> str:
     lines = text.split("\n", MAX_TITLE_ROWS)
     rows = [re.findall(r"[^\s,;\[\]()\"']+", line[:1000]) for line in lines]
     first = 0
-    while first < len(rows) - 1 and (not rows[first] or rows[first][0][0].isalpha()):
+    while first < len(rows) - 1 and (not rows[first] or _is_word(rows[first][0])):
         if rows[first + 1] and re.search(r"[0-9]", lines[first]):
             break
         first += 1
@@ -71,6 +72,10 @@ def _without_titles(path: Path, text: str) -> str:
     if is_table or (len(body) > 2 and widths == {2} and [row[0] for row in body] in counted):
         raise InputError(f"{path} looks like a table of several columns, or of numbered rows; save the ids alone")
     return "\n".join(lines[first:])
+
+
+def _is_word(cell: str) -> bool:
+    return cell[0].isalpha() and cell.lower() not in (*NO_NUMBER, "inf", "infinity")
 
 
 def _with_commas(path: Path, cells: list[str], vocabulary: int, *, has_semicolons: bool) -> list[str] | None:

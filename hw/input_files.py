@@ -16,7 +16,7 @@ MAX_TOML_BYTES, MAX_DEPTH, MAX_DIGITS = 1 << 16, 64, 40
 _PIPE_WAIT_S = 0.1
 # Strings and comments are matched too, so that what is in them is passed over.
 _BARE_WORD = re.compile(
-    r""""(?:\\.|[^"\\\n])*+"?|'[^'\n]*+'?|#.*|(?<![\w.+-])([0-9][0-9.]*+[km]i?|true|false)(?![\w.-])""", re.I
+    r""""(?:\\.|[^"\\\n])*+"?|'[^'\n]*+'?|#.*|\u00a0|(?<![\w.+-])([0-9][0-9.]*+[km]i?|true|false)(?![\w.-])""", re.I
 )
 
 
@@ -110,6 +110,8 @@ def parse_json(data: bytes, where: object) -> dict[str, Any]:
     except InputError:
         raise
     except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            raise InputError(f"{where} is empty, and holds no JSON; copy it again") from None
         line = error.doc[error.pos - error.colno + 1 :][:200].partition("\n")[0]
         raise InputError(
             f"{where} is not valid JSON: {error.msg.lower()} in line {error.lineno}, {show(line.strip())!r}; JSON has "
@@ -151,7 +153,7 @@ def read_toml(path: Path, what: str, presets: Collection[str] = ()) -> Entries:
 
 def _as_toml(match: re.Match[str]) -> str:
     if not (word := match[1]):
-        return match[0]
+        return " " if match[0].isspace() else match[0]
     return word.lower() if word.isalpha() else f'"{word}"'
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 MAX_NUMERAL = 100
 SWITCHES = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
+NO_NUMBER = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none")
 
 _MULTIPLES = {"k": 1 << 10, "m": 1 << 20}
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?")

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...hw.errors import InputError, show
 from ...hw.input_files import decode_text, is_slip, read_limited
-from ...hw.numerals import read_number, read_size, why_unread
+from ...hw.numerals import NO_NUMBER, read_number, read_size, why_unread
 from ...hw.systems import DEGREES
 
 MAX_TABLE_BYTES, MAX_ROWS, MAX_TITLE_ROWS, MAX_STEP_MS = 1 << 22, 10_000, 50, 1e7
@@ -20,7 +20,6 @@ _REQUIRED = ("device", "count", "batch", "context")
 _SIZES = ("count", "nodes", *DEGREES, "batch", "context")
 _WORDS = {"engine": "engine", "kv_dtype": "cache", "dense": "dense", "experts": "experts", "state": "state"}
 _COLUMNS = ("model", "device", *_SIZES, *_WORDS, "step_ms", "source")
-_UNKNOWN = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +99,7 @@ def _checked_header(path: Path, header: list[str]) -> list[str]:
 
 
 def _row(line: int, cells: dict[str, str], delimiter: str) -> Row:
-    given = {name: cell for name, cell in cells.items() if cell.lower() not in _UNKNOWN}
+    given = {name: cell for name, cell in cells.items() if cell.lower() not in NO_NUMBER}
     if missing := [name for name in _REQUIRED if name not in given]:
         raise InputError(f"{missing[0]} is empty; fill it in, or remove the row")
     keys: dict[str, Any] = dict.fromkeys(DEGREES, 1)

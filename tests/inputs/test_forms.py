@@ -97,7 +97,7 @@ def test_what_is_ambiguous_or_mistyped_is_named(words, message, capsys, tmp_path
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_a_design_file_needs_no_quotes_around_sizes_and_switches(saved, encoding):
-    text = '# 1k is "True\rDesign = " MAC"\rformat_version = "1"\r\rRows = 1k\rcols = "2"\rwide_weights = TRUE'
+    text = '# 1k is "True\rDesign = " MAC"\rformat_version = "1"\r\rRows =\u00a01k\rcols = "2"\rwide_weights = TRUE'
     design = load_design(saved(text, encoding=encoding))
     assert (design.rows, design.cols, design.wide_weights) == (1024, 2, True)
 
@@ -195,6 +195,8 @@ def test_commas_part_ids_that_could_not_be_thousands(saved):
         ("3,5;14,25", "one number or several"),
         ("3\n1.590", "holds '1.590'"),
         (",token\n0,3\n1,14", "several columns"),
+        ("token\nNaN\n14", "holds 'NaN'"),
+        ("token\n#DIV/0!\n14", "holds '#DIV/0!'"),
         ("1 3\n2 14\n3 15", "numbered rows"),
         ("tensor([3, 14,\n 15])", "holds 'tensor'"),
     ],
