@@ -16,6 +16,7 @@ from .weights import CODE_BITS, INT_SCALE_BITS
 SEGMENT_ROWS = MX_BLOCK
 MAX_MULTIPLY_ADDS = 65_536
 MAX_SUMS = 2048
+FEWEST_STAGES = 3
 # What turns an E8M0 byte into the exponent of an element read as an integer.
 FP4_EXPONENT_OFFSET = FP4.unit_exponent - SCALE_BIAS
 FP8_EXPONENT_OFFSET = FP8.unit_exponent - SCALE_BIAS
@@ -25,7 +26,6 @@ class MacParams(UnitParams):
     """A rows × cols array that multiplies 4-bit weight tiles by activation vectors."""
 
     kind: ClassVar[str] = "mac"
-    latency: ClassVar[int] = 3
 
     rows: int = Choice(default=64, ge=1, le=1024, description="inputs summed per cycle")
     cols: int = Choice(default=16, ge=1, le=1024, description="outputs computed at once")
@@ -34,6 +34,9 @@ class MacParams(UnitParams):
     batch: int = Choice(default=1, ge=1, le=8, description="vectors that share each weight tile")
     wide_weights: bool = Choice(default=False, description="8-bit and 16-bit weights too, in two and four passes")
     output_bits: int = Choice(default=24, ge=8, le=32, description="width of a result mantissa")
+    pipeline: int = Choice(
+        default=FEWEST_STAGES, ge=FEWEST_STAGES, le=12, description="stages; more allow a faster clock"
+    )
     bus: Bus = Choice(default="native", description="a port for each field, or AXI4-Stream")
 
     @field_validator("activations")
@@ -59,6 +62,10 @@ class MacParams(UnitParams):
         if self.wide_weights and not self.has_int4:
             raise ValueError("wide_weights=true runs on the integer path; choose weights=int4 or weights=both")
         return self
+
+    @property
+    def latency(self) -> int:
+        return self.pipeline
 
     @property
     def multiply_adds(self) -> int:

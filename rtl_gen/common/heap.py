@@ -1,5 +1,6 @@
 """Sums of many words as a tree of full adders with one carry chain at the end."""
 
+from collections.abc import Callable
 from itertools import groupby
 from typing import NamedTuple
 
@@ -43,27 +44,39 @@ class BitHeap:
         total, carry = self._full_adders(*rows)
         return total, Cat(Const(0, 1), carry[:-1])
 
-    def total(self, *, is_signed: bool = True) -> Signal:
-        width = len(self._columns)
-        for column in range(width):
-            if self.constant >> column & 1:
-                self._columns[column].append(_Bit(Const(1, 1), 0))
+    def compress(self, levels: int) -> None:
+        """Builds some levels of the tree, but never the last, which `carry_save` needs for itself."""
+        for _ in range(levels):
+            if max(map(len, self._columns)) > 3:
+                self._compress()
+
+    def pass_through(self, stage: Callable[[Value], Value]) -> None:
+        """Replaces the waiting bits, a word at a time, with what `stage` makes of them."""
+        columns, self._columns = self._columns, [[] for _ in self._columns]
+        for depth in range(max(map(len, columns))):
+            for span in self._spans(columns, depth + 1):
+                self._drop_in(self._columns, stage(self._row(columns[span], depth)), span.start)
+
+    def place_constant(self) -> None:
+        for place, column in enumerate(self._columns):
+            if self.constant >> place & 1:
+                column.append(_Bit(Const(1, 1), 0))
         self.constant = 0
+
+    def total(self, *, is_signed: bool = True) -> Signal:
+        self.place_constant()
         first, second = self.carry_save()
-        return named(self._m, self._name, first + second, Shape(width, is_signed))
+        return named(self._m, self._name, first + second, Shape(len(self._columns), is_signed))
 
     def _compress(self) -> None:
         # Longest words first keeps each word in one adder row across its columns.
         columns = [sorted(column, key=lambda bit: -len(bit.word)) for column in self._columns]
         result = [column[len(column) - len(column) % 3 :] for column in columns]
         for depth in range(0, max(map(len, columns)) - 2, 3):
-            for filled, run in groupby(range(len(columns)), key=lambda at, d=depth: len(columns[at]) >= d + 3):
-                if filled:
-                    span = list(run)
-                    inputs = (self._row(columns[span[0] : span[-1] + 1], depth + offset) for offset in range(3))
-                    total, carry = self._full_adders(*inputs)
-                    self._drop_in(result, total, span[0])
-                    self._drop_in(result, carry, span[0] + 1)
+            for span in self._spans(columns, depth + 3):
+                total, carry = self._full_adders(*(self._row(columns[span], depth + offset) for offset in range(3)))
+                self._drop_in(result, total, span.start)
+                self._drop_in(result, carry, span.start + 1)
         self._columns = result
 
     def _full_adders(self, a: Value, b: Value, c: Value) -> tuple[Signal, Signal]:
@@ -73,6 +86,12 @@ class BitHeap:
     def _word(self, role: str, value: Value) -> Signal:
         self._words += 1
         return named(self._m, f"{self._name}_{role}{self._words}", value)
+
+    @staticmethod
+    def _spans(columns: list[list[_Bit]], height: int) -> list[slice]:
+        """The runs of columns that are at least so high."""
+        runs = groupby(range(len(columns)), key=lambda at: len(columns[at]) >= height)
+        return [slice(span[0], span[-1] + 1) for span in (list(run) for filled, run in runs if filled)]
 
     @staticmethod
     def _drop_in(columns: list[list[_Bit]], word: Value, first: int) -> None:

@@ -2,22 +2,23 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import stream
 
-from ...hw.mac import FP4_EXPONENT_OFFSET, FP8_EXPONENT_OFFSET, MacParams
-from ...hw.weights import CODE_BITS
+from ...hw.mac import FEWEST_STAGES, MacParams
 from ..common.block import Block, flag, named, place, register, stream_ports
 from ..common.scaling import block_exponent, largest
+from .beats import column_weights, handshake, is_mxfp4, segment_elements, segment_exponent, tile_exponent
 from .column import Column
 from .inputs import SegmentInputs
+from .staged_array import build_staged
 
 
 class MacArray(Block):
     """Multiplies a weight tile by a slice of activations in every cycle, and sums until a tile is `last`.
 
-    The three stages are dot products, scaling and summing, and rounding to a shared exponent. A result follows
-    its last tile by `params.latency` cycles. The whole pipeline stops while a result waits.
+    A result follows its last tile by `params.latency` cycles, and the whole pipeline stops while a result waits.
+    Three stages are dot products, scaling and summing, and rounding to a shared exponent; `mac_schedule` has more.
     """
 
     weights: stream.Interface
@@ -29,14 +30,12 @@ class MacArray(Block):
         super().__init__("mac", params, stream_ports(params.streams))
 
     def build(self) -> Module:
-        m, params = Module(), self.params
+        params = self.params
+        if params.pipeline > FEWEST_STAGES:
+            return build_staged(params, self.weights, self.activations, self.results)
+        m = Module()
         tile: Any = self.weights.payload
-        advance = named(m, "advance", ~self.results.valid | self.results.ready)
-        capture = named(m, "capture", advance & self.weights.valid & self.activations.valid)
-        m.d.comb += [
-            self.weights.ready.eq(advance & self.activations.valid),
-            self.activations.ready.eq(advance & self.weights.valid),
-        ]
+        advance, capture = handshake(m, self.weights, self.activations, self.results)
         captured = flag(m, "captured", capture, advance)
         captured_last = register(m, "captured_last", tile.last, capture)
         add = named(m, "add", advance & captured)
@@ -44,10 +43,7 @@ class MacArray(Block):
         summed = flag(m, "summed", captured & captured_last, advance)
         m.d.comb += self.results.valid.eq(flag(m, "result_valid", summed, advance))
 
-        is_mx = tile.mxfp4 if params.weights == "both" else Value.cast(int(params.has_mxfp4))
-        tile_exponent = tile.exponent + Mux(is_mx, FP4_EXPONENT_OFFSET, 0)
-        if params.wide_weights:
-            tile_exponent += tile.nibble * CODE_BITS
+        is_mx = is_mxfp4(params, tile)
         control = {
             "mxfp4": is_mx,
             "capture": capture,
@@ -55,30 +51,24 @@ class MacArray(Block):
             "add": add,
             "first": ~mid_sum,
         }
-        tile_exponent = named(m, "tile_exponent", tile_exponent)
+        exponent = named(m, "tile_exponent", tile_exponent(params, tile))
         results = []
         for vector in range(params.batch):
-            shared = control | self._vector_inputs(m, vector, tile_exponent, capture)
+            shared = control | self._vector_inputs(m, vector, exponent, capture)
             columns = [self._column(m, vector, index, shared) for index in range(params.cols)]
             results.append(self._result(m, vector, columns, advance & summed))
         m.d.comb += self.results.payload.eq(Cat(result[name] for name in results[0] for result in results))
         return m
 
-    def _vector_inputs(self, m: Module, vector: int, tile_exponent: Value, capture: Signal) -> dict[str, Value]:
+    def _vector_inputs(self, m: Module, vector: int, exponent: Value, capture: Signal) -> dict[str, Value]:
         params, beat = self.params, self.activations.payload
-        elements = Value.cast((beat.codes if params.has_mxfp8 else beat.mantissas)[vector])
-        bits = len(elements) // params.rows
         segments, exponents, nans = [], [], []
         for index, rows in enumerate(params.segments):
-            part = elements[rows.start * bits : rows.stop * bits]
+            part = segment_elements(params, beat, vector, rows)
             segments.append(place(m, f"inputs{vector}_{index}", SegmentInputs(params, len(rows)), elements=part))
             if params.has_mxfp8:
-                exponent = beat.scales[vector][index] + FP8_EXPONENT_OFFSET
                 nans += [segments[-1].nan, beat.scales[vector][index].all()]
-            else:
-                exponent = beat.exponents[vector][index]
-            shape = signed(params.accumulator.exponent_bits)
-            exponents.append(named(m, f"exponent{vector}_{index}", tile_exponent + exponent, shape))
+            exponents.append(segment_exponent(m, params, beat, vector, index, exponent))
         inputs: dict[str, Value] = {
             "captured_exponents": register(m, f"captured_exponents{vector}", Cat(exponents), capture)
         }
@@ -91,8 +81,7 @@ class MacArray(Block):
         return inputs
 
     def _column(self, m: Module, vector: int, index: int, shared: dict[str, Value]) -> Column:
-        fields = ["codes", "scales", "zeros"] if self.params.has_int4 else ["codes", "scales"]
-        own = {field: self.weights.payload[field][index] for field in fields}
+        own = column_weights(self.params, self.weights.payload, index)
         name = f"column{index}" if self.params.batch == 1 else f"vector{vector}_column{index}"
         return place(m, name, Column(self.params), **shared, **own)
 

@@ -1,7 +1,9 @@
 """One output of the array: dot products, scales, and their running sum."""
 
+from typing import Any
+
 from amaranth import Cat, Module, Mux, Signal, Value, signed
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In, Member, Out
 
 from ...hw.blocks import EXPONENT_BITS
 from ...hw.mac import SEGMENT_ROWS, MacParams
@@ -94,13 +96,8 @@ class Column(Block):
             "top": Out(signed(exponent_bits)),
             "shared_exponent": In(signed(EXPONENT_BITS)),
             "mantissa": Out(signed(params.output_bits)),
+            **segment_ports(params),
         }
-        for index, rows in enumerate(params.segments):
-            ports[f"multiples{index}"] = In(len(rows) * DigitScheme(params).multiples_bits)
-            if params.has_int4:
-                ports[f"input_sum{index}"] = In(signed(input_sum_bits(params, len(rows))))
-        if params.has_int4:
-            ports["zeros"] = In(segments * CODE_BITS)
         if params.has_nan:
             ports |= {"captured_nan": In(1), "nan": Out(1)}
         super().__init__("column", params, ports)
@@ -138,14 +135,31 @@ class Column(Block):
         return m
 
     def _dot(self, m: Module, index: int) -> Value:
-        params = self.params
-        inputs = {
-            "multiples": getattr(self, f"multiples{index}"),
-            "codes": split(self.codes, SEGMENT_ROWS * CODE_BITS)[index],
-        }
+        segment = SegmentDot(self.params, len(self.params.segments[index]))
+        return place(m, f"segment{index}", segment, **segment_operands(self, self.params, index)).dot
+
+
+def segment_ports(params: MacParams) -> dict[str, Member]:
+    """A column's ports that differ with its segments and its format."""
+    ports = {}
+    for index, rows in enumerate(params.segments):
+        ports[f"multiples{index}"] = In(len(rows) * DigitScheme(params).multiples_bits)
         if params.has_int4:
-            inputs["input_sum"] = getattr(self, f"input_sum{index}")
-            inputs["zero"] = split(self.zeros, CODE_BITS)[index]
-        if params.weights == "both":
-            inputs["mxfp4"] = self.mxfp4
-        return place(m, f"segment{index}", SegmentDot(params, len(params.segments[index])), **inputs).dot
+            ports[f"input_sum{index}"] = In(signed(input_sum_bits(params, len(rows))))
+    if params.has_int4:
+        ports["zeros"] = In(len(params.segments) * CODE_BITS)
+    return ports
+
+
+def segment_operands(column: Any, params: MacParams, index: int) -> dict[str, Value]:
+    """The inputs of one of a column's dot products."""
+    inputs = {
+        "multiples": getattr(column, f"multiples{index}"),
+        "codes": split(column.codes, SEGMENT_ROWS * CODE_BITS)[index],
+    }
+    if params.has_int4:
+        inputs["input_sum"] = getattr(column, f"input_sum{index}")
+        inputs["zero"] = split(column.zeros, CODE_BITS)[index]
+    if params.weights == "both":
+        inputs["mxfp4"] = column.mxfp4
+    return inputs

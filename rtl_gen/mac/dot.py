@@ -5,7 +5,7 @@ from functools import reduce
 from operator import or_
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In, Member, Out
 
 from ...hw.arithmetic import ProductFormat
 from ...hw.mac import MacParams
@@ -15,6 +15,8 @@ from ..common.heap import BitHeap
 from ..common.product import add_product
 from .digits import LOW_DIGITS, DigitScheme
 from .inputs import input_sum_bits
+
+_DigitTest = Callable[[int, int], bool]
 
 
 class SegmentDot(Block):
@@ -32,53 +34,83 @@ class SegmentDot(Block):
     dot: Signal
 
     def __init__(self, params: MacParams, rows: int) -> None:
-        self.params, self.scheme = params, DigitScheme(params)
-        ports = {"multiples": In(rows * self.scheme.multiples_bits), "codes": In(rows * CODE_BITS)}
-        if params.has_int4:
-            ports |= {"input_sum": In(signed(input_sum_bits(params, rows))), "zero": In(CODE_BITS)}
-        if params.weights == "both":
-            ports["mxfp4"] = In(1)
-        super().__init__(f"dot{rows}", (params, rows), ports | {"dot": Out(signed(params.dot_bits))})
+        self.params = params
+        super().__init__(f"dot{rows}", (params, rows), dot_ports(params, rows))
 
     def build(self) -> Module:
         m, params = Module(), self.params
         heap = BitHeap(m, "tree", params.dot_bits)
-        multiples = split(self.multiples, self.scheme.multiples_bits)
-        for row, code in enumerate(split(self.codes, CODE_BITS)):
-            code = named(m, f"code{row}", Cat(code, self.mxfp4) if params.weights == "both" else code)
-            self._add_row(m, heap, row, code, multiples[row])
+        mxfp4 = self.mxfp4 if params.weights == "both" else None
+        add_rows(m, heap, params, self.codes, mxfp4, self.multiples)
         if params.has_int4:
-            offset = self.scheme.int4_offset - self.zero
-            offset = Mux(self.mxfp4, 0, offset) if params.has_mxfp4 else offset
-            add_product(m, heap, "offset", ProductFormat(len(self.input_sum), CODE_BITS + 1), self.input_sum, offset)
+            add_offset(m, heap, self.input_sum, zero_offset(params, self.zero, mxfp4))
         m.d.comb += self.dot.eq(heap.total())
         return m
 
-    def _add_row(self, m: Module, heap: BitHeap, row: int, code: Value, packed: Value) -> None:
-        scheme, times = self.scheme, {}
-        for factor, shape in scheme.multiples.items():
-            times[factor], packed = packed[: shape.width].as_signed(), packed[shape.width :]
-        times[2] = times[1].shift_left(1)
 
-        def decode(name: str, test: Callable[[int, int], bool]) -> Signal:
+def dot_ports(params: MacParams, rows: int) -> dict[str, Member]:
+    ports = {"multiples": In(rows * DigitScheme(params).multiples_bits), "codes": In(rows * CODE_BITS)}
+    if params.has_int4:
+        ports |= {"input_sum": In(signed(input_sum_bits(params, rows))), "zero": In(CODE_BITS)}
+    if params.weights == "both":
+        ports["mxfp4"] = In(1)
+    return ports | {"dot": Out(signed(params.dot_bits))}
+
+
+def zero_offset(params: MacParams, zero: Value, mxfp4: Value | None) -> Value:
+    """What every weight of the segment has beyond its digits."""
+    offset = DigitScheme(params).int4_offset - zero
+    return offset if mxfp4 is None else Mux(mxfp4, 0, offset)
+
+
+def add_offset(m: Module, heap: BitHeap, input_sum: Value, offset: Value) -> None:
+    add_product(m, heap, "offset", ProductFormat(len(input_sum), CODE_BITS + 1), input_sum, offset)
+
+
+def add_rows(
+    m: Module,
+    heap: BitHeap,
+    params: MacParams,
+    codes: Value,
+    mxfp4: Value | None,
+    multiples: Value,
+    held: Callable[[Signal], Value] = Value.cast,
+) -> None:
+    """Puts each weight's two digits times its input on a heap. `held` delays a decoded digit to meet the multiples."""
+    scheme = DigitScheme(params)
+    packed = split(multiples, scheme.multiples_bits)
+    for row, code in enumerate(split(codes, CODE_BITS)):
+        code = named(m, f"code{row}", code if mxfp4 is None else Cat(code, mxfp4))
+
+        def decode(name: str, test: _DigitTest, row: int = row, code: Value = code) -> Value:
             truth = sum(test(high, low) << index for index, (high, low) in enumerate(scheme.codes))
-            return named(m, f"{name}_{row}", (Const(truth, len(scheme.codes)) >> code)[0])
+            return held(named(m, f"{name}_{row}", (Const(truth, len(scheme.codes)) >> code)[0]))
 
-        def pick(choices: Sequence[tuple[Value, Value]]) -> Value:
-            width = max(len(multiple) for _, multiple in choices)
-            widened = ((chosen, Cat(x, x[-1].replicate(width - len(x)))) for chosen, x in choices)
-            return reduce(or_, (x & chosen.replicate(width) for chosen, x in widened))
+        _add_row(heap, scheme, decode, packed[row])
 
-        low = [(decode(f"low{at}", lambda _, low, d=d: low == d), times[-d]) for at, d in enumerate(LOW_DIGITS)]
-        heap.add((~pick(low)).as_signed())
-        heap.constant += 1
 
-        if scheme.high_has_sign:
-            sizes = [(decode(f"high{d}", lambda high, _, d=d: abs(high) == d), times[d]) for d in scheme.high_digits]
-            negative, picked = decode("negative", lambda high, _: high < 0), pick(sizes)
-            heap.add((picked ^ negative.replicate(len(picked))).as_signed(), 2)
-            heap.add(negative, 2)
-        else:
-            high = [(decode(f"high{at}", lambda high, _, d=d: high == d), times[-d]) for at, d in enumerate(LOW_DIGITS)]
-            heap.add((~pick(high)).as_signed(), 2)
-            heap.constant += 4
+def _add_row(heap: BitHeap, scheme: DigitScheme, decode: Callable[[str, _DigitTest], Value], packed: Value) -> None:
+    times = {}
+    for factor, shape in scheme.multiples.items():
+        times[factor], packed = packed[: shape.width].as_signed(), packed[shape.width :]
+    times[2] = times[1].shift_left(1)
+
+    low = [(decode(f"low{at}", lambda _, low, d=d: low == d), times[-d]) for at, d in enumerate(LOW_DIGITS)]
+    heap.add((~_pick(low)).as_signed())
+    heap.constant += 1
+
+    if scheme.high_has_sign:
+        sizes = [(decode(f"high{d}", lambda high, _, d=d: abs(high) == d), times[d]) for d in scheme.high_digits]
+        negative, picked = decode("negative", lambda high, _: high < 0), _pick(sizes)
+        heap.add((picked ^ negative.replicate(len(picked))).as_signed(), 2)
+        heap.add(negative, 2)
+    else:
+        high = [(decode(f"high{at}", lambda high, _, d=d: high == d), times[-d]) for at, d in enumerate(LOW_DIGITS)]
+        heap.add((~_pick(high)).as_signed(), 2)
+        heap.constant += 4
+
+
+def _pick(choices: Sequence[tuple[Value, Value]]) -> Value:
+    width = max(len(multiple) for _, multiple in choices)
+    widened = ((chosen, Cat(x, x[-1].replicate(width - len(x)))) for chosen, x in choices)
+    return reduce(or_, (x & chosen.replicate(width) for chosen, x in widened))

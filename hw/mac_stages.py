@@ -1,0 +1,64 @@
+"""The steps of a MAC array with more than three stages. The generator and the cost model both read them."""
+
+from functools import lru_cache
+
+from .blocks import ceil_log2
+from .mac import MacParams
+from .stages import Schedule, balance
+
+# Levels of full adders inside a step. Before these, a tree is too wide to be worth a register.
+INPUT_SUM_LEVELS, SELECT_LEVELS, BOOTH_LEVELS = 7, 4, 2
+# The zero point's product and the constant join a dot product's tree after `select`.
+_LATE_WORDS = 4
+_ADDER_LEVEL_NS, _COMPARISON_NS = 0.12, 0.3
+
+
+def words_left(words: int, levels: int) -> int:
+    """Of a sum, after some levels of full adders."""
+    for _ in range(levels):
+        words -= words // 3
+    return words
+
+
+def tree_words(params: MacParams) -> int:
+    """How many words of a whole segment are still to be added after `select`."""
+    return words_left(2 * len(params.segments[0]), SELECT_LEVELS) + (_LATE_WORDS if params.has_int4 else 1)
+
+
+def _levels(words: int) -> int:
+    return next(levels for levels in range(words) if words_left(words, levels) <= 2)
+
+
+def step_delays_ns(params: MacParams) -> dict[str, float]:
+    """Rough delays on Nangate45, mapped for speed. They only place the registers."""
+    words = 2 * len(params.segments[0])
+    input_levels = min(INPUT_SUM_LEVELS, _levels(words // 2 + 1)) if params.has_int4 else 0
+
+    def family(name: str, count: int, delay: float) -> dict[str, float]:
+        return {f"{name}{index}": delay for index in range(count)}
+
+    return {
+        "decode": 0.6 if params.has_mxfp8 else 0.0,
+        "multiples": max(0.45, input_levels * _ADDER_LEVEL_NS),
+        "select": 0.4 + min(SELECT_LEVELS, _levels(words)) * _ADDER_LEVEL_NS,
+        **family("tree", _levels(tree_words(params)), _ADDER_LEVEL_NS),
+        "dot": 0.32,
+        "booth": 0.58,
+        **family("lead", max(1, ceil_log2(len(params.segments))), _COMPARISON_NS),
+        "product": 0.4,
+        "align": 0.55,
+        "accumulate": 1.0,
+        "length": 0.3,
+        "top": 0.3,
+        **family("largest", ceil_log2(params.cols), _COMPARISON_NS),
+        "share": 0.27,
+        "distance": 0.4,
+        "shift": 0.42,
+        "round": 0.33,
+    }
+
+
+@lru_cache(maxsize=256)
+def mac_schedule(params: MacParams) -> Schedule:
+    """The accumulator's loop has a stage to itself."""
+    return balance(step_delays_ns(params), params.pipeline, ("align", "accumulate"))
