@@ -1,7 +1,5 @@
 """The steps of a MAC array with more than three stages. The generator and the cost model both read them."""
 
-from functools import lru_cache
-
 from .blocks import ceil_log2
 from .mac import MacParams
 from .stages import Schedule, balance
@@ -10,7 +8,7 @@ from .stages import Schedule, balance
 INPUT_SUM_LEVELS, SELECT_LEVELS, BOOTH_LEVELS = 7, 4, 2
 # The zero point's product and the constant join a dot product's tree after `select`.
 _LATE_WORDS = 4
-_ADDER_LEVEL_NS, _COMPARISON_NS = 0.12, 0.3
+_ADDER_LEVEL_NS, _COMPARISON_NS = 0.105, 0.29
 
 
 def words_left(words: int, levels: int) -> int:
@@ -38,27 +36,26 @@ def step_delays_ns(params: MacParams) -> dict[str, float]:
         return {f"{name}{index}": delay for index in range(count)}
 
     return {
-        "decode": 0.6 if params.has_mxfp8 else 0.0,
-        "multiples": max(0.45, input_levels * _ADDER_LEVEL_NS),
-        "select": 0.4 + min(SELECT_LEVELS, _levels(words)) * _ADDER_LEVEL_NS,
+        "decode": 0.45 if params.has_mxfp8 else 0.0,
+        "multiples": max(0.35, input_levels * _ADDER_LEVEL_NS),
+        "select": 0.25 + min(SELECT_LEVELS, _levels(words)) * _ADDER_LEVEL_NS,
         **family("tree", _levels(tree_words(params)), _ADDER_LEVEL_NS),
-        "dot": 0.32,
-        "booth": 0.58,
+        "dot": 0.3,
+        "booth": 0.55,
         **family("lead", max(1, ceil_log2(len(params.segments))), _COMPARISON_NS),
-        "product": 0.4,
-        "align": 0.55,
-        "accumulate": 1.0,
-        "length": 0.3,
-        "top": 0.3,
+        "product": 0.3,
+        "align": 0.36,
+        "accumulate": 0.75,
+        "length": 0.28,
+        "top": 0.2,
         **family("largest", ceil_log2(params.cols), _COMPARISON_NS),
-        "share": 0.27,
-        "distance": 0.4,
-        "shift": 0.42,
-        "round": 0.33,
+        "share": 0.21,
+        "distance": 0.28,
+        "shift": 0.26,
+        "round": 0.27,
     }
 
 
-@lru_cache(maxsize=256)
 def mac_schedule(params: MacParams) -> Schedule:
     """The accumulator's loop has a stage to itself."""
-    return balance(step_delays_ns(params), params.pipeline, ("align", "accumulate"))
+    return balance(tuple(step_delays_ns(params).items()), params.pipeline, ("align", "accumulate"))

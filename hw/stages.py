@@ -1,8 +1,7 @@
 """Where a pipeline's registers go."""
 
-from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 # Summing this power of the stages' delays shortens the longest first, and then evens out the rest.
 _EVENNESS = 8
@@ -28,9 +27,10 @@ class Schedule:
         return [stage for stage, cut in enumerate(self.cuts) if cut in passed]
 
 
-def balance(delays: Mapping[str, float], stages: int, fixed_cuts: Collection[str]) -> Schedule:
+@lru_cache(maxsize=256)
+def balance(delays: tuple[tuple[str, float], ...], stages: int, fixed_cuts: tuple[str, ...]) -> Schedule:
     """Cuts the steps into stages of like delay. The last step always ends one."""
-    steps, times = tuple(delays), tuple(delays.values())
+    steps, times = zip(*delays, strict=True)
 
     @cache
     def best(start: int, left: int) -> tuple[float, tuple[str, ...]]:

@@ -45,10 +45,13 @@ class _Buffers:
         ideal = {"0", "1", *module.port_nets.get(CLOCK, ())}
         for net in [net for net in sinks if net not in ideal]:
             while _load(sinks[net]) > strengths.get(net, 1) * self._technology.unit_load_ff:
+                before = _load(sinks[net])
                 gates = [self._drive(group, net, next(fresh)) for group in self._groups(sinks[net])]
                 sinks[net] = [_Sink(gate.pins["A"], 0, self._pin_load(gate.kind, "A")) for gate in gates]
                 module.gates += gates
                 added.update(gate.kind for gate in gates)
+                if _load(sinks[net]) >= before:  # this library's buffers weigh as much as they may drive
+                    break
         self._port_loads[module.name] = {
             port.name: [_load(sinks.get(net, [])) for net in module.port_nets[port.name]]
             for port in module.ports

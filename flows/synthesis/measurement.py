@@ -1,7 +1,7 @@
 """From Verilog to area and timing."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ...hw.errors import InputError, ToolError
@@ -16,7 +16,7 @@ from .liberty import read_liberty
 from .libraries import CellLibrary, open_library
 from .mapping import map_design
 from .netlist import Netlist, instance_counts
-from .recipes import RECIPES, RecipeName
+from .recipes import EFFORTS, RECIPES, EffortName, RecipeName
 from .timing import Timing, time_with_opensta
 
 TimerChoice = Literal["auto", "opensta", "abc"]
@@ -37,12 +37,15 @@ class ModuleArea:
 
 @dataclass(frozen=True)
 class Measurement:
+    """`effort` is how far the clock steered the mapping."""
+
     modules: tuple[ModuleArea, ...]
     macros: tuple[ModuleArea, ...]
     buffers_um2: float
     timing: Timing
     timer: Literal["opensta", "abc"]
     tools: dict[str, str]
+    effort: EffortName
 
 
 def build_netlist(
@@ -55,11 +58,8 @@ def build_netlist(
     progress: Progress = quiet,
 ) -> tuple[Netlist, dict[str, Counter[str]]]:
     """The mapped and buffered gates that `measure` times, and the buffers that were added to each module."""
-    library = library or open_library(progress=progress)
-    library.check_recipe(recipe_name)
-    technology, liberty = library.technology, read_liberty(library.path)
-    netlist = map_design(rtl, RECIPES[recipe_name], technology, _mapper(yosys, progress), liberty, progress)
-    return netlist, buffer_design(netlist, liberty, technology)
+    flow = _Flow.open(rtl, recipe_name, yosys, library, progress)
+    return flow.netlist(flow.measure("auto", clock_mhz).effort if flow.may_steer(clock_mhz) else "none")
 
 
 def measure(
@@ -72,63 +72,99 @@ def measure(
     library: CellLibrary | None = None,
     progress: Progress = quiet,
 ) -> Measurement:
-    library = library or open_library(progress=progress)
-    library.check_recipe(recipe_name)
-    recipe, technology = RECIPES[recipe_name], library.technology
-    mapper = _mapper(yosys, progress)
-    timer_program = timing_tool(timer, progress)
-    tools = {mapper.name: mapper.version, **library.tools, timer_program.name: timer_program.version}
-    uses_opensta = timer_program.name == OPENSTA.name
-    if recipe.before_full_adders and not (uses_opensta or technology.full_adder_gates):
-        raise InputError(f"ABC cannot time the full adders of {technology.name}; use OpenSTA, or another recipe")
+    """If the `area` recipe misses a clock above the default, each of `EFFORTS` is tried until one meets it.
 
-    def run() -> Measurement:
-        liberty = read_liberty(library.path)
-        netlist, added = build_netlist(
-            rtl, recipe_name, clock_mhz=clock_mhz, yosys=yosys, library=library, progress=progress
+    Where none does, the result is the fastest.
+    """
+    return _Flow.open(rtl, recipe_name, yosys, library, progress).measure(timer, clock_mhz)
+
+
+@dataclass(frozen=True)
+class _Flow:
+    rtl: Rtl
+    recipe_name: RecipeName
+    mapper: Program
+    library: CellLibrary
+    progress: Progress
+
+    @classmethod
+    def open(
+        cls, rtl: Rtl, recipe_name: RecipeName, yosys: YosysChoice, library: CellLibrary | None, progress: Progress
+    ) -> "_Flow":
+        library = library or open_library(progress=progress)
+        library.check_recipe(recipe_name)
+        return cls(rtl, recipe_name, (YOSYS if yosys == "yowasp" else NATIVE_YOSYS).get(progress), library, progress)
+
+    def may_steer(self, clock_mhz: float) -> bool:
+        return self.recipe_name == "area" and clock_mhz > DEFAULT_CLOCK_MHZ
+
+    def netlist(self, effort: EffortName) -> tuple[Netlist, dict[str, Counter[str]]]:
+        recipe, technology = RECIPES[self.recipe_name], self.library.technology
+        if steering := EFFORTS.get(effort):
+            recipe = steering.recipe
+            technology = replace(
+                technology,
+                output_load_ff=technology.output_load_ff * steering.port_load,
+                unit_load_ff=technology.unit_load_ff * steering.net_load,
+            )
+        liberty = read_liberty(self.library.path)
+        netlist = map_design(self.rtl, recipe, technology, self.mapper, liberty, self.progress)
+        return netlist, buffer_design(netlist, liberty, technology)
+
+    def measure(self, choice: TimerChoice, clock_mhz: float) -> Measurement:
+        technology, timer = self.library.technology, timing_tool(choice, self.progress)
+        recipe = RECIPES[self.recipe_name]
+        if recipe.before_full_adders and not (timer.name == OPENSTA.name or technology.full_adder_gates):
+            raise InputError(f"ABC cannot time the full adders of {technology.name}; use OpenSTA, or another recipe")
+        tools = {self.mapper.name: self.mapper.version, **self.library.tools, timer.name: timer.version}
+        key = digest(
+            self.rtl.files, self.recipe_name, tools, repr(technology), repr(recipe), source_digest("flows/synthesis")
         )
+
+        def at(effort: EffortName) -> Measurement:
+            return cached("measured", digest(key, effort), Measurement, lambda: self._run(effort, timer, tools))
+
+        best = at("none")
+        for effort in EFFORTS if self.may_steer(clock_mhz) else ():
+            if (path_ns := best.timing.critical_path_ns) <= 1000 / clock_mhz:
+                break
+            self.progress(f"{path_ns:.2f} ns misses {clock_mhz:g} MHz, so mapping for speed with {effort} effort")
+            best = min(best, at(effort), key=lambda found: found.timing.critical_path_ns)
+        return best
+
+    def _run(self, effort: EffortName, timer: Program, tools: dict[str, str]) -> Measurement:
+        technology, liberty = self.library.technology, read_liberty(self.library.path)
+        netlist, added = self.netlist(effort)
         instances = instance_counts(netlist)
 
         def area(cells: Counter[str]) -> float:
             return sum(liberty.area_um2(kind) * number for kind, number in cells.items())
 
         rows, buffers_um2 = [], 0.0
-        for module in rtl.modules:
+        for module in self.rtl.modules:
             name, cells = module.name, Counter[str]()
             if not module.macro_bits:
                 cells.update(gate.kind for gate in netlist[name].gates if gate.kind not in netlist)
-                cells.subtract({} if recipe.counts_buffers else added[name])
+                cells.subtract({} if RECIPES[self.recipe_name].counts_buffers else added[name])
                 buffers_um2 += area(added[name]) * instances[name]
             each = area(cells) + module.macro_bits * technology.macro_um2_per_bit
-            rows.append(
-                ModuleArea(
-                    name,
-                    instances[name],
-                    cells.total(),
-                    module.macro_bits,
-                    round(each, 3),
-                    round(each * instances[name], 3),
-                )
-            )
+            areas = round(each, 3), round(each * instances[name], 3)
+            rows.append(ModuleArea(name, instances[name], cells.total(), module.macro_bits, *areas))
         rows.sort(key=lambda row: -row.total_um2)
 
-        total_cells = sum(row.cells * row.instances for row in rows)
-        progress(f"timing {total_cells:,} cells of {rtl.top.name} with {'OpenSTA' if uses_opensta else 'ABC'}")
+        total_cells, uses_opensta = sum(row.cells * row.instances for row in rows), timer.name == OPENSTA.name
+        self.progress(
+            f"timing {total_cells:,} cells of {self.rtl.top.name} with {'OpenSTA' if uses_opensta else 'ABC'}"
+        )
         return Measurement(
             modules=tuple(row for row in rows if not row.bits),
             macros=tuple(row for row in rows if row.bits),
             buffers_um2=round(buffers_um2, 3),
-            timing=(time_with_opensta if uses_opensta else time_with_abc)(netlist, liberty, technology, timer_program),
+            timing=(time_with_opensta if uses_opensta else time_with_abc)(netlist, liberty, technology, timer),
             timer="opensta" if uses_opensta else "abc",
             tools=tools,
+            effort=effort,
         )
-
-    key = digest(rtl.files, recipe_name, tools, repr(technology), repr(recipe), source_digest("flows/synthesis"))
-    return cached("measured", key, Measurement, run)
-
-
-def _mapper(choice: YosysChoice, progress: Progress) -> Program:
-    return (YOSYS if choice == "yowasp" else NATIVE_YOSYS).get(progress)
 
 
 def timing_tool(choice: TimerChoice, progress: Progress) -> Program:

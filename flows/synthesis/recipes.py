@@ -1,11 +1,13 @@
 """The Yosys and ABC scripts that map one module."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 RecipeName = Literal["area", "speed", "baseline"]
+EffortName = Literal["none", "medium", "high"]
 
 _READ = ("proc", "flatten", "opt_expr", "opt_clean", "memory -nomap")
+_SKLANSKY = ("opt -full", "wreduce", "alumacc", "techmap -map +/choices/sklansky.v -map +/techmap.v", "opt -fast")
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,7 @@ RECIPES: dict[RecipeName, Recipe] = {
         abc_scripts=("strash; dch; &get -n; &nf -R 10000 -C 32; &put; topo", "strash; dch; amap -m; topo"),
     ),
     "speed": Recipe(
-        yosys=(
-            *_READ,
-            "opt -full",
-            "wreduce",
-            "alumacc",
-            "techmap -map +/choices/sklansky.v -map +/techmap.v",
-            "opt -fast",
-        ),
+        yosys=(*_READ, *_SKLANSKY),
         abc_scripts=("strash; dch; map; topo; buffer -p; upsize; dnsize",),
     ),
     # nano-kpu's rules fix every step of this one, and measure area before buffering.
@@ -47,4 +42,27 @@ RECIPES: dict[RecipeName, Recipe] = {
         abc_scripts=("strash; dretime; map; topo",),
         counts_buffers=False,
     ),
+}
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard the `area` recipe tries for speed. The two loads are multiples of the technology's own.
+
+    `port_load` is what ABC expects on a module's outputs, and `net_load` what a net may carry before it is buffered.
+    """
+
+    abc_script: str
+    port_load: float = 2.5
+    net_load: float = 0.4
+
+    @property
+    def recipe(self) -> Recipe:
+        return replace(RECIPES["area"], yosys=_SKLANSKY, abc_scripts=(self.abc_script,))
+
+
+# In the order that they are tried. `-c` makes ABC count the wire load, as the timer will.
+EFFORTS: dict[EffortName, Effort] = {
+    "medium": Effort("strash; dch; &get -n; &nf -C 32; &put; topo; upsize -c; dnsize -c"),
+    "high": Effort("strash; dch; map; topo; buffer -p -c; upsize -c; dnsize -c"),
 }

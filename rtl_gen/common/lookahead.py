@@ -25,7 +25,8 @@ class LookaheadAccumulator(Block):
 
     The terms come aligned to `lead`, the largest of their tops, in half units. The first stage compares that with the
     top that the sum is about to have. This leaves the loop one shift and one addition: a zero total, or a crowded
-    one, only changes the shift's last choice. `pending` says that the second stage holds terms.
+    one, only changes the shift's last choice. `first` comes with the terms, and `pending` says that the
+    second stage holds some.
     """
 
     halves: Signal
@@ -36,6 +37,7 @@ class LookaheadAccumulator(Block):
     first: Signal
     total: Signal
     top: Signal
+    is_zero: Signal
 
     def __init__(self, form: AccumulatorFormat) -> None:
         self.form = form
@@ -45,6 +47,7 @@ class LookaheadAccumulator(Block):
             **{name: In(1) for name in ("take", "pending", "add", "first")},
             "total": Out(signed(form.total_bits)),
             "top": Out(signed(form.exponent_bits)),
+            "is_zero": Out(1),
         }
         super().__init__("lookahead", form, ports)
 
@@ -52,47 +55,52 @@ class LookaheadAccumulator(Block):
         m, form = Module(), self.form
         total = Signal(self.total.shape(), name="kept_total", reset_less=True)
         top = Signal(self.top.shape(), name="kept_top", reset_less=True)
+        is_zero = Signal(name="kept_zero", reset_less=True)
         coming_top = Signal(self.top.shape())
         distances = apart(m, "compare", _distances, unsigned(2 * _DIGITS * _RADIX + 1), top=coming_top, lead=self.lead)
-        term_distance, total_distance, is_behind = (
-            register(m, name, value, self.take)
-            for name, value in zip(
-                ("term_distance", "total_distance", "is_behind"), split(distances, _DIGITS * _RADIX), strict=True
-            )
-        )
+        term_distance, total_distance, is_behind = split(distances, _DIGITS * _RADIX)
+        term_distance = register(m, "term_distance", term_distance, self.take)
+        total_distance = register(m, "total_distance", total_distance, self.take)
+        first = register(m, "held_first", self.first, self.take)
+        is_behind = register(m, "is_behind", is_behind | self.first, self.take)
         lead = register(m, "held_lead", self.lead, self.take)
         halves = split(register(m, "held_halves", self.halves, self.take), halves_bits(form), is_signed=True)
 
         # Otherwise the sum keeps its top, raised by one if it is crowded.
-        takes_lead = named(m, "takes_lead", self.first | is_behind | ~total.any())
+        takes_lead = named(m, "takes_lead", is_behind | is_zero)
         crowded = named(m, "crowded", total[-1] ^ total[-2])
-        next_top = apart(
-            m, "raise_top", _next_top, top.shape(), top=top, lead=lead, pending=self.pending,
-            crowded=crowded, takes_lead=takes_lead,
-        )  # fmt: skip
-        m.d.comb += coming_top.eq(next_top)
+        flags = {"pending": self.pending, "crowded": crowded, "takes_lead": takes_lead}
+        m.d.comb += coming_top.eq(apart(m, "raise_top", _next_top, top.shape(), top=top, lead=lead, **flags))
 
         heap = BitHeap(m, "new_total", form.total_bits)
         halved = crowded & ~is_behind
         fine = Cat(total_distance[0] & ~halved, total_distance[1] | halved, total_distance[2:_RADIX])
-        fine = named(m, "total_fine", Mux(self.first, 0, fine))
+        fine = named(m, "total_fine", Mux(first, 0, fine))
         heap.add(_shift(m, "old_total", total, total_distance, fine).as_unsigned())
         fine = Mux(crowded, term_distance[:_RADIX].shift_left(1), term_distance[:_RADIX])
         fine = named(m, "term_fine", Mux(takes_lead, 0, fine))
+        roundings = []
         for index, term in enumerate(halves):
             shifted = _shift(m, f"term{index}", term, term_distance, fine)
             aligned = named(m, f"aligned{index}", shifted | term & takes_lead.replicate(len(term)), term.shape())
             heap.add(named(m, f"whole{index}", aligned[1:].as_signed(), total.shape()).as_unsigned())
-            if index:
-                heap.add(aligned[0])
-            else:
-                carry = aligned[0]
-        a, b = heap.carry_save()
-        new_total = apart(m, "adder", _carry_adder, total.shape(), a=a, b=b, carry=carry)
+            roundings.append(aligned[0])
+        # One rounding bit enters as the carry, which saves a level of the tree.
+        for rounding in roundings[1:]:
+            heap.add(rounding)
+        addends = dict(zip(("a", "b", "carry"), (*heap.carry_save(), roundings[0]), strict=True))
+        new_total = apart(m, "adder", _carry_adder, total.shape(), **addends)
+        cancels = apart(m, "zero_test", _cancels, unsigned(1), **addends)
         with m.If(self.add):
-            m.d.sync += [total.eq(new_total), top.eq(coming_top)]
-        m.d.comb += [self.total.eq(total), self.top.eq(top)]
+            m.d.sync += [total.eq(new_total), top.eq(coming_top), is_zero.eq(cancels)]
+        m.d.comb += [self.total.eq(total), self.top.eq(top), self.is_zero.eq(is_zero)]
         return m
+
+
+def _cancels(_: Module, a: Value, b: Value, carry: Value) -> Value:
+    """Whether two words and a carry add up to zero, without a carry chain."""
+    # A bit of the sum that is zero carries if either addend's bit is set.
+    return (a ^ b) == Cat(carry, (a | b)[:-1])
 
 
 def _carry_adder(_: Module, a: Value, b: Value, carry: Value) -> Value:

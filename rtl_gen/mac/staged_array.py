@@ -44,12 +44,14 @@ def build_staged(
 def _control(stages: Stages, advance: Value, capture: Value, last: Value) -> tuple[dict[str, Value], Value]:
     """The columns' control inputs, and whether the last stage holds a result. A stage loads only what is valid."""
     m, control = stages.m, {"enables": stages.enables}
-    valid, last = capture, stages.carry("last", last, "decode", "accumulate")
+    valid, last = capture, stages.carry("last", last, "decode", "align")
     for stage, cut in enumerate(stages.schedule.cuts):
         m.d.comb += stages.enables[stage].eq(advance & valid)
-        if cut == "accumulate":
-            control |= {"pending": valid, "first": ~flag(m, "mid_sum", ~last, stages.enables[stage])}
-            valid = valid & last
+        if cut == "align":
+            control["first"] = ~flag(m, "mid_sum", ~last, stages.enables[stage])
+        elif cut == "accumulate":
+            control["pending"] = valid
+            valid = valid & stages.finish("last", last, "align")
         valid = flag(m, f"valid_s{stage + 1}", valid, advance)
     return control, valid
 

@@ -30,8 +30,8 @@ class StagedColumn(StagedBlock):
     """Dot products, scales and their running sum, with the results of `Column`.
 
     What all columns share comes in the step that uses it: the multiples, `input_sum`, `exponents`, `late_mxfp4` and
-    `input_nan` in `select`, and `shared_exponent` in `distance`. `top` is for the step after `top`, and `mantissa` and
-    `nan` are results of `round`.
+    `input_nan` in `select`, `first` in `align`, and `shared_exponent` in `distance`. `top` is for the step after `top`,
+    and `mantissa` and `nan` are results of `round`.
     """
 
     codes: Signal
@@ -74,7 +74,8 @@ class StagedColumn(StagedBlock):
         if params.has_nan:
             bad = self.input_nan | is_mx & Cat(scale[:SCALE_BITS].all() for scale in scales).any()
             nan = Signal(name="met_nan")
-            met = stages.carry("bad_code", bad, "select", "accumulate") | nan & ~self.first
+            first = stages.finish("first", self.first, "align")
+            met = stages.carry("bad_code", bad, "select", "accumulate") | nan & ~first
             m.d.comb += nan.eq(register(m, "kept_nan", met, accumulator.add))
             m.d.comb += self.nan.eq(stages.carry("nan", nan, "length", "round"))
         self._round(stages, accumulator, nan)
@@ -131,7 +132,7 @@ class StagedColumn(StagedBlock):
         shape, total = signed(form.exponent_bits), accumulator.total
         length = apart(m, "measure", _length, unsigned(form.total_bits.bit_length()), value=total)
         exponent = named(m, "exponent", accumulator.top - form.precision, shape)
-        measured = {"length": length, "exponent": exponent, "has_value": total.any() & ~nan}
+        measured = {"length": length, "exponent": exponent, "has_value": ~(accumulator.is_zero | nan)}
         measured = {name: stages.finish(name, value, "length") for name, value in measured.items()}
         top = stages.finish("top", apart(m, "sum_top", _sum_top, shape, **measured), "top")
         m.d.comb += self.top.eq(top)

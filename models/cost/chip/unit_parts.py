@@ -4,7 +4,7 @@ from ....hw.arithmetic import ProductFormat
 from ....hw.attnres import SCORE_WHOLE_BITS, AttnResParams
 from ....hw.blocks import EXPONENT_BITS, ceil_log2
 from ....hw.kda import INNER_EXPONENT_BITS, KdaParams
-from ....hw.mac import MacParams
+from ....hw.mac import FEWEST_STAGES, MacParams
 from ....hw.weights import CODE_BITS
 from .gates import (
     Gates,
@@ -26,6 +26,7 @@ from .gates import (
     times,
     together,
 )
+from .stage_parts import added_by_stages
 
 
 def mac_parts(params: MacParams) -> Parts:
@@ -58,6 +59,8 @@ def mac_parts(params: MacParams) -> Parts:
     )
     shared = Gates(flip_flops=(segments + 1) * exponent, carries=(segments + 2) * exponent)
     yield logic("mac", 1, times(columns, column), times(params.batch, together(shared, maximum(params.cols, exponent))))
+    if params.pipeline > FEWEST_STAGES:
+        yield logic("stages", 1, added_by_stages(params))
 
 
 def kda_parts(params: KdaParams) -> Parts:
