@@ -5,6 +5,8 @@ from functools import cache, lru_cache
 
 # Summing this power of the stages' delays shortens the longest first, and then evens out the rest.
 _EVENNESS = 8
+# How many numbers one step of a search for the largest compares.
+HEAT_SIZE = 4
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from itertools import combinations
+from operator import or_
 from typing import Any
 
-from amaranth import Module, Mux, Shape, Signal, Value
+from amaranth import Cat, Module, Shape, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from ...hw.stages import Schedule
-from .block import Block, place, register
+from ...hw.stages import HEAT_SIZE, Schedule
+from .block import Block, named, place, register
 from .heap import BitHeap
 
 
@@ -39,13 +41,17 @@ class Stages:
         """A tournament with a round in each step."""
         level = list(values)
         for step in steps:
-            pairs = enumerate(zip(level[0::2], level[1::2], strict=False))
-            winners = [apart(self.m, f"{name}_{step}_{at}", _larger, a.shape(), a=a, b=b) for at, (a, b) in pairs]
+            heats = [level[first : first + HEAT_SIZE] for first in range(0, len(level), HEAT_SIZE)]
             level = [
-                self.finish(f"{name}{at}", each, step) for at, each in enumerate(winners + level[2 * len(winners) :])
+                self.finish(f"{name}{at}", self._winner(f"{name}_{step}_{at}", heat), step)
+                for at, heat in enumerate(heats)
             ]
         (winner,) = level
         return winner
+
+    def _winner(self, name: str, heat: Sequence[Value]) -> Value:
+        entries = {f"entry{at}": entry for at, entry in enumerate(heat)}
+        return apart(self.m, name, _largest, heat[0].shape(), **entries) if len(heat) > 1 else heat[0]
 
 
 class _Apart(Block):
@@ -87,6 +93,11 @@ def _adder(_: Module, a: Value, b: Value) -> Value:
     return a + b
 
 
-def _larger(_: Module, a: Value, b: Value) -> Value:
-    """The larger of two numbers."""
-    return Mux(a > b, a, b)
+def _largest(m: Module, **entries: Value) -> Value:
+    """The largest of a few numbers, with all pairs compared at once."""
+    wins: dict[str, list[Value]] = {name: [] for name in entries}
+    for a, b in combinations(entries, 2):
+        beats = named(m, f"{a}_beats_{b}", entries[a] > entries[b])
+        wins[a].append(beats)
+        wins[b].append(~beats)
+    return reduce(or_, (each & Cat(wins[name]).all().replicate(len(each)) for name, each in entries.items()))

@@ -78,7 +78,7 @@ def _vector_inputs(stages: Stages, params: MacParams, beat: Any, vector: int, ex
 def _result(stages: Stages, params: MacParams, vector: int, columns: list[StagedColumn]) -> dict[str, Signal]:
     """One vector's part of each field of the result, in the payload's order."""
     m = stages.m
-    top = stages.largest(f"top{vector}_", [column.top for column in columns], stages.schedule.family("largest"))
+    top = stages.largest(f"vector{vector}_top", [column.top for column in columns], stages.schedule.family("largest"))
     shared = apart(m, f"share{vector}", _block_exponent, unsigned(EXPONENT_BITS + 1), top=top, bits=params.output_bits)
     shared = stages.finish(f"shared{vector}", shared, "share")
     m.d.comb += [column.shared_exponent.eq(shared[:-1]) for column in columns]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ....hw.blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from ....hw.mac import MacParams
 from ....hw.mac_stages import BOOTH_LEVELS, INPUT_SUM_LEVELS, mac_schedule, tree_words, words_left
-from ....hw.stages import Schedule
+from ....hw.stages import HEAT_SIZE, Schedule
 from ....hw.weights import CODE_BITS
 from .gates import Gates, carries, registers, selects, shifter, times, together
 
@@ -79,5 +79,5 @@ def _column(params: MacParams, schedule: Schedule) -> _Carried:
 
 def _tournament(schedule: Schedule, family: str, entries: int, bits: int) -> _Carried:
     for step in schedule.family(family):
-        entries = ceil_div(entries, 2)
+        entries = ceil_div(entries, HEAT_SIZE)
         yield entries * bits, step, schedule.after(step)

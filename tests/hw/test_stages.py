@@ -1,0 +1,37 @@
+from itertools import pairwise
+
+import pytest
+
+from kpugen.flows import predict
+from kpugen.hw import InputError, MacParams
+from kpugen.hw.mac_stages import mac_schedule
+from kpugen.hw.stages import balance
+
+STEPS = (("a", 3.0), ("b", 1.0), ("c", 1.0), ("d", 1.0), ("e", 2.0), ("f", 1.0))
+
+
+def test_registers_even_out_the_stages():
+    assert balance(STEPS, 3, ()).cuts == ("a", "d", "f")
+    assert balance(STEPS, 3, ("b",)).cuts == ("b", "d", "f")
+    assert balance(STEPS, 3, ()).registers("a", "e") == [0, 1]
+    assert balance(STEPS, 3, ()).registers("b", "d") == []
+
+
+@pytest.mark.parametrize("size", [{"rows": 1, "cols": 1, "weights": "mxfp4"}, {}, {"rows": 1024, "cols": 64}])
+def test_every_depth_has_its_registers_and_the_loop_has_a_stage_to_itself(size):
+    for depth in range(4, 13):
+        design = MacParams(pipeline=depth, **size)
+        cuts = mac_schedule(design).cuts
+        assert len(cuts) == depth == design.timing["from the last tile to its result"]
+        assert ("align", "accumulate") in pairwise(cuts)
+
+
+@pytest.mark.parametrize("depth", [2, 13])
+def test_other_depths_are_refused(depth):
+    with pytest.raises(InputError, match="choose 3 to 12"):
+        MacParams(pipeline=depth)
+
+
+def test_predicted_area_has_the_added_registers():
+    plain, deeper, deepest = (predict(MacParams(pipeline=n), recipe="area").area_um2.total for n in (3, 6, 12))
+    assert plain < deeper < deepest
