@@ -7,6 +7,7 @@ import typer
 
 from .. import flows
 from ..flows.generation import top_name
+from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
 from ..hw.technology import DEFAULT_CLOCK_MHZ
 from ..sim.runner import Simulator
@@ -23,14 +24,28 @@ def verify(
     only: Annotated[str, typer.Option("--filter", help="Run only the cases whose names contain this.")] = "",
     waves: Annotated[bool, typer.Option("--waves", help="Write a VCD trace to build/waves.")] = False,
     clock_mhz: Annotated[float, clock_option("Clock in the simulation.")] = DEFAULT_CLOCK_MHZ,
+    netlist: Annotated[bool, typer.Option("--netlist", help="Run on the gates that synth maps, not the RTL.")] = False,
+    recipe: Annotated[RecipeName | None, typer.Option(help="The netlist's recipe. [default: area]")] = None,
+    liberty: Annotated[Path | None, typer.Option(help="The netlist's cell library. [default: Nangate45]")] = None,
+    coverage: Annotated[bool, typer.Option("--coverage", help="Report line, toggle and functional coverage.")] = False,
     as_json: AsJson = False,
 ) -> int:
-    """Check the Verilog against the exact model, under cocotb."""
+    """Check the Verilog, or its mapped gates, against the exact model, under cocotb."""
     params = load_design(design, *overrides or ())
     trace = Path("build", "waves", f"{top_name(params, None)}_{sim}.vcd") if waves else None
     with shown_progress() as progress:
         result = flows.verify(
-            params, simulator=sim, seed=seed, only=only, waves=trace, clock_mhz=clock_mhz, progress=progress
+            params,
+            simulator=sim,
+            seed=seed,
+            only=only,
+            waves=trace,
+            clock_mhz=clock_mhz,
+            netlist=netlist,
+            recipe=recipe,
+            liberty=liberty,
+            coverage=coverage,
+            progress=progress,
         )
     show_result(result, as_json)
     return 0 if result.passed else 1

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,24 +13,44 @@ from ..hw.chip import ChipParams
 from ..hw.designs import DesignSource, load_design
 from ..hw.errors import InputError, ToolError
 from ..hw.params import UnitParams, show
+from ..hw.rtl import Rtl
 from ..hw.technology import DEFAULT_CLOCK_MHZ
 from ..models.mapping.compiler import compile_chip
+from ..sim.bins import chip_bins, unit_bins
 from ..sim.case import CaseResult
 from ..sim.cases import cases_for
 from ..sim.chip.cases import chip_cases
 from ..sim.chip.runner import run_chip_cases
+from ..sim.coverage import Coverage, CoverageProbes
 from ..sim.interactive import build_for_pyverilator
 from ..sim.runner import SIMULATORS, Simulator, run_cases
+from ..toolchain.cache import scratch_folder
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, check_clock, check_seed, output_file
 from .generation import build_rtl, chip_rtl
 from .model_files import open_layout
+from .synthesis.gate_models import gate_level_rtl
+from .synthesis.libraries import CellLibrary, LibertyPath, open_library
+from .synthesis.measurement import build_netlist
+from .synthesis.netlist import instance_counts
+from .synthesis.recipes import RECIPES, RecipeName
 from .workloads import check_size
 
 
 @dataclass(frozen=True)
+class SimulatedGates:
+    """`cells` counts those of every instance, with the buffers. `liberty` is the user's library, if one was given."""
+
+    library: str
+    recipe: RecipeName
+    cells: int
+    clock_mhz: float
+    liberty: Path | None
+
+
+@dataclass(frozen=True)
 class VerifyResult:
-    """`tests` counts the cases, and `cycles` adds up their simulated lengths."""
+    """`tests` counts the cases, and `cycles` adds up their simulated lengths. Without `netlist`, the RTL ran."""
 
     design: UnitParams
     simulator: Simulator
@@ -40,6 +60,8 @@ class VerifyResult:
     cycles: int
     cases: tuple[CaseResult, ...]
     waves: Path | None
+    netlist: SimulatedGates | None = None
+    coverage: Coverage | None = None
 
     @classmethod
     def of(
@@ -62,11 +84,17 @@ def verify(
     only: str = "",
     waves: str | os.PathLike[str] | None = None,
     clock_mhz: float = DEFAULT_CLOCK_MHZ,
+    netlist: bool = False,
+    recipe: RecipeName | None = None,
+    liberty: LibertyPath = None,
+    coverage: bool = False,
     progress: Progress = quiet,
 ) -> VerifyResult:
     """Runs the cases whose names contain `only`, and writes a VCD trace to `waves` if that is given.
 
-    A seed gives a case the same data and stalls, whichever other cases run.
+    A seed gives a case the same data and stalls, whichever other cases run. With `netlist`, the cases run on the gates
+    that `synthesize` measures for the same `recipe`, `liberty` and `clock_mhz`. With `coverage`, the result says what
+    they reached of the RTL.
     """
     params = load_design(design)
     check_choice("simulator", simulator, SIMULATORS)
@@ -74,7 +102,15 @@ def verify(
     if waves is True:
         raise InputError('waves is the trace\'s path; give one, such as waves="trace.vcd"')
     check_clock(clock_mhz)
-    trace = output_file(Path(waves), design) if waves else None
+    if not netlist and (recipe or liberty):
+        raise InputError("a recipe or a cell library is for the mapped gates; add --netlist, or leave it out")
+    if coverage and (netlist or simulator != "verilator"):
+        raise InputError("coverage is measured on the RTL under Verilator; leave out --netlist and --sim")
+    recipe = recipe or "area"
+    check_choice("recipe", recipe, RECIPES)
+    trace = output_file(Path(waves), design, liberty) if waves else None
+    if library := open_library(liberty, progress) if netlist else None:
+        library.check_recipe(recipe)
     progress(f"working out the expected results of {params.kind}")
     layout = open_layout(params) if isinstance(params, ChipParams) else None
     if layout and layout.tiled:
@@ -86,9 +122,29 @@ def verify(
         names = ", ".join(case.name for case in known)
         raise ToolError(f"no test matches {show(only)!r}, so nothing was checked; choose from {names}")
     rtl = chip_rtl(compiled, progress=progress) if compiled else build_rtl(params, progress=progress)
+    gates = None
+    if library:
+        rtl, cells = _mapped(rtl, recipe, library, clock_mhz, simulator, progress)
+        gates = SimulatedGates(library.technology.name, recipe, cells, clock_mhz, Path(liberty) if liberty else None)
+    if probes := CoverageProbes(rtl) if coverage else None:
+        rtl = probes.rtl
     bench = partial(run_chip_cases, rtl, compiled.machine) if compiled else partial(run_cases, rtl, params.streams)
-    results = bench(cases, simulator=simulator, seed=seed, clock_mhz=clock_mhz, waves=trace, progress=progress)
-    return VerifyResult.of(params, simulator, seed, results, trace)
+    with scratch_folder() as folder:
+        options = {"simulator": simulator, "seed": seed, "clock_mhz": clock_mhz, "waves": trace, "folder": folder}
+        results = bench(cases, progress=progress, **options)
+        passed = [case for case, result in zip(cases, results, strict=True) if result.passed]
+        covered = probes and probes.read(folder, chip_bins(passed) if compiled else unit_bins(params, passed))
+    return replace(VerifyResult.of(params, simulator, seed, results, trace), netlist=gates, coverage=covered)
+
+
+def _mapped(
+    rtl: Rtl, recipe: RecipeName, library: CellLibrary, clock_mhz: float, simulator: Simulator, progress: Progress
+) -> tuple[Rtl, int]:
+    """The design in gates, and how many cells those are."""
+    netlist, _ = build_netlist(rtl, recipe, clock_mhz=clock_mhz, library=library, progress=progress)
+    instances, logic = instance_counts(netlist), [module.name for module in rtl.modules if not module.macro_bits]
+    cells = sum(instances[name] for name in logic for gate in netlist[name].gates if gate.kind not in netlist)
+    return gate_level_rtl(rtl, netlist, library.liberty, for_verilator=simulator == "verilator"), cells
 
 
 def open_model(design: DesignSource, *, progress: Progress = quiet) -> PyVerilator:

@@ -1,13 +1,17 @@
 """A verification's result, for a terminal."""
 
+import shlex
 from collections.abc import Iterator
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from ..flows import VerifyResult
+from ..sim.coverage import Coverage, Share
 from .tables import table
 from .wording import command_words
+
+MOST_MISSES_SHOWN = 10
 
 
 def verdict(passed: bool) -> Text:
@@ -15,14 +19,48 @@ def verdict(passed: bool) -> Text:
 
 
 def verify_parts(result: VerifyResult) -> Iterator[RenderableType]:
-    yield f"{result.design}\nRTL against the exact model, simulated with {result.simulator}, seed {result.seed}"
+    gates = result.netlist
+    subject = f"{gates.cells:,} cells of {gates.library} ({gates.recipe} recipe, no delays)" if gates else "RTL"
+    yield f"{result.design}\n{subject} against the exact model, simulated with {result.simulator}, seed {result.seed}"
     rows = ((case.name, f"{case.cycles:,}", f"{case.beats_checked:,}", verdict(case.passed)) for case in result.cases)
     yield table(("case", "cycles", "beats checked", "result"), rows, numbers=(1, 2))
+    if result.coverage:
+        yield from _coverage_parts(result.coverage)
     for case in result.cases:
         if not case.passed:
             yield f"{case.name}: {case.failure}"
             options = f"--sim {result.simulator} --seed {result.seed} --filter {case.name} --waves"
-            yield f"  replay: kpugen verify {command_words(result.design)} {options}"
+            yield f"  replay: kpugen verify {command_words(result.design)} {options}{_netlist_options(result)}"
     yield f"{sum(case.passed for case in result.cases)} of {result.tests} cases passed in {result.cycles:,} cycles."
     if result.waves:
         yield f"Trace: {result.waves}"
+
+
+def _coverage_parts(coverage: Coverage) -> Iterator[RenderableType]:
+    rows = ((module.name, share_text(module.line), share_text(module.toggle)) for module in coverage.modules)
+    yield table(("module", "lines", "bits toggled"), rows, numbers=(1, 2))
+    stillest = sorted(coverage.missed_toggles, key=lambda each: -len(each.bits))
+    misses = {
+        "Lines": [f"{each.module}.v:{each.line}: {each.reason}" for each in coverage.missed_lines],
+        "Toggles": [f"{each.module}.{each.signal}: {len(each.bits):,} of its bits" for each in stillest],
+        "Bins": coverage.missed_bins,
+    }
+    for kind, missed in misses.items():
+        if missed:
+            yield "\n  ".join([f"{kind} not hit:", *missed[:MOST_MISSES_SHOWN]])
+        if missed[MOST_MISSES_SHOWN:]:
+            yield f"  and {len(missed) - MOST_MISSES_SHOWN:,} more, which --json lists"
+    line, toggle, functional = map(share_text, (coverage.line, coverage.toggle, coverage.functional))
+    yield f"Coverage: line {line}, toggle {toggle}, functional {functional}"
+    yield "A line counts if its value changed and each arm of its conditionals was taken."
+
+
+def share_text(share: Share) -> str:
+    return f"{share.percent:.2f}% of {share.total:,}"
+
+
+def _netlist_options(result: VerifyResult) -> str:
+    if not (gates := result.netlist):
+        return ""
+    library = f" --liberty {shlex.quote(str(gates.liberty))}" if gates.liberty else ""
+    return f" --netlist --recipe {gates.recipe} --clock-mhz {gates.clock_mhz:g}{library}"

@@ -8,6 +8,7 @@ import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
@@ -50,11 +51,15 @@ def run_bench(
     seed: int = 0,
     clock_mhz: float = 100.0,
     waves: Path | None = None,
+    folder: Path | None = None,
     progress: Progress = quiet,
 ) -> list[CaseResult]:
-    """The seed decides the stalls and, under Verilator, the power-up state. Icarus powers up as X."""
+    """The seed decides the stalls and, under Verilator, the power-up state. Icarus powers up as X.
+
+    A caller that shares files with the Verilog gives the working `folder`.
+    """
     program, cases = SIMULATORS[simulator].get(progress), plan["cases"]
-    with scratch_folder() as folder:
+    with nullcontext(folder) if folder else scratch_folder() as folder:
         (folder / "plan.json").write_text(json.dumps({"seed": seed, "period_ps": round(1e6 / clock_mhz), **plan}))
         for name, content in files.items():
             (folder / name).write_bytes(content)
