@@ -73,6 +73,11 @@ REFUSALS = (
         (*_for_chips("k3-mini model={}"), "inspect {}", "estimate {} --device b300", "checkpoint {} -o out"),
         _CONFIGS,
     ),
+    Refusal(
+        "a config within its own limits, but past a chip's",
+        _for_chips("k3-mini model={}"),
+        {"vast.json": "give a smaller one"},
+    ),
     Refusal("a model that is endless", (*_for_chips("nano model={}"), "inspect {}"), _ENDLESS),
     Refusal(
         "a checkpoint whose header claims terabytes, or whose index is nested 100,000 deep",
@@ -100,7 +105,7 @@ REFUSALS = (
     Refusal(
         "a saved prefix whose header claims terabytes; endless",
         ("run k3-mini program=memory --resume {}",),
-        {"header/model.safetensors": "not a whole", "/dev/zero": "no file", "pipe": "no file"},
+        dict.fromkeys(("header/model.safetensors", *_ENDLESS), "not a whole"),
     ),
     Refusal(
         "a calibration or unit costs nested 100,000 deep; endless",
@@ -114,11 +119,18 @@ REFUSALS = (
 
 def write_inputs(folder: Path) -> None:
     """The files that `REFUSALS` name. `terabyte` is sparse."""
+    linear = KIMI_K3["text_config"]["linear_attn_config"]
     files = {
         "deep.json": '{"a":' * 100_000,
         "digits.json": f'{{"hidden_size": {"9" * 100_000}}}',
         "layers.json": _config(num_hidden_layers=10**9),
         "experts.json": _config(num_experts=10**9),
+        "vast.json": _config(
+            num_hidden_layers=1024,
+            num_experts=16_384,
+            hidden_size=1 << 24,
+            linear_attn_config=linear | {"kda_layers": list(range(1, 1025)), "full_attn_layers": []},
+        ),
         "deep.toml": "a = " + "[" * 100_000,
         "brackets.toml": "a = " + "[" * 60_000,
         "dots.toml": "a" + ".a" * 30_000 + " = 1",

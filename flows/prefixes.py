@@ -70,8 +70,11 @@ def _damaged(path: Path) -> InputError:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    if not os.path.isfile(path):  # noqa: PTH113  # Path's own raises on a name that is too long
+    # Path's own tests raise on a name that is too long.
+    if not os.path.exists(path):  # noqa: PTH110
         raise InputError(f"there is no file {path}; give one that --save wrote")
+    if not path.is_file():
+        raise _damaged(path)
     try:
         with safe_open(path, "numpy") as file:
             yield file

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..hw.chip import ChipParams
 from ..models.mapping.compiler import Compiled, compile_chip
+from ..models.mapping.streaming_layout import StreamingLayout
 from .model_files import layout_of, open_k3
 from .prefixes import prefix_origin, read_prefix
 from .workloads import (
@@ -29,8 +30,9 @@ class Target:
         self.model = open_k3(design.model)
         self._own = self.layout = layout_of(design, self.model)
         if checkpoint is not None:
-            self.model = open_guest(checkpoint)
-            self.layout = guest_layout(self.built, self.model)
+            machine = streaming_machine(self.built, "run another checkpoint")
+            self.model = guest = open_guest(checkpoint)
+            self.layout = guest_layout(machine, guest)
 
     @cached_property
     def built(self) -> Compiled:
@@ -66,7 +68,9 @@ def plan_run(
     drafts: Tokens | None,
     seed: int,
 ) -> RunPlan:
-    layout = target.layout
+    layout, wish = target.layout, "check drafts" if resume is None else "resume"
+    if (resume is not None or drafts is not None) and not isinstance(layout, StreamingLayout):
+        target.require_streaming(wish)
     # Weights are slow to load, so the other files are refused first.
     guesses = () if drafts is None else read_ids(drafts, layout.network.vocabulary)
     check_length(layout, len(guesses), 0)
@@ -75,7 +79,7 @@ def plan_run(
     job = open_job(layout, image, tokens, generate, seed, target.model)
     if resume is None and drafts is None:
         return RunPlan(job.workload, job.image, (), ())
-    planned = target.require_streaming("check drafts" if resume is None else "resume")
+    planned = target.require_streaming(wish)
     workload: Any = job.workload
     prompt, before = workload.prompt, ()
     if resume is not None:

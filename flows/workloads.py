@@ -65,9 +65,8 @@ def open_guest(checkpoint: FilePath) -> K3Model:
     return model
 
 
-def guest_layout(built: Compiled, model: K3Model) -> StreamingLayout:
+def guest_layout(machine: StreamingMachine, model: K3Model) -> StreamingLayout:
     """Another model on a chip that is built already."""
-    machine = streaming_machine(built, "run another checkpoint")
     return StreamingLayout(machine.params, model.network, packed_experts=model.packed_experts, built=machine)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from ...hw.chip import BUILT_IN_MODELS
 from ...hw.designs import with_choices
 from ...hw.errors import ChoiceError, InputError
+from ...models.mapping.sizing import check_limits
 from ..model_files import open_image, open_k3
 from ..systems.assembly import Assembler
 from ..systems.device_files import open_device
@@ -29,7 +30,9 @@ def _fault(spec: Spec, assembler: Assembler | None, key: str, value: Value) -> I
         try:
             if key == "device":
                 open_device(str(value))
-            elif spec.design and value != "nano" and not open_k3(str(value)):
+            elif model := spec.design and open_k3(str(value)):
+                check_limits(model.network, is_latent=True, streams=True)
+            elif spec.design and value != "nano":
                 open_image(Path(str(value)), BUILT_IN_MODELS)
         except InputError as error:
             return error
