@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kpugen.flows import predict
+from kpugen.hw import load_design
 from kpugen.models.cost.chip.fitting import Sample, fit_areas
 from kpugen.models.cost.chip.gates import Gates, Logic
 from kpugen.models.cost.chip.port import cut
@@ -40,3 +42,10 @@ def test_the_fit_finds_known_costs_and_counts_a_strange_module_to_its_parent():
     usual, kinds = fit_areas(samples)
     assert kinds == {"dot": pytest.approx({"addends": 9}), "mac": pytest.approx({"flip_flops": 7, "selects": 2})}
     assert usual["addends"] == pytest.approx(9)
+
+
+def test_axi_adds_its_logic_and_its_queue_of_write_data():
+    native, axi = (predict(load_design("nano-lite", f"bus={bus}"), tokens=[1]).area_um2 for bus in ("native", "axi"))
+    # 16 beats of 128 bits and 16 strobes, at 2^20 bits to a mm².
+    assert axi.macro - native.macro == pytest.approx(16 * 144 * 1e6 / 2**20, abs=0.2)
+    assert axi.logic > native.logic

@@ -24,6 +24,7 @@ from ....hw.mac import SEGMENT_ROWS
 from ....hw.machine import READS_IN_FLIGHT, TABLE_BANKS, TABLE_ENTRY_BYTES, Machine, word_bytes
 from ....hw.streaming import PAGE_WORDS, QUEUE_WORDS, SIZE_BITS, STEP_BITS, state_word_bits
 from ....hw.weights import CODE_BITS, INT_SCALE_BITS
+from .bus_parts import bus_parts
 from .gates import (
     Gates,
     Logic,
@@ -52,7 +53,7 @@ def chip_parts(machine: Machine) -> dict[str, list[Logic | Memory]]:
         "weights": _weight_store(machine),
         "vector": chain(_vector_engine(machine), _lanes(machine), _stored_or_streamed(machine)),
         "cache": _cache(machine),
-        "fetch": chain(_fetch_thread(machine), _copier(machine), _requester(machine)),
+        "fetch": chain(_fetch_thread(machine), _copier(machine), _requester(machine), bus_parts(machine)),
     }
     if machine.kda:
         kda = machine.kda.replace(state="stream") if machine.streams else machine.kda
