@@ -149,3 +149,10 @@ def test_a_bad_model_is_refused(tmp_path, text, message):
 def test_a_mistyped_preset():
     with pytest.raises(InputError, match="did you mean kimi-k3"):
         flows.inspect("kimi_k3")
+
+
+@pytest.mark.parametrize("key", ["tie_word_embeddings", "attention_bias", "mlp_bias"])
+def test_a_switch_that_is_neither_true_nor_false_is_named(data, tmp_path, key):
+    config = json.loads((data / "configs" / "llama-3.1-8b.json").read_text()) | {key: "flase"}
+    with pytest.raises(InputError, match=f'{key} is "flase"; give true or false'):
+        flows.inspect(saved(tmp_path, config))

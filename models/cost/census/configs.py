@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ....hw.errors import InputError
-from ....hw.params import show
 from ....hw.storage import BF16, MXFP4, Storage
 from ...network.config import LOW_RANK_EPS, MAX_EXPERTS, MAX_LAYERS, MXFP4_FORMAT, Settings, describe
 from ...network.description import Experts, Kda, Mla, Network
@@ -26,7 +24,8 @@ _NO_KDA = Kda(heads=1, head_dim=1, taps=1, decay_rank=1, gate_rank=None, decay_f
 
 
 def config_census(name: str, where: Path, entries: dict[str, Any]) -> Census:
-    whole = Settings(where, _lowered(where, entries))
+    """`entries` are as `parse_config` gives them."""
+    whole = Settings(where, entries)
     text = whole.inner("text_config") if whole.has("text_config") else whole
     family = text.entries.get("model_type", "kimi_linear" if text.has("linear_attn_config") else None)
     if family not in _KNOWN:
@@ -39,22 +38,7 @@ def config_census(name: str, where: Path, entries: dict[str, Any]) -> Census:
         network = _deepseek(text) if family in _DEEPSEEK_FAMILY else describe(sizes, where)
         census = latent_census(name, network, checkpoint_storage(storage_of), pads_slopes=not network.kda.gate_rank)
     vision = vision_census(whole.inner("vision_config"), census.hidden) if whole.has("vision_config") else None
-    return replace(census, tied=bool(text.entries.get("tie_word_embeddings")), vision=vision)
-
-
-def _lowered(where: Path, entries: dict[str, Any], depth: int = 5) -> dict[str, Any]:
-    """Keys and words in lower case, as deep as any setting lies."""
-
-    def lowered(value: Any) -> Any:
-        if isinstance(value, dict) and depth:
-            return _lowered(where, value, depth - 1)
-        return value.lower() if isinstance(value, str) else value
-
-    folded: dict[str, Any] = {}
-    for key, value in entries.items():
-        if folded.setdefault(key.lower(), value) != value:
-            raise InputError(f"{where} gives {show(key)} twice, in different letter case; keep one")
-    return {key: lowered(value) for key, value in folded.items()}
+    return replace(census, tied=text.switch("tie_word_embeddings"), vision=vision)
 
 
 def _matrix_storage(settings: Settings) -> Callable[[str], Storage]:

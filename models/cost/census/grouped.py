@@ -56,7 +56,7 @@ class _Tally:
         text, heads = self.text, self.text.size("num_attention_heads")
         cache_heads = text.optional_size("num_key_value_heads") or heads
         size = text.optional_size("head_dim") or max(1, self.hidden // heads)
-        queries, cached, biased = heads * size, 2 * cache_heads * size, bool(text.entries.get("attention_bias"))
+        queries, cached, biased = heads * size, 2 * cache_heads * size, text.switch("attention_bias")
         others = biased * (queries + self.hidden) + sinks * heads + gated * 2 * size
         self.add(_ATTENTION, layers, (2 + gated) * queries, others, heads)
         self.add(_ATTENTION, layers, cached, biased * cached, cache_heads)
@@ -89,7 +89,7 @@ class _Tally:
 
 def _llama(tally: _Tally) -> None:
     tally.add_attention(tally.layers)
-    biased = bool(tally.text.entries.get("mlp_bias"))
+    biased = tally.text.switch("mlp_bias")
     tally.add_block(DENSE, tally.layers, tally.text.size("intermediate_size"), biased=biased)
 
 

@@ -18,7 +18,7 @@ def vision_census(vision: Settings, text_hidden: int) -> Vision:
 
     norm = hidden if vision.entries.get("norm_type") == "rmsnorm" else 2 * hidden
     others = (2 * layers + 1) * norm + vision.size("init_pos_emb_height") * vision.size("init_pos_emb_width") * hidden
-    if vision.entries.get("linear_bias", True):
+    if not vision.has("linear_bias") or vision.switch("linear_bias"):
         others += hidden + layers * (3 * attended + 2 * hidden + inner)
     # The later projector norms its output; the earlier one norms its input, and has biases.
     is_later = vision.entries.get("mm_projector_type") == "patchmergerv2"
