@@ -1,7 +1,7 @@
 """What a bench is told to do, and what it reports. Both cross into the simulator's process as JSON."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ FULL_RATE = Pace(1.0, 1.0)
 RANDOM_STALLS = Pace(0.6, 0.5)
 SLOW_PRODUCER = Pace(0.3, 1.0)
 SLOW_CONSUMER = Pace(1.0, 0.1)
+BACK_PRESSURE = Pace(1.0, 0.5)
 
 
 @dataclass
@@ -44,6 +45,11 @@ class Case:
         """Appends a beat. Values that the stream has no field for are left out."""
         beat = {each.name: f"{pack(each, values[each.name]):x}" for each in stream.fields}
         self.beats.setdefault(stream.name, []).append(beat)
+
+    def restarts(self, cycles: Iterable[int]) -> Iterator["Case"]:
+        """Copies that a reset cuts off after each of these times. No one moment has every control register set."""
+        for number, count in enumerate(cycles, start=1):
+            yield replace(self, name=f"{self.name}_{number}", interrupt_after=count)
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,20 @@
 """Cases for the KDA core and its SRAM wrapper."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from ...hw.blocks import EXPONENT_MIN, Blocks, split_blocks
+from ...hw.blocks import EXPONENT_MAX, EXPONENT_MIN, Blocks, split_blocks
 from ...hw.kda import KdaOp, KdaParams
 from ...hw.streams import Stream
 from ...models.exact.kda import Token, quantize_token, step, zero_state
 from ...models.samples import normal, unit_vectors
 from ..case import FULL_RATE, SLOW_CONSUMER, SLOW_PRODUCER, Case
+from .kda_lengths import length_trials
 from .values import corner_exponents, corner_integers
 
 # Large heads get fewer commands, which keeps a bench to about this many state words per case.
@@ -127,7 +130,7 @@ def kda_cases(params: KdaParams, rng: Generator) -> Iterator[Case]:
     yield script.case
 
     script = Script(params, Case("corner_values", FULL_RATE))
-    for index in range(2 * count):
+    for index in range(count):
         if index % 2 == 0:
             script.load(0, _corner_block(rng, params.state_bits, (params.value_dim, params.key_dim)))
         q, k, v = (
@@ -137,8 +140,39 @@ def kda_cases(params: KdaParams, rng: Generator) -> Iterator[Case]:
             corner_integers(rng, params.state_bits, shape, signed=False) for shape in ((params.key_dim,), ())
         )
         script.step(0, Token(q, k, v, alpha, beta))
-    script.save(0)
+        script.save(0)
     yield script.case
+
+    script = Script(params, Case("every_length", FULL_RATE))
+    for state, token in islice(length_trials(params, rng), min(15, 2 * count - 1)):
+        script.load(0, state)
+        script.step(0, token)
+        script.save(0)
+    yield script.case
+    yield _lone_columns(params, rng)
+
+    script = Script(params, Case("restart", SLOW_CONSUMER if params.state == "sram" else FULL_RATE))
+    for _ in range(2):
+        script.step(0, typical_token(params, rng))
+    # At the end of the first head's reads, and when its output has stopped the second head.
+    yield from script.case.restarts((max(1, params.words_per_head - 1), params.words_per_head, params.latency + 2))
+
+
+def _lone_columns(params: KdaParams, rng: Generator) -> Case:
+    """A waiting output stops the next head's first columns in their stages, where each must keep its own flags."""
+    script = Script(params, Case("lone_overflows", SLOW_CONSUMER))
+    script.step(0, typical_token(params, rng), commit=False)
+    for column in dict.fromkeys(min(group * params.columns, params.value_dim - 1) for group in range(3)):
+        token = typical_token(params, rng)
+        v = Blocks.whole((np.arange(params.value_dim) == column).astype(np.int64), np.array(EXPONENT_MAX))
+        # A tiny query keeps the read-out in range, so that the flag comes from the state alone.
+        k, q = Blocks.whole(token.k.mantissas, np.array(100)), Blocks.whole(token.q.mantissas, np.array(-100))
+        script.step(0, replace(token, q=q, k=k, v=v), commit=False)
+    state, token = next(length_trials(params, rng))
+    script.load(0, state)
+    for _ in range(3):
+        script.step(0, token, commit=False)
+    return script.case
 
 
 def _corner_block(rng: Generator, bits: int, shape: tuple[int, ...]) -> Blocks:

@@ -10,23 +10,28 @@ from ...hw.mac import SEGMENT_ROWS, MacParams
 from ...hw.mx import FP4, FP8, MX_BLOCK, MxBlocks
 from ...hw.weights import CODE_BITS, INT_SCALE_BITS, WEIGHT_WIDTHS, IntWeights, Weights
 from ...models.exact.mac import run_tiles
-from ...models.exact.mac_tiles import Activations, cut_tiles
+from ...models.exact.mac_tiles import Activations, Tiles, cut_tiles
 from ...models.samples import normal, quantize_activations, weight_formats
-from ..case import FULL_RATE, SLOW_CONSUMER, SLOW_PRODUCER, Case
+from ..case import BACK_PRESSURE, FULL_RATE, SLOW_CONSUMER, SLOW_PRODUCER, Case
+from .mac_tiles import cancelling_tiles, mixed_tiles
 from .values import corner_exponents, corner_integers
 
 MX_CORNER_SCALES = (0, 1, 127, 134, 254, 255)
 
 
 def add_product(case: Case, params: MacParams, weights: Weights, activations: Activations) -> None:
+    _add_tiles(case, params, cut_tiles(params, weights, activations))
+
+
+def _add_tiles(case: Case, params: MacParams, tiles: Tiles) -> Case:
     weight_stream, activation_stream, result_stream = params.streams
-    tiles = cut_tiles(params, weights, activations)
     results = run_tiles(params, tiles)
     for place in np.ndindex(tiles.weights["last"].shape):
         case.add(weight_stream, {name: values[place] for name, values in tiles.weights.items()})
         case.add(activation_stream, {name: values[place] for name, values in tiles.activations.items()})
     for column_tile in range(len(results["overflow"])):
         case.add(result_stream, {name: values[column_tile] for name, values in results.items()})
+    return case
 
 
 def mac_cases(params: MacParams, rng: Generator) -> Iterator[Case]:
@@ -54,6 +59,12 @@ def mac_cases(params: MacParams, rng: Generator) -> Iterator[Case]:
     yield _long_sum(params)
     if params.has_nan:
         yield _every_code(params, rng)
+    mixed = _add_tiles(Case("mixed_tiles", BACK_PRESSURE), params, mixed_tiles(params, rng, 20, steps=2))
+    yield _add_tiles(mixed, params, mixed_tiles(params, rng, 40, steps=1))
+    yield _add_tiles(Case("every_length", FULL_RATE), params, cancelling_tiles(params, rng, 96))
+    # A result in every stage.
+    restart = Case("restart", FULL_RATE, interrupt_after=params.latency)
+    yield _add_tiles(restart, params, mixed_tiles(params, rng, params.latency + 1, steps=1))
 
 
 def _corner_weights(params: MacParams, rng: Generator, inputs: int) -> Weights:

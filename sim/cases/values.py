@@ -32,3 +32,13 @@ def corner_exponents(rng: Generator, shape: tuple[int, ...], usual: int = 0) -> 
         rng.integers(EXPONENT_MIN, EXPONENT_MAX, shape, endpoint=True),
     )
     return np.clip(styles[rng.integers(len(styles))], EXPONENT_MIN, EXPONENT_MAX)
+
+
+def every_length(rng: Generator, longest: int, shape: tuple[int, ...]) -> Ints:
+    """The numbers from 1 to `longest` in a random order, each as often as the shape has room for."""
+    return np.resize(rng.permutation(longest) + 1, shape)
+
+
+def integers_of_length(rng: Generator, lengths: Ints, shape: tuple[int, ...]) -> Ints:
+    """Of either sign, with magnitudes of exactly `lengths` bits."""
+    return rng.integers(1 << (lengths - 1), 1 << lengths, shape) * rng.choice([-1, 1], shape)
