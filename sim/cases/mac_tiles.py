@@ -24,7 +24,7 @@ def mixed_tiles(params: MacParams, rng: Generator, sums: int, steps: int) -> Til
     exponents += ACTIVATION_REACH * sides[:, None, None, None]
     limits = np.where(sides > 0, EXPONENT_MAX, EXPONENT_MIN) + np.arange(sums) // 4 % 5 - 2
     moved = tiles.weights["exponent"] + ((limits - _result_exponents(params, tiles)) * abs(sides))[:, None]
-    tiles.weights["exponent"] = np.clip(moved, EXPONENT_MIN, EXPONENT_MAX)
+    tiles.weights["exponent"] = np.clip(moved, EXPONENT_MIN, EXPONENT_MAX).astype(np.int64)
     scales = tiles.weights["scales"]
     scales[rng.random(scales.shape) < 0.2 / scales[0, 0].size] |= SCALE_NAN
     return tiles

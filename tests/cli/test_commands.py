@@ -18,7 +18,7 @@ def test_generate(kpugen, tmp_path):
 def test_verify_shows_progress_apart_from_its_json(kpugen):
     done = kpugen("verify", *SMALL, "--json", "--seed", "3")
     result = json.loads(done.stdout)
-    assert (done.returncode, result["passed"], result["tests"], result["seed"]) == (0, True, 8, 3)
+    assert (done.returncode, result["passed"], result["tests"], result["seed"]) == (0, True, 11, 3)
     assert result["cycles"] == sum(case["cycles"] for case in result["cases"])
     assert "simulating" in done.stderr
 
