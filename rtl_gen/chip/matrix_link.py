@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from ...hw.blocks import EXPONENT_BITS, ceil_log2
+from ...hw.chip_sizes import panel_queue_entries
 from ...hw.isa import Format, Source, Target
 from ...hw.mac import SEGMENT_ROWS
 from ...hw.machine import Machine
@@ -47,8 +48,7 @@ class MatrixLink(UnitLink):
 
     def build(self) -> Module:
         m, machine, params = Module(), self.machine, self.machine.params
-        # The queue lets the fetch thread run as far ahead as the ring, or the memory's latency, allows.
-        depth = max(4, machine.depths.ring)
+        depth = panel_queue_entries(machine)
         inlet, panels = queue(m, "panel_queue", panel_layout(machine), depth)
         link(m, self.panels, inlet)
         array, panel, segments = place(m, "array", MacArray(machine.mac)), panels.payload, len(machine.mac.segments)

@@ -7,6 +7,7 @@ from amaranth.lib import data
 from amaranth.lib.wiring import Out
 
 from ...hw.blocks import ceil_div, ceil_log2
+from ...hw.chip_sizes import MIX_QUEUE_ROWS
 from ...hw.floats import FIXED_BITS
 from ...hw.isa import Source, Target
 from ...hw.machine import Machine
@@ -16,8 +17,6 @@ from ..common.records import moves, offer, queue, record, tally
 from ..common.sram import Sram
 from .gearboxes import block_layout, rounded_block
 from .links import UnitLink
-
-QUEUED_ROWS = 2
 
 
 class MixLink(UnitLink):
@@ -34,9 +33,9 @@ class MixLink(UnitLink):
         engine, layout = place(m, "engine", AttnResEngine(params)), block_layout(machine.lanes, params.vector_bits)
         block = rounded_block(m, "input", machine, split(sent.fixed, FIXED_BITS), sent.top, params.vector_bits)
         block = named(m, "block", block)
-        inlet, rows = queue(m, "source_rows", record(block=layout.size, last=1), QUEUED_ROWS)
+        inlet, rows = queue(m, "source_rows", record(block=layout.size, last=1), MIX_QUEUE_ROWS)
         # The queue's own ready follows the engine's results, which follow the vector engine: that would be a loop.
-        queued = tally(m, "queued", QUEUED_ROWS, moves(inlet), moves(rows))
+        queued = tally(m, "queued", MIX_QUEUE_ROWS, moves(inlet), moves(rows))
         is_source = named(m, "is_source", is_any(sent.target, (Target.MIX_SOURCE, Target.MIX_LAST_SOURCE)))
         offer(m, inlet, self.sends & is_source, block=block, last=sent.target == Target.MIX_LAST_SOURCE)
 
@@ -70,7 +69,7 @@ class MixLink(UnitLink):
         m.d.comb += [
             rows.ready.eq(takes & (last_beat | (part == per_row - 1))),
             engine.results.ready.eq(beats.ready),
-            self.is_full.eq(is_source & (queued == QUEUED_ROWS)),
+            self.is_full.eq(is_source & (queued == MIX_QUEUE_ROWS)),
             self.busy.eq(takes | moves(engine.results)),
         ]
         return m

@@ -6,11 +6,11 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from ...hw.blocks import ceil_log2
+from ...hw.chip_sizes import store_address_bits
 from ...hw.isa import Space
 from ...hw.machine import Machine
 from ...hw.weights import CODE_BITS, INT_SCALE_BITS
 from ..common.block import Block, named, register, select, split
-from ..fetch.panels import word_bits
 from ..fetch.pieces import GROUP_BITS, filled_sram, piece_layout
 
 
@@ -42,7 +42,7 @@ class WeightStore(Block):
             "group": In(GROUP_BITS),
             **({"mxfp4": In(1)} if mac.has_mxfp4 else {}),
             "read": In(1),
-            "word": In(word_bits(machine)),
+            "word": In(store_address_bits(machine)),
             "starts_group": In(1),
             "column_tile": In(max(1, ceil_log2(machine.params.panel_columns // mac.cols))),
             "live_columns": In(mac.cols),

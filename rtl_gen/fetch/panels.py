@@ -7,6 +7,7 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In
 
 from ...hw.blocks import ceil_log2
+from ...hw.chip_sizes import store_address_bits
 from ...hw.isa import Space
 from ...hw.mac import SEGMENT_ROWS
 from ...hw.machine import Machine, word_bytes
@@ -18,13 +19,9 @@ from .pieces import GROUP_BITS, copy_layout
 PARTS = (Space.ZEROS, Space.SCALES, Space.CODES)
 
 
-def word_bits(machine: Machine) -> int:
-    return ceil_log2(max(8, machine.depths.store))
-
-
 def _shared_fields(machine: Machine) -> dict[str, int]:
     widths = dict(machine.fetch_widths)
-    fields = {"word": word_bits(machine), "activation": widths["activation"], "point": widths["point"]}
+    fields = {"word": store_address_bits(machine), "activation": widths["activation"], "point": widths["point"]}
     return (
         fields | dict.fromkeys(("loads", "ring", "waits"), 1) | ({"format": widths["format"]} if machine.tiled else {})
     )

@@ -5,29 +5,21 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 
-from ...hw.blocks import ceil_div, ceil_log2
-from ...hw.isa import Space
-from ...hw.machine import TABLE_BANKS, Machine, word_bytes
-from ...hw.streaming import PAGE_WORDS
+from ...hw.blocks import ceil_log2
+from ...hw.chip_sizes import place_bits
+from ...hw.isa import Space, code_bits
+from ...hw.machine import Machine, word_bytes
 from ..common.block import named, place
 from ..common.records import record
 from ..common.sram import Sram
 
-SPACE_BITS = max(Space).bit_length()
+SPACE_BITS = code_bits(Space)
 GROUP_BITS = 2
 
 
 def chunk_bytes(machine: Machine, space: Space) -> int:
     """A piece does not cross a multiple of this."""
     return min(machine.params.port_bytes, machine.word_bytes(space))
-
-
-def place_bits(machine: Machine) -> int:
-    depths = machine.depths
-    words = {Space.TABLE: ceil_div(depths.table, TABLE_BANKS), Space.PARAMETERS: depths.parameters}
-    words |= {Space.STATE: 1, Space.VECTOR_CODE: 1, Space.FETCH_CODE: PAGE_WORDS}
-    sizes = (max(8, words.get(space, depths.store)) * machine.word_bytes(space) for space in machine.spaces)
-    return ceil_log2(max(sizes))
 
 
 def copy_layout(machine: Machine) -> data.StructLayout:

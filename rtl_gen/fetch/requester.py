@@ -7,15 +7,15 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import Out
 
-from ...hw.blocks import ceil_div, ceil_log2
+from ...hw.blocks import ceil_log2
+from ...hw.chip_sizes import WRITE_BYTES, logit_queue_rows
 from ...hw.floats import FIXED_BITS
 from ...hw.machine import Machine
 from ...hw.streaming import SIZE_BITS
 from ..common.block import Block, counter, named, payload_layout, select, split
 from ..common.records import link, moves, offer, queue, record, stream_in, stream_out
 
-WRITE_BYTES, WORD_BYTES = 16, FIXED_BITS // 8
-MOST_WAITING_ROWS = 64
+WORD_BYTES = FIXED_BITS // 8
 
 
 def store_layout(machine: Machine) -> data.StructLayout:
@@ -90,9 +90,7 @@ class Requester(Block):
     def _logits(self, m: Module, row_address: Any, turn: Value) -> tuple[Value, Value, Value]:
         """Whether some logits wait, their address and their words."""
         machine = self.machine
-        # A chip that streams weights is held up by the port in any case, so it gains nothing from a long queue.
-        depth = 8 if machine.depths.ring else min(MOST_WAITING_ROWS, ceil_div(machine.logits, machine.lanes))
-        inlet, rows = queue(m, "logit_rows", self.logits.payload.shape(), depth, in_macro=True)
+        inlet, rows = queue(m, "logit_rows", self.logits.payload.shape(), logit_queue_rows(machine), in_macro=True)
         link(m, self.logits, inlet)
         together = math.gcd(machine.logits, WRITE_BYTES // WORD_BYTES)
         writing = named(m, "writing", rows.valid & row_address.valid)

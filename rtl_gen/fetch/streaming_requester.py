@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal, Value, unsigned
 
 from ...hw.blocks import ceil_log2
+from ...hw.chip_sizes import WAITING_DESTINATIONS, WAITING_ROWS
 from ...hw.isa import Space
 from ...hw.machine import Machine
 from ...hw.streaming import SIZE_BITS
@@ -12,8 +13,6 @@ from ..common.block import Block, named, select, split
 from ..common.records import link, moves, offer, queue, record, stream_in
 from .requester import requester_ports
 from .word_queues import state_layout
-
-WAITING_ROWS, WAITING_DESTINATIONS = 8, 16
 
 
 class StreamingRequester(Block):

@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ...hw.chip_sizes import WAITING_WINDOWS
 from ...hw.isa import Space
 from ...hw.machine import Machine
 from ..common.block import Block, place
@@ -133,7 +134,7 @@ class FetchUnit(Block):
             words = place(m, f"{name}_queue", WordQueue(machine, space, outlet.payload.shape()), piece=copier.piece)
             link(m, words.outlet, outlet)
             rooms[space] = words.room
-        sizes, windows = queue(m, "window_sizes", window_layout(machine), 2)
+        sizes, windows = queue(m, "window_sizes", window_layout(machine), WAITING_WINDOWS)
         link(m, sequencer.windows, sizes)
         link(m, windows, self.windows)
         m.d.comb += [

@@ -6,11 +6,11 @@ from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import EXPONENT_BITS, ceil_log2
+from ...hw.blocks import ceil_log2
 from ...hw.floats import FIXED_BITS
 from ...hw.isa import Space
 from ...hw.machine import Machine
-from ...hw.streaming import QUEUE_WORDS
+from ...hw.streaming import QUEUE_WORDS, state_word_bits
 from ..common.block import Block, named, register
 from ..common.records import drive, link, moves, queue, record, stream_out, tally
 from .pieces import chunk_bytes, piece_layout
@@ -20,7 +20,7 @@ QUEUED_SPACES = {"rows": Space.PARAMETERS, "instructions": Space.VECTOR_CODE, "s
 
 def state_layout(machine: Machine) -> data.StructLayout:
     kda = machine.kda
-    return record(word=kda.lanes * kda.state_bits + kda.columns * EXPONENT_BITS if kda else 1)
+    return record(word=state_word_bits(kda) if kda else 1)
 
 
 def queued_layouts(machine: Machine) -> dict[str, data.StructLayout]:

@@ -5,19 +5,8 @@ import pytest
 from kpugen.flows import predict, run
 from kpugen.flows.cost_fitting import design_inventory
 from kpugen.flows.generation import build_rtl
-from kpugen.hw import chip_sizes as sizes
 from kpugen.hw import load_design
 from kpugen.models.cost.chip.gates import Memory
-from kpugen.rtl_gen.chip.mix_link import QUEUED_ROWS
-from kpugen.rtl_gen.common.records import MOST_REGISTER_ENTRIES
-from kpugen.rtl_gen.fetch.requester import MOST_WAITING_ROWS, WRITE_BYTES
-from kpugen.rtl_gen.fetch.streaming_requester import WAITING_DESTINATIONS, WAITING_ROWS
-
-
-def test_the_queues_are_the_generators():
-    assert (sizes.MIX_QUEUE_ROWS, sizes.MOST_REGISTER_ENTRIES) == (QUEUED_ROWS, MOST_REGISTER_ENTRIES)
-    assert (sizes.MOST_WAITING_ROWS, sizes.WRITE_BYTES) == (MOST_WAITING_ROWS, WRITE_BYTES)
-    assert (sizes.WAITING_ROWS, sizes.WAITING_DESTINATIONS) == (WAITING_ROWS, WAITING_DESTINATIONS)
 
 
 def test_a_chip_that_was_not_fitted_has_the_predicted_cycles_and_reads(tiny):
