@@ -6,8 +6,9 @@ from typing import Any, get_args, get_type_hints
 
 import typer
 
-from ..hw.errors import InputError, show
+from ..hw.errors import InputError
 from ..hw.numerals import read_number, read_size, why_unread
+from ..hw.params import show
 
 
 def new_app() -> typer.Typer:

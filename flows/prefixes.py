@@ -14,8 +14,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ..hw.chip import MAX_POSITIONS
-from ..hw.errors import InputError, show
+from ..hw.errors import InputError
 from ..hw.mx import MxBlocks
+from ..hw.params import show
 from ..models.mapping.streaming_layout import StreamingLayout
 from ..models.network.context import Context
 from ..models.network.k3_workload import K3Workload

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..hw.designs import model_path
-from ..hw.errors import InputError, show
+from ..hw.errors import InputError
+from ..hw.params import show
 from ..models.network.checkpoint_writer import checkpoint_files
 from ..models.network.k3_workload import seeded_k3
 from ..models.network.tensor_files import INDEX_FILE

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..hw.chip import MAX_POSITIONS
-from ..hw.errors import InputError, show
+from ..hw.errors import InputError
 from ..hw.input_files import decode_text, read_limited
 from ..hw.numerals import NO_NUMBER, read_size
+from ..hw.params import show
 
 MAX_TOKEN_FILE_BYTES, MAX_TITLE_ROWS = 1 << 24, 50
 _AS_SPACES = str.maketrans(dict.fromkeys(";[]()\"'", " "))

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..hw.chip import BUILT_IN_MODELS, MAX_POSITIONS
-from ..hw.errors import InputError, show
+from ..hw.errors import InputError
+from ..hw.params import show
 from ..hw.streaming import StreamingMachine
 from ..models.mapping.compiler import Compiled
 from ..models.mapping.layout import Layout, Workload

@@ -8,12 +8,12 @@ from typing import Any
 
 from .attnres import AttnResParams
 from .chip import BUILT_IN_MODELS, ChipParams
-from .errors import ChoiceError, InputError, show, suggest
+from .errors import ChoiceError, InputError
 from .input_files import Entries, read_toml
 from .kda import KdaParams
 from .mac import MacParams
 from .numerals import read_value
-from .params import UnitParams
+from .params import UnitParams, show, suggest
 
 DESIGN_FORMAT_VERSION = 1
 

@@ -1,8 +1,4 @@
-"""The two ways a job fails, and parts of their messages, which are written for the user to read."""
-
-import difflib
-import reprlib
-from collections.abc import Iterable
+"""The two ways a job fails. Both messages are written for the user to read."""
 
 
 class InputError(ValueError):
@@ -19,19 +15,3 @@ class ChoiceError(InputError):
 
 class ToolError(RuntimeError):
     """An outside program is missing or failed."""
-
-
-def suggest(wrong: str, known: Iterable[str]) -> str:
-    """The end of an error message: the likely meaning of a mistyped word, or else all the choices."""
-    choices = list(known)
-    close = difflib.get_close_matches(wrong[:200].lower(), choices, n=1)
-    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
-
-
-def show(value: object) -> str:
-    """A value as a user would type it, cut short if it is long."""
-    if isinstance(value, int) and value.bit_length() > 1000:
-        return "a number of hundreds of digits"
-    text = reprlib.repr(value) if isinstance(value, list | dict) else str(value)
-    text = text.lower() if isinstance(value, bool) else text
-    return text if len(text) <= 40 else f"{text[:40]}..."

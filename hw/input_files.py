@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError, show, suggest
+from .errors import InputError
+from .params import show, suggest
 
 MAX_TOML_BYTES, MAX_DEPTH, MAX_DIGITS = 1 << 16, 64, 40
 _PIPE_WAIT_S = 0.1

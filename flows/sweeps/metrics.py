@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 
 from ...hw.blocks import Flags, Floats
-from ...hw.errors import InputError, show, suggest
+from ...hw.errors import InputError
 from ...hw.numerals import read_number, why_unread
+from ...hw.params import show, suggest
 
 Kind = Literal["unit", "chip", "system"]
 

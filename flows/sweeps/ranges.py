@@ -4,8 +4,9 @@ import math
 import re
 from typing import Any
 
-from ...hw.errors import InputError, show
+from ...hw.errors import InputError
 from ...hw.numerals import read_number, read_size, read_value
+from ...hw.params import show
 
 MAX_VALUES = 10_000
 

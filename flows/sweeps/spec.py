@@ -10,10 +10,10 @@ from typing import Any
 from ...hw.chip import BUILT_IN_MODELS, ChipParams
 from ...hw.designs import PRESETS, load_design, model_path
 from ...hw.devices import GPUS
-from ...hw.errors import InputError, show, suggest
+from ...hw.errors import InputError
 from ...hw.input_files import is_slip, read_toml
 from ...hw.numerals import read_number, read_size
-from ...hw.params import UnitParams
+from ...hw.params import UnitParams, show, suggest
 from ...hw.technology import DEFAULT_CLOCK_MHZ
 from ..checks import check_choice, check_clock, check_seed
 from ..synthesis.recipes import RECIPES, RecipeName

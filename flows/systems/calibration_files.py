@@ -6,9 +6,10 @@ from functools import cache
 from pathlib import Path
 
 from ...hw.assumptions import Efficiencies
-from ...hw.errors import InputError, show, suggest
+from ...hw.errors import InputError
 from ...hw.input_files import parse_settings, read_limited
 from ...hw.numerals import read_number
+from ...hw.params import show, suggest
 from ...models.cost.system.calibration import NAMES, Calibration
 
 CALIBRATION_FORMAT_VERSION = 1

@@ -7,9 +7,9 @@ from typing import Any
 from ...hw.chip import ChipParams
 from ...hw.designs import PRESETS, design_in, in_lower_case
 from ...hw.devices import GPUS, DeviceParams
-from ...hw.errors import InputError, show, suggest
+from ...hw.errors import InputError
 from ...hw.input_files import read_toml
-from ...hw.params import UnitParams
+from ...hw.params import UnitParams, show, suggest
 from .models import Source
 
 DEVICE_FORMAT_VERSION = 1

@@ -9,8 +9,8 @@ from ...hw.assumptions import Assumptions, Efficiencies
 from ...hw.chip import ChipParams
 from ...hw.devices import DeviceParams, sheet_source
 from ...hw.dies import DieParams
-from ...hw.errors import ChoiceError, show, suggest
-from ...hw.params import Choices, UnitParams
+from ...hw.errors import ChoiceError
+from ...hw.params import Choices, UnitParams, show, suggest
 from ...hw.scaling import Outlook
 from ...hw.systems import SystemParams
 from ...models.cost.system.calibration import Calibration

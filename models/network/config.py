@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
-from ...hw.errors import InputError, show
+from ...hw.errors import InputError
 from ...hw.input_files import Entries, parse_settings, read_limited
 from ...hw.numerals import read_number, read_size, read_value
+from ...hw.params import show
 from .description import Experts, Kda, Mla, Network
 
 CONFIG_FILE = "config.json"

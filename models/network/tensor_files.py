@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...hw.errors import InputError, show
+from ...hw.errors import InputError
 from ...hw.input_files import Entries, parse_json, read_limited
+from ...hw.params import show
 from .config import CONFIG_FILE
 from .description import Shape
 
