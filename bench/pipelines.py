@@ -8,7 +8,7 @@ from .pages import progress, publish
 
 PAGE = "docs/mac.md"
 PLAIN = MacParams(rows=64, cols=16)
-DEPTHS = (3, 4, 6, 8, 10, 12)
+DEPTHS = range(3, 13)
 TARGET_MHZ, MOST_STAGES, MOST_AREA_RATIO = 800, 12, 2
 # No mapping meets this, so every effort is tried.
 OUT_OF_REACH_MHZ = 5000

@@ -66,7 +66,7 @@ class LookaheadAccumulator(Block):
         lead = register(m, "held_lead", self.lead, self.take)
         halves = split(register(m, "held_halves", self.halves, self.take), halves_bits(form), is_signed=True)
 
-        # Otherwise the sum keeps its top, raised by one if it is crowded.
+        # A sum takes the lead as its top, or else keeps its own, raised by one if it is crowded.
         takes_lead = named(m, "takes_lead", is_behind | is_zero)
         crowded = named(m, "crowded", total[-1] ^ total[-2])
         flags = {"pending": self.pending, "crowded": crowded, "takes_lead": takes_lead}
@@ -79,22 +79,30 @@ class LookaheadAccumulator(Block):
         heap.add(_shift(m, "old_total", total, total_distance, fine).as_unsigned())
         fine = Mux(crowded, term_distance[:_RADIX].shift_left(1), term_distance[:_RADIX])
         fine = named(m, "term_fine", Mux(takes_lead, 0, fine))
-        roundings = []
-        for index, term in enumerate(halves):
-            shifted = _shift(m, f"term{index}", term, term_distance, fine)
-            aligned = named(m, f"aligned{index}", shifted | term & takes_lead.replicate(len(term)), term.shape())
-            heap.add(named(m, f"whole{index}", aligned[1:].as_signed(), total.shape()).as_unsigned())
-            roundings.append(aligned[0])
-        # One rounding bit enters as the carry, which saves a level of the tree.
-        for rounding in roundings[1:]:
-            heap.add(rounding)
-        addends = dict(zip(("a", "b", "carry"), (*heap.carry_save(), roundings[0]), strict=True))
+        addends = _add_terms(m, heap, form, halves, term_distance, fine, takes_lead)
         new_total = apart(m, "adder", _carry_adder, total.shape(), **addends)
         cancels = apart(m, "zero_test", _cancels, unsigned(1), **addends)
         with m.If(self.add):
             m.d.sync += [total.eq(new_total), top.eq(coming_top), is_zero.eq(cancels)]
         m.d.comb += [self.total.eq(total), self.top.eq(top), self.is_zero.eq(is_zero)]
         return m
+
+
+def _add_terms(
+    m: Module, heap: BitHeap, form: AccumulatorFormat, halves: list[Value], distance: Value, fine: Value, stay: Value
+) -> dict[str, Value]:
+    """Shifts the terms, unless they `stay`, and rounds them. Returns the heap with them, as two words and a carry."""
+    roundings = []
+    for index, term in enumerate(halves):
+        shifted = _shift(m, f"term{index}", term, distance, fine)
+        aligned = named(m, f"aligned{index}", shifted | term & stay.replicate(len(term)), term.shape())
+        heap.add(named(m, f"whole{index}", aligned[1:].as_signed(), signed(form.total_bits)).as_unsigned())
+        roundings.append(aligned[0])
+    # One rounding bit enters as the carry, which saves a level of the tree.
+    for rounding in roundings[1:]:
+        heap.add(rounding)
+    a, b = heap.carry_save()
+    return {"a": a, "b": b, "carry": roundings[0]}
 
 
 def _cancels(_: Module, a: Value, b: Value, carry: Value) -> Value:

@@ -8,7 +8,17 @@ from amaranth.lib import stream
 from ...hw.mac import FEWEST_STAGES, MacParams
 from ..common.block import Block, flag, named, place, register, stream_ports
 from ..common.scaling import block_exponent, largest
-from .beats import column_weights, handshake, is_mxfp4, segment_elements, segment_exponent, tile_exponent
+from .beats import (
+    column_name,
+    column_weights,
+    handshake,
+    hold_result,
+    is_mxfp4,
+    result_payload,
+    segment_elements,
+    segment_exponent,
+    tile_exponent,
+)
 from .column import Column
 from .inputs import SegmentInputs
 from .staged_array import build_staged
@@ -57,7 +67,7 @@ class MacArray(Block):
             shared = control | self._vector_inputs(m, vector, exponent, capture)
             columns = [self._column(m, vector, index, shared) for index in range(params.cols)]
             results.append(self._result(m, vector, columns, advance & summed))
-        m.d.comb += self.results.payload.eq(Cat(result[name] for name in results[0] for result in results))
+        m.d.comb += self.results.payload.eq(result_payload(results))
         return m
 
     def _vector_inputs(self, m: Module, vector: int, exponent: Value, capture: Signal) -> dict[str, Value]:
@@ -82,19 +92,10 @@ class MacArray(Block):
 
     def _column(self, m: Module, vector: int, index: int, shared: dict[str, Value]) -> Column:
         own = column_weights(self.params, self.weights.payload, index)
-        name = f"column{index}" if self.params.batch == 1 else f"vector{vector}_column{index}"
-        return place(m, name, Column(self.params), **shared, **own)
+        return place(m, column_name(self.params, vector, index), Column(self.params), **shared, **own)
 
     def _result(self, m: Module, vector: int, columns: list[Column], enable: Value) -> dict[str, Signal]:
-        """One vector's part of each field of the result, in the payload's order."""
         top = largest(m, f"top{vector}", [column.top for column in columns])
         exponent, overflow = block_exponent(m, f"shared_exponent{vector}", top, self.params.output_bits)
         m.d.comb += [column.shared_exponent.eq(exponent) for column in columns]
-        fields = {
-            "mantissas": Cat(column.mantissa for column in columns),
-            "exponents": exponent,
-            "overflow": overflow,
-        }
-        if self.params.has_nan:
-            fields["nan"] = Cat(column.nan for column in columns)
-        return {name: register(m, f"result_{name}{vector}", value, enable) for name, value in fields.items()}
+        return hold_result(m, vector, columns, exponent, overflow, enable)

@@ -8,10 +8,20 @@ from amaranth.lib import stream
 from ...hw.blocks import EXPONENT_BITS
 from ...hw.mac import MacParams
 from ...hw.mac_stages import mac_schedule
-from ..common.block import flag, named, place, register
+from ..common.block import flag, named, place
 from ..common.scaling import block_exponent
 from ..common.stages import Stages, apart
-from .beats import column_weights, handshake, is_mxfp4, segment_elements, segment_exponent, tile_exponent
+from .beats import (
+    column_name,
+    column_weights,
+    handshake,
+    hold_result,
+    is_mxfp4,
+    result_payload,
+    segment_elements,
+    segment_exponent,
+    tile_exponent,
+)
 from .staged_column import StagedColumn
 from .staged_terms import StagedInputs
 
@@ -34,10 +44,10 @@ def build_staged(
         shared = control | _vector_inputs(stages, params, activations.payload, vector, exponent)
         columns = []
         for index in range(params.cols):
-            name = f"column{index}" if params.batch == 1 else f"vector{vector}_column{index}"
-            columns.append(place(m, name, StagedColumn(params), **shared, **column_weights(params, tile, index)))
+            own = column_weights(params, tile, index)
+            columns.append(place(m, column_name(params, vector, index), StagedColumn(params), **shared, **own))
         fields.append(_result(stages, params, vector, columns))
-    m.d.comb += results.payload.eq(Cat(each[name] for name in fields[0] for each in fields))
+    m.d.comb += results.payload.eq(result_payload(fields))
     return m
 
 
@@ -76,21 +86,13 @@ def _vector_inputs(stages: Stages, params: MacParams, beat: Any, vector: int, ex
 
 
 def _result(stages: Stages, params: MacParams, vector: int, columns: list[StagedColumn]) -> dict[str, Signal]:
-    """One vector's part of each field of the result, in the payload's order."""
     m = stages.m
     top = stages.largest(f"vector{vector}_top", [column.top for column in columns], stages.schedule.family("largest"))
     shared = apart(m, f"share{vector}", _block_exponent, unsigned(EXPONENT_BITS + 1), top=top, bits=params.output_bits)
     shared = stages.finish(f"shared{vector}", shared, "share")
     m.d.comb += [column.shared_exponent.eq(shared[:-1]) for column in columns]
     shared = stages.carry(f"shared{vector}", shared, "distance", "round")
-    fields = {
-        "mantissas": Cat(column.mantissa for column in columns),
-        "exponents": shared[:-1],
-        "overflow": shared[-1],
-    }
-    if params.has_nan:
-        fields["nan"] = Cat(column.nan for column in columns)
-    return {name: register(m, f"result_{name}{vector}", value, stages.enables[-1]) for name, value in fields.items()}
+    return hold_result(m, vector, columns, shared[:-1], shared[-1], stages.enables[-1])
 
 
 def _block_exponent(m: Module, top: Value, bits: int) -> Value:
