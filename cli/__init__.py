@@ -1,17 +1,11 @@
 """The `kpugen` command: parses arguments, calls a flow, and hands its result to a report."""
 
-import gc
 import json
 import signal
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import typer
 
 _CLEAN_UP_S = 5
 
@@ -75,18 +69,10 @@ def _run(arguments: list[str]) -> int:
     from . import systems
     from .apps import invoke
 
-    return invoke(systems.app if arguments and arguments[0] in systems.COMMANDS else _all_commands(), arguments)
+    if arguments and arguments[0] in systems.COMMANDS:
+        return invoke(systems.app, arguments)
+    from . import prediction, sweeps, synthesis, verification  # noqa: F401  # they add their commands
+    from .commands import app
 
-
-@cache
-def _all_commands() -> "typer.Typer":
-    # Imports make no garbage, and searching them for it, now and at exit, would slow every refusal.
-    gc.disable()
-    try:
-        from . import prediction, sweeps, synthesis, systems, verification  # noqa: F401  # they add their commands
-        from .commands import app
-    finally:
-        gc.freeze()
-        gc.enable()
     app.add_typer(systems.app)
-    return app
+    return invoke(app, arguments)

@@ -19,16 +19,24 @@ def synth(
     design: Design,
     overrides: Overrides = None,
     recipe: Annotated[RecipeName, typer.Option(help="What to map for; baseline is nano-kpu's recipe.")] = "area",
-    clock_mhz: Annotated[float, clock_option("Clock that the critical path is compared with.")] = DEFAULT_CLOCK_MHZ,
+    clock_mhz: Annotated[float, clock_option("Clock to meet; above 100 it steers the area recipe.")] = DEFAULT_CLOCK_MHZ,
     timer: Annotated[TimerChoice, typer.Option(help="auto is OpenSTA, or ABC where that cannot be had.")] = "auto",
     yosys: Annotated[YosysChoice, typer.Option(help="Which build of Yosys maps the design.")] = "yowasp",
     liberty: Annotated[Path | None, typer.Option(help="Another cell library. [default: Nangate45]")] = None,
+    power: Annotated[bool, typer.Option("--power", help="Also simulate it, for power and energy.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate area and timing on Nangate45, or on another library."""
+    """Estimate area, timing and power on Nangate45, or on another library."""
     params = load_design(design, *overrides or ())
     with shown_progress() as progress:
         result = flows.synthesize(
-            params, recipe=recipe, clock_mhz=clock_mhz, timer=timer, yosys=yosys, liberty=liberty, progress=progress
+            params,
+            recipe=recipe,
+            clock_mhz=clock_mhz,
+            timer=timer,
+            yosys=yosys,
+            liberty=liberty,
+            power=power,
+            progress=progress,
         )
     show_result(result, as_json)

@@ -4,10 +4,9 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
-from pydantic import PlainSerializer, PlainValidator
 
 from ..hw.blocks import Floats, Ints
 from ..hw.chip import ChipParams
@@ -31,8 +30,6 @@ from .run_plans import RunPlan, Target, plan_run
 from .workloads import FilePath, Tokens
 
 Engine = Literal["rtl", "exact", "float"]
-# So that a whole result can be cached as JSON.
-_Logits = Annotated[Floats, PlainValidator(lambda rows: np.array(rows)), PlainSerializer(lambda rows: rows.tolist())]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +46,7 @@ class RunResult:
     tokens: int
     inputs: tuple[int, ...]
     argmaxes: tuple[int, ...]
-    logits: _Logits = field(repr=False, compare=False, metadata={"json": False})
+    logits: Floats = field(repr=False, compare=False, metadata={"json": False})
     logits_file: Path | None
     worst_cosine_gap: float
     layers: tuple[LayerCost, ...] = ()

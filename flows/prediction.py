@@ -14,7 +14,7 @@ from ..hw.technology import DEFAULT_CLOCK_MHZ
 from ..models.cost.chip.area import PredictedArea, area_of, inventory
 from ..models.cost.chip.costs import DEFAULT_RECIPE, CostsSource, load_costs
 from ..models.cost.chip.cycles import MOST_EVENTS, Cycles, events, predict_cycles
-from ..models.cost.chip.power import Power, PowerAssumptions, predict_power
+from ..models.cost.chip.power import Power, PowerAssumptions, in_effect, predict_power
 from ..models.cost.chip.runs import Run
 from ..models.mapping.compiler import compile_chip
 from ..models.mapping.layout import Layout
@@ -108,7 +108,7 @@ def predict(
         clock_mhz=clock_mhz,
         area_um2=area,
         power_mw=power,
-        assumptions=assumed,
+        assumptions=in_effect(assumed, area, recipe),
         timing=params.timing,
         notes=notes,
         **speed,

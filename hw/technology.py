@@ -5,6 +5,9 @@ from dataclasses import dataclass
 MACRO_MIN_DEPTH = 8
 MACRO_WIDTH_STEP = 8
 DEFAULT_CLOCK_MHZ = 100.0
+# Both are assumed: a macro's energy for each bit that it reads or writes, and its leakage per µm² against the logic's.
+MACRO_FJ_PER_BIT = 156.0
+MACRO_LEAKAGE = 0.25
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
         f"at {result.clock_mhz:g} MHz; {load}"
     )
     assumed = " ".join(f"{name}={value:g}" for name, value in asdict(result.assumptions).items())
-    yield f"Power has not been checked against a measurement. It assumes: {assumed}\n{SYNTHESIS_CAVEAT}"
+    yield "Toggles are fitted to simulated gates, without glitches, and macros' power is assumed."
+    yield f"In effect: {assumed}\n{SYNTHESIS_CAVEAT}"
 
 
 def cost_fit_parts(result: CostFitResult) -> Iterator[RenderableType]:

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from ..flows import SynthResult
+from ..flows.synthesis.power import PowerReport
+from ..hw.mac import MacParams
 from .tables import table
-from .wording import SYNTHESIS_CAVEAT, area_each, timer_note
+from .wording import SYNTHESIS_CAVEAT, area_each, figure_text, timer_note
 
 
 def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
     area = result.area_um2
-    yield f"{result.design}\n{result.library}, {result.recipe} recipe"
+    steered = f", remapped for speed with {result.effort} effort" if result.effort != "none" else ""
+    yield f"{result.design}\n{result.library}, {result.recipe} recipe{steered}"
     for kind, size, modules in (("module", "cells", result.modules), ("macro", "bits", result.macros)):
         rows = [
             (
@@ -30,6 +33,13 @@ def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
         ((point.signal, f"{point.arrival_ns:.2f}") for point in result.critical_path),
         numbers=(1,),
     )
+    if power := result.power:
+        rows = [
+            (part.name, f"{part.busy:.0%}", figure_text(part.leakage_mw), figure_text(part.dynamic_mw))
+            for part in power.parts
+        ]
+        if len(rows) > 1:
+            yield table(("part", "busy", "leakage, mW", "dynamic, mW"), rows, numbers=(1, 2, 3))
     each = f" ({area_each(result)})" if result.design.parallelism[0] > 1 else ""
     yield f"Area: {area.logic:,.0f} logic + {area.macro:,.0f} macros = {area.total:,.0f} µm²{each}"
     if result.macros:
@@ -37,4 +47,24 @@ def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
     verdict = "meets" if result.meets_clock else "MISSES"
     fastest = f"{result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz"
     yield f"Critical path: {fastest}; {verdict} {result.clock_mhz:g} MHz"
+    if not result.meets_clock and isinstance(result.design, MacParams):
+        stages, allowed = result.design.pipeline, MacParams.allowed("pipeline")
+        yield f"More stages allow a faster clock: pipeline is {stages}, and may be {allowed}."
+    if power:
+        yield from _power_lines(power, result.clock_mhz)
     yield f"Timed by {timer_note(result)}.\n{SYNTHESIS_CAVEAT}"
+
+
+def _power_lines(power: PowerReport, clock_mhz: float) -> Iterator[str]:
+    leakage, dynamic, total = map(figure_text, (power.leakage_mw, power.dynamic_mw, power.total_mw))
+    yield f"Power: {leakage} leakage + {dynamic} dynamic = {total} mW at {clock_mhz:g} MHz"
+    kinds = {"switching": power.switching_mw, "internal": power.internal_mw, "clock pins": power.clock_mw}
+    kinds |= {"macros": power.macros_mw} if power.macros_mw else {}
+    yield "Dynamic: " + " + ".join(f"{figure_text(value)} {kind}" for kind, value in kinds.items())
+    if power.energy_uj_per_token:
+        yield f"Energy: {figure_text(power.energy_uj_per_token)} µJ per token over {power.tokens}, loading included"
+    elif power.energy_pj_per_operation:
+        yield f"Energy: {figure_text(power.energy_pj_per_operation)} pJ per {power.operation}, at full rate"
+    yield f"Toggles are from {power.sampled_cycles:,} simulated cycles of the gates, with no delays and so no glitches."
+    if power.macros_mw:
+        yield "Macros' power is assumed: " + " ".join(f"{name}={each:g}" for name, each in power.assumptions.items())

@@ -1,4 +1,4 @@
-"""Area and timing on Nangate45 or another library: mapping to cells, buffering and timing."""
+"""Area, timing and power on Nangate45 or another library."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -11,7 +11,8 @@ from ..checks import check_choice, check_clock
 from ..generation import build_rtl
 from .libraries import LibertyPath, open_library
 from .measurement import ModuleArea, TimerChoice, YosysChoice, measure
-from .recipes import RECIPES, RecipeName
+from .power import PowerJob, PowerReport
+from .recipes import RECIPES, EffortName, RecipeName
 from .timing import PathPoint
 
 
@@ -31,7 +32,10 @@ class Area:
 
 @dataclass(frozen=True)
 class SynthResult:
-    """Synthesis estimates: no placement, routing or clock tree. Power is not estimated, so `power_mw` is None."""
+    """Synthesis estimates: no placement, routing or clock tree. `power_mw` and `power` are None unless asked for.
+
+    `effort` is how far the clock steered the mapping.
+    """
 
     design: UnitParams
     recipe: RecipeName
@@ -47,6 +51,8 @@ class SynthResult:
     meets_clock: bool
     power_mw: float | None
     tools: dict[str, str]
+    power: PowerReport | None = None
+    effort: EffortName = "none"
 
 
 def synthesize(
@@ -57,9 +63,14 @@ def synthesize(
     timer: TimerChoice = "auto",
     yosys: YosysChoice = "yowasp",
     liberty: LibertyPath = None,
+    power: bool = False,
     progress: Progress = quiet,
 ) -> SynthResult:
-    """Maps, buffers and times a design. `clock_mhz` is what the result is held to; it does not steer mapping."""
+    """Maps, buffers and times a design. `clock_mhz` is what the result is held to.
+
+    If the `area` recipe misses a clock above the default, the design is mapped again with more effort.
+    With `power`, it also simulates the design, and prices the changes of its gates at that clock.
+    """
     params = load_design(design)
     check_choice("recipe", recipe, RECIPES)
     check_choice("timer", timer, get_args(TimerChoice))
@@ -67,6 +78,7 @@ def synthesize(
     check_clock(clock_mhz)
     library = open_library(liberty, progress)
     library.check_recipe(recipe)
+    job = PowerJob(params, library, progress) if power else None
     rtl = build_rtl(params, progress=progress)
     found = measure(rtl, recipe, clock_mhz=clock_mhz, timer=timer, yosys=yosys, library=library, progress=progress)
     logic, macro = (round(sum((row.total_um2 for row in rows), 0.0), 3) for rows in (found.modules, found.macros))
@@ -75,6 +87,7 @@ def synthesize(
         library.technology.macro_um2_with_overhead(depths[row.name], row.bits // depths[row.name]) * row.instances
         for row in found.macros
     )
+    report = job.report(job.activity(rtl, recipe, clock_mhz, yosys), clock_mhz) if job else None
     path_ns = found.timing.critical_path_ns
     return SynthResult(
         design=params,
@@ -89,6 +102,8 @@ def synthesize(
         max_clock_mhz=round(1000 / path_ns, 1),
         clock_mhz=clock_mhz,
         meets_clock=path_ns <= 1000 / clock_mhz,
-        power_mw=None,
+        power_mw=report.total_mw if report else None,
         tools=found.tools,
+        power=report,
+        effort=found.effort,
     )

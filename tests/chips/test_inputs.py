@@ -10,14 +10,12 @@ import numpy as np
 import pytest
 
 from kpugen.cli import main
-from kpugen.flows import RunResult, generate, run
+from kpugen.flows import generate, run
 from kpugen.hw import ChipParams, InputError, load_design
 from kpugen.hw.designs import design_toml
 from kpugen.models.network.nano import seeded_workload
 from kpugen.models.network.nano_image import HEADER_WORDS, read_header, write_image
-from kpugen.reports import to_json
 from kpugen.sim.chip.cases import with_word
-from kpugen.toolchain.cache import cached
 
 
 def npy(array):
@@ -173,9 +171,3 @@ def test_any_model_path_survives_a_design_file(tmp_path):
     design = ChipParams(model=str(tmp_path / 'a "b"\\\x7f\n😀.bin'))
     (tmp_path / "chip.toml").write_text(design_toml(design), encoding="utf-8")
     assert load_design(tmp_path / "chip.toml").model == design.model
-
-
-def test_a_runs_result_survives_the_cache():
-    result = run("nano-lite", tokens=[3], generate=1, engine="exact")
-    kept = cached("test", "run", RunResult, lambda: result)
-    assert to_json(kept) == to_json(result) and np.array_equal(kept.logits, result.logits)

@@ -100,10 +100,12 @@ def test_power_follows_the_clock_and_its_assumptions():
     usual, fast = predict("kda").power_mw, predict("kda", clock_mhz=200).power_mw
     assert (fast.leakage, fast.dynamic) == pytest.approx((usual.leakage, 2 * usual.dynamic), rel=1e-4)
     assert usual.total == pytest.approx(usual.leakage + usual.logic + usual.clock + usual.macros, abs=1e-3)
-    # One word of 32 × 24 + 10 bits, rounded up to bytes, in each of 10^8 cycles.
-    assert predict("kda", assume={"macro_fj_per_bit": 100}).power_mw.macros == pytest.approx(784 * 100e-15 * 1e11)
+    # A word of 32 × 24 + 10 bits, rounded up to bytes, is read and one is written in 32 of 33 cycles, at 100 MHz.
+    macros = predict("kda", assume={"macro_fj_per_bit": 100}).power_mw.macros
+    assert macros == pytest.approx(2 * 32 / 33 * 784 * 100e-15 * 1e11, rel=1e-3)
     still = predict("kda", assume=dict.fromkeys(vars(PowerAssumptions()), 0))
-    assert still.power_mw.dynamic == still.power_mw.clock == pytest.approx(usual.clock / 4, rel=1e-3)
+    pins_alone = usual.clock / (1 + predict("kda").assumptions.clock_internal)
+    assert still.power_mw.dynamic == still.power_mw.clock == pytest.approx(pins_alone, rel=1e-3)
     # Nangate45's small gates leak 15 to 30 nW for each µm².
     assert 15 < still.power_mw.leakage * 1e6 / still.area_um2.logic < 30
 

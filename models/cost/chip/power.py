@@ -1,31 +1,31 @@
-"""Power: leakage from the library's figures, and a dynamic part that rests on assumptions."""
+"""Power: leakage from the library's figures, and a dynamic part from the activity of simulated gates."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 
 from ....hw.errors import InputError
 from ....hw.params import show, suggest
+from ....hw.technology import MACRO_FJ_PER_BIT, MACRO_LEAKAGE
 from .area import Inventory, PredictedArea
 from .costs import UnitCosts
 from .gates import Logic, Memory
+from .rates import shipped_rates
 
 MOST_ASSUMED = 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
 class PowerAssumptions:
-    """None of these was measured on the generated gates."""
+    """Those that are None take what was measured on the gates, which for the toggles differs from unit to unit."""
 
-    # Changes of a net in a cycle in which its unit works, glitches included, and in one in which it waits.
-    busy_toggles: float = 0.25
-    idle_toggles: float = 0.025
-    # Energy inside a cell, and in the clock tree and a flip-flop, for each unit spent on charging the pins.
-    cell_internal: float = 1.0
-    clock_internal: float = 3.0
-    # From the 10 pJ that is commonly quoted for 64 bits of a small SRAM at 45 nm.
-    macro_fj_per_bit: float = 156.0
-    # A macro's leakage for its area, as a share of the logic's.
-    macro_leakage: float = 0.25
+    # Changes of a net in a cycle in which its unit works, and in one in which it waits.
+    busy_toggles: float | None = None
+    idle_toggles: float | None = None
+    # Energy inside a cell, and inside a flip-flop at its clock, for each unit spent on charging the pins.
+    cell_internal: float | None = None
+    clock_internal: float | None = None
+    macro_fj_per_bit: float = MACRO_FJ_PER_BIT
+    macro_leakage: float = MACRO_LEAKAGE
 
     @classmethod
     def of(cls, changes: Mapping[str, float]) -> "PowerAssumptions":
@@ -59,19 +59,53 @@ def predict_power(
     recipe: str,
     assumed: PowerAssumptions,
 ) -> Power:
-    """`busy` is the share of cycles in which each unit works, and so uses a word of each of its macros."""
-    fitted, volts_squared = costs.of(recipe), costs.voltage_v**2
-    toggled_um2 = flip_flops = bits = 0.0
-    for name, own in parts.items():
+    """`busy` is the share of cycles in which each unit works."""
+    measured = shipped_rates(recipe)
+    charging = clock_pins = bits = 0.0
+    for name, rates in measured.of(parts).items():
         share = busy[name]
-        toggled_um2 += area.units[name].logic * (share * assumed.busy_toggles + (1 - share) * assumed.idle_toggles)
-        flip_flops += sum(part.count * part.gates.flip_flops for part in own if isinstance(part, Logic))
-        bits += share * sum(part.macro_width for part in own if isinstance(part, Memory))
+        toggles = share * _given(assumed.busy_toggles, rates.busy_toggles)
+        toggles += (1 - share) * _given(assumed.idle_toggles, rates.idle_toggles)
+        charging += toggles * toggle_fj(area.units[name].logic, costs, recipe)
+        clock_pins += clock_pins_fj(parts[name], costs)
+        bits += (share * rates.busy_accesses + (1 - share) * rates.idle_accesses) * word_bits(parts[name])
     femtojoules = (
-        toggled_um2 * fitted.load_ff_per_um2 * volts_squared / 2 * (1 + assumed.cell_internal),
-        flip_flops * costs.clock_pin_ff * volts_squared * (1 + assumed.clock_internal),
+        charging * (1 + _given(assumed.cell_internal, measured.cell_internal)),
+        clock_pins * (1 + _given(assumed.clock_internal, measured.clock_internal)),
         bits * assumed.macro_fj_per_bit,
     )
     dynamic = [each * clock_mhz / 1e6 for each in femtojoules]
-    leakage = (area.logic + area.macro * assumed.macro_leakage) * fitted.leakage_nw_per_um2 / 1e6
+    leakage = (area.logic + area.macro * assumed.macro_leakage) * costs.of(recipe).leakage_nw_per_um2 / 1e6
     return Power(*(round(each, 4) for each in (leakage + sum(dynamic), leakage, sum(dynamic), *dynamic)))
+
+
+def in_effect(assumed: PowerAssumptions, area: PredictedArea, recipe: str) -> PowerAssumptions:
+    """With a number for each. Measured toggles are given as their mean over the logic's area."""
+    measured = shipped_rates(recipe)
+    weighted = [(area.units[name].logic / (area.logic or 1), rates) for name, rates in measured.of(area.units).items()]
+    usual = {
+        "busy_toggles": sum(weight * rates.busy_toggles for weight, rates in weighted),
+        "idle_toggles": sum(weight * rates.idle_toggles for weight, rates in weighted),
+        "cell_internal": measured.cell_internal,
+        "clock_internal": measured.clock_internal,
+    }
+    return replace(assumed, **{name: _given(getattr(assumed, name), round(each, 4)) for name, each in usual.items()})
+
+
+def toggle_fj(logic_um2: float, costs: UnitCosts, recipe: str) -> float:
+    """To charge or discharge every pin of so much logic once."""
+    return logic_um2 * costs.of(recipe).load_ff_per_um2 * costs.voltage_v**2 / 2
+
+
+def clock_pins_fj(own: Sequence[Logic | Memory], costs: UnitCosts) -> float:
+    flip_flops = sum(part.count * part.gates.flip_flops for part in own if isinstance(part, Logic))
+    return flip_flops * costs.clock_pin_ff * costs.voltage_v**2
+
+
+def word_bits(own: Sequence[Logic | Memory]) -> int:
+    """Of one word of each macro."""
+    return sum(part.macro_width for part in own if isinstance(part, Memory))
+
+
+def _given(value: float | None, measured: float) -> float:
+    return measured if value is None else value

@@ -1,0 +1,153 @@
+"""A design's power, from the library's tables and the changes of its gates in a simulated run."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ...hw.chip import ChipParams
+from ...hw.errors import InputError
+from ...hw.params import UnitParams
+from ...hw.rtl import Rtl
+from ...hw.technology import DEFAULT_CLOCK_MHZ, MACRO_FJ_PER_BIT, MACRO_LEAKAGE
+from ...models.cost.chip.cycles import MOST_EVENTS, events, predict_cycles
+from ...models.cost.chip.runs import Run
+from ...models.mapping.compiled import Compiled
+from ...sim.chip.cases import ChipCase, good_run
+from ...sim.chip.memory import MEMORY_TIMINGS, RESET_CYCLES
+from ...sim.chip.runner import run_chip_cases
+from ...sim.runner import run_cases
+from ...sim.steady import steady_run
+from ...toolchain.cache import cached, digest, source_digest
+from ...toolchain.programs import VERILATOR
+from ...toolchain.progress import Progress, quiet
+from ..model_files import compile_design
+from ..workloads import SEEDED_POSITIONS, check_size
+from .activity import Activity, PartActivity, Stimulus, measure_activity
+from .libraries import CellLibrary
+from .measurement import YosysChoice, build_netlist
+from .netlist import structural_verilog
+from .recipes import RecipeName
+
+
+@dataclass(frozen=True)
+class PartPower:
+    """`busy` is the share of cycles in which the part works."""
+
+    name: str
+    busy: float
+    leakage_mw: float
+    dynamic_mw: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerReport:
+    """`dynamic_mw` is the four that follow it. Macros are priced by the `assumptions`, in it and in `leakage_mw`.
+
+    A unit works in every cycle, and has an energy per operation. A chip has one per token, loading included.
+    """
+
+    total_mw: float
+    leakage_mw: float
+    dynamic_mw: float
+    switching_mw: float
+    internal_mw: float
+    clock_mw: float
+    macros_mw: float
+    parts: tuple[PartPower, ...]
+    sampled_cycles: int
+    assumptions: dict[str, float]
+    operation: str | None = None
+    energy_pj_per_operation: float | None = None
+    tokens: int | None = None
+    cycles_per_token: float | None = None
+    energy_uj_per_token: float | None = None
+
+
+class PowerJob:
+    """Made before anything is mapped, so that a design or library whose power cannot be had is refused quickly."""
+
+    def __init__(self, design: UnitParams, library: CellLibrary, progress: Progress = quiet) -> None:
+        self._library, self._progress = library, progress
+        if not library.liberty.voltage_v:
+            raise InputError(f"{library.technology.name} gives no nom_voltage, which power needs; add it to the file")
+        self._verilator = VERILATOR.get(progress)
+        progress(f"working out the expected results of {design.kind}")
+        if isinstance(design, ChipParams):
+            self._steady = None
+            self._stimulus, self._tokens, self._inputs = _decoding(compile_design(design))
+        else:
+            self._steady = steady = steady_run(design)
+            bench = partial(run_cases, streams=design.streams, cases=[steady.case])
+            # The clock's first edge is the reset's.
+            self._stimulus = Stimulus(bench, range(steady.cycles.start + 1, steady.cycles.stop + 1), is_chip=False)
+            self._tokens, self._inputs = 0, digest(steady.case.beats)
+
+    def activity(
+        self, rtl: Rtl, recipe: RecipeName, clock_mhz: float = DEFAULT_CLOCK_MHZ, yosys: YosysChoice = "yowasp"
+    ) -> Activity:
+        library, progress = self._library, self._progress
+        netlist, _ = build_netlist(rtl, recipe, clock_mhz=clock_mhz, yosys=yosys, library=library, progress=progress)
+        gates = structural_verilog(netlist), library.tools, repr(library.technology)
+        code = source_digest("sim", "flows/synthesis"), self._verilator.version
+        key = digest(rtl.files, gates, self._inputs, repr(self._stimulus.cycles), code)
+        return cached(
+            "activity", key, Activity, lambda: measure_activity(rtl, netlist, library, self._stimulus, progress)
+        )
+
+    def report(self, found: Activity, clock_mhz: float) -> PowerReport:
+        parts, macro_um2_per_bit = found.parts.values(), self._library.technology.macro_um2_per_bit
+        nw_per_um2 = sum(part.leakage_nw for part in parts) / sum(part.logic_um2 for part in parts)
+
+        def milliwatts(part: PartActivity) -> tuple[float, ...]:
+            """Leakage, then the four kinds of dynamic power."""
+            mean, macros_nw = part.mean, part.stored_bits * macro_um2_per_bit * nw_per_um2 * MACRO_LEAKAGE
+            femtojoules = mean.switching, mean.internal, mean.clock, mean.macro_bits * MACRO_FJ_PER_BIT
+            return (part.leakage_nw + macros_nw) / 1e6, *(each * clock_mhz / 1e6 for each in femtojoules)
+
+        by_part = {name: milliwatts(part) for name, part in found.parts.items()}
+        leakage, switching, internal, clock, macros = map(sum, zip(*by_part.values(), strict=True))
+        dynamic = switching + internal + clock + macros
+        pj_per_cycle = 1000 * (leakage + dynamic) / clock_mhz
+        work: dict[str, Any]
+        if steady := self._steady:
+            work = {"operation": steady.operation, "energy_pj_per_operation": _figure(pj_per_cycle / steady.operations)}
+        else:
+            per_token = found.cycles / self._tokens
+            energy = _figure(pj_per_cycle * per_token / 1e6)
+            work = {"tokens": self._tokens, "cycles_per_token": round(per_token, 2), "energy_uj_per_token": energy}
+        rows = (
+            PartPower(name, round(found.parts[name].share, 4), _figure(each[0]), _figure(sum(each[1:])))
+            for name, each in by_part.items()
+        )
+        return PowerReport(
+            total_mw=_figure(leakage + dynamic),
+            leakage_mw=_figure(leakage),
+            dynamic_mw=_figure(dynamic),
+            switching_mw=_figure(switching),
+            internal_mw=_figure(internal),
+            clock_mw=_figure(clock),
+            macros_mw=_figure(macros),
+            parts=tuple(sorted(rows, key=lambda row: -row.dynamic_mw)),
+            sampled_cycles=found.samples,
+            assumptions={"macro_fj_per_bit": MACRO_FJ_PER_BIT, "macro_leakage": MACRO_LEAKAGE},
+            **work,
+        )
+
+
+def _figure(value: float) -> float:
+    return float(f"{value:.6g}")
+
+
+def _decoding(compiled: Compiled) -> tuple[Stimulus, int, str]:
+    """A run on seeded weights and tokens, as long as `run`'s default; its tokens; and a key for its image."""
+    layout, timing = compiled.layout, MEMORY_TIMINGS["timed"]
+    run = Run(min(SEEDED_POSITIONS[layout.tiled], layout.network.max_positions))
+    if events(compiled, run) > MOST_EVENTS:
+        raise InputError("the chip's run is too long to simulate for its power; give a smaller model, or use predict")
+    if layout.tiled:
+        check_size(layout.network)
+    cycles = range(RESET_CYCLES, RESET_CYCLES + round(predict_cycles(compiled, run, timing).total))
+    decoded = good_run(compiled, 0, run.tokens)
+    bench = partial(run_chip_cases, machine=compiled.machine, cases=[ChipCase("decoding", (decoded,), timing)])
+    return Stimulus(bench, cycles, is_chip=True), run.tokens, hashlib.sha256(decoded.image).hexdigest()
