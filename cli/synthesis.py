@@ -19,7 +19,7 @@ def synth(
     design: Design,
     overrides: Overrides = None,
     recipe: Annotated[RecipeName, typer.Option(help="What to map for; baseline is nano-kpu's recipe.")] = "area",
-    clock_mhz: Annotated[float, clock_option("Clock to meet; above 100 it steers the area recipe.")] = DEFAULT_CLOCK_MHZ,
+    clock_mhz: Annotated[float, clock_option("Clock to meet. It steers the area recipe.")] = DEFAULT_CLOCK_MHZ,
     timer: Annotated[TimerChoice, typer.Option(help="auto is OpenSTA, or ABC where that cannot be had.")] = "auto",
     yosys: Annotated[YosysChoice, typer.Option(help="Which build of Yosys maps the design.")] = "yowasp",
     liberty: Annotated[Path | None, typer.Option(help="Another cell library. [default: Nangate45]")] = None,

@@ -23,7 +23,7 @@ def verify(
     seed: Annotated[int, typer.Option(help="Decides the data, the stalls and the power-up state.")] = 0,
     only: Annotated[str, typer.Option("--filter", help="Run only the cases whose names contain this.")] = "",
     waves: Annotated[bool, typer.Option("--waves", help="Write a VCD trace to build/waves.")] = False,
-    clock_mhz: Annotated[float, clock_option("Clock in the simulation, and that the netlist is mapped for.")] = DEFAULT_CLOCK_MHZ,
+    clock_mhz: Annotated[float, clock_option("Clock to simulate, and to map a netlist for.")] = DEFAULT_CLOCK_MHZ,
     netlist: Annotated[bool, typer.Option("--netlist", help="Run on the gates that synth maps, not the RTL.")] = False,
     recipe: Annotated[RecipeName | None, typer.Option(help="The netlist's recipe. [default: area]")] = None,
     liberty: Annotated[Path | None, typer.Option(help="The netlist's cell library. [default: Nangate45]")] = None,
