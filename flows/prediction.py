@@ -30,6 +30,7 @@ _TOO_LONG = (
     "Cycles are not predicted: the run is too much work to step through, so power is that of every unit working in "
     "every cycle. Give a smaller model or fewer tokens."
 )
+_NATIVE_CYCLES = "Cycles are those of the native bus. AXI adds a few, which `kpugen run` counts."
 _NO_POWER_DATA = "The cell library gives no voltage or no leakage, so part of the power reads as zero."
 
 
@@ -89,6 +90,7 @@ def predict(
         if events(compiled, run) <= MOST_EVENTS:
             cycles = predict_cycles(compiled, run, MEMORY_TIMINGS[memory])
             shares, speed = _shares(cycles), {"memory": memory, **_speed(cycles, run.tokens, params, clock_mhz)}
+            notes = (_NATIVE_CYCLES,) if params.bus == "axi" else ()
         else:
             notes = (_TOO_LONG,)
     elif image is not None or tokens is not None or generate:

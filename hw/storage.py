@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .mx import MX_BLOCK, SCALE_BITS
 
 WEIGHT_FORMATS = "fp32, bf16, fp16, fp8, mxfp8, mxfp4, nvfp4, int16, int8 or int4"
-VALUE_FORMATS = "fp32, bf16, fp16, fp8, mxfp8, mxfp4, nvfp4, or int4 to int32"
+VALUE_FORMATS = "fp32, bf16, fp16, fp8, mxfp8, mxfp4, nvfp4, or int4 to int128"
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ NVFP4 = Storage("nvfp4", 4, 8, 16)
 _FLOATS = (FP32, BF16, Storage("fp16", 16), Storage("fp8", 8), Storage("mxfp8", 8, SCALE_BITS, MX_BLOCK), MXFP4, NVFP4)
 # As a chip stores them: a 16-bit scale for each 128 inputs, and for `int4` a byte of zero point.
 _INTEGER_WEIGHTS = (Storage("int16", 16, 16, 128), Storage("int8", 8, 16, 128), Storage("int4", 4, 24, 128))
-_VALUES = {each.name: each for each in (*_FLOATS, *(Storage(f"int{bits}", bits) for bits in range(4, 33)))}
+_VALUES = {each.name: each for each in (*_FLOATS, *(Storage(f"int{bits}", bits) for bits in range(4, 129)))}
 _WEIGHTS = {each.name: each for each in (*_FLOATS, *_INTEGER_WEIGHTS)}
 
 

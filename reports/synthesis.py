@@ -7,8 +7,9 @@ from rich.console import RenderableType
 from ..flows import SynthResult
 from ..flows.synthesis.power import PowerReport
 from ..hw.mac import MacParams
+from .figures import fine_figure
 from .tables import table
-from .wording import SYNTHESIS_CAVEAT, area_each, figure_text, timer_note
+from .wording import SYNTHESIS_CAVEAT, area_each, timer_note
 
 
 def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
@@ -35,7 +36,7 @@ def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
     )
     if power := result.power:
         rows = [
-            (part.name, f"{part.busy:.0%}", figure_text(part.leakage_mw), figure_text(part.dynamic_mw))
+            (part.name, f"{part.busy:.0%}", fine_figure(part.leakage_mw), fine_figure(part.dynamic_mw))
             for part in power.parts
         ]
         if len(rows) > 1:
@@ -56,15 +57,15 @@ def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
 
 
 def _power_lines(power: PowerReport, clock_mhz: float) -> Iterator[str]:
-    leakage, dynamic, total = map(figure_text, (power.leakage_mw, power.dynamic_mw, power.total_mw))
+    leakage, dynamic, total = map(fine_figure, (power.leakage_mw, power.dynamic_mw, power.total_mw))
     yield f"Power: {leakage} leakage + {dynamic} dynamic = {total} mW at {clock_mhz:g} MHz"
     kinds = {"switching": power.switching_mw, "internal": power.internal_mw, "clock pins": power.clock_mw}
     kinds |= {"macros": power.macros_mw} if power.macros_mw else {}
-    yield "Dynamic: " + " + ".join(f"{figure_text(value)} {kind}" for kind, value in kinds.items())
+    yield "Dynamic: " + " + ".join(f"{fine_figure(value)} {kind}" for kind, value in kinds.items())
     if power.energy_uj_per_token:
-        yield f"Energy: {figure_text(power.energy_uj_per_token)} µJ per token over {power.tokens}, loading included"
+        yield f"Energy: {fine_figure(power.energy_uj_per_token)} µJ per token over {power.tokens}, loading included"
     elif power.energy_pj_per_operation:
-        yield f"Energy: {figure_text(power.energy_pj_per_operation)} pJ per {power.operation}, at full rate"
+        yield f"Energy: {fine_figure(power.energy_pj_per_operation)} pJ per {power.operation}, at full rate"
     yield f"Toggles are from {power.sampled_cycles:,} simulated cycles of the gates, with no delays and so no glitches."
     if power.macros_mw:
         yield "Macros' power is assumed: " + " ".join(f"{name}={each:g}" for name, each in power.assumptions.items())

@@ -26,13 +26,6 @@ def speed(result: RunResult) -> str:
     )
 
 
-def figure_text(value: float) -> str:
-    """About four digits, in a form that a table or an axis can show."""
-    if 1000 <= abs(value) < 1e9:
-        return f"{value:,.0f}"
-    return f"{value:.4g}" if 0.001 <= abs(value) < 1000 or not value else f"{value:.3g}"
-
-
 def typed(value: object) -> str:
     return value if isinstance(value, str) else show(value)
 

@@ -3,11 +3,14 @@
 from functools import lru_cache
 from typing import Any
 
+from ...hw.blocks import ceil_div
 from ...hw.chip import ChipParams
 from ...hw.designs import CHIPS
 from ...hw.errors import InputError
+from ...hw.kda import KdaParams
 from ...hw.mac import MacParams
 from ...hw.params import UnitParams
+from ...hw.streaming import state_word_bytes
 from ...hw.technology import DEFAULT_CLOCK_MHZ
 from ...models.cost.chip.area import area_of, inventory
 from ...models.cost.chip.costs import DEFAULT_RECIPE, load_costs
@@ -49,10 +52,12 @@ def _figures(chip: ChipParams, array: MacParams | None) -> Core:
         return power.leakage / 1000, power.dynamic / 1000
 
     (leakage, idle), mac = watts({}), array or chip.mac
+    kda = machine.kda or KdaParams()
     return Core(
         multiply_adds=mac.multiply_adds,
         weight_reuse=mac.batch,
         state_lanes=machine.kda.lanes if machine.kda else chip.kda_lanes,
+        state_bits=ceil_div(8 * state_word_bytes(kda), kda.lanes),
         vector_lanes=chip.vector_lanes,
         # An array alone has a port for a whole tile.
         port_bytes=mac.rows * mac.cols / 2 if array else chip.port_bytes,

@@ -75,8 +75,7 @@ class DieDevice(_Device):
     @property
     def formats(self) -> dict[str, str]:
         """The RTL's. In memory, a word of state is padded to a power of two, and a cached value takes 32 bits."""
-        state = "int16" if self.chip.kda_state_bits < 16 else "int32"
-        return {"dense": self.chip.dense, "state": state, "cache": "int32"}
+        return {"dense": self.chip.dense, "state": f"int{self.core.state_bits}", "cache": "int32"}
 
     def at(self, outlook: Outlook) -> tuple[Die, Hardware, Efficiencies]:
         die, hardware, efficiency = project(self.params, self.core, outlook)

@@ -100,6 +100,19 @@ def packs_experts(config: dict[str, Any]) -> bool:
     return (config.get("text_config") or config).get("quantization_config") is not None
 
 
+def read_mla(text: Settings, *, gated: bool) -> Mla:
+    return Mla(
+        heads=text.size("num_attention_heads"),
+        content_dim=text.size("qk_nope_head_dim"),
+        extra_dim=text.size("qk_rope_head_dim"),
+        value_dim=text.size("v_head_dim"),
+        latent_dim=text.size("kv_lora_rank"),
+        query_rank=text.optional_size("q_lora_rank"),
+        gated=gated,
+        eps=LOW_RANK_EPS,
+    )
+
+
 def describe(config: dict[str, Any], path: Path) -> Network:
     whole = Settings(path, config)
     text = whole.inner("text_config") if whole.has("text_config") else whole
@@ -121,16 +134,7 @@ def describe(config: dict[str, Any], path: Path) -> Network:
             gate_rank=None if linear.switch("use_full_rank_gate") else head_dim,
             decay_floor=linear.number("gate_lower_bound", sign=-1) if linear.has("gate_lower_bound") else None,
         ),
-        mla=Mla(
-            heads=text.size("num_attention_heads"),
-            content_dim=text.size("qk_nope_head_dim"),
-            extra_dim=text.size("qk_rope_head_dim"),
-            value_dim=text.size("v_head_dim"),
-            latent_dim=text.size("kv_lora_rank"),
-            query_rank=text.optional_size("q_lora_rank"),
-            gated=text.switch("mla_use_output_gate"),
-            eps=LOW_RANK_EPS,
-        ),
+        mla=read_mla(text, gated=text.switch("mla_use_output_gate")),
         experts=Experts(
             count=experts,
             chosen=text.size("num_experts_per_token", high=experts),

@@ -5,10 +5,9 @@ from typing import Any
 from amaranth import Module, Shape, Signal, Value
 from amaranth.lib import data, stream, wiring
 
+from ...hw.chip_sizes import MOST_REGISTER_ENTRIES
 from .block import place
 from .fifo import RegisterFifo, SramFifo
-
-MOST_REGISTER_ENTRIES = 4
 
 
 def record(**shapes: int | Shape) -> data.StructLayout:

@@ -165,7 +165,7 @@ def test_a_costs_file_can_be_edited_and_may_lack_kinds(tmp_path):
         ('"format_version": 1,', "", "no format_version"),
         ('"voltage_v": 1.1', '"voltage_v": -1', "voltage_v is not valid"),
         ('"selects"', '"select"', "has a cost for select;"),
-        ("{", "[" * 100_000, "is not JSON"),
+        ("{", "[" * 100_000, "nested"),
     ],
     ids=["newer", "unversioned", "negative", "mistyped", "nested"],
 )

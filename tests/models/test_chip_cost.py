@@ -49,3 +49,7 @@ def test_axi_adds_its_logic_and_its_queue_of_write_data():
     # 16 beats of 128 bits and 16 strobes, at 2^20 bits to a mm².
     assert axi.macro - native.macro == pytest.approx(16 * 144 * 1e6 / 2**20, abs=0.2)
     assert axi.logic > native.logic
+
+
+def test_a_prediction_says_that_it_leaves_out_axis_cycles():
+    assert "native bus" in predict(load_design("nano-lite", "bus=axi"), tokens=[1]).notes[0]

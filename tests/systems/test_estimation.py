@@ -210,6 +210,12 @@ def test_a_die_scales_logic_and_sram_but_not_phys():
     assert any("interconnect is assumed" in note for note in new.notes)
 
 
+@pytest.mark.parametrize(("lanes", "bits", "stored"), [(16, 24, "int32"), (16, 12, "int16"), (1, 12, "int32")])
+def test_a_dies_state_takes_its_words_exponents_and_padding(lanes, bits, stored):
+    """A word also holds a 10-bit exponent, so one 12-bit element takes 32 bits."""
+    assert k3(device="k3-mini", count=8, kda_lanes=lanes, kda_state_bits=bits).system.state == stored
+
+
 def test_every_figure_has_a_source_and_can_be_overridden():
     for device in ("b300", "k3-mini"):
         for each in k3(device=device, tp=8).assumptions:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ....hw.storage import BF16, MXFP4, Storage
-from ...network.config import LOW_RANK_EPS, MAX_EXPERTS, MAX_LAYERS, MXFP4_FORMAT, Settings, describe
-from ...network.description import Experts, Kda, Mla, Network
+from ...network.config import MAX_EXPERTS, MAX_LAYERS, MXFP4_FORMAT, Settings, describe, read_mla
+from ...network.description import Experts, Kda, Network
 from .grouped import FAMILIES, grouped_census
 from .inventory import EMBEDDING, HEAD, ROUTED, ROUTERS, Census
 from .latent import checkpoint_storage, latent_census
@@ -74,16 +74,7 @@ def _deepseek(text: Settings) -> Network:
         max_positions=text.size("max_position_embeddings"),
         layers=("mla",) * layers,
         kda=_NO_KDA,
-        mla=Mla(
-            heads=text.size("num_attention_heads"),
-            content_dim=text.size("qk_nope_head_dim"),
-            extra_dim=text.size("qk_rope_head_dim"),
-            value_dim=text.size("v_head_dim"),
-            latent_dim=text.size("kv_lora_rank"),
-            query_rank=text.optional_size("q_lora_rank"),
-            gated=False,
-            eps=LOW_RANK_EPS,
-        ),
+        mla=read_mla(text, gated=False),
         experts=Experts(
             count=experts,
             chosen=text.size("num_experts_per_tok", high=experts),

@@ -9,6 +9,7 @@ from typing import Annotated, Final
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ....hw.errors import InputError
+from ....hw.input_files import parse_json, read_limited
 from ....hw.params import show
 from .gates import Gates
 
@@ -81,18 +82,8 @@ def _shipped() -> UnitCosts:
 
 def _read(path: Path) -> UnitCosts:
     fix = "give a file that `kpugen fit-costs` wrote"
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_COSTS_FILE_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}; {fix}") from None
-    if len(data) > MAX_COSTS_FILE_BYTES:
-        raise InputError(f"{path} is over {MAX_COSTS_FILE_BYTES:,} bytes, too large for unit costs; {fix}")
-    try:
-        entries = json.loads(data)
-    except (ValueError, RecursionError):
-        raise InputError(f"{path} is not JSON; {fix}") from None
-    version = entries.get("format_version") if isinstance(entries, dict) else None
+    entries = parse_json(read_limited(path, MAX_COSTS_FILE_BYTES, "unit costs"), path)
+    version = entries.get("format_version")
     if not isinstance(version, int):
         raise InputError(f"{path} has no format_version; {fix}")
     if version != COSTS_FORMAT_VERSION:

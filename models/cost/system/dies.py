@@ -15,12 +15,14 @@ from .hardware import Hardware
 class Core:
     """What a design does in a cycle, and its cost on Nangate45 at 100 MHz. `multiply_adds` are with 4-bit weights.
 
+    `state_bits` is what an element of state takes in memory, with its share of exponents and padding.
     `matrix_watts` and `vector_watts` are what the array with its feed, or the other units, add to `idle_watts`.
     """
 
     multiply_adds: int
     weight_reuse: int
     state_lanes: int
+    state_bits: int
     vector_lanes: int
     port_bytes: float
     logic_um2: float
