@@ -1,0 +1,124 @@
+"""The queues, the units' stages and the gearbox under any stalls and resets."""
+
+import pytest
+from amaranth import Module
+
+from kpugen.flows.generation import build_rtl
+from kpugen.flows.model_files import compile_design
+from kpugen.hw import load_design
+from kpugen.hw.isa import Source
+from kpugen.rtl_gen.chip.gearboxes import RowMaker
+from kpugen.rtl_gen.common.block import Block
+from kpugen.rtl_gen.common.records import link, queue, record, stream_in, stream_out
+from kpugen.rtl_gen.verilog.export import export
+
+MAC = "mac rows=1 cols=1 weights=mxfp4 activations=int8 output_bits=8"
+KDA = "kda key_dim=2 value_dim=2 lanes=1 state_bits=12 vector_bits=8"
+ATTNRES = "attnres width=2 sources=2 lanes=1 vector_bits=8"
+
+
+class RecordQueue(Block):
+    """A queue of records, as a chip's links make one."""
+
+    def __init__(self, depth):
+        super().__init__("queue", depth, {"inlet": stream_in(2), "outlet": stream_out(2)})
+
+    def build(self):
+        m = Module()
+        inlet, outlet = queue(m, "records", record(low=1, high=1), self.key)
+        link(m, self.inlet, inlet)
+        link(m, outlet, self.outlet)
+        return m
+
+
+def unit(words):
+    return build_rtl(load_design(*words.split()))
+
+
+def queue_of(proof, depth, *, in_macro):
+    """A macro's read register holds one more entry, and delays each by a cycle."""
+    sizes = {"DEPTH": depth, "MOST": depth + in_macro, "CYCLES": int(in_macro)}
+    return proof(export(RecordQueue(depth), "queue"), "queue", sizes)
+
+
+def holding(proof, words):
+    design, lines = load_design(*words.split()), []
+    for stream in design.streams:
+        valid, ready, *fields = stream.port_names.values()
+        width, payload = sum(field.width for field in stream.fields), f"{{{', '.join(fields)}}}"
+        lines += [f"wire [{field.width - 1}:0] {name};" for field, name in zip(stream.fields, fields, strict=True)]
+        if stream.direction == "in":
+            lines += [f"wire {valid}, {ready};"]
+            lines += [f"producer #({width}) {stream.name} (clk, rst, {ready}, {valid}, {payload});"]
+        else:
+            lines += [f"wire {valid}, waited_{valid};", f"(* anyseq *) reg {ready};"]
+            lines += [f"holds #({width}) {stream.name} (clk, rst, {valid}, {ready}, {payload}, waited_{valid});"]
+    waited = " && ".join(f"waited_{each.port_names['valid']}" for each in design.streams if each.direction == "out")
+    lines += [f"{design.kind} unit (.*);", f"must_reach example (!rst && {waited});"]
+    return proof(build_rtl(design), "holding", steps=2, included="\n".join(lines))
+
+
+def rows(proof, chip, count):
+    machine = compile_design(chip.replace(vector_lanes=16)).machine
+    rtl = export(RowMaker(machine, Source.MIX, count, 2), "rows")
+    widths = {port.name: port.width for port in rtl.top.ports}
+    sizes = {
+        "COUNT": count,
+        "SOURCE": int(Source.MIX),
+        "SOURCE_BITS": widths["request_source"],
+        "ROW_BITS": widths["request_row"],
+        "ELEMENT_BITS": widths["row"] // 16,
+        "SPARE_BITS": machine.floats.bits - 2,
+    }
+    return proof(rtl, "rows", sizes)
+
+
+@pytest.mark.parametrize(("depth", "in_macro"), [(1, False), (2, False), (3, False), (5, True)])
+def test_a_queue(proof, depth, in_macro):
+    queue_of(proof, depth, in_macro=in_macro).check()
+
+
+@pytest.mark.parametrize("stages", [3, 5])
+def test_the_mac_arrays_stages(proof, stages):
+    proof(unit(f"{MAC} pipeline={stages}"), "mac", {"LATENCY": stages}).check()
+
+
+@pytest.mark.parametrize(
+    ("words", "harness"), [(f"{KDA} state=stream", "kda_core"), (KDA, "kda_commands"), (ATTNRES, "attnres")]
+)
+def test_a_units_stages(proof, words, harness):
+    proof(unit(words), harness).check()
+
+
+@pytest.mark.parametrize("words", [KDA, f"{KDA} state=stream", ATTNRES])
+def test_a_waiting_output_holds(proof, words):
+    holding(proof, words).check()
+
+
+@pytest.mark.parametrize("count", [4, 32])
+def test_a_gearbox_of_narrow_or_wide_beats(proof, tiny, count):
+    rows(proof, tiny, count).check()
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ("level != 2'd2", "level != 2'd3"),  # overflows
+        ("read_at ? slot1 : slot0", "read_at ? slot0 : slot1"),  # reorders
+        ("outlet_valid = level != 2'd0", "outlet_valid = level == 2'd2"),  # keeps a beat back
+    ],
+)
+def test_a_wrong_queue_is_refuted(proof, good, bad):
+    assert not queue_of(proof, 2, in_macro=False).with_fault("queue_fifo", good, bad).holds()
+
+
+def test_wrong_stages_are_refuted(proof, tiny):
+    faulty = (
+        proof(unit(MAC), "mac").with_fault("mac", "if (advance) summed <=", "summed <="),
+        proof(unit(f"{KDA} state=stream"), "kda_core").with_fault(
+            "kda", "if (word_room) word_valid <=", "word_valid <="
+        ),
+        holding(proof, ATTNRES).with_fault("attnres", "if (advance) result_valid <=", "result_valid <="),
+        rows(proof, tiny, 4).with_fault("rows", "{1'd0, request_live} - 6'd1", "{1'd0, request_live}"),
+    )
+    assert [each.holds() for each in faulty] == [False] * len(faulty)
