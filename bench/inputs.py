@@ -19,7 +19,6 @@ from .past_limits import REFUSALS, write_inputs
 from .speed import machine, measured
 
 MOST_SECONDS, MOST_GB, GIVE_UP_S = 2, 1, 30
-PAGE = "docs/inputs.md"
 
 
 class Refused(NamedTuple):
@@ -44,7 +43,7 @@ def limits() -> bool:
             )
             passed &= clean == len(runs) and seconds < MOST_SECONDS and peak_gb < MOST_GB
     header = ("input", "refused", f"time, s (limit {MOST_SECONDS})", "CPU time, s", f"memory, GB (limit {MOST_GB})")
-    publish("limits", f"{markdown_table(header, rows)}\n\n{machine()}", PAGE)
+    publish("limits", f"{markdown_table(header, rows)}\n\n{machine()}", "docs/inputs.md")
     return passed
 
 
@@ -91,7 +90,7 @@ def install() -> bool:
             passed &= works
     contents = "has every file of the packages, and nothing outside `kpugen/`" if not faults else "IS WRONG"
     table = markdown_table(("installed from", "`kpugen demo`", "time, s"), rows)
-    publish("install", f"{table}\n\nThe wheel {contents}. {machine()}", PAGE)
+    publish("install", f"{table}\n\nThe wheel {contents}. {machine()}", "docs/python.md")
     return passed and not faults
 
 
