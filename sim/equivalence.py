@@ -14,12 +14,15 @@ from .miter import SUSPECT, miter
 from .mutation import Fault, with_fault
 from .verilator import write_sources
 
-SOLVER_SECONDS = 300
+SOLVER_SECONDS = 60
+# Keeps only the registers that seem to matter, so a proof holds but a counterexample may not.
+_ON_AN_ABSTRACTION = f"scorr; dc2; &get; &trim; &gla -T 10; &gla_derive; &put; pdr -T {SOLVER_SECONDS}"
 _SOLVERS = (
     "iprove",  # answers only if no register is left in the miter
-    f"pdr -F 16 -T {SOLVER_SECONDS}",
+    "pdr -F 16 -T 10",
     # Counters put some states far from reset, and decision diagrams get there much sooner than SAT does.
     f"scorr; dc2; &get; &trim -o; &reachy -T {SOLVER_SECONDS}",
+    _ON_AN_ABSTRACTION,
 )
 _TO_GATES = ("techmap", "opt_expr", "opt_clean -purge", "aigmap")
 

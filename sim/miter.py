@@ -44,6 +44,7 @@ class _Miter:
         self._ports = {port.name: port for port in ports}
         self._inputs: list[str] = []
         self._differences: list[str] = []
+        self._suspects: list[str] = []
         self._lines = [f"wire [{port.width - 1}:0] {_good(port.name)}, {_bad(port.name)};" for port in ports]
         self._lines += ["reg started = 0;", "always @(posedge clk) started <= 1;"]
         self._share("rst", f"!started || {self._anything(1)}")
@@ -70,7 +71,9 @@ class _Miter:
         if not is_suspect:
             self._share(held, value)
             self._compare(loaded)
-        elif self._keeps_wrong_values:
+            return
+        self._suspects.append(_differs(held))
+        if self._keeps_wrong_values:
             self._share(held, value, unless="started", other=self._delayed(_bad(loaded), width))
         else:
             self._share(held, value, unless=f"started && {self._delayed(_differs(loaded), 1)}")
@@ -96,7 +99,8 @@ class _Miter:
             for side, wire in (("good", _good), ("bad", _bad))
         ]
         header = f"module miter (input clk, {', '.join(self._inputs)}, output differ);"
-        verdict = f"assign differ = |{{{', '.join(self._differences)}}};"
+        # While the suspects are right, the copies are the same circuit. Saying so spares the solver from finding that.
+        verdict = f"assign differ = ({' || '.join(self._suspects) or 1}) && |{{{', '.join(self._differences)}}};"
         return "\n".join([header, *self._lines, *copies, verdict, "endmodule\n"])
 
     def _share(self, name: str, value: str, unless: str = "", other: str = "") -> None:
