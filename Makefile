@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 BENCHES := tables area accuracy drift decoding comparison checkpoints shapes streaming true-size calibration estimates serving sweep-nano sweep-speed costs predict-nano predict-k3 predict-speed axi pipeline netlists coverage power faults limits install seeds turnaround scale fresh
 
-.PHONY: setup demo test lint bench $(BENCHES:%=bench-%) clean
+.PHONY: setup demo test lint bench bench-tests $(BENCHES:%=bench-%) clean
 .NOTPARALLEL:
 
 setup: .venv/.installed
@@ -18,14 +19,17 @@ demo: setup
 	$(BIN)/kpugen demo
 
 test: lint
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(PYTEST) -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-bench: $(BENCHES:%=bench-%)
+bench: bench-tests $(BENCHES:%=bench-%)
+
+bench-tests: setup
+	$(PYTEST) -m slow
 
 $(BENCHES:%=bench-%): bench-%: setup
 	$(BIN)/python -m bench $*

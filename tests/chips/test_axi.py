@@ -33,11 +33,15 @@ def chip(tiny):
     return tiny.replace(bus="axi")
 
 
-def test_between_cocotbext_axis_models(chip):
-    result = verify(chip, seed=1)
-    assert [case.failure for case in result.cases] == [None] * 6
-    assert result.cases[-1].name == "bus_errors_and_abort"
+@pytest.mark.parametrize(
+    ("only", "count"), [("prompt_then_greedy", 1), ("bus_errors", 1), pytest.param("", 6, marks=pytest.mark.slow)]
+)
+def test_between_cocotbext_axis_models(chip, only, count):
+    assert [case.failure for case in verify(chip, seed=1, only=only).cases] == [None] * count
 
+
+@pytest.mark.slow
+def test_the_axi_bench_sees_a_wrong_logit(chip):
     compiled = compile_design(chip)
     case = chip_cases(compiled, 0)[1]
     wrong = bytearray(case.runs[0].expected)

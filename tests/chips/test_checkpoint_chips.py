@@ -20,6 +20,7 @@ from kpugen.models.reference.decoder import cosine_gaps, decode
 MINI = load_design("k3-mini")
 
 
+@pytest.mark.slow
 def test_k3_tiny_gives_moonshots_logits_in_rtl(kpugen, data, tmp_path):
     folder = data / "k3-tiny"
     done = kpugen("run", "k3-mini", f"model={folder}", "--tokens", folder / "tokens.npy", "--logits", "out", "--json")

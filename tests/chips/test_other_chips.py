@@ -47,6 +47,7 @@ endmodule
 """
 
 
+@pytest.mark.slow
 def test_a_model_of_another_shape_runs_from_the_command_line(kpugen, tmp_path):
     (tmp_path / "Four.bin").write_bytes(write_image(seeded_workload(1, 20, FOUR_LAYERS, prompt_length=12)))
     sizes = ("mac.rows=64", "mac.cols=2", "vector.lanes=16", "kda.lanes=2", "attnres.lanes=2", "weights.kept_kib=200")
@@ -58,6 +59,7 @@ def test_a_model_of_another_shape_runs_from_the_command_line(kpugen, tmp_path):
     np.testing.assert_allclose(np.load(tmp_path / "rtl.npy"), np.load(tmp_path / "float.npy"), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_wider_port_gives_the_same_logits_in_fewer_reads(tiny):
     narrow, wide = run(tiny), run(tiny.replace(port_bits=512, port_address_bits=48), memory="stress")
     assert narrow.passed and wide.passed

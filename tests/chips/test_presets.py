@@ -14,7 +14,7 @@ CYCLES = {
 MOST_CYCLES_PER_TOKEN = {"nano": 1000, "nano-lite": 5700}
 
 
-@pytest.mark.parametrize("preset", CYCLES)
+@pytest.mark.parametrize("preset", ["nano", pytest.param("nano-lite", marks=pytest.mark.slow)])
 def test_one_build_meets_the_benchmarks_rules(preset, data, build):
     results = {case: run(preset, image=data / "nano" / case / "image.bin") for case in CYCLES[preset]}
     for case, result in results.items():

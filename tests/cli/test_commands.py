@@ -24,12 +24,12 @@ def test_verify_shows_progress_apart_from_its_json(kpugen):
 
 
 def test_synth(kpugen):
-    result = json.loads(kpugen("synth", *SMALL, "--json").stdout)
+    result = json.loads(kpugen("synth", *SMALL, "--clock-mhz", "2000", "--json").stdout)
     assert result["area_um2"]["total"] == result["area_um2"]["logic"] + result["area_um2"]["macro"] > 0
     assert (result["timer"], result["power_mw"]) == ("opensta", None)
     text = kpugen("synth", *SMALL, "--clock-mhz", "2000").stdout
     assert f"{result['critical_path_ns']:.2f} ns" in text
-    assert "MISSES 2000 MHz" in text
+    assert "MISSES 2000 MHz" in text and "pipeline is 3" in text
     assert result["critical_path"][-1]["signal"] in text
 
 

@@ -51,10 +51,10 @@ def test_a_file_list_that_a_user_extended_is_kept_with_all_it_names(tmp_path):
     "words",
     [
         "mac rows=1024 cols=1 activations=int24",
-        "mac rows=128 cols=128 activations=int8 weights=mxfp4",
+        pytest.param("mac rows=128 cols=128 activations=int8 weights=mxfp4", marks=pytest.mark.slow),
         "kda heads=8192",
-        "kda key_dim=256 value_dim=4 lanes=1024 state_bits=32 vector_bits=24",
-        "attnres width=1024 lanes=1024 vector_bits=24",
+        pytest.param("kda key_dim=256 value_dim=4 lanes=1024 state_bits=32 vector_bits=24", marks=pytest.mark.slow),
+        pytest.param("attnres width=1024 lanes=1024 vector_bits=24", marks=pytest.mark.slow),
     ],
 )
 def test_sizes_past_amaranths_widest_signal(tmp_path, words):

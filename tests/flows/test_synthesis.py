@@ -199,6 +199,7 @@ def test_a_module_is_mapped_once_for_all_sizes_that_share_it():
     assert [step.split()[1] for step in steps if step.startswith("mapping")] == ["mac"]
 
 
+@pytest.mark.slow
 def test_folders_with_spaces_and_accents_inside_the_temporary_folder(tmp_path, kpugen):
     home = tmp_path / "mes puces é"
     (home / "temp é").mkdir(parents=True)

@@ -52,7 +52,12 @@ def test_an_mx_scale_and_a_terms_size(proof):
 
 @pytest.mark.parametrize(
     ("words", "tiles", "scale_bits"),
-    [("weights=int4", 1, 2), ("weights=mxfp4 rows=2", 1, 1), ("weights=int4 wide_weights=true", 2, 1)],
+    [
+        ("weights=int4", 1, 2),
+        ("weights=mxfp4", 1, 1),
+        pytest.param("weights=mxfp4 rows=2", 1, 1, marks=pytest.mark.slow),
+        ("weights=int4 wide_weights=true", 2, 1),
+    ],
 )
 def test_a_column_is_plain_multiplication(proof, words, tiles, scale_bits):
     column(proof, words, tiles, scale_bits).check()

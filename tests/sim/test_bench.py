@@ -84,6 +84,7 @@ def test_a_port_wider_than_2048_bits_is_read_whole():
     assert "mantissas[0][89]" in results[1].failure
 
 
+@pytest.mark.slow
 def test_a_new_size_and_then_waves_are_each_rebuilt(kpugen):
     def run(lanes, *options):
         done = kpugen(
