@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,10 +12,12 @@ from ..flows.generation import DROP_IN_TOP, top_name
 from ..hw.designs import PRESETS, load_design
 from ..hw.errors import InputError
 from ..hw.technology import DEFAULT_CLOCK_MHZ
-from ..reports.terminal import Result
 from ..sim.chip.memory import MemoryName
 from .apps import new_app
 from .progress import shown_progress
+
+if TYPE_CHECKING:
+    from ..reports.terminal import Result
 
 app = new_app()
 
@@ -33,7 +35,7 @@ def clock_option(purpose: str) -> Any:
     return typer.Option("--clock-mhz", help=purpose)
 
 
-def show_result(result: Result, as_json: bool, **extra: Any) -> None:
+def show_result(result: "Result", as_json: bool, **extra: Any) -> None:
     if as_json:
         print(reports.to_json(result, **extra))
     else:

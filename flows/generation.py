@@ -16,10 +16,7 @@ from ..models.mapping.compiler import Compiled
 from ..models.mapping.layout import Layout
 from ..models.mapping.listing import listing
 from ..rtl_gen.axi.header import c_header
-from ..rtl_gen.units import build_chip, build_unit
-from ..rtl_gen.verilog.export import export
-from ..rtl_gen.verilog.macros import ROM_FOLDER
-from ..rtl_gen.verilog.names import check_top_name
+from ..rtl_gen.verilog.names import ROM_FOLDER, check_top_name
 from ..toolchain.cache import cached, digest, source_digest
 from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
@@ -142,6 +139,10 @@ def _exported(design: UnitParams, chip: Compiled | None, top: str | None, progre
     name = top or design.kind
 
     def make() -> Rtl:
+        # Amaranth is slow to import, and neither a refusal nor a cached design needs it.
+        from ..rtl_gen.units import build_chip, build_unit
+        from ..rtl_gen.verilog.export import export
+
         progress(f"generating {design.kind if chip else design}")
         rtl = export(build_chip(chip.machine) if chip else build_unit(design), name, drop_in=drop_in)
         gc.collect()  # a large array leaves a gigabyte of Amaranth's cyclic garbage, and the tools need the room

@@ -3,9 +3,9 @@
 import os
 import re
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
-import cocotb
 import cocotb_tools.config
 
 from ..hw.rtl import Rtl
@@ -40,7 +40,7 @@ def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: bool, long_runs: bo
         "-Lcocotb -Wl,-rpath-link,cocotb -lcocotbvpi_verilator",
         *(["--trace"] if waves else []),
     ]
-    flavour = digest(options, harness.read_text(), cocotb.__version__)
+    flavour = digest(options, harness.read_text(), version("cocotb"))
 
     def fill(result: Path) -> None:
         with scratch_folder() as folder:

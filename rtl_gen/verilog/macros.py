@@ -2,8 +2,7 @@
 
 from ..common.rom import Rom
 from ..common.sram import Macro, Sram
-
-ROM_FOLDER = "rtl/roms"
+from .names import ROM_FOLDER
 
 _SRAM_MODEL = """\
   reg [{top_bit}:0] words [0:{last_word}];

@@ -6,6 +6,8 @@ from ...hw.errors import InputError
 from ...hw.params import show
 
 MAX_TOP_LENGTH = 64
+# Where a drop-in's ROMs name their contents.
+ROM_FOLDER = "rtl/roms"
 
 # IEEE 1800's keywords, since Verilator and many users read every file as SystemVerilog, and Icarus's own.
 RESERVED_WORDS = frozenset(

@@ -44,5 +44,6 @@ def test_an_endless_list_of_tokens_is_refused():
 
 
 def test_refusing_loads_nothing_slow(kpugen):
-    prelude = "import sys\nsys.modules.update(dict.fromkeys(['ml_dtypes', 'scipy', 'matplotlib', 'distributed']))"
+    slow = ["amaranth", "cocotb", "ml_dtypes", "scipy", "matplotlib", "distributed"]
+    prelude = f"import sys\nsys.modules.update(dict.fromkeys({slow}))"
     assert kpugen("sweep", "mac", "rows=1000000000", "cols=1,2", prelude=prelude).returncode == 2
