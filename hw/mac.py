@@ -22,10 +22,18 @@ FP4_EXPONENT_OFFSET = FP4.unit_exponent - SCALE_BIAS
 FP8_EXPONENT_OFFSET = FP8.unit_exponent - SCALE_BIAS
 
 
+class _Latency:
+    """A design's stages. Read on the class, it is the default's, as with the units whose latency is fixed."""
+
+    def __get__(self, design: "MacParams | None", _: type) -> int:
+        return FEWEST_STAGES if design is None else design.pipeline
+
+
 class MacParams(UnitParams):
     """A rows × cols array that multiplies 4-bit weight tiles by activation vectors."""
 
     kind: ClassVar[str] = "mac"
+    latency: ClassVar[_Latency] = _Latency()
 
     rows: int = Choice(default=64, ge=1, le=1024, description="inputs summed per cycle")
     cols: int = Choice(default=16, ge=1, le=1024, description="outputs computed at once")
@@ -62,10 +70,6 @@ class MacParams(UnitParams):
         if self.wide_weights and not self.has_int4:
             raise ValueError("wide_weights=true runs on the integer path; choose weights=int4 or weights=both")
         return self
-
-    @property
-    def latency(self) -> int:
-        return self.pipeline
 
     @property
     def multiply_adds(self) -> int:

@@ -26,6 +26,10 @@ def test_every_depth_has_its_registers_and_the_loop_has_a_stage_to_itself(size):
         assert ("align", "accumulate") in pairwise(cuts)
 
 
+def test_latency_can_be_read_on_the_class_and_on_a_design():
+    assert (MacParams.latency, MacParams().latency, MacParams(pipeline=7).latency) == (3, 3, 7)
+
+
 @pytest.mark.parametrize("depth", [2, 13])
 def test_other_depths_are_refused(depth):
     with pytest.raises(InputError, match="choose 3 to 12"):
