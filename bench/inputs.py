@@ -68,7 +68,7 @@ def _refused(words: list[str], message: str, folder: Path) -> Refused:
 
 
 def install() -> bool:
-    """Installs the last commit, not the working tree. The user's cache is used as it is."""
+    """Installs the last commit, not the working tree. Each run has its own results, so none replays another's."""
     rows, passed = [], True
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -83,7 +83,8 @@ def install() -> bool:
             place = Path(tempfile.mkdtemp(dir=folder))
             subprocess.run([sys.executable, "-m", "venv", place / "venv"], check=True)
             _pip(place / "venv/bin/python", "install", "--constraint", source / "constraints.txt", origin)
-            usage = measured([str(place / "venv/bin/kpugen"), "demo", "--json"], place, {"PYTHONPATH": ""})
+            environment = {"PYTHONPATH": "", "KPUGEN_RESULTS": str(place / "results")}
+            usage = measured([str(place / "venv/bin/kpugen"), "demo", "--json"], place, environment)
             result = json.loads(usage.output)
             works = result["passed"] and Path(result["report"]).is_relative_to(place.resolve())
             rows.append((label, "passes" if works else "FAILS", f"{usage.seconds:.0f}"))
