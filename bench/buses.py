@@ -5,7 +5,7 @@ from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.generation import chip_rtl
 from kpugen.flows.model_files import compile_design
 from kpugen.hw import ChipParams, load_design
-from kpugen.models.network.nano_image import read_image
+from kpugen.networks.nano_image import read_image
 from kpugen.sim.chip.cases import ChipCase, expected_run
 from kpugen.sim.chip.runner import run_chip_cases
 

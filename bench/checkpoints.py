@@ -12,14 +12,14 @@ from kpugen.flows import RunResult, run, synthesize, verify
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.model_files import compile_design, open_k3
 from kpugen.hw import ChipParams
-from kpugen.hw.blocks import ceil_div
+from kpugen.hw.core.isa import Space
+from kpugen.hw.core.tiles import TILED_FORMATS
 from kpugen.hw.designs import CHIPS
-from kpugen.hw.isa import Space
-from kpugen.hw.tiles import TILED_FORMATS
-from kpugen.models.network.checkpoint_writer import checkpoint_files
-from kpugen.models.network.description import Network
-from kpugen.models.network.k3_workload import seeded_k3
-from kpugen.models.network.variations import VARIATIONS, VERY_SMALL
+from kpugen.hw.formats.blocks import ceil_div
+from kpugen.networks.checkpoint_writer import checkpoint_files
+from kpugen.networks.description import Network
+from kpugen.networks.k3_workload import seeded_k3
+from kpugen.networks.variations import VARIATIONS, VERY_SMALL
 from kpugen.toolchain.files import write_files
 
 from .pages import progress, publish, test_data

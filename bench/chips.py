@@ -4,7 +4,7 @@ from kpugen.flows import RunResult, run, synthesize, verify
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.profile import STATES
 from kpugen.flows.synthesis.recipes import RECIPES
-from kpugen.hw.technology import NANO_KPU
+from kpugen.hw.technology.cells import NANO_KPU
 
 from .pages import progress, publish, test_data
 

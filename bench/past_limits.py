@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kpugen.models.network.nano import seeded_workload
-from kpugen.models.network.nano_image import HEADER_WORDS, write_image
-from kpugen.models.network.presets import KIMI_K3
+from kpugen.networks.nano import seeded_workload
+from kpugen.networks.nano_image import HEADER_WORDS, write_image
+from kpugen.networks.presets import KIMI_K3
 
 
 class Refusal(NamedTuple):

@@ -12,10 +12,10 @@ from kpugen.flows.synthesis.power import PowerJob, PowerReport
 from kpugen.flows.synthesis.recipes import RecipeName
 from kpugen.hw import load_design
 from kpugen.hw.params import UnitParams
-from kpugen.hw.technology import DEFAULT_CLOCK_MHZ
-from kpugen.models.cost.chip.costs import load_costs
-from kpugen.models.cost.chip.rate_fitting import Measured, PowerSample, fit_rates
-from kpugen.models.cost.chip.rates import RATES_FILE, SHIPPED_RATES, shipped_rates
+from kpugen.hw.technology.cells import DEFAULT_CLOCK_MHZ
+from kpugen.models.cost.costs import load_costs
+from kpugen.models.cost.rate_fitting import Measured, PowerSample, fit_rates
+from kpugen.models.cost.rates import RATES_FILE, SHIPPED_RATES, shipped_rates
 
 from .pages import progress, publish
 

@@ -47,7 +47,11 @@ def drift() -> bool:
             for most_beta in (1, 0.02):
                 progress(f"{DRIFT_TOKENS:,} tokens of {params.size_label}, decays {label}, beta up to {most_beta}")
                 key = digest(
-                    str(params), alpha.tolist(), most_beta, DRIFT_TOKENS, source_digest("hw", "models", "flows")
+                    str(params),
+                    alpha.tolist(),
+                    most_beta,
+                    DRIFT_TOKENS,
+                    source_digest("hw", "networks", "compiler", "models", "flows"),
                 )
                 run = partial(
                     kda_errors, params, np.random.default_rng(0), DRIFT_TOKENS, alpha=alpha, most_beta=most_beta

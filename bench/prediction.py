@@ -9,9 +9,9 @@ from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.model_files import compile_design
 from kpugen.flows.prediction_checks import PredictionCheck, check_prediction
 from kpugen.hw import ChipParams, load_design
-from kpugen.models.cost.chip.costs import SHIPPED_COSTS
-from kpugen.models.network.nano import NanoShape, NanoSizes, seeded_workload
-from kpugen.models.network.nano_image import write_image
+from kpugen.models.cost.costs import SHIPPED_COSTS
+from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
+from kpugen.networks.nano_image import write_image
 from kpugen.reports.prediction_plot import prediction_plot
 
 from .pages import ROOT, progress, publish, test_data

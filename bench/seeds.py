@@ -9,8 +9,8 @@ from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.model_files import compile_design
 from kpugen.hw.designs import CHIPS
 from kpugen.models.exact.chip import decode_exactly
-from kpugen.models.network.nano import NanoWorkload, seeded_workload
-from kpugen.models.reference.decoder import Decoder, cosine_gaps
+from kpugen.networks.nano import NanoWorkload, seeded_workload
+from kpugen.networks.reference.decoder import Decoder, cosine_gaps
 from kpugen.toolchain.cache import cached, digest, file_digest, source_digest
 
 from .pages import progress, publish
@@ -64,7 +64,9 @@ def _outcomes(preset: str, first: int) -> tuple[Outcome, ...]:
         exact = decode_exactly(compile_design(CHIPS[preset]), workloads)
         return tuple(map(_judge, seeds, workloads, exact.logits.astype(float), exact.picks))
 
-    key = digest(str(CHIPS[preset]), first, source_digest("hw", "models"), file_digest(__file__))
+    key = digest(
+        str(CHIPS[preset]), first, source_digest("hw", "networks", "compiler", "models"), file_digest(__file__)
+    )
     return cached("seeds", key, tuple[Outcome, ...], run)
 
 

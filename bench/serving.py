@@ -8,8 +8,8 @@ from typing import Any
 from kpugen import flows
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.systems.calibration_files import open_calibration
-from kpugen.hw.assumptions import Efficiencies
-from kpugen.hw.devices import GPUS
+from kpugen.hw.technology.assumptions import Efficiencies
+from kpugen.hw.technology.devices import GPUS
 from kpugen.reports.figures import figure
 
 from .pages import ROOT, publish

@@ -10,11 +10,11 @@ from dataclasses import fields
 from kpugen import flows
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.systems.calibration_files import SHIPPED
-from kpugen.hw.assumptions import Assumptions, Efficiencies
-from kpugen.hw.devices import GPU_SOURCES, GPUS, DeviceParams
-from kpugen.hw.dies import DIE_EFFICIENCIES, DieParams
 from kpugen.hw.params import Choices
-from kpugen.hw.scaling import NODES, Node
+from kpugen.hw.technology.assumptions import Assumptions, Efficiencies
+from kpugen.hw.technology.devices import GPU_SOURCES, GPUS, DeviceParams
+from kpugen.hw.technology.dies import DIE_EFFICIENCIES, DieParams
+from kpugen.hw.technology.scaling import NODES, Node
 from kpugen.reports.figures import figure
 from kpugen.reports.systems import described
 

@@ -53,7 +53,7 @@ def _interruptible() -> Iterator[None]:
 
 
 def _outcome(arguments: list[str]) -> tuple[int, str | None]:
-    from ..hw.errors import InputError, ToolError  # here, so that Ctrl-C during the imports is caught too
+    from ..inputs.errors import InputError, ToolError  # here, so that Ctrl-C during the imports is caught too
 
     try:
         return _run(arguments), None

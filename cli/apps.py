@@ -6,9 +6,9 @@ from typing import Any, get_args, get_type_hints
 
 import typer
 
-from ..hw.errors import InputError
-from ..hw.numerals import read_number, read_size, why_unread
-from ..hw.params import show
+from ..inputs.errors import InputError
+from ..inputs.messages import show
+from ..inputs.numerals import read_number, read_size, why_unread
 
 
 def new_app() -> typer.Typer:

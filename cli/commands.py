@@ -10,8 +10,8 @@ from .. import flows, reports
 from ..flows.decoding import Engine
 from ..flows.generation import DROP_IN_TOP, top_name
 from ..hw.designs import PRESETS, load_design
-from ..hw.errors import InputError
-from ..hw.technology import DEFAULT_CLOCK_MHZ
+from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..inputs.errors import InputError
 from ..sim.chip.memory import MemoryName
 from .apps import new_app
 from .progress import shown_progress

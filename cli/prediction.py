@@ -8,10 +8,10 @@ import typer
 from .. import flows
 from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
-from ..hw.errors import InputError
-from ..hw.params import show
-from ..hw.technology import DEFAULT_CLOCK_MHZ, NANGATE45
-from ..models.cost.chip.costs import DEFAULT_RECIPE
+from ..hw.technology.cells import DEFAULT_CLOCK_MHZ, NANGATE45
+from ..inputs.errors import InputError
+from ..inputs.messages import show
+from ..models.cost.costs import DEFAULT_RECIPE
 from ..sim.chip.memory import MemoryName
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress

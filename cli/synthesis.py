@@ -9,7 +9,7 @@ from .. import flows
 from ..flows.synthesis.measurement import TimerChoice, YosysChoice
 from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
-from ..hw.technology import DEFAULT_CLOCK_MHZ
+from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress
 

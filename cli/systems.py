@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from .. import flows, reports
-from ..hw.devices import GPUS
-from ..hw.systems import SystemParams
+from ..hw.technology.devices import GPUS
+from ..hw.technology.systems import SystemParams
 from .apps import new_app
 
 app = new_app()

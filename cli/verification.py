@@ -9,7 +9,7 @@ from .. import flows
 from ..flows.generation import top_name
 from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
-from ..hw.technology import DEFAULT_CLOCK_MHZ
+from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..sim.runner import Simulator
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress

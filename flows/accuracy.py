@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ..hw.attnres import AttnResParams
-from ..hw.blocks import Floats, quantize
-from ..hw.kda import KdaParams
-from ..hw.mac import MacParams
+from ..hw.formats.blocks import Floats, quantize
 from ..hw.params import UnitParams
+from ..hw.units.attnres import AttnResParams
+from ..hw.units.kda import KdaParams
+from ..hw.units.mac import MacParams
 from ..models.exact import attnres, kda, mac
-from ..models.reference.units import attnres_mix, kda_step, matrix_product
 from ..models.samples import normal, quantize_activations, unit_vectors, weight_formats
+from ..networks.reference.units import attnres_mix, kda_step, matrix_product
 
 INPUT_SCALE_POWERS = (-8, 0, 8)
 SLOWEST_DECAY = 0.9999

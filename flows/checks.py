@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hw.chip import ChipParams
+from ..hw.core.chip import ChipParams
 from ..hw.designs import CHIPS, DesignSource, load_design
-from ..hw.errors import InputError
-from ..hw.params import show, suggest
+from ..inputs.errors import InputError
+from ..inputs.messages import show, suggest
 
 CLOCK_RANGE_MHZ = (0.001, 100_000)
 MAX_SEED = 2**63 - 1

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..hw.chip import ChipParams
+from ..compiler.listing import listing
+from ..compiler.memory_plan import Region
+from ..compiler.streaming_compiler import limits_of
+from ..compiler.streaming_layout import StreamingLayout
+from ..compiler.tiled_layout import TiledLayout
+from ..hw.core.chip import ChipParams
+from ..hw.core.streaming import StreamingMachine
 from ..hw.designs import DesignSource
-from ..hw.errors import InputError
-from ..hw.streaming import StreamingMachine
-from ..models.mapping.listing import listing
-from ..models.mapping.memory_plan import Region
-from ..models.mapping.streaming_compiler import limits_of
-from ..models.mapping.streaming_layout import StreamingLayout
-from ..models.mapping.tiled_layout import TiledLayout
+from ..inputs.errors import InputError
 from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
 from .checks import check_seed, load_chip, output_file

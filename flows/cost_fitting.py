@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..hw.chip import ChipParams
+from ..hw.core.chip import ChipParams
 from ..hw.designs import load_design
-from ..hw.errors import InputError
-from ..hw.params import UnitParams, show
-from ..hw.technology import NANGATE45
-from ..models.cost.chip.area import Inventory, area_of, inventory
-from ..models.cost.chip.costs import DEFAULT_RECIPE, RecipeCosts, UnitCosts
+from ..hw.params import UnitParams
+from ..hw.technology.cells import NANGATE45
+from ..inputs.errors import InputError
+from ..inputs.messages import show
+from ..models.cost.area import Inventory, area_of, inventory
+from ..models.cost.costs import DEFAULT_RECIPE, RecipeCosts, UnitCosts
 from ..toolchain.files import write_files
 from ..toolchain.programs import YOSYS
 from ..toolchain.progress import Progress, quiet
@@ -132,7 +133,7 @@ def module_areas(census: Census, library: CellLibrary) -> dict[tuple[str, ...], 
 
 
 def _fit_recipe(parts: dict[str, Inventory], censuses: dict[str, Census], library: CellLibrary) -> RecipeCosts:
-    from ..models.cost.chip.fitting import Sample, fit_areas  # SciPy is slow to import
+    from ..models.cost.fitting import Sample, fit_areas  # SciPy is slow to import
 
     usual, kinds = fit_areas([Sample(parts[text], module_areas(each, library)) for text, each in censuses.items()])
     counts = sum((cells for census in censuses.values() for _, cells in census.cells()), Counter[str]())

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..hw.axi import data_offsets, packed, top_streams
-from ..hw.chip import ChipParams
-from ..hw.params import UnitParams, show
-from ..hw.registers import OFFSETS, REGISTERS
+from ..hw.core.chip import ChipParams
+from ..hw.core.registers import OFFSETS, REGISTERS
+from ..hw.params import UnitParams
 from ..hw.rtl import Rtl
 from ..hw.streams import Stream
+from ..inputs.messages import show
 from .handoff import memories
 
 

@@ -8,15 +8,15 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ..hw.blocks import Floats, Ints
-from ..hw.chip import ChipParams
+from ..compiler.compiler import Compiled
+from ..hw.core.chip import ChipParams
 from ..hw.designs import DesignSource
-from ..hw.errors import InputError
-from ..hw.floats import LOGIT_POINT
-from ..hw.technology import DEFAULT_CLOCK_MHZ
-from ..models.mapping.compiler import Compiled
-from ..models.network.description import Network
-from ..models.reference.decoder import cosine_gaps, decode, decode_layers
+from ..hw.formats.blocks import Floats, Ints
+from ..hw.formats.floats import LOGIT_POINT
+from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..inputs.errors import InputError
+from ..networks.description import Network
+from ..networks.reference.decoder import cosine_gaps, decode, decode_layers
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
 from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet

@@ -89,7 +89,7 @@ def _verify_once(design: UnitParams, simulator: Simulator, progress: Progress) -
     def simulate() -> tuple[CaseResult, ...]:
         return verify(design, simulator=simulator, only=_CASE_FILTERS[simulator], progress=progress).cases
 
-    code = source_digest("hw", "models", "rtl_gen", "sim", "flows")
+    code = source_digest("hw", "networks", "compiler", "models", "rtl_gen", "sim", "flows")
     cases = cached(
         "verified",
         digest(str(design), simulator, SIMULATORS[simulator].get().version, code),
@@ -105,7 +105,7 @@ def _decode_once(progress: Progress) -> RunResult:
         kept = {name: value for name, value in vars(result).items() if name != "design"}
         return kept | {"logits": result.logits.tolist()}
 
-    code = source_digest("hw", "models", "rtl_gen", "sim", "flows")
+    code = source_digest("hw", "networks", "compiler", "models", "rtl_gen", "sim", "flows")
     kept = cached(
         "decoded", digest(str(SMALL_CHIP), SIMULATORS["verilator"].get().version, code), dict[str, Any], decode
     )
@@ -119,5 +119,5 @@ def _decode_once(progress: Progress) -> RunResult:
 
 
 def _measure_once(design: UnitParams) -> tuple[Accuracy, ...]:
-    key = digest(str(design), source_digest("hw", "models", "flows"))
+    key = digest(str(design), source_digest("hw", "networks", "compiler", "models", "flows"))
     return cached("accuracy", key, tuple[Accuracy, ...], partial(measure_accuracy, design))

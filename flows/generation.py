@@ -5,16 +5,16 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..compiler.compiler import Compiled
+from ..compiler.layout import Layout
+from ..compiler.listing import listing
 from ..hw.axi import top_streams
-from ..hw.chip import ChipParams
+from ..hw.core.chip import ChipParams
 from ..hw.designs import DesignSource, design_toml, load_design
-from ..hw.errors import InputError
 from ..hw.params import UnitParams
 from ..hw.rtl import Rtl
-from ..hw.technology import DEFAULT_CLOCK_MHZ
-from ..models.mapping.compiler import Compiled
-from ..models.mapping.layout import Layout
-from ..models.mapping.listing import listing
+from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..inputs.errors import InputError
 from ..rtl_gen.axi.header import c_header
 from ..rtl_gen.verilog.names import ROM_FOLDER, check_top_name
 from ..toolchain.cache import cached, digest, source_digest
@@ -148,7 +148,7 @@ def _exported(design: UnitParams, chip: Compiled | None, top: str | None, progre
         gc.collect()  # a large array leaves a gigabyte of Amaranth's cyclic garbage, and the tools need the room
         return rtl
 
-    code = source_digest("hw", "rtl_gen", *["models/mapping", "models/network"] * bool(chip))
+    code = source_digest("hw", "rtl_gen", *["compiler", "networks"] * bool(chip))
     return cached(
         "rtl", digest(design.kind, *_identity(design, chip.layout if chip else None), name, drop_in, code), Rtl, make
     )

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..hw.blocks import Floats
+from ..compiler.compiler import Compiled
+from ..hw.formats.blocks import Floats
 from ..models.exact.floats import Numbers
-from ..models.mapping.compiler import Compiled
 from .profile import Profile
 
 

@@ -4,23 +4,23 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..hw.chip import BUILT_IN_MODELS, ChipParams
-from ..hw.errors import InputError
-from ..hw.input_files import read_limited as read_limited
-from ..models.mapping.compiler import Compiled, compile_chip
-from ..models.mapping.layout import Layout
-from ..models.mapping.nano_layout import NanoLayout
-from ..models.mapping.sizing import must_stream
-from ..models.mapping.streaming_layout import StreamingLayout
-from ..models.mapping.tiled_layout import TiledLayout
-from ..models.network.checkpoint import Checkpoint
-from ..models.network.config import CONFIG_FILE, config_entries, describe, packs_experts
-from ..models.network.description import Network
-from ..models.network.k3_workload import K3_MINI
-from ..models.network.nano import NanoShape, NanoWorkload
-from ..models.network.nano_image import MAX_IMAGE_BYTES, read_image
-from ..models.network.presets import KIMI_K3
-from ..models.network.tensor_files import INDEX_FILE, checkpoint_folder
+from ..compiler.compiler import Compiled, compile_chip
+from ..compiler.layout import Layout
+from ..compiler.nano_layout import NanoLayout
+from ..compiler.sizing import must_stream
+from ..compiler.streaming_layout import StreamingLayout
+from ..compiler.tiled_layout import TiledLayout
+from ..hw.core.chip import BUILT_IN_MODELS, ChipParams
+from ..inputs.errors import InputError
+from ..inputs.files import read_limited as read_limited
+from ..networks.checkpoint import Checkpoint
+from ..networks.config import CONFIG_FILE, config_entries, describe, packs_experts
+from ..networks.description import Network
+from ..networks.k3_workload import K3_MINI
+from ..networks.nano import NanoShape, NanoWorkload
+from ..networks.nano_image import MAX_IMAGE_BYTES, read_image
+from ..networks.presets import KIMI_K3
+from ..networks.tensor_files import INDEX_FILE, checkpoint_folder
 
 _FOR_CHECKPOINTS = ("dense", "expert_activations", "program")
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..hw.blocks import Floats, Ints
-from ..hw.chip import DONE_RESPONSE
-from ..hw.streaming import StreamingMachine
+from ..compiler.compiler import Compiled, compile_chip
+from ..compiler.layout import Workload
+from ..compiler.streaming_layout import StreamingLayout
+from ..hw.core.chip import DONE_RESPONSE
+from ..hw.core.streaming import StreamingMachine
+from ..hw.formats.blocks import Floats, Ints
 from ..models.exact.chip import Decoded, decode_exactly
 from ..models.exact.floats import Numbers
-from ..models.mapping.compiler import Compiled, compile_chip
-from ..models.mapping.layout import Workload
-from ..models.mapping.streaming_layout import StreamingLayout
-from ..models.network.context import Context
-from ..models.network.k3_workload import K3Workload
-from ..models.network.nano_image import describe_address, read_outputs
+from ..networks.context import Context
+from ..networks.k3_workload import K3Workload
+from ..networks.nano_image import describe_address, read_outputs
 from ..sim.chip.differences import first_difference
 from ..sim.chip.fast import Simulated, build_simulator, simulate
 from ..sim.chip.memory import MemoryTiming

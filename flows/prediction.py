@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ..hw.chip import BUILT_IN_MODELS, ChipParams
+from ..compiler.compiler import compile_chip
+from ..compiler.layout import Layout
+from ..hw.core.chip import BUILT_IN_MODELS, ChipParams
 from ..hw.designs import CHIPS, DesignSource, load_design
-from ..hw.errors import InputError
-from ..hw.params import UnitParams, show
-from ..hw.technology import DEFAULT_CLOCK_MHZ
-from ..models.cost.chip.area import PredictedArea, area_of, inventory
-from ..models.cost.chip.costs import DEFAULT_RECIPE, CostsSource, load_costs
-from ..models.cost.chip.cycles import MOST_EVENTS, Cycles, events, predict_cycles
-from ..models.cost.chip.power import Power, PowerAssumptions, in_effect, predict_power
-from ..models.cost.chip.runs import Run
-from ..models.mapping.compiler import compile_chip
-from ..models.mapping.layout import Layout
-from ..models.network.k3_workload import K3Workload
+from ..hw.params import UnitParams
+from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..inputs.errors import InputError
+from ..inputs.messages import show
+from ..models.cost.area import PredictedArea, area_of, inventory
+from ..models.cost.costs import DEFAULT_RECIPE, CostsSource, load_costs
+from ..models.cost.cycles import MOST_EVENTS, Cycles, events, predict_cycles
+from ..models.cost.power import Power, PowerAssumptions, in_effect, predict_power
+from ..models.cost.runs import Run
+from ..networks.k3_workload import K3Workload
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
 from .checks import check_choice, check_clock
 from .model_files import open_layout

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..hw.chip import ChipParams
-from ..hw.errors import ToolError
-from ..models.cost.chip.costs import DEFAULT_RECIPE
+from ..hw.core.chip import ChipParams
+from ..inputs.errors import ToolError
+from ..models.cost.costs import DEFAULT_RECIPE
 from ..toolchain.progress import Progress, quiet
 from .cost_fitting import logic_area
 from .decoding import run

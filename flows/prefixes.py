@@ -13,13 +13,13 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from ..hw.chip import MAX_POSITIONS
-from ..hw.errors import InputError
-from ..hw.mx import MxBlocks
-from ..hw.params import show
-from ..models.mapping.streaming_layout import StreamingLayout
-from ..models.network.context import Context
-from ..models.network.k3_workload import K3Workload
+from ..compiler.streaming_layout import StreamingLayout
+from ..hw.core.chip import MAX_POSITIONS
+from ..hw.formats.mx import MxBlocks
+from ..inputs.errors import InputError
+from ..inputs.messages import show
+from ..networks.context import Context
+from ..networks.k3_workload import K3Workload
 
 PREFIX_FORMAT, PREFIX_FORMAT_VERSION = "kpugen prefix", 1
 _HEADER_BYTES = 1 << 16

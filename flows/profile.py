@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..hw.trace import BUSY_UNITS, Wait
-from ..models.mapping.compiler import Compiled
+from ..compiler.compiler import Compiled
+from ..hw.core.trace import BUSY_UNITS, Wait
 
 # What the vector engine does in a cycle, in the order of `Wait`.
 STATES: tuple[str, ...] = ("computing", "memory", "mac", "kda", "attnres", "earlier step", "full queue")

@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..hw.chip import ChipParams
-from ..models.mapping.compiler import Compiled, compile_chip
-from ..models.mapping.streaming_layout import StreamingLayout
+from ..compiler.compiler import Compiled, compile_chip
+from ..compiler.streaming_layout import StreamingLayout
+from ..hw.core.chip import ChipParams
 from .model_files import layout_of, open_k3
 from .prefixes import prefix_origin, read_prefix
 from .workloads import (

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..hw.designs import model_path
-from ..hw.errors import InputError
-from ..hw.params import show
-from ..models.network.checkpoint_writer import checkpoint_files
-from ..models.network.k3_workload import seeded_k3
-from ..models.network.tensor_files import INDEX_FILE
+from ..inputs.errors import InputError
+from ..inputs.messages import show
+from ..networks.checkpoint_writer import checkpoint_files
+from ..networks.k3_workload import seeded_k3
+from ..networks.tensor_files import INDEX_FILE
 from ..toolchain.files import write_files
 from .checks import check_seed, make_folder
 from .model_files import open_k3

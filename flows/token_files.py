@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..hw.chip import MAX_POSITIONS
-from ..hw.errors import InputError
-from ..hw.input_files import decode_text, read_limited
-from ..hw.numerals import NO_NUMBER, read_size
-from ..hw.params import show
+from ..hw.core.chip import MAX_POSITIONS
+from ..inputs.errors import InputError
+from ..inputs.files import decode_text, read_limited
+from ..inputs.messages import show
+from ..inputs.numerals import NO_NUMBER, read_size
 
 MAX_TOKEN_FILE_BYTES, MAX_TITLE_ROWS = 1 << 24, 50
 _AS_SPACES = str.maketrans(dict.fromkeys(";[]()\"'", " "))

@@ -9,13 +9,14 @@ from typing import Any
 
 from pyverilator import PyVerilator
 
-from ..hw.chip import ChipParams
+from ..compiler.compiler import compile_chip
+from ..hw.core.chip import ChipParams
 from ..hw.designs import DesignSource, load_design
-from ..hw.errors import InputError, ToolError
-from ..hw.params import UnitParams, show
+from ..hw.params import UnitParams
 from ..hw.rtl import Rtl
-from ..hw.technology import DEFAULT_CLOCK_MHZ
-from ..models.mapping.compiler import compile_chip
+from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..inputs.errors import InputError, ToolError
+from ..inputs.messages import show
 from ..sim.bins import chip_bins, unit_bins
 from ..sim.case import CaseResult
 from ..sim.cases import cases_for

@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from ..hw.chip import BUILT_IN_MODELS, MAX_POSITIONS
-from ..hw.errors import InputError
-from ..hw.params import show
-from ..hw.streaming import StreamingMachine
-from ..models.mapping.compiler import Compiled
-from ..models.mapping.layout import Layout, Workload
-from ..models.mapping.nano_layout import NanoLayout
-from ..models.mapping.streaming_layout import StreamingLayout
-from ..models.network.description import Network
-from ..models.network.k3_workload import K3Workload, is_routed
-from ..models.network.nano import NanoShape
+from ..compiler.compiler import Compiled
+from ..compiler.layout import Layout, Workload
+from ..compiler.nano_layout import NanoLayout
+from ..compiler.streaming_layout import StreamingLayout
+from ..hw.core.chip import BUILT_IN_MODELS, MAX_POSITIONS
+from ..hw.core.streaming import StreamingMachine
+from ..inputs.errors import InputError
+from ..inputs.messages import show
+from ..networks.description import Network
+from ..networks.k3_workload import K3Workload, is_routed
+from ..networks.nano import NanoShape
 from .model_files import K3Model, open_image, open_k3
 from .token_files import read_token_file
 

@@ -1,12 +1,12 @@
 """What a design is: parameter objects, number formats, presets and technology data."""
 
-from .attnres import AttnResParams
-from .chip import ChipParams
+from ..inputs.errors import InputError, ToolError
+from .core.chip import ChipParams
 from .designs import load_design
-from .devices import DeviceParams
-from .errors import InputError, ToolError
-from .kda import KdaOp, KdaParams
-from .mac import MacParams
+from .technology.devices import DeviceParams
+from .units.attnres import AttnResParams
+from .units.kda import KdaOp, KdaParams
+from .units.mac import MacParams
 
 __all__ = [
     "AttnResParams",

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .blocks import ceil_div
-from .chip import ChipParams
-from .machine import READS_IN_FLIGHT
+from .core.chip import ChipParams
+from .core.machine import READS_IN_FLIGHT
+from .core.registers import REGISTER_ADDRESS_BITS, REGISTER_BITS
+from .formats.blocks import ceil_div
 from .params import UnitParams
-from .registers import REGISTER_ADDRESS_BITS, REGISTER_BITS
 from .streams import Field, Stream
 
 PAGE_BITS = 12  # no burst may cross a 4 KB boundary

@@ -6,14 +6,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .attnres import AttnResParams
-from .chip import BUILT_IN_MODELS, ChipParams
-from .errors import ChoiceError, InputError
-from .input_files import Entries, read_toml
-from .kda import KdaParams
-from .mac import MacParams
-from .numerals import read_value
-from .params import UnitParams, show, suggest
+from ..inputs.errors import ChoiceError, InputError
+from ..inputs.files import Entries, read_toml
+from ..inputs.messages import show, suggest
+from ..inputs.numerals import read_value
+from .core.chip import BUILT_IN_MODELS, ChipParams
+from .params import UnitParams
+from .units.attnres import AttnResParams
+from .units.kda import KdaParams
+from .units.mac import MacParams
 
 DESIGN_FORMAT_VERSION = 1
 

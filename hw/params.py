@@ -1,34 +1,17 @@
 """What all parameter objects share: frozen, keyword-only, validated once, with readable errors."""
 
-import difflib
-import reprlib
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from .errors import ChoiceError, InputError
-from .numerals import SWITCHES, read_number, read_size, why_unread
+from ..inputs.errors import ChoiceError, InputError
+from ..inputs.messages import show, suggest
+from ..inputs.numerals import SWITCHES, read_number, read_size, why_unread
 from .streams import Stream
-
-
-def suggest(wrong: str, known: Iterable[str]) -> str:
-    """The end of an error message: the likely meaning of a mistyped word, or else all the choices."""
-    choices = list(known)
-    close = difflib.get_close_matches(wrong[:200].lower(), choices, n=1)
-    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
-
-
-def show(value: object) -> str:
-    """A value as a user would type it, cut short if it is long."""
-    if isinstance(value, int) and value.bit_length() > 1000:
-        return "a number of hundreds of digits"
-    text = reprlib.repr(value) if isinstance(value, list | dict) else str(value)
-    text = text.lower() if isinstance(value, bool) else text
-    return text if len(text) <= 40 else f"{text[:40]}..."
 
 
 class Choices(BaseModel):

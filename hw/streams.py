@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
-from .blocks import EXPONENT_BITS
+from .formats.blocks import EXPONENT_BITS
 
 Bus = Literal["native", "axi"]
 

@@ -1,1 +1,1 @@
-"""Model descriptions, float references and bit-exact models."""
+"""Models of the hardware: its bits, its costs, and systems of many devices."""

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.random import Generator
 
-from ..hw.blocks import Floats, quantize
-from ..hw.mac import SEGMENT_ROWS, MacParams
-from ..hw.mx import FP4, FP8, quantize_mx
-from ..hw.weights import GROUP_SIZES, WEIGHT_WIDTHS, Weights, quantize_weights
-from .exact.mac_tiles import Activations
+from ..hw.formats.blocks import Floats, quantize
+from ..hw.formats.mx import FP4, FP8, quantize_mx
+from ..hw.formats.weights import GROUP_SIZES, WEIGHT_WIDTHS, Weights, quantize_weights
+from ..hw.units.mac import SEGMENT_ROWS, MacParams
+from ..hw.units.mac_tiles import Activations
 
 OUTLIER_FACTOR = 100
 OUTLIER_SHARE = 0.01

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from ..hw.params import show
+from ..inputs.messages import show
 from . import wording
 from .figures import fine_figure
 from .serial import RESULT_FORMAT_VERSION

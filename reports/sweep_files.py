@@ -14,7 +14,7 @@ from ..flows import SweepResult
 from ..flows.checks import make_folder
 from ..flows.sweeps.results import SweepPoint
 from ..hw.designs import design_toml
-from ..hw.errors import InputError
+from ..inputs.errors import InputError
 from ..toolchain.files import write_files
 from .serial import RESULT_FORMAT_VERSION, plain
 

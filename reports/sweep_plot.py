@@ -7,7 +7,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from ..flows import SweepResult
 from ..flows.sweeps.metrics import METRICS
-from ..hw.technology import NANO_KPU
+from ..hw.technology.cells import NANO_KPU
 from .drawing import BLUE, GREEN, GREY, ORANGE, PALE, WIDTH_INCHES, saved
 from .figures import fine_figure
 

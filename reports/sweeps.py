@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from ..flows import SweepResult
 from ..flows.sweeps.metrics import METRICS
 from ..flows.sweeps.results import SweepPoint
-from ..hw.blocks import ceil_div
+from ..hw.formats.blocks import ceil_div
 from .figures import fine_figure
 from .sweep_files import measured_names, verdict
 from .tables import table

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from ..flows import SynthResult
 from ..flows.synthesis.power import PowerReport
-from ..hw.mac import MacParams
+from ..hw.units.mac import MacParams
 from .figures import fine_figure
 from .tables import table
 from .wording import SYNTHESIS_CAVEAT, area_each, timer_note

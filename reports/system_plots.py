@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from ..flows.checks import make_folder
 from ..flows.systems.estimation import EstimateResult
 from ..flows.systems.scores import SystemScore
-from ..hw.errors import InputError
+from ..inputs.errors import InputError
 from ..toolchain.files import write_files
 from .drawing import BLUE, GREEN, GREY, ORANGE, PALE, new_plot, saved
 

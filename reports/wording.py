@@ -3,7 +3,8 @@
 import shlex
 
 from ..flows import RunResult, SynthResult
-from ..hw.params import UnitParams, show
+from ..hw.params import UnitParams
+from ..inputs.messages import show
 
 SYNTHESIS_CAVEAT = "Synthesis estimates: no placement, routing or clock tree, and macros at a flat price per bit."
 

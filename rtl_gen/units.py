@@ -1,10 +1,10 @@
 """Which component a design describes."""
 
-from ..hw.attnres import AttnResParams
-from ..hw.kda import KdaParams
-from ..hw.mac import MacParams
-from ..hw.machine import Machine
+from ..hw.core.machine import Machine
 from ..hw.params import UnitParams
+from ..hw.units.attnres import AttnResParams
+from ..hw.units.kda import KdaParams
+from ..hw.units.mac import MacParams
 from .attnres.engine import AttnResEngine
 from .axi.chip import AxiChip
 from .axi.unit import AxiStreamUnit, check_widths

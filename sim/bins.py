@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..hw.attnres import AttnResParams
-from ..hw.blocks import EXPONENT_MAX, EXPONENT_MIN, Ints, ceil_div
-from ..hw.chip import STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
-from ..hw.kda import KdaOp, KdaParams
-from ..hw.mac import MacParams
-from ..hw.mx import FP4, FP8, SCALE_NAN, Element
+from ..hw.core.chip import STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
+from ..hw.formats.blocks import EXPONENT_MAX, EXPONENT_MIN, Ints, ceil_div
+from ..hw.formats.mx import FP4, FP8, SCALE_NAN, Element
 from ..hw.params import UnitParams
 from ..hw.streams import Field, Stream
-from ..models.network.nano_image import run_header
+from ..hw.units.attnres import AttnResParams
+from ..hw.units.kda import KdaOp, KdaParams
+from ..hw.units.mac import MacParams
+from ..networks.nano_image import run_header
 from .case import Case
 from .chip.cases import ChipCase
 

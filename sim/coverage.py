@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hw.blocks import Flags
+from ..hw.formats.blocks import Flags
 from ..hw.rtl import Rtl, RtlModule
 from .probes import CLOCK, Probe, bits_of, in_top, read_flags, signals_of, with_flags, with_statements, words_of
 from .statements import Statement, statements_of

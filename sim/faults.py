@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..hw.errors import ToolError
 from ..hw.rtl import Rtl
 from ..hw.streams import Stream
+from ..inputs.errors import ToolError
 from ..toolchain.cache import scratch_folder
 from .case import Case, CaseResult
 from .mutation import SELECTOR_FILE, Fault, with_selector

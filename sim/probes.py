@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hw.blocks import Flags, ceil_div
+from ..hw.formats.blocks import Flags, ceil_div
 from ..hw.rtl import Rtl, RtlModule
 
 CLOCK = "clk"

@@ -16,9 +16,9 @@ from typing import Any, Literal
 import cocotb_tools.config
 import find_libpython
 
-from ..hw.errors import ToolError
 from ..hw.rtl import Rtl
 from ..hw.streams import Stream
+from ..inputs.errors import ToolError
 from ..toolchain.cache import scratch_folder
 from ..toolchain.files import write_files
 from ..toolchain.process import run_tool, tool_error

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ..hw.attnres import AttnResParams
-from ..hw.blocks import ceil_div, quantize
-from ..hw.kda import KdaParams
-from ..hw.mac import MacParams
+from ..hw.formats.blocks import ceil_div, quantize
 from ..hw.params import UnitParams
+from ..hw.units.attnres import AttnResParams
+from ..hw.units.kda import KdaParams
+from ..hw.units.mac import MacParams
 from ..models.samples import normal, quantize_activations, weight_formats
 from .case import FULL_RATE, Case
 from .cases.attnres import add_mix

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import settings
 
 from kpugen.hw import ChipParams
-from kpugen.models.network.nano import NanoShape, NanoSizes, seeded_workload
-from kpugen.models.network.nano_image import write_image
+from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
+from kpugen.networks.nano_image import write_image
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

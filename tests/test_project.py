@@ -8,7 +8,7 @@ from kpugen import flows, reports
 from kpugen.hw import load_design
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["hw", "toolchain", "models", "rtl_gen", "sim", "flows", "reports", "cli"]
+LAYERS = ["inputs", "hw", "toolchain", "networks", "compiler", "models", "rtl_gen", "sim", "flows", "reports", "cli"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -16,7 +16,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from pydantic import TypeAdapter, ValidationError
 
-from ..hw.errors import InputError
+from ..inputs.errors import InputError
 
 _MANIFEST, _PROGRAMS = "manifest.json", ".programs"
 

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from ..hw.errors import ToolError
+from ..inputs.errors import ToolError
 from .cache import cache_root, emptied, locked, remove, scratch_folder
 from .inventory import is_whole, take_inventory
 from .process import run_tool

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..hw.errors import InputError
+from ..inputs.errors import InputError
 
 
 def write_files(folder: Path, contents: Mapping[str, str | bytes | Path]) -> None:

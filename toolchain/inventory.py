@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from ..hw.errors import InputError
+from ..inputs.errors import InputError
 from .cache import checksum
 from .files import write_files
 

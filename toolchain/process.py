@@ -15,9 +15,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from ..hw.errors import InputError, ToolError
-from ..hw.numerals import read_number
-from ..hw.params import show
+from ..inputs.errors import InputError, ToolError
+from ..inputs.messages import show
+from ..inputs.numerals import read_number
 from .cache import results_root
 
 TIME_LIMIT_S = 4 * 3600

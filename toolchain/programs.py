@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..hw.errors import ToolError
+from ..inputs.errors import ToolError
 from . import fetch
 from .cache import cache_root
 from .process import run_tool, tool_error

@@ -13,8 +13,8 @@ from itertools import islice
 from multiprocessing import resource_tracker
 from typing import Any, Self
 
-from ...hw.errors import InputError, ToolError
-from ...hw.params import show
+from ...inputs.errors import InputError, ToolError
+from ...inputs.messages import show
 from ...toolchain.cache import scratch_folder
 from ...toolchain.progress import Progress
 from .subject import Subject

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...hw.blocks import Floats, Ints
+from ...hw.formats.blocks import Floats, Ints
 
 
 def pareto_front(costs: Floats) -> Ints:

@@ -8,10 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from ...hw.blocks import Flags, Floats
-from ...hw.errors import InputError
-from ...hw.numerals import read_number, why_unread
-from ...hw.params import show, suggest
+from ...hw.formats.blocks import Flags, Floats
+from ...inputs.errors import InputError
+from ...inputs.messages import show, suggest
+from ...inputs.numerals import read_number, why_unread
 
 Kind = Literal["unit", "chip", "system"]
 

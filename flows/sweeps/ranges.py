@@ -4,9 +4,9 @@ import math
 import re
 from typing import Any
 
-from ...hw.errors import InputError
-from ...hw.numerals import read_number, read_size, read_value
-from ...hw.params import show
+from ...inputs.errors import InputError
+from ...inputs.messages import show
+from ...inputs.numerals import read_number, read_size, read_value
 
 MAX_VALUES = 10_000
 

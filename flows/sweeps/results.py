@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from ...hw.blocks import Flags, Floats, Ints
+from ...hw.formats.blocks import Flags, Floats, Ints
 from ...hw.params import UnitParams
 from .front import pareto_front
 from .metrics import METRICS, Kind

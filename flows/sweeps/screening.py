@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ...hw.chip import BUILT_IN_MODELS
+from ...compiler.sizing import check_limits
+from ...hw.core.chip import BUILT_IN_MODELS
 from ...hw.designs import with_choices
-from ...hw.errors import ChoiceError, InputError
-from ...models.mapping.sizing import check_limits
+from ...inputs.errors import ChoiceError, InputError
 from ..model_files import open_image, open_k3
 from ..systems.assembly import Assembler
 from ..systems.device_files import open_device

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.random import Generator
 
-from ...hw.blocks import Ints
+from ...hw.formats.blocks import Ints
 
 ROUNDS, FIRST_SHARE, RANDOM_SHARE = 24, 0.25, 0.1
 

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...hw.chip import BUILT_IN_MODELS, ChipParams
+from ...hw.core.chip import BUILT_IN_MODELS, ChipParams
 from ...hw.designs import PRESETS, load_design, model_path
-from ...hw.devices import GPUS
-from ...hw.errors import InputError
-from ...hw.input_files import is_slip, read_toml
-from ...hw.numerals import read_number, read_size
-from ...hw.params import UnitParams, show, suggest
-from ...hw.technology import DEFAULT_CLOCK_MHZ
+from ...hw.params import UnitParams
+from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ...hw.technology.devices import GPUS
+from ...inputs.errors import InputError
+from ...inputs.files import is_slip, read_toml
+from ...inputs.messages import show, suggest
+from ...inputs.numerals import read_number, read_size
 from ..checks import check_choice, check_clock, check_seed
 from ..synthesis.recipes import RECIPES, RecipeName
 from .metrics import METRICS, Constraint, Kind, metric_named

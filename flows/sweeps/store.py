@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
 
-from ...hw.errors import ToolError
+from ...inputs.errors import ToolError
 from ...toolchain.cache import locked, remove, results_root
 
 _KEYS_AT_ONCE = 500

@@ -9,8 +9,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ...hw.designs import with_choices
-from ...hw.errors import InputError
 from ...hw.params import UnitParams
+from ...inputs.errors import InputError
 from ...toolchain.cache import cached_folder, digest, file_digest, source_digest
 from ..model_files import model_files
 from ..synthesis.recipes import RecipeName
@@ -27,7 +27,9 @@ _UNPACKED = WeakKeyDictionary["Subject", dict[Any, str]]()
 def code_digest() -> str:
     root = Path(__file__).parents[2]
     fitted = sorted(file for package in ("models", "flows") for file in (root / package).rglob("*.json"))
-    return digest(source_digest("hw", "models", "rtl_gen", "sim", "flows"), file_digest(*fitted))
+    return digest(
+        source_digest("hw", "networks", "compiler", "models", "rtl_gen", "sim", "flows"), file_digest(*fitted)
+    )
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...hw.blocks import Ints
-from ...hw.errors import InputError
+from ...hw.formats.blocks import Ints
 from ...hw.params import UnitParams
-from ...models.network.nano import NanoShape
+from ...inputs.errors import InputError
+from ...networks.nano import NanoShape
 from ...toolchain.progress import Progress, quiet
 from ..model_files import open_image
 from ..systems.assembly import Assembler

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import flows
-from ...hw.attnres import AttnResParams
-from ...hw.chip import ChipParams
-from ...hw.errors import InputError, ToolError
-from ...hw.kda import KdaParams
+from ...hw.core.chip import ChipParams
 from ...hw.params import UnitParams
+from ...hw.units.attnres import AttnResParams
+from ...hw.units.kda import KdaParams
+from ...inputs.errors import InputError, ToolError
 from .ranges import Value
 from .subject import Subject, code_digest
 

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from ...hw.designs import DesignSource, load_design
 from ...hw.params import UnitParams
-from ...hw.technology import DEFAULT_CLOCK_MHZ
+from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ...toolchain.progress import Progress, quiet
 from ..checks import check_choice, check_clock
 from ..generation import build_rtl

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
-from ...hw.errors import ToolError
-from ...hw.technology import Technology
+from ...hw.technology.cells import Technology
+from ...inputs.errors import ToolError
 from ...toolchain.cache import scratch_folder
 from ...toolchain.process import run_tool, tool_error
 from ...toolchain.programs import Program

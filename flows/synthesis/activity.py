@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...hw.blocks import Flags
-from ...hw.errors import ToolError
+from ...hw.core.trace import BUSY_UNITS, Wait
+from ...hw.formats.blocks import Flags
 from ...hw.rtl import Rtl
-from ...hw.trace import BUSY_UNITS, Wait
+from ...inputs.errors import ToolError
 from ...sim.case import CaseResult
 from ...sim.probes import ask_for_samples, read_flags, read_samples, with_flags, with_sampling
 from ...toolchain.cache import scratch_folder

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import count
 
-from ...hw.technology import Technology
+from ...hw.technology.cells import Technology
 from .liberty import Liberty
 from .netlist import Gate, MappedModule, Net, Netlist
 

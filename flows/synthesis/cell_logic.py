@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from ...hw.errors import ToolError
-from ...hw.params import show
+from ...inputs.errors import ToolError
+from ...inputs.messages import show
 
 MOST_TOKENS = 200
 

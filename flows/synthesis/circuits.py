@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from ...hw.errors import ToolError
+from ...inputs.errors import ToolError
 from .buffering import CLOCK
 from .cell_logic import parse_function
 from .liberty import Cell, Liberty

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ...hw.technology import Technology
+from ...hw.technology.cells import Technology
 from .buffering import CLOCK
 from .circuits import Circuit
 from .liberty import Liberty

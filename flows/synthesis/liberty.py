@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ...hw.errors import ToolError
+from ...inputs.errors import ToolError
 
 
 @dataclass(frozen=True)

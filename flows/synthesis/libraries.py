@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...hw.errors import InputError
-from ...hw.technology import NANGATE45, Technology
+from ...hw.technology.cells import NANGATE45, Technology
+from ...inputs.errors import InputError
 from ...toolchain.cache import cached_folder, digest, file_digest
 from ...toolchain.programs import NANGATE45_LIBERTY
 from ...toolchain.progress import Progress, quiet

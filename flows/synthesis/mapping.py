@@ -8,9 +8,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ...hw.errors import ToolError
 from ...hw.rtl import Rtl, RtlModule
-from ...hw.technology import Technology
+from ...hw.technology.cells import Technology
+from ...inputs.errors import ToolError
 from ...rtl_gen.verilog.writer import module_header
 from ...toolchain.cache import cached, digest, file_digest, scratch_folder
 from ...toolchain.process import run_together, tool_error

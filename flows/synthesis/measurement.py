@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ...hw.errors import InputError, ToolError
 from ...hw.rtl import Rtl
-from ...hw.technology import DEFAULT_CLOCK_MHZ
+from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ...inputs.errors import InputError, ToolError
 from ...toolchain.cache import cached, digest, source_digest
 from ...toolchain.programs import NATIVE_YOSYS, OPENSTA, YOSYS, Program
 from ...toolchain.progress import Progress, quiet

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...hw.rtl import Port, RtlModule
-from ...hw.technology import Technology
+from ...hw.technology.cells import Technology
 
 Net = int | str  # a number, or the constant "0" or "1"
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ...hw.chip import ChipParams
-from ...hw.errors import InputError
+from ...compiler.compiled import Compiled
+from ...hw.core.chip import ChipParams
 from ...hw.params import UnitParams
 from ...hw.rtl import Rtl
-from ...hw.technology import DEFAULT_CLOCK_MHZ, MACRO_FJ_PER_BIT, MACRO_LEAKAGE
-from ...models.cost.chip.cycles import MOST_EVENTS, events, predict_cycles
-from ...models.cost.chip.runs import Run
-from ...models.mapping.compiled import Compiled
+from ...hw.technology.cells import DEFAULT_CLOCK_MHZ, MACRO_FJ_PER_BIT, MACRO_LEAKAGE
+from ...inputs.errors import InputError
+from ...models.cost.cycles import MOST_EVENTS, events, predict_cycles
+from ...models.cost.runs import Run
 from ...sim.chip.cases import ChipCase, good_run
 from ...sim.chip.memory import MEMORY_TIMINGS, RESET_CYCLES
 from ...sim.chip.runner import run_chip_cases

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from statistics import fmean
 
-from ...hw.errors import ToolError
+from ...inputs.errors import ToolError
 from .liberty import attribute, groups, read_liberty, without_comments
 
 _LOAD = "total_output_net_capacitance"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ...hw.technology import Technology
+from ...hw.technology.cells import Technology
 from ...toolchain.cache import scratch_folder
 from ...toolchain.process import tool_error
 from ...toolchain.programs import Program

@@ -11,9 +11,9 @@ from operator import or_
 
 import numpy as np
 
-from ...hw.blocks import Flags
-from ...hw.errors import ToolError
+from ...hw.formats.blocks import Flags
 from ...hw.rtl import RtlModule
+from ...inputs.errors import ToolError
 from ...sim.probes import Probe, bits_of, signals_of
 from .circuits import Circuit
 from .netlist import Net

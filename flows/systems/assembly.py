@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...hw.errors import InputError
-from ...hw.systems import SystemParams
-from ...models.cost.census.inventory import ROUTED, Census
-from ...models.cost.system.calibration import Calibration
-from ...models.cost.system.layouts import candidates, with_count
-from ...models.cost.system.points import Served, System
+from ...hw.technology.systems import SystemParams
+from ...inputs.errors import InputError
+from ...models.systems.calibration import Calibration
+from ...models.systems.layouts import candidates, with_count
+from ...models.systems.points import Served, System
+from ...networks.census.inventory import ROUTED, Census
 from .device_files import DeviceSource, open_device
 from .devices import Device, DieDevice, configure
 from .models import served

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ...hw.assumptions import Efficiencies
-from ...hw.errors import InputError
-from ...hw.storage import value_storage
-from ...models.cost.system.calibration import Calibration, groups_of
-from ...models.cost.system.fitting import Fit, Measured
-from ...models.cost.system.points import System
+from ...hw.formats.storage import value_storage
+from ...hw.technology.assumptions import Efficiencies
+from ...inputs.errors import InputError
+from ...models.systems.calibration import Calibration, groups_of
+from ...models.systems.fitting import Fit, Measured
+from ...models.systems.points import System
 from ...toolchain.files import write_files
 from ..checks import output_file
 from .assembly import Assembler

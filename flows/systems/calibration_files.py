@@ -5,12 +5,12 @@ import os
 from functools import cache
 from pathlib import Path
 
-from ...hw.assumptions import Efficiencies
-from ...hw.errors import InputError
-from ...hw.input_files import parse_settings, read_limited
-from ...hw.numerals import read_number
-from ...hw.params import show, suggest
-from ...models.cost.system.calibration import NAMES, Calibration
+from ...hw.technology.assumptions import Efficiencies
+from ...inputs.errors import InputError
+from ...inputs.files import parse_settings, read_limited
+from ...inputs.messages import show, suggest
+from ...inputs.numerals import read_number
+from ...models.systems.calibration import NAMES, Calibration
 
 CALIBRATION_FORMAT_VERSION = 1
 MAX_CALIBRATION_BYTES, MAX_FACTOR = 1 << 22, 1e6

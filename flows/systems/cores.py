@@ -3,19 +3,19 @@
 from functools import lru_cache
 from typing import Any
 
-from ...hw.blocks import ceil_div
-from ...hw.chip import ChipParams
+from ...hw.core.chip import ChipParams
+from ...hw.core.streaming import state_word_bytes
 from ...hw.designs import CHIPS
-from ...hw.errors import InputError
-from ...hw.kda import KdaParams
-from ...hw.mac import MacParams
+from ...hw.formats.blocks import ceil_div
 from ...hw.params import UnitParams
-from ...hw.streaming import state_word_bytes
-from ...hw.technology import DEFAULT_CLOCK_MHZ
-from ...models.cost.chip.area import area_of, inventory
-from ...models.cost.chip.costs import DEFAULT_RECIPE, load_costs
-from ...models.cost.chip.power import PowerAssumptions, predict_power
-from ...models.cost.system.dies import Core
+from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ...hw.units.kda import KdaParams
+from ...hw.units.mac import MacParams
+from ...inputs.errors import InputError
+from ...models.cost.area import area_of, inventory
+from ...models.cost.costs import DEFAULT_RECIPE, load_costs
+from ...models.cost.power import PowerAssumptions, predict_power
+from ...models.systems.dies import Core
 from ..model_files import compile_design
 
 _ARRAY_UNITS = ("mac", "weights", "fetch")

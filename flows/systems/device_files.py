@@ -4,12 +4,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ...hw.chip import ChipParams
+from ...hw.core.chip import ChipParams
 from ...hw.designs import PRESETS, design_in, in_lower_case
-from ...hw.devices import GPUS, DeviceParams
-from ...hw.errors import InputError
-from ...hw.input_files import read_toml
-from ...hw.params import UnitParams, show, suggest
+from ...hw.params import UnitParams
+from ...hw.technology.devices import GPUS, DeviceParams
+from ...inputs.errors import InputError
+from ...inputs.files import read_toml
+from ...inputs.messages import show, suggest
 from .models import Source
 
 DEVICE_FORMAT_VERSION = 1

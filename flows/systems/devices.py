@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from ...hw.assumptions import Assumptions, Efficiencies
-from ...hw.chip import ChipParams
-from ...hw.devices import DeviceParams, sheet_source
-from ...hw.dies import DieParams
-from ...hw.errors import ChoiceError
-from ...hw.params import Choices, UnitParams, show, suggest
-from ...hw.scaling import Outlook
-from ...hw.systems import SystemParams
-from ...models.cost.system.calibration import Calibration
-from ...models.cost.system.dies import Core, Die, project
-from ...models.cost.system.hardware import Hardware, sheet_hardware
+from ...hw.core.chip import ChipParams
+from ...hw.params import Choices, UnitParams
+from ...hw.technology.assumptions import Assumptions, Efficiencies
+from ...hw.technology.devices import DeviceParams, sheet_source
+from ...hw.technology.dies import DieParams
+from ...hw.technology.scaling import Outlook
+from ...hw.technology.systems import SystemParams
+from ...inputs.errors import ChoiceError
+from ...inputs.messages import show, suggest
+from ...models.systems.calibration import Calibration
+from ...models.systems.dies import Core, Die, project
+from ...models.systems.hardware import Hardware, sheet_hardware
 
 
 @dataclass(frozen=True)

@@ -5,20 +5,20 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ...hw.designs import parse_override
-from ...hw.dies import RETICLE_MM2
 from ...hw.params import UnitParams
-from ...hw.systems import MAX_BATCH, MAX_CONTEXT, SystemParams
-from ...models.cost.system.calibration import groups_of
-from ...models.cost.system.dies import Die
-from ...models.cost.system.layouts import candidates, with_layouts
-from ...models.cost.system.loads import expert_load
-from ...models.cost.system.memory import held_bytes
-from ...models.cost.system.passes import decode_pass, tokens_per_step
-from ...models.cost.system.points import System, Values
-from ...models.cost.system.power import part_watts
-from ...models.cost.system.prompts import VISION, Prompt
-from ...models.cost.system.routing import distinct_experts
-from ...models.cost.system.timing import COMPUTE, LINKS, MEMORY, Work
+from ...hw.technology.dies import RETICLE_MM2
+from ...hw.technology.systems import MAX_BATCH, MAX_CONTEXT, SystemParams
+from ...models.systems.calibration import groups_of
+from ...models.systems.dies import Die
+from ...models.systems.layouts import candidates, with_layouts
+from ...models.systems.loads import expert_load
+from ...models.systems.memory import held_bytes
+from ...models.systems.passes import decode_pass, tokens_per_step
+from ...models.systems.points import System, Values
+from ...models.systems.power import part_watts
+from ...models.systems.prompts import VISION, Prompt
+from ...models.systems.routing import distinct_experts
+from ...models.systems.timing import COMPUTE, LINKS, MEMORY, Work
 from .assembly import Assembler
 from .calibration_files import CalibrationSource, open_calibration
 from .device_files import DeviceSource

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...hw.storage import BF16
-from ...hw.systems import SystemParams
-from ...models.cost.census.inventory import EMBEDDING, ROUTED, Census
-from ...models.cost.system.loads import HISTORY_BYTES
-from ...models.cost.system.routing import distinct_experts
+from ...hw.formats.storage import BF16
+from ...hw.technology.systems import SystemParams
+from ...models.systems.loads import HISTORY_BYTES
+from ...models.systems.routing import distinct_experts
+from ...networks.census.inventory import EMBEDDING, ROUTED, Census
 from .models import Source, open_model, served
 
 

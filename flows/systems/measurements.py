@@ -10,11 +10,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ...hw.errors import InputError
-from ...hw.input_files import decode_text, is_slip, read_limited
-from ...hw.numerals import NO_NUMBER, read_number, read_size, why_unread
-from ...hw.params import show
-from ...hw.systems import DEGREES
+from ...hw.technology.systems import DEGREES
+from ...inputs.errors import InputError
+from ...inputs.files import decode_text, is_slip, read_limited
+from ...inputs.messages import show
+from ...inputs.numerals import NO_NUMBER, read_number, read_size, why_unread
 
 MAX_TABLE_BYTES, MAX_ROWS, MAX_TITLE_ROWS, MAX_STEP_MS = 1 << 22, 10_000, 50, 1e7
 _REQUIRED = ("device", "count", "batch", "context")

@@ -4,22 +4,22 @@ import os
 from functools import cache
 from pathlib import Path
 
-from ...hw.chip import BUILT_IN_MODELS
+from ...hw.core.chip import BUILT_IN_MODELS
 from ...hw.designs import model_path
-from ...hw.errors import InputError
-from ...hw.input_files import read_limited
-from ...hw.storage import BF16, MXFP4, value_storage, weight_storage
-from ...hw.systems import SystemParams
-from ...models.cost.census.configs import config_census
-from ...models.cost.census.inventory import ROUTED, Census
-from ...models.cost.census.latent import checkpoint_storage, latent_census, nano_census
-from ...models.cost.system.points import Served
-from ...models.network.config import CONFIG_FILE, MAX_CONFIG_BYTES, parse_config
-from ...models.network.k3_workload import K3_MINI
-from ...models.network.nano import NanoShape
-from ...models.network.nano_image import MAGIC, MAX_IMAGE_BYTES, read_header
-from ...models.network.presets import KIMI_K3
-from ...models.network.tensor_files import checkpoint_folder
+from ...hw.formats.storage import BF16, MXFP4, value_storage, weight_storage
+from ...hw.technology.systems import SystemParams
+from ...inputs.errors import InputError
+from ...inputs.files import read_limited
+from ...models.systems.points import Served
+from ...networks.census.configs import config_census
+from ...networks.census.inventory import ROUTED, Census
+from ...networks.census.latent import checkpoint_storage, latent_census, nano_census
+from ...networks.config import CONFIG_FILE, MAX_CONFIG_BYTES, parse_config
+from ...networks.k3_workload import K3_MINI
+from ...networks.nano import NanoShape
+from ...networks.nano_image import MAGIC, MAX_IMAGE_BYTES, read_header
+from ...networks.presets import KIMI_K3
+from ...networks.tensor_files import checkpoint_folder
 
 Source = str | os.PathLike[str]
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ...hw.errors import InputError
-from ...hw.systems import DEGREES
-from ...models.cost.system.layouts import with_layouts
-from ...models.cost.system.memory import missing_bytes
-from ...models.cost.system.passes import decode_pass, tokens_per_step
-from ...models.cost.system.points import Points, Served, System
-from ...models.cost.system.power import part_watts
-from ...models.cost.system.prompts import Prompt
-from ...models.cost.system.timing import Work, total
+from ...hw.technology.systems import DEGREES
+from ...inputs.errors import InputError
+from ...models.systems.layouts import with_layouts
+from ...models.systems.memory import missing_bytes
+from ...models.systems.passes import decode_pass, tokens_per_step
+from ...models.systems.points import Points, Served, System
+from ...models.systems.power import part_watts
+from ...models.systems.prompts import Prompt
+from ...models.systems.timing import Work, total
 from .assembly import Assembler
 from .calibration_files import CalibrationSource, open_calibration
 from .devices import DieDevice

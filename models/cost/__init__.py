@@ -1,1 +1,1 @@
-"""What a design or a system costs, without simulating it."""
+"""A unit's or a chip's area, cycles and power, worked out with no EDA tool."""

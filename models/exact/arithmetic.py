@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...hw.arithmetic import AccumulatorFormat, ProductFormat
-from ...hw.blocks import EXPONENT_MAX, EXPONENT_MIN, Flags, Ints
-from ...hw.tables import TABLE_GUARD_BITS, Table
+from ...hw.formats.arithmetic import AccumulatorFormat, ProductFormat
+from ...hw.formats.blocks import EXPONENT_MAX, EXPONENT_MIN, Flags, Ints
+from ...hw.formats.tables import TABLE_GUARD_BITS, Table
 
 # The top of zero: below that of any number, so that a zero never sets an exponent.
 NO_TOP = -(1 << 40)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...hw.attnres import AttnResParams
-from ...hw.blocks import EXPONENT_MIN, Blocks, Flags, Ints, join_blocks, split_blocks
-from ...hw.errors import InputError
+from ...hw.formats.blocks import EXPONENT_MIN, Blocks, Flags, Ints, join_blocks, split_blocks
+from ...hw.units.attnres import AttnResParams
+from ...inputs.errors import InputError
 from .arithmetic import (
     NO_TOP,
     Sum,

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...hw.blocks import Ints, round_up, unpack_nibbles
-from ...hw.floats import FLOAT_EXPONENT_MIN, PARAMETER_BITS
-from ...hw.isa import (
+from ...compiler.compiler import Compiled
+from ...compiler.layout import Workload
+from ...compiler.steps import IN_MEMORY, Buffer, Step, Vectors
+from ...compiler.streaming_layout import StreamingLayout
+from ...hw.core.isa import (
     FUNCTIONS,
     KDA_TARGETS,
     MAC_TARGETS,
@@ -24,11 +26,9 @@ from ...hw.isa import (
     Target,
     VectorInstruction,
 )
-from ..mapping.compiler import Compiled
-from ..mapping.layout import Workload
-from ..mapping.steps import IN_MEMORY, Buffer, Step, Vectors
-from ..mapping.streaming_layout import StreamingLayout
-from ..network.context import Context
+from ...hw.formats.blocks import Ints, round_up, unpack_nibbles
+from ...hw.formats.floats import FLOAT_EXPONENT_MIN, PARAMETER_BITS
+from ...networks.context import Context
 from .chip_units import Heads, Matrices, Mixes
 from .floats import Numbers, add, apply_function, at_point, multiply, running_sums, shorten
 from .kda import zero_state

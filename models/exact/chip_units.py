@@ -5,18 +5,18 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ...hw.blocks import Blocks, Ints, join_blocks, round_up, split_blocks
-from ...hw.isa import KDA_TARGETS, Target
-from ...hw.mac import SEGMENT_ROWS
-from ...hw.machine import Machine
-from ...hw.mx import FP8, MX_BLOCK, quantize_mx
-from ..mapping.layout import Layout, Workload
-from ..mapping.steps import Product
-from ..mapping.weight_plan import columns_of
+from ...compiler.layout import Layout, Workload
+from ...compiler.steps import Product
+from ...compiler.weight_plan import columns_of
+from ...hw.core.isa import KDA_TARGETS, Target
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import Blocks, Ints, join_blocks, round_up, split_blocks
+from ...hw.formats.mx import FP8, MX_BLOCK, quantize_mx
+from ...hw.units.mac import SEGMENT_ROWS
+from ...hw.units.mac_tiles import Tiles, cut_weights
 from . import attnres, kda
 from .floats import Numbers, from_blocks, to_blocks, to_fraction
 from .mac import run_tiles
-from .mac_tiles import Tiles, cut_weights
 
 
 class Matrices:

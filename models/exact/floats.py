@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...hw.blocks import Blocks, Floats, Ints, join_blocks, split_blocks
-from ...hw.floats import (
+from ...hw.core.isa import Finish
+from ...hw.formats.blocks import Blocks, Floats, Ints, join_blocks, split_blocks
+from ...hw.formats.floats import (
     EXP2_PIECE,
     FIXED_BITS,
     FLOAT_EXPONENT_BITS,
@@ -19,7 +20,6 @@ from ...hw.floats import (
     RSQRT_PIECE,
     FloatFormat,
 )
-from ...hw.isa import Finish
 from .arithmetic import bit_length, full_scale, look_up, product, saturate, shift_rounded
 
 

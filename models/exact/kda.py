@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...hw.blocks import EXPONENT_MAX, EXPONENT_MIN, Blocks, Flags, Ints, quantize, quantize_fraction
-from ...hw.kda import GUARD_BITS, KdaParams
+from ...hw.formats.blocks import EXPONENT_MAX, EXPONENT_MIN, Blocks, Flags, Ints, quantize, quantize_fraction
+from ...hw.units.kda import GUARD_BITS, KdaParams
 from .arithmetic import product, saturate, share_exponent, shift, top_of
 
 

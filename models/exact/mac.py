@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...hw.blocks import Blocks, Flags, Ints, join_blocks, split_blocks
-from ...hw.mac import FP4_EXPONENT_OFFSET, FP8_EXPONENT_OFFSET, MacParams
-from ...hw.mx import FP4, FP8, SCALE_NAN
-from ...hw.weights import CODE_BITS, Weights
+from ...hw.formats.blocks import Blocks, Flags, Ints, join_blocks, split_blocks
+from ...hw.formats.mx import FP4, FP8, SCALE_NAN
+from ...hw.formats.weights import CODE_BITS, Weights
+from ...hw.units.mac import FP4_EXPONENT_OFFSET, FP8_EXPONENT_OFFSET, MacParams
+from ...hw.units.mac_tiles import Activations, Tiles, cut_tiles
 from .arithmetic import NO_TOP, Sum, bit_length, share_exponent
-from .mac_tiles import Activations, Tiles, cut_tiles
 
 
 @dataclass(frozen=True)

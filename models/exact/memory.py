@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...hw.blocks import Blocks, Ints
-from ...hw.floats import STORED_FLOAT_BYTES
-from ..mapping.state_words import pack_head, unpack_head
-from ..mapping.streaming_layout import StreamingLayout
-from ..network.context import Context
+from ...compiler.state_words import pack_head, unpack_head
+from ...compiler.streaming_layout import StreamingLayout
+from ...hw.formats.blocks import Blocks, Ints
+from ...hw.formats.floats import STORED_FLOAT_BYTES
+from ...networks.context import Context
 from .floats import Numbers
 
 

@@ -3,8 +3,8 @@
 from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.attnres import SCORE_WHOLE_BITS, AttnResParams
-from ...hw.blocks import EXPONENT_BITS
+from ...hw.formats.blocks import EXPONENT_BITS
+from ...hw.units.attnres import SCORE_WHOLE_BITS, AttnResParams
 from ..common.block import Block, counter, named, place, register, split
 from ..common.heap import BitHeap
 from ..common.product import add_product

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import stream
 
-from ...hw.attnres import AttnResParams
-from ...hw.blocks import EXPONENT_BITS, EXPONENT_MIN
+from ...hw.formats.blocks import EXPONENT_BITS, EXPONENT_MIN
+from ...hw.units.attnres import AttnResParams
 from ..common.block import Block, counter, flag, named, place, register, stream_ports
 from ..common.fifo import SramFifo
 from .blender import Blender

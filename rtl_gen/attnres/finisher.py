@@ -3,8 +3,8 @@
 from amaranth import Cat, Module, Signal, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.attnres import AttnResParams
-from ...hw.blocks import EXPONENT_BITS
+from ...hw.formats.blocks import EXPONENT_BITS
+from ...hw.units.attnres import AttnResParams
 from ..common.block import Block, named, place, split
 from ..common.product import multiply
 from ..common.scaling import (

@@ -3,9 +3,9 @@
 from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.arithmetic import AccumulatorFormat
-from ...hw.attnres import AttnResParams
-from ...hw.blocks import EXPONENT_BITS
+from ...hw.formats.arithmetic import AccumulatorFormat
+from ...hw.formats.blocks import EXPONENT_BITS
+from ...hw.units.attnres import AttnResParams
 from ..common.accumulator import Accumulator, Term, accumulate
 from ..common.block import Block, named, place, register, split
 from ..common.product import multiply, multiply_partly, partial_bits, sum_products

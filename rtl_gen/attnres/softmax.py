@@ -3,7 +3,7 @@
 from amaranth import Module, Mux, Signal, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.attnres import SCORE_WHOLE_BITS, AttnResParams
+from ...hw.units.attnres import SCORE_WHOLE_BITS, AttnResParams
 from ..common.block import Block, named, place, register
 from ..common.scaling import bit_length, leading_fraction, shift
 from ..common.table import Interpolator

@@ -6,7 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
 from ...hw.axi import PAGE_BITS, Gathering
-from ...hw.blocks import ceil_log2
+from ...hw.formats.blocks import ceil_log2
 from ..common.block import Block, flag, named, register
 from ..common.records import moves, offer, record, stream_in, stream_out
 

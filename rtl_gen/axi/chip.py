@@ -6,7 +6,7 @@ from amaranth import Module, Signal
 from amaranth.lib.wiring import Out
 
 from ...hw.axi import control_channels, memory_channels, top_streams
-from ...hw.machine import Machine
+from ...hw.core.machine import Machine
 from ..chip.top import Chip
 from ..common.block import place
 from ..common.records import drive, link, moves

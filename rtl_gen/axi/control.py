@@ -6,8 +6,8 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value, unsigned
 from amaranth.lib.wiring import In, Out
 
 from ...hw.axi import PAGE_BITS, control_channels
-from ...hw.chip import START_COMMAND
-from ...hw.registers import COUNTER_BITS, COUNTERS, IDENTITY, OFFSETS, REGISTER_BITS, REGISTERS, Control, Status
+from ...hw.core.chip import START_COMMAND
+from ...hw.core.registers import COUNTER_BITS, COUNTERS, IDENTITY, OFFSETS, REGISTER_BITS, REGISTERS, Control, Status
 from ..common.block import Block, flag, named, register, select, split, stream_ports
 from ..common.records import drive, moves, offer, record, stream_in, stream_out
 

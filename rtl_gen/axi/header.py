@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...hw.axi import PAGE_BITS
-from ...hw.chip import DONE_RESPONSE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
-from ...hw.registers import IDENTITY, OFFSETS, REGISTERS
-from ...models.network.nano_image import HEADER_WORDS
+from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
+from ...hw.core.registers import IDENTITY, OFFSETS, REGISTERS
+from ...networks.nano_image import HEADER_WORDS
 
 _RUN_WORDS = ("tokens", "tokens_again", "prompt_length", "token_address", "logits_address", "logits_row_bytes")
 _RESULT_WORDS = ("argmax_address", "status_address")

@@ -19,8 +19,8 @@ from ...hw.axi import (
     Gathering,
     memory_channels,
 )
-from ...hw.blocks import ceil_log2
-from ...hw.machine import Machine
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import ceil_log2
 from ..common.block import Block, named, payload_layout, place, stream_ports
 from ..common.records import drive, moves, offer, queue, record, stream_in, stream_out, tally
 from .bursts import BurstGatherer

@@ -3,8 +3,8 @@
 from amaranth import Module, Value
 
 from ...hw.axi import data_offsets, packed
-from ...hw.errors import InputError
 from ...hw.params import UnitParams
+from ...inputs.errors import InputError
 from ..common.block import WIDEST_SIGNAL, Block
 from ..common.resets import place_with_reset
 from .ports import AxiTop

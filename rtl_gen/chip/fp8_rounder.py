@@ -3,8 +3,8 @@
 from amaranth import Cat, Module, Mux, Signal, Value, unsigned
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import EXPONENT_BITS
-from ...hw.mx import FP8, FP8_SIGNIFICANT_BITS, MX_BLOCK
+from ...hw.formats.blocks import EXPONENT_BITS
+from ...hw.formats.mx import FP8, FP8_SIGNIFICANT_BITS, MX_BLOCK
 from ..common.block import Block, named, split
 
 

@@ -6,10 +6,10 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import EXPONENT_BITS, ceil_div, ceil_log2
-from ...hw.floats import FIXED_BITS, FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN
-from ...hw.isa import Source
-from ...hw.machine import Machine
+from ...hw.core.isa import Source
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
+from ...hw.formats.floats import FIXED_BITS, FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN
 from ..common.block import Block, named, register, select, split
 from ..common.records import drive, record, stream_in
 from ..common.scaling import largest, round_last_bit, shift_amount

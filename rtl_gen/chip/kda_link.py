@@ -4,10 +4,10 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Value
 
-from ...hw.floats import FIXED_BITS, FRACTION_POINT
-from ...hw.isa import KDA_TARGETS, Source, Target
-from ...hw.kda import KdaOp
-from ...hw.machine import Machine
+from ...hw.core.isa import KDA_TARGETS, Source, Target
+from ...hw.core.machine import Machine
+from ...hw.formats.floats import FIXED_BITS, FRACTION_POINT
+from ...hw.units.kda import KdaOp
 from ..common.block import counter, named, place, split
 from ..common.records import link, moves, offer, queue, record, stream_in, stream_out
 from ..fetch.word_queues import state_layout

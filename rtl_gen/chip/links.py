@@ -7,8 +7,8 @@ from amaranth import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ...hw.isa import Source
-from ...hw.machine import Machine
+from ...hw.core.isa import Source
+from ...hw.core.machine import Machine
 from ..common.block import Block, place
 from ..common.records import drive
 from ..vector.beats import sent_layout

@@ -5,12 +5,12 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import EXPONENT_BITS, ceil_log2
-from ...hw.chip_sizes import panel_queue_entries
-from ...hw.isa import Format, Source, Target
-from ...hw.mac import SEGMENT_ROWS
-from ...hw.machine import Machine
-from ...hw.weights import CODE_BITS
+from ...hw.core.chip_sizes import panel_queue_entries
+from ...hw.core.isa import Format, Source, Target
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import EXPONENT_BITS, ceil_log2
+from ...hw.formats.weights import CODE_BITS
+from ...hw.units.mac import SEGMENT_ROWS
 from ..common.block import flag, named, place, register, select, split
 from ..common.fifo import RegisterFifo
 from ..common.records import link, moves, offer, queue, stream_in, tally

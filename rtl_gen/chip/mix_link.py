@@ -6,11 +6,11 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import Out
 
-from ...hw.blocks import ceil_div, ceil_log2
-from ...hw.chip_sizes import MIX_QUEUE_ROWS
-from ...hw.floats import FIXED_BITS
-from ...hw.isa import Source, Target
-from ...hw.machine import Machine
+from ...hw.core.chip_sizes import MIX_QUEUE_ROWS
+from ...hw.core.isa import Source, Target
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import ceil_div, ceil_log2
+from ...hw.formats.floats import FIXED_BITS
 from ..attnres.engine import AttnResEngine
 from ..common.block import counter, is_any, named, place, select, split
 from ..common.records import moves, offer, queue, record, tally

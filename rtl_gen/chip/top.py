@@ -5,10 +5,10 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
-from ...hw.chip import START_COMMAND
-from ...hw.isa import Source, Target
-from ...hw.machine import Machine
-from ...hw.trace import BUSY_UNITS
+from ...hw.core.chip import START_COMMAND
+from ...hw.core.isa import Source, Target
+from ...hw.core.machine import Machine
+from ...hw.core.trace import BUSY_UNITS
 from ..common.block import Block, is_any, named, place, stream_ports
 from ..common.records import drive, link, moves, offer
 from ..common.resets import place_with_reset

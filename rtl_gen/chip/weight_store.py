@@ -5,11 +5,11 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import ceil_log2
-from ...hw.chip_sizes import store_address_bits
-from ...hw.isa import Space
-from ...hw.machine import Machine
-from ...hw.weights import CODE_BITS, INT_SCALE_BITS
+from ...hw.core.chip_sizes import store_address_bits
+from ...hw.core.isa import Space
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import ceil_log2
+from ...hw.formats.weights import CODE_BITS, INT_SCALE_BITS
 from ..common.block import Block, named, register, select, split
 from ..fetch.pieces import GROUP_BITS, filled_sram, piece_layout
 

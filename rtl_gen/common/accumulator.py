@@ -6,7 +6,7 @@ from typing import NamedTuple
 from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.arithmetic import AccumulatorFormat
+from ...hw.formats.arithmetic import AccumulatorFormat
 from .block import Block, named, place, split
 from .heap import BitHeap
 from .scaling import largest, no_top, shift

@@ -6,7 +6,7 @@ from operator import or_
 from amaranth import Cat, Module, Mux, Signal, Value, signed, unsigned
 from amaranth.lib.wiring import In, Out
 
-from ...hw.arithmetic import AccumulatorFormat
+from ...hw.formats.arithmetic import AccumulatorFormat
 from .block import Block, named, register, split
 from .heap import BitHeap
 from .stages import apart

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from amaranth import Cat, Const, Module, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.arithmetic import ProductFormat
+from ...hw.formats.arithmetic import ProductFormat
 from .block import Block, named, place, split
 from .heap import BitHeap
 

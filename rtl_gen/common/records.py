@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Module, Shape, Signal, Value
 from amaranth.lib import data, stream, wiring
 
-from ...hw.chip_sizes import MOST_REGISTER_ENTRIES
+from ...hw.core.chip_sizes import MOST_REGISTER_ENTRIES
 from .block import place
 from .fifo import RegisterFifo, SramFifo
 

@@ -8,8 +8,8 @@ from amaranth.lib import data
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import ceil_log2
-from ...hw.isa import Code
+from ...hw.core.isa import Code
+from ...hw.formats.blocks import ceil_log2
 from .block import Block, flag, named, place, register
 from .sram import Macro
 

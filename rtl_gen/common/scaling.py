@@ -10,7 +10,7 @@ from operator import or_
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 
-from ...hw.blocks import EXPONENT_BITS, EXPONENT_MAX, EXPONENT_MIN
+from ...hw.formats.blocks import EXPONENT_BITS, EXPONENT_MAX, EXPONENT_MIN
 from .block import named
 
 

@@ -4,8 +4,8 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import ceil_div, ceil_log2
-from ...hw.technology import MACRO_MIN_DEPTH, MACRO_WIDTH_STEP
+from ...hw.formats.blocks import ceil_div, ceil_log2
+from ...hw.technology.cells import MACRO_MIN_DEPTH, MACRO_WIDTH_STEP
 from .block import Block
 
 

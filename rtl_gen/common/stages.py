@@ -10,7 +10,7 @@ from typing import Any
 from amaranth import Cat, Module, Shape, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from ...hw.stages import HEAT_SIZE, Schedule
+from ...hw.units.stages import HEAT_SIZE, Schedule
 from .block import Block, named, place, register
 from .heap import BitHeap
 

@@ -3,7 +3,7 @@
 from amaranth import Const, Module, Signal, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.tables import TABLE_GUARD_BITS, Table
+from ...hw.formats.tables import TABLE_GUARD_BITS, Table
 from .block import Block, named, select
 from .heap import BitHeap
 from .product import add_product

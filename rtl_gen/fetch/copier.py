@@ -6,9 +6,9 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value, unsigned
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import ceil_log2
-from ...hw.chip_sizes import place_bits
-from ...hw.machine import READS_IN_FLIGHT, Machine
+from ...hw.core.chip_sizes import place_bits
+from ...hw.core.machine import READS_IN_FLIGHT, Machine
+from ...hw.formats.blocks import ceil_log2
 from ..common.block import Block, flag, named, register, select
 from ..common.records import drive, link, moves, offer, queue, record, stream_in, stream_out, tally
 from .pieces import SPACE_BITS, chunk_bytes, copy_layout, piece_layout

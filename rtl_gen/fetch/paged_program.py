@@ -6,10 +6,10 @@ from amaranth import Const, Module, Mux, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import ceil_log2
-from ...hw.chip import STATUS_BAD_HEADER
-from ...hw.isa import Code, FetchInstruction, Op, Space, flat_fields
-from ...hw.streaming import PAGE_WORDS, PROGRAM_ADDRESS, STEP_BITS, StreamingMachine
+from ...hw.core.chip import STATUS_BAD_HEADER
+from ...hw.core.isa import Code, FetchInstruction, Op, Space, flat_fields
+from ...hw.core.streaming import PAGE_WORDS, PROGRAM_ADDRESS, STEP_BITS, StreamingMachine
+from ...hw.formats.blocks import ceil_log2
 from ..common.block import Block, flag, named, register
 from ..common.records import moves, offer, stream_out
 from .pieces import copy_layout, filled_sram, piece_layout

@@ -6,11 +6,11 @@ from amaranth import Module, Mux, Signal, Value, unsigned
 from amaranth.lib import data
 from amaranth.lib.wiring import In
 
-from ...hw.blocks import ceil_log2
-from ...hw.chip_sizes import store_address_bits
-from ...hw.isa import Space
-from ...hw.mac import SEGMENT_ROWS
-from ...hw.machine import Machine, word_bytes
+from ...hw.core.chip_sizes import store_address_bits
+from ...hw.core.isa import Space
+from ...hw.core.machine import Machine, word_bytes
+from ...hw.formats.blocks import ceil_log2
+from ...hw.units.mac import SEGMENT_ROWS
 from ..common.block import Block, named, select
 from ..common.records import moves, offer, record, stream_in, stream_out, tally
 from .pieces import GROUP_BITS, copy_layout

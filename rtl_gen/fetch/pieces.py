@@ -5,10 +5,10 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 
-from ...hw.blocks import ceil_log2
-from ...hw.chip_sizes import place_bits
-from ...hw.isa import Space, code_bits
-from ...hw.machine import Machine, word_bytes
+from ...hw.core.chip_sizes import place_bits
+from ...hw.core.isa import Space, code_bits
+from ...hw.core.machine import Machine, word_bytes
+from ...hw.formats.blocks import ceil_log2
 from ..common.block import named, place
 from ..common.records import record
 from ..common.sram import Sram

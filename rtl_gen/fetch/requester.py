@@ -7,11 +7,11 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import Out
 
-from ...hw.blocks import ceil_log2
-from ...hw.chip_sizes import WRITE_BYTES, logit_queue_rows
-from ...hw.floats import FIXED_BITS
-from ...hw.machine import Machine
-from ...hw.streaming import SIZE_BITS
+from ...hw.core.chip_sizes import WRITE_BYTES, logit_queue_rows
+from ...hw.core.machine import Machine
+from ...hw.core.streaming import SIZE_BITS
+from ...hw.formats.blocks import ceil_log2
+from ...hw.formats.floats import FIXED_BITS
 from ..common.block import Block, counter, named, payload_layout, select, split
 from ..common.records import link, moves, offer, queue, record, stream_in, stream_out
 

@@ -5,10 +5,10 @@ from typing import Any
 from amaranth import Const, Module, Mux, Signal, Value, unsigned
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import ceil_div
-from ...hw.isa import Condition, Keeping, Op, Space
-from ...hw.machine import TABLE_BANKS, TABLE_ENTRY_BYTES, Machine
-from ...hw.streaming import StreamingMachine
+from ...hw.core.isa import Condition, Keeping, Op, Space
+from ...hw.core.machine import TABLE_BANKS, TABLE_ENTRY_BYTES, Machine
+from ...hw.core.streaming import StreamingMachine
+from ...hw.formats.blocks import ceil_div
 from ..common.block import Block, flag, is_any, named, place, register, select, split
 from ..common.records import drive, offer, record, stream_in, stream_out
 from ..common.rom import Program

@@ -4,11 +4,11 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, unsigned
 
-from ...hw.blocks import ceil_log2
-from ...hw.chip_sizes import WAITING_DESTINATIONS, WAITING_ROWS
-from ...hw.isa import Space
-from ...hw.machine import Machine
-from ...hw.streaming import SIZE_BITS
+from ...hw.core.chip_sizes import WAITING_DESTINATIONS, WAITING_ROWS
+from ...hw.core.isa import Space
+from ...hw.core.machine import Machine
+from ...hw.core.streaming import SIZE_BITS
+from ...hw.formats.blocks import ceil_log2
 from ..common.block import Block, named, select, split
 from ..common.records import link, moves, offer, queue, record, stream_in
 from .requester import requester_ports

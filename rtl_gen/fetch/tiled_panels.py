@@ -4,11 +4,11 @@ from typing import Any
 
 from amaranth import Module, Mux, Signal, Value
 
-from ...hw.blocks import ceil_log2
-from ...hw.isa import Format, Space
-from ...hw.mac import SEGMENT_ROWS
-from ...hw.machine import word_bytes
-from ...hw.tiles import TILED_FORMATS, TiledFormat
+from ...hw.core.isa import Format, Space
+from ...hw.core.machine import word_bytes
+from ...hw.core.tiles import TILED_FORMATS, TiledFormat
+from ...hw.formats.blocks import ceil_log2
+from ...hw.units.mac import SEGMENT_ROWS
 from ..common.block import named, select
 from ..common.records import moves
 from .panels import PARTS, PanelCutter

@@ -6,9 +6,9 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ...hw.chip_sizes import WAITING_WINDOWS
-from ...hw.isa import Space
-from ...hw.machine import Machine
+from ...hw.core.chip_sizes import WAITING_WINDOWS
+from ...hw.core.isa import Space
+from ...hw.core.machine import Machine
 from ..common.block import Block, place
 from ..common.records import link, offer, queue, stream_in, stream_out
 from ..vector.beats import window_layout

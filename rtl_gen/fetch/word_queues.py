@@ -6,11 +6,11 @@ from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import ceil_log2
-from ...hw.floats import FIXED_BITS
-from ...hw.isa import Space
-from ...hw.machine import Machine
-from ...hw.streaming import QUEUE_WORDS, state_word_bits
+from ...hw.core.isa import Space
+from ...hw.core.machine import Machine
+from ...hw.core.streaming import QUEUE_WORDS, state_word_bits
+from ...hw.formats.blocks import ceil_log2
+from ...hw.formats.floats import FIXED_BITS
 from ..common.block import Block, named, register
 from ..common.records import drive, link, moves, queue, record, stream_out, tally
 from .pieces import chunk_bytes, piece_layout

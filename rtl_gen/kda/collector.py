@@ -3,8 +3,8 @@
 from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import EXPONENT_BITS
-from ...hw.kda import INNER_EXPONENT_BITS, KdaParams
+from ...hw.formats.blocks import EXPONENT_BITS
+from ...hw.units.kda import INNER_EXPONENT_BITS, KdaParams
 from ..common.block import Block, counter, place, register, split
 from ..common.scaling import block_exponent, largest, no_top, shift, to_mantissa
 

@@ -3,8 +3,8 @@
 from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import EXPONENT_BITS
-from ...hw.kda import INNER_EXPONENT_BITS, KdaParams
+from ...hw.formats.blocks import EXPONENT_BITS
+from ...hw.units.kda import INNER_EXPONENT_BITS, KdaParams
 from ..common.block import Block, named, place, register, split
 from ..common.product import sum_products
 from ..common.scaling import combined_magnitude, shift, top_of

@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import stream
 
-from ...hw.kda import KdaParams
+from ...hw.units.kda import KdaParams
 from ..common.block import Block, counter, flag, named, place, register, select, split, stream_ports
 from ..common.fifo import RegisterFifo
 from .collector import Collector

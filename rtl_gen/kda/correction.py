@@ -3,8 +3,8 @@
 from amaranth import Module, Mux, Signal, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import EXPONENT_BITS, EXPONENT_MAX, EXPONENT_MIN
-from ...hw.kda import GUARD_BITS, INNER_EXPONENT_BITS, KdaParams
+from ...hw.formats.blocks import EXPONENT_BITS, EXPONENT_MAX, EXPONENT_MIN
+from ...hw.units.kda import GUARD_BITS, INNER_EXPONENT_BITS, KdaParams
 from ..common.block import Block, named
 from ..common.product import multiply
 from ..common.scaling import largest, shift, shift_amount, top_of

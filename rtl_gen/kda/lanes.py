@@ -3,7 +3,7 @@
 from amaranth import Cat, Module, Signal, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.kda import GUARD_BITS, KdaParams
+from ...hw.units.kda import GUARD_BITS, KdaParams
 from ..common.block import Block, named
 from ..common.heap import BitHeap
 from ..common.product import add_product, multiply, multiply_partly, partial_bits

@@ -5,8 +5,8 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import stream
 
-from ...hw.blocks import EXPONENT_BITS, EXPONENT_MIN
-from ...hw.kda import KdaOp, KdaParams
+from ...hw.formats.blocks import EXPONENT_BITS, EXPONENT_MIN
+from ...hw.units.kda import KdaOp, KdaParams
 from ..common.block import Block, counter, flag, named, place, register, stream_ports
 from ..common.fifo import RegisterFifo
 from ..common.sram import Sram

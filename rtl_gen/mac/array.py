@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import stream
 
-from ...hw.mac import FEWEST_STAGES, MacParams
+from ...hw.units.mac import FEWEST_STAGES, MacParams
 from ..common.block import Block, flag, named, place, register, stream_ports
 from ..common.scaling import block_exponent, largest
 from .beats import (

@@ -6,8 +6,8 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import stream
 
-from ...hw.mac import FP4_EXPONENT_OFFSET, FP8_EXPONENT_OFFSET, MacParams
-from ...hw.weights import CODE_BITS
+from ...hw.formats.weights import CODE_BITS
+from ...hw.units.mac import FP4_EXPONENT_OFFSET, FP8_EXPONENT_OFFSET, MacParams
 from ..common.block import named, register
 
 

@@ -5,10 +5,10 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Member, Out
 
-from ...hw.blocks import EXPONENT_BITS
-from ...hw.mac import SEGMENT_ROWS, MacParams
-from ...hw.mx import SCALE_BITS
-from ...hw.weights import CODE_BITS
+from ...hw.formats.blocks import EXPONENT_BITS
+from ...hw.formats.mx import SCALE_BITS
+from ...hw.formats.weights import CODE_BITS
+from ...hw.units.mac import SEGMENT_ROWS, MacParams
 from ..common.accumulator import Term, accumulate
 from ..common.block import Block, named, place, register, split
 from ..common.product import multiply

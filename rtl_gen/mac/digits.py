@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from amaranth import Shape, signed
 
-from ...hw.mac import MacParams
-from ...hw.mx import FP4
+from ...hw.formats.mx import FP4
+from ...hw.units.mac import MacParams
 
 LOW_DIGITS = (-2, -1, 1)
 

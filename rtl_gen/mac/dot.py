@@ -7,9 +7,9 @@ from operator import or_
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Member, Out
 
-from ...hw.arithmetic import ProductFormat
-from ...hw.mac import MacParams
-from ...hw.weights import CODE_BITS
+from ...hw.formats.arithmetic import ProductFormat
+from ...hw.formats.weights import CODE_BITS
+from ...hw.units.mac import MacParams
 from ..common.block import Block, named, split
 from ..common.heap import BitHeap
 from ..common.product import add_product

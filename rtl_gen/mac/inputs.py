@@ -3,9 +3,9 @@
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Member, Out
 
-from ...hw.blocks import ceil_log2
-from ...hw.mac import MacParams
-from ...hw.mx import FP8
+from ...hw.formats.blocks import ceil_log2
+from ...hw.formats.mx import FP8
+from ...hw.units.mac import MacParams
 from ..common.block import Block, named, split
 from ..common.heap import BitHeap
 from .digits import DigitScheme

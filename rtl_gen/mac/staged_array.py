@@ -5,9 +5,9 @@ from typing import Any
 from amaranth import Cat, Module, Signal, Value, unsigned
 from amaranth.lib import stream
 
-from ...hw.blocks import EXPONENT_BITS
-from ...hw.mac import MacParams
-from ...hw.mac_stages import mac_schedule
+from ...hw.formats.blocks import EXPONENT_BITS
+from ...hw.units.mac import MacParams
+from ...hw.units.mac_stages import mac_schedule
 from ..common.block import flag, named, place
 from ..common.scaling import block_exponent
 from ..common.stages import Stages, apart

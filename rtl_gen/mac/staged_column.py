@@ -3,10 +3,10 @@
 from amaranth import Cat, Module, Mux, Signal, Value, signed, unsigned
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import EXPONENT_BITS
-from ...hw.mac import MacParams
-from ...hw.mx import SCALE_BITS
-from ...hw.weights import CODE_BITS
+from ...hw.formats.blocks import EXPONENT_BITS
+from ...hw.formats.mx import SCALE_BITS
+from ...hw.formats.weights import CODE_BITS
+from ...hw.units.mac import MacParams
 from ..common.accumulator import Term
 from ..common.block import named, place, register, split
 from ..common.lookahead import LookaheadAccumulator, halves_bits

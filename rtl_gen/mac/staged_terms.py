@@ -3,8 +3,8 @@
 from amaranth import Cat, Module, Signal, Value, signed
 from amaranth.lib.wiring import In, Member, Out
 
-from ...hw.mac import MacParams
-from ...hw.mac_stages import BOOTH_LEVELS, INPUT_SUM_LEVELS, SELECT_LEVELS, mac_schedule
+from ...hw.units.mac import MacParams
+from ...hw.units.mac_stages import BOOTH_LEVELS, INPUT_SUM_LEVELS, SELECT_LEVELS, mac_schedule
 from ..common.block import Block, split
 from ..common.heap import BitHeap
 from ..common.product import add_product

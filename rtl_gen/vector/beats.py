@@ -3,11 +3,11 @@
 from amaranth import Shape, Value
 from amaranth.lib import data, wiring
 
-from ...hw.blocks import ceil_log2
-from ...hw.chip_sizes import row_address_bits
-from ...hw.floats import FIXED_BITS
-from ...hw.isa import MAC_TARGETS, Finish, Packing, Source, Target, code_bits
-from ...hw.machine import Machine
+from ...hw.core.chip_sizes import row_address_bits
+from ...hw.core.isa import MAC_TARGETS, Finish, Packing, Source, Target, code_bits
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import ceil_log2
+from ...hw.formats.floats import FIXED_BITS
 from ..common.block import is_any
 from ..common.records import record, stream_in
 from .numbers import EXPONENT

@@ -6,11 +6,11 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import ceil_log2
-from ...hw.floats import FIXED_BITS
-from ...hw.isa import OPERAND_SOURCES, REDUCTIONS, SCRATCH_TARGETS, UNIT_RESULTS, Finish, Source, Target, code_bits
-from ...hw.machine import Machine
-from ...hw.trace import Wait
+from ...hw.core.isa import OPERAND_SOURCES, REDUCTIONS, SCRATCH_TARGETS, UNIT_RESULTS, Finish, Source, Target, code_bits
+from ...hw.core.machine import Machine
+from ...hw.core.trace import Wait
+from ...hw.formats.blocks import ceil_log2
+from ...hw.formats.floats import FIXED_BITS
 from ..common.block import Block, flag, is_any, named, place, register, split
 from ..common.records import drive, link, offer, record, stream_in, stream_out, tally
 from ..fetch.pieces import piece_layout

@@ -5,10 +5,10 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import ceil_div
-from ...hw.floats import FloatFormat
-from ...hw.isa import FUNCTIONS, REDUCTIONS, Finish
-from ...hw.machine import Machine
+from ...hw.core.isa import FUNCTIONS, REDUCTIONS, Finish
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import ceil_div
+from ...hw.formats.floats import FloatFormat
 from ..common.block import Block, is_any, named, place, split
 from ..common.scaling import largest
 from .beats import result_control, sent_layout

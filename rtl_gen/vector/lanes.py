@@ -3,7 +3,7 @@
 from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.floats import EXP2_PIECE, FIXED_BITS, PRODUCT_GUARD_BITS, RECIPROCAL_PIECE, RSQRT_PIECE, FloatFormat
+from ...hw.formats.floats import EXP2_PIECE, FIXED_BITS, PRODUCT_GUARD_BITS, RECIPROCAL_PIECE, RSQRT_PIECE, FloatFormat
 from ..common.block import Block, named, place
 from ..common.product import multiply
 from ..common.scaling import saturate, shift

@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 
-from ...hw.floats import FIXED_BITS, FLOAT_EXPONENT_BITS, FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN, FloatFormat
+from ...hw.formats.floats import FIXED_BITS, FLOAT_EXPONENT_BITS, FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN, FloatFormat
 from ..common.block import named, split
 from ..common.scaling import bit_length, full_scale, round_last_bit, shift
 

@@ -6,10 +6,10 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import ceil_log2
-from ...hw.chip_sizes import row_address_bits
-from ...hw.isa import Source, code_bits
-from ...hw.machine import Machine
+from ...hw.core.chip_sizes import row_address_bits
+from ...hw.core.isa import Source, code_bits
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import ceil_log2
 from ..common.block import Block, named, place, select
 from ..common.records import record
 from ..common.sram import Sram

@@ -3,9 +3,9 @@
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.blocks import ceil_log2
-from ...hw.floats import FIXED_BITS
-from ...hw.machine import Machine
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import ceil_log2
+from ...hw.formats.floats import FIXED_BITS
 from ..common.block import Block, named, register, split
 from ..common.heap import BitHeap
 from .beats import place_fields

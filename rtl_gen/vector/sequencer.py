@@ -4,10 +4,10 @@ from typing import Any
 
 from amaranth import Const, Module, Mux, Signal, Value
 
-from ...hw.blocks import ceil_log2
-from ...hw.chip_sizes import row_address_bits
-from ...hw.isa import PARAMETER_ROWS_PER_WORD, REDUCTIONS, Grows, Packing, Source, Start, Target
-from ...hw.machine import Machine
+from ...hw.core.chip_sizes import row_address_bits
+from ...hw.core.isa import PARAMETER_ROWS_PER_WORD, REDUCTIONS, Grows, Packing, Source, Start, Target
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import ceil_log2
 from ..common.block import Block, is_any, named, place
 from ..common.records import drive, moves, offer, stream_out
 from ..common.rom import Program, Rom

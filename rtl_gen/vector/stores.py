@@ -5,10 +5,10 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
-from ...hw.chip_sizes import cache_rows, row_address_bits
-from ...hw.floats import FLOAT_EXPONENT_BITS, PARAMETER_BITS, STORED_FLOAT_BYTES
-from ...hw.isa import NIBBLE_POINT, NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Packing, Space, code_bits
-from ...hw.machine import Machine
+from ...hw.core.chip_sizes import cache_rows, row_address_bits
+from ...hw.core.isa import NIBBLE_POINT, NIBBLES_PER_PARAMETER, PARAMETER_ROWS_PER_WORD, Packing, Space, code_bits
+from ...hw.core.machine import Machine
+from ...hw.formats.floats import FLOAT_EXPONENT_BITS, PARAMETER_BITS, STORED_FLOAT_BYTES
 from ..common.block import Block, is_any, named, place, register, select, split
 from ..common.scaling import round_last_bit
 from ..common.sram import Sram

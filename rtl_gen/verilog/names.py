@@ -2,8 +2,8 @@
 
 import re
 
-from ...hw.errors import InputError
-from ...hw.params import show
+from ...inputs.errors import InputError
+from ...inputs.messages import show
 
 MAX_TOP_LENGTH = 64
 # Where a drop-in's ROMs name their contents.

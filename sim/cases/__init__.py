@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...hw.attnres import AttnResParams
-from ...hw.kda import KdaParams
-from ...hw.mac import MacParams
 from ...hw.params import UnitParams
+from ...hw.units.attnres import AttnResParams
+from ...hw.units.kda import KdaParams
+from ...hw.units.mac import MacParams
 from ..case import Case
 from .attnres import attnres_cases
 from .kda import kda_cases

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from ...hw.attnres import SCORE_WHOLE_BITS, AttnResParams
-from ...hw.blocks import Blocks, join_blocks, quantize, split_blocks
+from ...hw.formats.blocks import Blocks, join_blocks, quantize, split_blocks
+from ...hw.units.attnres import SCORE_WHOLE_BITS, AttnResParams
 from ...models.exact.attnres import mix
 from ...models.samples import normal, unit_vectors
 from ..case import BACK_PRESSURE, FULL_RATE, SLOW_CONSUMER, SLOW_PRODUCER, Case

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ...hw.blocks import EXPONENT_MAX, EXPONENT_MIN, Blocks, split_blocks
-from ...hw.kda import KdaOp, KdaParams
+from ...hw.formats.blocks import EXPONENT_MAX, EXPONENT_MIN, Blocks, split_blocks
 from ...hw.streams import Stream
+from ...hw.units.kda import KdaOp, KdaParams
 from ...models.exact.kda import Token, quantize_token, step, zero_state
 from ...models.samples import normal, unit_vectors
 from ..case import FULL_RATE, SLOW_CONSUMER, SLOW_PRODUCER, Case

@@ -7,8 +7,8 @@ from itertools import cycle
 import numpy as np
 from numpy.random import Generator
 
-from ...hw.blocks import Blocks, Ints, quantize
-from ...hw.kda import KdaParams
+from ...hw.formats.blocks import Blocks, Ints, quantize
+from ...hw.units.kda import KdaParams
 from ...models.exact.kda import Token
 from .values import every_length, integers_of_length
 

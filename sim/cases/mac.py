@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from ...hw.blocks import Blocks, ceil_div
-from ...hw.mac import SEGMENT_ROWS, MacParams
-from ...hw.mx import FP4, FP8, MX_BLOCK, MxBlocks
-from ...hw.weights import CODE_BITS, INT_SCALE_BITS, WEIGHT_WIDTHS, IntWeights, Weights
+from ...hw.formats.blocks import Blocks, ceil_div
+from ...hw.formats.mx import FP4, FP8, MX_BLOCK, MxBlocks
+from ...hw.formats.weights import CODE_BITS, INT_SCALE_BITS, WEIGHT_WIDTHS, IntWeights, Weights
+from ...hw.units.mac import SEGMENT_ROWS, MacParams
+from ...hw.units.mac_tiles import Activations, Tiles, cut_tiles
 from ...models.exact.mac import run_tiles
-from ...models.exact.mac_tiles import Activations, Tiles, cut_tiles
 from ...models.samples import normal, quantize_activations, weight_formats
 from ..case import BACK_PRESSURE, FULL_RATE, SLOW_CONSUMER, SLOW_PRODUCER, Case
 from .mac_tiles import cancelling_tiles, mixed_tiles

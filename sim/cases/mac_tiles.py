@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.random import Generator
 
-from ...hw.blocks import EXPONENT_MAX, EXPONENT_MIN, Ints
-from ...hw.mac import MacParams
-from ...hw.mx import FP8, SCALE_BIAS, SCALE_NAN
-from ...hw.weights import CODE_BITS, INT_SCALE_BITS
+from ...hw.formats.blocks import EXPONENT_MAX, EXPONENT_MIN, Ints
+from ...hw.formats.mx import FP8, SCALE_BIAS, SCALE_NAN
+from ...hw.formats.weights import CODE_BITS, INT_SCALE_BITS
+from ...hw.units.mac import MacParams
+from ...hw.units.mac_tiles import Tiles
 from ...models.exact.mac import run_tiles
-from ...models.exact.mac_tiles import Tiles
 from .values import every_length, integers_of_length
 
 FP8_SIGN = 1 << (FP8.bits - 1)

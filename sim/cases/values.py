@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from ...hw.blocks import EXPONENT_MAX, EXPONENT_MIN, Ints
+from ...hw.formats.blocks import EXPONENT_MAX, EXPONENT_MIN, Ints
 
 
 def corner_integers(rng: Generator, bits: int, shape: tuple[int, ...], *, signed: bool = True) -> Ints:

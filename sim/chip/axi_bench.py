@@ -15,7 +15,7 @@ from cocotb.triggers import ClockCycles, RisingEdge
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiSlave
 
 from ...hw.axi import PAGE_BITS
-from ...hw.registers import IDENTITY, OFFSETS, REGISTER_BITS, REGISTERS, Control, Status
+from ...hw.core.registers import IDENTITY, OFFSETS, REGISTER_BITS, REGISTERS, Control, Status
 from ..drivers import BenchError, read_port, record_result
 from .memory import RESET_CYCLES
 from .watched import WatchedMemory

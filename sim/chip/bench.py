@@ -8,7 +8,7 @@ from typing import Any
 
 import cocotb
 
-from ...hw.chip import START_COMMAND
+from ...hw.core.chip import START_COMMAND
 from ..drivers import BenchError, half_cycle, read_port, record_result
 from .memory import RESET_CYCLES, MemoryTiming
 from .watched import WatchedMemory

@@ -3,12 +3,12 @@
 import struct
 from dataclasses import dataclass, replace
 
-from ...hw.chip import DONE_RESPONSE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
-from ...hw.registers import Status
+from ...compiler.compiler import Compiled
+from ...compiler.layout import Workload
+from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
+from ...hw.core.registers import Status
 from ...models.exact.chip import decode_exactly
-from ...models.mapping.compiler import Compiled
-from ...models.mapping.layout import Workload
-from ...models.network.nano_image import HEADER_WORDS, run_header, with_outputs
+from ...networks.nano_image import HEADER_WORDS, run_header, with_outputs
 from .memory import MEMORY_TIMINGS, MemoryTiming
 
 

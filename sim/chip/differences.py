@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...hw.blocks import ceil_div
-from ...hw.isa import REDUCTIONS
-from ...hw.machine import Machine
+from ...compiler.compiler import Compiled
+from ...compiler.layout import Workload
+from ...hw.core.isa import REDUCTIONS
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import ceil_div
 from ...models.exact.chip import decode_exactly
 from ...models.exact.floats import Numbers
-from ...models.mapping.compiler import Compiled
-from ...models.mapping.layout import Workload
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...hw.blocks import ceil_div
-from ...hw.chip import START_COMMAND
-from ...hw.errors import ToolError
-from ...hw.machine import Machine
+from ...hw.core.chip import START_COMMAND
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import ceil_div
 from ...hw.rtl import Rtl
+from ...inputs.errors import ToolError
 from ...rtl_gen.axi.header import c_header
 from ...toolchain.cache import cached_folder, digest, scratch_folder
 from ...toolchain.process import run_tool

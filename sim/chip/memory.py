@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ...hw.blocks import ceil_div
-from ...hw.machine import Machine
+from ...hw.core.machine import Machine
+from ...hw.formats.blocks import ceil_div
 
 RESET_CYCLES = 16
 

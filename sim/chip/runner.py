@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ...hw.machine import Machine
+from ...hw.core.machine import Machine
 from ...hw.rtl import Rtl
 from ..case import CaseResult
 from ..runner import run_bench

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ...models.network.nano_image import describe_address, run_header
+from ...networks.nano_image import describe_address, run_header
 from ..drivers import BenchError
 
 

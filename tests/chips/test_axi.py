@@ -11,7 +11,7 @@ from kpugen.flows import generate, run, verify
 from kpugen.flows.generation import chip_rtl
 from kpugen.flows.model_files import compile_design
 from kpugen.hw import InputError, load_design
-from kpugen.models.network.nano_image import run_header
+from kpugen.networks.nano_image import run_header
 from kpugen.sim.chip.cases import chip_cases
 from kpugen.sim.chip.runner import run_chip_cases
 from kpugen.toolchain.programs import VERILATOR, YOSYS

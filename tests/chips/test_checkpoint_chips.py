@@ -5,17 +5,17 @@ import json
 import numpy as np
 import pytest
 
+from kpugen.compiler.compiler import compile_chip
+from kpugen.compiler.tiled_layout import TiledLayout
+from kpugen.compiler.tiled_weights import quantize_matrix
 from kpugen.flows import generate, run, verify
 from kpugen.hw import InputError, load_design
-from kpugen.hw.isa import Format
-from kpugen.hw.mx import FP8, quantize_mx
+from kpugen.hw.core.isa import Format
+from kpugen.hw.formats.mx import FP8, quantize_mx
 from kpugen.models.exact.chip import decode_exactly
-from kpugen.models.mapping.compiler import compile_chip
-from kpugen.models.mapping.tiled_layout import TiledLayout
-from kpugen.models.mapping.tiled_weights import quantize_matrix
-from kpugen.models.network.k3_workload import K3_MINI, is_routed
-from kpugen.models.network.variations import KIMI_LINEAR_MINI, VARIATIONS
-from kpugen.models.reference.decoder import cosine_gaps, decode
+from kpugen.networks.k3_workload import K3_MINI, is_routed
+from kpugen.networks.reference.decoder import cosine_gaps, decode
+from kpugen.networks.variations import KIMI_LINEAR_MINI, VARIATIONS
 
 MINI = load_design("k3-mini")
 

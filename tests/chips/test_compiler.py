@@ -5,15 +5,15 @@ import random
 import numpy as np
 import pytest
 
+from kpugen.compiler.compiler import compile_chip
+from kpugen.compiler.listing import listing
+from kpugen.compiler.nano_layout import NanoLayout
 from kpugen.hw import ChipParams, InputError, load_design
-from kpugen.hw.isa import Op, flat_fields
-from kpugen.hw.machine import store_word_bytes
+from kpugen.hw.core.isa import Op, flat_fields
+from kpugen.hw.core.machine import store_word_bytes
 from kpugen.models.exact.chip import decode_exactly
-from kpugen.models.mapping.compiler import compile_chip
-from kpugen.models.mapping.listing import listing
-from kpugen.models.mapping.nano_layout import NanoLayout
-from kpugen.models.network.nano import NanoShape, NanoSizes, seeded_workload
-from kpugen.models.reference.decoder import cosine_gaps, decode
+from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
+from kpugen.networks.reference.decoder import cosine_gaps, decode
 
 
 def compile_nano(params, shape):

@@ -13,8 +13,8 @@ from kpugen.cli import main
 from kpugen.flows import generate, run
 from kpugen.hw import ChipParams, InputError, load_design
 from kpugen.hw.designs import design_toml
-from kpugen.models.network.nano import seeded_workload
-from kpugen.models.network.nano_image import HEADER_WORDS, read_header, write_image
+from kpugen.networks.nano import seeded_workload
+from kpugen.networks.nano_image import HEADER_WORDS, read_header, write_image
 from kpugen.sim.chip.cases import with_word
 
 

@@ -15,8 +15,8 @@ from kpugen.flows.run_plans import Target
 from kpugen.hw import load_design
 from kpugen.hw.rtl import Rtl
 from kpugen.models.exact.chip import decode_exactly
-from kpugen.models.network.nano import NanoShape, NanoSizes, seeded_workload
-from kpugen.models.network.nano_image import HEADER_WORDS, read_header, read_outputs, with_outputs, write_image
+from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
+from kpugen.networks.nano_image import HEADER_WORDS, read_header, read_outputs, with_outputs, write_image
 from kpugen.sim.chip.cases import bad_header_run, bad_token_run, chip_cases, good_run, with_word
 from kpugen.sim.chip.fast import build_simulator, simulate
 from kpugen.sim.chip.memory import MEMORY_TIMINGS

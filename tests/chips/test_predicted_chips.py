@@ -6,7 +6,7 @@ from kpugen.flows import predict, run
 from kpugen.flows.cost_fitting import design_inventory
 from kpugen.flows.generation import build_rtl
 from kpugen.hw import load_design
-from kpugen.models.cost.chip.gates import Memory
+from kpugen.models.cost.gates import Memory
 
 
 def test_a_chip_that_was_not_fitted_has_the_predicted_cycles_and_reads(tiny):

@@ -5,7 +5,7 @@ import pytest
 
 from kpugen.flows import run
 from kpugen.hw import load_design
-from kpugen.models.network.nano_image import read_header
+from kpugen.networks.nano_image import read_header
 
 CYCLES = {
     "nano": {"long": 36_248, "short": 15_619, "group64": 48_930, "greedy": 35_727},

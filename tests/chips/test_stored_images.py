@@ -2,10 +2,10 @@
 
 import pytest
 
+from kpugen.compiler.compiler import compile_chip
 from kpugen.flows.model_files import compile_design, open_layout
 from kpugen.hw import load_design
-from kpugen.models.mapping.compiler import compile_chip
-from kpugen.models.network.nano_image import run_header
+from kpugen.networks.nano_image import run_header
 
 
 @pytest.mark.parametrize(

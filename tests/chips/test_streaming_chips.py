@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from kpugen.compiler.compiler import compile_chip
+from kpugen.compiler.streaming_layout import StreamingLayout
 from kpugen.flows import compile_model, run, write_checkpoint
 from kpugen.flows.generation import chip_rtl
 from kpugen.flows.model_files import compile_design
 from kpugen.hw import InputError, load_design
-from kpugen.hw.chip import STATUS_BAD_HEADER
+from kpugen.hw.core.chip import STATUS_BAD_HEADER
 from kpugen.models.exact.chip import decode_exactly
-from kpugen.models.mapping.compiler import compile_chip
-from kpugen.models.mapping.streaming_layout import StreamingLayout
-from kpugen.models.network.checkpoint_writer import checkpoint_files
-from kpugen.models.network.k3_workload import K3_MINI, seeded_k3
-from kpugen.models.network.variations import VARIATIONS, VERY_SMALL
+from kpugen.networks.checkpoint_writer import checkpoint_files
+from kpugen.networks.k3_workload import K3_MINI, seeded_k3
+from kpugen.networks.variations import VARIATIONS, VERY_SMALL
 from kpugen.sim.chip.cases import bad_header_run, bad_token_run, good_run, with_word
 from kpugen.sim.chip.fast import build_simulator, simulate
 from kpugen.sim.chip.memory import MEMORY_TIMINGS

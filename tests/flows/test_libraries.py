@@ -7,7 +7,7 @@ import pytest
 from kpugen.flows import cost_fitting, fit_costs, predict, synthesize
 from kpugen.flows.synthesis.libraries import open_library
 from kpugen.hw import InputError, load_design
-from kpugen.models.cost.chip.costs import load_costs
+from kpugen.models.cost.costs import load_costs
 from kpugen.reports import print_result
 from kpugen.toolchain.programs import NANGATE45_LIBERTY
 

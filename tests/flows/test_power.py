@@ -21,7 +21,7 @@ from kpugen.flows.synthesis.netlist import Gate, MappedModule, instance_counts, 
 from kpugen.flows.synthesis.power_tables import read_power_tables
 from kpugen.hw import KdaParams
 from kpugen.hw.rtl import Port
-from kpugen.models.cost.chip.area import inventory
+from kpugen.models.cost.area import inventory
 from kpugen.reports import print_result
 from kpugen.sim.probes import signals_of
 from kpugen.sim.runner import run_cases

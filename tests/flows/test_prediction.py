@@ -7,8 +7,8 @@ import pytest
 from kpugen.cli import main
 from kpugen.flows import predict
 from kpugen.hw import InputError, load_design
-from kpugen.models.cost.chip.costs import SHIPPED_COSTS, load_costs
-from kpugen.models.cost.chip.power import PowerAssumptions
+from kpugen.models.cost.costs import SHIPPED_COSTS, load_costs
+from kpugen.models.cost.power import PowerAssumptions
 from kpugen.reports import print_result
 
 # From the RTL under Verilator, and from Yosys by the baseline recipe.

@@ -18,7 +18,7 @@ from kpugen.flows.synthesis.recipes import RECIPES
 from kpugen.flows.synthesis.timing import run_opensta, time_with_opensta
 from kpugen.hw import AttnResParams, KdaParams, MacParams, ToolError
 from kpugen.hw.rtl import Rtl
-from kpugen.hw.technology import NANGATE45
+from kpugen.hw.technology.cells import NANGATE45
 from kpugen.rtl_gen.common.block import Block, place, register
 from kpugen.rtl_gen.verilog.export import export
 from kpugen.sim.cases import cases_for

@@ -6,7 +6,7 @@ from amaranth import Module
 from kpugen.flows.generation import build_rtl
 from kpugen.flows.model_files import compile_design
 from kpugen.hw import load_design
-from kpugen.hw.isa import Source
+from kpugen.hw.core.isa import Source
 from kpugen.rtl_gen.chip.gearboxes import RowMaker
 from kpugen.rtl_gen.common.block import Block
 from kpugen.rtl_gen.common.records import link, queue, record, stream_in, stream_out

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpugen.hw import InputError
-from kpugen.hw.blocks import EXPONENT_MIN, quantize, quantize_fraction
-from kpugen.hw.mx import FP4, FP8, MxBlocks, quantize_mx, unpack_mxfp4
-from kpugen.hw.weights import quantize_weights
+from kpugen.hw.formats.blocks import EXPONENT_MIN, quantize, quantize_fraction
+from kpugen.hw.formats.mx import FP4, FP8, MxBlocks, quantize_mx, unpack_mxfp4
+from kpugen.hw.formats.weights import quantize_weights
 
 
 def block(*values):

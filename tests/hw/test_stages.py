@@ -4,8 +4,8 @@ import pytest
 
 from kpugen.flows import predict
 from kpugen.hw import InputError, MacParams
-from kpugen.hw.mac_stages import mac_schedule
-from kpugen.hw.stages import balance
+from kpugen.hw.units.mac_stages import mac_schedule
+from kpugen.hw.units.stages import balance
 
 STEPS = (("a", 3.0), ("b", 1.0), ("c", 1.0), ("d", 1.0), ("e", 2.0), ("f", 1.0))
 

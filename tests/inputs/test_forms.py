@@ -14,8 +14,8 @@ from kpugen.flows.systems.calibration_files import open_calibration
 from kpugen.flows.systems.measurements import read_table
 from kpugen.flows.workloads import read_ids
 from kpugen.hw import InputError, load_design
-from kpugen.hw.numerals import read_number, read_size
-from kpugen.models.network.presets import KIMI_K3
+from kpugen.inputs.numerals import read_number, read_size
+from kpugen.networks.presets import KIMI_K3
 
 CONFIG = json.dumps(KIMI_K3, indent=1)
 VOCABULARY = 163_840

@@ -24,7 +24,7 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize("refusal", PAST_LIMITS["REFUSALS"], ids=lambda refusal: refusal.what[:30])
 def test_every_command_refuses_it(refusal, folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
-    monkeypatch.setattr("kpugen.hw.input_files._PIPE_WAIT_S", 0)
+    monkeypatch.setattr("kpugen.inputs.files._PIPE_WAIT_S", 0)
     monkeypatch.setattr("kpugen.flows.sweeps.cluster.Workers.client", lambda _: pytest.fail("a cluster was started"))
     for words, message in refusal.cases():
         status, printed = main(words), capsys.readouterr().err

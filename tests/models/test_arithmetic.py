@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpugen.hw import AttnResParams
-from kpugen.hw.arithmetic import AccumulatorFormat, ProductFormat
+from kpugen.hw.formats.arithmetic import AccumulatorFormat, ProductFormat
 from kpugen.models.exact.arithmetic import Sum, look_up, product, share_exponent, top_of
 
 

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from kpugen.flows.accuracy import relative_rms
 from kpugen.hw import AttnResParams
-from kpugen.hw.blocks import Blocks, quantize
+from kpugen.hw.formats.blocks import Blocks, quantize
 from kpugen.models.exact.attnres import mix
-from kpugen.models.reference.units import attnres_mix
+from kpugen.networks.reference.units import attnres_mix
 
 
 def run(params, sources, query):

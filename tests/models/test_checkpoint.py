@@ -10,9 +10,9 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from kpugen.hw import InputError
-from kpugen.models.network.checkpoint import Checkpoint
-from kpugen.models.network.config import read_config
-from kpugen.models.reference.decoder import Decoder, decode
+from kpugen.networks.checkpoint import Checkpoint
+from kpugen.networks.config import read_config
+from kpugen.networks.reference.decoder import Decoder, decode
 
 LAYER = "language_model.model.layers"
 EXPERT = f"{LAYER}.1.block_sparse_moe.experts.3.w2"

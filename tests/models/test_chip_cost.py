@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from kpugen.flows import predict
 from kpugen.hw import load_design
-from kpugen.models.cost.chip.fitting import Sample, fit_areas
-from kpugen.models.cost.chip.gates import Gates, Logic
-from kpugen.models.cost.chip.port import cut
-from kpugen.models.cost.chip.runs import Run
+from kpugen.models.cost.fitting import Sample, fit_areas
+from kpugen.models.cost.gates import Gates, Logic
+from kpugen.models.cost.port import cut
+from kpugen.models.cost.runs import Run
 
 
 @given(st.integers(4, 7), st.integers(0, 3), st.data())

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from kpugen.hw.floats import FloatFormat
-from kpugen.hw.isa import Finish
+from kpugen.hw.core.isa import Finish
+from kpugen.hw.formats.floats import FloatFormat
 from kpugen.models.exact.floats import Numbers, add, apply_function, at_point, multiply, running_sums
 
 FORMATS = [FloatFormat(bits) for bits in (18, 22, 26)]

@@ -3,7 +3,7 @@ import pytest
 
 from kpugen.flows.accuracy import kda_errors
 from kpugen.hw import KdaParams
-from kpugen.hw.blocks import Blocks, quantize
+from kpugen.hw.formats.blocks import Blocks, quantize
 from kpugen.models.exact.kda import quantize_token, step, zero_state
 
 TWO_BY_TWO = KdaParams(key_dim=2, value_dim=2)

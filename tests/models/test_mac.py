@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpugen.hw import InputError, MacParams
-from kpugen.hw.blocks import Blocks, quantize
-from kpugen.hw.mx import FP4, FP8, MxBlocks, quantize_mx, unpack_mxfp4
-from kpugen.hw.weights import IntWeights, quantize_weights
+from kpugen.hw.formats.blocks import Blocks, quantize
+from kpugen.hw.formats.mx import FP4, FP8, MxBlocks, quantize_mx, unpack_mxfp4
+from kpugen.hw.formats.weights import IntWeights, quantize_weights
+from kpugen.hw.units.mac_tiles import row_schedule
 from kpugen.models.exact.mac import multiply
-from kpugen.models.exact.mac_tiles import row_schedule
 
 FP4_VALUES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from kpugen.hw import InputError
-from kpugen.models.network.nano import NanoShape, NanoSizes, seeded_workload
-from kpugen.models.network.nano_image import read_image, write_image
-from kpugen.models.reference.decoder import Decoder, decode
+from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
+from kpugen.networks.nano_image import read_image, write_image
+from kpugen.networks.reference.decoder import Decoder, decode
 
 CASES = ["long", "short", "group64", "greedy"]
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from kpugen.models.reference.units import attnres_mix, kda_step
+from kpugen.networks.reference.units import attnres_mix, kda_step
 
 
 def test_kda_worked_example():

@@ -5,7 +5,7 @@ import pytest
 from amaranth.sim import Simulator
 
 from kpugen.hw import KdaOp, KdaParams, MacParams
-from kpugen.hw.mx import FP8, quantize_mx
+from kpugen.hw.formats.mx import FP8, quantize_mx
 from kpugen.rtl_gen import KdaUnit, MacArray
 from kpugen.rtl_gen.chip.fp8_rounder import Fp8Rounder
 

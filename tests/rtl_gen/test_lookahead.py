@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from amaranth.sim import Simulator
 
-from kpugen.hw.arithmetic import AccumulatorFormat
+from kpugen.hw.formats.arithmetic import AccumulatorFormat
 from kpugen.models.exact.arithmetic import NO_TOP, Sum, bit_length, shift, top_of
 from kpugen.rtl_gen.common.lookahead import LookaheadAccumulator, halves_bits
 

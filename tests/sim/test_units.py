@@ -8,7 +8,7 @@ import pytest
 from kpugen.flows import verify
 from kpugen.flows.generation import build_rtl
 from kpugen.hw import MacParams, load_design
-from kpugen.hw.mx import unpack_mxfp4
+from kpugen.hw.formats.mx import unpack_mxfp4
 from kpugen.models.samples import quantize_activations
 from kpugen.sim.case import Case
 from kpugen.sim.cases import cases_for

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from kpugen import flows, reports
 from kpugen.hw import DeviceParams, InputError, load_design
-from kpugen.hw.assumptions import Assumptions
-from kpugen.hw.dies import DieParams
-from kpugen.hw.systems import read_size
-from kpugen.models.cost.census.inventory import Routing
-from kpugen.models.cost.system.routing import fullest_rank
+from kpugen.hw.technology.assumptions import Assumptions
+from kpugen.hw.technology.dies import DieParams
+from kpugen.hw.technology.systems import read_size
+from kpugen.models.systems.routing import fullest_rank
+from kpugen.networks.census.inventory import Routing
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples" / "devices"

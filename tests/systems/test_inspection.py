@@ -4,9 +4,9 @@ import pytest
 
 from kpugen import flows
 from kpugen.hw import InputError
-from kpugen.models.network.config import read_config
-from kpugen.models.network.nano import NanoShape
-from kpugen.models.network.presets import KIMI_K3
+from kpugen.networks.config import read_config
+from kpugen.networks.nano import NanoShape
+from kpugen.networks.presets import KIMI_K3
 
 # Parameters, bytes on disk and bytes read per token, from Moonshot's shard index.
 K3_PARTS = {

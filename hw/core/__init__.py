@@ -1,0 +1,1 @@
+"""A chip: its parameters, its instruction set and its latencies."""

@@ -1,0 +1,169 @@
+"""A decode chip's parameters and ports."""
+
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field as Choice
+from pydantic import field_validator, model_validator
+
+from ..formats.mx import FP8
+from ..params import UnitParams
+from ..streams import Bus, Field, Stream
+from ..units.mac import MacParams
+
+START_COMMAND, DONE_RESPONSE = 1, 0xD0DE
+STATUS_DONE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN = 0x600DD00D, 0xBAD00001, 0xBAD00002
+MAX_KEPT_KIB, WIDEST_AXI_BITS = 16_384, 1024
+MAX_POSITIONS, MOST_KEPT_POSITIONS = 1 << 20, 4096
+BUILT_IN_MODELS = ("nano", "k3-mini", "kimi-k3")
+
+
+def _power_of_two(default: int, low: int, high: int, description: str) -> Any:
+    examples = [f"a power of two from {low} to {high}"]
+    return Choice(default=default, ge=low, le=high, examples=examples, description=description)
+
+
+class ChipParams(UnitParams):
+    """A whole decoder, from the embedding look-up to the argmax, run by a compiled program."""
+
+    kind: ClassVar[str] = "chip"
+
+    model: str = Choice(
+        default="nano",
+        min_length=1,
+        examples=["nano, k3-mini, kimi-k3, a nano image, a checkpoint folder or a config"],
+        description="the model to run",
+    )
+    dense: Literal["int16", "int8", "int4", "mxfp4"] = Choice(
+        default="int16", description="format of a checkpoint's matrices, but for experts that are MXFP4 already"
+    )
+    expert_activations: Literal["int", "mxfp8"] = Choice(
+        default="int", description="what a checkpoint's routed experts take: as `mac.activations`, or rounded to MXFP8"
+    )
+    program: Literal["auto", "memory"] = Choice(
+        default="auto", description="`memory` asks for a streaming chip even if the model's state would fit"
+    )
+    state_kept_kib: int = Choice(
+        default=256,
+        ge=0,
+        le=MAX_KEPT_KIB,
+        description="most KiB of a checkpoint's state, cache and small tensors; with more, the chip streams them",
+    )
+    mac_rows: int = _power_of_two(32, 32, 256, "inputs summed per cycle")
+    mac_cols: int = _power_of_two(32, 1, 128, "outputs computed at once")
+    mac_activations: str = Choice(default="int20", examples=["int8 to int24"], description="activation format")
+    mac_queue: int = Choice(default=2, ge=0, le=16, description="results that can wait for the vector engine")
+    kda_lanes: int = Choice(default=32, ge=1, le=1024, description="most state elements updated per cycle")
+    kda_state_bits: int = Choice(default=24, ge=12, le=30, description="width of a state mantissa")
+    kda_vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a q, k, v or output mantissa")
+    attnres_lanes: int = _power_of_two(32, 1, 128, "most values mixed per cycle")
+    attnres_vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a mixed mantissa")
+    vector_lanes: int = _power_of_two(32, 4, 128, "elements per cycle in the vector engine, and so in attention")
+    vector_bits: int = Choice(default=22, ge=18, le=26, description="width of a mantissa in the vector engine")
+    cache_bits: int = Choice(default=16, ge=8, le=26, description="width of a mantissa in the attention cache")
+    cache_positions: int = Choice(
+        default=MOST_KEPT_POSITIONS, ge=1, le=MAX_POSITIONS, description="most positions in a sequence"
+    )
+    cache_window: int = Choice(
+        default=64, ge=1, le=MOST_KEPT_POSITIONS, description="positions that a streaming chip attends to at a time"
+    )
+    weights_kept_kib: int = Choice(
+        default=MAX_KEPT_KIB,
+        ge=0,
+        le=MAX_KEPT_KIB,
+        examples=[f"0 to {MAX_KEPT_KIB}, none or all"],
+        description="most KiB of weight matrices kept between tokens",
+    )
+    weights_prefetch_kib: int = Choice(
+        default=10, ge=1, le=4096, description="most KiB of the ring for the others, unless one panel needs more"
+    )
+    port_bits: int = _power_of_two(128, 128, 2048, "width of the memory port")
+    port_address_bits: int = Choice(default=36, ge=32, le=48, description="width of a byte address")
+    bus: Bus = Choice(default="native", description="nano-kpu's ports, or an AXI4 manager and AXI4-Lite registers")
+
+    @classmethod
+    def key_of(cls, field: str) -> str:
+        return field if field == "expert_activations" else field.replace("_", ".", 1)
+
+    @field_validator("mac_rows", "mac_cols", "attnres_lanes", "vector_lanes", "port_bits")
+    @classmethod
+    def _check_power_of_two(cls, size: int) -> int:
+        if size & (size - 1):
+            raise ValueError("is not a power of two")
+        return size
+
+    @field_validator("mac_activations")
+    @classmethod
+    def _check_activations(cls, name: str) -> str:
+        if name not in (f"int{bits}" for bits in range(8, 25)):
+            raise ValueError("is not a format that a chip has")
+        return name
+
+    @field_validator("weights_kept_kib", mode="before")
+    @classmethod
+    def _read_capacity(cls, capacity: Any) -> Any:
+        return {"none": 0, "all": MAX_KEPT_KIB}.get(capacity, capacity) if isinstance(capacity, str) else capacity
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.vector_lanes > self.mac_rows:
+            raise ValueError(f"vector.lanes={self.vector_lanes} is more than mac.rows={self.mac_rows}; change either")
+        for field in ("kda_vector_bits", "attnres_vector_bits", "cache_bits"):
+            if (bits := getattr(self, field)) > self.vector_bits:
+                raise ValueError(
+                    f"{self.key_of(field)}={bits} is more than vector.bits; choose at most {self.vector_bits}"
+                )
+        if self.bus == "axi" and self.port_bits > WIDEST_AXI_BITS:
+            raise ValueError(f"port.bits={self.port_bits} is more than AXI allows; choose at most {WIDEST_AXI_BITS}")
+        if self.expert_activations == "mxfp8" and self.mac.activation_bits < FP8.integer_bits:
+            raise ValueError(
+                f"mac.activations={self.mac_activations} cannot hold MXFP8; choose int{FP8.integer_bits} or wider"
+            )
+        return self
+
+    @property
+    def mac(self) -> MacParams:
+        """The array for nano's format. The compiler adds what a checkpoint needs."""
+        return MacParams(
+            rows=self.mac_rows,
+            cols=self.mac_cols,
+            weights="int4",
+            activations=self.mac_activations,
+            output_bits=self.vector_bits,
+        )
+
+    @property
+    def port_bytes(self) -> int:
+        return self.port_bits // 8
+
+    @property
+    def panel_columns(self) -> int:
+        """Columns of a matrix that are fetched together: at least those that a beat holds, up to 32."""
+        return max(self.mac_cols, min(self.port_bytes, 32))
+
+    @property
+    def size_label(self) -> str:
+        return f"{self.mac_rows}x{self.mac_cols}"
+
+    @property
+    def parallelism(self) -> tuple[int, str]:
+        return 1, "chip"
+
+    @property
+    def timing(self) -> dict[str, int]:
+        return {}
+
+    @property
+    def streams(self) -> tuple[Stream, ...]:
+        """nano-kpu's ports. With `bus=axi` they lie inside the top module."""
+        request = (
+            Field("write", 1, "a write, which gets no reply"),
+            Field("addr", self.port_address_bits, f"byte address, a multiple of {self.port_bytes}"),
+            Field("wdata", self.port_bits, "data to write"),
+            Field("wstrb", self.port_bytes, "the bytes to write"),
+        )
+        return (
+            Stream("cmd", "in", (Field("data", 32, f"{START_COMMAND} starts a run; other values are ignored"),)),
+            Stream("rsp", "out", (Field("data", 32, f"0x{DONE_RESPONSE:X} once the status write was accepted"),)),
+            Stream("mem_req", "out", request),
+            Stream("mem_rsp", "in", (Field("rdata", self.port_bits, "a read's data, in the order of the requests"),)),
+        )

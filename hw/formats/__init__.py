@@ -1,0 +1,1 @@
+"""Number formats, of the arithmetic and of stored values."""

@@ -1,0 +1,1 @@
+"""Cells, memories, nodes and devices, and what is assumed of them."""

@@ -1,0 +1,1 @@
+"""The three units: their parameters, number formats, ports and stages."""

@@ -1,0 +1,1 @@
+"""Errors, and the readers of users' files and numbers."""

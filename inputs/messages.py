@@ -1,0 +1,21 @@
+"""Parts of error messages."""
+
+import difflib
+import reprlib
+from collections.abc import Iterable
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """The end of an error message: the likely meaning of a mistyped word, or else all the choices."""
+    choices = list(known)
+    close = difflib.get_close_matches(wrong[:200].lower(), choices, n=1)
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
+
+
+def show(value: object) -> str:
+    """A value as a user would type it, cut short if it is long."""
+    if isinstance(value, int) and value.bit_length() > 1000:
+        return "a number of hundreds of digits"
+    text = reprlib.repr(value) if isinstance(value, list | dict) else str(value)
+    text = text.lower() if isinstance(value, bool) else text
+    return text if len(text) <= 40 else f"{text[:40]}..."

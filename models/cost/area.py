@@ -1,0 +1,57 @@
+"""Area, as the parts that a design is made of times their fitted costs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...hw.core.machine import Machine
+from ...hw.params import UnitParams
+from ...hw.units.attnres import AttnResParams
+from ...hw.units.kda import KdaParams
+from ...hw.units.mac import MacParams
+from .chip_parts import chip_parts
+from .costs import CostsSource, load_costs
+from .gates import Logic, Memory
+from .unit_parts import attnres_parts, kda_parts, mac_parts
+
+Inventory = Mapping[str, Sequence[Logic | Memory]]
+
+
+@dataclass(frozen=True)
+class UnitArea:
+    logic: float
+    macro: float
+
+
+@dataclass(frozen=True)
+class PredictedArea:
+    """In µm². Macros are counted, and logic is fitted."""
+
+    logic: float
+    macro: float
+    total: float
+    units: dict[str, UnitArea]
+
+
+def area_of(parts: Inventory, recipe: str, costs: CostsSource) -> PredictedArea:
+    library = load_costs(costs)
+    fitted, units = library.of(recipe), {}
+    for name, own in parts.items():
+        cells = sum(part.count * fitted.area_um2(part.kind, part.gates) for part in own if isinstance(part, Logic))
+        bits = sum(part.bits for part in own if isinstance(part, Memory))
+        units[name] = UnitArea(round(float(cells), 1), round(bits * library.macro_um2_per_bit, 1))
+    logic, macro = sum(each.logic for each in units.values()), sum(each.macro for each in units.values())
+    return PredictedArea(round(logic, 1), round(macro, 1), round(logic + macro, 1), units)
+
+
+def inventory(design: UnitParams | Machine) -> Inventory:
+    """A unit's parts, or those of a compiled chip by unit."""
+    match design:
+        case Machine():
+            return chip_parts(design)
+        case MacParams():
+            return {design.kind: list(mac_parts(design))}
+        case KdaParams():
+            return {design.kind: list(kda_parts(design))}
+        case AttnResParams():
+            return {design.kind: list(attnres_parts(design))}
+    raise TypeError(f"no cost model for {type(design).__name__}")

@@ -1,0 +1,99 @@
+"""A die of our cores, projected to its node."""
+
+from dataclasses import dataclass
+
+from ...hw.technology.assumptions import Efficiencies
+from ...hw.technology.cells import DEFAULT_CLOCK_MHZ, NANGATE45
+from ...hw.technology.dies import DIE_EFFICIENCIES, RETICLE_MM2, DieParams
+from ...hw.technology.scaling import STACKS, Outlook
+from ...inputs.errors import InputError
+from ...networks.census.inventory import STATE_OPERATIONS
+from .hardware import Hardware
+
+
+@dataclass(frozen=True, kw_only=True)
+class Core:
+    """What a design does in a cycle, and its cost on Nangate45 at 100 MHz. `multiply_adds` are with 4-bit weights.
+
+    `state_bits` is what an element of state takes in memory, with its share of exponents and padding.
+    `matrix_watts` and `vector_watts` are what the array with its feed, or the other units, add to `idle_watts`.
+    """
+
+    multiply_adds: int
+    weight_reuse: int
+    state_lanes: int
+    state_bits: int
+    vector_lanes: int
+    port_bytes: float
+    logic_um2: float
+    macro_um2: float
+    leakage_watts: float
+    idle_watts: float
+    matrix_watts: float
+    vector_watts: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Die:
+    """Areas are in mm². `logic` and `sram` include their share of wires and fabric."""
+
+    cores: int
+    clock_mhz: float
+    area_mm2: float
+    logic_mm2: float
+    sram_mm2: float
+    phy_mm2: float
+    memory_gb: float
+    hbm_tb_s: float
+    ports_tb_s: float
+
+
+def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardware, Efficiencies]:
+    figures, stack = params.figures(outlook), STACKS[params.hbm]
+    logic = core.logic_um2 / 1e6 * figures["logic_scale"] / params.placed_share
+    sram = core.macro_um2 / NANGATE45.macro_um2_per_bit / 1e6 / figures["sram_mbit_mm2"] / params.placed_share
+    phys = params.stacks * stack.bus_bits / 1024 * params.phy_mm2 + params.link_mm2
+    area = params.area_mm2 or RETICLE_MM2
+    cores = params.cores or int((area - phys) / (logic + sram))
+    if cores < 1:
+        raise InputError(
+            f"a die of {area:g} mm² may hold no core: its PHYs take {phys:.0f} mm² and a core up to "
+            f"{logic + sram:.2f}; raise die.area_mm2, or lower die.stacks"
+        )
+    cycles = cores * figures["clock_mhz"] * 1e6
+    die = Die(
+        cores=cores,
+        clock_mhz=figures["clock_mhz"],
+        area_mm2=cores * (logic + sram) + phys,
+        logic_mm2=cores * logic,
+        sram_mm2=cores * sram,
+        phy_mm2=phys,
+        memory_gb=params.stacks * (params.stack_gb or stack.gb),
+        hbm_tb_s=params.stacks * figures["stack_tb_s"],
+        ports_tb_s=cycles * core.port_bytes / 1e12,
+    )
+    array, lanes = 2 * cycles * core.multiply_adds, 2 * cycles * core.vector_lanes
+    leaking = cores * figures["energy_scale"]
+    switching = leaking * die.clock_mhz / DEFAULT_CLOCK_MHZ
+    hardware = Hardware(
+        memory_bytes=die.memory_gb * 1e9,
+        memory_rate=min(die.hbm_tb_s, die.ports_tb_s) * 1e12,
+        fp4_rate=array,
+        mixed_rate=array,
+        byte_rate=array / 2,
+        wide_rate=array / 4,
+        attention_rate=lanes,
+        state_rate=STATE_OPERATIONS * cycles * core.state_lanes,
+        vector_rate=lanes,
+        link_rate=params.link_gb_s * 1e9 / 2,
+        network_rate=params.network_gb_s * 1e9 / 2,
+        domain=params.domain,
+        idle_watts=params.link_watts + leaking * core.leakage_watts + switching * core.idle_watts,
+        matrix_watts=switching * core.matrix_watts,
+        vector_watts=switching * core.vector_watts,
+        joules_per_byte=8e-12 * params.memory_pj_per_bit,
+        weight_reuse=core.weight_reuse,
+        is_cores=True,
+    )
+    layer_us = figures["layer_cycles"] / die.clock_mhz
+    return die, hardware, Efficiencies.model_construct(None, layer_us=layer_us, **DIE_EFFICIENCIES)

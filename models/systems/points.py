@@ -1,0 +1,82 @@
+"""Many systems side by side, so that a layout search, a fit and a sweep each cost one pass of the model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...hw.formats.storage import Storage
+from ...hw.technology.assumptions import Assumptions, Efficiencies
+from ...hw.technology.systems import SystemParams
+from ...networks.census.inventory import Census
+from .hardware import Hardware
+
+Values = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+
+class Columns:
+    """Each attribute of some objects as one array, which is made when it is first read."""
+
+    def __init__(self, column: Callable[[str], Values]) -> None:
+        self._column = column
+
+    def __getattr__(self, name: str) -> Values:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        setattr(self, name, values := self._column(name))
+        return values
+
+    @classmethod
+    def of(cls, objects: Sequence[object]) -> "Columns":
+        """None reads as 0."""
+        return cls(lambda name: np.array([getattr(each, name) or 0 for each in objects], np.float64))
+
+    @classmethod
+    def named(cls, columns: Mapping[str, Values]) -> "Columns":
+        return cls(columns.__getitem__)
+
+    def take(self, rows: Indices) -> "Columns":
+        return Columns(lambda name: getattr(self, name)[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Served:
+    """A model in the formats that it is served in."""
+
+    census: Census
+    state: Storage
+    cache: Storage
+
+
+@dataclass(frozen=True)
+class System:
+    """One system, before its layout is chosen."""
+
+    model: Served
+    params: SystemParams
+    hardware: Hardware
+    efficiency: Efficiencies
+    assume: Assumptions
+
+
+@dataclass(frozen=True)
+class Points:
+    """Systems that serve one model. `layout` has `count`, `nodes` and the five degrees; the rest are `System`'s."""
+
+    model: Served
+    params: Columns
+    hardware: Columns
+    efficiency: Columns
+    assume: Columns
+    layout: Columns
+
+    @classmethod
+    def of(cls, systems: Sequence[System]) -> "Points":
+        """With the layouts that their parameters state."""
+        params, *rest = (Columns.of([getattr(each, field.name) for each in systems]) for field in fields(System)[1:])
+        return cls(systems[0].model, params, *rest, layout=params)
+
+    def take(self, rows: Indices) -> "Points":
+        return replace(self, **{field.name: getattr(self, field.name).take(rows) for field in fields(self)[1:]})

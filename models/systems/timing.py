@@ -1,0 +1,95 @@
+"""From a pass's loads and transfers to its time: what physics allows, and what to expect."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ...networks.census.inventory import ROUTED
+from .links import Transfers, transfers_of
+from .loads import OFF_THE_ARRAY, Load, expert_load, loads_of
+from .passes import Pass, fullest_share
+from .points import Columns, Points, Values
+
+MEMORY, COMPUTE, LATENCY, LINKS = "memory bandwidth", "compute", "layer latency", "links"
+PER_TOKEN, IMBALANCE, DRAFTING, CHUNKS = "overhead per token", "uneven stages", "drafting", "recurrence over chunks"
+
+
+@dataclass(frozen=True)
+class Work:
+    """All of a pass that does not depend on the efficiencies, so that a fit works it out once."""
+
+    points: Points
+    step: Pass
+    loads: dict[str, Load]
+    transfers: list[tuple[str, Transfers]]
+
+    @classmethod
+    def of(cls, points: Points, step: Pass) -> "Work":
+        routing = points.model.census.routing
+        experts = expert_load(points, step, routing) if routing else None
+        return cls(points, step, loads_of(points, step, experts), transfers_of(points, step, experts))
+
+    def bound_seconds(self) -> Values:
+        """The busiest resource at its peak rate, with all the others hidden behind it."""
+        hardware = self.points.hardware
+        return np.maximum.reduce(
+            [
+                total(load.size_bytes for load in self.loads.values()) / hardware.memory_rate,
+                total(load.compute_seconds for part, load in self.loads.items() if part not in OFF_THE_ARRAY),
+                *(load.compute_seconds for part, load in self.loads.items() if part in OFF_THE_ARRAY),
+                total(each.count * each.link_bytes for _, each in self.transfers) / hardware.link_rate,
+                total(each.count * each.network_bytes for _, each in self.transfers) / hardware.network_rate,
+            ]
+        )
+
+    def load_seconds(self, part: str, efficiency: Columns) -> tuple[Values, Values]:
+        """What a part's memory traffic takes, and what its arithmetic does."""
+        load, share = self.loads[part], efficiency.expert_efficiency if part == ROUTED else efficiency.memory_efficiency
+        memory = load.size_bytes / (self.points.hardware.memory_rate * share)
+        return memory, load.compute_seconds / efficiency.compute_efficiency
+
+    def part_seconds(self, efficiency: Columns) -> dict[str, Values]:
+        """Parts follow one another, so these add up to the pass's time."""
+        points, step, census = self.points, self.step, self.points.model.census
+        seconds = {part: np.maximum(*self.load_seconds(part, efficiency)) for part in self.loads}
+        seconds[LATENCY] = census.layers * 1e-6 * efficiency.layer_us
+        seconds[PER_TOKEN] = census.layers * census.hidden / 1024e9 * efficiency.token_ns * step.sequences * step.tokens
+        for name, each in self.transfers:
+            seconds[name] = seconds.get(name, 0) + self._transfer_seconds(each, efficiency)
+        if step.is_prompt:
+            if census.recurrence:
+                seconds[CHUNKS] = (
+                    census.recurrence.layers * _chunks_in_turn(points, step) * points.assume.chunk_us / 1e6
+                )
+            return seconds
+        through = total(seconds.values())
+        fullest_stage = fullest_share(census.layers, points.layout.pp)
+        seconds[IMBALANCE] = through * np.maximum(0, step.microbatches * fullest_stage - 1)
+        seconds[DRAFTING] = through * points.params.drafts * points.assume.draft_layers / census.layers
+        return seconds
+
+    def seconds(self, efficiency: Columns | None = None) -> Values:
+        return total(self.part_seconds(efficiency or self.points.efficiency).values())
+
+    def _transfer_seconds(self, each: Transfers, efficiency: Columns) -> Values:
+        """A message that is cut into its best number of pieces takes (√latency + √time on the wire)²."""
+        hardware = self.points.hardware
+        latency = 1e-6 * (each.link_steps * efficiency.link_us + each.network_steps * efficiency.network_us)
+        if each.is_exchange:
+            latency = latency * efficiency.exchange_factor
+        wire = each.link_bytes / (hardware.link_rate * efficiency.link_efficiency)
+        wire = wire + each.network_bytes / (hardware.network_rate * efficiency.network_efficiency)
+        return each.count * (np.sqrt(latency) + np.sqrt(wire)) ** 2
+
+
+def total(terms: Iterable[Values]) -> Values:
+    return reduce(np.add, terms)
+
+
+def _chunks_in_turn(points: Points, step: Pass) -> Values:
+    """A segment under context parallelism goes over its chunks twice: for its transition, and for its outputs."""
+    cp = points.layout.cp
+    chunks = np.ceil(step.tokens / (points.assume.chunk_tokens * cp)) * np.minimum(cp, 2)
+    return chunks * (1 - points.hardware.is_cores)

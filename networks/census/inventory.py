@@ -1,0 +1,158 @@
+"""A model of any family, reduced to what its costs depend on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ...hw.formats.blocks import ceil_div
+from ...hw.formats.mx import MX_BLOCK
+from ...hw.formats.storage import Storage
+
+ROUTED, SHARED, LATENT, ROUTERS = "routed experts", "shared experts", "latent projections", "routers"
+DENSE, NORMS, HEAD, EMBEDDING = "dense blocks", "layer norms", "output head", "embedding"
+# An element of a state decays, and is in three multiply-adds.
+STATE_OPERATIONS = 7
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Like tensors of one part, over all layers and experts.
+
+    Tensor parallelism cuts them into at most `pieces`. With none, every rank needs all of their result, and
+    `gathered` is how many values of a token would be exchanged if they were cut anyway.
+    """
+
+    part: str
+    count: int
+    storage: Storage
+    is_matrix: bool
+    pieces: int = 0
+    gathered: int = 0
+
+    @property
+    def size_bytes(self) -> float:
+        return self.count * self.storage.bytes_each
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recurrence:
+    """Layers with a state of `key_dim × value_dim` in each head. `history` is one layer's convolution inputs."""
+
+    layers: int
+    heads: int
+    key_dim: int
+    value_dim: int
+    history: int
+
+    @property
+    def elements(self) -> int:
+        return self.layers * self.heads * self.key_dim * self.value_dim
+
+    @property
+    def operations(self) -> int:
+        """Of one token."""
+        return STATE_OPERATIONS * self.elements
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attention:
+    """Layers that attend to a cache, or to its last `window` positions. `cached` is one layer's values per position.
+
+    A head's query meets `key_dim` of them, and it sums `value_dim`. A latent cache is narrower once expanded for a
+    prompt: `expanded_dim` is both widths then.
+    """
+
+    layers: int
+    heads: int
+    cache_heads: int
+    cached: int
+    key_dim: int
+    value_dim: int
+    expanded_dim: int
+    window: int | None = None
+
+    @property
+    def operations(self) -> int:
+        """Of one token, for each position that it sees."""
+        return 2 * self.layers * self.heads * (self.key_dim + self.value_dim)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Routing:
+    """`width` is that of a token on its way to an expert."""
+
+    layers: int
+    experts: int
+    chosen: int
+    width: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vision:
+    """An encoder of square patches, `merged` of which make a token."""
+
+    parameters: int
+    layers: int
+    patch_pixels: int
+    merged: int
+    attention_width: int
+    patch_weights: int
+    token_weights: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Census:
+    """With `tied`, the embedding is the head's matrix. `vector_operations` is a rough count of a token's other work."""
+
+    name: str
+    hidden: int
+    vocabulary: int
+    layers: int
+    max_positions: int
+    weights: tuple[Weights, ...]
+    vector_operations: int
+    tied: bool = False
+    recurrence: Recurrence | None = None
+    attention: tuple[Attention, ...] = ()
+    routing: Routing | None = None
+    vision: Vision | None = None
+
+    @cached_property
+    def parts(self) -> dict[str, tuple[Weights, ...]]:
+        names = dict.fromkeys(each.part for each in self.weights)
+        return {name: tuple(each for each in self.weights if each.part == name) for name in names}
+
+    def is_stored(self, part: str) -> bool:
+        return not (self.tied and part == EMBEDDING)
+
+    def stored_as(self, dense: Storage | None, experts: Storage | None) -> "Census":
+        """With the matrices in other formats. The embedding is looked up, not multiplied, and keeps its own."""
+
+        def converted(weights: Weights) -> Weights:
+            storage = experts if weights.part == ROUTED else dense
+            return replace(weights, storage=storage) if storage and weights.is_matrix else weights
+
+        return replace(self, weights=merged(map(converted, self.weights)))
+
+
+def merged(weights: Iterable[Weights]) -> tuple[Weights, ...]:
+    """One entry for all that differ only in size."""
+    sizes: dict[Weights, tuple[int, int]] = {}
+    for each in weights:
+        count, gathered = sizes.get(kind := replace(each, count=0, gathered=0), (0, 0))
+        sizes[kind] = count + each.count, gathered + each.gathered
+    return tuple(replace(kind, count=count, gathered=gathered) for kind, (count, gathered) in sizes.items() if count)
+
+
+def pieces_of(width: int) -> int:
+    """A block's hidden width is cut only between the runs that share a scale."""
+    return ceil_div(width, MX_BLOCK)
+
+
+# Multiply-adds and table look-ups for each element, about as many as a chip's programs take.
+_PER_HIDDEN, _PER_CHANNEL, _PER_GATED, _PER_CHOICE = 4, 40, 10, 3
+
+
+def vector_operations(streams: int, channels: int, gated: int, choices: int) -> int:
+    """From a token's elements in residual streams, recurrent channels, gated blocks, and experts' scores ranked."""
+    return 2 * (_PER_HIDDEN * streams + _PER_CHANNEL * channels + _PER_GATED * gated + _PER_CHOICE * choices)
