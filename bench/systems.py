@@ -14,6 +14,7 @@ from kpugen.hw.params import Choices
 from kpugen.hw.technology.assumptions import Assumptions, Efficiencies
 from kpugen.hw.technology.devices import GPU_SOURCES, GPUS, DeviceParams
 from kpugen.hw.technology.dies import DIE_EFFICIENCIES, DieParams
+from kpugen.hw.technology.prices import DevicePrices, DiePrices
 from kpugen.hw.technology.scaling import NODES, Node
 from kpugen.reports.figures import figure
 from kpugen.reports.systems import described
@@ -94,6 +95,24 @@ def key_table(kind: type[Choices]) -> str:
     return markdown_table(("key", "default", "meaning", "source"), rows)
 
 
+def price_table() -> str:
+    """Each range once, with the devices that it holds for."""
+    cases = {f"`{name}`": (name,) for name in GPUS}
+    cases |= {f"{node} nm": ("k3-mini", f"die.node={node}") for node in NODES}
+    cases |= {f"`{kind}`": ("k3-mini", f"die.hbm={kind}") for kind in ("hbm3e", "hbm4", "lpddr5x")}
+    listed = {label: flows.estimate("k3-mini", *words).assumptions for label, words in cases.items()}
+    depends = {"device": list(cases)[: len(GPUS)], "wafer": list(cases)[len(GPUS) : -3]}
+    depends |= dict.fromkeys(("memory_gb", "package"), list(cases)[-3:])
+    rows = [
+        (f"`{each.name}`", field.description if at == 0 else "", label * (name in depends), *each.source.split(": ", 1))
+        for name, field in (DevicePrices.model_fields | DiePrices.model_fields).items()
+        for at, label in enumerate(depends.get(name, ["7 nm"]))
+        for each in listed[label]
+        if each.name == DiePrices.key_of(name)
+    ]
+    return markdown_table(("key", "meaning", "for", "worst to best", "source"), rows)
+
+
 def key_tables() -> dict[str, str]:
     keys = ("memory_gb", "memory_tb_s", "fp4_pflops", "fp8_pflops", "bf16_pflops", "link_gb_s", "domain", "watts")
     gpus = (
@@ -112,7 +131,7 @@ def key_tables() -> dict[str, str]:
         for size, node in NODES.items()
     )
     scaled = ("`die.node`", *(f"`die.{field.name}`" for field in fields(Node)))
-    tables = {"gpus": markdown_table(header, gpus), "nodes": markdown_table(scaled, nodes)}
+    tables = {"gpus": markdown_table(header, gpus), "nodes": markdown_table(scaled, nodes), "prices": price_table()}
     return tables | {name: key_table(kind) for name, kind in kinds.items()}
 
 

@@ -40,6 +40,9 @@ def point_command(result: SweepResult, point: SweepPoint) -> str:
     choices = result.fixed | point.choices
     if not result.base:
         model, device = str(choices.pop("model")), str(choices.pop("device"))
+        # The sweep's objectives and constraints chose the layout, which `estimate` would choose for speed.
+        if point.layout:
+            choices |= {"tp": 1, "pp": 1, "dp": 1} | dict(word.split("=") for word in point.layout.split())
         return shlex.join(
             ["kpugen", "estimate", model, "--device", device, *(f"{k}={typed(v)}" for k, v in choices.items())]
         )

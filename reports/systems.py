@@ -90,6 +90,7 @@ def _estimate(result: EstimateResult, assumptions: bool) -> Iterator[RenderableT
         ("first token, ms", figure(result.first_token_ms), figure(prefill.bound_ms), limits["first_token"]),
         ("power, W", figure(result.watts), "", limits["power"]),
         ("J per token", figure(result.joules_per_token), "", ""),
+        ("$ per million tokens, decoding only", figure(result.dollars_per_million_tokens), "", ""),
     )
     yield table(("", "expected", "bound", "limited by"), rows, numbers=(1, 2))
     if result.system.drafts:

@@ -48,16 +48,19 @@ METRICS: dict[Kind, dict[str, Metric]] = {
         "energy_j_per_token": Metric("energy per token, J"),
         "area_mm2": Metric("silicon, mm²"),
         "missing_gb": Metric("memory missing, GB"),
+        "dollars_per_million_tokens": Metric("$ per million tokens, decoding only"),
+        "dollars_per_hour": Metric("$ per hour"),
     },
 }
 _SIGNS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 
 
 def metric_named(kind: Kind, name: object) -> str:
-    """`area`, `power` and `energy` need no unit, and `speed` is the kind's own rate."""
+    """`area`, `power` and `energy` need no unit, `speed` is the kind's own rate, and `cost` is that of tokens."""
     known, word = list(METRICS[kind]), str(name).strip().lower().replace("tokens/s", "tokens_per_s")
     short = {each.split("_")[0]: each for each in known if each.startswith(("area", "power", "energy"))}
-    if (full := (short | {"speed": known[1], "count": "devices"}).get(word, word)) not in known:
+    short |= {"speed": known[1], "count": "devices", "cost": "dollars_per_million_tokens"}
+    if (full := short.get(word, word)) not in known:
         raise InputError(f"a {kind} has no figure {show(name)}; {suggest(word, known)}")
     return full
 

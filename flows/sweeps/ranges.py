@@ -9,6 +9,7 @@ from ...inputs.messages import show
 from ...inputs.numerals import read_number, read_size, read_value
 
 MAX_VALUES = 10_000
+_SIZE = r"[0-9][0-9_]*(?:(?:\.[0-9]+)?[km]i?)?"
 
 Value = bool | int | float | str
 
@@ -63,11 +64,12 @@ def _value(key: str, value: Value) -> Value:
 
 
 def _steps(key: str, text: str) -> list[Value]:
-    match = re.fullmatch(r"(\w+)\.\.([0-9]+[km]?)(?:([+x*])([0-9]{1,9}))?", text.lower().replace(" ", "")[:100])
+    match = re.fullmatch(rf"({_SIZE})\.\.({_SIZE})(?:([+x*])({_SIZE}))?", text.lower().replace(" ", "")[:100])
     first, last = (read_size(match[at]) for at in (1, 2)) if match else (None, None)
-    if not (match and isinstance(first, int) and isinstance(last, int)):
+    step = read_size(match[4] or "1") if match else None
+    if not (match and isinstance(first, int) and isinstance(last, int) and isinstance(step, int)):
         raise InputError(f"{key}={show(text)} is not a range; write whole numbers as 8..24, 8..24+4 or 4..64x2")
-    step, multiplies = int(match[4] or 1), match[3] in ("x", "*")
+    multiplies = match[3] in ("x", "*")
     if first > last or (first * step if multiplies else first + step) <= first:
         raise InputError(f"{key}={show(text)} never gets from its start to its end; start lower, or take a larger step")
     values: list[Value] = []

@@ -14,7 +14,7 @@ from ...inputs.errors import InputError
 from ...toolchain.cache import cached_folder, digest, file_digest, source_digest
 from ..model_files import model_files
 from ..synthesis.recipes import RecipeName
-from .metrics import Kind
+from .metrics import Constraint, Kind
 from .ranges import Value
 from .spec import PATH_PRESETS, Spec
 
@@ -69,7 +69,10 @@ class Parcel:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Subject:
-    """A point's choices change the `design`'s, or are a system's keys. `parcels` go by the path that names them."""
+    """A point's choices change the `design`'s, or are a system's keys. `parcels` go by the path that names them.
+
+    Only a system has `objectives` and `constraints` here, since they decide its layout.
+    """
 
     kind: Kind
     design: UnitParams | None
@@ -78,6 +81,8 @@ class Subject:
     calibration: str | None
     parcels: dict[str, Parcel]
     code: str
+    objectives: tuple[str, ...]
+    constraints: tuple[Constraint, ...]
 
     @classmethod
     def of(cls, spec: Spec) -> "Subject":
@@ -96,12 +101,16 @@ class Subject:
                 for path in paths
             },
             code=code_digest(),
+            objectives=() if spec.design else spec.objectives,
+            constraints=() if spec.design else spec.constraints,
         )
 
     @property
     def store_name(self) -> str:
         calibration = self.calibration and self.parcels[self.calibration].digest
-        return digest(self.kind, self.design and self.design.kind, self.recipe, self.clock_mhz, calibration, self.code)
+        aims = self.objectives, [(each.metric, each.sign, each.limit) for each in self.constraints]
+        kinds = self.kind, self.design and self.design.kind
+        return digest(*kinds, self.recipe, self.clock_mhz, calibration, aims, self.code)
 
     def identity(self, choices: Mapping[str, Value]) -> list[tuple[str, Any]]:
         """A file counts by what it holds. Choices that follow others by default are left out."""

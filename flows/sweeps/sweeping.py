@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from .search import search, whole_grid
 from .spec import Spec, read_spec
 from .store import Store, key_of
 from .subject import Subject
+from .systems import effort_of
 from .tally import Tally
 from .tasks import Choices, Failure, Outcome, Task
 
@@ -192,7 +194,9 @@ class _Sweep:
                         rest.append((label, key))
                 self.reused += len(keys) - len(rest)
                 tally.count(len(keys) - len(rest), is_work=False)
-                for some in (rest[at : at + batch] for at in range(0, len(rest), batch)):
+                efforts = accumulate(1 if subject.design else effort_of(points[label]) for label, _ in rest)
+                for _, alike in groupby(zip(efforts, rest, strict=True), lambda pair: (pair[0] - 1) // batch):
+                    some = [each for _, each in alike]
                     yield some, [points[label] for label, _ in some]
 
         for finished in self._workers.run(task, subject, missing()):

@@ -10,8 +10,10 @@ from ...hw.params import UnitParams
 from ...hw.units.attnres import AttnResParams
 from ...hw.units.kda import KdaParams
 from ...inputs.errors import InputError, ToolError
+from ..systems.scores import ranked_scores
 from .ranges import Value
 from .subject import Subject, code_digest
+from .systems import figures_of, ranking_of
 
 Choices = Mapping[str, Value]
 
@@ -126,15 +128,6 @@ def confirm_designs(subject: Subject, points: Sequence[Choices]) -> list[Outcome
 def estimate_systems(subject: Subject, points: Sequence[Choices]) -> list[Outcome]:
     located, places = _located(subject, points)
     keys = ({key: value for key, value in point.items() if key != "model"} for point in located)
-    scores = flows.score_systems(str(located[0]["model"]), keys, calibration=places.get(subject.calibration))
-
-    def figures(score: flows.SystemScore) -> dict[str, Any]:
-        same = ("tokens_per_s_per_user", "tokens_per_s", "step_ms", "first_token_ms", "missing_gb")
-        named = {"power_w": score.watts, "energy_j_per_token": score.joules_per_token, "area_mm2": score.silicon_mm2}
-        # Arrays of other lengths round the last bits otherwise, and a result must not depend on its neighbours.
-        rounded = {
-            name: x and float(f"{x:.7g}") for name, x in ({key: getattr(score, key) for key in same} | named).items()
-        }
-        return rounded | {"devices": score.layout.count, "layout": str(score.layout)}
-
-    return [_reason(each, places) if isinstance(each, InputError) else figures(each) for each in scores]
+    calibration, ranking = places.get(subject.calibration), ranking_of(subject.objectives, subject.constraints)
+    scores = ranked_scores(str(located[0]["model"]), keys, calibration, ranking)
+    return [_reason(each, places) if isinstance(each, InputError) else figures_of(each) for each in scores]

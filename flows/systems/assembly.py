@@ -37,9 +37,18 @@ class Assembler:
         keys, known = {**from_file, **keys}, SystemParams.model_fields
         params = SystemParams(**{key: value for key, value in keys.items() if key in known and value is not None})
         rest = {key: value for key, value in keys.items() if key not in known}
-        if (identity := (repr(source), repr(rest), params.engine, params.dense)) not in self._devices:
-            self._devices[identity] = configure(base, rest, self.calibration, params.engine, params.dense)
-        device = self._devices[identity]
+
+        def configured(changes: Mapping[str, Any]) -> Device:
+            if (identity := (repr(source), repr(changes), params.engine, params.dense)) not in self._devices:
+                self._devices[identity] = configure(base, changes, self.calibration, params.engine, params.dense)
+            return self._devices[identity]
+
+        system = self._system(params, device := configured(rest))
+        if isinstance(device, DieDevice) and device.params.links is None and system.params.count == 1:
+            system = self._system(params, device := configured(rest | {"die.links": False}))
+        return system, device
+
+    def _system(self, params: SystemParams, device: Device) -> System:
         if isinstance(device, DieDevice):
             params = self._on_cores(params, device)
         if params.images and not self.census.vision:
@@ -48,12 +57,16 @@ class Assembler:
             self._models[formats] = served(self.census, params)
         system = with_count(System(self._models[formats], params, device.hardware, device.efficiency, device.assume))
         candidates(system)
-        return system, device
+        return system
 
     def _on_cores(self, params: SystemParams, device: DieDevice) -> SystemParams:
         """Experts keep a format that the array has, and otherwise take the dense one."""
         if params.experts not in (None, *_ARRAY_FORMATS):
             raise InputError(f"the MAC array has no experts={params.experts}; choose {', '.join(_ARRAY_FORMATS)}")
+        if device.params.links is False:
+            if max(each or 1 for each in (params.count, params.nodes, *params.degrees)) > 1:
+                raise InputError("a die with die.links=false works alone; give a count of 1, or leave its links in")
+            params = params.model_copy(update={"count": 1})
         formats = device.formats
         if any(
             each.is_matrix and each.storage.name not in _ARRAY_FORMATS for each in self.census.parts.get(ROUTED, ())

@@ -1,7 +1,7 @@
 """A device with the keys applied that change it, or what is assumed of it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -10,13 +10,24 @@ from ...hw.params import Choices, UnitParams
 from ...hw.technology.assumptions import Assumptions, Efficiencies
 from ...hw.technology.devices import DeviceParams, sheet_source
 from ...hw.technology.dies import DieParams
-from ...hw.technology.scaling import Outlook
+from ...hw.technology.prices import (
+    DIE_PRICES,
+    GPU_PRICES,
+    MEMORY_PRICES,
+    UNKNOWN_PRICE,
+    WAFER_PRICES,
+    DevicePrices,
+    DiePrices,
+    prices_at,
+)
+from ...hw.technology.scaling import Outlook, Span
 from ...hw.technology.systems import SystemParams
 from ...inputs.errors import ChoiceError
 from ...inputs.messages import show, suggest
 from ...models.systems.calibration import Calibration
 from ...models.systems.dies import Core, Die, project
 from ...models.systems.hardware import Hardware, sheet_hardware
+from ...models.systems.pricing import Tariff, tariff
 
 
 @dataclass(frozen=True)
@@ -36,10 +47,12 @@ class _Device:
     efficiency: Efficiencies
     given: Mapping[str, float]
     assume: Assumptions
+    prices: dict[str, Span]
 
     def _shared(self, source: str) -> Iterator[Assumed]:
         yield from (Assumed(name, value, "given" if name in self.given else source) for name, value in self.efficiency)
         yield from _listed(self.assume)
+        yield from (_ranged(DevicePrices.key_of(name), span) for name, span in self.prices.items())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +65,9 @@ class SheetDevice(_Device):
     @property
     def name(self) -> str:
         return self.sheet.name
+
+    def tariff(self, outlook: Outlook) -> Tariff:
+        return tariff(prices_at(self.prices, outlook), None)
 
     def assumed(self) -> Iterator[Assumed]:
         figures = (name for name, field in DeviceParams.model_fields.items() if field.title)
@@ -80,14 +96,15 @@ class DieDevice(_Device):
 
     def at(self, outlook: Outlook) -> tuple[Die, Hardware, Efficiencies]:
         die, hardware, efficiency = project(self.params, self.core, outlook)
-        return die, hardware, efficiency.model_copy(update=self.given)
+        return die, _priced(hardware, self.prices, die), efficiency.model_copy(update=self.given)
+
+    def tariff(self, outlook: Outlook) -> Tariff:
+        return tariff(prices_at(self.prices, outlook), self.die)
 
     def assumed(self) -> Iterator[Assumed]:
         spans = {self.params.key_of(name): span for name, span in self.params.spans.items()}
         yield from (each for each in _listed(self.params) if each.name not in spans)
-        for key, span in spans.items():
-            ends = f"{span.worst:,.4g} to {span.best:,.4g}: " * (span.worst != span.best)
-            yield Assumed(key, span.at("central"), ends + span.source)
+        yield from (_ranged(key, span) for key, span in spans.items())
         yield from self._shared("assumed")
 
 
@@ -102,14 +119,15 @@ def configure(
     dense: str | None,
 ) -> Device:
     """`keys` are all that are not a `SystemParams`'s."""
-    kinds = (DieParams, type(base)) if isinstance(base, UnitParams) else (DeviceParams,)
-    efficiencies, assumptions, own, *changes = _sorted(keys, (Efficiencies, Assumptions, *kinds))
+    efficiencies, assumptions, priced, own, *changes = _sorted(keys, _kinds(base))
     given = Efficiencies(**efficiencies).model_dump(exclude_unset=True) if efficiencies else {}
     assume = Assumptions(**assumptions)
     if not isinstance(base, UnitParams):
         sheet = base.replace(**own) if base else DeviceParams(**own)
+        prices = DevicePrices(**priced).spans({"device": GPU_PRICES.get((base or sheet).name, UNKNOWN_PRICE)})
         return SheetDevice(
-            hardware=sheet_hardware(sheet),
+            hardware=_priced(sheet_hardware(sheet, engine), prices, None),
+            prices=prices,
             efficiency=calibration.efficiencies(sheet, engine).model_copy(update=given),
             given=given,
             assume=assume,
@@ -121,8 +139,10 @@ def configure(
 
     params, (design, chip, core) = DieParams(**own), core_of(base.replace(**changes[0]), dense)
     die, hardware, efficiency = project(params, core, "central")
+    prices = DiePrices(**priced).spans({"wafer": WAFER_PRICES[params.node], **MEMORY_PRICES[params.hbm], **DIE_PRICES})
     return DieDevice(
-        hardware=hardware,
+        hardware=_priced(hardware, prices, die),
+        prices=prices,
         efficiency=efficiency.model_copy(update=given),
         given=given,
         assume=assume,
@@ -132,6 +152,21 @@ def configure(
         core=core,
         die=die,
     )
+
+
+def _kinds(base: DeviceParams | UnitParams | None) -> tuple[type[Choices], ...]:
+    own = (DiePrices, DieParams, type(base)) if isinstance(base, UnitParams) else (DevicePrices, DeviceParams)
+    return Efficiencies, Assumptions, *own
+
+
+def _priced(hardware: Hardware, prices: dict[str, Span], die: Die | None) -> Hardware:
+    rates = tariff(prices_at(prices, "central"), die)
+    return replace(hardware, dollars_per_s=rates.dollars_per_s, dollars_per_joule=rates.dollars_per_joule)
+
+
+def _ranged(key: str, span: Span) -> Assumed:
+    ends = f"{span.worst:,.5g} to {span.best:,.5g}: " * (span.worst != span.best)
+    return Assumed(key, span.at("central"), ends + span.source)
 
 
 def _sorted(keys: Mapping[str, Any], kinds: tuple[type[Choices], ...]) -> list[dict[str, Any]]:

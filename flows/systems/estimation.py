@@ -124,7 +124,7 @@ def estimate(
     system, built = assembler.assemble(device, keys | dict(map(parse_override, overrides)))
     points, hardware = with_layouts([system]), system.hardware
     cores = built if isinstance(built, DieDevice) else None
-    (score,) = scores_at(points, [cores and cores.die.area_mm2])
+    (score,) = scores_at(points)
     work, prompt = Work.of(points, decode_pass(points)), Prompt.of(points)
     parts, prompt_parts = _parts(work, work.part_seconds(points.efficiency)), _prompt_parts(prompt)
     held = _first(held_bytes(points), 1e-9)
@@ -156,7 +156,7 @@ def estimate(
         peak_pflops={"4-bit weights": hardware.mixed_rate / 1e15, "16-bit weights": hardware.wide_rate / 1e15},
         basis=() if isinstance(built, DieDevice) else built.basis,
         assumptions=tuple(built.assumed()),
-        notes=tuple(_notes(system, built, score)),
+        notes=tuple(_notes(system, built, score, int(prompt.tokens[0]))),
         design=cores and cores.design,
         die=cores and cores.die,
         range=cores and _range(system, cores, score),
@@ -213,7 +213,7 @@ def _range(system: System, device: DieDevice, score: SystemScore) -> dict[str, O
     for outlook in ("worst", "best"):
         die, hardware, efficiency = device.at(outlook)
         other = replace(system, params=params, hardware=hardware, efficiency=efficiency)
-        outcomes[outlook] = Outcome(die=die, score=scores_of([other], [die.area_mm2])[0])
+        outcomes[outlook] = Outcome(die=die, score=scores_of([other])[0])
     return outcomes
 
 
@@ -228,7 +228,7 @@ def _curves(system: System) -> Curves:
     return Curves(by_batch=along("batch", 1, batches), by_context=along("context", longest >> 10, longest))
 
 
-def _notes(system: System, device: Device, score: SystemScore) -> Iterator[str]:
+def _notes(system: System, device: Device, score: SystemScore, prompt_tokens: int) -> Iterator[str]:
     params, census, layout = system.params, system.model.census, score.layout
     if isinstance(device, DieDevice):
         yield "Projected: the cores' area and power are predicted for Nangate45 and scaled; nothing was laid out."
@@ -249,5 +249,9 @@ def _notes(system: System, device: Device, score: SystemScore) -> Iterator[str]:
             yield f"No measurement is of the engine {params.engine!r}, so it takes after those with its first words."
     if layout.count > layout.nodes * system.hardware.domain:
         yield f"A node here has more devices than the {system.hardware.domain} that this device's fast link joins."
-    if params.context > census.max_positions:
-        yield f"The context is longer than the model's {census.max_positions:,} positions."
+    for name, length in {
+        "context": params.context,
+        "prompt": prompt_tokens * (prompt_tokens != params.context),
+    }.items():
+        if length > census.max_positions:
+            yield f"The {name} is longer than the model's {census.max_positions:,} positions."

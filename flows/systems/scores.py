@@ -1,7 +1,7 @@
 """The main figures of many systems at once, for curves and sweeps."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import islice
 from typing import Any
 
@@ -9,16 +9,11 @@ import numpy as np
 
 from ...hw.technology.systems import DEGREES
 from ...inputs.errors import InputError
-from ...models.systems.layouts import with_layouts
-from ...models.systems.memory import missing_bytes
-from ...models.systems.passes import decode_pass, tokens_per_step
+from ...models.systems.figures import Figures
+from ...models.systems.layouts import Ranking, fastest, with_layouts
 from ...models.systems.points import Points, Served, System
-from ...models.systems.power import part_watts
-from ...models.systems.prompts import Prompt
-from ...models.systems.timing import Work, total
 from .assembly import Assembler
 from .calibration_files import CalibrationSource, open_calibration
-from .devices import DieDevice
 from .models import Source, open_model
 
 _POINTS_AT_ONCE = 1 << 13
@@ -43,7 +38,8 @@ class Layout:
 class SystemScore:
     """Modelled. Times are expected values but for `bound_ms`, and hold as if the system fitted even where it does not.
 
-    `tokens_per_s`, `watts` and `silicon_mm2` are the whole system's, and `missing_gb` the fullest device's.
+    `tokens_per_s`, `watts` and `silicon_mm2` are the whole system's, and `missing_gb` the fullest device's. Power and
+    dollars are those of decoding, with no prompts.
     """
 
     layout: Layout
@@ -59,62 +55,60 @@ class SystemScore:
     watts: float
     joules_per_token: float
     silicon_mm2: float | None = None
+    dollars_per_hour: float = 0
+    dollars_per_million_tokens: float = 0
 
 
 def score_systems(
     model: Source, points: Iterable[Mapping[str, Any]], *, calibration: CalibrationSource = None
 ) -> list[SystemScore | InputError]:
     """A point has a `device` and any keys of `estimate`. One that is not valid gives its error in place of a score."""
+    return ranked_scores(model, points, calibration, fastest)
+
+
+def ranked_scores(
+    model: Source, points: Iterable[Mapping[str, Any]], calibration: CalibrationSource, ranking: Ranking
+) -> list[SystemScore | InputError]:
+    """As `score_systems`, with each point's layout chosen by `ranking`."""
     census, fitted, waiting = open_model(model), open_calibration(calibration), iter(points)
     results: list[SystemScore | InputError] = []
     while some := list(islice(waiting, _POINTS_AT_ONCE)):
-        assembler, outcomes = Assembler(census, fitted), dict[int, SystemScore | InputError]()
-        systems, areas = dict[int, System](), list[float | None]()
+        assembler, outcomes, systems = Assembler(census, fitted), dict[int, SystemScore | InputError](), {}
         for at, point in enumerate(some):
             keys = dict(point)
             try:
-                systems[at], device = assembler.assemble(keys.pop("device", None), keys)
-                areas.append(device.die.area_mm2 if isinstance(device, DieDevice) else None)
+                systems[at], _ = assembler.assemble(keys.pop("device", None), keys)
             except InputError as error:
                 outcomes[at] = error.with_traceback(None)
-        outcomes |= zip(systems, scores_of(list(systems.values()), areas), strict=True)
+        outcomes |= zip(systems, scores_of(list(systems.values()), ranking), strict=True)
         results += (outcomes[at] for at in range(len(some)))
     return results
 
 
-def scores_of(systems: Sequence[System], die_areas: Sequence[float | None] | None = None) -> list[SystemScore]:
+def scores_of(systems: Sequence[System], ranking: Ranking = fastest) -> list[SystemScore]:
     by_model: dict[Served, list[int]] = {}
     for at, system in enumerate(systems):
         by_model.setdefault(system.model, []).append(at)
     scores: dict[int, SystemScore] = {}
     for places in by_model.values():
-        areas = [die_areas[at] if die_areas else None for at in places]
-        scores |= zip(places, scores_at(with_layouts([systems[at] for at in places]), areas), strict=True)
+        scores |= zip(places, scores_at(with_layouts([systems[at] for at in places], ranking)), strict=True)
     return [scores[at] for at in range(len(systems))]
 
 
-def scores_at(points: Points, die_areas: Sequence[float | None]) -> list[SystemScore]:
-    seconds, ideal = Work.of(points, decode_pass(points)).seconds(), Work.of(points, decode_pass(points, ideal=True))
-    per_user, missing = tokens_per_step(points) / seconds, missing_bytes(points)
-    watts, batch = total(part_watts(ideal, seconds).values()), points.params.batch
+def layouts_at(points: Points) -> list[Layout]:
+    return [Layout(*row) for row in np.array([getattr(points.layout, name) for name in _LAYOUT_KEYS], int).T.tolist()]
+
+
+def scores_at(points: Points) -> list[SystemScore]:
+    figures = Figures(points)
     columns = {
-        "batch": batch.astype(int),
+        "batch": points.params.batch.astype(int),
         "context": points.params.context.astype(int),
-        "step_ms": 1000 * seconds,
-        "bound_ms": 1000 * ideal.bound_seconds(),
-        "tokens_per_s": per_user * batch,
-        "tokens_per_s_per_user": per_user,
-        "first_token_ms": 1000 * total(Prompt.of(points).part_seconds().values()),
-        "fits": missing == 0,
-        "missing_gb": missing / 1e9,
-        "watts": watts,
-        "joules_per_token": watts / (per_user * batch),
+        "fits": figures.missing_gb == 0,
+        **{each.name: getattr(figures, each.name) for each in fields(SystemScore) if each.type is float},
     }
-    layouts = np.array([getattr(points.layout, name) for name in _LAYOUT_KEYS], int).T.tolist()
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return [
-        SystemScore(
-            layout=Layout(*layout), silicon_mm2=area and area * layout[0], **dict(zip(columns, row, strict=True))
-        )
-        for layout, area, row in zip(layouts, die_areas, rows, strict=True)
+        SystemScore(layout=layout, silicon_mm2=area * layout.count or None, **dict(zip(columns, row, strict=True)))
+        for layout, area, row in zip(layouts_at(points), points.hardware.area_mm2.tolist(), rows, strict=True)
     ]

@@ -17,7 +17,7 @@ class DeviceParams(Choices):
 
     name: str = Choice(default="device", min_length=1, max_length=200, examples=["a name"], description="its label")
     family: str = Choice(default="", max_length=200, examples=["a name"], description="devices that calibrate alike")
-    memory_gb: float = sourced(..., 1e-6, 1e6, "memory, GB", _SHEET)
+    memory_gb: float = sourced(..., 1e-6, 1e6, "memory, in GB of 10^9 bytes; data sheets mostly give GiB", _SHEET)
     memory_tb_s: float = sourced(..., 1e-6, 1e6, "memory bandwidth, TB/s", _SHEET)
     bf16_pflops: float = sourced(..., 1e-9, 1e6, "dense 16-bit PFLOP/s", _SHEET)
     fp8_pflops: float = sourced(0, 0, 1e6, "dense 8-bit PFLOP/s; 0 for none", _SHEET)
@@ -40,14 +40,15 @@ _NVIDIA, _PRESS = "NVIDIA's aiconfigurator system files", "trade press"
 GPUS = {
     gpu.name: gpu
     for gpu in (
-        _gpu("h100", "hopper", 80, 3.35, 0, 1.98, 0.99, 900, 100, 700),
-        _gpu("h200", "hopper", 141, 4.8, 0, 1.98, 0.99, 900, 100, 700),
-        _gpu("b200", "blackwell", 180, 7.7, 9, 4.5, 2.25, 1800, 100, 1000),
-        _gpu("b300", "blackwell", 288, 7.75, 14, 4.5, 2.25, 1800, 200, 1100),
-        _gpu("gb300", "blackwell", 288, 8, 15, 5, 2.5, 1800, 200, 1400, domain=72),
+        _gpu("h100", "hopper", 85.9, 3.35, 0, 1.98, 0.99, 900, 100, 700),
+        _gpu("h200", "hopper", 151.4, 4.8, 0, 1.98, 0.99, 900, 100, 700),
+        _gpu("b200", "blackwell", 193.3, 7.7, 9, 4.5, 2.25, 1800, 100, 1000),
+        _gpu("b300", "blackwell", 288.4, 7.75, 14, 4.5, 2.25, 1800, 200, 1100),
+        _gpu("gb300", "blackwell", 298, 8, 15, 5, 2.5, 1800, 200, 1400, domain=72),
+        _gpu("mi355x", "cdna4", 288, 8, 10, 5, 2.5, 1075, 100, 1400),
     )
 }
-GPU_SOURCES = {"h100": _NVIDIA, "h200": _PRESS, "b200": _PRESS, "b300": _NVIDIA, "gb300": _NVIDIA}
+GPU_SOURCES = {"h100": _NVIDIA, "h200": _PRESS, "b200": _PRESS, "b300": _NVIDIA, "gb300": _NVIDIA, "mi355x": _PRESS}
 
 
 def sheet_source(device: DeviceParams, field: str) -> str:

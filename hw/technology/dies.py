@@ -1,4 +1,4 @@
-"""A die of many copies of one design, with stacked memory and links. None of what joins the copies has RTL."""
+"""A die of many copies of one design, with its memory and links. None of what joins the copies has RTL."""
 
 from typing import ClassVar, Literal, Self
 
@@ -35,18 +35,21 @@ class DieParams(Choices):
     node: int = Choice(default=7, examples=["45, 16, 10, 7 or 5"], description="process, nm", title="chosen")
     area_mm2: float | None = sourced(None, 1, 1e5, f"area to fill with cores; by default, {RETICLE_MM2}", "chosen")
     cores: int | None = sourced(None, 1, 1 << 20, "copies of the design, in place of an area", "chosen")
-    hbm: Literal["hbm3e", "hbm4"] = Choice(default="hbm3e", description="kind of memory stack", title="chosen")
-    stacks: int = sourced(8, 1, 64, "memory stacks", "chosen")
-    stack_gb: float | None = sourced(None, 1e-3, 1e4, "GB in a stack; by default, 36 or 64", "trade press")
+    hbm: Literal["hbm3e", "hbm4", "lpddr5x"] = Choice(default="hbm3e", description="kind of memory", title="chosen")
+    stacks: int = sourced(8, 1, 64, "stacks of HBM, or 64-bit packages of LPDDR", "chosen")
+    stack_gb: float | None = sourced(
+        None, 1e-3, 1e4, "GB in a stack; by default, 36, 64 or 32 by the kind", "trade press"
+    )
     stack_tb_s: float | None = sourced(None, 1e-3, 1e3, "TB/s of a stack", "a range, by the kind")
-    memory_pj_per_bit: float = sourced(3.9, 0, 1e3, "energy of memory traffic", "trade press, for HBM3E")
-    phy_mm2: float = sourced(10.45, 0, 1e3, "a memory PHY of 1,024 bits, at any node", "LLMCompass")
+    memory_pj_per_bit: float | None = sourced(None, 0, 1e3, "energy of memory traffic", "a range, by the kind")
+    phy_mm2: float | None = sourced(None, 0, 1e3, "a memory PHY of 1,024 bits, at any node", "a range, by the kind")
     logic_scale: float | None = sourced(None, 1e-4, 100, "logic's area against 45 nm", _RANGE)
     energy_scale: float | None = sourced(None, 1e-4, 100, "logic's energy against 45 nm", _RANGE)
     sram_mbit_mm2: float | None = sourced(None, 1e-2, 1e4, "density of the macros", _RANGE)
     clock_mhz: float | None = sourced(None, 1, 1e5, "the cores' clock", _RANGE)
     placed_share: float = sourced(0.6, 0.01, 1, "cells' and macros' share of the cores' area, after wires and fabric")
     layer_cycles: float | None = sourced(None, 0, 1e9, "cycles in each layer that cores wait for each other", "a range")
+    links: bool | None = Choice(default=None, description="has links; by default, unless it is alone", title="chosen")
     link_gb_s: float = sourced(1800, 1e-3, 1e9, "the fast link, GB/s both ways")
     domain: int = sourced(72, 1, 1 << 14, "dies that the fast link joins")
     network_gb_s: float = sourced(200, 1e-3, 1e9, "the network between domains, GB/s both ways")
@@ -70,6 +73,8 @@ class DieParams(Choices):
         """The figures that have a range. One that was given has none."""
         usual = vars(NODES[self.node]) | {
             "stack_tb_s": STACKS[self.hbm].tb_s,
+            "memory_pj_per_bit": STACKS[self.hbm].pj_per_bit,
+            "phy_mm2": STACKS[self.hbm].phy_mm2,
             "layer_cycles": Span(1200, 300, "assumed"),
         }
         given = {name: value for name in usual if (value := getattr(self, name)) is not None}

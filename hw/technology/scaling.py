@@ -1,4 +1,4 @@
-"""How Nangate45's figures carry over to a smaller node, and what stacked memory gives. All are second-hand."""
+"""How Nangate45's figures carry over to a smaller node, and what each kind of memory gives. All are second-hand."""
 
 import math
 from dataclasses import dataclass
@@ -82,14 +82,24 @@ NODES = {
 
 @dataclass(frozen=True)
 class Stack:
-    """`gb` is the largest on offer."""
+    """A stack of HBM, or a package of LPDDR. `gb` is the largest on offer, and `phy_mm2` is for 1,024 bits of bus."""
 
     tb_s: Span
     gb: float
     bus_bits: int
+    pj_per_bit: Span
+    phy_mm2: Span
 
 
+_HBM_ENERGY, _HBM_PHY = Span(3.9, 3.9, "trade press, for HBM3E"), Span(10.45, 10.45, "LLMCompass")
 STACKS = {
-    "hbm3e": Stack(Span(1.2, 1.2, "trade press"), 36, 1024),
-    "hbm4": Stack(Span(2.0, 2.8, "trade press"), 64, 2048),
+    "hbm3e": Stack(Span(1.2, 1.2, "trade press"), 36, 1024, _HBM_ENERGY, _HBM_PHY),
+    "hbm4": Stack(Span(2.0, 2.8, "trade press"), 64, 2048, _HBM_ENERGY, _HBM_PHY),
+    "lpddr5x": Stack(
+        Span(0.0682, 0.0682, "64 bits at 8,533 MT/s"),
+        32,
+        64,
+        Span(6.1, 3.5, "worked out from data sheets"),
+        Span(64, 32, "assumed"),
+    ),
 }

@@ -52,7 +52,8 @@ def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardw
     figures, stack = params.figures(outlook), STACKS[params.hbm]
     logic = core.logic_um2 / 1e6 * figures["logic_scale"] / params.placed_share
     sram = core.macro_um2 / NANGATE45.macro_um2_per_bit / 1e6 / figures["sram_mbit_mm2"] / params.placed_share
-    phys = params.stacks * stack.bus_bits / 1024 * params.phy_mm2 + params.link_mm2
+    has_links = params.links is not False
+    phys = params.stacks * stack.bus_bits / 1024 * figures["phy_mm2"] + params.link_mm2 * has_links
     area = params.area_mm2 or RETICLE_MM2
     cores = params.cores or int((area - phys) / (logic + sram))
     if cores < 1:
@@ -88,12 +89,13 @@ def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardw
         link_rate=params.link_gb_s * 1e9 / 2,
         network_rate=params.network_gb_s * 1e9 / 2,
         domain=params.domain,
-        idle_watts=params.link_watts + leaking * core.leakage_watts + switching * core.idle_watts,
+        idle_watts=params.link_watts * has_links + leaking * core.leakage_watts + switching * core.idle_watts,
         matrix_watts=switching * core.matrix_watts,
         vector_watts=switching * core.vector_watts,
-        joules_per_byte=8e-12 * params.memory_pj_per_bit,
+        joules_per_byte=8e-12 * figures["memory_pj_per_bit"],
         weight_reuse=core.weight_reuse,
         is_cores=True,
+        area_mm2=die.area_mm2,
     )
     layer_us = figures["layer_cycles"] / die.clock_mhz
     return die, hardware, Efficiencies.model_construct(None, layer_us=layer_us, **DIE_EFFICIENCIES)

@@ -9,10 +9,11 @@ UNLIMITED = 1e30
 
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
-    """Link rates are for one direction. `mixed_rate` is for 4-bit weights with wider activations.
+    """Link rates are for one direction. `fp4_rate` is for NVFP4, and `mixed_rate` for other 4-bit weights.
 
     A weight is read again after `weight_reuse` tokens. `is_cores` marks a die of our designs: it has no chunkwise
     recurrence, reads state and cache for each token, and cuts the matrices that a GPU engine copies to every rank.
+    Only a die has an `area_mm2`.
     """
 
     memory_bytes: float
@@ -33,19 +34,24 @@ class Hardware:
     joules_per_byte: float
     weight_reuse: float = UNLIMITED
     is_cores: bool = False
+    area_mm2: float = 0
+    dollars_per_s: float = 0
+    dollars_per_joule: float = 0
 
 
-def sheet_hardware(device: DeviceParams) -> Hardware:
+def sheet_hardware(device: DeviceParams, engine: str) -> Hardware:
     """With its memory and its arithmetic both at their peaks, it draws its rated power."""
     wide, memory_rate = device.bf16_pflops * 1e15, device.memory_tb_s * 1e12
     byte = device.fp8_pflops * 1e15 or wide
+    # Marlin's kernels widen 4-bit weights to 16 bits, and a GPU without FP4 units runs NVFP4 through them.
+    is_widened = "marlin" in engine.lower()
     active_watts = device.watts * (1 - device.idle_share)
     memory_watts = min(active_watts, memory_rate * 8e-12 * device.memory_pj_per_bit)
     return Hardware(
         memory_bytes=device.memory_gb * 1e9,
         memory_rate=memory_rate,
-        fp4_rate=device.fp4_pflops * 1e15 or byte,
-        mixed_rate=byte,
+        fp4_rate=wide if is_widened else device.fp4_pflops * 1e15 or wide,
+        mixed_rate=wide if is_widened else byte,
         byte_rate=byte,
         wide_rate=wide,
         attention_rate=wide,

@@ -1,7 +1,7 @@
-"""The ways to spread a model over its devices, and the search for the fastest that fits."""
+"""The ways to spread a model over its devices, and the search for the best that fits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -9,14 +9,16 @@ import numpy as np
 
 from ...hw.technology.systems import DEGREES, MAX_DEVICES
 from ...inputs.errors import InputError
+from .figures import Figures
 from .memory import missing_bytes
-from .passes import decode_pass
 from .points import Columns, Indices, Points, System, Values
-from .timing import Work
 
 # Few enough candidates at once for their arrays to stay in a processor's cache.
 _AT_ONCE = 1 << 13
 _COLUMNS = ("count", *DEGREES)
+
+# Keys that order layouts: the least is best, and a later key only breaks ties.
+Ranking = Callable[[Figures], Sequence[Values]]
 
 
 def candidates(system: System) -> Values:
@@ -59,7 +61,8 @@ def _candidates(count: int, given: tuple[int | None, ...], layers: int, experts:
 
 @lru_cache(maxsize=MAX_DEVICES)
 def _divisors(number: int) -> list[int]:
-    return [each for each in range(1, number + 1) if number % each == 0]
+    small = [each for each in range(1, math.isqrt(number) + 1) if number % each == 0]
+    return sorted({*small, *(number // each for each in small)})
 
 
 def with_count(system: System) -> System:
@@ -82,37 +85,50 @@ def with_count(system: System) -> System:
         count *= 2
 
 
-def with_layouts(systems: Sequence[System]) -> Points:
-    """Each system with its fastest layout that fits, or else the one that lacks least. They serve one model."""
+def fastest(figures: Figures) -> Sequence[Values]:
+    return (figures.step_ms,)
+
+
+def with_layouts(systems: Sequence[System], ranking: Ranking = fastest) -> Points:
+    """Each system with its best layout that fits, or else the one that lacks least. They serve one model."""
     points, options = Points.of(systems), [candidates(system) for system in systems]
     best, first, waiting = [], 0, 0
     for index, rows in enumerate(options):
         waiting += len(rows)
         if waiting >= _AT_ONCE or index == len(options) - 1:
-            best.append(_best(points, first, options[first : index + 1]))
+            best.append(_best(points, first, options[first : index + 1], ranking))
             first, waiting = index + 1, 0
-    return _laid_out(points, np.concatenate(best))
+    return laid_out(points, np.concatenate(best))
 
 
-def _laid_out(points: Points, rows: Values) -> Points:
+def laid_out(points: Points, rows: Values) -> Points:
+    """Places each of `candidates`' rows in nodes, so that a group which fits one node is not split between two."""
     columns = dict(zip(_COLUMNS, np.ascontiguousarray(rows.T), strict=True))
-    least = np.ceil(columns["count"] / points.hardware.domain)
-    nodes = np.minimum(np.where(points.params.nodes > 0, points.params.nodes, least), columns["count"])
-    return replace(points, layout=Columns.named(columns | {"nodes": nodes}))
+    count, domain, given = columns["count"], points.hardware.domain, points.params.nodes
+    sharing_experts = np.lcm(columns["tp"].astype(int), columns["ep"].astype(int))
+    nodes = np.minimum(np.where(given > 0, given, np.ceil(count / domain)), count)
+    per_node = np.ceil(count / nodes)
+    for group in (columns["tp"], sharing_experts):
+        needed = np.where(given > 0, nodes, np.ceil(count / np.maximum(1, domain // group * group)))
+        whole = np.ceil(count / group / needed) * group
+        is_kept = (whole <= domain) & (count / group >= needed)
+        nodes, per_node = np.where(is_kept, needed, nodes), np.where(is_kept, whole, per_node)
+    return replace(points, layout=Columns.named(columns | {"nodes": nodes, "per_node": per_node}))
 
 
-def _best(points: Points, first: int, options: Sequence[Values]) -> Values:
+def _best(points: Points, first: int, options: Sequence[Values], ranking: Ranking) -> Values:
     rows, sizes = np.concatenate(options), [len(each) for each in options]
     if len(rows) == len(options):
         return rows
     owners: Indices = np.repeat(np.arange(len(options)), sizes)
-    tried = _laid_out(points.take(first + owners), rows)
+    tried = laid_out(points.take(first + owners), rows)
     missing = missing_bytes(tried)
-    # A layout that fits is worth its speed, and any other the negative of what it lacks.
-    worth, fitting = -missing, np.flatnonzero(missing == 0)
-    if len(fitting):
-        kept = tried.take(fitting)
-        worth[fitting] = 1 / Work.of(kept, decode_pass(kept)).seconds()
-    starts = np.searchsorted(owners, np.arange(len(options)))
-    winners = np.flatnonzero(worth == np.maximum.reduceat(worth, starts)[owners])
+    places = np.zeros(len(rows))
+    if len(fitting := np.flatnonzero(missing == 0)):
+        places[fitting[np.lexsort(tuple(reversed(ranking(Figures(tried.take(fitting))))))]] = np.arange(
+            -len(fitting), 0
+        )
+    # A layout that fits costs its place in the ranking, which is negative, and any other what it lacks.
+    costs, starts = places + missing, np.searchsorted(owners, np.arange(len(options)))
+    winners = np.flatnonzero(costs == np.minimum.reduceat(costs, starts)[owners])
     return rows[winners[np.searchsorted(winners, starts)]]

@@ -32,10 +32,9 @@ class _Group:
     @classmethod
     def of(cls, points: Points, ranks: Values) -> "_Group":
         layout = points.layout
-        per_node = np.ceil(layout.count / layout.nodes)
-        # Groups that do not tile the nodes include one that straddles a boundary.
-        straddles = (per_node % ranks != 0) & (ranks % per_node != 0) & (ranks != layout.count)
-        nodes = np.minimum(layout.nodes, np.ceil(ranks / per_node) + straddles)
+        # Where groups do not tile the nodes, the worst placed starts this far into one.
+        offset = (layout.per_node - np.gcd(ranks.astype(int), layout.per_node.astype(int))) * (ranks != layout.count)
+        nodes = np.minimum(layout.nodes, np.ceil((offset + ranks) / layout.per_node))
         return cls(ranks / nodes, nodes)
 
     def gather(self, count: Values | float, size_bytes: Values) -> Transfers:

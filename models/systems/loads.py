@@ -81,10 +81,13 @@ def loads_of(points: Points, step: Pass, experts: ExpertLoad | None) -> dict[str
 
 
 def matrix_rate(points: Points, storage: Storage) -> Values:
+    """On a GPU, integer weights meet 16-bit activations, and are widened to match."""
     hardware = points.hardware
     if storage.bits <= 4:
-        return hardware.fp4_rate if storage == NVFP4 else hardware.mixed_rate
-    return hardware.byte_rate if storage.bits <= 8 else hardware.wide_rate * min(1, 16 / storage.bits)
+        rate = hardware.fp4_rate if storage.name == NVFP4.name else hardware.mixed_rate
+    else:
+        rate = hardware.byte_rate if storage.bits <= 8 else hardware.wide_rate * min(1, 16 / storage.bits)
+    return np.where(hardware.is_cores, rate, hardware.wide_rate) if storage.name.startswith("int") else rate
 
 
 def copied_share(points: Points) -> Values:

@@ -5,7 +5,7 @@ import numpy as np
 from ...hw.formats.storage import BF16
 from ...networks.census.inventory import EMBEDDING, HEAD, ROUTED
 from .loads import CACHE, HISTORY_BYTES, STATE, copied_share, state_bytes
-from .passes import expert_group, fullest_share
+from .passes import expert_group, fullest_share, prompt_tokens
 from .points import Points, Values
 from .timing import total
 
@@ -17,6 +17,8 @@ def missing_bytes(points: Points) -> Values:
 def held_bytes(points: Points) -> dict[str, Values]:
     census, layout, params = points.model.census, points.layout, points.params
     stage, sequences = fullest_share(census.layers, layout.pp), np.ceil(params.batch / layout.dp)
+    # One of the sequences is the one whose prompt is being read, which may be longer than the mean.
+    lengths = ((sequences - 1, params.context), (1, np.maximum(params.context, prompt_tokens(points))))
     held = {"dense weights": 0 * stage}
     for weights in census.weights:
         if weights.part == ROUTED and census.routing:
@@ -39,14 +41,18 @@ def held_bytes(points: Points) -> dict[str, Values]:
         each = state_bytes(points, state)
         held[STATE] = each * share
         spacing = params.checkpoint_every
-        saved = np.where(spacing > 0, params.context // np.maximum(spacing, 1), params.cached > 0)
+        spaced = total(count * (length // np.maximum(spacing, 1)) for count, length in lengths) / sequences
+        saved = np.where(spacing > 0, spaced, params.cached > 0)
         held["state checkpoints"] = each * share * saved
         # A key, a decay, a value and a strength for each head and unconfirmed token.
         inputs = state.layers * state.heads * (2 * state.key_dim + state.value_dim + 1) * HISTORY_BYTES
         held["draft inputs"] = inputs * share * (params.drafts + (params.drafts > 0))
     for attention in census.attention:
-        positions = np.ceil(np.minimum(params.context + params.drafts, attention.window or np.inf) / layout.cp)
-        share = sequences * stage * fullest_share(attention.cache_heads, layout.tp / layout.cp)
+        positions = total(
+            count * np.ceil(np.minimum(length + params.drafts, attention.window or np.inf) / layout.cp)
+            for count, length in lengths
+        )
+        share = stage * fullest_share(attention.cache_heads, layout.tp / layout.cp)
         each = attention.layers * attention.cached * points.model.cache.bytes_each
         held[CACHE] = held.get(CACHE, 0) + each * positions * share
     held["reserved"] = points.hardware.memory_bytes * points.assume.reserved_share

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...networks.census.inventory import Vision
 from .points import Points, Values
 
 
@@ -53,6 +54,17 @@ def decode_pass(points: Points, *, ideal: bool = False) -> Pass:
         microbatches=microbatches,
         ideal=ideal,
     )
+
+
+def image_tokens(points: Points, vision: Vision) -> Values:
+    """Of one image."""
+    return np.ceil(points.params.image_size / np.sqrt(vision.patch_pixels * vision.merged)) ** 2
+
+
+def prompt_tokens(points: Points) -> Values:
+    """With those of its images."""
+    vision = points.model.census.vision
+    return points.params.prompt_tokens + (points.params.images * image_tokens(points, vision) if vision else 0)
 
 
 def tokens_per_step(points: Points) -> Values:

@@ -63,7 +63,7 @@ class System:
 
 @dataclass(frozen=True)
 class Points:
-    """Systems that serve one model. `layout` has `count`, `nodes` and the five degrees; the rest are `System`'s."""
+    """Systems that serve one model. `layout` has `count`, `nodes`, `per_node` and the five degrees."""
 
     model: Served
     params: Columns

@@ -7,7 +7,7 @@ import numpy as np
 from ...hw.formats.storage import BF16
 from ...networks.census.inventory import Vision
 from .loads import Load
-from .passes import Pass
+from .passes import Pass, image_tokens, prompt_tokens
 from .points import Points, Values
 from .timing import Work
 
@@ -27,8 +27,7 @@ class Prompt:
     @classmethod
     def of(cls, points: Points, *, ideal: bool = False) -> "Prompt":
         params, census = points.params, points.model.census
-        vision, image_tokens = _encode(points, census.vision)
-        tokens = params.prompt_tokens + image_tokens
+        vision, tokens = _encode(points, census.vision), prompt_tokens(points)
         # A hit needs a saved state at its boundary, and leaves at least the last token to compute.
         spacing = np.maximum(params.checkpoint_every, 1) if census.recurrence else 1
         reused = np.minimum(params.cached, tokens - 1) // spacing * spacing
@@ -68,15 +67,15 @@ class Prompt:
         return self.vision.size_bytes / self.work.points.hardware.memory_rate
 
 
-def _encode(points: Points, vision: Vision | None) -> tuple[Load, Values]:
-    """A rank's load, and the images' tokens. A GPU takes whole images; dies of cores share each one."""
+def _encode(points: Points, vision: Vision | None) -> Load:
+    """A rank's load. A GPU takes whole images; dies of cores share each one."""
     images, hardware, ranks = points.params.images, points.hardware, points.layout.tp
     if not vision:
-        return Load(0 * images, 0 * images, 0 * images), 0 * images
-    tokens = np.ceil(points.params.image_size / np.sqrt(vision.patch_pixels * vision.merged)) ** 2
+        return Load(0 * images, 0 * images, 0 * images)
+    tokens = image_tokens(points, vision)
     patches, share = tokens * vision.merged, np.where(hardware.is_cores, images / ranks, np.ceil(images / ranks))
     products = share * (patches * vision.patch_weights + tokens * vision.token_weights)
     attention = share * vision.layers * 2 * vision.attention_width * patches**2
     read = np.where(hardware.is_cores, products / hardware.weight_reuse, vision.parameters * (images > 0))
     seconds = 2 * (products / hardware.wide_rate + attention / hardware.attention_rate)
-    return Load(read * BF16.bytes_each, 2 * (products + attention), seconds), images * tokens
+    return Load(read * BF16.bytes_each, 2 * (products + attention), seconds)

@@ -20,6 +20,8 @@ CLEAN = 'design = "kda"\nheads = 3\n[sweep]\nobjectives = ["area_mm2", "error"]\
         ("rows=1,8..11", (1, 8, 9, 10, 11)),
         ("rows=8..24+7", (8, 15, 22)),
         ("rows=512..2k*2", (512, 1024, 2048)),
+        ("rows=1k..4k+1k", (1024, 2048, 3072, 4096)),
+        ("rows=0.5k..1.5Ki+0.5k", (512, 1024, 1536)),
         ("weights=INT4,both", ("int4", "both")),
         ("wide_weights=yes,no", (True, False)),
     ],
