@@ -1,0 +1,99 @@
+"""One build of the core: its units and the size of each memory. It knows nothing of layers."""
+
+import dataclasses
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..formats.floats import FloatFormat
+from ..formats.weights import CODE_BITS
+from ..units.attnres import AttnResParams
+from ..units.kda import KdaParams
+from ..units.mac import MacParams
+from .encoding import FieldWidths, instruction_bytes
+from .instructions import ELEMENT_BYTES, INSTRUCTION_SET_VERSION, ROW, Instruction, LoadRows, LoadWeights, Space
+from .state_words import state_word_bytes
+
+IMAGE_MAGIC, IMAGE_VERSION = b"KPUG", 2
+# The sequencer reads the program a line of this many instructions at a time.
+PROGRAM_LINE = 16
+# Enough for a read in every cycle at three times the benchmark's latency.
+READS_IN_FLIGHT = 80
+STATE_QUEUE_WORDS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Build:
+    """A memory of size zero is left out, as is a unit that is None.
+
+    `tokens` is the most in a step, and each has `ranks` picks of `pick_bits`. `widths.wide` is an address's width.
+    Row r of the scratchpad lies in bank `r % banks`. `queue_depths` go by `Engine`. The load engine has only the
+    `spaces` listed, and the weight engine only the instruction `weight_loader`.
+
+    With a `rom`, that is the program, from instruction 1 on. Otherwise instruction i is the i-th in memory, and the
+    sequencer holds `program_lines` lines of them.
+    """
+
+    mac: MacParams
+    kda: KdaParams | None
+    attnres: AttnResParams | None
+    vector_bits: int
+    vector_lanes: int
+    mxfp8: bool
+    cache_passes: int
+    port_bytes: int
+    widths: FieldWidths
+    tokens: int
+    ranks: int
+    pick_bits: int
+    queue_depths: tuple[int, ...]
+    spaces: tuple[Space, ...]
+    weight_loader: type[LoadWeights | LoadRows] = LoadWeights
+    banks: int
+    scratch_rows: int
+    activation_lines: int
+    ring_words: int
+    kept_words: int
+    window_lines: int
+    kept_state_words: int
+    table_entries: int
+    program_lines: int
+    rom: tuple[Instruction, ...] = ()
+
+    @cached_property
+    def floats(self) -> FloatFormat:
+        return FloatFormat(self.vector_bits)
+
+    def word_bytes(self, space: Space) -> int:
+        return {
+            Space.SCRATCH: ROW * ELEMENT_BYTES,
+            Space.CACHE: ROW * self.cache_passes * CODE_BITS // 8,
+            Space.STATE: state_word_bytes(self.kda) if self.kda else 0,
+            Space.SCALAR: ELEMENT_BYTES,
+            Space.NIBBLES: ROW * CODE_BITS // 8,
+            Space.INT16: 2,
+            Space.UINT16: 2,
+            Space.UINT8: 1,
+        }[space]
+
+    @cached_property
+    def signature(self) -> bytes:
+        """An image's first bytes, in the place of instruction 0. The chip refuses an image that starts otherwise."""
+        units = {
+            "mac": [self.mac.rows, self.mac.cols, self.mac.batch, self.mac.weights, self.mac.activations],
+            "wide": self.mac.wide_weights,
+            "kda": self.kda and [self.kda.key_dim, self.kda.lanes, self.kda.state_bits, self.kda.vector_bits],
+            "attnres": self.attnres and [self.attnres.width, self.attnres.sources, self.attnres.eps],
+            "widths": dataclasses.astuple(self.widths),
+            "queues": self.queue_depths,
+            "spaces": self.spaces,
+        }
+        sizes = {field.name: size for field in dataclasses.fields(self) if type(size := vars(self)[field.name]) is int}
+        digest = hashlib.sha256(json.dumps(units | sizes | {"mxfp8": self.mxfp8}, sort_keys=True).encode()).digest()
+        versions = IMAGE_VERSION.to_bytes(4, "little") + INSTRUCTION_SET_VERSION.to_bytes(2, "little")
+        return IMAGE_MAGIC + versions + digest[:6]
+
+    @property
+    def instruction_bytes(self) -> int:
+        return instruction_bytes(self.widths)

@@ -1,0 +1,103 @@
+"""How a matrix lies in memory, and becomes the words of the weight buffer.
+
+A panel is `mac.cols` outputs, and has a word for each tile of `mac.rows` inputs and each nibble, lowest nibble first.
+In memory a word is its codes, as the array's `weights_codes` has them. Before each word that starts a group stand
+the group's 16-bit scales, unless it is MXFP4, and then a byte for each INT4 zero point or MXFP4 scale. Both go by
+column, and within a column by group if a tile holds several. Wider codes are centred, and have no zero points.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..formats.blocks import Ints, ceil_div, unpack_nibbles
+from ..formats.weights import CODE_BITS
+from ..units.mac import MacParams
+from .instructions import Format
+
+CENTRE = 1 << (CODE_BITS - 1)
+
+
+@dataclass(frozen=True)
+class WeightWords:
+    """`codes` is `[word, column, row]`. The others are `[word, column, segment]`, with MXFP4's bytes as scales."""
+
+    codes: np.ndarray
+    scales: Ints
+    zeros: Ints
+
+
+@dataclass(frozen=True)
+class PanelLayout:
+    mac: MacParams
+    format: Format
+    group_order: int
+    words: int
+
+    @property
+    def code_bytes(self) -> int:
+        return self.mac.rows * self.mac.cols // 2
+
+    @property
+    def groups_per_word(self) -> int:
+        return max(1, len(self.mac.segments) >> self.group_order)
+
+    @property
+    def words_per_group(self) -> int:
+        return max(1, (1 << self.group_order) // len(self.mac.segments)) * self.format.passes
+
+    @property
+    def scale_bytes(self) -> int:
+        return 0 if self.format == Format.MXFP4 else 2 * self.mac.cols * self.groups_per_word
+
+    @property
+    def group_bytes(self) -> int:
+        """What stands before a word that starts a group."""
+        return self.scale_bytes + self.mac.cols * self.groups_per_word * (self.format.passes == 1)
+
+    @property
+    def size_bytes(self) -> int:
+        return self.words * self.code_bytes + ceil_div(self.words, self.words_per_group) * self.group_bytes
+
+    def pack(self, words: WeightWords) -> bytes:
+        """Any number of panels."""
+        code_places, group_places = self._places()
+        content = np.zeros((len(words.codes) // self.words, self.size_bytes), np.uint8)
+        codes = words.codes.astype(np.uint8).reshape(len(content), self.words, -1)
+        content[:, code_places] = codes[..., 0::2] | codes[..., 1::2] << CODE_BITS
+
+        def per_group(values: Ints, kind: str) -> np.ndarray:
+            firsts = values.reshape(len(content), self.words, -1)[:, :: self.words_per_group]
+            chosen = firsts[..., :: len(self.mac.segments) // self.groups_per_word]
+            return np.ascontiguousarray(chosen.astype(kind)).view(np.uint8)
+
+        parts = {
+            Format.MXFP4: [per_group(words.scales, "u1")],
+            Format.INT4: [per_group(words.scales, "<i2"), per_group(words.zeros, "u1")],
+        }.get(self.format, [per_group(words.scales, "<i2")])
+        content[:, group_places] = np.concatenate(parts, axis=-1)
+        return content.tobytes()
+
+    def unpack(self, content: np.ndarray) -> WeightWords:
+        code_places, group_places = self._places()
+        panels, mac = content.reshape(-1, self.size_bytes), self.mac
+        groups = panels[:, group_places]
+
+        def per_word(values: np.ndarray) -> Ints:
+            words = values.repeat(self.words_per_group, axis=1)[:, : self.words].reshape(
+                -1, mac.cols, self.groups_per_word
+            )
+            return words.repeat(len(mac.segments) // self.groups_per_word, axis=-1).astype(np.int64)
+
+        codes = unpack_nibbles(panels[:, code_places]).astype(np.uint8).reshape(-1, mac.cols, mac.rows)
+        is_mx = self.format == Format.MXFP4
+        scales = per_word(groups if is_mx else np.ascontiguousarray(groups[..., : self.scale_bytes]).view("<i2"))
+        zeros = per_word(groups[..., self.scale_bytes :] & 15) if self.format == Format.INT4 else np.zeros_like(scales)
+        return WeightWords(codes, scales, zeros)
+
+    def _places(self) -> tuple[Ints, Ints]:
+        """Where in a panel each byte of each word's codes lies, and each byte of each group."""
+        word = np.arange(self.words)
+        starts = word * self.code_bytes + (word // self.words_per_group + 1) * self.group_bytes
+        groups = starts[:: self.words_per_group, None] + np.arange(-self.group_bytes, 0)
+        return starts[:, None] + np.arange(self.code_bytes), groups

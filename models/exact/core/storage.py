@@ -1,0 +1,53 @@
+"""What the core holds from one instruction to the next."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from ....hw.core.build import Build
+from ....hw.core.instructions import ROW
+from ....hw.core.weight_words import WeightWords
+from ....hw.formats.blocks import Ints
+from ..floats import Numbers
+
+WORD_MASK = (1 << 32) - 1
+
+
+class Values(NamedTuple):
+    """Those of the registers that an instruction names."""
+
+    x: int = 0
+    y: int = 0
+    z: int = 0
+    w: int = 0
+
+
+class Storage:
+    """Elements of the scratchpad and entries of the table are unsigned 32-bit words."""
+
+    def __init__(self, build: Build, memory: np.ndarray) -> None:
+        self.build, self.memory = build, memory
+        lines = build.activation_lines, build.mac.batch, len(build.mac.segments)
+        self.scratch = np.zeros((build.scratch_rows, ROW), np.int64)
+        self.activations, self.activation_exponents = np.zeros((*lines, ROW), np.int64), np.zeros(lines, np.int64)
+        # By line, bank and channel.
+        self.window = np.zeros((build.window_lines, ROW, ROW), np.int64)
+        self.table = np.zeros(build.table_entries, np.int64)
+        self.picks, self.best = np.zeros((build.tokens, build.ranks), np.int64), np.zeros(build.tokens, np.int64)
+        self.routed: Ints = np.zeros(0, np.int64)
+        # A product takes the words of one whole load.
+        self.ring = deque[WeightWords]()
+        self.kept_weights: dict[int, WeightWords] = {}
+        self.kept_words = 0
+        # State is held as the bytes of whole heads.
+        self.states_in, self.states_out = deque[np.ndarray](), deque[np.ndarray]()
+        self.kept_states: dict[int, np.ndarray] = {}
+        # The query and then the sources of an AttnRes mix that is still open.
+        self.blended: list[Numbers] = []
+
+    def read(self, rows: Ints) -> Numbers:
+        return Numbers.unpack(self.build.floats, self.scratch[rows])
+
+    def write(self, rows: Ints, values: Numbers) -> None:
+        self.scratch[rows] = values.pack(self.build.floats)

@@ -1,0 +1,1 @@
+"""The core: a sequencer, and engines with their own queues around a banked scratchpad."""
