@@ -4,6 +4,7 @@ from kpugen.flows import RunResult, run, synthesize, verify
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.profile import STATES
 from kpugen.flows.synthesis.recipes import RECIPES
+from kpugen.hw import load_design
 from kpugen.hw.technology.cells import NANO_KPU
 
 from .pages import progress, publish, test_data
@@ -15,7 +16,8 @@ COSINE_LIMIT, CLOCK_NS = 2e-5, 10.0
 
 
 def _run(preset: str, case: str, memory: str = "timed") -> RunResult:
-    return run(preset, image=test_data() / "nano" / case / "image.bin", memory=memory, progress=progress)
+    design = load_design(preset, "arithmetic=heaps")  # the form that is synthesized
+    return run(design, image=test_data() / "nano" / case / "image.bin", memory=memory, progress=progress)
 
 
 def decoding() -> bool:

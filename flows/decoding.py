@@ -13,6 +13,7 @@ from ..hw.core.chip import ChipParams
 from ..hw.designs import DesignSource
 from ..hw.formats.blocks import Floats, Ints
 from ..hw.formats.floats import LOGIT_POINT
+from ..hw.params import Arithmetic
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..inputs.errors import InputError
 from ..networks.description import Network
@@ -39,6 +40,7 @@ class RunResult:
     Only the `rtl` engine has cycles, and only it can fail. A run with drafts has no profile.
     `worst_cosine_gap` is the largest `1 - cos` between a row of logits and the float reference's for the same inputs.
     `difference` names the first value in which the RTL left its exact model.
+    `arithmetic` is the form of the Verilog that was simulated.
     """
 
     design: ChipParams
@@ -62,6 +64,7 @@ class RunResult:
     tokens_per_s: float | None = None
     bytes_read_per_token: float | None = None
     profile: Profile | None = field(default=None, repr=False)
+    arithmetic: Arithmetic | None = None
 
 
 def run(
@@ -85,7 +88,7 @@ def run(
 
     A streaming chip can run another `checkpoint` than its own, `save` the sequence, `resume` one, and check `drafts`
     of what follows the tokens. The seed decides the memory's delays, the power-up state, and any weights and tokens
-    that are not given.
+    that are not given. The RTL is simulated with plain arithmetic, which is quicker, unless the design states a form.
     """
     params = load_chip(design, "decodes")
     check_choice("engine", engine, get_args(Engine))
@@ -111,13 +114,15 @@ def run(
     if engine == "float":
         result = RunResult(**stated, **_in_floats(target.layout.network, plan), logits_file=logits_file)
     else:
-        runner = Runner(target.built, MEMORY_TIMINGS[memory] if engine == "rtl" else None, seed, progress)
+        arithmetic = params.arithmetic if "arithmetic" in params.model_fields_set else "plain"
+        runner = Runner(target.built, MEMORY_TIMINGS[memory] if engine == "rtl" else None, seed, progress, arithmetic)
         if plan.drafts:
             passes, stated["accepted_drafts"] = runner.speculate(target.compiled, plan.workload, plan.drafts)
         else:
             passes = [runner.run(target.compiled, plan.workload, plan.image)]
         if engine == "rtl":
-            stated |= {"memory": memory, **_measure(target.compiled, passes, clock_mhz, is_plain=not plan.drafts)}
+            stated |= {"memory": memory, "arithmetic": arithmetic}
+            stated |= _measure(target.compiled, passes, clock_mhz, is_plain=not plan.drafts)
         compared = _compared(target.compiled, plan, passes, stated.get("profile"))
         result = RunResult(**stated, **compared, logits_file=logits_file)
         if prefix_file and saved_layout and result.passed and (context := passes[-1].context):

@@ -11,7 +11,7 @@ from ..compiler.listing import listing
 from ..hw.axi import top_streams
 from ..hw.core.chip import ChipParams
 from ..hw.designs import DesignSource, design_toml, load_design
-from ..hw.params import UnitParams
+from ..hw.params import Arithmetic, UnitParams
 from ..hw.rtl import Rtl
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..inputs.errors import InputError
@@ -28,7 +28,7 @@ from .model_files import compile_design, open_layout
 FILE_LIST = "filelist.f"
 DROP_IN_TOP, DROP_IN_FOLDER = "msh_chip_top", "rtl/"
 # Choices that are left out of a default top name while they have their default, so that such names stay the same.
-_LATER_CHOICES = ("bus", "pipeline")
+_LATER_CHOICES = ("bus", "pipeline", "arithmetic")
 
 
 @dataclass(frozen=True)
@@ -131,8 +131,19 @@ def build_rtl(design: UnitParams, top: str | None = None, progress: Progress = q
     return _exported(design, None, top, progress, drop_in=drop_in)
 
 
-def chip_rtl(compiled: Compiled, top: str | None = None, progress: Progress = quiet, *, drop_in: bool = False) -> Rtl:
-    return _exported(compiled.machine.params, compiled, top, progress, drop_in=drop_in)
+def chip_rtl(
+    compiled: Compiled,
+    top: str | None = None,
+    progress: Progress = quiet,
+    *,
+    drop_in: bool = False,
+    arithmetic: Arithmetic | None = None,
+) -> Rtl:
+    """`arithmetic` takes the place of the design's own."""
+    design = compiled.machine.params
+    return _exported(
+        design.replace(arithmetic=arithmetic or design.arithmetic), compiled, top, progress, drop_in=drop_in
+    )
 
 
 def _exported(design: UnitParams, chip: Compiled | None, top: str | None, progress: Progress, *, drop_in: bool) -> Rtl:
@@ -144,7 +155,8 @@ def _exported(design: UnitParams, chip: Compiled | None, top: str | None, progre
         from ..rtl_gen.verilog.export import export
 
         progress(f"generating {design.kind if chip else design}")
-        rtl = export(build_chip(chip.machine) if chip else build_unit(design), name, drop_in=drop_in)
+        block = build_chip(chip.machine) if chip else build_unit(design)
+        rtl = export(block, name, drop_in=drop_in, arithmetic=design.choices["arithmetic"])
         gc.collect()  # a large array leaves a gigabyte of Amaranth's cyclic garbage, and the tools need the room
         return rtl
 

@@ -11,6 +11,7 @@ from ..compiler.streaming_layout import StreamingLayout
 from ..hw.core.chip import DONE_RESPONSE
 from ..hw.core.streaming import StreamingMachine
 from ..hw.formats.blocks import Floats, Ints
+from ..hw.params import Arithmetic
 from ..models.exact.chip import Decoded, decode_exactly
 from ..models.exact.floats import Numbers
 from ..networks.context import Context
@@ -55,6 +56,7 @@ class Runner:
     timing: MemoryTiming | None
     seed: int
     progress: Progress
+    arithmetic: Arithmetic
 
     def run(self, compiled: Compiled, workload: Workload, image: bytes | None = None) -> Pass:
         outputs = LayerOutputs(compiled)
@@ -82,7 +84,8 @@ class Runner:
     def _simulate(self, image: bytes, tokens: int, *, keep_rows: bool = False) -> Simulated:
         machine = self.built.machine
         assert self.timing
-        simulator = build_simulator(machine, chip_rtl(self.built, progress=self.progress), self.progress)
+        rtl = chip_rtl(self.built, progress=self.progress, arithmetic=self.arithmetic)
+        simulator = build_simulator(machine, rtl, self.progress)
         self.progress(f"simulating {tokens} tokens")
         return simulate(simulator, machine, [image], self.timing, self.seed, keep_rows=keep_rows)[0]
 

@@ -3,15 +3,21 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, ClassVar, Self, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..inputs.errors import ChoiceError, InputError
 from ..inputs.messages import show, suggest
 from ..inputs.numerals import SWITCHES, read_number, read_size, why_unread
 from .streams import Stream
+
+Arithmetic = Literal["heaps", "plain"]
+
+
+def arithmetic_choice() -> Any:
+    return Field(default="heaps", description="sums as trees of full adders, or as `*` and `+`; the bits are the same")
 
 
 class Choices(BaseModel):

@@ -103,6 +103,10 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
             if result.difference
             else "RTL equals the exact model."
         )
+        if result.arithmetic == result.design.arithmetic:
+            yield f"Simulated with arithmetic={result.arithmetic}."
+        else:
+            yield "Simulated with arithmetic=plain, which is quicker; give arithmetic=heaps to simulate the trees."
         yield speed(result)
     else:
         yield f"{result.tokens} tokens from the {result.engine} engine, which counts no cycles."

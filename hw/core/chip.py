@@ -6,7 +6,7 @@ from pydantic import Field as Choice
 from pydantic import field_validator, model_validator
 
 from ..formats.mx import FP8
-from ..params import UnitParams
+from ..params import Arithmetic, UnitParams, arithmetic_choice
 from ..streams import Bus, Field, Stream
 from ..units.mac import MacParams
 
@@ -79,6 +79,7 @@ class ChipParams(UnitParams):
     port_bits: int = _power_of_two(128, 128, 2048, "width of the memory port")
     port_address_bits: int = Choice(default=36, ge=32, le=48, description="width of a byte address")
     bus: Bus = Choice(default="native", description="nano-kpu's ports, or an AXI4 manager and AXI4-Lite registers")
+    arithmetic: Arithmetic = arithmetic_choice()
 
     @classmethod
     def key_of(cls, field: str) -> str:

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from ..formats.arithmetic import AccumulatorFormat, ProductFormat
 from ..formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from ..formats.tables import Table, fit_table
-from ..params import UnitParams
+from ..params import Arithmetic, UnitParams, arithmetic_choice
 from ..streams import Bus, Field, Stream, exponent_field, on_bus
 
 # Scores are in units of ln 2, so that a score's whole part is its weight's exponent.
@@ -54,6 +54,7 @@ class AttnResParams(UnitParams):
     vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a source, query or result mantissa")
     eps: float = Choice(default=1e-5, ge=1e-12, le=1, description="added to the mean square in the norm")
     bus: Bus = Choice(default="native", description="a port for each field, or AXI4-Stream")
+    arithmetic: Arithmetic = arithmetic_choice()
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from ..formats.arithmetic import ProductFormat
 from ..formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
-from ..params import UnitParams
+from ..params import Arithmetic, UnitParams, arithmetic_choice
 from ..streams import Bus, Field, Stream, exponent_field, on_bus
 
 # Decay and update are added with these extra bits and rounded once. Rounding the decay on its own
@@ -53,6 +53,7 @@ class KdaParams(UnitParams):
         default="sram", description="keep the state in a macro, or take it in and give it back on ports"
     )
     bus: Bus = Choice(default="native", description="a port for each field, or AXI4-Stream")
+    arithmetic: Arithmetic = arithmetic_choice()
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -10,7 +10,7 @@ from ..formats.arithmetic import AccumulatorFormat, ProductFormat
 from ..formats.blocks import EXPONENT_BITS, ceil_log2
 from ..formats.mx import FP4, FP8, MX_BLOCK, SCALE_BIAS, SCALE_BITS
 from ..formats.weights import CODE_BITS, INT_SCALE_BITS
-from ..params import UnitParams
+from ..params import Arithmetic, UnitParams, arithmetic_choice
 from ..streams import Bus, Field, Stream, exponent_field, on_bus
 
 SEGMENT_ROWS = MX_BLOCK
@@ -39,13 +39,14 @@ class MacParams(UnitParams):
     cols: int = Choice(default=16, ge=1, le=1024, description="outputs computed at once")
     weights: Literal["int4", "mxfp4", "both"] = Choice(default="both", description="weight formats built in")
     activations: str = Choice(default="int16", examples=["int8 to int24, or mxfp8"], description="activation format")
-    batch: int = Choice(default=1, ge=1, le=8, description="vectors that share each weight tile")
+    batch: int = Choice(default=1, ge=1, le=64, description="vectors that share each weight tile")
     wide_weights: bool = Choice(default=False, description="8-bit and 16-bit weights too, in two and four passes")
     output_bits: int = Choice(default=24, ge=8, le=32, description="width of a result mantissa")
     pipeline: int = Choice(
         default=FEWEST_STAGES, ge=FEWEST_STAGES, le=12, description="stages; more allow a faster clock"
     )
     bus: Bus = Choice(default="native", description="a port for each field, or AXI4-Stream")
+    arithmetic: Arithmetic = arithmetic_choice()
 
     @field_validator("activations")
     @classmethod

@@ -36,7 +36,7 @@ class AttnResEngine(Block):
     results: stream.Interface
 
     def __init__(self, params: AttnResParams) -> None:
-        self.params = params
+        self.params, self.arithmetic = params, params.arithmetic
         super().__init__("attnres", params, stream_ports(params.streams))
 
     def build(self) -> Module:

@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from amaranth import Cat, Module, Mux, Shape, Signal, Value
-from amaranth.hdl import Instance
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
+from amaranth.hdl import Fragment, Instance
 from amaranth.lib import data, stream, wiring
 
+from ...hw.params import Arithmetic
 from ...hw.streams import Field, Stream
+from .arithmetic import built_with
 
 # Amaranth refuses a signal much wider than this, so wider payloads are put together from pieces.
 WIDEST_SIGNAL = (1 << 16) - 1
@@ -25,8 +27,10 @@ class Block(wiring.Component):
     """A component that becomes one Verilog module, however often it is used.
 
     Blocks of one class with equal `key` must build the same logic. On any platform but a `Library`, a block
-    is an ordinary component.
+    is an ordinary component. If its `arithmetic` is plain, so is that of every block inside it.
     """
+
+    arithmetic: Arithmetic = "heaps"
 
     def __init__(self, label: str, key: object, ports: Mapping[str, wiring.Member]) -> None:
         self.label = label
@@ -42,7 +46,9 @@ class Block(wiring.Component):
         raise NotImplementedError
 
     def elaborate(self, platform: Any) -> Any:
-        return platform.elaborate_block(self) if isinstance(platform, Library) else self.build()
+        with built_with(self.arithmetic):
+            built = platform.elaborate_block(self) if isinstance(platform, Library) else self.build()
+            return Fragment.get(built, platform)
 
 
 AnyBlock = TypeVar("AnyBlock", bound=Block)
@@ -60,6 +66,12 @@ def named(m: Module, name: str, value: Any, shape: Shape | range | None = None) 
     signal = Signal(Value.cast(value).shape() if shape is None else shape, name=name)
     m.d.comb += signal.eq(value)
     return signal
+
+
+def resized(value: Value, bits: int) -> Value:
+    """The low `bits` of a number, as an unsigned word."""
+    spare = max(0, bits - len(value))
+    return Cat(value[:bits], value[-1].replicate(spare) if value.shape().signed else Const(0, spare))
 
 
 def register(m: Module, name: str, value: Any, enable: Any) -> Signal:

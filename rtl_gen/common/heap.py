@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from itertools import groupby
+from operator import add
 from typing import NamedTuple
 
 from amaranth import Cat, Const, Module, Shape, Signal, Value
 
-from .block import named
+from .arithmetic import is_plain
+from .block import named, resized
 
 
 class _Bit(NamedTuple):
@@ -18,6 +20,7 @@ class BitHeap:
     """Bits waiting to be added, by column. The sum is taken modulo 2^`width`.
 
     Each adder row works on whole words, because a net per bit would make elaboration and simulation slow.
+    With plain arithmetic there is no tree: the words wait whole, and are added with `+`.
     """
 
     def __init__(self, m: Module, name: str, width: int) -> None:
@@ -25,9 +28,15 @@ class BitHeap:
         self._name = name
         self._columns: list[list[_Bit]] = [[] for _ in range(width)]
         self._words = 0
+        self._is_plain = is_plain()
+        self._plain_terms: list[Value] = []
+        self.width = width
         self.constant = 0
 
     def add(self, value: Value, column: int = 0) -> None:
+        if self._is_plain:
+            self._plain_terms.append(resized(value.shift_left(column), self.width))
+            return
         if value.shape().signed:
             # Flipping the sign bit adds a known constant, and saves extending it.
             self.constant -= 1 << (column + len(value) - 1)
@@ -36,6 +45,8 @@ class BitHeap:
 
     def carry_save(self) -> tuple[Value, Value]:
         """Two words whose sum, plus `constant`, is the heap's."""
+        if self._is_plain:
+            return self._word("sum", self._plain_sum()), Const(0, self.width)
         while max(map(len, self._columns)) > 3:
             self._compress()
         rows = [self._row(self._columns, depth) for depth in range(3)]
@@ -52,21 +63,34 @@ class BitHeap:
 
     def pass_through(self, stage: Callable[[Value], Value]) -> None:
         """Replaces the waiting bits, a word at a time, with what `stage` makes of them."""
+        if self._is_plain:
+            self._plain_terms = [stage(self._plain_sum())]
+            return
         columns, self._columns = self._columns, [[] for _ in self._columns]
         for depth in range(max(map(len, columns))):
             for span in self._spans(columns, depth + 1):
                 self._drop_in(self._columns, stage(self._row(columns[span], depth)), span.start)
 
     def place_constant(self) -> None:
-        for place, column in enumerate(self._columns):
-            if self.constant >> place & 1:
-                column.append(_Bit(Const(1, 1), 0))
+        if not self._is_plain:
+            for place, column in enumerate(self._columns):
+                if self.constant >> place & 1:
+                    column.append(_Bit(Const(1, 1), 0))
+        elif self.constant:
+            self.add(Const(self.constant % (1 << self.width), self.width))
         self.constant = 0
 
     def total(self, *, is_signed: bool = True) -> Signal:
         self.place_constant()
-        first, second = self.carry_save()
-        return named(self._m, self._name, first + second, Shape(len(self._columns), is_signed))
+        total = self._plain_sum() if self._is_plain else add(*self.carry_save())
+        return named(self._m, self._name, total, Shape(self.width, is_signed))
+
+    def _plain_sum(self) -> Value:
+        level = self._plain_terms or [Const(0, self.width)]
+        while len(level) > 1:
+            sums = [(a + b)[: self.width] for a, b in zip(level[0::2], level[1::2], strict=False)]
+            level = sums + level[2 * len(sums) :]
+        return level[0]
 
     def _compress(self) -> None:
         # Longest words first keeps each word in one adder row across its columns.

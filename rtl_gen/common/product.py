@@ -6,7 +6,9 @@ from amaranth import Cat, Const, Module, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
 from ...hw.formats.arithmetic import ProductFormat
-from .block import Block, named, place, split
+from ...hw.formats.blocks import ceil_div
+from .arithmetic import is_plain
+from .block import Block, named, place, resized, split
 from .heap import BitHeap
 
 LONGEST_SUM = 64
@@ -24,6 +26,9 @@ def add_product(m: Module, heap: BitHeap, name: str, form: ProductFormat, a: Val
     """Puts the rows of `a * b` on a heap."""
     a = named(m, f"{name}_a", a, signed(form.a_bits))
     b = Cat(Const(0, 1), named(m, f"{name}_b", b, signed(2 * form.digits)))
+    if is_plain():
+        _add_plain_product(m, heap, name, form, a, b)
+        return
     # One zero below `a` makes the lowest bit of every row its carry-in: it negates or it rounds.
     padded = Cat(Const(0, 2), a, a[-1])
     for digit, cut, column in _rows(form):
@@ -39,6 +44,28 @@ def add_product(m: Module, heap: BitHeap, name: str, form: ProductFormat, a: Val
         )
         heap.add(row[1:].as_signed(), column)
         heap.add(row[0], column)
+
+
+def _add_plain_product(m: Module, heap: BitHeap, name: str, form: ProductFormat, a: Value, b: Value) -> None:
+    """The rows that are rounded, one by one, and all the others as one product. `b` has a zero below it."""
+    for digit, cut, _ in _rows(form):
+        if cut:
+            low, middle, negative = (b[2 * digit + offset] for offset in range(3))
+            factor = named(m, f"{name}_digit{digit}", Cat(middle, negative).as_signed() + low, signed(3))
+            row = plain_product(m, f"{name}_row{digit}", a, factor, form.a_bits + 2)
+            # A half, or one less in a negated row, rounds as if the sign were applied afterwards.
+            half = Cat(negative.replicate(cut - 1), ~negative)
+            heap.add(named(m, f"{name}_raised{digit}", row + half, row.shape()).shift_right(cut))
+    whole_from = 2 * ceil_div(form.drop, 2)
+    if whole_from < 2 * form.digits:
+        upper, column = b[whole_from + 1 :].as_signed(), whole_from - form.drop
+        upper = named(m, f"{name}_upper", upper + b[whole_from]) if whole_from else upper
+        heap.add(plain_product(m, f"{name}_product", a, upper, heap.width), column)
+
+
+def plain_product(m: Module, name: str, a: Value, b: Value, bits: int) -> Signal:
+    """`a * b` as an operator that works at `bits`, so that its result needs no extending. `a` is signed."""
+    return named(m, name, resized(a, max(bits, len(a))).as_signed() * b, signed(bits))
 
 
 def multiply(m: Module, name: str, form: ProductFormat, a: Value, b: Value) -> Signal:
@@ -65,7 +92,7 @@ def multiply_partly(m: Module, name: str, form: ProductFormat, a: Value, b: Valu
 
 
 class ProductSum(Block):
-    """`start` plus `count` results of `multiply_partly`. Combinational."""
+    """`start` plus `count` results of `multiply_partly`, as a tree. Combinational."""
 
     partials: Signal
     start: Signal
@@ -91,6 +118,11 @@ def sum_products(
     m: Module, name: str, form: ProductFormat, partials: Sequence[Value], start: Value | int, bits: int
 ) -> Signal:
     """`start` plus results of `multiply_partly`. A long sum is made of like parts, which are built only once."""
+    if is_plain():
+        heap = BitHeap(m, name, bits)
+        for term in (*(partial[: partial_bits(form)].as_signed() for partial in partials), Value.cast(start)):
+            heap.add(term)
+        return heap.total()
     totals = []
     for first in range(0, len(partials), LONGEST_SUM):
         part = partials[first : first + LONGEST_SUM]

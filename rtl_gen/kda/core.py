@@ -25,7 +25,7 @@ class KdaCore(Block):
     outputs: stream.Interface
 
     def __init__(self, params: KdaParams) -> None:
-        self.params = params.replace(state="stream")
+        self.params, self.arithmetic = params.replace(state="stream"), params.arithmetic
         super().__init__("core", self.params, stream_ports(self.params.streams))
 
     def build(self) -> Module:

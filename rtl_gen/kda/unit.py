@@ -26,7 +26,7 @@ class KdaUnit(Block):
     outputs: stream.Interface
 
     def __init__(self, params: KdaParams) -> None:
-        self.params = params.replace(state="sram")
+        self.params, self.arithmetic = params.replace(state="sram"), params.arithmetic
         super().__init__("kda", self.params, stream_ports(self.params.streams))
 
     def build(self) -> Module:

@@ -36,7 +36,7 @@ class MacArray(Block):
     results: stream.Interface
 
     def __init__(self, params: MacParams) -> None:
-        self.params = params
+        self.params, self.arithmetic = params, params.arithmetic
         super().__init__("mac", params, stream_ports(params.streams))
 
     def build(self) -> Module:

@@ -6,6 +6,7 @@ from amaranth import Shape, signed
 
 from ...hw.formats.mx import FP4
 from ...hw.units.mac import MacParams
+from ..common.arithmetic import is_plain
 
 LOW_DIGITS = (-2, -1, 1)
 
@@ -15,6 +16,7 @@ class DigitScheme:
     """A weight is `4 * high + low + offset`, with `low` from -2 to 1.
 
     INT4 alone fits the same digits in `high`. FP4 needs -3 to 3, built as a magnitude and a sign.
+    Plain arithmetic multiplies by the whole code, so it has no offset and needs only the input itself.
     """
 
     params: MacParams
@@ -29,6 +31,8 @@ class DigitScheme:
 
     @property
     def int4_offset(self) -> int:
+        if is_plain():
+            return 0
         return 2 if self.high_has_sign else 10
 
     @property
@@ -42,6 +46,8 @@ class DigitScheme:
     def multiples(self) -> dict[int, Shape]:
         """The multiples of an input that all columns share, by factor. Doubling is left to the wiring."""
         bits = self.params.activation_bits
+        if is_plain():
+            return {1: signed(bits)}
         shared = {1: signed(bits), -1: signed(bits + 1)}
         return shared | {3: signed(bits + 2)} if self.high_has_sign else shared
 

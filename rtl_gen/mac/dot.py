@@ -8,11 +8,13 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Member, Out
 
 from ...hw.formats.arithmetic import ProductFormat
+from ...hw.formats.mx import FP4
 from ...hw.formats.weights import CODE_BITS
 from ...hw.units.mac import MacParams
+from ..common.arithmetic import is_plain
 from ..common.block import Block, named, split
 from ..common.heap import BitHeap
-from ..common.product import add_product
+from ..common.product import add_product, plain_product
 from .digits import LOW_DIGITS, DigitScheme
 from .inputs import input_sum_bits
 
@@ -22,7 +24,7 @@ _DigitTest = Callable[[int, int], bool]
 class SegmentDot(Block):
     """The exact sum of `(code - zero) * x`, or of FP4 weights doubled times `x`. Combinational.
 
-    Digits pick the *negated* multiple, and the row is inverted. That is one and-or-invert cell per bit, and
+    In a heap, digits pick the *negated* multiple, and the row is inverted. That is one and-or-invert cell per bit, and
     leaves each row one short, which a constant makes up.
     """
 
@@ -80,6 +82,10 @@ def add_rows(
     scheme = DigitScheme(params)
     packed = split(multiples, scheme.multiples_bits)
     for row, code in enumerate(split(codes, CODE_BITS)):
+        if is_plain():
+            weight = held(named(m, f"weight{row}", _plain_weight(params, code, mxfp4)))
+            heap.add(plain_product(m, f"product{row}", packed[row].as_signed(), weight, heap.width))
+            continue
         code = named(m, f"code{row}", code if mxfp4 is None else Cat(code, mxfp4))
 
         def decode(name: str, test: _DigitTest, row: int = row, code: Value = code) -> Value:
@@ -87,6 +93,16 @@ def add_rows(
             return held(named(m, f"{name}_{row}", (Const(truth, len(scheme.codes)) >> code)[0]))
 
         _add_row(heap, scheme, decode, packed[row])
+
+
+def _plain_weight(params: MacParams, code: Value, mxfp4: Value | None) -> Value:
+    """An INT4 code as it is, or an FP4 weight doubled."""
+    if not params.has_mxfp4:
+        return code
+    sizes = sum(size << CODE_BITS * at for at, size in enumerate(FP4.integers[:8].tolist()))
+    size = (Const(sizes, 8 * CODE_BITS) >> code[:-1].shift_left(2))[:CODE_BITS]
+    doubled = Mux(code[-1], -size, size)
+    return doubled if mxfp4 is None else Mux(mxfp4, doubled, code)
 
 
 def _add_row(heap: BitHeap, scheme: DigitScheme, decode: Callable[[str, _DigitTest], Value], packed: Value) -> None:

@@ -12,9 +12,11 @@ from amaranth.back import rtlil  # type: ignore[attr-defined]  # the stubs leave
 from amaranth.hdl import Instance
 from amaranth.lib import data, wiring
 
+from ...hw.params import Arithmetic
 from ...hw.rtl import Port, Rtl, RtlModule
 from ...toolchain.cache import scratch_folder
 from ...toolchain.process import run_tool
+from ..common.arithmetic import built_with, is_plain
 from ..common.block import WIDEST_SIGNAL, Block, Library
 from ..common.rom import Rom
 from ..common.sram import Macro
@@ -42,13 +44,14 @@ class _Draft:
     rtlil: str = ""
 
 
-def export(block: Block, top: str, *, drop_in: bool = False) -> Rtl:
+def export(block: Block, top: str, *, drop_in: bool = False, arithmetic: Arithmetic = "heaps") -> Rtl:
     """Every module's name starts with `top`, so that designs with different tops never clash.
 
     With `drop_in`, each macro module holds one of nano-kpu's macros in place of a model.
     """
     library = _ModuleLibrary(top)
-    library.convert(block, top)
+    with built_with(arithmetic):
+        library.convert(block, top)
     drafts = list(library.finished.values())
     ports = {draft.name: draft.ports for draft in drafts}
     modules = []
@@ -84,7 +87,7 @@ class _ModuleLibrary(Library):
     """Converts a block when it first meets one of its kind, and answers with an instance every time."""
 
     def __init__(self, prefix: str) -> None:
-        self.finished: dict[tuple[type, object], _Draft] = {}
+        self.finished: dict[tuple[object, ...], _Draft] = {}
         self._prefix = prefix
         self._open: list[_Draft] = []
 
@@ -104,7 +107,7 @@ class _ModuleLibrary(Library):
             clocking = [pin for pin in ("clk", "rst") if re.search(rf"input \d+ +\\{pin}$", text, re.M)]
             clocking = ["clk"] if "rst_n" in block.signature.members else clocking
         draft.ports = (*(Port(pin, "input", 1) for pin in clocking), *draft.ports)
-        self.finished[type(block), block.key] = draft
+        self.finished[_identity(block)] = draft
         return draft
 
     def elaborate_block(self, block: Block) -> Module | Instance:
@@ -113,7 +116,7 @@ class _ModuleLibrary(Library):
             m = block.build()
             _connect_ports(m, block, parent.outputs)
             return m
-        child = self.finished.get((type(block), block.key)) or self.convert(block, self._new_name(block.label))
+        child = self.finished.get(_identity(block)) or self.convert(block, self._new_name(block.label))
         parent.children[child.name] = None
         values = {"clk": ClockSignal(), "rst": ResetSignal()} | {port.name: value for port, value in _flat_ports(block)}
         return Instance(child.name, *((port.direction[0], port.name, values[port.name]) for port in child.ports))
@@ -125,6 +128,10 @@ class _ModuleLibrary(Library):
             variant += 1
             name = f"{self._prefix}_{label}_{variant}"
         return name
+
+
+def _identity(block: Block) -> tuple[object, ...]:
+    return type(block), block.key, is_plain() and not isinstance(block, Macro)
 
 
 def _members(block: Block) -> Iterator[tuple[Value, list[tuple[Port, Value]]]]:

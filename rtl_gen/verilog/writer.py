@@ -49,6 +49,24 @@ def write_module(name: str, ports: tuple[Port, ...], flow: Dataflow) -> str:
     return module_header(name, ports) + "\n".join(filter(None, sections)) + "endmodule\n"
 
 
+def _is_signed_product(operation: Operation) -> bool:
+    """Tools size a multiplier by its operands, so these are written signed rather than extended."""
+    return operation.kind == "$mul" and any(
+        word[-1] != "0" and _without_extension(word) != word for word in operation.operands
+    )
+
+
+def _without_extension(word: Word) -> Word:
+    while len(word) > 1 and word[-1] == word[-2]:
+        word = word[:-1]
+    return word
+
+
+def _needs_own_wire(operation: Operation) -> bool:
+    """A signed operator would turn unsigned inside a larger expression."""
+    return operation.kind == "$sshr" or _is_signed_product(operation)
+
+
 class _Writer:
     def __init__(self, flow: Dataflow) -> None:
         self._flow = flow
@@ -136,8 +154,7 @@ class _Writer:
             if output := self._outputs.get(operation.result):
                 self._text[wire] = output
                 yield f"assign {output} = {text};"
-            # A signed shift would turn unsigned inside a larger expression.
-            elif self._is_private(operation) and len(text) <= _LONGEST_INLINE and operation.kind != "$sshr":
+            elif self._is_private(operation) and len(text) <= _LONGEST_INLINE and not _needs_own_wire(operation):
                 self._text[wire] = f"({text})"
             else:
                 yield f"{declare('wire', self._name(operation.result), len(operation.result))} = {text};"
@@ -146,6 +163,8 @@ class _Writer:
         kind, words = operation.kind, [self._word(word) for word in operation.operands]
         if kind == "$mux":
             return f"{words[2]} ? {words[1]} : {words[0]}"
+        if _is_signed_product(operation):
+            return " * ".join(self._signed(_without_extension(word)) for word in operation.operands)
         if kind in _UNARY:
             return _UNARY[kind] + words[0]
         if operation.is_signed and kind in ("$lt", "$le", "$gt", "$ge", "$sshr"):

@@ -41,7 +41,7 @@ def column(proof, words, tiles, scale_bits):
     return proof(rtl, "column", sizes, defines, steps=1 + tiles + design.latency, is_arithmetic=True)
 
 
-@pytest.mark.parametrize("words", ["", "weights=int4", "weights=mxfp4", "activations=mxfp8"])
+@pytest.mark.parametrize("words", ["", "weights=int4", "weights=mxfp4", "activations=mxfp8", "arithmetic=plain"])
 def test_every_code_and_zero_point_times_every_activation(proof, words):
     weights(proof, words).check()
 

@@ -56,8 +56,8 @@ def test_bad_designs_name_cause_and_fix(words, message):
 
 
 def test_parameter_objects_check_themselves():
-    with pytest.raises(InputError, match="batch=9 is too large; choose 1 to 8"):
-        MacParams(batch=9)
+    with pytest.raises(InputError, match="batch=65 is too large; choose 1 to 64"):
+        MacParams(batch=65)
 
 
 def test_numpy_integers_are_whole_numbers():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from amaranth.back import rtlil
 from amaranth.sim import Simulator
 
 from kpugen.hw import KdaOp, KdaParams, MacParams
@@ -17,8 +18,10 @@ def simulate(unit, bench):
     simulator.run()
 
 
-def test_mac_array():
-    mac = MacArray(MacParams(rows=2, cols=1, weights="int4", activations="int8"))
+@pytest.mark.parametrize("arithmetic", ["heaps", "plain"])
+def test_mac_array(arithmetic):
+    mac = MacArray(MacParams(rows=2, cols=1, weights="int4", activations="int8", arithmetic=arithmetic))
+    assert ("$mul" in rtlil.convert(MacArray(mac.params))) == (arithmetic == "plain")
 
     async def bench(context):
         context.set(

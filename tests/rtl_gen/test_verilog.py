@@ -25,7 +25,13 @@ def accepted_by_all_tools(folder, files, top=None):
 
 
 @pytest.mark.parametrize(
-    "design", [*SMALLEST, "kda heads=1 key_dim=3 value_dim=2 lanes=1", "attnres width=3 sources=1 lanes=1"]
+    "design",
+    [
+        *SMALLEST,
+        *(f"{design} arithmetic=plain" for design in SMALLEST),
+        "kda heads=1 key_dim=3 value_dim=2 lanes=1",
+        "attnres width=3 sources=1 lanes=1",
+    ],
 )
 def test_sizes_of_one_are_accepted_by_all_tools(tmp_path, design):
     result = generate(load_design(*design.split()), tmp_path)

@@ -12,6 +12,7 @@ from kpugen.sim.cases import cases_for
     [
         (4, "rows=1 cols=1 weights=mxfp4 activations=int8 output_bits=8"),
         (7, "rows=3 cols=2 weights=int4 activations=mxfp8 batch=2 wide_weights=true output_bits=32"),
+        (9, "rows=3 cols=2 arithmetic=plain"),
         (12, "rows=34 cols=5 activations=int9 output_bits=10"),
     ],
 )

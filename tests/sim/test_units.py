@@ -16,25 +16,27 @@ from kpugen.sim.cases.mac import add_product
 from kpugen.sim.runner import run_cases
 
 DESIGNS = [
-    "mac",
+    "mac arithmetic=plain",
     "mac rows=1 cols=1",
     "mac rows=3 cols=5",
     "mac rows=33 cols=3 weights=int4 activations=int24 wide_weights=true output_bits=32",
     "mac rows=8 cols=2 weights=mxfp4 activations=int8 batch=8 output_bits=8",
-    "mac rows=100 cols=2 activations=mxfp8 batch=2 wide_weights=true",
+    "mac rows=2 cols=1 weights=mxfp4 activations=int8 batch=64 output_bits=8 arithmetic=plain",
+    "mac rows=100 cols=2 activations=mxfp8 batch=2 wide_weights=true arithmetic=plain",
     "kda",
     "kda heads=1 key_dim=1 value_dim=1 lanes=1",
     "kda heads=3 key_dim=7 value_dim=5 lanes=3 state_bits=32 vector_bits=24",
     "kda heads=5 key_dim=3 value_dim=5 lanes=6 state_bits=12 vector_bits=9",
     "kda key_dim=12 value_dim=3 lanes=2 state=stream state_bits=17",
     pytest.param("kda heads=1 key_dim=130 value_dim=2 lanes=66 state_bits=12 vector_bits=8", marks=pytest.mark.slow),
-    "kda heads=1 key_dim=128 value_dim=128 lanes=32",
+    "kda heads=1 key_dim=128 value_dim=128 lanes=32 arithmetic=plain",
     "attnres",
+    pytest.param("mac", marks=pytest.mark.slow),
     "attnres width=1 sources=1 lanes=1",
     "attnres width=3 sources=5 lanes=3 vector_bits=24",
     "attnres width=17 sources=4 lanes=9 vector_bits=8 eps=1e-12",
     pytest.param("attnres width=70 sources=2 lanes=67 vector_bits=8", marks=pytest.mark.slow),
-    "attnres width=7168 sources=9 lanes=16",
+    "attnres width=7168 sources=9 lanes=16 arithmetic=plain",
 ]
 
 
@@ -77,7 +79,7 @@ def test_rtl_equals_the_exact_model_at_its_rate(words):
         "kda heads=1 key_dim=1 value_dim=1 lanes=1",
         "kda heads=3 key_dim=3 value_dim=2 lanes=2 state_bits=12 vector_bits=8",
         "attnres width=3 sources=3 lanes=2 vector_bits=8",
-        "attnres width=1 sources=1 lanes=1",
+        "attnres width=1 sources=1 lanes=1 arithmetic=plain",
     ],
 )
 def test_icarus_sees_no_x_from_power_up_on(words):
@@ -88,7 +90,8 @@ def test_icarus_sees_no_x_from_power_up_on(words):
 
 @pytest.mark.parametrize("activations", ["int16", "mxfp8"])
 def test_real_expert_rows(data, activations):
-    rows, params, case = np.load(data / "mx" / "k3-expert-rows.npz"), MacParams(activations=activations), Case("rows")
+    rows, case = np.load(data / "mx" / "k3-expert-rows.npz"), Case("rows")
+    params = MacParams(activations=activations, arithmetic="plain")
     x = quantize_activations(params, np.random.default_rng(0).normal(size=(1, 3584)))
     add_product(case, params, unpack_mxfp4(rows["weight_packed"], rows["weight_scale"]), x)
     (result,) = run_cases(build_rtl(params), params.streams, [case])
