@@ -19,6 +19,7 @@ from kpugen.hw.formats.blocks import ceil_div
 from kpugen.networks.checkpoint_writer import checkpoint_files
 from kpugen.networks.description import Network
 from kpugen.networks.k3_workload import seeded_k3
+from kpugen.networks.uniform import uniform
 from kpugen.networks.variations import VARIATIONS, VERY_SMALL
 from kpugen.toolchain.files import write_files
 
@@ -42,7 +43,9 @@ def _is_right(result: RunResult) -> bool:
 def _written(network: Network, folder: Path) -> str:
     """Kimi-Linear has no MXFP4 tensors."""
     folder.mkdir()
-    write_files(folder, checkpoint_files(network, seeded_k3(network, 0, 0, packed_experts=bool(network.situ)).tensors))
+    write_files(
+        folder, checkpoint_files(network, seeded_k3(network, 0, 0, packed_experts=bool(uniform(network).situ)).tensors)
+    )
     return str(folder)
 
 

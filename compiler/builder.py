@@ -23,6 +23,7 @@ from ..hw.formats.blocks import ceil_div
 from ..hw.formats.floats import FRACTION_POINT, LOGIT_POINT, FloatFormat
 from ..hw.units.attnres import AttnResParams
 from ..hw.units.kda import KdaParams
+from ..networks.uniform import uniform
 from .layout import Layout
 from .steps import Buffer, Choice, Hazards, MemoryName, Product, Step, UnitWork, Vectors
 
@@ -45,7 +46,7 @@ class Builder:
         self.lanes, self.steps = layout.params.vector_lanes, list[Step]()
         self._kda, self.attnres, self._shapes = kda, attnres, dict(layout.network.tensors(one_expert=True))
         # The most positions that a step attends to, and the most heads that share one.
-        self.positions, self.most_heads = self.network.max_positions, self.network.kda.heads
+        self.positions, self.most_heads = self.network.max_positions, uniform(self.network).kda.heads
         self._hazards = Hazards()
         self._anchor: Step | None = None
 

@@ -6,6 +6,7 @@ from ..hw.core.isa import MAC_TARGETS, Space
 from ..hw.core.machine import Depths, Machine, word_bytes
 from ..hw.formats.blocks import ceil_div
 from ..hw.formats.floats import FloatFormat
+from ..networks.uniform import uniform
 from .allocation import allocate, assemble
 from .builder import Builder
 from .compiled import Compiled
@@ -25,7 +26,7 @@ def compile_chip(layout: Layout) -> Compiled:
     check_limits(network, is_latent=layout.tiled, streams=layout.streams)
     if isinstance(layout, StreamingLayout):
         return compile_streaming(layout)
-    kda = kda_for(params, network, heads=network.kda.heads * network.layers.count("kda"))
+    kda = kda_for(params, network, heads=uniform(network).kda.heads * uniform(network).layers.count("kda"))
     attnres = attnres_for(params, network)
     builder = Builder(layout, kda, attnres)
     layer_ends = decode_step(builder)
@@ -44,7 +45,7 @@ def compile_chip(layout: Layout) -> Compiled:
         tiled=layout.tiled,
         mac=mac_for(params, formats),
         kda=kda,
-        kda_queue=network.kda.heads,
+        kda_queue=uniform(network).kda.heads,
         attnres=attnres,
         positions=network.max_positions,
         logits=network.vocabulary,
@@ -57,7 +58,7 @@ def compile_chip(layout: Layout) -> Compiled:
             ring=weights.ring_words,
             store=weights.store_words,
             table=fetch.table_entries,
-            picks=network.experts.chosen,
+            picks=uniform(network).experts.chosen,
         ),
         constants=constants,
         vector_program=vector_program,

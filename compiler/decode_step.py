@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..hw.core.isa import Finish, Source, Target
+from ..networks.uniform import uniform
 from .builder import Builder, Operands, Value
 from .feed_forward import LastStep, dense_block, moe_layer
 from .idioms import Normed, normed
@@ -21,7 +22,7 @@ def decode_step(b: Builder) -> list[Step]:
     layer_ends = []
     network, bank, current = b.network, list[Vectors](), b.layout.embed(b)
     x = normed(b, "L0.norm1", current, network.eps)
-    for index, attention in enumerate(network.layers):
+    for index, attention in enumerate(uniform(network).layers):
         layer = f"L{index}"
         earlier: Value = current
         if network.block_size and index % network.block_size == 0:
@@ -31,7 +32,7 @@ def decode_step(b: Builder) -> list[Step]:
         addition = f"{layer}.{attention}.o", (output, 1.0, earlier)
         current, x = _hand_on(b, addition, bank, f"{layer}.res_mlp", f"{layer}.norm2")
 
-        kind, block = ("mlp", dense_block) if index < network.dense_layers else ("moe", moe_layer)
+        kind, block = ("mlp", dense_block) if index < uniform(network).dense_layers else ("moe", moe_layer)
         is_last = index == len(network.layers) - 1
         names = ("res_out", "final_norm") if is_last else (f"L{index + 1}.res_attn", f"L{index + 1}.norm1")
         current, x = _hand_on(b, block(b, f"{layer}.{kind}", x, current), bank, *names)
@@ -46,7 +47,7 @@ def replay_step(b: Builder) -> list[Step]:
     def from_the_log(part: str, head: int) -> Vectors:
         raise AssertionError("a replay projects nothing")
 
-    for index, attention in enumerate(b.network.layers):
+    for index, attention in enumerate(uniform(b.network).layers):
         if attention == "kda":
             list(step_heads(b, f"L{index}.kda", from_the_log))
     return []

@@ -1,6 +1,7 @@
 """A dense block, or a mixture of experts, as steps."""
 
 from ..hw.core.isa import Finish, Source, Target
+from ..networks.uniform import uniform
 from .builder import Builder, Operands, Value
 from .idioms import Normed, normed, sigmoid, soft_limit
 from .steps import Buffer, Choice, Vectors
@@ -21,7 +22,7 @@ def dense_block(b: Builder, name: str, x: Normed, current: Vectors) -> LastStep:
 
 def moe_layer(b: Builder, name: str, x: Normed, current: Vectors) -> LastStep:
     """`current` plus the experts' outputs."""
-    experts = b.network.experts
+    experts = uniform(b.network).experts
     choices, weights = _route(b, name, x)
     latent = b.compute(f"{name}.down", b.matrix(f"{name}.down", x.activations), x.scale) if experts.latent_dim else None
     if experts.shared:
@@ -57,7 +58,7 @@ def _routed(b: Builder, name: str, x: Normed, choices: list[Choice], weights: li
 
 
 def _route(b: Builder, name: str, x: Normed) -> tuple[list[Choice], list[Vectors]]:
-    experts = b.network.experts
+    experts = uniform(b.network).experts
     logits = b.compute(f"{name}.router", b.matrix(f"{name}.router", x.activations), x.scale)
     scores = sigmoid(b, f"{name}.router", logits)
     picked, bias = Vectors(Source.PICKED, experts.count), b.parameter(f"{name}.bias", experts.count)
@@ -81,7 +82,7 @@ def _hidden(b: Builder, name: str, block: str, x: Normed, choice: Choice | None)
         b.compute(f"{name}.{part}", b.matrix(f"{block}.{part}", x.activations, choice=choice), x.scale) for part in "gu"
     )
     opening = sigmoid(b, f"{name}.g", gate)
-    if bounds := b.network.situ:
+    if bounds := uniform(b.network).situ:
         gate, up = soft_limit(b, f"{name}.g", gate, bounds[0]), soft_limit(b, f"{name}.u", up, bounds[1])
     fp8 = choice is not None and b.params.expert_activations == "mxfp8"
     return b.activations(f"{name}.hidden", b.compute(f"{name}.both", gate, up), opening, fp8=fp8)

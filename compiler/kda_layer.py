@@ -5,6 +5,7 @@ from functools import partial
 
 from ..hw.core.isa import Finish, Source, Start, Target
 from ..networks.reference.decoder import UNIT_NORM_EPS
+from ..networks.uniform import uniform
 from .builder import Builder
 from .idioms import LOG2_E, Normed, inverse_root, join_heads, sigmoid, softplus
 from .steps import Buffer, Vectors
@@ -17,14 +18,14 @@ Projection = Callable[[str, int], Vectors]
 
 
 def heads_together(b: Builder) -> int:
-    kda = b.network.kda
+    kda = uniform(b.network).kda
     if kda.head_dim % max(b.lanes, b.params.mac_cols) or kda.heads <= MOST_HEADS_APART:
         return 1
     return max(count for count in range(1, b.most_heads + 1) if kda.heads % count == 0)
 
 
 def kda_layer(b: Builder, name: str, x: Normed) -> Vectors:
-    kda, together = b.network.kda, heads_together(b)
+    kda, together = uniform(b.network).kda, heads_together(b)
     size = kda.head_dim
     rank = b.activations(f"{name}.f1", b.matrix(f"{name}.f1", x.activations), x.scale)
     slopes = b.compute(f"{name}.slopes", b.parameter(f"{name}.A", kda.heads), -LOG2_E)
@@ -53,7 +54,7 @@ def kda_layer(b: Builder, name: str, x: Normed) -> Vectors:
 
 def step_heads(b: Builder, name: str, project: Projection) -> Iterator[Vectors]:
     """Takes a layer's heads through the KDA unit, and gives their outputs."""
-    kda, together = b.network.kda, heads_together(b)
+    kda, together = uniform(b.network).kda, heads_together(b)
     size = kda.head_dim
 
     def projected(part: str, head: int) -> Vectors:
@@ -76,7 +77,7 @@ def step_heads(b: Builder, name: str, project: Projection) -> Iterator[Vectors]:
 
 
 def _decay(b: Builder, name: str, rank: Buffer, head: int, slopes: Vectors) -> Vectors:
-    kda, count = b.network.kda, slopes.repeats
+    kda, count = uniform(b.network).kda, slopes.repeats
     size, first = kda.head_dim, head * kda.head_dim
     bias = b.parameter(f"{name}.dtb", size, count, first)
     rate = b.compute(f"{name}.f2", b.matrix(f"{name}.f2", rank, size, count, first), 1.0, bias)
@@ -88,7 +89,7 @@ def _decay(b: Builder, name: str, rank: Buffer, head: int, slopes: Vectors) -> V
 
 def _convolve(b: Builder, name: str, newest: Vectors, first: int) -> Vectors:
     """Keeps partial sums of later outputs, not earlier inputs, so that only one step precedes this output."""
-    taps = b.network.kda.taps
+    taps = uniform(b.network).kda.taps
     sums = [b.buffer(f"{name}.sum{age}", newest.length, newest.repeats, "state") for age in range(1, taps)]
     results = []
     for age, into in enumerate((None, *sums)):

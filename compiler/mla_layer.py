@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from ..networks.uniform import uniform
 from .attention import attend, attend_by_windows
 from .builder import Builder
 from .idioms import LOG2_E, Normed, inverse_root, join_heads, normed, sigmoid
@@ -12,7 +13,7 @@ from .streaming_builder import StreamingBuilder
 
 def mla_layer(b: Builder, name: str, x: Normed) -> Vectors:
     """Without a transposed `wk_c` to carry queries into the latent space, the cache has to be expanded."""
-    mla = b.network.mla
+    mla = uniform(b.network).mla
     asking = normed(b, f"{name}.qnorm", _outputs(b, f"{name}.wq_a", x), mla.eps) if mla.query_rank else x
     assert isinstance(asking.scale, Vectors)
     factor = LOG2_E / math.sqrt(mla.content_dim + mla.extra_dim)
@@ -32,7 +33,7 @@ def _outputs(b: Builder, name: str, x: Normed, size: int = 0, head: int = 0, *, 
 
 def _queries(b: Builder, name: str, asking: Normed) -> list[tuple[Vectors, ...]]:
     """Each head's extra and content channels."""
-    mla = b.network.mla
+    mla = uniform(b.network).mla
     sizes = {"wq_r": mla.extra_dim, "wq_c": mla.content_dim}
     parts = [
         [_outputs(b, f"{name}.{part}", asking, size, head) for head in range(mla.heads)] for part, size in sizes.items()
@@ -41,7 +42,7 @@ def _queries(b: Builder, name: str, asking: Normed) -> list[tuple[Vectors, ...]]
 
 
 def _expanded_heads(b: Builder, name: str, x: Normed, asking: Normed) -> Iterator[tuple[Vectors, Vectors]]:
-    mla = b.network.mla
+    mla = uniform(b.network).mla
     latent = normed(b, f"{name}.knorm", _outputs(b, f"{name}.wc", x), mla.eps)
     extra_keys, queries = _outputs(b, f"{name}.wk_r", x, cached=True), _queries(b, name, asking)
     keys, values = (
@@ -53,7 +54,7 @@ def _expanded_heads(b: Builder, name: str, x: Normed, asking: Normed) -> Iterato
 
 
 def _latent_heads(b: Builder, name: str, x: Normed, asking: Normed) -> Iterator[tuple[Vectors, Vectors]]:
-    mla = b.network.mla
+    mla = uniform(b.network).mla
     compressed, latents = _outputs(b, f"{name}.wc", x), b.buffer(f"{name}.latent", mla.latent_dim, memory="cache")
     scale = inverse_root(b, f"{name}.knorm", compressed, 1 / mla.latent_dim, mla.eps).element()
     gained = b.compute(f"{name}.knorm", *b.layout.gained(compressed, f"{name}.knorm.w"))

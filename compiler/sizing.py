@@ -13,6 +13,7 @@ from ..hw.units.kda import KdaParams
 from ..hw.units.mac import MacParams
 from ..inputs.errors import InputError
 from ..networks.description import Network
+from ..networks.uniform import uniform
 
 MAX_CACHE_ELEMENTS, MAX_ENTRY_ELEMENTS = 1 << 24, 1 << 20
 MAX_LAYERS, MOST_KEPT_LAYERS = 256, 32
@@ -24,9 +25,9 @@ def mac_for(params: ChipParams, formats: Collection[Format]) -> MacParams:
 
 
 def kda_for(params: ChipParams, network: Network, heads: int) -> KdaParams | None:
-    if "kda" not in network.layers:
+    if "kda" not in uniform(network).layers:
         return None
-    size = network.kda.head_dim
+    size = uniform(network).kda.head_dim
     whole = (lanes for lanes in range(1, params.kda_lanes + 1) if size % lanes == 0 or lanes % size == 0)
     return KdaParams(
         heads=heads,
@@ -52,11 +53,11 @@ def attnres_for(params: ChipParams, network: Network) -> AttnResParams | None:
 
 def must_stream(params: ChipParams, network: Network) -> bool:
     """Whether a checkpoint outgrows a chip that keeps its state, cache, small tensors and programs."""
-    kda, mla, positions = network.kda, network.mla, min(network.max_positions, params.cache_positions)
+    kda, mla, positions = uniform(network).kda, uniform(network).mla, min(network.max_positions, params.cache_positions)
     if params.program == "memory" or len(network.layers) > MOST_KEPT_LAYERS or positions > MOST_KEPT_POSITIONS:
         return True
-    channels = network.layers.count("kda") * kda.heads * kda.head_dim
-    cached = network.layers.count("mla") * (mla.latent_dim + mla.extra_dim) * positions
+    channels = uniform(network).layers.count("kda") * kda.heads * kda.head_dim
+    cached = uniform(network).layers.count("mla") * (mla.latent_dim + mla.extra_dim) * positions
     # Convolutions have their taps and all but one partial sum; each sub-layer has a gain, and a mix's two vectors.
     words = channels * (6 * kda.taps - 2) + 2 * len(network.layers) * network.hidden * (3 if network.block_size else 1)
     bits = channels * kda.head_dim * params.kda_state_bits + cached * (params.cache_bits + FLOAT_EXPONENT_BITS)
@@ -64,18 +65,23 @@ def must_stream(params: ChipParams, network: Network) -> bool:
 
 
 def check_limits(network: Network, *, is_latent: bool, streams: bool) -> None:
-    kda, mla, experts = network.kda, network.mla, network.experts
+    kda, mla, experts = uniform(network).kda, uniform(network).mla, uniform(network).experts
     sizes = {"layers": (len(network.layers), MAX_LAYERS if streams else MOST_KEPT_LAYERS)}
     sizes |= {"hidden channels": (network.hidden, 16_384), "experts per token": (experts.chosen, MOST_PICKS)}
     sizes["weights in an expert"] = (3 * experts.width * (experts.latent_dim or network.hidden), 1 << 30)
-    widths = [network.vocabulary, network.dense_width, experts.width * max(1, experts.shared), experts.latent_dim or 0]
-    if "kda" in network.layers:
+    widths = [
+        network.vocabulary,
+        uniform(network).dense_width,
+        experts.width * max(1, experts.shared),
+        experts.latent_dim or 0,
+    ]
+    if "kda" in uniform(network).layers:
         sizes |= {"KDA heads": (kda.heads, 128), "channels in a KDA head": (kda.head_dim, 256), "taps": (kda.taps, 16)}
-    if "mla" in network.layers:
+    if "mla" in uniform(network).layers:
         sizes["MLA heads"] = (mla.heads, 128)
         widths += [mla.heads * mla.value_dim, mla.content_dim, mla.query_rank or 0]
         own = mla.latent_dim if is_latent else mla.heads * (mla.content_dim + mla.value_dim)
-        entry = network.layers.count("mla") * (own + mla.extra_dim)
+        entry = uniform(network).layers.count("mla") * (own + mla.extra_dim)
         if streams:
             sizes["elements in its attention cache for each position"] = (entry, MAX_ENTRY_ELEMENTS)
         else:

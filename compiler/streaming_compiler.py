@@ -8,6 +8,7 @@ from ..hw.formats.floats import FloatFormat
 from ..hw.units.attnres import AttnResParams
 from ..hw.units.kda import KdaParams
 from ..inputs.errors import InputError
+from ..networks.uniform import uniform
 from .allocation import allocate, assemble
 from .compiled import Compiled
 from .decode_step import decode_step, replay_step
@@ -76,7 +77,7 @@ def compile_streaming(layout: StreamingLayout) -> Compiled:
     )
     row_bytes, rows = layout.parameter_row_bytes, builder.rows_in
     head_bytes = kda.words_per_head * machine.word_bytes(Space.STATE) if kda else 0
-    kda_bytes = round_up(head_bytes * network.kda.heads * network.layers.count("kda"), row_bytes)
+    kda_bytes = round_up(head_bytes * uniform(network).kda.heads * uniform(network).layers.count("kda"), row_bytes)
     streams = Streams(
         machine=machine,
         signature=signature_of(machine),

@@ -15,6 +15,7 @@ from ..networks.context import Context, Mode
 from ..networks.description import Network
 from ..networks.k3_workload import K3Workload
 from ..networks.nano_image import append_region, append_run, with_outputs
+from ..networks.uniform import uniform
 from .memory_plan import MemoryPlan
 from .state_words import pack_head
 from .steps import Product
@@ -77,7 +78,7 @@ class StreamingLayout(TiledLayout):
         """Zero has the lowest exponent, so an empty state is not all zero bytes."""
         kda, sizes = self.machine.kda, self.sizes
         head = pack_head(kda, quantize(np.zeros((kda.value_dim, kda.key_dim)), kda.state_bits)) if kda else b""
-        heads = head * self.network.kda.heads * self.network.layers.count("kda")
+        heads = head * uniform(self.network).kda.heads * uniform(self.network).layers.count("kda")
         sums = np.zeros((self.memory["state"].bytes - sizes.kda_bytes) // STORED_FLOAT_BYTES)
         return Context(0, heads.ljust(sizes.kda_bytes, b"\0") + stored_floats(self._floats, "", sums).tobytes(), b"")
 

@@ -3,7 +3,7 @@
 import hashlib
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from ..inputs.errors import InputError
 from ..networks.description import Network
 from ..networks.k3_workload import K3Workload, seeded_k3
 from ..networks.nano_image import HEADER_BYTES, HEADER_WORDS, append_run
+from ..networks.uniform import released_identity, uniform
 from .builder import Builder, Operands
 from .feed_forward import LARGEST_BIAS
 from .layout import Layout
@@ -53,7 +54,7 @@ class TiledLayout(Layout):
 
     @property
     def identity(self) -> tuple[object, ...]:
-        return astuple(self.network), self.packed_experts, self.streams
+        return released_identity(self.network), self.packed_experts, self.streams
 
     @property
     def parameter_row_bytes(self) -> int:
@@ -94,7 +95,7 @@ class TiledLayout(Layout):
         memory.add("small tensors", rows * self.parameter_row_bytes)
         unit = max(self.params.port_bytes, self.parameter_row_bytes * self.streams)
         memory.add("embedding", round_up(STORED_FLOAT_BYTES * network.hidden, unit) * network.vocabulary)
-        memory.add_matrices(self._products, self.matrix_bytes, network.experts.count)
+        memory.add_matrices(self._products, self.matrix_bytes, uniform(network).experts.count)
 
     def check_addresses(self, cache_bytes: int) -> None:
         if (bits := (self.memory.end + cache_bytes).bit_length()) > self.params.port_address_bits:

@@ -17,6 +17,7 @@ from ..models.exact.floats import Numbers
 from ..networks.context import Context
 from ..networks.k3_workload import K3Workload
 from ..networks.nano_image import describe_address, read_outputs
+from ..networks.uniform import uniform
 from ..sim.chip.differences import first_difference
 from ..sim.chip.fast import Simulated, build_simulator, simulate
 from ..sim.chip.memory import MemoryTiming
@@ -124,7 +125,7 @@ class Runner:
         cache, log = checked.cache[: (context.position + kept) * layout.sizes.entry_bytes], checked.log
         context = replace(context, cache=cache, log=log[: kept * layout.sizes.log_bytes])
         passes[-1] = replace(passes[-1].first(kept), context=Context(context.position + kept, context.state, cache))
-        if "kda" in layout.network.layers:
+        if "kda" in uniform(layout.network).layers:
             left = run(compile_chip(layout.variant(machine, "replay")), (newest, *drafts)[:kept], context)
             passes[-1] = replace(passes[-1].first(0), context=replace(left, log=b""))
         if further:

@@ -20,6 +20,7 @@ from ..inputs.errors import InputError
 from ..inputs.messages import show
 from ..networks.context import Context
 from ..networks.k3_workload import K3Workload
+from ..networks.uniform import released_settings
 
 PREFIX_FORMAT, PREFIX_FORMAT_VERSION = "kpugen prefix", 1
 _HEADER_BYTES = 1 << 16
@@ -40,10 +41,7 @@ class Prefix:
 
 
 def _origin(layout: StreamingLayout, workload: K3Workload) -> dict[str, Any]:
-    network = layout.network
-    # What the tensors' shapes do not imply. Stored files depend on this list as it is.
-    rest = network.eps, network.mla.eps, network.situ, network.block_size, network.kda.decay_floor
-    weights = hashlib.sha256(json.dumps([*rest, network.experts.chosen, network.experts.scale]).encode())
+    weights = hashlib.sha256(json.dumps(released_settings(layout.network)).encode())
     for name, tensor in workload.tensors.items():
         weights.update(json.dumps([name, (tensor.codes if isinstance(tensor, MxBlocks) else tensor).shape]).encode())
         parts = (tensor.codes, tensor.scales) if isinstance(tensor, MxBlocks) else (workload.values(name),)

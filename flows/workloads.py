@@ -22,6 +22,7 @@ from ..inputs.messages import show
 from ..networks.description import Network
 from ..networks.k3_workload import K3Workload, is_routed
 from ..networks.nano import NanoShape
+from ..networks.uniform import uniform
 from .model_files import K3Model, open_image, open_k3
 from .token_files import read_token_file
 
@@ -44,7 +45,7 @@ class Job:
 def check_size(network: Network) -> int:
     """Returns the number of parameters."""
     shapes = network.tensors(one_expert=True)
-    count = sum(math.prod(shape) * (network.experts.count if is_routed(name) else 1) for name, shape in shapes)
+    count = sum(math.prod(shape) * (uniform(network).experts.count if is_routed(name) else 1) for name, shape in shapes)
     if count > MAX_PARAMETERS:
         raise InputError(
             f"the model has over {MAX_PARAMETERS:,} parameters, too many to hold and run; give a smaller one, "

@@ -15,6 +15,7 @@ from .config import CONFIG_FILE, read_config
 from .description import Shape
 from .k3_workload import Tensor, is_routed
 from .tensor_files import Stored, TensorFiles
+from .uniform import uniform
 
 K3_PREFIX = "language_model."
 
@@ -91,7 +92,7 @@ class Checkpoint(Mapping[str, Floats]):
             packed = self._checked(f"{stored}_packed", [(outputs, ceil_div(inputs, 2))], is_bytes=True)
             return [packed, self._checked(f"{stored}_scale", [(outputs, ceil_div(inputs, MX_BLOCK))], is_bytes=True)]
         # K3 pads its decay slopes to a head's size.
-        padded = [(max(self.network.kda.head_dim, *place.shape),)] if name.endswith("kda.A") else []
+        padded = [(max(uniform(self.network).kda.head_dim, *place.shape),)] if name.endswith("kda.A") else []
         return [self._checked(stored, [place.shape, *padded], is_bytes=False)]
 
     def _checked(self, name: str, shapes: list[Shape], *, is_bytes: bool) -> Stored:

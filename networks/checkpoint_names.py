@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from .description import Network, Shape
+from .uniform import uniform
 
 _OUTSIDE_LAYERS = {
     "emb": "model.embed_tokens",
@@ -64,7 +65,7 @@ def place_of(network: Network, name: str, shape: Shape) -> Place:
     if expert := re.fullmatch(r"moe\.e(\d+)\.(\w)", part):
         return Place(f"{within}block_sparse_moe.experts.{expert[1]}.{_ROUTED[expert[2]]}.weight", shape)
 
-    mla = network.mla
+    mla = uniform(network).mla
     fused = {
         ("wq_c", "wq_r"): ("q_b_proj" if mla.query_rank else "q_proj", mla.heads, mla.content_dim, mla.extra_dim),
         ("wc", "wk_r"): ("kv_a_proj_with_mqa", 1, mla.latent_dim, mla.extra_dim),

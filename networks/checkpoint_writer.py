@@ -15,6 +15,7 @@ from .config import CONFIG_FILE, MXFP4_FORMAT
 from .description import Network
 from .k3_workload import Tensor
 from .tensor_files import SINGLE_FILE
+from .uniform import uniform
 
 CHECKPOINT_FORMAT_VERSION = 1
 
@@ -36,7 +37,7 @@ def checkpoint_files(network: Network, tensors: Mapping[str, Tensor]) -> dict[st
             fused = stored.setdefault(key, np.zeros(place.shape, tensor.dtype)).reshape(place.heads, -1, shape[1])
             fused[:, place.rows] = tensor.reshape(place.heads, -1, shape[1])
         elif name.endswith("kda.A"):
-            padding = max(0, network.kda.head_dim - len(tensor)) if prefix else 0
+            padding = max(0, uniform(network).kda.head_dim - len(tensor)) if prefix else 0
             stored[key] = np.pad(np.log(tensor), (0, padding)).astype(np.float32)
         else:
             stored[key] = (
@@ -48,9 +49,11 @@ def checkpoint_files(network: Network, tensors: Mapping[str, Tensor]) -> dict[st
 
 
 def _config(network: Network, *, is_packed: bool) -> dict[str, Any]:
-    kda, mla, experts = network.kda, network.mla, network.experts
-    numbers = {kind: [at for at, each in enumerate(network.layers, 1) if each == kind] for kind in ("kda", "mla")}
-    situ = dict(zip(("activation_situ_beta", "activation_situ_linear_beta"), network.situ or (), strict=False))
+    kda, mla, experts = uniform(network).kda, uniform(network).mla, uniform(network).experts
+    numbers = {
+        kind: [at for at, each in enumerate(uniform(network).layers, 1) if each == kind] for kind in ("kda", "mla")
+    }
+    situ = dict(zip(("activation_situ_beta", "activation_situ_linear_beta"), uniform(network).situ or (), strict=False))
     return {
         "model_type": "kimi_linear",
         "dtype": "bfloat16",
@@ -79,8 +82,8 @@ def _config(network: Network, *, is_packed: bool) -> dict[str, Any]:
         "mla_use_output_gate": mla.gated,
         "hidden_act": "situ" if situ else "silu",
         **situ,
-        "first_k_dense_replace": network.dense_layers,
-        "intermediate_size": network.dense_width,
+        "first_k_dense_replace": uniform(network).dense_layers,
+        "intermediate_size": uniform(network).dense_width,
         "num_experts": experts.count,
         "num_experts_per_token": experts.chosen,
         "num_shared_experts": experts.shared,

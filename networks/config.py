@@ -8,12 +8,14 @@ from ..inputs.errors import InputError
 from ..inputs.files import Entries, parse_settings, read_limited
 from ..inputs.messages import show
 from ..inputs.numerals import read_number, read_size, read_value
-from .description import Experts, Kda, Mla, Network
+from .description import Layer, Network
+from .layers.dense import Dense
+from .layers.experts import Experts
+from .layers.kda import Kda
+from .layers.mla import LOW_RANK_EPS, Mla
 
 CONFIG_FILE = "config.json"
 MAX_CONFIG_BYTES, MAX_LAYERS, MAX_EXPERTS, MAX_SIZE = 1 << 22, 1024, 1 << 14, 1 << 24
-# Moonshot's code does not pass its eps on to MLA's two low-rank norms.
-LOW_RANK_EPS = 1e-6
 MXFP4_FORMAT = "mxfp4-pack-quantized"
 
 # Each key's values that kpugen computes. A key that is left out has the first of them.
@@ -121,33 +123,39 @@ def describe(config: dict[str, Any], path: Path) -> Network:
     head_dim, experts = linear.size("head_dim"), text.size("num_experts", high=MAX_EXPERTS)
     dense_layers = min(count, text.size("first_k_dense_replace", low=0))
     is_situ = text.entries.get("hidden_act") == "situ"
+    situ = (text.number("activation_situ_beta"), text.number("activation_situ_linear_beta")) if is_situ else None
+    kda = Kda(
+        heads=linear.size("num_heads"),
+        head_dim=head_dim,
+        taps=linear.size("short_conv_kernel_size"),
+        decay_rank=head_dim,
+        gate_rank=None if linear.switch("use_full_rank_gate") else head_dim,
+        decay_floor=linear.number("gate_lower_bound", sign=-1) if linear.has("gate_lower_bound") else None,
+    )
+    mla = read_mla(text, gated=text.switch("mla_use_output_gate"))
+    mixture = Experts(
+        count=experts,
+        chosen=text.size("num_experts_per_token", high=experts),
+        width=text.size("moe_intermediate_size"),
+        shared=text.size("num_shared_experts", low=0),
+        latent_dim=text.optional_size("routed_expert_hidden_size"),
+        scale=text.number("routed_scaling_factor"),
+        situ=situ,
+    )
     return Network(
         hidden=text.size("hidden_size"),
         vocabulary=text.size("vocab_size"),
         max_positions=text.size("model_max_length" if text.has("model_max_length") else "max_position_embeddings"),
-        layers=_layers(linear, count),
-        kda=Kda(
-            heads=linear.size("num_heads"),
-            head_dim=head_dim,
-            taps=linear.size("short_conv_kernel_size"),
-            decay_rank=head_dim,
-            gate_rank=None if linear.switch("use_full_rank_gate") else head_dim,
-            decay_floor=linear.number("gate_lower_bound", sign=-1) if linear.has("gate_lower_bound") else None,
-        ),
-        mla=read_mla(text, gated=text.switch("mla_use_output_gate")),
-        experts=Experts(
-            count=experts,
-            chosen=text.size("num_experts_per_token", high=experts),
-            width=text.size("moe_intermediate_size"),
-            shared=text.size("num_shared_experts", low=0),
-            latent_dim=text.optional_size("routed_expert_hidden_size"),
-            scale=text.number("routed_scaling_factor"),
+        layers=tuple(
+            Layer(
+                kda if kind == "kda" else mla,
+                Dense(text.size("intermediate_size"), situ) if at < dense_layers else mixture,
+            )
+            for at, kind in enumerate(_layers(linear, count))
         ),
         block_size=text.optional_size("attn_res_block_size"),
-        dense_layers=dense_layers,
-        dense_width=text.size("intermediate_size") if dense_layers else 0,
-        situ=(text.number("activation_situ_beta"), text.number("activation_situ_linear_beta")) if is_situ else None,
         eps=text.number("rms_norm_eps"),
+        stated=(kda, mla, mixture),
     )
 
 

@@ -9,28 +9,29 @@ import numpy as np
 
 from ..hw.formats.blocks import Floats
 from ..hw.formats.mx import FP4, MxBlocks, quantize_mx
-from .config import LOW_RANK_EPS
 from .context import Context
-from .description import Experts, Kda, Mla, Network, Parameters
+from .description import Layer, Network, Parameters
+from .layers.dense import Dense
+from .layers.experts import Experts
+from .layers.kda import Kda
+from .layers.mla import LOW_RANK_EPS, Mla
 from .tensor_files import bfloat16
 
 Tensor = np.ndarray | MxBlocks
 _ALL, _MOST_KEPT_FLOATS = slice(None), 1 << 27
 
+_SITU = (4.0, 25.0)
+_KDA = Kda(heads=2, head_dim=32, taps=4, decay_rank=32, gate_rank=None, decay_floor=-5.0)
+_MLA = Mla(
+    heads=2, content_dim=32, extra_dim=16, value_dim=32, latent_dim=32, query_rank=64, gated=True, eps=LOW_RANK_EPS
+)
+_EXPERTS = Experts(count=8, chosen=2, width=32, shared=2, latent_dim=64, scale=1.0, situ=_SITU)
 K3_MINI = Network(
     hidden=128,
     vocabulary=256,
     max_positions=1 << 20,
-    layers=("kda", "kda", "kda", "mla"),
-    kda=Kda(heads=2, head_dim=32, taps=4, decay_rank=32, gate_rank=None, decay_floor=-5.0),
-    mla=Mla(
-        heads=2, content_dim=32, extra_dim=16, value_dim=32, latent_dim=32, query_rank=64, gated=True, eps=LOW_RANK_EPS
-    ),
-    experts=Experts(count=8, chosen=2, width=32, shared=2, latent_dim=64, scale=1.0),
+    layers=(Layer(_KDA, Dense(192, _SITU)), Layer(_KDA, _EXPERTS), Layer(_KDA, _EXPERTS), Layer(_MLA, _EXPERTS)),
     block_size=2,
-    dense_layers=1,
-    dense_width=192,
-    situ=(4.0, 25.0),
 )
 
 

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..hw.formats.blocks import Floats, unpack_nibbles
 from ..hw.formats.weights import IntWeights
-from .description import Experts, Kda, Mla, Network, Shape
+from .description import Layer, Network, Shape
+from .layers.experts import Experts
+from .layers.kda import Kda
+from .layers.mla import Mla
 
 SCALE_EXPONENT = -12
 
@@ -85,39 +88,28 @@ class NanoShape:
     @property
     def network(self) -> Network:
         s = self.sizes
-        kinds: tuple[Literal["kda", "mla"], ...] = ("kda", "mla")
+        size = s.kda_head_dim
+        kda = Kda(heads=s.kda_heads, head_dim=size, taps=s.taps, decay_rank=size, gate_rank=size, decay_floor=-5.0)
+        mla = Mla(
+            heads=s.mla_heads,
+            content_dim=s.mla_content,
+            extra_dim=s.mla_extra,
+            value_dim=s.mla_value,
+            latent_dim=s.mla_latent,
+            query_rank=None,
+            gated=False,
+            eps=1e-5,
+        )
+        experts = Experts(
+            count=s.experts, chosen=s.top_k, width=s.expert_width, shared=s.shared_experts, latent_dim=None, scale=2.828
+        )
         return Network(
             hidden=s.hidden,
             vocabulary=s.vocabulary,
             max_positions=s.max_positions,
-            layers=tuple(kinds[self.mla_mask >> index & 1] for index in range(s.layers)),
-            kda=Kda(
-                heads=s.kda_heads,
-                head_dim=s.kda_head_dim,
-                taps=s.taps,
-                decay_rank=s.kda_head_dim,
-                gate_rank=s.kda_head_dim,
-                decay_floor=-5.0,
-            ),
-            mla=Mla(
-                heads=s.mla_heads,
-                content_dim=s.mla_content,
-                extra_dim=s.mla_extra,
-                value_dim=s.mla_value,
-                latent_dim=s.mla_latent,
-                query_rank=None,
-                gated=False,
-                eps=1e-5,
-            ),
-            experts=Experts(
-                count=s.experts,
-                chosen=s.top_k,
-                width=s.expert_width,
-                shared=s.shared_experts,
-                latent_dim=None,
-                scale=2.828,
-            ),
+            layers=tuple(Layer(mla if self.mla_mask >> index & 1 else kda, experts) for index in range(s.layers)),
             block_size=s.block_size,
+            stated=(kda, mla),
         )
 
     def arrays(self) -> Iterator[ArraySpec]:

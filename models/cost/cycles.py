@@ -8,6 +8,7 @@ from ...compiler.compiler import Compiled
 from ...hw.core.isa import Grows, Source
 from ...hw.core.trace import BUSY_UNITS, Wait
 from ...hw.formats.blocks import ceil_div
+from ...networks.uniform import uniform
 from .array import Array
 from .fetch import FetchThread
 from .port import MemoryTiming, Port
@@ -46,7 +47,7 @@ def predict_cycles(compiled: Compiled, run: Run, memory: MemoryTiming) -> Cycles
     machine, samples = compiled.machine, run.samples()
     port, array = Port(memory), Array(machine)
     writer = (StreamingWriter if machine.streams else LogitWriter)(machine, port)
-    table, experts = fetch_table(compiled, run), min(compiled.layout.network.experts.count, machine.logits)
+    table, experts = fetch_table(compiled, run), min(uniform(compiled.layout.network).experts.count, machine.logits)
     fetch = FetchThread(machine, table, [*samples, run.tokens][1:], experts, (port, writer, array))
     vector = VectorThread(machine, fetch, array, writer)
 

@@ -10,6 +10,7 @@ from ...compiler.streaming_layout import StreamingLayout
 from ...hw.formats.blocks import Blocks, Ints
 from ...hw.formats.floats import STORED_FLOAT_BYTES
 from ...networks.context import Context
+from ...networks.uniform import uniform
 from .floats import Numbers
 
 
@@ -47,7 +48,7 @@ class Memory:
     def head_states(self) -> Iterator[Blocks]:
         kda, network, size = self._layout.machine.kda, self._layout.network, self._layout.sizes.head_bytes
         assert kda
-        for start in range(0, size * network.kda.heads * network.layers.count("kda"), size):
+        for start in range(0, size * uniform(network).kda.heads * uniform(network).layers.count("kda"), size):
             heads = [unpack_head(kda, each.state[start : start + size]) for each in self._before]
             yield Blocks(np.array([x.mantissas for x in heads]), np.array([x.exponents for x in heads]), kda.key_dim)
 

@@ -7,7 +7,10 @@ from typing import Any
 
 from ...hw.formats.storage import BF16, MXFP4, Storage
 from ..config import MAX_EXPERTS, MAX_LAYERS, MXFP4_FORMAT, Settings, describe, read_mla
-from ..description import Experts, Kda, Network
+from ..description import Layer, Network
+from ..layers.dense import Dense
+from ..layers.experts import Experts
+from ..uniform import uniform
 from .grouped import FAMILIES, grouped_census
 from .inventory import EMBEDDING, HEAD, ROUTED, ROUTERS, Census
 from .latent import checkpoint_storage, latent_census
@@ -20,7 +23,6 @@ _WITHOUT_COST = (
     "quantization_config", "tie_word_embeddings", "num_nextn_predict_layers", "mla_use_nope", "rope_scaling",
     "moe_router_activation_func", "moe_renormalize", "num_expert_group", "topk_group",
 )  # fmt: skip
-_NO_KDA = Kda(heads=1, head_dim=1, taps=1, decay_rank=1, gate_rank=None, decay_floor=None)
 
 
 def config_census(name: str, where: Path, entries: dict[str, Any]) -> Census:
@@ -36,7 +38,9 @@ def config_census(name: str, where: Path, entries: dict[str, Any]) -> Census:
     else:
         sizes = {key: value for key, value in text.entries.items() if key not in _WITHOUT_COST}
         network = _deepseek(text) if family in _DEEPSEEK_FAMILY else describe(sizes, where)
-        census = latent_census(name, network, checkpoint_storage(storage_of), pads_slopes=not network.kda.gate_rank)
+        census = latent_census(
+            name, network, checkpoint_storage(storage_of), pads_slopes=not uniform(network).kda.gate_rank
+        )
     vision = vision_census(whole.inner("vision_config"), census.hidden) if whole.has("vision_config") else None
     return replace(census, tied=text.switch("tie_word_embeddings"), vision=vision)
 
@@ -68,22 +72,20 @@ def _deepseek(text: Settings) -> Network:
     layers, experts = text.size("num_hidden_layers", high=MAX_LAYERS), text.size("n_routed_experts", high=MAX_EXPERTS)
     if text.entries.get("moe_layer_freq", 1) != 1:
         raise text.refusal("moe_layer_freq", "1")
+    mla, dense = read_mla(text, gated=False), Dense(text.size("intermediate_size"))
+    mixture = Experts(
+        count=experts,
+        chosen=text.size("num_experts_per_tok", high=experts),
+        width=text.size("moe_intermediate_size"),
+        shared=text.size("n_shared_experts", low=0),
+        latent_dim=None,
+        scale=1.0,
+    )
+    dense_layers = text.size("first_k_dense_replace", low=0)
     return Network(
         hidden=text.size("hidden_size"),
         vocabulary=text.size("vocab_size"),
         max_positions=text.size("max_position_embeddings"),
-        layers=("mla",) * layers,
-        kda=_NO_KDA,
-        mla=read_mla(text, gated=False),
-        experts=Experts(
-            count=experts,
-            chosen=text.size("num_experts_per_tok", high=experts),
-            width=text.size("moe_intermediate_size"),
-            shared=text.size("n_shared_experts", low=0),
-            latent_dim=None,
-            scale=1.0,
-        ),
+        layers=tuple(Layer(mla, dense if index < dense_layers else mixture) for index in range(layers)),
         block_size=None,
-        dense_layers=min(layers, text.size("first_k_dense_replace", low=0)),
-        dense_width=text.size("intermediate_size"),
     )

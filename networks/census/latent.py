@@ -1,12 +1,14 @@
 """The census of a network with latent attention: K3, Kimi-Linear, nano, and DeepSeek-V3's family."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ...hw.formats.storage import BF16, FP32, Storage
 from ..description import Network, Shape
 from ..nano import NanoShape, small_format
+from ..uniform import uniform
 from .inventory import (
     DENSE,
     EMBEDDING,
@@ -66,13 +68,13 @@ def nano_census(name: str, shape: NanoShape) -> Census:
 
 def latent_census(name: str, network: Network, storage_of: StorageOf, *, pads_slopes: bool = False) -> Census:
     """K3's files pad each layer's decay slopes to a head's size."""
-    kda, mla, experts = network.kda, network.mla, network.experts
+    kda, mla, experts = uniform(network).kda, uniform(network).mla, uniform(network).experts
     pieces = {
         "KDA": kda.heads,
         "MLA": mla.heads,
         ROUTED: pieces_of(experts.width),
         SHARED: pieces_of(experts.shared * experts.width),
-        DENSE: pieces_of(network.dense_width),
+        DENSE: pieces_of(uniform(network).dense_width),
         HEAD: network.vocabulary,
         EMBEDDING: network.vocabulary,
     }
@@ -86,14 +88,14 @@ def latent_census(name: str, network: Network, storage_of: StorageOf, *, pads_sl
             return replace(entry, gathered=min(shape) * copies)
         return entry if tensor.endswith(".w") else replace(entry, pieces=pieces.get(part, 0))
 
-    recurrent, sparse = network.layers.count("kda"), len(network.layers) - network.dense_layers
+    recurrent, sparse = uniform(network).layers.count("kda"), len(network.layers) - uniform(network).dense_layers
     channels, cached = kda.heads * kda.head_dim, mla.latent_dim + mla.extra_dim
     history = 3 * channels * (kda.taps - 1)
     recurrence = Recurrence(
         layers=recurrent, heads=kda.heads, key_dim=kda.head_dim, value_dim=kda.head_dim, history=history
     )
     attention = Attention(
-        layers=network.layers.count("mla"),
+        layers=uniform(network).layers.count("mla"),
         heads=mla.heads,
         cache_heads=1,
         cached=cached,
@@ -113,7 +115,7 @@ def latent_census(name: str, network: Network, storage_of: StorageOf, *, pads_sl
         vector_operations=vector_operations(
             streams=2 * int(sources) * network.hidden,
             channels=recurrent * channels,
-            gated=network.dense_layers * network.dense_width
+            gated=uniform(network).dense_layers * uniform(network).dense_width
             + sparse * (experts.chosen + experts.shared) * experts.width,
             choices=sparse * experts.chosen * experts.count,
         ),
@@ -126,9 +128,11 @@ def latent_census(name: str, network: Network, storage_of: StorageOf, *, pads_sl
 def _distinct_tensors(network: Network) -> Iterator[tuple[str, Shape, int]]:
     """Each with its number of copies. One layer of each kind stands for the others, as one expert does."""
     yield from ((name, shape, 1) for name, shape in replace(network, layers=()).tensors())
-    kinds = [(attention, index < network.dense_layers) for index, attention in enumerate(network.layers)]
-    for attention, is_dense in dict.fromkeys(kinds):
-        layers = kinds.count((attention, is_dense))
-        for name, shape in replace(network, layers=(attention,), dense_layers=int(is_dense)).tensors(one_expert=True):
+    for layer, layers in Counter(network.layers).items():
+        for name, shape in replace(network, layers=(layer,)).tensors(one_expert=True):
             if name.startswith("L0."):
-                yield name.removeprefix("L0."), shape, layers * (network.experts.count if ".e0." in name else 1)
+                yield (
+                    name.removeprefix("L0."),
+                    shape,
+                    layers * (uniform(network).experts.count if ".e0." in name else 1),
+                )

@@ -87,7 +87,7 @@ def test_mxfp8_activations_reach_the_routed_experts_alone(network):
             self.matrix = matrix
 
         def __matmul__(self, x):
-            return self.matrix @ quantize_mx(x, FP8, "round-up").values()
+            return self.matrix @ quantize_mx(x.T, FP8, "round-up").values().T
 
     logits = decode_exactly(compile_chip(layout), [workload]).logits[0] / 2**18
     rounded, plain = (decode(network, kind(workload.parameters()), workload.prompt, 1) for kind in (Rounding, dict))

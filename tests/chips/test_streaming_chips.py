@@ -18,7 +18,11 @@ from kpugen.hw.core.chip import STATUS_BAD_HEADER
 from kpugen.models.exact.chip import decode_exactly
 from kpugen.networks.checkpoint_writer import checkpoint_files
 from kpugen.networks.k3_workload import K3_MINI, seeded_k3
-from kpugen.networks.variations import VARIATIONS, VERY_SMALL
+from kpugen.networks.layers.dense import Dense
+from kpugen.networks.layers.experts import Experts
+from kpugen.networks.layers.kda import Kda
+from kpugen.networks.uniform import uniform
+from kpugen.networks.variations import VARIATIONS, VERY_SMALL, restacked
 from kpugen.sim.chip.cases import bad_header_run, bad_token_run, good_run, with_word
 from kpugen.sim.chip.fast import build_simulator, simulate
 from kpugen.sim.chip.memory import MEMORY_TIMINGS
@@ -31,7 +35,8 @@ PROMPT = [3, 1, 4, 1, 5]
 def folder_of(network, folder, seed=0):
     folder.mkdir(exist_ok=True)
     write_files(
-        folder, checkpoint_files(network, seeded_k3(network, seed, 0, packed_experts=bool(network.situ)).tensors)
+        folder,
+        checkpoint_files(network, seeded_k3(network, seed, 0, packed_experts=bool(uniform(network).situ)).tensors),
     )
     return folder
 
@@ -60,12 +65,10 @@ def test_one_built_chip_in_rtl(small, tmp_path):
     assert (drafted.passed, drafted.accepted_drafts, drafted.inputs) == (True, 2, plain.inputs)
     np.testing.assert_array_equal(drafted.logits, plain.logits)
 
-    kda, experts = replace(VERY_SMALL.kda, head_dim=6, decay_rank=6, heads=3), replace(VERY_SMALL.experts, count=5)
-    deeper = replace(
-        VERY_SMALL, hidden=22, layers=("mla", "kda", "mla", "kda"), kda=kda, experts=experts, vocabulary=75
-    )
-    linear = replace(VERY_SMALL, kda=replace(kda, gate_rank=6, decay_floor=None), block_size=None, situ=None)
-    linear = replace(linear, experts=replace(experts, latent_dim=None))
+    odd = VERY_SMALL.with_sizes(Kda, head_dim=6, decay_rank=6, heads=3).with_sizes(Experts, count=5)
+    deeper = replace(restacked(odd, "mla", "kda", "mla", "kda"), hidden=22, vocabulary=75)
+    linear = replace(odd.with_sizes(Kda, gate_rank=6, decay_floor=None), block_size=None)
+    linear = linear.with_sizes(Dense, situ=None).with_sizes(Experts, latent_dim=None, situ=None)
     for index, network in enumerate((deeper, linear)):
         assert run(small, checkpoint=folder_of(network, tmp_path / str(index)), tokens=PROMPT).passed
 
@@ -110,7 +113,7 @@ def test_windows_follow_scores_of_any_size(small, shift):
 @pytest.mark.parametrize("right", [0, 1, 3])
 @pytest.mark.parametrize("layers", [("kda", "mla"), ("mla",), ("kda",)])
 def test_drafts_leave_the_state_of_plain_decoding(small, tmp_path, right, layers):
-    design = small.replace(model=str(folder_of(replace(VERY_SMALL, layers=layers), tmp_path / "model")))
+    design = small.replace(model=str(folder_of(restacked(VERY_SMALL, *layers), tmp_path / "model")))
     ahead = run(design, tokens=[7], generate=3, engine="exact").inputs[1:]
     drafts = [token if at < right else (token + 1) % 50 for at, token in enumerate(ahead)]
     drafted = run(design, tokens=[7], drafts=drafts, engine="exact", save=tmp_path / "drafted")
@@ -134,7 +137,9 @@ def test_a_chip_that_is_sized_for_ten_times_the_layers_is_no_larger():
     shallow, deep = (
         compile_chip(
             StreamingLayout(
-                STREAMING, replace(K3_MINI, layers=K3_MINI.layers * times, block_size=2 * times), packed_experts=True
+                STREAMING,
+                replace(restacked(K3_MINI, *["kda", "kda", "kda", "mla"] * times), block_size=2 * times),
+                packed_experts=True,
             )
         ).machine
         for times in (1, 10)
@@ -158,7 +163,7 @@ def test_a_model_that_does_not_fit_is_told_what_it_lacks(small, tmp_path):
     with pytest.raises(InputError, match=r"needs 32 channels in a KDA head, not 8; 128 .* mix, not 32; .* cache entry"):
         run(small, checkpoint=folder_of(K3_MINI, tmp_path), engine="exact")
     with pytest.raises(InputError, match=r"needs .* scratch rows, not .* Give it as model="):
-        run(small, checkpoint=folder_of(replace(VERY_SMALL, dense_width=900), tmp_path), engine="exact")
+        run(small, checkpoint=folder_of(VERY_SMALL.with_sizes(Dense, width=900), tmp_path), engine="exact")
     for option in ("checkpoint", "save", "resume", "drafts"):
         with pytest.raises(InputError, match=r"only a streaming chip can .*add program=memory"):
             run("k3-mini", **{option: tmp_path / "file"})

@@ -55,7 +55,7 @@ def test_another_shape_survives_an_image():
     )
     workload = seeded_workload(1, 5, NanoShape(sizes, mla_mask=0b1100, group=64), prompt_length=2)
     again = read_image(write_image(workload))
-    assert again.shape.network.layers == ("kda", "kda", "mla", "mla")
+    assert [layer.attention.prefix for layer in again.shape.network.layers] == ["kda", "kda", "mla", "mla"]
     np.testing.assert_array_equal(logits(again), logits(workload))
 
 

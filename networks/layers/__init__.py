@@ -1,0 +1,1 @@
+"""A file for each type of sub-layer, with its sizes, its tensors and its counts."""

@@ -1,0 +1,65 @@
+"""A network in K3's form, whose layers of one type are all alike, as Moonshot's configs and release 0.1 state it."""
+
+from dataclasses import astuple, dataclass
+from functools import lru_cache
+from typing import Any
+
+from ..inputs.errors import InputError
+from .description import Network, Spec
+from .k3_workload import K3_MINI
+from .layers.dense import Dense, Situ
+from .layers.experts import Experts
+from .layers.kda import Kda
+from .layers.mla import Mla
+
+
+@dataclass(frozen=True, kw_only=True)
+class Uniform:
+    """`layers` are the attention layers' prefixes. A missing type has its config's sizes, or k3-mini's."""
+
+    layers: tuple[str, ...]
+    kda: Kda
+    mla: Mla
+    experts: Experts
+    dense_layers: int
+    dense_width: int
+    situ: Situ
+
+
+def uniform(network: Network) -> Uniform:
+    return _uniform(network, network.stated)
+
+
+@lru_cache(maxsize=16)
+def _uniform(network: Network, stated: tuple[Any, ...]) -> Uniform:
+    def only(kind: type[Spec]) -> Spec:
+        specs = network.specs(kind) or [each for each in stated if isinstance(each, kind)] or K3_MINI.specs(kind)
+        if len(set(specs)) > 1:
+            raise InputError(f"the model's {kind.__name__} layers differ in size; give one whose layers are alike")
+        return specs[0]
+
+    dense_layers = len(network.specs(Dense))
+    return Uniform(
+        layers=tuple(layer.attention.prefix for layer in network.layers),
+        kda=only(Kda),
+        mla=only(Mla),
+        experts=only(Experts),
+        dense_layers=dense_layers,
+        dense_width=only(Dense).width if dense_layers else 0,
+        situ=only(Dense).situ if dense_layers else only(Experts).situ,
+    )
+
+
+def released_settings(network: Network) -> list[Any]:
+    """What the tensors' shapes do not imply. Prefixes of format version 1 hash this list as it is."""
+    flat = uniform(network)
+    rest = network.eps, flat.mla.eps, flat.situ, network.block_size, flat.kda.decay_floor
+    return [*rest, flat.experts.chosen, flat.experts.scale]
+
+
+def released_identity(network: Network) -> tuple[Any, ...]:
+    """The sizes that the fingerprint of release 0.1's images hashes, in its order."""
+    flat = uniform(network)
+    specs = astuple(flat.kda)[:6], astuple(flat.mla)[:8], astuple(flat.experts)[:6]
+    rest = network.block_size, flat.dense_layers, flat.dense_width, flat.situ, network.eps
+    return network.hidden, network.vocabulary, network.max_positions, flat.layers, *specs, *rest
