@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
-from amaranth.hdl import Fragment, Instance
+from amaranth.hdl import Fragment
 from amaranth.lib import data, stream, wiring
 
 from ...hw.params import Arithmetic
@@ -20,7 +20,7 @@ class Library(ABC):
     """A platform that builds each distinct block once."""
 
     @abstractmethod
-    def elaborate_block(self, block: "Block") -> Module | Instance: ...
+    def elaborate_block(self, block: "Block") -> Fragment: ...
 
 
 class Block(wiring.Component):
@@ -36,11 +36,13 @@ class Block(wiring.Component):
         self.label = label
         self.key = key
         super().__init__(dict(ports))
-        for port in (getattr(self, name) for name in ports):
-            if hasattr(port, "payload") and len(Value.cast(port.payload)) > WIDEST_SIGNAL:
-                layout = port.payload.shape()
-                pieces = (Signal(len(piece), name="") for piece in split(port.payload, WIDEST_SIGNAL))
-                port.payload = data.View(layout, Cat(pieces))
+        for (*owner, name), member, value in list(self.signature.flatten(self)):
+            if len(Value.cast(value)) > WIDEST_SIGNAL:
+                pieces = Cat(Signal(len(piece), name="") for piece in split(value, WIDEST_SIGNAL))
+                port: Any = self
+                for key in owner:
+                    port = port[key] if isinstance(key, int) else getattr(port, str(key))
+                setattr(port, name, member.shape(pieces) if isinstance(member.shape, data.Layout) else pieces)
 
     def build(self) -> Module:
         raise NotImplementedError

@@ -38,6 +38,19 @@ def link(m: Module, outlet: Any, inlet: Any) -> None:
     m.d.comb += [inlet.valid.eq(outlet.valid), payloads[0].eq(payloads[1]), outlet.ready.eq(inlet.ready)]
 
 
+def join(m: Module, first: Any, second: Any) -> None:
+    """As `wiring.connect`, which refuses a port that is too wide for one signal. Unequal shapes are an error."""
+    ours, theirs = ({path: rest for path, *rest in port.signature.flatten(port)} for port in (first, second))
+    if ours.keys() != theirs.keys():
+        raise wiring.ConnectionError(f"only one of two ports has {sorted(ours.keys() ^ theirs.keys())}")
+    for path, (member, value) in ours.items():
+        other, other_value = theirs[path]
+        if member.flow == other.flow or Shape.cast(member.shape) != Shape.cast(other.shape):
+            raise wiring.ConnectionError(f"{path} is {member} in one port and {other} in the other")
+        sink, source = (value, other_value) if member.flow == wiring.In else (other_value, value)
+        m.d.comb += Value.cast(sink).eq(source)
+
+
 def moves(channel: Any) -> Value:
     return channel.valid & channel.ready
 

@@ -13,6 +13,8 @@ Word = tuple[Bit, ...]
 
 # A cell of this type, named `port$low`, stands for a piece of an input port from bit `low` up.
 INPUT_CELL = "input"
+# A cell of this type stands for a `piece` of an output `pin` of the child that has the same `owner`.
+OUTPUT_CELL = "output"
 
 # An output bit of these depends only on the same or lower bits of the operands, so unread top bits can go.
 _LOW_BITS_FIRST = {"$not", "$neg", "$and", "$or", "$xor", "$add", "$sub", "$mul", "$mux", "$shl"}
@@ -66,11 +68,18 @@ class Dataflow:
 def read_dataflow(module: dict[str, Any], ports: dict[str, tuple[Port, ...]], name: str) -> Dataflow:
     """`ports` has those of this module and of its children."""
     operations, registers, children = [], [], []
-    own_pins = {port: _word(net["bits"]) for port, net in module["ports"].items()}
+    own_pins: dict[str, Word] = {}
+    # A very wide output comes in pieces that are named likewise, lowest first.
+    for piece, net in module["ports"].items():
+        port = piece.partition("$")[0]
+        own_pins[port] = own_pins.get(port, ()) + _word(net["bits"])
     # Shorter names first puts numbered cells in the order that the generator made them.
     for cell_name, cell in sorted(module["cells"].items(), key=lambda entry: (len(entry[0]), entry[0])):
         pins = {pin: _word(bits) for pin, bits in cell["connections"].items()}
+        if cell["type"] == OUTPUT_CELL:
+            continue
         if cell["type"] in ports:
+            pins |= _stood_in_outputs(module, cell["attributes"].get("owner"))
             children.append(Child(cell_name, cell["type"], *_by_direction(ports[cell["type"]], pins)))
         elif cell["type"] == INPUT_CELL:
             port = cell_name.partition("$")[0]
@@ -85,6 +94,16 @@ def read_dataflow(module: dict[str, Any], ports: dict[str, tuple[Port, ...]], na
     _merge_repeats(flow)
     _drop_unread(flow)
     return flow
+
+
+def _stood_in_outputs(module: dict[str, Any], owner: str | None) -> dict[str, Word]:
+    pins: dict[str, Word] = {}
+    stand_ins = (cell for cell in module["cells"].values() if cell["type"] == OUTPUT_CELL)
+    for cell in sorted(stand_ins, key=lambda cell: cell["attributes"]["piece"]):
+        if cell["attributes"]["owner"] == owner:
+            pin = cell["attributes"]["pin"]
+            pins[pin] = pins.get(pin, ()) + _word(cell["connections"]["Y"])
+    return pins
 
 
 def _word(bits: Iterable[Bit]) -> Word:

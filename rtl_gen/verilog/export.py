@@ -9,7 +9,7 @@ from typing import Any
 
 from amaranth import Cat, ClockSignal, Module, ResetSignal, Signal, Value
 from amaranth.back import rtlil  # type: ignore[attr-defined]  # the stubs leave it out
-from amaranth.hdl import Instance
+from amaranth.hdl import Fragment, Instance
 from amaranth.lib import data, wiring
 
 from ...hw.params import Arithmetic
@@ -17,10 +17,10 @@ from ...hw.rtl import Port, Rtl, RtlModule
 from ...toolchain.cache import scratch_folder
 from ...toolchain.process import run_tool
 from ..common.arithmetic import built_with, is_plain
-from ..common.block import WIDEST_SIGNAL, Block, Library
+from ..common.block import WIDEST_SIGNAL, Block, Library, split
 from ..common.rom import Rom
 from ..common.sram import Macro
-from .dataflow import INPUT_CELL, read_dataflow
+from .dataflow import INPUT_CELL, OUTPUT_CELL, read_dataflow
 from .macros import macro_instance, macro_model, rom_contents
 from .writer import module_header, write_module
 
@@ -39,8 +39,9 @@ class _Draft:
     name: str
     block: Block
     ports: tuple[Port, ...]
-    outputs: dict[str, Signal] = field(default_factory=dict)
+    outputs: dict[str, list[Signal]] = field(default_factory=dict)
     children: dict[str, None] = field(default_factory=dict)
+    stand_ins: list[Instance] = field(default_factory=list)
     rtlil: str = ""
 
 
@@ -96,11 +97,10 @@ class _ModuleLibrary(Library):
         if isinstance(block, Macro):
             clocking = ["clk"]  # a ROM has no use for it, but its paths must end somewhere when it is timed
         else:
-            draft.outputs = {
-                port.name: Signal(port.width, name=port.name) for port in draft.ports if port.direction == "output"
-            }
+            draft.outputs = {port.name: _output_pieces(port) for port in draft.ports if port.direction == "output"}
+            outputs = [piece for pieces in draft.outputs.values() for piece in pieces]
             self._open.append(draft)
-            text = rtlil.convert(block, name=name, platform=self, ports=list(draft.outputs.values()), emit_src=False)
+            text = rtlil.convert(block, name=name, platform=self, ports=outputs, emit_src=False)
             self._open.pop()
             # Amaranth adds an alias for every element of a payload: thousands of wires that nothing reads.
             draft.rtlil = re.sub(r"^ *(wire [^\\\n]*|connect )\\\w+(\$\d+)?[.\[].*\n", "", text, flags=re.M)
@@ -110,16 +110,29 @@ class _ModuleLibrary(Library):
         self.finished[_identity(block)] = draft
         return draft
 
-    def elaborate_block(self, block: Block) -> Module | Instance:
+    def elaborate_block(self, block: Block) -> Fragment:
         parent = self._open[-1]
         if block is parent.block:
             m = block.build()
             _connect_ports(m, block, parent.outputs)
-            return m
+            fragment = Fragment.get(m, self)
+            for stand_in in parent.stand_ins:
+                fragment.add_subfragment(stand_in)
+            return fragment
         child = self.finished.get(_identity(block)) or self.convert(block, self._new_name(block.label))
         parent.children[child.name] = None
         values = {"clk": ClockSignal(), "rst": ResetSignal()} | {port.name: value for port, value in _flat_ports(block)}
-        return Instance(child.name, *((port.direction[0], port.name, values[port.name]) for port in child.ports))
+        pins = [(port.direction[0], port.name, values[port.name]) for port in child.ports]
+        if sum(len(value) for direction, _, value in pins if direction == "o") <= WIDEST_SIGNAL:
+            return Instance(child.name, *pins)
+        # A cell has at most 65,535 output bits, so stand-in cells drive these for it.
+        owner = len(parent.stand_ins)
+        for _, name, value in (pin for pin in pins if pin[0] == "o"):
+            parent.stand_ins += [
+                Instance(OUTPUT_CELL, a_owner=owner, a_pin=name, a_piece=at, o_Y=piece)
+                for at, piece in enumerate(split(value, WIDEST_SIGNAL))
+            ]
+        return Instance(child.name, *(pin for pin in pins if pin[0] == "i"), a_owner=owner)
 
     def _new_name(self, label: str) -> str:
         taken = {draft.name for draft in (*self.finished.values(), *self._open)}
@@ -135,25 +148,38 @@ def _identity(block: Block) -> tuple[object, ...]:
 
 
 def _members(block: Block) -> Iterator[tuple[Value, list[tuple[Port, Value]]]]:
-    """Each signal of a block's interface, and its ports: one, or one for each field of a stream's payload."""
+    """Each signal of a block's interface, and its ports: one, or one for each field of a record.
+
+    Verilog has no empty wire, so a signal or a field of no bits gets no port.
+    """
     separator = getattr(block, "port_separator", "_")
     for path, member, value in block.signature.flatten(block):
         direction = "input" if member.flow == wiring.In else "output"
         if isinstance(member.shape, data.StructLayout):
-            parts = {f"{path[0]}{separator}{name}": Value.cast(value[name]) for name in member.shape.members}
+            owner = separator.join(map(str, path[:-1] if path[-1] == "payload" else path))
+            parts = {f"{owner}{separator}{name}": Value.cast(value[name]) for name in member.shape.members}
         else:
             parts = {separator.join(map(str, path)): Value.cast(value)}
-        yield Value.cast(value), [(Port(name, direction, len(part)), part) for name, part in parts.items()]
+        if ports := [(Port(name, direction, len(part)), part) for name, part in parts.items() if len(part)]:
+            yield Value.cast(value), ports
 
 
 def _flat_ports(block: Block) -> list[tuple[Port, Value]]:
     return [port for _, ports in _members(block) for port in ports]
 
 
-def _connect_ports(m: Module, block: Block, outputs: dict[str, Signal]) -> None:
+def _output_pieces(port: Port) -> list[Signal]:
+    """`read_dataflow` joins the pieces of a port that is too wide for one signal."""
+    lows = range(0, port.width, WIDEST_SIGNAL)
+    return [
+        Signal(min(WIDEST_SIGNAL, port.width - low), name=f"{port.name}${low}" if low else port.name) for low in lows
+    ]
+
+
+def _connect_ports(m: Module, block: Block, outputs: dict[str, list[Signal]]) -> None:
     for value, ports in _members(block):
         if ports[0][0].direction == "output":
-            m.d.comb += [outputs[port.name].eq(part) for port, part in ports]
+            m.d.comb += [Cat(outputs[port.name]).eq(part) for port, part in ports]
             continue
         # Amaranth allows 65,535 input bits in all, fewer than a large array has. So inputs come from stand-in
         # cells, which `read_dataflow` turns back into ports.

@@ -1,7 +1,8 @@
 import re
 
 import pytest
-from amaranth import Module
+from amaranth import Fragment, Module
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from kpugen.flows import generate
@@ -9,6 +10,7 @@ from kpugen.flows.generation import build_rtl
 from kpugen.hw import InputError, load_design
 from kpugen.rtl_gen.common.block import Block, place
 from kpugen.rtl_gen.common.fifo import RegisterFifo
+from kpugen.rtl_gen.common.records import join
 from kpugen.rtl_gen.verilog.export import export
 from kpugen.sim.verilator import write_sources
 from kpugen.toolchain.programs import ICARUS, VERILATOR, YOSYS
@@ -133,3 +135,42 @@ class Awkward(Block):
 
 def test_awkward_names_and_foregone_comparisons_are_accepted_by_all_tools(tmp_path):
     accepted_by_all_tools(tmp_path, write_sources(export(Awkward(), "awkward"), tmp_path), "awkward")
+
+
+class Relay(Block):
+    """Has arrays of ports, nested records, members of no bits, and a record too wide for one signal."""
+
+    def __init__(self, *, is_outer):
+        beat = data.StructLayout({"lane": 0, "rows": data.StructLayout({"first": 2, "step": 3})})
+        read = wiring.Signature({"token": Out(0), "data": In(data.StructLayout({"codes": 70_000, "scale": 1}))})
+        beats = stream.Signature(beat)
+        ports = {"given": In(beats).array(2), "taken": Out(beats).array(2), "asked": In(read), "asks": Out(read)}
+        super().__init__("relay", is_outer, ports)
+
+    def build(self):
+        m = Module()
+        sources = [*map(wiring.flipped, (*self.given, self.asked))]
+        if self.key:
+            inner = place(m, "inner", Relay(is_outer=False))
+            for pair in zip(sources, (*inner.given, inner.asked), strict=True):
+                join(m, *pair)
+            sources = [*inner.taken, inner.asks]
+        for pair in zip(sources, map(wiring.flipped, (*self.taken, self.asks)), strict=True):
+            join(m, *pair)
+        return m
+
+
+def test_nested_empty_and_wide_ports_are_accepted_by_all_tools(tmp_path):
+    rtl = export(Relay(is_outer=True), "relay")
+    widths = {port.name: port.width for port in rtl.top.ports}
+    assert (widths["given_1_rows"], widths["asked_data_codes"]) == (5, 70_000)
+    assert all(widths.values())
+    assert "assign asked_data_codes = asks_data_codes;" in rtl.modules[0].verilog
+    accepted_by_all_tools(tmp_path, write_sources(rtl, tmp_path), "relay")
+
+
+def test_ports_of_unequal_widths_are_not_joined():
+    m = Module()
+    Fragment.get(m, None)
+    with pytest.raises(wiring.ConnectionError, match="payload"):
+        join(m, stream.Signature(3).create(), stream.Signature(4).flip().create())
