@@ -1,0 +1,1 @@
+"""The KDA engine: the unit with its tokens and its state."""
