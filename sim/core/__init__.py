@@ -1,0 +1,1 @@
+"""Benches for the blocks of the core."""
