@@ -152,3 +152,9 @@ def memory_reads(address_bits: int) -> stream.Signature:
 def memory_beats(port_bytes: int) -> stream.Signature:
     """A client that is not ready holds up every other client's replies, so it asks only for what it has room for."""
     return stream.Signature(8 * port_bytes)
+
+
+def memory_writes(address_bits: int, port_bytes: int) -> stream.Signature:
+    """From the store engine to the memory port: the bytes that `strobes` marks, of the beat at `address`."""
+    members = {"address": address_bits, "strobes": port_bytes, "data": 8 * port_bytes}
+    return stream.Signature(data.StructLayout(members))

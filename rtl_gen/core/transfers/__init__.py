@@ -1,0 +1,1 @@
+"""The memory port, and the three engines that use it."""
