@@ -25,6 +25,7 @@ PARTS = {
     "netlists": "gates.netlists",
     "coverage": "gates.coverage",
     "power": "power.run",
+    "libraries": "libraries.run",
     "faults": "faults.run",
     "limits": "inputs.limits",
     "install": "inputs.install",

@@ -15,6 +15,7 @@ from ..models.cost.costs import DEFAULT_RECIPE
 from ..sim.chip.memory import MemoryName
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress
+from .technology_options import DontUse, Liberty
 
 
 @app.command()
@@ -49,7 +50,8 @@ def predict(
 @app.command("fit-costs")
 def fit_costs(
     output: Annotated[Path, typer.Option("--output", "-o", help="File to write.")] = Path("build/costs.json"),
-    liberty: Annotated[Path | None, typer.Option(help="A cell library. [default: Nangate45]")] = None,
+    liberty: Liberty = None,
+    dont_use: DontUse = None,
     recipe: Annotated[
         list[str] | None, typer.Option(help="area, speed or baseline; repeat it for several. [default: baseline]")
     ] = None,
@@ -60,7 +62,12 @@ def fit_costs(
     recipes: Any = recipe or [DEFAULT_RECIPE]
     with shown_progress() as progress:
         result = flows.fit_costs(
-            output, liberty=liberty, recipes=recipes, macro_um2_per_bit=macro_um2_per_bit, progress=progress
+            output,
+            liberty=liberty,
+            dont_use=dont_use or (),
+            recipes=recipes,
+            macro_um2_per_bit=macro_um2_per_bit,
+            progress=progress,
         )
     show_result(result, as_json)
 

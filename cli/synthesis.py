@@ -1,6 +1,5 @@
 """The command that maps and times a design."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +11,7 @@ from ..hw.designs import load_design
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress
+from .technology_options import DontUse, Liberty
 
 
 @app.command()
@@ -22,7 +22,8 @@ def synth(
     clock_mhz: Annotated[float, clock_option("Clock to meet. It steers the area recipe.")] = DEFAULT_CLOCK_MHZ,
     timer: Annotated[TimerChoice, typer.Option(help="auto is OpenSTA, or ABC where that cannot be had.")] = "auto",
     yosys: Annotated[YosysChoice, typer.Option(help="Which build of Yosys maps the design.")] = "yowasp",
-    liberty: Annotated[Path | None, typer.Option(help="Another cell library. [default: Nangate45]")] = None,
+    liberty: Liberty = None,
+    dont_use: DontUse = None,
     power: Annotated[bool, typer.Option("--power", help="Also simulate it, for power and energy.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -36,6 +37,7 @@ def synth(
             timer=timer,
             yosys=yosys,
             liberty=liberty,
+            dont_use=dont_use or (),
             power=power,
             progress=progress,
         )

@@ -13,6 +13,7 @@ from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..sim.runner import Simulator
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress
+from .technology_options import DontUse, Liberty
 
 
 @app.command()
@@ -26,7 +27,8 @@ def verify(
     clock_mhz: Annotated[float, clock_option("Clock to simulate, and to map a netlist for.")] = DEFAULT_CLOCK_MHZ,
     netlist: Annotated[bool, typer.Option("--netlist", help="Run on the gates that synth maps, not the RTL.")] = False,
     recipe: Annotated[RecipeName | None, typer.Option(help="The netlist's recipe. [default: area]")] = None,
-    liberty: Annotated[Path | None, typer.Option(help="The netlist's cell library. [default: Nangate45]")] = None,
+    liberty: Liberty = None,
+    dont_use: DontUse = None,
     coverage: Annotated[bool, typer.Option("--coverage", help="Report line, toggle and functional coverage.")] = False,
     as_json: AsJson = False,
 ) -> int:
@@ -44,6 +46,7 @@ def verify(
             netlist=netlist,
             recipe=recipe,
             liberty=liberty,
+            dont_use=dont_use or (),
             coverage=coverage,
             progress=progress,
         )

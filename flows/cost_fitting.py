@@ -21,7 +21,8 @@ from .checks import check_choice, output_file
 from .generation import build_rtl
 from .model_files import compile_design
 from .synthesis.census import Census, take_census
-from .synthesis.libraries import CellLibrary, LibertyPath, open_library
+from .synthesis.liberty.files import LibertyPath, liberty_files
+from .synthesis.libraries import CellLibrary, open_library
 from .synthesis.recipes import RECIPES, RecipeName
 
 # Between them, these take each width and size near both its ends. Most are small, since like modules map only once.
@@ -75,6 +76,7 @@ def fit_costs(
     output: str | os.PathLike[str],
     *,
     liberty: LibertyPath = None,
+    dont_use: Sequence[str] = (),
     recipes: Sequence[RecipeName] = (DEFAULT_RECIPE,),
     macro_um2_per_bit: float = NANGATE45.macro_um2_per_bit,
     progress: Progress = quiet,
@@ -86,10 +88,8 @@ def fit_costs(
         check_choice("recipe", recipe, RECIPES)
     if not (isinstance(macro_um2_per_bit, int | float) and 0 <= macro_um2_per_bit <= 1e6):
         raise InputError(f"{show(macro_um2_per_bit)} µm² for a macro's bit is out of range; choose 0 to 1,000,000")
-    library = open_library(liberty, progress)
-    for recipe in recipes:
-        library.check_recipe(recipe)
-    file = output_file(Path(output), liberty)
+    library = open_library(liberty, progress, dont_use)
+    file = output_file(Path(output), *liberty_files(liberty))
     designs = {text: load_design(*text.split()) for text in FIT_DESIGNS}
     parts = {text: design_inventory(design) for text, design in designs.items()}
     censuses: dict[RecipeName, dict[str, Census]] = {recipe: {} for recipe in recipes}
@@ -104,7 +104,9 @@ def fit_costs(
         tools={yosys.name: yosys.version, **library.tools},
         macro_um2_per_bit=macro_um2_per_bit,
         voltage_v=library.liberty.voltage_v,
-        clock_pin_ff=round(flip_flop.input_load_ff["CK"] + library.technology.wire_load_per_pin_ff, 4),
+        clock_pin_ff=round(
+            flip_flop.input_load_ff[flip_flop.clock_pin or ""] + library.technology.wire_load_per_pin_ff, 4
+        ),
         recipes={recipe: _fit_recipe(parts, taken, library) for recipe, taken in censuses.items()},
     )
     write_files(file.parent, {file.name: costs.to_json()})

@@ -31,7 +31,8 @@ from .checks import check_choice, check_clock, check_seed, output_file
 from .generation import build_rtl, chip_rtl
 from .model_files import open_layout
 from .synthesis.gate_models import gate_level_rtl
-from .synthesis.libraries import CellLibrary, LibertyPath, open_library
+from .synthesis.liberty.files import LibertyPath, given_paths, liberty_files
+from .synthesis.libraries import CellLibrary, open_library
 from .synthesis.measurement import build_netlist
 from .synthesis.netlist import instance_counts
 from .synthesis.recipes import RECIPES, RecipeName
@@ -40,13 +41,18 @@ from .workloads import check_size
 
 @dataclass(frozen=True)
 class SimulatedGates:
-    """`cells` counts those of every instance, with the buffers. `liberty` is the user's library, if one was given."""
+    """`cells` counts those of every instance, with the buffers.
+
+    `liberty_paths` are the files and folders of the user's library, if one was given, and `liberty` is the first.
+    """
 
     library: str
     recipe: RecipeName
     cells: int
     clock_mhz: float
     liberty: Path | None
+    liberty_paths: tuple[Path, ...] = ()
+    dont_use: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,7 @@ def verify(
     netlist: bool = False,
     recipe: RecipeName | None = None,
     liberty: LibertyPath = None,
+    dont_use: Sequence[str] = (),
     coverage: bool = False,
     progress: Progress = quiet,
 ) -> VerifyResult:
@@ -103,15 +110,14 @@ def verify(
     if waves is True:
         raise InputError('waves is the trace\'s path; give one, such as waves="trace.vcd"')
     check_clock(clock_mhz)
-    if not netlist and (recipe or liberty):
+    if not netlist and (recipe or liberty or dont_use):
         raise InputError("a recipe or a cell library is for the mapped gates; add --netlist, or leave it out")
     if coverage and (netlist or simulator != "verilator"):
         raise InputError("coverage is measured on the RTL under Verilator; leave out --netlist and --sim")
     recipe = recipe or "area"
     check_choice("recipe", recipe, RECIPES)
-    trace = output_file(Path(waves), design, liberty) if waves else None
-    if library := open_library(liberty, progress) if netlist else None:
-        library.check_recipe(recipe)
+    trace = output_file(Path(waves), design, *liberty_files(liberty)) if waves else None
+    library = open_library(liberty, progress, dont_use) if netlist else None
     progress(f"working out the expected results of {params.kind}")
     layout = open_layout(params) if isinstance(params, ChipParams) else None
     if layout and layout.tiled:
@@ -126,7 +132,9 @@ def verify(
     gates = None
     if library:
         rtl, cells = _mapped(rtl, recipe, library, clock_mhz, simulator, progress)
-        gates = SimulatedGates(library.technology.name, recipe, cells, clock_mhz, Path(liberty) if liberty else None)
+        paths = given_paths(liberty)
+        first, patterns = next(iter(paths), None), (dont_use,) if isinstance(dont_use, str) else tuple(dont_use)
+        gates = SimulatedGates(library.technology.name, recipe, cells, clock_mhz, first, paths, patterns)
     if probes := CoverageProbes(rtl) if coverage else None:
         rtl = probes.rtl
     bench = partial(run_chip_cases, rtl, compiled.machine) if compiled else partial(run_cases, rtl, params.streams)

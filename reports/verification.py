@@ -62,5 +62,6 @@ def share_text(share: Share) -> str:
 def _netlist_options(result: VerifyResult) -> str:
     if not (gates := result.netlist):
         return ""
-    library = f" --liberty {shlex.quote(str(gates.liberty))}" if gates.liberty else ""
+    library = "".join(f" --liberty {shlex.quote(str(path))}" for path in gates.liberty_paths)
+    library += "".join(f" --dont-use {shlex.quote(pattern)}" for pattern in gates.dont_use)
     return f" --netlist --recipe {gates.recipe} --clock-mhz {gates.clock_mhz:g}{library}"

@@ -1,5 +1,6 @@
 """Area, timing and power on Nangate45 or another library."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -9,7 +10,8 @@ from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ...toolchain.progress import Progress, quiet
 from ..checks import check_choice, check_clock
 from ..generation import build_rtl
-from .libraries import LibertyPath, open_library
+from .liberty.files import LibertyPath
+from .libraries import open_library
 from .measurement import ModuleArea, TimerChoice, YosysChoice, measure
 from .power import PowerJob, PowerReport
 from .recipes import RECIPES, EffortName, RecipeName
@@ -63,6 +65,7 @@ def synthesize(
     timer: TimerChoice = "auto",
     yosys: YosysChoice = "yowasp",
     liberty: LibertyPath = None,
+    dont_use: Sequence[str] = (),
     power: bool = False,
     progress: Progress = quiet,
 ) -> SynthResult:
@@ -76,8 +79,7 @@ def synthesize(
     check_choice("timer", timer, get_args(TimerChoice))
     check_choice("Yosys build", yosys, get_args(YosysChoice))
     check_clock(clock_mhz)
-    library = open_library(liberty, progress)
-    library.check_recipe(recipe)
+    library = open_library(liberty, progress, dont_use)
     job = PowerJob(params, library, progress) if power else None
     rtl = build_rtl(params, progress=progress)
     found = measure(rtl, recipe, clock_mhz=clock_mhz, timer=timer, yosys=yosys, library=library, progress=progress)

@@ -10,8 +10,9 @@ from ...inputs.errors import ToolError
 from ...toolchain.cache import scratch_folder
 from ...toolchain.process import run_tool, tool_error
 from ...toolchain.programs import Program
-from .liberty import Liberty
-from .netlist import MappedModule, Net, Netlist
+from .liberty.cells import Liberty
+from .liberty.copies import mapping_copy
+from .netlist import MappedModule, Net, Netlist, register_label
 from .timing import PathPoint, Timing
 
 
@@ -19,7 +20,7 @@ def time_with_abc(netlist: Netlist, liberty: Liberty, technology: Technology, yo
     """Leaves out flip-flop delays and wires, so it reads lower than OpenSTA."""
     flat = _FlatLogic(netlist, liberty, technology)
     with scratch_folder() as folder:
-        (folder / "cells.lib").symlink_to(liberty.path)
+        (folder / "cells.lib").symlink_to(mapping_copy(liberty.path))
         (folder / "whole.blif").write_text(flat.blif())
         (folder / "abc.constr").write_text(technology.abc_constraints)
         script = "read_lib -w cells.lib; read_constr abc.constr; read_blif whole.blif; topo; stime -p"
@@ -80,9 +81,9 @@ class _FlatLogic:
                 continue
             cell, nets = self.liberty.cell(gate.kind), {pin: found[0] for pin, found in pins.items()}
             if cell.clock_pin:
-                label = prefix + module.labels.get((gate.pins.get("Q") or gate.pins["D"])[0], gate.name)
+                label = prefix + (register_label(module, gate, cell) or gate.name)
                 self.starts |= {nets[pin]: label for pin in cell.outputs if pin in nets}
-                self._end(label, nets["D"])
+                self._end(label, nets[cell.data_pin])
             elif gate.kind == self.technology.full_adder:
                 inner = {name: self._new_net() for name in ("half", "both", "passed")}
                 self._lines += [f".gate {line.format(**nets, **inner)}" for line in self.technology.full_adder_gates]
@@ -92,7 +93,8 @@ class _FlatLogic:
 
     def _buffer(self, source: str, target: str) -> str:
         """A mapped BLIF file cannot give one net two names."""
-        return f".gate {self.technology.buffers[0]} A={source} Z={target}"
+        cell = self.liberty.cell(self.technology.buffers[0])
+        return f".gate {cell.name} {cell.inputs[0]}={source} {cell.outputs[0]}={target}"
 
     def _new_net(self) -> str:
         return f"n{next(self._numbers)}"

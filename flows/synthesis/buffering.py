@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from ...hw.technology.cells import Technology
-from .liberty import Liberty
+from .liberty.cells import Liberty
 from .netlist import Gate, MappedModule, Net, Netlist
 
 CLOCK = "clk"
@@ -47,7 +47,7 @@ class _Buffers:
             while _load(sinks[net]) > strengths.get(net, 1) * self._technology.unit_load_ff:
                 before = _load(sinks[net])
                 gates = [self._drive(group, net, next(fresh)) for group in self._groups(sinks[net])]
-                sinks[net] = [_Sink(gate.pins["A"], 0, self._pin_load(gate.kind, "A")) for gate in gates]
+                sinks[net] = [self._input_of(gate) for gate in gates]
                 module.gates += gates
                 added.update(gate.kind for gate in gates)
                 if _load(sinks[net]) >= before:  # this library's buffers weigh as much as they may drive
@@ -59,9 +59,9 @@ class _Buffers:
         }
         return added
 
-    def _survey(self, module: MappedModule) -> tuple[dict[Net, list[_Sink]], dict[Net, int]]:
+    def _survey(self, module: MappedModule) -> tuple[dict[Net, list[_Sink]], dict[Net, float]]:
         sinks: dict[Net, list[_Sink]] = defaultdict(list)
-        strengths: dict[Net, int] = {}
+        strengths: dict[Net, float] = {}
         for gate in module.gates:
             if gate.kind in self._port_loads:
                 loads, strength = self._port_loads[gate.kind], 1
@@ -78,6 +78,10 @@ class _Buffers:
                     else:
                         strengths[net] = strength
         return sinks, strengths
+
+    def _input_of(self, buffer: Gate) -> _Sink:
+        (pin,) = self._liberty.cell(buffer.kind).inputs
+        return _Sink(buffer.pins[pin], 0, self._pin_load(buffer.kind, pin))
 
     def _pin_load(self, cell: str, pin: str) -> float:
         return self._liberty.cell(cell).input_load_ff[pin] + self._technology.wire_load_per_pin_ff
@@ -101,7 +105,8 @@ class _Buffers:
         kind = next((buffer for buffer in choices if self._capacity(buffer) >= _load(group)), choices[-1])
         for sink in group:
             sink.nets[sink.place] = net
-        return Gate(f"b{net}", kind, {"A": [source], "Z": [net]})
+        cell = self._liberty.cell(kind)
+        return Gate(f"b{net}", kind, {cell.inputs[0]: [source], cell.outputs[0]: [net]})
 
 
 def _load(sinks: list[_Sink]) -> float:

@@ -7,8 +7,8 @@ from typing import Any
 
 from ...inputs.errors import ToolError
 from .buffering import CLOCK
-from .cell_logic import parse_function
-from .liberty import Cell, Liberty
+from .liberty.cells import Cell, Liberty
+from .liberty.functions import parse_function
 from .netlist import Gate, MappedModule, Net
 
 Values = MutableMapping[Net, Any]
@@ -67,6 +67,8 @@ def circuit_of(module: MappedModule, modules: Container[str], liberty: Liberty) 
             outputs = {pin: pins.pop(pin) for pin in cell.outputs if pin in pins}
             if cell.storage and [pins.get(cell.clock_pin or "")] != module.port_nets.get(CLOCK):
                 raise ToolError(f"{cell.name} in {module.name} is not clocked by the rising edge of {CLOCK}")
+            if any(pins.get(pin) != level for pin, level in cell.idle_levels.items()):
+                raise ToolError(f"the clear or preset of {cell.name} in {module.name} is not tied off")
             (flip_flops if cell.storage else logic).append(Placed(cell, pins, outputs))
     drivers = {net: index for index, placed in enumerate(logic) for net in placed.outputs.values()}
     needs = {at: [drivers[net] for net in each.inputs.values() if net in drivers] for at, each in enumerate(logic)}

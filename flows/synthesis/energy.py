@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ...hw.technology.cells import Technology
 from .buffering import CLOCK
 from .circuits import Circuit
-from .liberty import Liberty
+from .liberty.cells import Liberty
+from .liberty.power_tables import read_power_tables
 from .netlist import Net
-from .power_tables import read_power_tables
 
 # An ideal clock is given the slew of an input that drives this share of a buffer's allowed load.
 CLOCK_LOAD_SHARE = 0.5
@@ -29,6 +29,7 @@ class EnergyModel:
     def __init__(self, circuits: Mapping[str, Circuit], liberty: Liberty, technology: Technology) -> None:
         self._circuits, self._technology = circuits, technology
         self._tables, self._volts = read_power_tables(liberty.path), liberty.voltage_v
+        self._driver = liberty.cell(technology.input_driver)
         self._loads: dict[str, dict[Net, float]] = {}
         for name, circuit in circuits.items():
             self._loads[name] = self._net_loads(circuit)
@@ -79,7 +80,7 @@ class EnergyModel:
         return Energy(switching, internal, clocking)
 
     def _input_slew(self, load_ff: float) -> float:
-        return self._tables.slew(self._technology.input_driver, "Z", 0.0, round(load_ff, 1))
+        return self._tables.slew(self._driver.name, self._driver.outputs[0], 0.0, round(load_ff, 1))
 
 
 def _by_cause(energies: Mapping[str, float], changes: Mapping[str, float]) -> float:

@@ -4,12 +4,34 @@ Yosys's `extract_fa` finds them too, but picks their polarity at will, and the i
 MAC array a tenth of its area.
 """
 
+from itertools import count
 from typing import Any
 
+from .liberty.cells import Cell
+from .liberty.functions import truth_table
 
-def place_full_adders(module: dict[str, Any], cell: str) -> None:
+_SUM, _CARRY, _ALL_STATES = 0b10010110, 0b11101000, 0xFF
+
+
+def adder_outputs(cell: Cell) -> list[tuple[str, bool]]:
+    """A full adder's sum and carry pins, and whether each is inverted. Any other cell has none."""
+    if len(cell.inputs) != 3 or len(cell.outputs) != 2:
+        return []
+    tables = {pin: truth_table(function, cell.inputs) for pin, function in cell.functions.items()}
+    found = [
+        (pin, table != wanted)
+        for wanted in (_SUM, _CARRY)
+        for pin, table in tables.items()
+        if table in (wanted, wanted ^ _ALL_STATES)
+    ]
+    return found if len(found) == 2 and tables[found[1][0]] in (_CARRY, _CARRY ^ _ALL_STATES) else []
+
+
+def place_full_adders(module: dict[str, Any], adder: Cell) -> None:
     """In a Yosys JSON module, replaces each `half = a ^ b; half ^ c; a & b | half & c` with one cell."""
-    cells = module["cells"]
+    cells, outputs = module["cells"], adder_outputs(adder)
+    used = (bit for net in module["netnames"].values() for bit in net["bits"] if isinstance(bit, int))
+    fresh = count(max(used, default=1) + 1)
     gates = {
         gate["connections"]["Y"][0]: (
             gate["type"],
@@ -31,6 +53,10 @@ def place_full_adders(module: dict[str, Any], cell: str) -> None:
                 total = xors.pop(propagated)
                 a, b, c = *sorted(generated), *(propagated - {half})
                 del cells[gates[total][2]]
-                pins = {"A": [a], "B": [b], "CI": [c], "S": [total], "CO": [carry]}
-                cells[carry_name] = {"type": cell, "connections": pins}
+                pins = {pin: [net] for pin, net in zip(adder.inputs, (a, b, c), strict=True)}
+                for (pin, is_inverted), net in zip(outputs, (total, carry), strict=True):
+                    pins[pin] = [next(fresh) if is_inverted else net]
+                    if is_inverted:
+                        cells[f"$invert{net}"] = {"type": "$_NOT_", "connections": {"A": pins[pin], "Y": [net]}}
+                cells[carry_name] = {"type": adder.name, "connections": pins}
                 break

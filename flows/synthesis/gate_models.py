@@ -7,7 +7,7 @@ from ...hw.rtl import Rtl
 from ...rtl_gen.verilog.writer import declare, module_header
 from .buffering import CLOCK
 from .circuits import Circuit, circuit_of
-from .liberty import Liberty
+from .liberty.cells import Liberty
 from .netlist import Net, Netlist, instance_counts
 
 _WAIVED = ("UNUSEDSIGNAL", "UNOPTFLAT", "DECLFILENAME")

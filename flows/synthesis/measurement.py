@@ -12,7 +12,7 @@ from ...toolchain.programs import NATIVE_YOSYS, OPENSTA, YOSYS, Program
 from ...toolchain.progress import Progress, quiet
 from .abc_timing import time_with_abc
 from .buffering import buffer_design
-from .liberty import read_liberty
+from .liberty.cells import read_liberty
 from .libraries import CellLibrary, open_library
 from .mapping import map_design
 from .netlist import Netlist, instance_counts
@@ -92,7 +92,6 @@ class _Flow:
         cls, rtl: Rtl, recipe_name: RecipeName, yosys: YosysChoice, library: CellLibrary | None, progress: Progress
     ) -> "_Flow":
         library = library or open_library(progress=progress)
-        library.check_recipe(recipe_name)
         return cls(rtl, recipe_name, (YOSYS if yosys == "yowasp" else NATIVE_YOSYS).get(progress), library, progress)
 
     def may_steer(self, clock_mhz: float) -> bool:
@@ -114,7 +113,8 @@ class _Flow:
     def measure(self, choice: TimerChoice, clock_mhz: float) -> Measurement:
         technology, timer = self.library.technology, timing_tool(choice, self.progress)
         recipe = RECIPES[self.recipe_name]
-        if recipe.before_full_adders and not (timer.name == OPENSTA.name or technology.full_adder_gates):
+        has_adders = recipe.before_full_adders and technology.full_adder
+        if has_adders and not (timer.name == OPENSTA.name or technology.full_adder_gates):
             raise InputError(f"ABC cannot time the full adders of {technology.name}; use OpenSTA, or another recipe")
         tools = {self.mapper.name: self.mapper.version, **self.library.tools, timer.name: timer.version}
         key = digest(

@@ -1,11 +1,12 @@
 """A hierarchy of mapped modules."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...hw.rtl import Port, RtlModule
-from ...hw.technology.cells import Technology
+from .liberty.cells import Cell
 
 Net = int | str  # a number, or the constant "0" or "1"
 
@@ -21,13 +22,18 @@ class Gate:
 
 @dataclass
 class MappedModule:
-    """`labels` has the generator's name for each net that kept one."""
+    """`labels` has the generator's name for each net that kept one, after a ~ if the net is its opposite.
+
+    `script` and `log` are those of the Yosys runs that mapped it.
+    """
 
     name: str
     ports: tuple[Port, ...]
     port_nets: dict[str, list[Net]]
     gates: list[Gate]
     labels: dict[Net, str] = field(default_factory=dict)
+    script: str = ""
+    log: str = ""
 
 
 Netlist = dict[str, MappedModule]  # each module after those it uses
@@ -48,20 +54,22 @@ def from_yosys(source: RtlModule, mapped: dict[str, Any]) -> MappedModule:
     labels: dict[Net, str] = {}
     public = {name: net["bits"] for name, net in mapped["netnames"].items() if not name.startswith("$")}
     # Later names win: a register's own before that of a port it drives, and any before a numbered temporary.
-    for name in sorted(public, key=lambda name: (not _is_temporary(name), name not in mapped["ports"], -len(name))):
+    for name in sorted(public, key=lambda name: _rank(name.lstrip("~"), mapped["ports"])):
         bits = public[name]
         labels |= {net: f"{name}[{place}]" if len(bits) > 1 else name for place, net in enumerate(bits)}
     port_nets = {port.name: nets(mapped["ports"][port.name]["bits"]) for port in source.ports}
-    return MappedModule(source.name, source.ports, port_nets, gates, labels)
+    return MappedModule(source.name, source.ports, port_nets, gates, labels, mapped["script"], mapped["log"])
 
 
-def _is_temporary(name: str) -> bool:
-    return name[0] == "t" and name[1:].isdigit()
+def _rank(name: str, ports: Container[str]) -> tuple[bool, bool, int]:
+    is_temporary = name[0] == "t" and name[1:].isdigit()
+    return not is_temporary, name not in ports, -len(name)
 
 
-def macro_stand_in(macro: RtlModule, technology: Technology) -> MappedModule:
+def macro_stand_in(macro: RtlModule, flip_flop: Cell) -> MappedModule:
     """A flip-flop on every pin, so that paths end and start at the macro. It is timed but never counted."""
     module = MappedModule(macro.name, macro.ports, {}, [])
+    output = min(flip_flop.outputs, key=flip_flop.inverts)
     for port in macro.ports:
         first = sum(map(len, module.port_nets.values()))
         nets: list[Net] = list(range(first, first + port.width))
@@ -70,9 +78,17 @@ def macro_stand_in(macro: RtlModule, technology: Technology) -> MappedModule:
             net: f"{port.name}[{place}]" if port.width > 1 else port.name for place, net in enumerate(nets)
         }
         for net in nets if port.name != "clk" else ():
-            pins: dict[str, list[Net]] = {"D": [net]} if port.direction == "input" else {"D": [net], "Q": [net]}
-            module.gates.append(Gate(f"g{net}", technology.flip_flop, {**pins, "CK": module.port_nets["clk"]}))
+            pins: dict[str, list[Net]] = {pin: [level] for pin, level in flip_flop.idle_levels.items()}
+            pins |= {flip_flop.data_pin: [net]} | ({output: [net]} if port.direction == "output" else {})
+            pins[flip_flop.clock_pin or ""] = module.port_nets["clk"]
+            module.gates.append(Gate(f"g{net}", flip_flop.name, pins))
     return module
+
+
+def register_label(module: MappedModule, gate: Gate, flip_flop: Cell) -> str | None:
+    """The generator's name for what a flip-flop holds."""
+    pins = (pin for pin in (*flip_flop.outputs, flip_flop.data_pin) if gate.pins.get(pin))
+    return module.labels.get(gate.pins[next(pins)][0], "").lstrip("~") or None
 
 
 def instance_counts(netlist: Netlist) -> Counter[str]:

@@ -2,16 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
 from ...hw.technology.cells import Technology
 from ...toolchain.cache import scratch_folder
 from ...toolchain.process import tool_error
 from ...toolchain.programs import Program
-from .liberty import Liberty
-from .netlist import MappedModule, Netlist, structural_verilog
-from .worst_arcs import merge_conditional_arcs
+from .liberty.cells import Liberty
+from .liberty.copies import timing_copy
+from .netlist import MappedModule, Netlist, register_label, structural_verilog
 
 # Any period gives the same longest path: there is one clock, and ports have no delay outside.
 _PERIOD_NS = 10.0
@@ -52,47 +50,44 @@ set_output_delay 0 -clock clk [all_outputs]
 set_load {technology.output_load_ff} [all_outputs]
 report_checks -path_delay max -digits 4
 """
-    return _read_report(run_opensta(sta, liberty, structural_verilog(netlist), script), netlist)
+    return _read_report(run_opensta(sta, liberty, structural_verilog(netlist), script), netlist, liberty)
 
 
 def run_opensta(sta: Program, liberty: Liberty, verilog: str, script: str) -> str:
     """OpenSTA exits with 0 after most errors, so its output is what counts."""
     with scratch_folder() as folder:
-        (folder / "cells.lib").write_text(_timing_library(liberty.path))
+        (folder / "cells.lib").symlink_to(timing_copy(liberty.path))
         (folder / "netlist.v").write_text(verilog)
         (folder / "time.tcl").write_text(script)
         report = sta.run(["-no_splash", "-no_init", "-exit", "time.tcl"], folder)
-    if re.search(r"^Error|black box|not found", report, re.M):
+    # A library may name a thing that it does not define, such as its operating conditions, and still be timed right.
+    if re.search(r"^Error|black box|^(?!.*cells\.lib).*not found", report, re.M):
         raise tool_error("OpenSTA", "could not read or link the netlist", report)
     if not re.search(r"slack \((MET|VIOLATED)\)", report):
         raise tool_error("OpenSTA", "found no path to time", report)
     return report
 
 
-@cache
-def _timing_library(path: Path) -> str:
-    return merge_conditional_arcs(path.read_text())
-
-
-def _read_report(report: str, netlist: Netlist) -> Timing:
+def _read_report(report: str, netlist: Netlist, liberty: Liberty) -> Timing:
     slack = float(re.findall(r"(-?[\d.]+)\s+slack \(", report)[0])
     path = report[: report.index("data arrival time")]
     points: dict[str, float] = {}
     for arrival, pin, cell in re.findall(r"^\s*-?[\d.]+\s+(-?[\d.]+) [v^] (\S+) \((\w+)\)", path, re.M):
-        signal = pin if cell in ("in", "out") else signal_name(netlist, pin.split("/"))
+        signal = pin if cell in ("in", "out") else signal_name(netlist, liberty, pin.split("/"))
         if signal:
             points.setdefault(signal, float(arrival))
     return Timing(round(_PERIOD_NS - slack, 4), tuple(PathPoint(*point) for point in points.items()))
 
 
-def signal_name(netlist: Netlist, pin_path: list[str]) -> str | None:
+def signal_name(netlist: Netlist, liberty: Liberty, pin_path: list[str]) -> str | None:
     """The generator's name for the net at a cell's pin. A flip-flop's pins all go by the register's name."""
     *instances, gate_name, pin = pin_path
     module: MappedModule = list(netlist.values())[-1]
     for instance in instances:
         module = netlist[next(gate.kind for gate in module.gates if gate.name == instance)]
     gate = next(gate for gate in module.gates if gate.name == gate_name)
-    if pin == "CK":
+    cell = liberty.cell(gate.kind)
+    if pin == cell.clock_pin:
         return None
-    label = module.labels.get((gate.pins.get("Q") or gate.pins[pin])[0])
+    label = register_label(module, gate, cell) if cell.storage else module.labels.get(gate.pins[pin][0])
     return ".".join([*(instance.removeprefix("u_") for instance in instances), label]) if label else None

@@ -24,20 +24,20 @@ Columns = dict[str, list[int]]
 def probes_of(module: RtlModule, circuit: Circuit | None) -> list[Probe]:
     """A module's ports and, unless it is a macro, the signals that its flip-flops hold."""
     widths, names = signals_of(module), {port.name for port in module.ports}
-    names |= {name for name, _ in _held_bits(circuit)} if circuit else set()
+    names |= {name for name, *_ in _held_bits(circuit)} if circuit else set()
     return [Probe(name, width) for name, width in widths.items() if name in names]
 
 
-def _held_bits(circuit: Circuit) -> list[tuple[str, int]]:
-    """The generator's signal for each flip-flop, and its bit."""
+def _held_bits(circuit: Circuit) -> list[tuple[str, int, bool]]:
+    """The generator's signal for each flip-flop, its bit, and whether the cell's state is the opposite of that."""
     held = []
     for placed in circuit.flip_flops:
-        state = placed.cell.storage and placed.cell.storage.state
-        nets = [net for pin, net in placed.outputs.items() if placed.cell.functions[pin].strip("() ") == state]
-        found = re.fullmatch(r"(\w+)(?:\[(\d+)\])?", circuit.module.labels.get(nets[0], "") if nets else "")
+        output = min(placed.outputs, key=placed.cell.inverts)
+        found = re.fullmatch(r"(~?)(\w+)(?:\[(\d+)\])?", circuit.module.labels.get(placed.outputs[output], ""))
         if not found:
             raise ToolError(f"a {placed.cell.name} in {circuit.module.name} holds no signal of the RTL by name")
-        held.append((found[1], int(found[2] or 0)))
+        is_opposite = bool(found[1]) ^ placed.cell.inverts(output) ^ placed.cell.stores_opposite
+        held.append((found[2], int(found[3] or 0), is_opposite))
     return held
 
 
@@ -78,7 +78,8 @@ def net_values(circuit: Circuit, lanes: Lanes, own: Columns, children: Mapping[s
     for child in circuit.children:
         for port, bits in children[child.name].items():
             values |= zip(child.pins.get(port, ()), bits, strict=False)
-    circuit.settle(values, [own[name][place] for name, place in _held_bits(circuit)], lambda _, value: value & ones)
+    states = [own[name][place] ^ ones * is_opposite for name, place, is_opposite in _held_bits(circuit)]
+    circuit.settle(values, states, lambda _, value: value & ones)
     return values
 
 

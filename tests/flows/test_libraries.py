@@ -1,10 +1,12 @@
-"""Synthesis and the cost fit with a library that is not Nangate45."""
+"""Libraries that are not Nangate45."""
 
+import gzip
 import re
 
 import pytest
 
-from kpugen.flows import cost_fitting, fit_costs, predict, synthesize
+from kpugen.flows import cost_fitting, fit_costs, predict, synthesize, verify
+from kpugen.flows.synthesis.liberty.power_tables import read_power_tables
 from kpugen.flows.synthesis.libraries import open_library
 from kpugen.hw import InputError, load_design
 from kpugen.models.cost.costs import load_costs
@@ -44,13 +46,88 @@ def test_costs_can_be_fitted_to_another_library(other_text, tmp_path, monkeypatc
     assert "Wrote the costs for other" in capsys.readouterr().out
 
 
+HEAD = """/* Grüße */ library ("mini") { time_unit : "1ps" ; leakage_power_unit : 1pW
+  capacitive_load_unit (1, pf); nom_voltage : 1; default_operating_conditions : nowhere;
+  power_lut_template (by_load) { variable_1 : total_output_net_capacitance; index_1 ("0, 1"); }
+"""
+PINS = "pin (A, B) { direction : input; capacitance : 0.002 }"
+ONE_PIN = PINS.replace("A, B", "A")
+CELLS = {
+    "buf": f'area : 3; {ONE_PIN} pin (Y) {{ direction : output; function : "A"; }}',
+    "lpflow_buf": f'area : 1; {ONE_PIN} pin (Y) {{ direction : output; function : "A"; }}',
+    "inv": f"""area : 2
+        leakage_power () {{ when : "A"; value : 100; related_pg_pin : VDD; }}
+        leakage_power () {{ when : "A"; value : 20; related_pg_pin : VSS; }}
+        leakage_power () {{ when : "!A"; value : 40; related_pg_pin : VDD; }}
+        {ONE_PIN} pin (Y) {{ direction : output; function : "!A";
+          internal_power () {{ related_pin : A; related_pg_pin : VDD; power (by_load) {{ values ("0.003, 0.003"); }} }}
+          internal_power () {{ related_pin : A; related_pg_pin : VSS; power (by_load) {{ values ( \\
+            "0.001, 0.001"); }} }} }}""",
+    "nand": f'area : 4; {PINS} pin (Y) {{ direction : output; function : "(A B)\'"; }}',
+    "dffr": """area : 9; ff (S, SN) { clocked_on : "C"; next_state : "D"; clear : "!RN"; }
+        pin (C, D, RN) { direction : input; capacitance : 0.001; } pin (Q) { direction : output; function : "S"; }""",
+}
+
+
+def mini(*names):
+    return HEAD + "".join(f"cell ({name}) {{ {CELLS[name]} }}\n" for name in names or CELLS) + "}\n"
+
+
+@pytest.mark.parametrize("form", ["plain", "windows", "gzip", "two files", "folder", "twice"])
+def test_a_library_reads_the_same_in_each_form(tmp_path, form):
+    first, second = tmp_path / "a.lib", tmp_path / "b.LIB.gz"
+    is_split = form in ("two files", "folder")
+    text = mini("buf", "lpflow_buf", "inv") if is_split else mini()
+    first.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig") if form == "windows" else text.encode())
+    second.write_bytes(gzip.compress((mini("nand", "dffr") if is_split else text).encode()))
+    given = {"gzip": second, "two files": [first, second], "twice": [first, second], "folder": tmp_path}
+    library = open_library(given.get(form, first))
+    cells = library.liberty.cells
+    assert set(cells) == {"buf", "inv", "nand", "dffr"} and library.technology.buffers == ("buf",)
+    assert cells["nand"].input_load_ff == {"A": 2, "B": 2} and cells["dffr"].idle_levels == {"RN": "1"}
+    assert cells["inv"].leakage_nw == pytest.approx((0.120 + 0.040) / 2)
+    assert read_power_tables(library.path).energies_fj("inv", "Y", 0, 1) == {"A": pytest.approx(4)}
+
+
 @pytest.mark.parametrize(
-    ("lacking", "message"),
-    [("library", "no library group"), ("my_DFF_", "no plain rising-edge"), ("my_FA_", "no full adder")],
+    ("texts", "dont_use", "message"),
+    [
+        (["module m; endmodule"], (), "no library group"),
+        ([mini()[:-2]], (), "cut short"),
+        ([mini().replace("area : 4;", "area = 4;")], (), "not valid Liberty in line 14"),
+        ([mini().replace("area : 4;", "area : big;")], (), "make it a number"),
+        ([mini("buf", "inv", "nand")], (), "no plain rising-edge flip-flop"),
+        ([mini(), mini("inv")], (), "inv is in both"),
+        ([mini("buf"), mini("inv").replace("nom_voltage : 1", "nom_voltage : 2")], (), "differ in nom_voltage"),
+        ([mini()], ["nor*"], "no cell of mini matches"),
+        ([mini()], ["b?f"], "no buffer .* exclude fewer"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_library_that_lacks_something_is_refused(other_text, tmp_path, lacking, message):
-    pieces = re.split(r"(?=\n\s*cell\s*\()", other_text)
-    kept = [piece for piece in pieces[1:] if re.search(r"\(my_(BUF|DFF|FA)_1\)", piece) and f"({lacking}" not in piece]
-    (tmp_path / "cells.lib").write_text("".join([*pieces[: lacking != "library"], *kept]))
+def test_a_library_that_cannot_be_used_is_refused_by_cause(tmp_path, texts, dont_use, message):
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.lib").write_text(text)
     with pytest.raises(InputError, match=message):
-        synthesize("mac", liberty=tmp_path / "cells.lib")
+        synthesize("mac", liberty=tmp_path, dont_use=dont_use)
+
+
+def test_excluded_cells_are_not_offered_to_the_mapper():
+    names = set(open_library(dont_use=["AOI*", "FA_X1"]).liberty.cells)
+    assert "OAI21_X1" in names and not any(name.startswith(("AOI", "FA_")) for name in names)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sg13g2_stdcell_typ_1p20V_25C.lib",
+        pytest.param("sky130_fd_sc_hd__tt_025C_1v80.lib.gz", marks=pytest.mark.slow),
+        pytest.param("gf180mcu_fd_sc_mcu7t5v0__tt_025C_5v00.lib.gz", marks=pytest.mark.slow),
+        pytest.param("asap7", marks=pytest.mark.slow),
+    ],
+)
+def test_a_published_library_works_as_it_comes(data, name):
+    design, liberty = load_design(*SMALL.split()), data / "liberty" / name
+    assert not any(re.search("lpflow|dly|clk|ICG|lgcp|TBUF|bufz", each) for each in open_library(liberty).liberty.cells)
+    result = synthesize(design, liberty=liberty, power=True)
+    assert result.power.leakage_mw > 0 and result.power.internal_mw > 0
+    assert verify(design, netlist=True, liberty=liberty, simulator="icarus", only="slow_producer").passed

@@ -7,7 +7,7 @@ import pytest
 
 from kpugen.cli import main
 from kpugen.flows import synthesize, verification, verify
-from kpugen.flows.synthesis.cell_logic import parse_function
+from kpugen.flows.synthesis.liberty.functions import parse_function
 from kpugen.hw import InputError, MacParams, ToolError
 from kpugen.reports import print_result
 

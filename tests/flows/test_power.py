@@ -15,10 +15,10 @@ from kpugen.flows.synthesis.activity import chip_flags, instances_of, owners_of
 from kpugen.flows.synthesis.circuits import circuit_of
 from kpugen.flows.synthesis.energy import EnergyModel
 from kpugen.flows.synthesis.gate_models import gate_level_rtl
+from kpugen.flows.synthesis.liberty.power_tables import read_power_tables
 from kpugen.flows.synthesis.libraries import open_library
 from kpugen.flows.synthesis.measurement import build_netlist
 from kpugen.flows.synthesis.netlist import Gate, MappedModule, instance_counts, structural_verilog
-from kpugen.flows.synthesis.power_tables import read_power_tables
 from kpugen.hw import KdaParams
 from kpugen.hw.rtl import Port
 from kpugen.models.cost.area import inventory

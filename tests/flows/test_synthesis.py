@@ -10,7 +10,7 @@ from kpugen.flows import generate, synthesize
 from kpugen.flows.generation import build_rtl
 from kpugen.flows.synthesis import measurement, timing
 from kpugen.flows.synthesis.buffering import buffer_design
-from kpugen.flows.synthesis.liberty import read_liberty
+from kpugen.flows.synthesis.liberty.cells import read_liberty
 from kpugen.flows.synthesis.mapping import map_design
 from kpugen.flows.synthesis.measurement import measure
 from kpugen.flows.synthesis.netlist import Gate, structural_verilog
@@ -130,7 +130,7 @@ def test_one_enable_on_4096_flip_flops_is_buffered_and_timed(liberty, width, par
 def test_merged_arcs_read_slightly_slower_never_faster(liberty, monkeypatch):
     netlist = mapped(build_rtl(SMALL), liberty)
     merged = time_with_opensta(netlist, liberty, NANGATE45, OPENSTA.get()).critical_path_ns
-    monkeypatch.setattr(timing, "_timing_library", lambda path: path.read_text())
+    monkeypatch.setattr(timing, "timing_copy", lambda path: path)
     original = time_with_opensta(netlist, liberty, NANGATE45, OPENSTA.get()).critical_path_ns
     assert original <= merged <= 1.03 * original
 

@@ -2,12 +2,12 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from ...inputs.errors import ToolError
-from ...inputs.messages import show
+from ....inputs.errors import ToolError
+from ....inputs.messages import show
 
 MOST_TOKENS = 200
 
@@ -70,3 +70,17 @@ def _apply(operation: Callable[[Any, Any], Any], left: Function, right: Function
 
 def _invert(function: Function) -> Function:
     return lambda values: ~function(values)
+
+
+def names_in(text: str) -> set[str]:
+    return set(re.findall(r"\b[A-Za-z_]\w*", text))
+
+
+def truth_table(text: str, inputs: Sequence[str]) -> int | None:
+    """The expression's value for each state of the inputs, a bit each, or None if it depends on more than them."""
+    states = range(1 << len(inputs))
+    columns = {pin: sum((state >> at & 1) << state for state in states) for at, pin in enumerate(inputs)}
+    try:
+        return parse_function(text)(columns | {"0": 0, "1": -1}) % (1 << len(states))
+    except (KeyError, ToolError):
+        return None

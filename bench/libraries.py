@@ -1,0 +1,70 @@
+"""The three units on five cell libraries, with leakage beside OpenSTA's. A rerun resumes from the result cache."""
+
+import re
+
+from kpugen.flows import synthesize, verify
+from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation import build_rtl
+from kpugen.flows.synthesis.libraries import CellLibrary, open_library
+from kpugen.flows.synthesis.measurement import build_netlist
+from kpugen.flows.synthesis.netlist import instance_counts, structural_verilog
+from kpugen.hw import load_design
+from kpugen.hw.params import UnitParams
+from kpugen.reports.figures import figure
+from kpugen.toolchain.cache import scratch_folder
+from kpugen.toolchain.programs import OPENSTA
+
+from .pages import progress, publish, test_data
+
+LIBRARIES = {
+    "Nangate45": None,
+    "sky130 HD": "sky130_fd_sc_hd__tt_025C_1v80.lib.gz",
+    "GF180 7-track": "gf180mcu_fd_sc_mcu7t5v0__tt_025C_5v00.lib.gz",
+    "IHP SG13G2": "sg13g2_stdcell_typ_1p20V_25C.lib",
+    "ASAP7 RVT": "asap7",
+}
+ARRAY = "mac rows=16 cols=4"
+DESIGNS = (ARRAY, "kda lanes=4", "attnres lanes=4")
+MOST_LEAKAGE_ERROR = 0.02
+# These give leakage only by state, which OpenSTA 2.0.17 counts twice.
+DOUBLED_BY_OPENSTA = ("GF180 7-track", "ASAP7 RVT")
+
+
+def run() -> bool:
+    rows, is_good = [], True
+    for name, file in LIBRARIES.items():
+        liberty = file and test_data() / "liberty" / file
+        for words in DESIGNS:
+            design = load_design(*words.split())
+            result = synthesize(design, liberty=liberty, timer="opensta", progress=progress)
+            ours, theirs = _leakage_nw(design, open_library(liberty))
+            passed = verify(design, netlist=True, liberty=liberty, progress=progress).passed if words == ARRAY else None
+            is_good &= passed is not False and ours > 0
+            is_good &= name in DOUBLED_BY_OPENSTA or abs(ours / theirs - 1) <= MOST_LEAKAGE_ERROR
+            figures = f"{result.area_um2.logic:,.0f}", f"{result.critical_path_ns:.2f}", figure(ours / 1e3)
+            verdict = {None: "", True: "yes", False: "NO"}[passed]
+            rows.append((name, f"`{words}`", *figures, figure(theirs / 1e3), verdict))
+    header = ("library", "design", "logic, µm²", "path, ns", "leakage, µW", "OpenSTA's, µW", "gates equal model")
+    publish("libraries", markdown_table(header, rows), "docs/libraries.md")
+    return is_good
+
+
+def _leakage_nw(design: UnitParams, library: CellLibrary) -> tuple[float, float]:
+    """Of the logic: the sum that `--power` reports, and OpenSTA's `report_power` on the same gates."""
+    rtl = build_rtl(design)
+    netlist, _ = build_netlist(rtl, "area", library=library)
+    logic = {module.name: netlist[module.name] for module in rtl.modules if not module.macro_bits}
+    instances = instance_counts(netlist)
+    ours = sum(
+        instances[name] * library.liberty.cell(gate.kind).leakage_nw
+        for name, module in logic.items()
+        for gate in module.gates
+        if gate.kind not in netlist
+    )
+    with scratch_folder() as folder:
+        (folder / "cells.lib").symlink_to(library.path)
+        (folder / "netlist.v").write_text(structural_verilog(logic))
+        script = f"read_liberty cells.lib\nread_verilog netlist.v\nlink_design {rtl.top.name}\n"
+        (folder / "power.tcl").write_text(script + "create_clock -period 1000 clk\nreport_power -digits 6\n")
+        report = OPENSTA.get().run(["-no_splash", "-no_init", "-exit", "power.tcl"], folder)
+    return ours, float(re.findall(r"^Total\s+\S+\s+\S+\s+(\S+)", report, re.M)[0]) * 1e9
