@@ -26,6 +26,7 @@ PARTS = {
     "coverage": "gates.coverage",
     "power": "power.run",
     "libraries": "libraries.run",
+    "memories": "memories.run",
     "faults": "faults.run",
     "limits": "inputs.limits",
     "install": "inputs.install",

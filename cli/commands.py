@@ -15,6 +15,7 @@ from ..inputs.errors import InputError
 from ..sim.chip.memory import MemoryName
 from .apps import new_app
 from .progress import shown_progress
+from .technology_options import InputDelay, OutputDelay, Uncertainty
 
 if TYPE_CHECKING:
     from ..reports.terminal import Result
@@ -80,13 +81,26 @@ def generate(
     top: Annotated[str | None, typer.Option(help="Name of the top module, and prefix of all the others.")] = None,
     drop_in: Annotated[bool, typer.Option("--drop-in", help="Lay a chip out for nano-kpu's test bench.")] = False,
     clock_mhz: Annotated[float, clock_option("Clock for the SDC file.")] = DEFAULT_CLOCK_MHZ,
+    input_delay: InputDelay = "0",
+    output_delay: OutputDelay = "0",
+    uncertainty: Uncertainty = "0",
     as_json: AsJson = False,
 ) -> None:
     """Write standalone Verilog, filelist.f, SDC and a data sheet."""
     params = load_design(design, *overrides or ())
     with shown_progress() as progress:
         folder = output or Path("build", DROP_IN_TOP if drop_in else top_name(params, top))
-        result = flows.generate(params, folder, top=top, drop_in=drop_in, clock_mhz=clock_mhz, progress=progress)
+        result = flows.generate(
+            params,
+            folder,
+            top=top,
+            drop_in=drop_in,
+            clock_mhz=clock_mhz,
+            input_delay=input_delay,
+            output_delay=output_delay,
+            uncertainty=uncertainty,
+            progress=progress,
+        )
     show_result(result, as_json)
 
 

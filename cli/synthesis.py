@@ -1,5 +1,6 @@
 """The command that maps and times a design."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,21 +10,31 @@ from ..flows.synthesis.measurement import TimerChoice, YosysChoice
 from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..hw.technology.memories import MemoryPricing
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress
-from .technology_options import DontUse, Liberty
+from .technology_options import DontUse, InputDelay, Liberty, OutputDelay, Uncertainty
 
 
 @app.command()
 def synth(
     design: Design,
     overrides: Overrides = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Folder for the netlist, scripts and reports.")
+    ] = None,
     recipe: Annotated[RecipeName, typer.Option(help="What to map for; baseline is nano-kpu's recipe.")] = "area",
     clock_mhz: Annotated[float, clock_option("Clock to meet. It steers the area recipe.")] = DEFAULT_CLOCK_MHZ,
     timer: Annotated[TimerChoice, typer.Option(help="auto is OpenSTA, or ABC where that cannot be had.")] = "auto",
     yosys: Annotated[YosysChoice, typer.Option(help="Which build of Yosys maps the design.")] = "yowasp",
     liberty: Liberty = None,
     dont_use: DontUse = None,
+    memories: Annotated[
+        MemoryPricing, typer.Option(help="A flat price per bit, or area and access time by shape.")
+    ] = "flat",
+    input_delay: InputDelay = "0",
+    output_delay: OutputDelay = "0",
+    uncertainty: Uncertainty = "0",
     power: Annotated[bool, typer.Option("--power", help="Also simulate it, for power and energy.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -38,7 +49,12 @@ def synth(
             yosys=yosys,
             liberty=liberty,
             dont_use=dont_use or (),
+            memories=memories,
+            input_delay=input_delay,
+            output_delay=output_delay,
+            uncertainty=uncertainty,
             power=power,
+            output=output,
             progress=progress,
         )
     show_result(result, as_json)

@@ -1,4 +1,4 @@
-"""The options that choose a cell library, which several commands share."""
+"""The options that choose a cell library and set timing budgets, which several commands share."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,4 +11,9 @@ Liberty = Annotated[
 ]
 DontUse = Annotated[
     list[str] | None, typer.Option(metavar="PATTERN", help="Cells to leave out, such as '*_X1'; may repeat.")
+]
+InputDelay = Annotated[str, typer.Option(metavar="TIME", help="Spent before each input: ns, or a share such as 20%.")]
+OutputDelay = Annotated[str, typer.Option(metavar="TIME", help="Needed after each output: ns, or a share such as 20%.")]
+Uncertainty = Annotated[
+    str, typer.Option(metavar="TIME", help="The clock's skew and jitter: ns, or a share such as 5%.")
 ]

@@ -3,6 +3,7 @@
 import gc
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ..compiler.compiler import Compiled
@@ -18,12 +19,13 @@ from ..inputs.errors import InputError
 from ..rtl_gen.axi.header import c_header
 from ..rtl_gen.verilog.names import ROM_FOLDER, check_top_name
 from ..toolchain.cache import cached, digest, source_digest
-from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
 from .checks import check_clock, make_folder
+from .constraints import Time, read_budgets, sdc
 from .datasheet import datasheet
-from .handoff import MARK, core_file, memory_list, sdc
+from .handoff import core_file, memory_list
 from .model_files import compile_design, open_layout
+from .output_folders import MARK, is_marked, replace_files
 
 FILE_LIST = "filelist.f"
 DROP_IN_TOP, DROP_IN_FOLDER = "msh_chip_top", "rtl/"
@@ -49,6 +51,9 @@ def generate(
     top: str | None = None,
     drop_in: bool = False,
     clock_mhz: float = DEFAULT_CLOCK_MHZ,
+    input_delay: Time = 0,
+    output_delay: Time = 0,
+    uncertainty: Time = 0,
     progress: Progress = quiet,
 ) -> GenerateResult:
     """Writes standalone Verilog, `filelist.f`, and the files that describe it.
@@ -60,6 +65,7 @@ def generate(
     """
     params = load_design(design)
     check_clock(clock_mhz)
+    budgets = read_budgets(clock_mhz, input_delay, output_delay, uncertainty)
     top = _drop_in_top(params, top) if drop_in else top_name(params, top)
     compiled = compile_design(params) if isinstance(params, ChipParams) else None
     target = make_folder(Path(folder))
@@ -69,7 +75,7 @@ def generate(
     contents = {
         **sources,
         **(_rom_files(rtl) if drop_in else {f"{top}.core": core_file(rtl, f"{params.kind} {params.size_label}")}),
-        f"{top}.sdc": sdc(rtl, clock_mhz),
+        f"{top}.sdc": sdc(rtl.top, clock_mhz, budgets),
         f"{top}.memories.json": memory_list(rtl, within),
         f"{top}.md": datasheet(params, rtl),
         f"{top}.toml": f"# {MARK}. To make changes, edit a copy.\n{design_toml(params)}",
@@ -77,17 +83,14 @@ def generate(
         **({f"{top}.h": c_header(top)} if compiled and compiled.machine.params.bus == "axi" else {}),
         within + FILE_LIST: "".join(f"{name}\n" for name in sources),
     }
-    for name in contents:
-        if (target / name).exists() and not _is_ours(target, target / name):
-            raise InputError(f"{target / name} was not written by kpugen; move it, or choose another output folder")
-    # Modules that this top no longer uses would pass for part of it. Another top's files are left alone.
-    listed = _listed(target, target / within / FILE_LIST)
-    earlier = listed if listed[-1:] == [target / within / rtl.top.file_name] else []
-    write_files(target, contents)
-    written = tuple(target / name for name in contents)
-    for file in (*earlier, target / f"{top}.h", target / f"{top}.lst"):
-        if file not in written and _is_ours(target, file):
-            file.unlink()
+
+    def earlier() -> list[Path]:
+        """Modules that this top no longer uses would pass for part of it. Another top's files are left alone."""
+        listed = _listed(target, target / within / FILE_LIST)
+        modules = listed if listed[-1:] == [target / within / rtl.top.file_name] else []
+        return [*modules, target / f"{top}.h", target / f"{top}.lst"]
+
+    written = replace_files(target, contents, earlier, partial(_is_ours, target))
     return GenerateResult(params, top, target, written, written[: len(sources)])
 
 
@@ -178,8 +181,7 @@ def _is_ours(folder: Path, file: Path) -> bool:
     if file.suffix == ".hex":
         # A ROM's words have no room for a mark, so its module vouches for them.
         return _is_ours(folder, folder / DROP_IN_FOLDER / f"{file.stem}.v")
-    with file.open(errors="replace") as text:
-        return MARK in text.read(500)
+    return is_marked(file)
 
 
 def _lists_one_design(folder: Path, file_list: Path) -> bool:

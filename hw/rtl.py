@@ -31,6 +31,15 @@ class RtlModule:
     def file_name(self) -> str:
         return f"{self.name}.v"
 
+    @property
+    def macro_width(self) -> int:
+        return self.macro_bits // self.macro_depth
+
+    @property
+    def macro_ports(self) -> int:
+        """How many addresses a macro takes in one cycle."""
+        return sum("addr" in port.name for port in self.ports)
+
 
 @dataclass(frozen=True)
 class Rtl:

@@ -5,30 +5,23 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from ..flows import SynthResult
+from ..flows.constraints import NO_BUDGETS
+from ..flows.synthesis.measurement import ModuleArea
 from ..flows.synthesis.power import PowerReport
 from ..hw.units.mac import MacParams
 from .figures import fine_figure
 from .tables import table
-from .wording import SYNTHESIS_CAVEAT, area_each, timer_note
+from .wording import MODELLED_CAVEAT, SYNTHESIS_CAVEAT, area_each, timer_note
 
 
 def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
     area = result.area_um2
     steered = f", remapped for speed with {result.effort} effort" if result.effort != "none" else ""
     yield f"{result.design}\n{result.library}, {result.recipe} recipe{steered}"
-    for kind, size, modules in (("module", "cells", result.modules), ("macro", "bits", result.macros)):
-        rows = [
-            (
-                row.name,
-                row.instances,
-                f"{row.cells + row.bits:,}",
-                f"{row.each_um2:,.0f}",
-                f"{row.total_um2:,.0f}",
-            )
-            for row in modules
-        ]
-        if rows:
-            yield table((kind, "instances", f"{size} each", "µm² each", "µm² in all"), rows, numbers=(1, 2, 3, 4))
+    rows = ((row.name, row.instances, f"{row.cells:,}", *_areas(row)) for row in result.modules)
+    yield table(("module", "instances", "cells each", "µm² each", "µm² in all"), rows, numbers=range(1, 5))
+    if result.macros:
+        yield _macro_table(result)
     yield table(
         ("critical path", "ns"),
         ((point.signal, f"{point.arrival_ns:.2f}") for point in result.critical_path),
@@ -42,18 +35,40 @@ def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
         if len(rows) > 1:
             yield table(("part", "busy", "leakage, mW", "dynamic, mW"), rows, numbers=(1, 2, 3))
     each = f" ({area_each(result)})" if result.design.parallelism[0] > 1 else ""
-    yield f"Area: {area.logic:,.0f} logic + {area.macro:,.0f} macros = {area.total:,.0f} µm²{each}"
-    if result.macros:
+    total = f"{area.logic:,.0f} logic + {area.macro:,.0f} macros = {area.total:,.0f} µm²"
+    yield f"Area: {total} by the {result.recipe} recipe{each}"
+    if result.macros and result.memories == "flat":
         yield f"With an assumed overhead for each macro: {area.total_with_macro_overhead:,.0f} µm²"
     verdict = "meets" if result.meets_clock else "MISSES"
     fastest = f"{result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz"
     yield f"Critical path: {fastest}; {verdict} {result.clock_mhz:g} MHz"
+    if (budgets := result.budgets) != NO_BUDGETS:
+        yield (
+            f"Paths include {budgets.input_delay_ns:g} ns before each input, {budgets.output_delay_ns:g} ns after each "
+            f"output, and {budgets.uncertainty_ns:g} ns of clock uncertainty."
+        )
     if not result.meets_clock and isinstance(result.design, MacParams):
         stages, allowed = result.design.pipeline, MacParams.allowed("pipeline")
         yield f"More stages allow a faster clock: pipeline is {stages}, and may be {allowed}."
     if power:
         yield from _power_lines(power, result.clock_mhz)
-    yield f"Timed by {timer_note(result)}.\n{SYNTHESIS_CAVEAT}"
+    yield f"Timed by {timer_note(result)}.\n{SYNTHESIS_CAVEAT if result.memories == 'flat' else MODELLED_CAVEAT}"
+    if result.files:
+        yield f"The netlist, scripts and reports are in {result.files[0].parent}"
+
+
+def _areas(row: ModuleArea) -> tuple[str, str]:
+    return f"{row.each_um2:,.0f}", f"{row.total_um2:,.0f}"
+
+
+def _macro_table(result: SynthResult) -> RenderableType:
+    header = ["macro", "instances", "bits", "ports", "µm² each", "in all"]
+    header += ["slices", "ns"] * (result.memories == "modelled")
+    rows = (
+        (row.name, row.instances, f"{row.bits:,}", row.ports, *_areas(row), row.slices, f"{row.access_ns or 0:.2f}")
+        for row in result.macros
+    )
+    return table(header, (row[: len(header)] for row in rows), numbers=range(1, len(header)))
 
 
 def _power_lines(power: PowerReport, clock_mhz: float) -> Iterator[str]:
@@ -67,5 +82,5 @@ def _power_lines(power: PowerReport, clock_mhz: float) -> Iterator[str]:
     elif power.energy_pj_per_operation:
         yield f"Energy: {fine_figure(power.energy_pj_per_operation)} pJ per {power.operation}, at full rate"
     yield f"Toggles are from {power.sampled_cycles:,} simulated cycles of the gates, with no delays and so no glitches."
-    if power.macros_mw:
+    if power.macros_mw and power.assumptions:
         yield "Macros' power is assumed: " + " ".join(f"{name}={each:g}" for name, each in power.assumptions.items())

@@ -128,7 +128,8 @@ def _demo(result: DemoResult) -> Iterator[RenderableType]:
         for unit in result.units
     )
     yield table(("unit", "simulation", "error vs float64", "area, µm²", "critical path, ns"), rows, numbers=(2, 3, 4))
-    yield f"Timed by {timer_note(result.units[0].synthesized)}.\n{SYNTHESIS_CAVEAT}"
+    first = result.units[0].synthesized
+    yield f"Mapped by the {first.recipe} recipe, and timed by {timer_note(first)}.\n{SYNTHESIS_CAVEAT}"
     yield Text.assemble(
         "A small chip against its exact model: ", verdict(result.chip.passed), f". {speed(result.chip)}"
     )

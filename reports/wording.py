@@ -7,6 +7,7 @@ from ..hw.params import UnitParams
 from ..inputs.messages import show
 
 SYNTHESIS_CAVEAT = "Synthesis estimates: no placement, routing or clock tree, and macros at a flat price per bit."
+MODELLED_CAVEAT = "Synthesis estimates: no placement, routing or clock tree, and macros modelled by CACTI at 45 nm."
 
 
 def timer_note(result: SynthResult) -> str:

@@ -1,5 +1,6 @@
 """A cache of finished folders, keyed by content and safe to share between processes."""
 
+import errno
 import hashlib
 import json
 import os
@@ -16,9 +17,10 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from pydantic import TypeAdapter, ValidationError
 
-from ..inputs.errors import InputError
+from ..inputs.errors import InputError, ToolError
 
 _MANIFEST, _PROGRAMS = "manifest.json", ".programs"
+_NO_ROOM = (errno.EFBIG, errno.ENOSPC, errno.EDQUOT)
 
 Result = TypeVar("Result")
 
@@ -62,9 +64,24 @@ def source_digest(*packages: str) -> str:
 
 
 @contextmanager
+def _explaining_writes() -> Iterator[None]:
+    """A failed write does not say which file it was for, so the message names each place that it could be."""
+    try:
+        yield
+    except OSError as error:
+        is_in_cache = any(str(error.filename).startswith(str(root)) for root in (cache_root(), results_root()))
+        if error.errno in _NO_ROOM or (is_in_cache and error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)):
+            raise ToolError(
+                f"cannot write to the cache {results_root()} or to {tempfile.gettempdir()}: {error.strerror}; "
+                "free some space or lift the limit, or set KPUGEN_CACHE, KPUGEN_RESULTS or TMPDIR to another folder"
+            ) from None
+        raise
+
+
+@contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A working folder for a tool, in the system's temporary folder, whose path make can take."""
-    with tempfile.TemporaryDirectory(prefix="kpugen-", ignore_cleanup_errors=True) as name:
+    with _explaining_writes(), tempfile.TemporaryDirectory(prefix="kpugen-", ignore_cleanup_errors=True) as name:
         yield Path(name)
 
 
@@ -97,8 +114,14 @@ def cached(kind: str, key: str, shape: type[Result], make: Callable[[], Result])
         return adapter.validate_json(file.read_bytes())
 
 
-def locked(lock: Path) -> FileLock:
-    """A lock in one of the cache's folders, whatever has taken the place of either."""
+@contextmanager
+def locked(lock: Path) -> Iterator[None]:
+    """Holds a lock in one of the cache's folders, whatever has taken the place of either."""
+    with _explaining_writes(), _file_lock(lock):
+        yield
+
+
+def _file_lock(lock: Path) -> FileLock:
     if lock.parent.is_file():
         lock.parent.unlink(missing_ok=True)
     lock.parent.mkdir(exist_ok=True)

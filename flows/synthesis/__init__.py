@@ -1,28 +1,36 @@
 """Area, timing and power on Nangate45 or another library."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, get_args
 
 from ...hw.designs import DesignSource, load_design
 from ...hw.params import UnitParams
 from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ...hw.technology.memories import MemoryPricing
+from ...toolchain.programs import OPENSTA
 from ...toolchain.progress import Progress, quiet
-from ..checks import check_choice, check_clock
+from ..checks import check_choice, check_clock, make_folder, output_file
+from ..constraints import NO_BUDGETS, Budgets, Time, read_budgets
 from ..generation import build_rtl
-from .liberty.files import LibertyPath
+from ..output_folders import check_replaceable
+from .liberty.files import LibertyPath, liberty_files
 from .libraries import open_library
-from .measurement import ModuleArea, TimerChoice, YosysChoice, measure
+from .measurement import ModuleArea, TimerChoice, YosysChoice, build_netlist, measure
 from .power import PowerJob, PowerReport
+from .products import FIXED_NAMES, write_products
 from .recipes import RECIPES, EffortName, RecipeName
-from .timing import PathPoint
+from .timing import Conditions, PathPoint
 
 
 @dataclass(frozen=True)
 class Area:
     """`buffers` is what was added after mapping. It is part of `logic` in every recipe but `baseline`.
 
-    `total_with_macro_overhead` charges each macro an assumed periphery on top of its flat price.
+    `total_with_macro_overhead` charges each macro an assumed periphery on top of its flat price. A modelled macro
+    has its periphery already.
     """
 
     logic: float
@@ -36,7 +44,7 @@ class Area:
 class SynthResult:
     """Synthesis estimates: no placement, routing or clock tree. `power_mw` and `power` are None unless asked for.
 
-    `effort` is how far the clock steered the mapping.
+    `effort` is how far the clock steered the mapping. The critical path includes the `budgets`.
     """
 
     design: UnitParams
@@ -55,6 +63,9 @@ class SynthResult:
     tools: dict[str, str]
     power: PowerReport | None = None
     effort: EffortName = "none"
+    memories: MemoryPricing = "flat"
+    budgets: Budgets = NO_BUDGETS
+    files: tuple[Path, ...] = ()
 
 
 def synthesize(
@@ -66,30 +77,58 @@ def synthesize(
     yosys: YosysChoice = "yowasp",
     liberty: LibertyPath = None,
     dont_use: Sequence[str] = (),
+    memories: MemoryPricing = "flat",
+    input_delay: Time = 0,
+    output_delay: Time = 0,
+    uncertainty: Time = 0,
     power: bool = False,
+    output: str | os.PathLike[str] | None = None,
     progress: Progress = quiet,
 ) -> SynthResult:
     """Maps, buffers and times a design. `clock_mhz` is what the result is held to.
 
     If the `area` recipe misses a clock above the default, the design is mapped again with more effort.
     With `power`, it also simulates the design, and prices the changes of its gates at that clock.
+    The delays and the uncertainty are in ns, or are texts such as `20%`. `output` is a folder for the netlist.
     """
     params = load_design(design)
     check_choice("recipe", recipe, RECIPES)
     check_choice("timer", timer, get_args(TimerChoice))
     check_choice("Yosys build", yosys, get_args(YosysChoice))
+    check_choice("memory pricing", memories, get_args(MemoryPricing))
     check_clock(clock_mhz)
+    conditions = Conditions(memories, read_budgets(clock_mhz, input_delay, output_delay, uncertainty))
+    if folder := None if output is None else make_folder(Path(output)):
+        check_replaceable(folder, FIXED_NAMES)
+        output_file(folder / "cells.lib", *liberty_files(liberty))
     library = open_library(liberty, progress, dont_use)
     job = PowerJob(params, library, progress) if power else None
     rtl = build_rtl(params, progress=progress)
-    found = measure(rtl, recipe, clock_mhz=clock_mhz, timer=timer, yosys=yosys, library=library, progress=progress)
+    found = measure(
+        rtl,
+        recipe,
+        clock_mhz=clock_mhz,
+        timer=timer,
+        yosys=yosys,
+        library=library,
+        conditions=conditions,
+        progress=progress,
+    )
     logic, macro = (round(sum((row.total_um2 for row in rows), 0.0), 3) for rows in (found.modules, found.macros))
     depths = {module.name: module.macro_depth for module in rtl.modules}
     with_overhead = logic + sum(
         library.technology.macro_um2_with_overhead(depths[row.name], row.bits // depths[row.name]) * row.instances
+        if memories == "flat"
+        else row.total_um2
         for row in found.macros
     )
-    report = job.report(job.activity(rtl, recipe, clock_mhz, yosys), clock_mhz) if job else None
+    report = job.report(job.activity(rtl, recipe, found.effort, yosys), clock_mhz, memories) if job else None
+    files: tuple[Path, ...] = ()
+    if folder:
+        progress("writing the netlist and its reports")
+        netlist, _ = build_netlist(rtl, recipe, yosys=yosys, library=library, effort=found.effort)
+        sta = OPENSTA.get() if found.timer == "opensta" else None
+        files = write_products(folder, rtl, netlist, library, clock_mhz, conditions, sta)
     path_ns = found.timing.critical_path_ns
     return SynthResult(
         design=params,
@@ -108,4 +147,7 @@ def synthesize(
         tools=found.tools,
         power=report,
         effort=found.effort,
+        memories=memories,
+        budgets=conditions.budgets,
+        files=files,
     )

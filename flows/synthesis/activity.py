@@ -9,7 +9,7 @@ import numpy as np
 
 from ...hw.core.trace import BUSY_UNITS, Wait
 from ...hw.formats.blocks import Flags
-from ...hw.rtl import Rtl
+from ...hw.rtl import Rtl, RtlModule
 from ...inputs.errors import ToolError
 from ...sim.case import CaseResult
 from ...sim.probes import ask_for_samples, read_flags, read_samples, with_flags, with_sampling
@@ -18,6 +18,7 @@ from ...toolchain.progress import Progress
 from .circuits import circuit_of
 from .energy import Energy, EnergyModel
 from .libraries import CellLibrary
+from .macro_cells import macro_model, macros_of
 from .netlist import Netlist
 from .toggles import Lanes, accessed_bits, net_values, probes_of
 
@@ -39,12 +40,13 @@ Place = tuple[str, ...]  # the instances from the top down
 
 @dataclass(frozen=True)
 class Spending:
-    """In one cycle: the gates' energy in fJ, and the bits that macros read or write."""
+    """In one cycle: the gates' energy in fJ, and the bits that macros read or write, with their modelled energy."""
 
     switching: float = 0.0
     internal: float = 0.0
     clock: float = 0.0
     macro_bits: float = 0.0
+    macro_fj: float = 0.0
 
     def plus(self, other: "Spending", weight: float = 1.0) -> "Spending":
         return Spending(*(getattr(self, name) + weight * value for name, value in vars(other).items()))
@@ -60,6 +62,7 @@ class PartActivity:
     leakage_nw: float
     logic_um2: float
     stored_bits: int
+    macro_leakage_nw: float
 
     @property
     def mean(self) -> Spending:
@@ -120,7 +123,10 @@ def measure_activity(
         own = lanes.columns([texts[place] for place in instances], probes[name])
         masks = [(lanes.mask(chosen), int(chosen.sum()) or 1) for chosen in states]
         if module.macro_bits:
-            return [Spending(macro_bits=accessed_bits(module, lanes, own, mask) / count) for mask, count in masks]
+            return [
+                Spending().plus(_macro_spending(module, *accessed_bits(module, lanes, own, mask)), 1 / count)
+                for mask, count in masks
+            ]
         children = {}
         for child in circuit.children:
             instance = child.name.removeprefix("u_")
@@ -154,9 +160,18 @@ def measure_activity(
             leakage_nw=sum(cell.leakage_nw * count for cell, count in cells),
             logic_um2=sum(liberty.area_um2(cell.name) * count for cell, count in cells),
             stored_bits=sum(modules[name].macro_bits * len(instances) for name, instances in own.items()),
+            macro_leakage_nw=sum(
+                macro_model(macro).leakage_nw * len(own.get(macro.name, ())) for macro in macros_of(rtl)
+            ),
         )
 
     return Activity(int(counted.sum()), len(pairs), {owner: part(owner) for owner in sorted(set(owners.values()))})
+
+
+def _macro_spending(macro: RtlModule, read_bits: int, written_bits: int) -> Spending:
+    model = macro_model(macro)
+    picojoules = (read_bits * model.read_pj + written_bits * model.write_pj) / macro.macro_width
+    return Spending(macro_bits=read_bits + written_bits, macro_fj=1000 * picojoules)
 
 
 def instances_of(rtl: Rtl) -> dict[Place, str]:

@@ -92,6 +92,7 @@ class _Job:
             results = self._run_yosys(yosys, folder, parts)
             unmapped = results.pop(0) if inverts else None
             record = {kind: (folder / f"whole.{kind}").read_text(errors="replace") for kind in ("script", "log")}
+            record["script"] += "".join(f"# {index}.abc: {each}\n" for index, each in enumerate(recipe.abc_scripts))
             if any(cell["type"].startswith("$") for result in results for cell in result["cells"].values()):
                 raise self._failure(folder, "left unmapped cells in")
 

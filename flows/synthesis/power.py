@@ -9,7 +9,8 @@ from ...compiler.compiled import Compiled
 from ...hw.core.chip import ChipParams
 from ...hw.params import UnitParams
 from ...hw.rtl import Rtl
-from ...hw.technology.cells import DEFAULT_CLOCK_MHZ, MACRO_FJ_PER_BIT, MACRO_LEAKAGE
+from ...hw.technology.cells import MACRO_FJ_PER_BIT, MACRO_LEAKAGE
+from ...hw.technology.memories import MemoryPricing
 from ...inputs.errors import InputError
 from ...models.cost.cycles import MOST_EVENTS, events, predict_cycles
 from ...models.cost.runs import Run
@@ -25,9 +26,10 @@ from ..model_files import compile_design
 from ..workloads import SEEDED_POSITIONS, check_size
 from .activity import Activity, PartActivity, Stimulus, measure_activity
 from .libraries import CellLibrary
+from .macro_cells import macro_model, macros_of
 from .measurement import YosysChoice, build_netlist
 from .netlist import structural_verilog
-from .recipes import RecipeName
+from .recipes import EffortName, RecipeName
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class PartPower:
 
 @dataclass(frozen=True, kw_only=True)
 class PowerReport:
-    """`dynamic_mw` is the four that follow it. Macros are priced by the `assumptions`, in it and in `leakage_mw`.
+    """`dynamic_mw` is the four that follow it. Macros are in it and in `leakage_mw`, modelled or by the `assumptions`.
 
     A unit works in every cycle, and has an energy per operation. A chip has one per token, loading included.
     """
@@ -84,25 +86,30 @@ class PowerJob:
             self._tokens, self._inputs = 0, digest(steady.case.beats)
 
     def activity(
-        self, rtl: Rtl, recipe: RecipeName, clock_mhz: float = DEFAULT_CLOCK_MHZ, yosys: YosysChoice = "yowasp"
+        self, rtl: Rtl, recipe: RecipeName, effort: EffortName = "none", yosys: YosysChoice = "yowasp"
     ) -> Activity:
         library, progress = self._library, self._progress
-        netlist, _ = build_netlist(rtl, recipe, clock_mhz=clock_mhz, yosys=yosys, library=library, progress=progress)
+        netlist, _ = build_netlist(rtl, recipe, effort=effort, yosys=yosys, library=library, progress=progress)
         gates = structural_verilog(netlist), library.tools, repr(library.technology)
         code = source_digest("sim", "flows/synthesis"), self._verilator.version
-        key = digest(rtl.files, gates, self._inputs, repr(self._stimulus.cycles), code)
+        models = [repr(macro_model(macro)) for macro in macros_of(rtl)]
+        key = digest(rtl.files, gates, models, self._inputs, repr(self._stimulus.cycles), code)
         return cached(
             "activity", key, Activity, lambda: measure_activity(rtl, netlist, library, self._stimulus, progress)
         )
 
-    def report(self, found: Activity, clock_mhz: float) -> PowerReport:
+    def report(self, found: Activity, clock_mhz: float, memories: MemoryPricing = "flat") -> PowerReport:
         parts, macro_um2_per_bit = found.parts.values(), self._library.technology.macro_um2_per_bit
         nw_per_um2 = sum(part.leakage_nw for part in parts) / sum(part.logic_um2 for part in parts)
 
         def milliwatts(part: PartActivity) -> tuple[float, ...]:
             """Leakage, then the four kinds of dynamic power."""
-            mean, macros_nw = part.mean, part.stored_bits * macro_um2_per_bit * nw_per_um2 * MACRO_LEAKAGE
-            femtojoules = mean.switching, mean.internal, mean.clock, mean.macro_bits * MACRO_FJ_PER_BIT
+            mean = part.mean
+            macros_nw, macros_fj = part.macro_leakage_nw, mean.macro_fj
+            if memories == "flat":
+                macros_nw = part.stored_bits * macro_um2_per_bit * nw_per_um2 * MACRO_LEAKAGE
+                macros_fj = mean.macro_bits * MACRO_FJ_PER_BIT
+            femtojoules = mean.switching, mean.internal, mean.clock, macros_fj
             return (part.leakage_nw + macros_nw) / 1e6, *(each * clock_mhz / 1e6 for each in femtojoules)
 
         by_part = {name: milliwatts(part) for name, part in found.parts.items()}
@@ -130,7 +137,9 @@ class PowerJob:
             macros_mw=_figure(macros),
             parts=tuple(sorted(rows, key=lambda row: -row.dynamic_mw)),
             sampled_cycles=found.samples,
-            assumptions={"macro_fj_per_bit": MACRO_FJ_PER_BIT, "macro_leakage": MACRO_LEAKAGE},
+            assumptions={"macro_fj_per_bit": MACRO_FJ_PER_BIT, "macro_leakage": MACRO_LEAKAGE}
+            if memories == "flat"
+            else {},
             **work,
         )
 

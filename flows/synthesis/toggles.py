@@ -83,14 +83,14 @@ def net_values(circuit: Circuit, lanes: Lanes, own: Columns, children: Mapping[s
     return values
 
 
-def accessed_bits(macro: RtlModule, lanes: Lanes, own: Columns, mask: int) -> int:
-    """A read is of a whole word, and a write of the bytes that it marks. A ROM is read when its address changes."""
-    width = macro.macro_bits // macro.macro_depth
+def accessed_bits(macro: RtlModule, lanes: Lanes, own: Columns, mask: int) -> tuple[int, int]:
+    """The bits read, and those written: whole words, or the bytes that are marked. A new address reads a ROM."""
+    width = macro.macro_width
     if "we" not in own:
         addresses = (bits for name, bits in own.items() if name.startswith("raddr"))
         moves = (reduce(or_, map(lanes.changes, bits)) for bits in addresses)
-        return width * sum((each & mask).bit_count() for each in moves)
+        return width * sum((each & mask).bit_count() for each in moves), 0
     reads, writes = (own[name][0] >> lanes.half & mask for name in ("re", "we"))
     if "wstrb" in own:
-        return width * reads.bit_count() + 8 * sum((writes & each >> lanes.half).bit_count() for each in own["wstrb"])
-    return width * (reads.bit_count() + writes.bit_count())
+        return width * reads.bit_count(), 8 * sum((writes & each >> lanes.half).bit_count() for each in own["wstrb"])
+    return width * reads.bit_count(), width * writes.bit_count()

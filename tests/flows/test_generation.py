@@ -1,6 +1,10 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
 import pytest
 
-from kpugen.flows import generate
+from kpugen.flows import generate, output_folders
 from kpugen.hw import InputError, MacParams, load_design
 
 TINY = MacParams(rows=1, cols=1)
@@ -64,3 +68,29 @@ def test_sizes_past_amaranths_widest_signal(tmp_path, words):
         assert all(
             f"[{field.width - 1}:0] {stream.name}_{field.name}" in top for field in stream.fields if field.width > 1
         )
+
+
+def test_two_runs_on_one_folder_leave_one_design(tmp_path, monkeypatch):
+    designs, write = (MacParams(rows=3, cols=5), TINY), output_folders.write_files
+    alone = [generate(design, tmp_path / str(at), top="mac").folder for at, design in enumerate(designs)]
+    both_writing = threading.Barrier(2)
+
+    def write_when_both_are_here(*arguments):
+        with suppress(threading.BrokenBarrierError):
+            both_writing.wait(timeout=1)
+        write(*arguments)
+
+    def files(folder):
+        return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+    monkeypatch.setattr(output_folders, "write_files", write_when_both_are_here)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda design: generate(design, tmp_path / "both", top="mac"), designs))
+    assert files(tmp_path / "both") in map(files, alone)
+
+
+def test_a_cache_that_cannot_be_written_is_named(kpugen, tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+    done = kpugen("generate", "mac", "rows=1", "cols=1", prelude=limit, KPUGEN_RESULTS=str(tmp_path / "cache"))
+    assert done.returncode == 1 and "Errno" not in done.stderr
+    assert all(each in done.stderr for each in ("File too large", str(tmp_path / "cache"), "KPUGEN_RESULTS"))

@@ -124,14 +124,14 @@ def test_one_enable_on_4096_flip_flops_is_buffered_and_timed(liberty, width, par
     assert found.timing.points[0].signal == "enable"
     cells_um2 = sum(row.total_um2 for row in found.modules) - found.buffers_um2
     assert cells_um2 == pytest.approx(4096 * (FLIP_FLOP_UM2 + MULTIPLEXER_UM2), rel=0.1)
-    assert time_with_opensta(mapped(rtl, liberty), liberty, NANGATE45, OPENSTA.get()).critical_path_ns > 5
+    assert time_with_opensta(rtl, mapped(rtl, liberty), liberty, NANGATE45, OPENSTA.get()).critical_path_ns > 5
 
 
 def test_merged_arcs_read_slightly_slower_never_faster(liberty, monkeypatch):
-    netlist = mapped(build_rtl(SMALL), liberty)
-    merged = time_with_opensta(netlist, liberty, NANGATE45, OPENSTA.get()).critical_path_ns
+    netlist = mapped(rtl := build_rtl(SMALL), liberty)
+    merged = time_with_opensta(rtl, netlist, liberty, NANGATE45, OPENSTA.get()).critical_path_ns
     monkeypatch.setattr(timing, "timing_copy", lambda path: path)
-    original = time_with_opensta(netlist, liberty, NANGATE45, OPENSTA.get()).critical_path_ns
+    original = time_with_opensta(rtl, netlist, liberty, NANGATE45, OPENSTA.get()).critical_path_ns
     assert original <= merged <= 1.03 * original
 
 
@@ -154,7 +154,7 @@ def test_macros_two_levels_down_are_counted():
 def test_a_netlist_that_opensta_cannot_time_is_an_error(liberty, verilog, message):
     script = "read_liberty cells.lib\nread_verilog netlist.v\nlink_design top\nreport_checks\n"
     with pytest.raises(ToolError, match=message):
-        run_opensta(OPENSTA.get(), liberty, verilog, script)
+        run_opensta(OPENSTA.get(), liberty, {"netlist.v": verilog, timing.SCRIPT: script})
 
 
 @pytest.mark.parametrize("timer", ["opensta", "abc"])
@@ -227,5 +227,6 @@ def test_opensta_accepts_the_generated_constraints(tmp_path, liberty):
     netlist = mapped(build_rtl(SMALL), liberty)
     generate(SMALL, tmp_path, top="mac")
     script = f"read_liberty cells.lib\nread_verilog netlist.v\nlink_design mac\n{(tmp_path / 'mac.sdc').read_text()}"
-    report = run_opensta(OPENSTA.get(), liberty, structural_verilog(netlist), script + "check_setup\nreport_checks\n")
+    files = {"netlist.v": structural_verilog(netlist), timing.SCRIPT: script + "check_setup\nreport_checks\n"}
+    report = run_opensta(OPENSTA.get(), liberty, files)
     assert "Warning" not in report
