@@ -23,3 +23,7 @@ class Latencies:
 
     # From the start of a panel's last word to the write of its first result, beyond the array's own stages.
     matrix_write: int = 1
+    # From the read of an AttnRes beat to the cycle in which the unit takes it.
+    blend_read: int = 2
+    # From the last read of a KDA token to the cycle in which the unit takes its first state word.
+    kda_read: int = 2

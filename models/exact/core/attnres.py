@@ -27,6 +27,7 @@ def run_attnres(storage: Storage, instruction: Blend, values: Values) -> None:
     if not each.closes:
         return
     query, *parts = storage.blended
+    storage.blended = [query]
     sources = Numbers(*map(np.concatenate, zip(*parts, strict=True)))
     mixed = from_blocks(form, attnres.mix(params, beats_of(sources), beats_of(query)).mix, params.vector_bits)
     result = Numbers.zeros(values.y, len(row) * ROW)

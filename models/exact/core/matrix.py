@@ -27,6 +27,8 @@ def run_matrix(storage: Storage, instruction: Matrix, values: Values) -> None:
         )
 
     vector = np.arange(values.y + each.vectors)
+    if not vector.size:
+        return
     head = np.arange(each.heads)[:, None, None]
     tile = head * tiles * (not each.shares_inputs) + np.arange(tiles)[:, None]
     place = each.activations + tile * each.tile_step + vector // mac.batch, vector % mac.batch
@@ -69,7 +71,7 @@ def _multiply(
 ) -> Blocks:
     """`[head, vector, output]` sums of `[head, tile, vector, segment, row]` activations."""
     heads, tiles, vectors, segments, _ = activations.mantissas.shape
-    is_mx = each.format == Format.MXFP4
+    is_mx = each.format == Format.MXFP4 and not is_centred
 
     def by_step(values: Ints) -> Ints:
         """`[step, head, segment, output, ...]`."""

@@ -1,21 +1,42 @@
 """The matrix engine."""
 
-from amaranth import Signal
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In, Out, flipped
 
 from ....hw.core.encoding import FieldWidths
-from ....hw.core.instructions import Matrix
+from ....hw.core.instructions import Format, Matrix, Weights
+from ....hw.core.weight_words import CENTRE
 from ....hw.formats.floats import FloatFormat
+from ....hw.formats.weights import CODE_BITS
 from ....hw.units.mac import MacParams
-from ...common.block import Block
+from ...common.block import Block, flag, named, place, register
+from ...common.records import drive, join, offer
+from ...mac.array import MacArray
+from ..activity import activity_of
 from ..ports import ReadPort, activation_write, engine_ports, scratch_write, weight_read, window_write
+from .activations import Activations
+from .order import WordOrder
+from .window import Window
+from .writer import ResultWriter
 
 
 class MatrixEngine(Block):
-    """Runs `Matrix` commands.
+    """Runs `Matrix` commands on the MAC array, a word in each cycle, with no gap between panels, heads or commands.
 
-    It has `vector_window` and `loaded_window` only if it has a window and that engine writes to it.
+    A command's first word is read in the cycle in which it is valid, and the command is taken with its last. Each head,
+    panel and group of vectors makes one sum of `tiles * passes` words. It is written in a cycle for each live vector
+    and row, from `1 + mac.latency` cycles after the read of its last word. The array stands still while a sum waits, so
+    from one sum's first write to the next one's is the greater of the first's writes and the second's words.
+    `finished` comes with the last write. With no vectors, the words are only used up. The window's `z` is at least one.
+
+    A panel is read from the ring again for each group, and released word by word in the last. So only with more than
+    one group must it fit the ring.
+
+    The engine is working in the cycles in which it reads a word. It has `vector_window` and `loaded_window` only if it
+    has a window and that engine writes to it.
     """
 
     commands: stream.Interface
@@ -39,6 +60,11 @@ class MatrixEngine(Block):
         vector_writes_window: bool = True,
         loads_window: bool = True,
     ) -> None:
+        if window_lines and not (mac.has_int4 and (cache_passes == 1 or mac.wide_weights)):
+            raise ValueError(f"a cache of {cache_passes} nibbles needs an array with integer weights that wide")
+        self.mac, self.floats, self.widths = mac, floats, widths
+        self.activation_lines, self.window_lines = activation_lines, window_lines
+        self.cache_passes = cache_passes if window_lines else 0
         writers = {"vector_window": vector_writes_window, "loaded_window": loads_window}
         self.window_ports = tuple(name for name, is_there in writers.items() if is_there and window_lines)
         ports = engine_ports(Matrix, widths, tokens=0) | {
@@ -49,3 +75,94 @@ class MatrixEngine(Block):
         }
         key = mac, floats, widths, activation_lines, window_lines, cache_passes, self.window_ports
         super().__init__("matrix_engine", key, ports)
+
+    def build(self) -> Module:
+        m, mac, widths = Module(), self.mac, self.widths
+        command: Any = self.commands.payload
+        read = Signal()
+        order = place(m, "order", WordOrder(mac, widths, self.cache_passes), command=command, step=read)
+        array, word = place(m, "array", MacArray(mac)), order.word
+        writer = place(m, "writer", ResultWriter(mac, self.floats, widths.address))
+
+        room = Signal()
+        fetched = flag(m, "fetched", read, room)
+        can_read = named(m, "can_read", self.commands.valid & room & writer.destinations.ready)
+        drive(
+            m,
+            self.weights,
+            valid=can_read & ~word.from_window,
+            address=word.address,
+            kept=command.weights == Weights.KEPT,
+            release=read & word.releases,
+        )
+        m.d.comb += [
+            room.eq(~fetched | array.weights.ready),
+            read.eq(can_read & (word.from_window | self.weights.ready)),
+            self.commands.ready.eq(read & word.ends_command),
+            writer.destinations.valid.eq(read & word.ends_sum),
+            writer.destinations.payload.eq(order.destination),
+            self.activity.eq(activity_of(working=read, awaiting_memory=can_read, blocked=self.commands.valid)),
+        ]
+
+        vectors = {"line": word.line, "segments": word.segments, "vectors": order.destination.vectors}
+        inputs = place(m, "inputs", Activations(mac, widths.address, self.activation_lines), read=read, **vectors)
+        join(m, flipped(self.activations), inputs.writes)
+        offer(
+            m,
+            array.activations,
+            fetched,
+            mantissas=Value.cast(inputs.mantissas),
+            exponents=Value.cast(inputs.exponents),
+        )
+        offer(m, array.weights, fetched, **self._tile(m, order, read))
+
+        sums: Any = array.results.payload
+        m.d.comb += [
+            writer.results.valid.eq(array.results.valid),
+            writer.results.payload.eq(Cat(sums.mantissas, sums.exponents)),
+            array.results.ready.eq(writer.results.ready),
+            self.finished.eq(writer.finished),
+        ]
+        join(m, writer.writes, flipped(self.writes))
+        return m
+
+    def _tile(self, m: Module, order: WordOrder, read: Signal) -> dict[str, Value]:
+        """The fields of the array's weights, in the cycle after `read`."""
+        mac, word = self.mac, order.word
+        command: Any = self.commands.payload
+        held: Any = self.weights.data
+        controls = {"exponent": -command.point, "last": word.ends_sum}
+        controls |= {"nibble": word.nibble} if mac.wide_weights else {}
+        controls |= {"mxfp4": (command.format == Format.MXFP4) & ~word.from_window} if mac.weights == "both" else {}
+        tile: dict[str, Value] = {name: register(m, f"tile_{name}", each, read) for name, each in controls.items()}
+        tile |= {name: Value.cast(held[name]) for name in held.shape().members}
+        groups = mac.cols * len(mac.segments)
+        if mac.has_int4:
+            # The zero point of a centred code is all in its top nibble.
+            has_zeros = register(m, "has_zeros", (command.format == Format.INT4) & ~word.from_window, read)
+            centre = Mux(register(m, "is_top_nibble", word.is_top_nibble, read), Const(CENTRE, CODE_BITS), 0)
+            tile["zeros"] = Mux(has_zeros, tile["zeros"], centre.replicate(groups))
+        if self.window_lines:
+            window = self._window(m, read & word.from_window, order.window)
+            from_window = register(m, "from_window", word.from_window, read)
+            tile["scales"] = Mux(from_window, Const(1, mac.scale_bits).replicate(groups), tile["scales"])
+            tile["codes"] = Cat(
+                Mux(from_window, window.codes[at], Value.cast(held.codes[at])) for at in range(mac.cols)
+            )
+        return tile
+
+    def _window(self, m: Module, read: Value, request: Any) -> Window:
+        window = Window(self.mac, self.widths, self.window_lines, self.cache_passes)
+        place(m, "window", window, read=read, request=request)
+        ports = [getattr(self, name) for name in self.window_ports]
+        if len(ports) == 1:
+            join(m, flipped(ports[0]), window.writes)
+        elif ports:
+            first, second = ports
+            m.d.comb += [
+                window.writes.valid.eq(first.valid | second.valid),
+                window.writes.payload.eq(Mux(first.valid, Value.cast(first.payload), Value.cast(second.payload))),
+                first.ready.eq(1),
+                second.ready.eq(~first.valid),
+            ]
+        return window

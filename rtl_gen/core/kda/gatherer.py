@@ -1,0 +1,226 @@
+"""Gathers the tokens of each KDA command from the scratchpad."""
+
+from enum import IntEnum, auto
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, Out, flipped
+
+from ....hw.core.encoding import FieldWidths
+from ....hw.core.instructions import ROW, Recur, State
+from ....hw.core.kda_tokens import gathering_lanes
+from ....hw.formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2, round_up
+from ....hw.formats.floats import FLOAT_EXPONENT_MIN, FloatFormat
+from ....hw.units.kda import KdaParams
+from ...common.block import Block, counter, flag, named, payload_layout, place, register, resized, select, split
+from ...common.records import join, moves, offer, queue, record, stream_in, stream_out, tally
+from ...common.sram import Sram
+from ...vector.numbers import EXPONENT
+from ..loops import loop, stride
+from ..ports import ReadPort, command_layout, scratch_read
+from ..rounder import RowRounder
+from .passes import WAITING_PASSES, Place, pass_layout
+
+# Besides the passes that wait, the unit may be at one's last word while another is gathered.
+_SLOTS = WAITING_PASSES + 2
+_BLOCKS = ("q", "k", "v")
+
+
+class _Input(IntEnum):
+    """In the order of their reads."""
+
+    Q = 0
+    K = auto()
+    V = auto()
+    ALPHA = auto()
+    BETA = auto()
+
+
+class TokenQueue(Block):
+    """Tokens in a macro, which takes one `piece` of one vector at a time.
+
+    A token can leave two cycles after the piece that `completes` it. Its `beta` follows that piece, and takes only one.
+    The writer sees to it that there is room.
+    """
+
+    write: Signal
+    vector: Signal
+    piece: Signal
+    completes: Signal
+    mantissas: Signal
+    exponent: Signal
+    fractions: Signal
+    beta: Signal
+    tokens: stream.Interface
+
+    def __init__(self, kda: KdaParams) -> None:
+        self.kda, self.lanes = kda, gathering_lanes(kda)
+        self.pieces = ceil_div(kda.key_dim, self.lanes)
+        ports = {
+            "write": In(1),
+            "vector": In(range(len(_Input))),
+            "piece": In(range(self.pieces)),
+            "completes": In(1),
+            "mantissas": In(self.lanes * kda.vector_bits),
+            "exponent": In(EXPONENT_BITS),
+            "fractions": In(self.lanes * kda.state_bits),
+            "beta": In(kda.state_bits),
+            "tokens": stream_out(payload_layout(kda.token_fields)),
+        }
+        super().__init__("token_queue", kda, ports)
+
+    def build(self) -> Module:
+        m, fetch = Module(), Signal()
+        writes = [named(m, f"writes_{each.name.lower()}", self.write & (self.vector == each)) for each in _Input]
+        pieces = [named(m, f"is_piece{at}", self.piece == at) for at in range(self.pieces)]
+        # Each part of a word has whole bytes, so that it can be written alone.
+        fields = {name: [(self.mantissas, writes[at] & each) for each in pieces] for at, name in enumerate(_BLOCKS)}
+        fields |= {f"{name}_exponent": [(self.exponent, writes[at])] for at, name in enumerate(_BLOCKS)}
+        fields["alpha"] = [(self.fractions, writes[_Input.ALPHA] & each) for each in pieces]
+        parts = [(resized(value, round_up(len(value), 8)), we) for field in fields.values() for value, we in field]
+        word = Cat(value for value, _ in parts)
+
+        completed = named(m, "completed", self.write & self.completes)
+        sram = place(
+            m,
+            "slots",
+            Sram(_SLOTS, len(word), strobes=True),
+            we=self.write,
+            waddr=counter(m, "write_at", _SLOTS, completed)[0],
+            wdata=word,
+            wstrb=Cat(we.replicate(len(value) // 8) for value, we in parts),
+            re=fetch,
+            raddr=counter(m, "read_at", _SLOTS, fetch)[0],
+        )
+        low, token = 0, dict[str, Value]()
+        for name, field in fields.items():
+            bits, width = len(field[0][0]), round_up(len(field[0][0]), 8)
+            token[name] = Cat(each[:bits] for each in split(sram.rdata[low : low + len(field) * width], width))
+            low += len(field) * width
+
+        inlet, betas = queue(m, "betas", record(beta=len(self.beta)), _SLOTS - 1)
+        offer(m, inlet, writes[_Input.BETA], beta=self.beta)
+        room = Signal()
+        fetched = flag(m, "fetched", fetch, room)
+        offer(m, self.tokens, fetched & betas.valid, beta=betas.payload.beta, **token)
+        m.d.comb += [
+            betas.ready.eq(moves(self.tokens)),
+            room.eq(~fetched | betas.ready),
+            fetch.eq(room & tally(m, "level", _SLOTS, completed, fetch).any()),
+        ]
+        return m
+
+
+class Gatherer(Block):
+    """Reads each head's tokens in turn, in `gathering_cycles` each, from the cycle in which their command is valid.
+
+    With a token's last read it sends the pass that goes with it, and the token can leave two cycles later. A head
+    with no tokens takes one cycle. At most `WAITING_PASSES` may have been sent that have not begun their last word.
+    """
+
+    commands: stream.Interface
+    reads: ReadPort
+    passes: stream.Interface
+    tokens: stream.Interface
+
+    def __init__(self, kda: KdaParams, floats: FloatFormat, widths: FieldWidths, tokens: int, kept_words: int) -> None:
+        self.kda, self.floats, self.address_bits, self.most_tokens = kda, floats, widths.address, tokens
+        self.lanes, self.rows = gathering_lanes(kda), ceil_div(kda.key_dim, ROW)
+        ports = {
+            "commands": stream_in(command_layout(Recur, widths, tokens)),
+            "reads": Out(scratch_read(widths.address)),
+            "passes": stream_out(pass_layout(widths.address, kept_words)),
+            "tokens": stream_out(payload_layout(kda.token_fields)),
+        }
+        super().__init__("gatherer", (kda, floats, widths, tokens, kept_words), ports)
+
+    def build(self) -> Module:
+        m, bits = Module(), self.address_bits
+        command: Any = self.commands.payload
+        sent, steps = named(m, "sent", moves(self.passes)), named(m, "steps", command.y.any())
+        tokens = loop(m, "tokens", command.y[: self.most_tokens.bit_length()], sent)
+        heads = loop(m, "heads", command.heads, tokens.ends)
+        token = named(m, "token", (command.x + tokens.index)[:bits])
+        head = stride(m, "head_offset", bits, command.row_step * self.rows, tokens.ends, heads.ends)
+        element = named(m, "beta_element", (command.first_head + heads.index)[: ceil_log2(ROW)])
+        beta_row = stride(m, "beta_offset", bits, command.row_step, tokens.ends & element.all(), heads.ends)
+
+        vector, row = self._gather(m, element)
+        is_beta = named(m, "is_beta", vector == _Input.BETA)
+        base = select([command[each.name.lower()] for each in _Input], vector)
+        m.d.comb += [
+            self.reads.valid.eq(self.commands.valid & steps & (~is_beta | self.passes.ready)),
+            self.reads.address.eq(base + token + Mux(is_beta, beta_row, head + row)),
+            self.commands.ready.eq(heads.ends),
+        ]
+
+        kept_bits = len(self.passes.payload.kept)
+        kept = stride(m, "kept_offset", kept_bits, self.kda.words_per_head, tokens.ends, heads.ends)
+        offer(
+            m,
+            self.passes,
+            self.commands.valid & (~steps | is_beta & self.reads.ready),
+            source=Mux(tokens.index.any(), Place.WORKING, Mux(command.z.any(), command.source, State.NOWHERE)),
+            sink=Mux(tokens.is_last, command.sink, Place.WORKING),
+            kept=command.address + command.w + kept,
+            steps=steps,
+            result=command.result + token + head,
+            row_step=command.row_step,
+            ends_command=tokens.is_last & heads.is_last,
+        )
+        return m
+
+    def _gather(self, m: Module, beta_element: Value) -> tuple[Signal, Value]:
+        """Steps through a token's reads, and rounds what they bring. Returns the vector, and the offset of its row."""
+        kda, part_bits = self.kda, ceil_log2(ROW // self.lanes)
+        command: Any = self.commands.payload
+        read, vector, scanned = named(m, "read", moves(self.reads)), Signal(range(len(_Input))), Signal()
+        is_beta, is_block = vector == _Input.BETA, vector < _Input.ALPHA
+        scans = named(m, "scans", is_block & ~scanned if self.rows > 1 else Const(0))
+        scan_row, last_scan = counter(m, "scan_row", self.rows, read & scans)
+        rounds = named(m, "rounds", read & ~scans & ~is_beta)
+        piece, last_piece = counter(m, "piece", ceil_div(kda.key_dim, self.lanes), rounds)
+        ends_scan, ends_vector = named(m, "ends_scan", read & scans & last_scan), rounds & last_piece
+        with m.If(ends_scan):
+            m.d.sync += scanned.eq(1)
+        with m.Elif(ends_vector | read & is_beta):
+            m.d.sync += [scanned.eq(0), vector.eq(Mux(is_beta, _Input.Q, vector + 1))]
+
+        def landed(name: str, value: Any) -> Signal:
+            return register(m, f"landed_{name}", value, read)
+
+        lane_bits, has_landed = ceil_log2(self.lanes), flag(m, "landed", read, 1)
+        rounder = place(
+            m,
+            "rounder",
+            RowRounder(self.floats, kda.key_dim, self.lanes, kda.vector_bits, kda.state_bits),
+            row=self.reads.data,
+            part=landed("part", Mux(is_beta, beta_element[lane_bits:], piece)[:part_bits]),
+            is_last=landed("last_row", Mux(scans, last_scan, piece[part_bits:] == self.rows - 1)),
+            as_fractions=landed("fractions", ~is_block),
+        )
+        earlier_top: Value = Const(FLOAT_EXPONENT_MIN, EXPONENT)
+        if self.rows > 1:
+            is_first = landed("first_row", scans & (scan_row == 0))
+            earlier_top = Mux(is_first, earlier_top, register(m, "block_top", rounder.top, has_landed))
+        m.d.comb += rounder.earlier_top.eq(earlier_top)
+
+        gathered = place(
+            m,
+            "gathered",
+            TokenQueue(kda),
+            write=has_landed & ~landed("scan", scans),
+            vector=landed("vector", vector),
+            piece=landed("piece", piece),
+            completes=landed("last_piece", (vector == _Input.ALPHA) & last_piece),
+            mantissas=rounder.mantissas,
+            exponent=rounder.exponent,
+            fractions=rounder.fractions,
+            beta=select(split(rounder.fractions, kda.state_bits), landed("beta_lane", beta_element[:lane_bits])),
+        )
+        join(m, gathered.tokens, flipped(self.tokens))
+        if self.rows == 1:
+            return vector, Const(0)
+        ends_row = read & scans | rounds & piece[:part_bits].all()
+        return vector, stride(m, "row_offset", self.address_bits, command.row_step, ends_row, ends_scan | ends_vector)

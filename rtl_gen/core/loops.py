@@ -1,0 +1,50 @@
+"""Nested loops over a command that is read in place. They rest at zero, so a command needs no cycle to start."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+
+from ...hw.formats.blocks import ceil_log2
+from ..common.block import named
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Turn number `index` takes `size` items, after those that are `done`. It `ends` with the step of the last turn."""
+
+    size: int
+    index: Value
+    done: Value
+    left: Signal
+    is_last: Signal
+    ends: Signal
+
+    def live(self, unit: int) -> Value:
+        """How many runs of `unit` items this turn reaches into."""
+        if self.size <= unit:
+            return Const(1)
+        in_last = (self.left[: self.size.bit_length()] + (unit - 1))[ceil_log2(unit) :]
+        return Mux(self.is_last, in_last, self.size // unit)
+
+
+def loop(m: Module, name: str, count: Value, step: Any, size: int = 1) -> Loop:
+    """Goes through `count` items, `size` at each `step`. That is a power of two. A loop of no items takes one turn."""
+    order = ceil_log2(size)
+    index = Signal(max(0, len(count) - order), name=f"{name}_index")
+    done = Cat(Const(0, order), index)
+    left = named(m, f"{name}_left", (count - done)[: len(count)])
+    is_last = named(m, f"{name}_last", left <= size)
+    with m.If(step):
+        m.d.sync += index.eq(Mux(is_last, 0, index + 1))
+    return Loop(size, index, done, left, is_last, named(m, f"{name}_end", step & is_last))
+
+
+def stride(m: Module, name: str, bits: int, distance: Any, step: Any, ends: Any) -> Signal:
+    """An offset that grows by `distance` at each `step`, and goes back to zero when its loop `ends`."""
+    offset = Signal(bits, name=name)
+    with m.If(ends):
+        m.d.sync += offset.eq(0)
+    with m.Elif(step):
+        m.d.sync += offset.eq(offset + distance)
+    return offset

@@ -1,0 +1,215 @@
+"""The matrix engine's bench."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...hw.core.build import Build
+from ...hw.core.instructions import ROW, Format, Matrix, Weights
+from ...hw.core.latencies import Latencies
+from ...hw.core.weight_words import WeightWords
+from ...hw.formats.blocks import ceil_div
+from ...hw.formats.mx import SCALE_BIAS, SCALE_NAN
+from ...hw.formats.weights import CODE_BITS
+from ...models.exact.core.matrix import run_matrix
+from ...models.exact.core.storage import Storage, Values
+from ...rtl_gen.core.matrix.engine import MatrixEngine
+from ...rtl_gen.core.ports import Activity
+from ..drivers import BenchError
+from .benches import Bench, Part, Script, Sender, expect_equal
+from .programs import Program, random_elements
+
+Word = dict[str, Any]
+
+
+def matrix_engine(build: Build, **options: bool) -> MatrixEngine:
+    sizes = {name: getattr(build, name) for name in ("activation_lines", "window_lines", "cache_passes")}
+    return MatrixEngine(build.mac, build.floats, build.widths, **sizes, **options)
+
+
+class WeightBuffer(Part):
+    """The ring takes a word with `chance` in each cycle, if it has room. With a chance of one it is always full."""
+
+    def __init__(self, bench: Bench, ring: list[Word], kept: list[Word], size: int, chance: float) -> None:
+        self.bench, self.ring, self.kept, self.size, self.chance = bench, ring, kept, size, chance
+        self.arrived = self.released = self.refusals = 0
+        self._read: Word | None = None
+
+    def drive(self) -> None:
+        if self._read:
+            self.bench["weights.data"].set(self._read)
+        arrivals = self.size if self.chance == 1 else self.bench.happens(self.chance)
+        self._read, self.arrived = None, min(self.arrived + arrivals, self.released + self.size, len(self.ring))
+
+    def react(self) -> None:
+        if self.bench["weights.valid"].bits():
+            address = self.bench["weights.address"].bits()
+            if self.bench["weights.kept"].bits():
+                self._read = self.kept[address]
+            elif self.released + address < self.arrived:
+                self._read = self.ring[self.released + address]
+            self.refusals += self._read is None
+        self.bench["weights.ready"].set(self._read is not None)
+
+    def sample(self) -> bool:
+        self.released += self.bench["weights.release"].bits()
+        if self.released > self.arrived:
+            raise BenchError("a word was released before it came")
+        return self._read is not None
+
+
+class MatrixScript(Script):
+    """Random products of every kind that the build has. Only what they may read is written first."""
+
+    def __init__(self, build: Build, seed: int, *, stalls: bool, one_by_one: bool = False, commands: int = 12) -> None:
+        self.name, self.build, self.rng = f"matrix {seed}", build, np.random.default_rng(seed)
+        storage = self.storage = Storage(build, np.zeros(0, np.uint8))
+        storage.scratch[:] = random_elements(self.rng, build.floats, build.scratch_rows)
+        limit, cache_limit = 1 << build.mac.activation_bits - 1, 1 << build.cache_passes * CODE_BITS - 1
+        storage.activations[:] = self.rng.integers(-limit, limit, storage.activations.shape)
+        # Sums at the far ends of this range leave that of an element.
+        centre = self.rng.choice([-10, -10, -10, -140, 110], (build.activation_lines, 1, 1))
+        storage.activation_exponents[:] = centre + self.rng.integers(-4, 4, storage.activation_exponents.shape)
+        storage.window[:] = self.rng.integers(-cache_limit, cache_limit, storage.window.shape)
+        self.program = Program([storage.scratch.copy()], stalls, one_by_one)
+        self.ring: list[Word] = []
+        self.kept: list[Word] = []
+        self.blocks, self.rows = set[tuple[int, int, int]](), set[tuple[int, int]]()
+        self.words = self._first_write = self._writes = 0
+        kinds = list(Weights) if build.window_lines else [Weights.RING, Weights.KEPT]
+        for number in range(commands):
+            self._add(kinds[(number + seed) % len(kinds)])
+
+    def _between(self, low: int, high: int) -> int:
+        return int(self.rng.integers(low, high + 1))
+
+    def _size(self, unit: int, most: int) -> int:
+        """Half of all sizes are whole units, or one more."""
+        whole = unit * self._between(1, max(1, most // unit)) + self._between(0, 1)
+        return min(whole, most) if self.rng.random() < 0.5 else self._between(1, most)
+
+    def _add(self, weights: Weights) -> None:
+        mac, from_window = self.build.mac, weights in (Weights.KEYS, Weights.VALUES)
+        formats = [Format.INT4] * mac.has_int4 + [Format.MXFP4] * mac.has_mxfp4
+        formats += [Format.INT8, Format.INT16] * mac.wide_weights
+        while True:
+            vectors = self._size(mac.batch, 2 * mac.batch + 1) * (self.rng.random() > 0.05)
+            inputs = self._size(ROW, self._between(1, 3) * mac.rows)
+            outputs = self._size(mac.cols, int(self.rng.choice([3 * mac.cols, 2 * max(ROW, mac.cols) + 3])))
+            y, w = self._between(0, vectors), self._between(0, 1)
+            each = Matrix(
+                weights=weights,
+                format=formats[self._between(0, len(formats) - 1)],
+                point=self._between(0, 20),
+                address=self._between(0, 1) if from_window else len(self.kept),
+                line_step=self._between(1, 3),
+                heads=1 if from_window else self._between(1, 3),
+                shares_inputs=self.rng.random() < 0.5,
+                inputs=inputs,
+                outputs=outputs,
+                vectors=vectors - y,
+                activations=self._between(0, 3),
+                tile_step=self._between(1, 3),
+                result=self._between(0, 20),
+                row_step=0,
+            )
+            rows, spare = each.heads * ceil_div(outputs, ROW), self._between(0, 1)
+            steps = (vectors + spare, 1) if self.rng.random() < 0.5 else (1, rows + spare)
+            each = dataclasses.replace(each, row_step=steps[0], vector_step=steps[1])
+            z = {Weights.KEYS: outputs, Weights.VALUES: inputs}.get(weights, 7)
+            if self._try(each, Values(x=9, y=y, z=z, w=w)):
+                return
+
+    def _try(self, each: Matrix, values: Values) -> bool:
+        """Adds a command, unless it does not fit the build."""
+        build, mac, vectors = self.build, self.build.mac, values.y + each.vectors
+        from_window, segments = each.weights in (Weights.KEYS, Weights.VALUES), len(mac.segments)
+        tiles, panels = ceil_div(each.inputs, mac.rows), ceil_div(each.outputs, mac.cols)
+        words = tiles * (build.cache_passes if from_window else each.format.passes)
+        blocks = {
+            (
+                each.activations + (first + row // segments) * each.tile_step + vector // mac.batch,
+                vector % mac.batch,
+                row % segments,
+            )
+            for first in range(0, tiles * (1 if each.shares_inputs else each.heads), tiles)
+            for row in range(ceil_div(each.inputs, ROW))
+            for vector in range(max(1, vectors))
+        }
+        channel_rows = ceil_div(each.inputs if each.weights == Weights.KEYS else each.outputs, ROW)
+        rows = {
+            (each.address + values.w + position // ROW * each.line_step + row, position % ROW)
+            for position in range(values.z * from_window)
+            for row in range(channel_rows)
+        }
+        if (
+            max(blocks)[0] >= build.activation_lines
+            or (rows and max(rows)[0] >= build.window_lines)
+            or each.result + (each.heads * ceil_div(each.outputs, ROW) + 1) * (vectors + 1) > build.scratch_rows
+            or (each.weights == Weights.RING and vectors > mac.batch and words > build.ring_words)
+            or each.heads * panels * words * ceil_div(vectors, mac.batch) > 200
+        ):
+            return False
+        self.blocks, self.rows = self.blocks | blocks, self.rows | rows
+        if not from_window:
+            self._give_weights(each, values, each.heads * panels * words)
+        self._time(each, vectors, words)
+        # The window takes one of its sizes from `z`, and must ignore the field.
+        ignored = {Weights.KEYS: {"outputs": 5}, Weights.VALUES: {"inputs": 5}}.get(each.weights, {})
+        self.program.add(run_matrix, self.storage, dataclasses.replace(each, **ignored), values)
+        return True
+
+    def _give_weights(self, each: Matrix, values: Values, count: int) -> None:
+        mac, rng = self.build.mac, self.rng
+        shape = count, mac.cols, len(mac.segments)
+        scales = rng.integers(-(1 << 15), 1 << 15, shape) >> rng.integers(17, size=shape)
+        if each.format == Format.MXFP4:
+            scales = np.where(rng.random(shape) < 0.02, SCALE_NAN, SCALE_BIAS + rng.integers(-5, 5, shape))
+        words = WeightWords(rng.integers(16, size=(count, mac.cols, mac.rows)), scales, rng.integers(16, size=shape))
+        beats = [{name: field[at].tolist() for name, field in vars(words).items()} for at in range(count)]
+        if each.weights == Weights.RING:
+            self.storage.ring.append(words)
+            self.ring += beats
+        else:
+            self.storage.kept_weights[each.address + values.w] = words
+            self.kept += beats[-1:] * values.w + beats
+
+    def _writes_of_sums(self, each: Matrix, vectors: int) -> Iterator[int]:
+        mac = self.build.mac
+        for _ in range(each.heads):
+            for output in range(0, each.outputs, mac.cols):
+                rows = ceil_div(min(mac.cols, each.outputs - output), ROW)
+                yield from (max(1, min(mac.batch, vectors - at) * rows) for at in range(0, max(1, vectors), mac.batch))
+
+    def _time(self, each: Matrix, vectors: int, words: int) -> None:
+        """Follows the engine's docstring."""
+        if self.program.one_by_one or not self.program.commands:
+            # The first word is read at once, so the last is `words - 1` cycles later.
+            self._first_write, self._writes = (
+                self.program.next_start + self.build.mac.latency - 1 + Latencies().matrix_write,
+                0,
+            )
+        for writes in self._writes_of_sums(each, vectors):
+            self._first_write, self._writes = self._first_write + max(words, self._writes), writes
+            self.words += words
+        self.program.finishes.append(self._first_write + self._writes - 1)
+
+    async def run(self, bench: Bench) -> None:
+        storage, program = self.storage, self.program
+        blocks = [
+            dict(zip(("line", "lane", "segment"), at, strict=True))
+            | {"mantissas": storage.activations[at], "exponent": storage.activation_exponents[at]}
+            for at in sorted(self.blocks)
+        ]
+        rows = [{"line": at[0], "bank": at[1], "channels": storage.window[at]} for at in sorted(self.rows)]
+        ports = [name for name in ("vector_window", "loaded_window") if f"{name}.valid" in bench]
+        writers = [Sender(bench, name, rows[at :: len(ports)], 0.8) for at, name in enumerate(ports)]
+        await bench.run([Sender(bench, "activations", blocks), *writers])
+
+        buffer = WeightBuffer(bench, self.ring, self.kept, self.build.ring_words, program.chance(bench))
+        cycles = await program.run(bench, [buffer])
+        expect_equal("the number of released words", buffer.released, len(self.ring))
+        expect_equal("the number of working cycles", cycles[Activity.WORKING], self.words)
+        expect_equal("the number of cycles that awaited memory", cycles[Activity.AWAITING_MEMORY], buffer.refusals)
