@@ -2,6 +2,24 @@
 
 from dataclasses import dataclass
 
+from ..formats.blocks import ceil_div
+from .instructions import ROW, Finish, Target, Vector
+
+
+def vector_forwards(lanes: int) -> bool:
+    """With fewer lanes a row takes several beats, which hide most of the wait that forwarding would save."""
+    return lanes == ROW
+
+
+def vector_beats(lanes: int, instruction: Vector, elements: int) -> int:
+    """The beats of one row that has so many elements within the length.
+
+    A sum, or a block for the array, first goes over all but one of them to find the row's highest exponent.
+    """
+    beats = ceil_div(elements, lanes)
+    aligns = instruction.finish == Finish.SUM or instruction.target in (Target.TOKEN_VECTORS, Target.REPEAT_VECTORS)
+    return 2 * beats - 1 if aligns else beats
+
 
 @dataclass(frozen=True, kw_only=True)
 class Latencies:
@@ -27,3 +45,9 @@ class Latencies:
     blend_read: int = 2
     # From the last read of a KDA token to the cycle in which the unit takes its first state word.
     kda_read: int = 2
+
+    def vector_dependency(self, lanes: int, finish: Finish) -> int:
+        """From the start of a vector beat with this finish to the first read of a beat that needs its result."""
+        if not vector_forwards(lanes):
+            return self.vector_write + 1
+        return self.vector_forward if finish == Finish.NONE else self.vector_finished_forward

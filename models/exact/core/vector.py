@@ -101,6 +101,8 @@ def run_vector(storage: Storage, instruction: Vector, values: Values) -> None:
         instruction.finish,
         instruction.result,
     )
+    if instruction.target == Target.NOWHERE and finish != Finish.PICK:
+        return
     x = each.computed()
     if instruction.target in (Target.TOKEN_VECTORS, Target.REPEAT_VECTORS):
         each.stage(x)

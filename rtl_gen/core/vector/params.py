@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from ....hw.core.encoding import FieldWidths
 from ....hw.core.instructions import ROW
+from ....hw.core.latencies import vector_forwards
+from ....hw.formats.blocks import ceil_log2
 from ....hw.formats.floats import FloatFormat
 from ....hw.units.mac import MacParams
 
@@ -27,3 +29,11 @@ class VectorParams:
     def parts(self) -> int:
         """A beat takes one of this many parts of a row."""
         return ROW // self.lanes
+
+    @property
+    def lane_bits(self) -> int:
+        return ceil_log2(self.lanes)
+
+    @property
+    def forwards(self) -> bool:
+        return vector_forwards(self.lanes)

@@ -1,0 +1,70 @@
+"""What travels down the vector engine's stages with each beat."""
+
+from amaranth import Cat, Value
+from amaranth.lib import data
+
+from ....hw.core.instructions import ROW, Finish, Target
+from ....hw.formats.floats import FloatFormat
+from .params import VectorParams
+
+
+def operand_layout(floats: FloatFormat, address_bits: int) -> data.StructLayout:
+    """An operand is read, or is the `constant`, or else stays as it was in the beat before.
+
+    `lane` is that of the element to broadcast, or the first of the beat's own.
+    """
+    members = {"reads": 1, "address": address_bits, "lane": range(ROW), "broadcasts": 1}
+    return data.StructLayout(members | {"is_constant": 1, "constant": floats.width})
+
+
+def footprint_layout(address_bits: int, parts: int) -> data.StructLayout:
+    """The parts of a row that a beat writes, if any. A plain result is the multiply-add's, with no finish."""
+    return data.StructLayout({"address": address_bits, "parts": parts, "is_plain": 1})
+
+
+def finish_layout(params: VectorParams) -> data.StructLayout:
+    """What the finishing stage needs to know of a beat."""
+    widths = params.widths
+    members = {
+        "finish": range(len(Finish)),
+        "target": range(len(Target)),
+        "point": widths.small,
+        "mxfp8": int(params.mxfp8),
+        "live": params.lanes,
+        "part": range(params.parts),
+        # A beat that surveys only looks for its row's highest exponent.
+        "surveys": 1,
+        "opens_row": 1,
+        "closes_row": 1,
+        "in_first_row": 1,
+        "closes_command": 1,
+        # A row of the scratchpad, or a line of the activations or the window.
+        "address": widths.address,
+        "written_parts": params.parts,
+        # A reduction's element, or the window's bank.
+        "lane": range(ROW),
+        "batch_lane": range(params.mac.batch),
+        "segment": range(len(params.mac.segments)),
+        "token": range(params.tokens),
+        "rank": range(params.ranks + 1),
+        "first_pick": params.pick_bits,
+        "opens_pick": 1,
+    }
+    return data.StructLayout(members)
+
+
+def beat_layout(params: VectorParams) -> data.StructLayout:
+    """`place` counts the beats that lie before this one in its vector."""
+    operands = dict.fromkeys("abc", operand_layout(params.floats, params.widths.address))
+    place_bits = params.widths.count + 1 - params.lane_bits
+    members = {"subtract": 1, "takes_picks": 1, "place": place_bits, "finishing": finish_layout(params)}
+    return data.StructLayout(operands | members)
+
+
+def gated(bits: Value, enable: Value) -> Value:
+    return bits & enable.replicate(len(bits))
+
+
+def spread(bits: Value, count: int) -> Value:
+    """Each bit, so many times."""
+    return Cat(bit.replicate(count) for bit in bits)
