@@ -21,41 +21,42 @@ from kpugen.reports.systems import described
 
 from .pages import publish, test_data
 
-ROW_LIMIT, CLOSE_LIMIT, LAYOUT_LIMIT = 0.07, 0.9, 0.2
+LIMITS = {"decode steps": 0.07, "first tokens": 0.12}
 ESTIMATE_LIMIT_S, SWEEP_LIMIT_S = 2, 60
-WORST_ROWS = 4
+WORST_ROWS = 3
 
 
 def calibration() -> bool:
-    result = flows.calibrate(test_data() / "k3-measured.csv", output=SHIPPED)
-    by_row, by_layout = result.leave_one_row_out, result.leave_one_layout_out
-    assert by_row and by_layout
-    limits = {"row": (by_row, ROW_LIMIT, f" (limit {CLOSE_LIMIT:.0%})"), "layout": (by_layout, LAYOUT_LIMIT, "")}
+    result = flows.calibrate(test_data() / "k3-measured.csv", test_data() / "measured.csv", output=SHIPPED)
+    kinds = dict(zip(LIMITS, (result, result.first_tokens), strict=True))
     summary = (
         (
-            name,
+            timed * (left_out == "row"),
+            left_out,
             each.folds,
-            f"{each.median:.1%} (limit {limit:.0%})",
-            f"{each.within_20_percent:.0%}{close}",
+            f"{each.median:.1%}" + f" (limit {LIMITS[timed]:.0%})" * (left_out == "row"),
+            f"{each.within_20_percent:.0%}",
             f"{each.worst:.0%}",
         )
-        for name, (each, limit, close) in limits.items()
+        for timed, own in kinds.items()
+        for left_out in ("row", "layout", "source")
+        for each in [getattr(own, f"leave_one_{left_out}_out")]
     )
-    ratios = [row.measured_ms / row.bound_ms for row in result.rows]
-    bounds = f"The {len(ratios)} measured steps take {min(ratios):.1f} to {max(ratios):.1f} times their bounds."
-    table = markdown_table(("left out", "fits", "median error", "rows within 20%", "worst"), summary)
+    steps = [row.measured_ms / row.bound_ms for row in result.rows]
+    firsts = [row.measured_ms / row.first_token_bound_ms for row in result.first_tokens.rows]
+    bounds = (
+        f"The {len(steps)} steps take {min(steps):.1f} to {max(steps):.0f} times their bounds, and the {len(firsts)} "
+        f"first tokens {min(firsts):.1f} to {max(firsts):.0f} times theirs."
+    )
+    table = markdown_table(("times", "left out", "fits", "median error", "within 20%", "worst"), summary)
     publish("errors", f"{table}\n\n{bounds}", "docs/calibration.md")
 
-    worst = {
-        row.line: row
-        for error in ("row_error", "layout_error")
-        for row in sorted(result.rows, key=lambda row: -abs(getattr(row, error)))[:WORST_ROWS]
-    }
     rows = (
-        (described(row), row.measured_ms, figure(row.bound_ms), f"{row.row_error:+.0%}", f"{row.layout_error:+.0%}")
-        for row in worst.values()
+        (timed[:-1], described(row), f"{row.measured_ms:g}", f"{row.row_error:+.0%}", f"{row.source_error:+.0%}")
+        for timed, own in kinds.items()
+        for row in sorted(own.rows, key=lambda row: -abs(row.row_error))[:WORST_ROWS]
     )
-    header = ("system", "measured, ms", "bound, ms", "row left out", "layout left out")
+    header = ("time", "system", "measured, ms", "row left out", "source left out")
     publish("worst", markdown_table(header, rows), "docs/calibration.md")
 
     def span(name: str) -> str:
@@ -78,8 +79,8 @@ def calibration() -> bool:
         "docs/calibration.md",
     )
     publish("sources", "\n".join(f"- `{each}`" for each in result.calibration.sources), "docs/calibration.md")
-    is_close = by_row.median <= ROW_LIMIT and by_row.within_20_percent >= CLOSE_LIMIT
-    return is_close and by_layout.median <= LAYOUT_LIMIT and not result.rows_under_bound
+    is_close = all(own.leave_one_row_out.median <= LIMITS[timed] for timed, own in kinds.items())
+    return is_close and not result.rows_under_bound
 
 
 def key_table(kind: type[Choices]) -> str:

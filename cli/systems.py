@@ -113,12 +113,30 @@ def estimate(
 
 @app.command()
 def calibrate(
-    table: Annotated[Path, typer.Argument(metavar="FIT.csv", help="Measured decode steps.")],
+    options: typer.Context,
+    tables: Annotated[
+        list[Path], typer.Argument(metavar="FIT.csv...", help="Measured times: tables, or results of vLLM or SGLang.")
+    ],
     predict: Annotated[
-        Path | None, typer.Option(metavar="ROWS.csv", help="Predict its rows whose step_ms is empty.")
+        Path | None, typer.Option(metavar="ROWS.csv", help="Predict its rows that have no time.")
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the calibration, for estimate.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="M", help="The model, where a file does not say.")] = None,
+    device: Annotated[str | None, typer.Option(metavar="D", help="The device, where a file does not say.")] = None,
+    count: Annotated[str | None, typer.Option(metavar="N", help="Devices; by default, tp × pp × dp.")] = None,
+    nodes: Annotated[str | None, _option("nodes")] = None,
+    tp: Annotated[str | None, _option("tp")] = None,
+    pp: Annotated[str | None, _option("pp")] = None,
+    dp: Annotated[str | None, _option("dp")] = None,
+    ep: Annotated[str | None, _option("ep")] = None,
+    cp: Annotated[str | None, _option("cp")] = None,
+    dense: Dense = None,
+    experts: Experts = None,
+    state: State = None,
+    cache: Cache = None,
+    engine: Annotated[str | None, typer.Option(metavar="NAME", help="The engine, from general to particular.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit efficiencies and latencies to measurements, and report the error on rows left out."""
-    _show(flows.calibrate(table, predict=predict, output=output), as_json)
+    stated = {"model": model, "device": device, **_given(options)}
+    _show(flows.calibrate(*tables, predict=predict, output=output, **stated), as_json)

@@ -1,10 +1,11 @@
 """`inspect`, `estimate` and `calibrate` for a terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from rich.console import RenderableType
 
-from ..flows.systems.calibration import CalibrateResult, Errors, Prediction
+from ..flows.systems.calibration import CalibrateResult, Errors, Prediction, Validation
 from ..flows.systems.estimation import EstimateResult, PartTime
 from ..flows.systems.inspection import InspectResult
 from .figures import figure, scaled
@@ -93,6 +94,11 @@ def _estimate(result: EstimateResult, assumptions: bool) -> Iterator[RenderableT
         ("$ per million tokens, decoding only", figure(result.dollars_per_million_tokens), "", ""),
     )
     yield table(("", "expected", "bound", "limited by"), rows, numbers=(1, 2))
+    for key, (quick, slow) in result.engine_range.items():
+        yield (
+            f"Between measured engines, the {key.removesuffix('_ms').replace('_', ' ')} takes from {figure(quick.ms)} "
+            f"ms ({quick.engine}) to {figure(slow.ms)} ms ({slow.engine})."
+        )
     if result.system.drafts:
         yield f"A step checks {result.system.drafts} drafts and gives {result.tokens_per_step:.2f} tokens."
     yield f"First token, ms: {_shares({part.name: part.ms for part in prefill.parts}, 4)}"
@@ -124,6 +130,7 @@ def _estimate(result: EstimateResult, assumptions: bool) -> Iterator[RenderableT
         )
         yield table(("key", "value", "source"), values, numbers=(1,))
     yield from result.notes
+    yield from result.outside_measured
 
 
 def _times(heading: str, parts: Sequence[PartTime]) -> RenderableType:
@@ -143,20 +150,36 @@ def _shares(parts: Mapping[str, float], most: int = 8) -> str:
 
 
 def _calibrate(result: CalibrateResult) -> Iterator[RenderableType]:
-    yield f"Fitted to {len(result.rows)} measured steps"
-    names = list(result.pairs[0].efficiencies)
-    varied = [name for name in names if len({pair.efficiencies[name] for pair in result.pairs}) > 1]
-    rows = (
-        (f"{pair.device} {pair.engine}", pair.rows, *(figure(pair.efficiencies[name]) for name in varied))
-        for pair in result.pairs
-    )
-    header = ("device and engine", "rows", *(name.replace("_", "\n") for name in varied))
-    yield table(header, rows, numbers=range(1, len(header)))
-    shared = {name: result.pairs[0].efficiencies[name] for name in names if name not in varied}
-    yield f"For all: {_shares(shared, len(shared))}"
-    yield _errors("row", result.leave_one_row_out)
-    yield _errors("layout", result.leave_one_layout_out)
+    yield f"Fitted to {len(result.rows)} measured steps and {len(result.first_tokens.rows)} first tokens"
+    values = {name: [pair.efficiencies[name] for pair in result.pairs] for name in result.pairs[0].efficiencies}
+    spans = ((name, " to ".join(dict.fromkeys(map(figure, (min(own), max(own)))))) for name, own in values.items())
+    yield table(("key", "fitted, over the models, devices and engines"), spans)
+    yield from _validation("Steps", result)
+    yield from _validation("First tokens", result.first_tokens)
     yield f"Measured times under the physical bound: {result.rows_under_bound}"
+    if result.predictions:
+        cells = (
+            (
+                row.line,
+                described(row),
+                *map(figure, (row.step_ms, row.bound_ms, row.first_token_ms)),
+                "yes" if row.fits else "NO",
+            )
+            for row in result.predictions
+        )
+        header = ("line", "predicted", "step, ms", "bound, ms", "first token, ms", "fits")
+        yield table(header, cells, numbers=(0, 2, 3, 4))
+    yield from result.notes
+    if result.file:
+        yield f"Calibration: {result.file}"
+
+
+def _validation(heading: str, result: Validation) -> Iterator[RenderableType]:
+    if not result.rows:
+        return
+    kinds = {"row": result.leave_one_row_out, "layout": result.leave_one_layout_out}
+    for kind, errors in (kinds | {"source": result.leave_one_source_out}).items():
+        yield f"{heading}: {_errors(kind, errors)}"
     if result.leave_one_row_out:
         worst = sorted(result.rows, key=lambda row: -abs(row.row_error or 0))[:_WORST_ROWS]
         cells = (
@@ -170,25 +193,19 @@ def _calibrate(result: CalibrateResult) -> Iterator[RenderableType]:
             for row in worst
         )
         yield table(("line", "worst rows", "measured,\nms", "row\nleft out", "layout\nleft out"), cells, (0, 2, 3, 4))
-    if result.predictions:
-        cells = (
-            (row.line, described(row), figure(row.step_ms), figure(row.bound_ms), "yes" if row.fits else "NO")
-            for row in result.predictions
-        )
-        yield table(("line", "predicted", "step, ms", "bound, ms", "fits"), cells, numbers=(0, 2, 3))
-    if result.file:
-        yield f"Calibration: {result.file}"
 
 
 def described(row: Prediction) -> str:
     engine = f", {row.engine}" * bool(row.engine)
-    return f"{row.layout.count} × {row.device}, {row.layout}, batch {row.batch:,}{engine}"
+    load = f"batch {row.batch:,}, context {row.context:,}"
+    model = Path(row.model).name.removesuffix(".json")
+    return f"{model} on {row.layout.count} × {row.device}, {row.layout}, {load}{engine}"
 
 
 def _errors(kind: str, errors: Errors | None) -> str:
     if not errors:
-        return f"With only one {kind}, none can be left out."
+        return f"with only one {kind}, none can be left out."
     return (
-        f"Error with each {kind} left out ({errors.folds} fits): median {errors.median:.1%}, "
-        f"{errors.within_20_percent:.0%} of rows within 20%, worst {errors.worst:.0%}"
+        f"with each {kind} left out ({errors.folds} fits), the median error is {errors.median:.1%}; "
+        f"{errors.within_20_percent:.0%} are within 20%, and the worst is {errors.worst:.0%} off."
     )

@@ -40,7 +40,9 @@ class Assembler:
 
         def configured(changes: Mapping[str, Any]) -> Device:
             if (identity := (repr(source), repr(changes), params.engine, params.dense)) not in self._devices:
-                self._devices[identity] = configure(base, changes, self.calibration, params.engine, params.dense)
+                self._devices[identity] = configure(
+                    base, changes, self.calibration, self.census, params.engine, params.dense
+                )
             return self._devices[identity]
 
         system = self._system(params, device := configured(rest))

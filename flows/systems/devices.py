@@ -24,10 +24,11 @@ from ...hw.technology.scaling import Outlook, Span
 from ...hw.technology.systems import SystemParams
 from ...inputs.errors import ChoiceError
 from ...inputs.messages import show, suggest
-from ...models.systems.calibration import Calibration
+from ...models.systems.calibration import Calibration, groups_of
 from ...models.systems.dies import Core, Die, project
 from ...models.systems.hardware import Hardware, sheet_hardware
 from ...models.systems.pricing import Tariff, tariff
+from ...networks.census.inventory import Census
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class _Device:
 
 @dataclass(frozen=True, kw_only=True)
 class SheetDevice(_Device):
-    """`basis` is the calibration's groups that it and its engine belong to."""
+    """`basis` is the calibration's groups that it, its model and its engine belong to."""
 
     sheet: DeviceParams
     basis: tuple[str, ...]
@@ -115,6 +116,7 @@ def configure(
     base: DeviceParams | UnitParams | None,
     keys: Mapping[str, Any],
     calibration: Calibration,
+    census: Census,
     engine: str,
     dense: str | None,
 ) -> Device:
@@ -124,15 +126,16 @@ def configure(
     assume = Assumptions(**assumptions)
     if not isinstance(base, UnitParams):
         sheet = base.replace(**own) if base else DeviceParams(**own)
+        groups = groups_of(census, sheet, engine)
         prices = DevicePrices(**priced).spans({"device": GPU_PRICES.get((base or sheet).name, UNKNOWN_PRICE)})
         return SheetDevice(
             hardware=_priced(sheet_hardware(sheet, engine), prices, None),
             prices=prices,
-            efficiency=calibration.efficiencies(sheet, engine).model_copy(update=given),
+            efficiency=calibration.efficiencies(groups).model_copy(update=given),
             given=given,
             assume=assume,
             sheet=sheet,
-            basis=tuple(calibration.basis(sheet, engine)),
+            basis=tuple(calibration.basis(groups)),
         )
 
     from .cores import core_of  # the compiler is slow to import, and a GPU does not need it

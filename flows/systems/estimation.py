@@ -1,7 +1,7 @@
 """One system in full: its speed, memory and power, what each is made of, and how far to trust them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from ...hw.designs import parse_override
@@ -25,6 +25,7 @@ from .device_files import DeviceSource
 from .devices import Assumed, Device, DieDevice
 from .models import Source, open_model
 from .scores import SystemScore, scores_at, scores_of
+from .trust import EngineTime, engine_range, extrapolations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +88,8 @@ class EstimateResult(SystemScore):
     """`parts` add up to `step_ms`, and `power` to `watts`. `limits` names the largest cause of each main figure.
 
     `basis` is the calibration's groups that the device and the engine belong to. `range` is a die's worst and best.
+    `engine_range` has the quickest and the slowest measured engine for each time, and `outside_measured` the ways in
+    which the question goes past the measurements.
     """
 
     model: str
@@ -109,6 +112,8 @@ class EstimateResult(SystemScore):
     die: Die | None
     range: dict[str, Outcome] | None
     curves: Curves | None
+    engine_range: dict[str, tuple[EngineTime, EngineTime]]
+    outside_measured: tuple[str, ...]
 
 
 def estimate(
@@ -147,7 +152,7 @@ def estimate(
         prefill=Prefill(
             tokens=int(prompt.tokens[0]),
             reused=int(prompt.reused[0]),
-            bound_ms=1000 * float(Prompt.of(points, ideal=True).bound_seconds()[0]),
+            bound_ms=score.first_token_bound_ms,
             parts=prompt_parts,
         ),
         power=power,
@@ -161,6 +166,8 @@ def estimate(
         die=cores and cores.die,
         range=cores and _range(system, cores, score),
         curves=_curves(system) if curves else None,
+        engine_range=engine_range(assembler.calibration, system, built, score.layout),
+        outside_measured=tuple(extrapolations(assembler.calibration, system, built, score.layout)),
     )
 
 
@@ -183,11 +190,12 @@ def _parts(work: Work, seconds: Mapping[str, Values], repeats: float = 1) -> tup
 
 
 def _prompt_parts(prompt: Prompt) -> tuple[PartTime, ...]:
-    (memory, compute), load = prompt.vision_seconds(), prompt.vision
+    efficiency = prompt.work.points.efficiency
+    (memory, compute), load = prompt.vision_seconds(efficiency), prompt.vision
     sizes = {"size_bytes": float(load.size_bytes[0]), "operations": float(load.operations[0])}
     return tuple(
         replace(part, limit=MEMORY if memory[0] >= compute[0] else COMPUTE, **sizes) if part.name == VISION else part
-        for part in _parts(prompt.work, prompt.part_seconds(), float(prompt.repeats[0]))
+        for part in _parts(prompt.work, prompt.part_seconds(efficiency), float(prompt.repeats[0]))
     )
 
 
@@ -206,9 +214,7 @@ def _experts(work: Work) -> ExpertCounts | None:
 
 
 def _range(system: System, device: DieDevice, score: SystemScore) -> dict[str, Outcome]:
-    params = system.params.model_copy(
-        update={each.name: getattr(score.layout, each.name) for each in fields(score.layout)}
-    )
+    params = system.params.model_copy(update=asdict(score.layout))
     outcomes = {}
     for outlook in ("worst", "best"):
         die, hardware, efficiency = device.at(outlook)
@@ -241,11 +247,11 @@ def _notes(system: System, device: Device, score: SystemScore, prompt_tokens: in
             if (chosen := getattr(params, name)) != device.formats[name]:
                 yield f"The RTL stores its {name} as {device.formats[name]}, so {chosen} is a supposition."
     else:
-        yield "The step's efficiencies are fitted to measured decode steps; first-token time and power are not."
+        yield "Times are fitted to measured steps and first tokens; power and prices are not."
         if not any(group.startswith("device") for group in device.basis):
             nearest = "its family's" if any(g.startswith("family") for g in device.basis) else "those of all devices"
             yield f"No measurement is of this device, so its efficiencies are {nearest}."
-        if params.engine and groups_of(device.sheet, params.engine)[-1] not in device.basis:
+        if params.engine and groups_of(census, device.sheet, params.engine)[-1] not in device.basis:
             yield f"No measurement is of the engine {params.engine!r}, so it takes after those with its first words."
     if layout.count > layout.nodes * system.hardware.domain:
         yield f"A node here has more devices than the {system.hardware.domain} that this device's fast link joins."

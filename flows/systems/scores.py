@@ -36,7 +36,7 @@ class Layout:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class SystemScore:
-    """Modelled. Times are expected values but for `bound_ms`, and hold as if the system fitted even where it does not.
+    """Modelled. Times are expected values but for the bounds, and hold as if the system fitted even where it does not.
 
     `tokens_per_s`, `watts` and `silicon_mm2` are the whole system's, and `missing_gb` the fullest device's. Power and
     dollars are those of decoding, with no prompts.
@@ -55,6 +55,7 @@ class SystemScore:
     watts: float
     joules_per_token: float
     silicon_mm2: float | None = None
+    first_token_bound_ms: float = 0
     dollars_per_hour: float = 0
     dollars_per_million_tokens: float = 0
 

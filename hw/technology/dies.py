@@ -19,10 +19,16 @@ DIE_EFFICIENCIES = {
     "compute_efficiency": 0.9,
     "link_efficiency": 0.8,
     "network_efficiency": 0.6,
+    "doubling_us": 0.0,
     "token_ns": 0.0,
     "link_us": 0.5,
     "network_us": 2.0,
     "exchange_factor": 1.0,
+    "attention_efficiency": 0.9,
+    "prompt_token_ns": 0.0,
+    "launch_us": 0.0,
+    "graph_factor": 1.0,
+    "request_ms": 0.0,
 }
 assert set(DIE_EFFICIENCIES) == set(Efficiencies.model_fields) - {"layer_us"}
 

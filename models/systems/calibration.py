@@ -1,7 +1,7 @@
-"""Efficiencies for any device and engine, from what was fitted for the groups that they belong to.
+"""Efficiencies for any model, device and engine, from what was fitted for the groups that they belong to.
 
 Each efficiency has a *cost*: a latency is its own, and a share's is the time lost for each unit of useful time. A
-group multiplies costs, so a share never passes 1, and a pair that was never measured takes after its relatives.
+group multiplies costs, so a share never passes 1, and a case that was never measured takes after its relatives.
 """
 
 import math
@@ -12,28 +12,31 @@ import numpy as np
 
 from ...hw.technology.assumptions import Efficiencies
 from ...hw.technology.devices import DeviceParams
+from ...networks.census.inventory import Census
+from .coverage import Coverage
 from .points import Values
 
 NAMES = tuple(Efficiencies.model_fields)
-_IS_SHARE = np.array([name.endswith("_efficiency") for name in NAMES])
 MOST_ENGINE_WORDS = 4
 
 
-def groups_of(device: DeviceParams, engine: str) -> list[str]:
+def groups_of(census: Census, device: DeviceParams, engine: str) -> list[str]:
     """From wide to narrow. `vLLM 2026-08 Marlin` is also in `vllm` and `vllm 2026-08`."""
     words = engine.lower().split(maxsplit=MOST_ENGINE_WORDS - 1)
     engines = (f"engine {' '.join(words[: count + 1])}" for count in range(len(words)))
     family = [f"family {device.family.lower()}"] if device.family else []
-    return ["all", *family, f"device {device.name.lower()}", *engines]
+    models = ["model routed" if census.routing else "model dense", f"model {shape_of(census)}"]
+    return ["all", *family, f"device {device.name.lower()}", *models, *engines]
 
 
-def scaled(start: Values, factors: Values) -> Values:
-    """Efficiencies whose costs are `factors` times those of `start`. The last axis is by `NAMES`."""
-    return np.where(_IS_SHARE, start / (start + np.abs(1 - start) * factors), start * factors)
+def shape_of(census: Census) -> str:
+    """A model is known by its layers and width, which outlast the name of its file and its fine-tuning."""
+    return f"{census.layers}x{census.hidden}"
 
 
-def as_values(efficiencies: Efficiencies) -> Values:
-    return np.array([getattr(efficiencies, name) for name in NAMES])
+def scaled(name: str, start: float, factors: Values) -> Values:
+    """The efficiencies whose costs are `factors` times that of `start`."""
+    return start / (start + (1 - start) * factors) if name.endswith("_efficiency") else start * factors
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,15 @@ class Calibration:
     start: Efficiencies
     factors: Mapping[str, Mapping[str, float]]
     sources: tuple[str, ...] = ()
+    coverage: tuple[Coverage, ...] = ()
 
-    def efficiencies(self, device: DeviceParams, engine: str) -> Efficiencies:
-        known = [self.factors[group] for group in groups_of(device, engine) if group in self.factors]
-        factors = np.array([math.prod(each.get(name, 1.0) for each in known) for name in NAMES])
+    def efficiencies(self, groups: list[str]) -> Efficiencies:
+        known = [self.factors[group] for group in self.basis(groups)]
+        factors = {name: np.array(math.prod(each.get(name, 1.0) for each in known)) for name in NAMES}
         return Efficiencies.model_construct(
-            None, **dict(zip(NAMES, scaled(as_values(self.start), factors).tolist(), strict=True))
+            None, **{name: float(scaled(name, start, factors[name])) for name, start in self.start}
         )
 
-    def basis(self, device: DeviceParams, engine: str) -> list[str]:
-        """The measured groups that a pair belongs to."""
-        return [group for group in groups_of(device, engine) if group in self.factors]
+    def basis(self, groups: list[str]) -> list[str]:
+        """Those of the groups that were measured."""
+        return [group for group in groups if group in self.factors]

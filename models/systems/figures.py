@@ -38,7 +38,11 @@ class Figures:
 
     @cached_property
     def first_token_ms(self) -> Values:
-        return 1000 * total(Prompt.of(self.points).part_seconds().values())
+        return 1000 * Prompt.of(self.points).seconds()
+
+    @property
+    def first_token_bound_ms(self) -> Values:
+        return 1000 * Prompt.of(self.points, ideal=True).bound_seconds()
 
     @cached_property
     def missing_gb(self) -> Values:

@@ -1,15 +1,17 @@
-"""Fits a calibration to measured steps: least squares on their logarithms, with each factor drawn towards 1."""
+"""Fits a calibration to measured times: robust least squares on their logarithms, with each factor drawn towards 1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...hw.technology.assumptions import Efficiencies
-from .calibration import NAMES, Calibration, as_values, scaled
+from .calibration import NAMES, scaled
+from .coverage import Timed
 from .layouts import with_layouts
 from .passes import decode_pass
 from .points import Columns, Indices, System, Values
+from .prompts import Prompt
 from .timing import Work
 
 # How far a measurement is expected to lie from the model, and each kind of group's factors from 1, as logarithms. Few
@@ -17,11 +19,30 @@ from .timing import Work
 NOISE = 0.05
 SPREADS: dict[str, dict[str, float]] = {
     "all": dict.fromkeys(NAMES, 0.6),
-    "family": {"layer_us": 0.6, "token_ns": 0.5, "expert_efficiency": 0.4},
-    "device": {"layer_us": 0.05, "network_us": 0.4},
-    "engine": {"layer_us": 0.07, "token_ns": 0.4, "expert_efficiency": 0.5, "exchange_factor": 0.15},
+    "family": {
+        "layer_us": 0.4,
+        "token_ns": 0.5,
+        "expert_efficiency": 0.4,
+        "launch_us": 0.1,
+        "compute_efficiency": 0.15,
+    },
+    "device": {"layer_us": 0.05, "network_us": 0.4, "launch_us": 0.2},
+    "model": {"layer_us": 0.25, "doubling_us": 0.3, "token_ns": 0.3, "expert_efficiency": 0.3, "launch_us": 0.2},
+    "engine": {
+        "layer_us": 0.2,
+        "doubling_us": 0.3,
+        "token_ns": 0.4,
+        "expert_efficiency": 0.5,
+        "exchange_factor": 0.15,
+        "launch_us": 0.2,
+        "compute_efficiency": 0.2,
+    },
 }
-_STEP = 1e-5
+# Factors follow Student's t, so that one slow engine takes the blame itself and leaves its relatives alone.
+DEGREES_OF_FREEDOM = 4
+_STEP, _MOST_ROUNDS, _SETTLED, _LONGEST_MOVE = 1e-5, 100, 2e-3, 2.0
+# Fits are solved side by side, as many as keep the arrays of slopes this small.
+_SLOPES_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -29,72 +50,87 @@ class Measured:
     """`system`'s own efficiencies are not used."""
 
     system: System
+    timed: Timed
     groups: Sequence[str]
     seconds: float
 
 
 class Fit:
-    """A table, ready to be fitted whole or with rows left out."""
+    """A table, ready to be fitted whole or with rows left out. A *score* is a factor's logarithm in its spreads."""
 
-    def __init__(self, rows: Sequence[Measured]) -> None:
-        self._start = Efficiencies()
+    def __init__(self, rows: Sequence[Measured], start: Efficiencies) -> None:
+        self._start = start
         self._logs = np.log([row.seconds for row in rows])
         groups = dict.fromkeys(group for row in rows for group in row.groups)
         self._factors = [(group, name) for group in groups for name in SPREADS[group.split()[0]]]
         self._columns = np.array([NAMES.index(name) for _, name in self._factors])
         self._spreads = np.array([SPREADS[group.split()[0]][name] for group, name in self._factors])
         self._reach = np.array([[group in row.groups for group, _ in self._factors] for row in rows]) * self._spreads
-        self._work: list[tuple[Indices, Work]] = []
-        for model in dict.fromkeys(row.system.model for row in rows):
-            places = np.flatnonzero([row.system.model is model for row in rows])
+        self._timers: list[tuple[Indices, Callable[[Columns], Values]]] = []
+        for kind in dict.fromkeys((row.system.model, row.timed) for row in rows):
+            places = np.flatnonzero([(row.system.model, row.timed) == kind for row in rows])
             points = with_layouts([rows[place].system for place in places.tolist()])
-            self._work.append((places, Work.of(points, decode_pass(points))))
+            work = Work.of(points, decode_pass(points)) if kind[1] == "step" else Prompt.of(points)
+            self._timers.append((places, work.seconds))
 
-    def calibration(self, sources: tuple[str, ...]) -> Calibration:
+    def factors(self) -> dict[str, dict[str, float]]:
         factors: dict[str, dict[str, float]] = {}
-        for (group, name), log in zip(self._factors, self._solve(np.array([], np.intp)) * self._spreads, strict=True):
+        (scores,) = self._solve(np.ones((1, len(self._logs))))
+        for (group, name), log in zip(self._factors, scores * self._spreads, strict=True):
             factors.setdefault(group, {})[name] = round(float(np.exp(log)), 4)
-        return Calibration(self._start, factors, sources)
+        return factors
 
     def unseen_seconds(self, folds: Sequence[int]) -> Values:
-        """Each row's time by a fit that saw no row of its fold."""
-        seconds = np.zeros(len(folds))
-        for fold in set(folds):
-            left_out = np.flatnonzero(np.array(folds) == fold)
-            seconds[left_out] = np.exp(self._predict(self._shifts(self._solve(left_out))))[left_out]
-        return seconds
+        """Each row's time by a fit that saw no row of its fold. Folds count from 0."""
+        kept = np.arange(max(folds) + 1)[:, None] != np.array(folds)
+        parts = np.array_split(kept, min(len(kept), 1 + len(kept) * self._reach.size // _SLOPES_AT_ONCE))
+        logs = np.concatenate([self._predict(self._shifts(self._solve(part * 1.0))) for part in parts])
+        return np.exp(logs[folds, np.arange(len(folds))])
 
     def _shifts(self, scores: Values) -> Values:
-        """The logarithm of each row's factors, from each factor's in spreads."""
-        return (self._reach * scores) @ np.eye(len(NAMES))[self._columns]
+        """The logarithms of the rows' factors, by efficiency, fit and row."""
+        owned = (self._columns == at for at in range(len(NAMES)))
+        return np.array([scores[:, own] @ self._reach[:, own].T for own in owned])
 
-    def _predict(self, shifts: Values) -> Values:
-        """`shifts` may have a leading axis of trials."""
-        efficiencies, logs = scaled(as_values(self._start), np.exp(shifts)), np.zeros(shifts.shape[:-1])
-        for places, work in self._work:
-            columns = {name: efficiencies[..., places, at] for at, name in enumerate(NAMES)}
-            logs[..., places] = np.log(work.seconds(Columns.named(columns)))
+    def _predict(self, shifts: Sequence[Values] | Values) -> Values:
+        columns = {
+            name: scaled(name, start, np.exp(each)) for (name, start), each in zip(self._start, shifts, strict=True)
+        }
+        logs = np.zeros(np.shape(shifts[0]))
+        for places, seconds in self._timers:
+            logs[..., places] = np.log(seconds(Columns.named({name: columns[name][..., places] for name in NAMES})))
         return logs
 
-    def _solve(self, left_out: Indices) -> Values:
-        from scipy.optimize import least_squares  # slow to import, and only a fit needs it
+    def _loss(self, scores: Values, kept: Values) -> Values:
+        """Past about one NOISE a miss counts less than its square, so one odd row cannot drag the rest along."""
+        misses = (self._predict(self._shifts(scores)) - self._logs) / NOISE
+        return (kept * np.hypot(1, misses)).sum(1) + (DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(
+            scores**2 / DEGREES_OF_FREEDOM
+        ).sum(1)
 
-        kept = np.delete(np.arange(len(self._logs)), left_out)
+    def _solve(self, kept: Values) -> Values:
+        """Gauss-Newton from no factors, for each row of `kept`. SciPy would take the fits in turn, and much longer."""
+        scores = np.zeros((len(kept), len(self._factors)))
+        losses, reaches, going = self._loss(scores, kept), np.ones(len(kept)), np.arange(len(kept))
+        for _ in range(_MOST_ROUNDS):
+            moves = reaches[going, None] * self._moves(scores[going], kept[going])
+            tried = self._loss(scores[going] + moves, kept[going])
+            is_better = tried < losses[going]
+            scores[going[is_better]] += moves[is_better]
+            losses[going[is_better]] = tried[is_better]
+            reaches[going] = np.minimum(1, reaches[going] * np.where(is_better, 2, 0.25))
+            if not len(going := going[np.abs(moves).max(1) > _SETTLED]):
+                break
+        return scores
 
-        def misses(scores: Values) -> Values:
-            return (self._predict(self._shifts(scores)) - self._logs)[kept] / NOISE
-
-        def residuals(scores: Values) -> Values:
-            # Past about one NOISE a miss counts less than its square, so one odd row cannot drag the rest along.
-            miss = misses(scores)
-            return np.concatenate([miss * np.sqrt(2 / (1 + np.hypot(1, miss))), scores])
-
-        def jacobian(scores: Values) -> Values:
-            steps = _STEP * np.eye(len(NAMES) + 1, len(NAMES), -1)[:, None]
-            here, *moved = self._predict(self._shifts(scores) + steps)
-            slopes = (np.array(moved) - here).T[kept] / (_STEP * NOISE)
-            root = np.hypot(1, (here - self._logs)[kept] / NOISE)
-            softening = np.sqrt((1 + root) / 2) / root
-            return np.vstack([softening[:, None] * slopes[:, self._columns] * self._reach[kept], np.eye(len(scores))])
-
-        return least_squares(residuals, np.zeros(len(self._factors)), jacobian, method="lm", ftol=1e-7).x  # pyright: ignore[reportArgumentType]
+    def _moves(self, scores: Values, kept: Values) -> Values:
+        nudges = _STEP * np.eye(len(NAMES), len(NAMES) + 1, 1)[..., None, None]
+        here, *nudged = self._predict(self._shifts(scores)[:, None] + nudges)
+        misses = (here - self._logs) / NOISE
+        weights = np.sqrt(kept / np.hypot(1, misses))
+        by_name = (np.array(nudged) - here) * weights / (_STEP * NOISE)
+        slopes = np.moveaxis(by_name, 0, -1)[..., self._columns] * self._reach
+        pulls = (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM + scores[..., None] ** 2)
+        gradient = slopes.mT @ (weights * misses)[..., None] + pulls * scores[..., None]
+        moves = -np.linalg.solve(slopes.mT @ slopes + pulls * np.eye(len(self._factors)), gradient)[..., 0]
+        return moves / np.maximum(1, np.abs(moves).max(1, keepdims=True) / _LONGEST_MOVE)

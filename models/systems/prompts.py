@@ -8,19 +8,22 @@ from ...hw.formats.storage import BF16
 from ...networks.census.inventory import Vision
 from .loads import Load
 from .passes import Pass, image_tokens, prompt_tokens
-from .points import Points, Values
-from .timing import Work
+from .points import Columns, Points, Values
+from .timing import Work, total
 
-VISION = "vision encoder"
+VISION, LAUNCHES, REQUEST = "vision encoder", "kernel launches", "request overhead"
+# A layer is one block of kernels and its experts another. A chunkwise recurrence is many small kernels.
+BLOCKS_PER_RECURRENCE = 4
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """`work` is one of its equal pieces. They overlap in a pipeline, so it takes as long as `repeats` of them."""
+    """`work` is one of its equal `pieces`. They overlap in a pipeline, so it takes as long as `repeats` of them."""
 
     tokens: Values
     reused: Values
     work: Work
+    pieces: Values
     repeats: Values
     vision: Load
 
@@ -44,24 +47,41 @@ class Prompt:
         )
         stages = points.layout.pp
         repeats = np.maximum(1, pieces / stages) if ideal else (pieces + stages - 1) / stages
-        return cls(tokens, reused, Work.of(points, piece), repeats, vision)
+        return cls(tokens, reused, Work.of(points, piece), pieces, repeats, vision)
 
     def bound_seconds(self) -> Values:
         return self.work.bound_seconds() * self.repeats + np.maximum(
             self._vision_reading(), self.vision.compute_seconds
         )
 
-    def vision_seconds(self) -> tuple[Values, Values]:
+    def vision_seconds(self, efficiency: Columns) -> tuple[Values, Values]:
         """What its memory traffic takes, and what its arithmetic does."""
-        efficiency = self.work.points.efficiency
         reading = self._vision_reading() / efficiency.memory_efficiency
         return reading, self.vision.compute_seconds / efficiency.compute_efficiency
 
-    def part_seconds(self) -> dict[str, Values]:
-        parts = self.work.part_seconds(self.work.points.efficiency)
-        return {VISION: np.maximum(*self.vision_seconds())} | {
-            name: each * self.repeats for name, each in parts.items()
+    def part_seconds(self, efficiency: Columns) -> dict[str, Values]:
+        """These add up to the first token's time. The host launches kernels while the devices run earlier ones."""
+        parts = self.work.part_seconds(efficiency)
+        running = total(parts.values())
+        parts[LAUNCHES] = running * ((1 + (self._launch_seconds(efficiency) / running) ** 4) ** 0.25 - 1)
+        return {
+            VISION: np.maximum(*self.vision_seconds(efficiency)),
+            REQUEST: efficiency.request_ms / 1000,
+            **{name: each * self.repeats for name, each in parts.items()},
         }
+
+    def seconds(self, efficiency: Columns | None = None) -> Values:
+        return total(self.part_seconds(efficiency or self.work.points.efficiency).values())
+
+    def _launch_seconds(self, efficiency: Columns) -> Values:
+        """Of one piece. The pieces are equal here, where an engine's last is short, so it counts in proportion."""
+        points, census = self.work.points, self.work.points.model.census
+        blocks = census.layers + (census.routing.layers if census.routing else 0)
+        blocks += BLOCKS_PER_RECURRENCE * (census.recurrence.layers if census.recurrence else 0)
+        tokens = self.work.step.tokens
+        share = np.maximum(1 / self.pieces, tokens / points.assume.prefill_tokens)
+        captured = np.where(tokens <= points.assume.graph_tokens, efficiency.graph_factor, 1)
+        return blocks * efficiency.launch_us / 1e6 * share * captured
 
     def _vision_reading(self) -> Values:
         return self.vision.size_bytes / self.work.points.hardware.memory_rate

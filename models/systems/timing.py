@@ -8,7 +8,7 @@ import numpy as np
 
 from ...networks.census.inventory import ROUTED
 from .links import Transfers, transfers_of
-from .loads import OFF_THE_ARRAY, Load, expert_load, loads_of
+from .loads import CACHE, OFF_THE_ARRAY, Load, expert_load, loads_of
 from .passes import Pass, fullest_share
 from .points import Columns, Points, Values
 
@@ -48,14 +48,19 @@ class Work:
         """What a part's memory traffic takes, and what its arithmetic does."""
         load, share = self.loads[part], efficiency.expert_efficiency if part == ROUTED else efficiency.memory_efficiency
         memory = load.size_bytes / (self.points.hardware.memory_rate * share)
-        return memory, load.compute_seconds / efficiency.compute_efficiency
+        is_attention = self.step.is_prompt and part == CACHE
+        used = efficiency.attention_efficiency if is_attention else efficiency.compute_efficiency
+        return memory, load.compute_seconds / used
 
     def part_seconds(self, efficiency: Columns) -> dict[str, Values]:
         """Parts follow one another, so these add up to the pass's time."""
         points, step, census = self.points, self.step, self.points.model.census
         seconds = {part: np.maximum(*self.load_seconds(part, efficiency)) for part in self.loads}
-        seconds[LATENCY] = census.layers * 1e-6 * efficiency.layer_us
-        seconds[PER_TOKEN] = census.layers * census.hidden / 1024e9 * efficiency.token_ns * step.sequences * step.tokens
+        # Engines have their leanest kernels and collectives for the fewest tokens, and leave them one by one.
+        doublings = 0 if step.is_prompt else np.log2(step.sequences * step.tokens)
+        seconds[LATENCY] = census.layers * 1e-6 * (efficiency.layer_us + doublings * efficiency.doubling_us)
+        token_ns = efficiency.prompt_token_ns if step.is_prompt else efficiency.token_ns
+        seconds[PER_TOKEN] = census.layers * census.hidden / 1024e9 * token_ns * step.sequences * step.tokens
         for name, each in self.transfers:
             seconds[name] = seconds.get(name, 0) + self._transfer_seconds(each, efficiency)
         if step.is_prompt:
