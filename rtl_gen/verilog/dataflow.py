@@ -128,7 +128,9 @@ def _operation(kind: str, parameters: dict[str, str], pins: dict[str, Word]) -> 
         operands = [extend(operands[0], len(result)), operands[1] or ("0",)]
     elif kind in _LOW_BITS_FIRST and kind != "$mux":
         operands = [extend(word, len(result)) for word in operands]
-    return Operation(kind, [word or ("0",) for word in operands], result, is_signed)
+    # Verilog has no word of no bits. All of its bits are set, and none is.
+    stand_in = ("1",) if kind == "$reduce_and" else ("0",)
+    return Operation(kind, [word or stand_in for word in operands], result, is_signed)
 
 
 def _in_flow_order(operations: list[Operation]) -> list[Operation]:

@@ -106,7 +106,9 @@ class KdaScript(Script):
             last_read = program.next_start + (gathering_cycles(params) - 1 if tokens else 0)
             self._next_word = last_read + Latencies().kda_read
         if not tokens:
-            program.finishes.append(self._next_word + heads * params.words_per_head)
+            program.finishes.append(
+                self._next_word + (heads - 1) * max(2, params.words_per_head) + params.words_per_head
+            )
             return
         self._next_word += heads * tokens * period
         program.finishes.append(self._next_word - period + params.latency + ceil_div(params.value_dim, ROW) - 1)

@@ -137,6 +137,22 @@ def test_awkward_names_and_foregone_comparisons_are_accepted_by_all_tools(tmp_pa
     accepted_by_all_tools(tmp_path, write_sources(export(Awkward(), "awkward"), tmp_path), "awkward")
 
 
+class NoBits(Block):
+    def __init__(self):
+        super().__init__("no_bits", None, {"x": In(2), "every": Out(1), "some": Out(1)})
+
+    def build(self):
+        m = Module()
+        m.d.comb += [self.every.eq(self.x[2:].all()), self.some.eq(self.x[2:].any())]
+        return m
+
+
+def test_all_of_no_bits_is_true_and_any_is_false():
+    verilog = export(NoBits(), "no_bits").top.verilog
+    assert re.search(r"every = &?1'.1;", verilog), verilog
+    assert re.search(r"some = \|?1'.0;", verilog), verilog
+
+
 class Relay(Block):
     """Has arrays of ports, nested records, members of no bits, and a record too wide for one signal."""
 

@@ -32,8 +32,8 @@ class KdaEngine(Block):
     a row in each cycle, from `kda.latency` cycles after its first word. `finished` comes with the last write, after
     the state has gone to its sink. The command is taken with its last read.
 
-    With no tokens, the first word moves in cycle 2, once the unit is empty, and then one in each cycle. `finished`
-    follows the last by a cycle.
+    With no tokens, the first word moves in cycle 2, once the unit is empty, and then one in each cycle, or in every
+    other if a head is one word. `finished` follows the last by a cycle.
 
     The engine is working in the cycles in which it reads a row or takes a state word.
     """
