@@ -1,0 +1,44 @@
+# amaranth: UnusedElaboratable=no
+import pytest
+
+from kpugen.hw import AttnResParams
+from kpugen.rtl_gen.core.blend import BlendEngine
+from kpugen.sim.core.benches import failures, run_scripts
+from kpugen.sim.core.blend import BlendScript, blend_engine
+
+
+def unit(width, lanes, **choices):
+    return AttnResParams(width=width, lanes=lanes, **{"sources": 3, "vector_bits": 12, "arithmetic": "plain"} | choices)
+
+
+def failures_of(build, simulator, mixes):
+    paces = [{"stalls": False}, {"stalls": False, "one_by_one": True}, {"stalls": True}, {"stalls": True}]
+    scripts = [BlendScript(build, seed, mixes=mixes, **pace) for seed, pace in enumerate(paces, 1)]
+    return failures(run_scripts(blend_engine(build), scripts, simulator=simulator))
+
+
+def test_mixes_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(small_build):
+    assert not failures_of(small_build(attnres=unit(38, 8)), "icarus", mixes=6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("attnres", "simulator"),
+    [
+        (unit(1, 1, sources=1), "icarus"),
+        (unit(5, 5), "icarus"),
+        (unit(3, 2, arithmetic="heaps"), "icarus"),
+        (unit(12, 4), "icarus"),
+        (unit(33, 32), "icarus"),
+        (unit(64, 2), "icarus"),
+        (unit(64, 32, vector_bits=18), "verilator"),
+        (unit(160, 16, sources=2), "icarus"),
+    ],
+)
+def test_other_units_match_too(small_build, attnres, simulator):
+    assert not failures_of(small_build(attnres=attnres), simulator, mixes=8)
+
+
+def test_beats_that_would_straddle_rows_are_refused(small_build):
+    with pytest.raises(ValueError, match="lanes=3"):
+        BlendEngine(unit(64, 3), small_build().floats, small_build().widths)

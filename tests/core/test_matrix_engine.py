@@ -1,0 +1,47 @@
+# amaranth: UnusedElaboratable=no
+import pytest
+
+from kpugen.hw import MacParams
+from kpugen.rtl_gen.core.matrix.engine import MatrixEngine
+from kpugen.sim.core.benches import failures, run_scripts
+from kpugen.sim.core.matrix import MatrixScript, matrix_engine
+
+
+def array(rows, cols, batch, **choices):
+    usual = {"activations": "int12", "wide_weights": True, "output_bits": 18, "arithmetic": "plain"}
+    return MacParams(rows=rows, cols=cols, batch=batch, **usual | choices)
+
+
+def failures_of(build, simulator, commands, **options):
+    paces = [{"stalls": False}, {"stalls": False, "one_by_one": True}, {"stalls": True}, {"stalls": True}]
+    scripts = [MatrixScript(build, seed, commands=commands, **pace) for seed, pace in enumerate(paces)]
+    return failures(run_scripts(matrix_engine(build, **options), scripts, simulator=simulator))
+
+
+def test_products_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(small_build):
+    assert not failures_of(small_build(mac=array(64, 2, 2), cache_passes=3), "icarus", commands=6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("changes", "options", "simulator"),
+    [
+        ({"mac": array(32, 32, 1, weights="int4"), "cache_passes": 4}, {"loads_window": False}, "verilator"),
+        ({"mac": array(32, 8, 8, output_bits=14), "scratch_rows": 256}, {}, "verilator"),
+        ({"mac": array(64, 64, 2), "window_lines": 12}, {}, "verilator"),
+        ({"mac": array(32, 128, 1, weights="int4")}, {"vector_writes_window": False}, "icarus"),
+        ({"mac": array(128, 1, 4, pipeline=7), "window_lines": 16, "ring_words": 8}, {}, "icarus"),
+        ({"mac": array(32, 1, 32), "scratch_rows": 256}, {}, "icarus"),
+        ({"mac": array(32, 4, 1, weights="int4", wide_weights=False), "cache_passes": 1}, {}, "icarus"),
+        ({"mac": array(32, 2, 1, weights="mxfp4", wide_weights=False), "window_lines": 0}, {}, "icarus"),
+        ({"mac": array(32, 2, 2, arithmetic="heaps")}, {}, "verilator"),
+    ],
+)
+def test_other_arrays_match_too(small_build, changes, options, simulator):
+    assert not failures_of(small_build(**changes), simulator, commands=12, **options)
+
+
+def test_a_cache_that_is_wider_than_the_array_takes_is_refused(small_build):
+    build, narrow = small_build(), array(32, 2, 1, wide_weights=False)
+    with pytest.raises(ValueError, match="2 nibbles"):
+        MatrixEngine(narrow, build.floats, build.widths, activation_lines=8, window_lines=8, cache_passes=2)
