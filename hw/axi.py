@@ -38,7 +38,7 @@ class Channel(Stream):
 def top_streams(design: UnitParams) -> tuple[Stream, ...]:
     """The streams of the top module."""
     if isinstance(design, ChipParams) and design.bus == "axi":
-        return (*control_channels(), *memory_channels(design))
+        return (*control_channels(), *memory_channels(design.port_bytes, design.port_address_bits))
     return tuple(packed(stream) if stream.bus == "axi" else stream for stream in design.streams)
 
 
@@ -60,12 +60,12 @@ def packed(stream: Stream) -> Channel:
     return Channel(f"{role}_axis_{stream.name}_t", stream.direction, (Field("data", 8 * ceil_div(end, 8), ""), *last))
 
 
-def memory_channels(chip: ChipParams) -> Iterator[Channel]:
+def memory_channels(port_bytes: int, address_bits: int) -> Iterator[Channel]:
     identity, response = Field("id", 1, "not read"), Field("resp", 2, "SLVERR or DECERR ends the run")
     for name, gathering in (("aw", WRITE_GATHERING), ("ar", READ_GATHERING)):
         fields = (
             Field("id", 1, "always 0"),
-            Field("addr", chip.port_address_bits, f"a multiple of {chip.port_bytes}"),
+            Field("addr", address_bits, f"a multiple of {port_bytes}"),
             Field("len", 8, f"up to {gathering.longest} beats, within 4 KB"),
             Field("size", 3, "always the whole width"),
             Field("burst", 2, "always INCR"),
@@ -74,7 +74,7 @@ def memory_channels(chip: ChipParams) -> Iterator[Channel]:
             Field("prot", 3, "always unprivileged, non-secure data"),
         )
         yield Channel(f"m_axi_{name}", "out", fields)
-    data, strobes = Field("data", chip.port_bits, ""), Field("strb", chip.port_bytes, "")
+    data, strobes = Field("data", 8 * port_bytes, ""), Field("strb", port_bytes, "")
     yield Channel("m_axi_w", "out", (data, strobes, Field("last", 1, "")))
     yield Channel("m_axi_b", "in", (identity, response))
     yield Channel("m_axi_r", "in", (identity, data, response, Field("last", 1, "not read")))

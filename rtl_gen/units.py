@@ -23,7 +23,10 @@ def build_unit(design: UnitParams) -> Block:
 
 
 def build_chip(machine: Machine) -> Block:
-    return AxiChip(machine) if machine.params.bus == "axi" else Chip(machine)
+    chip, params = Chip(machine), machine.params
+    if params.bus == "native":
+        return chip
+    return AxiChip(chip, params.port_bytes, params.port_address_bits, queues_replies=machine.streams)
 
 
 def _with_native_streams(design: UnitParams) -> Block:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..inputs.errors import InputError, ToolError
 from ..inputs.messages import show
@@ -51,23 +51,9 @@ def run_tool(
     stop_if_abandoned()
     time_limit_s = _usual_time_limit() if time_limit_s == TIME_LIMIT_S else time_limit_s
     with tempfile.TemporaryFile() as output:
-        try:
-            process = subprocess.Popen(
-                command,
-                cwd=folder,
-                env={key: value for key, value in {**os.environ, **(env or {})}.items() if value},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise ToolError(f"{name} could not start: {error.strerror} ({command[0]}); see `kpugen doctor`") from None
-        try:
-            with _guard(process.pid):
-                status = _wait(process, time_limit_s, each_second)
-        finally:
-            _stop(process)
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
+        with started(name, command, folder, env, **streams) as process:
+            status = _wait(process, time_limit_s, each_second)
         output.seek(0)
         text = output.read().decode(errors="replace")
     if status == 0:
@@ -81,6 +67,26 @@ def run_tool(
     if _OUT_OF_MEMORY.search(text):
         raise tool_error(name, "ran out of memory", text)
     raise tool_error(name, f"failed with status {status}", text)
+
+
+@contextmanager
+def started(
+    name: str, command: Sequence[str | Path], folder: Path, env: Mapping[str, str] | None, **options: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    """A program that ends with the block, and with this process. The options are those of `Popen`."""
+    variables = {key: value for key, value in {**os.environ, **(env or {})}.items() if value}
+    try:
+        process: subprocess.Popen[Any] = subprocess.Popen(
+            command, cwd=folder, env=variables, start_new_session=True, **options
+        )
+    except OSError as error:
+        raise ToolError(f"{name} could not start: {error.strerror} ({command[0]}); see `kpugen doctor`") from None
+    with process:
+        try:
+            with _guard(process.pid):
+                yield process
+        finally:
+            _stop(process)
 
 
 def _usual_time_limit() -> float:
@@ -166,8 +172,8 @@ def _guard(group: int) -> Iterator[None]:
 
 
 def _wait(process: subprocess.Popen[bytes], time_limit_s: float, each_second: Callable[[], None]) -> int | None:
-    started, seconds = time.monotonic(), 0
-    while (elapsed := time.monotonic() - started) < time_limit_s:
+    start, seconds = time.monotonic(), 0
+    while (elapsed := time.monotonic() - start) < time_limit_s:
         stop_if_abandoned()
         if elapsed >= seconds + 1:
             seconds = int(elapsed)

@@ -12,15 +12,37 @@ from ..units.attnres import AttnResParams
 from ..units.kda import KdaParams
 from ..units.mac import MacParams
 from .encoding import FieldWidths, instruction_bytes
-from .instructions import ELEMENT_BYTES, INSTRUCTION_SET_VERSION, ROW, Instruction, LoadRows, LoadWeights, Space
+from .instructions import (
+    ELEMENT_BYTES,
+    INSTRUCTION_SET_VERSION,
+    ROW,
+    Blend,
+    Engine,
+    Instruction,
+    Load,
+    LoadRows,
+    LoadWeights,
+    Matrix,
+    Recur,
+    Space,
+    Store,
+    Vector,
+)
 from .state_words import state_word_bytes
 
 IMAGE_MAGIC, IMAGE_VERSION = b"KPUG", 2
 # The sequencer reads the program a line of this many instructions at a time.
 PROGRAM_LINE = 16
+# Of an instruction's number, in a program that lies in memory.
+STEP_BITS = 24
 # Enough for a read in every cycle at three times the benchmark's latency.
 READS_IN_FLIGHT = 80
 STATE_QUEUE_WORDS = 64
+
+
+def program_lines_ahead(lines: int) -> int:
+    """How many lines a cache of `lines` fetches beyond the one in use. A loop stays in it if the others hold it."""
+    return min(3, lines // 2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +54,7 @@ class Build:
     `spaces` listed, and the weight engine only the instruction `weight_loader`.
 
     With a `rom`, that is the program, from instruction 1 on. Otherwise instruction i is the i-th in memory, and the
-    sequencer holds `program_lines` lines of them.
+    sequencer holds `program_lines` lines of them, a power of two.
     """
 
     mac: MacParams
@@ -64,6 +86,16 @@ class Build:
     @cached_property
     def floats(self) -> FloatFormat:
         return FloatFormat(self.vector_bits)
+
+    @property
+    def engines(self) -> dict[Engine, type[Instruction]]:
+        """Those that are there, each with its instruction."""
+        units = [Recur] * (self.kda is not None) + [Blend] * (self.attnres is not None)
+        return {
+            kind.engine: kind
+            for kind in (self.weight_loader, Load, Store, Matrix, Vector, *units)
+            if kind.engine is not None
+        }
 
     def word_bytes(self, space: Space) -> int:
         return {

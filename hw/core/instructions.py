@@ -22,6 +22,8 @@ FIRST_INSTRUCTION = 1
 MOST_UNFINISHED = 15
 # What `Op.NEXT_EXPERT` gives when no expert is left.
 NO_EXPERT = (1 << 24) - 1
+# `Op.MULTIPLY` takes this many bits of x.
+FACTOR_BITS = 24
 
 # Each field names its width in `FieldWidths`.
 Register = Annotated[int, "register"]

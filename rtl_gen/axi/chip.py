@@ -5,10 +5,8 @@ from typing import Any
 from amaranth import Module, Signal
 from amaranth.lib.wiring import Out
 
-from ...hw.axi import control_channels, memory_channels, top_streams
-from ...hw.core.machine import Machine
-from ..chip.top import Chip
-from ..common.block import place
+from ...hw.axi import control_channels, memory_channels
+from ..common.block import Block, place
 from ..common.records import drive, link, moves
 from ..common.resets import place_with_reset
 from .control import ControlBlock
@@ -17,20 +15,27 @@ from .ports import AxiTop
 
 
 class AxiChip(AxiTop):
-    """A decoder with an AXI4 manager for its memory, and AXI4-Lite registers and an interrupt for its host."""
+    """A decoder with an AXI4 manager for its memory, and AXI4-Lite registers and an interrupt for its host.
+
+    The `chip` has nano-kpu's ports and `writes_open`. It needs `queues_replies` if it may take no reply until one of
+    its writes has gone on.
+    """
 
     irq: Signal
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
-        super().__init__("axi_chip", machine, top_streams(machine.params), irq=Out(1))
+    def __init__(self, chip: Block, port_bytes: int, address_bits: int, *, queues_replies: bool = False) -> None:
+        self._chip: Any = chip
+        self._port, self._queues_replies = (port_bytes, address_bits), queues_replies
+        channels = (*control_channels(), *memory_channels(*self._port))
+        super().__init__("axi_chip", (chip.key, queues_replies), channels, irq=Out(1))
 
     def build(self) -> Module:
-        m, params = Module(), self.machine.params
-        control = place_with_reset(m, "control", ControlBlock(params.port_address_bits), ~self.rst_n, domain="host")
-        manager = place_with_reset(m, "manager", AxiManager(self.machine), ~self.rst_n, domain="bus")
-        chip = place(m, "chip", Chip(self.machine), rst_n=self.rst_n & ~control.stops, writes_open=manager.writes_open)
-        for block, channels in ((control, control_channels()), (manager, memory_channels(params))):
+        m, (port_bytes, address_bits) = Module(), self._port
+        control = place_with_reset(m, "control", ControlBlock(address_bits), ~self.rst_n, domain="host")
+        manager = AxiManager(port_bytes, address_bits, queues_replies=self._queues_replies)
+        place_with_reset(m, "manager", manager, ~self.rst_n, domain="bus")
+        chip = place(m, "chip", self._chip, rst_n=self.rst_n & ~control.stops, writes_open=manager.writes_open)
+        for block, channels in ((control, control_channels()), (manager, memory_channels(*self._port))):
             for channel in channels:
                 inner, outer = getattr(block, channel.name), getattr(self, channel.name)
                 self.pass_handshake(m, channel, inner)

@@ -19,9 +19,8 @@ from ...hw.axi import (
     Gathering,
     memory_channels,
 )
-from ...hw.core.machine import Machine
 from ...hw.formats.blocks import ceil_log2
-from ..common.block import Block, named, payload_layout, place, stream_ports
+from ..common.block import Block, named, place, stream_ports
 from ..common.records import drive, moves, offer, queue, record, stream_in, stream_out, tally
 from .bursts import BurstGatherer
 
@@ -47,17 +46,17 @@ class AxiManager(Block):
     m_axi_b: Any
     m_axi_r: Any
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine, params = machine, machine.params
-        layouts = {stream.name: payload_layout(stream.fields) for stream in params.streams}
+    def __init__(self, port_bytes: int, address_bits: int, *, queues_replies: bool) -> None:
+        self.port_bytes, self.address_bits, self.queues_replies = port_bytes, address_bits, queues_replies
         ports = {
-            "requests": stream_in(layouts["mem_req"]),
-            "replies": stream_out(layouts["mem_rsp"]),
-            "base_page": In(params.port_address_bits - PAGE_BITS),
+            "requests": stream_in(record(write=1, addr=address_bits, wdata=8 * port_bytes, wstrb=port_bytes)),
+            "replies": stream_out(record(rdata=8 * port_bytes)),
+            "base_page": In(address_bits - PAGE_BITS),
             "drops_replies": In(1),
             **dict.fromkeys(("reads_open", "writes_open", "read_fails", "write_fails"), Out(1)),
         }
-        super().__init__("axi_manager", machine, ports | stream_ports(memory_channels(params)))
+        ports |= stream_ports(memory_channels(port_bytes, address_bits))
+        super().__init__("axi_manager", (port_bytes, address_bits, queues_replies), ports)
 
     def build(self) -> Module:
         m, writes = Module(), self.requests.payload.write
@@ -68,13 +67,12 @@ class AxiManager(Block):
 
     def _gather(self, m: Module, name: str, gathering: Gathering, valid: Any, channel: Any) -> tuple[Any, Any]:
         """A gatherer of the requests, and the inlet of the queue that feeds an address channel."""
-        params = self.machine.params
-        gatherer = BurstGatherer(params.port_address_bits, params.port_bytes, gathering)
+        gatherer = BurstGatherer(self.address_bits, self.port_bytes, gathering)
         place(m, f"{name}_gatherer", gatherer, base_page=self.base_page)
         offer(m, gatherer.beats, valid, addr=self.requests.payload.addr)
         inlet, bursts = queue(m, f"{name}_bursts", gatherer.bursts.payload.shape(), WAITING_BURSTS)
         kind = {"burst": INCREMENTING, "cache": NORMAL_BUFFERABLE, "prot": NON_SECURE_DATA}
-        burst = {"addr": bursts.payload.addr, "len": bursts.payload.len, "size": ceil_log2(params.port_bytes)}
+        burst = {"addr": bursts.payload.addr, "len": bursts.payload.len, "size": ceil_log2(self.port_bytes)}
         offer(m, channel, bursts.valid, **burst, **kind)
         m.d.comb += [bursts.ready.eq(channel.ready), inlet.payload.eq(gatherer.bursts.payload)]
         return gatherer, inlet
@@ -83,7 +81,7 @@ class AxiManager(Block):
         gatherer, bursts = self._gather(m, "read", READ_GATHERING, asked, self.m_axi_ar)
         m.d.comb += [bursts.valid.eq(gatherer.bursts.valid), gatherer.bursts.ready.eq(bursts.ready)]
         arriving = self.m_axi_r
-        if self.machine.streams:
+        if self.queues_replies:
             # Such a chip may take no reply until its writes have gone on, so every open read has a place to wait.
             inlet, arriving = queue(m, "read_data", record(data=len(self.m_axi_r.payload.data)), MOST_OPEN_READS)
             offer(m, inlet, self.m_axi_r.valid, data=self.m_axi_r.payload.data)

@@ -17,7 +17,7 @@ from ...hw.units.mac import MacParams
 
 ELEMENT_BITS = 8 * ELEMENT_BYTES
 ROW_LAYOUT = data.ArrayLayout(ELEMENT_BITS, ROW)
-_SEQUENCERS_OWN = ("waits", "x", "y", "z", "w")
+SEQUENCERS_OWN = ("waits", "x", "y", "z", "w")
 
 
 def fields_layout(kind: type, widths: FieldWidths) -> data.StructLayout:
@@ -35,7 +35,7 @@ def command_layout(kind: type[Instruction], widths: FieldWidths, tokens: int) ->
 
     A vector command also marks the tokens that were routed when it was dispatched.
     """
-    members = {name: each for name, each in fields_layout(kind, widths).members.items() if name not in _SEQUENCERS_OWN}
+    members = {name: each for name, each in fields_layout(kind, widths).members.items() if name not in SEQUENCERS_OWN}
     values = dict.fromkeys("xyzw", widths.count)
     values |= {"x": widths.wide} if issubclass(kind, Transfer | LoadWeights) else {}
     values |= {"z": widths.word} if kind is Store else {}

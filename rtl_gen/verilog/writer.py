@@ -176,6 +176,9 @@ class _Writer:
         if not set(word) <= {"0", "1"}:
             return f"$signed({self._word(word, bare=True)})"
         value = sum((bit == "1") << place for place, bit in enumerate(word)) - ((word[-1] == "1") << len(word))
+        # A minus works after any widening, so it would turn the lowest number into a positive one.
+        if value == -1 << len(word) - 1:
+            return f"{len(word)}'sh{-value:x}"
         return f"{'-' * (value < 0)}{len(word)}'sd{abs(value)}"
 
     def _child(self, module: str, name: str, pins: dict[str, Word]) -> str:

@@ -1,11 +1,11 @@
-// What the benches of both kinds of port share: the chip, its clock, its memory and the record of its cycles.
+// What the benches of both kinds of port share: the chip, its clock, its memory and its watchdog.
 
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <deque>
-#include <fstream>
 #include <random>
 #include <string>
 #include <vector>
@@ -26,27 +26,22 @@ struct Reply {
     uint8_t data[PORT_BYTES];
 };
 
-struct Cycle {
-    uint32_t step;
-    uint8_t wait, busy;
-    bool reads, writes;
-};
-
 struct Outcome {
     uint64_t cycles = 0, reads = 0, writes = 0, last_write = 0;
     uint32_t response = 0;
     std::string failure;
 };
 
-// A signal that no port shows.
+// A signal that no port shows, in the module at `path` below the chip.
 class Probe {
 public:
-    Probe(VerilatedContext& context, const char* name) {
-        const VerilatedVar* variable = context.scopeFind("TOP." CHIP_SCOPE)->varFind(name);
+    Probe(VerilatedContext& context, const std::string& name, const std::string& path = "") {
+        const VerilatedVar* variable = context.scopeFind(("TOP." CHIP_SCOPE + path).c_str())->varFind(name.c_str());
         data = static_cast<const char*>(variable->datap());
         size = variable->totalSize();
     }
     uint32_t value() const {
+        if (size == 1) return uint8_t(*data);
         uint32_t result = 0;
         std::memcpy(&result, data, std::min(size, sizeof result));
         return result;
@@ -55,20 +50,28 @@ public:
     size_t size;
 };
 
-// One run's memory, and where it is recorded.
+struct Range {
+    uint64_t start, stop;
+    bool holds(uint64_t address) const { return start <= address && address < stop; }
+};
+
+// One run's memory, of which the chip may use the `segments`, which ascend. A harness adds what it records.
 struct Run {
-    Bytes memory;
-    std::ofstream cycles, rows;
+    Run(uint8_t* memory, std::vector<Range> segments) : memory(memory), segments(std::move(segments)) {}
+    virtual ~Run() = default;
+    // Called in each cycle. Returns whether the chip is getting on, apart from its use of memory.
+    virtual bool record(bool reads, bool writes) = 0;
+    // Called once a beat's bytes are in memory.
+    virtual void wrote(uint64_t address, const uint8_t* strobes) {}
+
+    uint8_t* memory;
+    std::vector<Range> segments;
     Outcome outcome;
 };
 
 class Board {
 public:
-    Board(VerilatedContext& context, Timing timing, uint64_t seed, bool keep_rows)
-        : chip(&context), timing(timing), random(seed), keep_rows(keep_rows),
-          step(context, "core_trace_step"), wait(context, "core_trace_wait"), busy(context, "core_busy"),
-          finishes(context, "core_trace_finishes"), finished_step(context, "core_trace_finished_step"),
-          row(context, "core_trace_row") {}
+    Board(VerilatedContext& context, Timing timing, uint64_t seed) : chip(&context), timing(timing), random(seed) {}
 
 protected:
     template <class Port> static uint8_t* bytes(Port& port) { return reinterpret_cast<uint8_t*>(&port); }
@@ -109,33 +112,27 @@ protected:
         waiting = valid && !ready ? offered : Bytes();
     }
 
-    // A wide beat may reach past the image's end, where it reads zeros and must write nothing.
+    // A wide beat may reach past a segment's end, where it must write nothing. Past the last, it reads zeros.
     static Reply read(Run& run, uint64_t address, uint64_t due) {
         Reply reply{due, {}};
-        if (const size_t size = inside(run, address)) std::memcpy(reply.data, &run.memory[address], size);
+        if (check_inside(run, address, address, PORT_BYTES))
+            std::memcpy(reply.data, &run.memory[address], std::min<size_t>(PORT_BYTES, run.segments.back().stop - address));
         run.outcome.reads++;
         return reply;
     }
 
     static void write(Run& run, uint64_t address, const uint8_t* data, const uint8_t* strobes) {
-        const size_t size = inside(run, address);
-        for (size_t at = PORT_BYTES; at--;) {
-            if (!(strobes[at / 8] >> at % 8 & 1)) continue;
-            if (at >= size) refuse(run, address);
-            else run.memory[run.outcome.last_write = address + at] = data[at];
-        }
+        check_inside(run, address, address, PORT_BYTES);
+        for (size_t at = PORT_BYTES; at--;)
+            if (strobes[at / 8] >> at % 8 & 1 && check_inside(run, address, address + at, 1))
+                run.memory[run.outcome.last_write = address + at] = data[at];
         run.outcome.writes++;
+        run.wrote(address, strobes);
     }
 
     void record(Run& run, bool reads, bool writes) {
-        const Cycle entry{step.value(), uint8_t(wait.value()), uint8_t(busy.value()), reads, writes};
-        run.cycles.write(reinterpret_cast<const char*>(&entry), sizeof entry);
-        if (keep_rows && finishes.value()) {
-            const uint32_t number = finished_step.value();
-            run.rows.write(reinterpret_cast<const char*>(&number), sizeof number).write(row.data, ROW_BYTES);
-        }
+        quiet = run.record(reads, writes) || reads || writes ? 0 : quiet + 1;
         run.outcome.cycles++;
-        quiet = reads || writes ? 0 : quiet + 1;
         if (quiet > timing.patience) run.outcome.failure = "the chip hung";
     }
 
@@ -143,19 +140,14 @@ protected:
     Timing timing;
 
 private:
-    static void refuse(Run& run, uint64_t address) {
+    // Whether any of `size` bytes from `start`, which are of the beat at `address`, lies in a segment.
+    static bool check_inside(Run& run, uint64_t address, uint64_t start, uint64_t size) {
+        for (const Range& segment : run.segments)
+            if (address % PORT_BYTES == 0 && start < segment.stop && segment.start < start + size) return true;
         run.outcome.failure = "the chip used the bad address " + std::to_string(address);
-    }
-
-    static size_t inside(Run& run, uint64_t address) {
-        if (address % PORT_BYTES == 0 && address < run.memory.size())
-            return std::min<size_t>(PORT_BYTES, run.memory.size() - address);
-        refuse(run, address);
-        return 0;
+        return false;
     }
 
     std::mt19937_64 random;
-    bool keep_rows;
     uint64_t quiet = 0;
-    Probe step, wait, busy, finishes, finished_step, row;
 };

@@ -5,10 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....hw.core.instructions import BRANCHES, FIRST_INSTRUCTION, NO_EXPERT, REGISTERS, Instruction, Op, Scalar
+from ....hw.core.instructions import (
+    BRANCHES,
+    FACTOR_BITS,
+    FIRST_INSTRUCTION,
+    NO_EXPERT,
+    REGISTERS,
+    Instruction,
+    Op,
+    Scalar,
+)
 from .storage import WORD_MASK, Storage, Values
 
-_FACTOR_MASK = (1 << 24) - 1
+_FACTOR_MASK = (1 << FACTOR_BITS) - 1
 
 
 class Issued(NamedTuple):
@@ -30,14 +39,15 @@ def follow(storage: Storage, fetch: Callable[[int], Instruction]) -> Iterator[Is
         if each.op == Op.END:
             return
         if each.op in BRANCHES:
-            place = each.target if _is_taken(each.op, values.x, values.y + each.immediate & mask) else place
+            place = each.target if is_taken(each, values, storage.build.widths.wide) else place
         elif each.op == Op.WRITE:
             storage.table[values.x + each.immediate & mask] = values.y & WORD_MASK
         else:
             registers[each.result], registers[0] = _result(storage, each, values, mask) & mask, 0
 
 
-def _is_taken(op: Op, left: int, right: int) -> bool:
+def is_taken(branch: Scalar, values: Values, register_bits: int) -> bool:
+    op, left, right = branch.op, values.x, (values.y + branch.immediate) % (1 << register_bits)
     if op in (Op.BRANCH_EQUAL, Op.BRANCH_UNEQUAL):
         return (left == right) == (op == Op.BRANCH_EQUAL)
     return (left < right) == (op == Op.BRANCH_BELOW)

@@ -1,7 +1,9 @@
 """What the core holds from one instruction to the next."""
 
+import tempfile
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,22 @@ from ....hw.formats.blocks import Ints
 from ..floats import Numbers
 
 WORD_MASK = (1 << 32) - 1
+
+# The bytes of a memory image, by the address at which each stretch of them starts.
+Segments = Mapping[int, bytes | bytearray | np.ndarray]
+
+
+def sparse_memory(segments: Segments, file: IO[bytes] | None = None) -> np.ndarray:
+    """All bytes up to the last segment's end, mapped from `file` or a temporary one. Gaps are zero and take no room."""
+    if file is None:
+        with tempfile.TemporaryFile() as own:
+            return sparse_memory(segments, own)
+    contents = {start: np.frombuffer(content, np.uint8) for start, content in segments.items()}
+    file.truncate(max(start + len(content) for start, content in contents.items()))
+    memory = np.asarray(np.memmap(file, np.uint8, "r+"))
+    for start, content in contents.items():
+        memory[start : start + len(content)] = content
+    return memory
 
 
 class Values(NamedTuple):

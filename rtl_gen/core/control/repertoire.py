@@ -1,0 +1,42 @@
+"""What of the instruction set a sequencer must be able to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from ....hw.core.encoding import FieldWidths
+from ....hw.core.instructions import MOST_UNFINISHED, REGISTERS, Engine, Instruction, Op, Scalar, Vector
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repertoire:
+    """`registers` lists those that x, y, z and w may name. `factor_bits` hold the immediate of any `Op.MULTIPLY`."""
+
+    ops: tuple[Op, ...]
+    registers: tuple[tuple[int, ...], ...]
+    factor_bits: int
+
+    @classmethod
+    def whole(cls, widths: FieldWidths) -> Self:
+        return cls(ops=tuple(Op), registers=(tuple(range(1, REGISTERS)),) * 4, factor_bits=widths.wide)
+
+    @classmethod
+    def of(cls, program: Sequence[Instruction]) -> Self:
+        scalars = [each for each in program if isinstance(each, Scalar)]
+        written = {each.result for each in scalars} - {0}
+        factors = (each.immediate for each in scalars if each.op == Op.MULTIPLY)
+        return cls(
+            ops=tuple(sorted({each.op for each in scalars})),
+            registers=tuple(tuple(sorted(written & {getattr(each, name) for each in program})) for name in "xyzw"),
+            factor_bits=max(factors, default=0).bit_length(),
+        )
+
+
+def awaited_engines(commands: Sequence[Instruction]) -> tuple[Engine, ...]:
+    return tuple(engine for engine in Engine if any(each.waits[engine] < MOST_UNFINISHED for each in commands))
+
+
+def used_values(commands: Sequence[Instruction]) -> tuple[str, ...]:
+    """The fields that the sequencer fills in, without those that are zero or unread in all these commands."""
+    names = [name for name in "xyzw" if any(getattr(each, name) for each in commands)]
+    return (*names, *["routed_tokens"] * any(isinstance(each, Vector) and each.routed for each in commands))

@@ -1,0 +1,168 @@
+"""The sequencer, which runs scalar instructions and dispatches the others."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, stream
+from amaranth.lib.wiring import In, Out
+
+from ....hw.core.encoding import FieldWidths
+from ....hw.core.instructions import BRANCHES, FACTOR_BITS, KINDS, MOST_UNFINISHED, NO_EXPERT, Engine, Op, Scalar
+from ...common.block import Block, flag, is_any, named, place
+from ...common.records import drive, record, tally
+from ...common.sram import Sram
+from ..ports import ELEMENT_BITS, pick_read, table_write
+from .expert_search import ExpertSearch
+from .ports import COUNTS, Instructions, body_layout, instruction_layout, instruction_port
+from .repertoire import Repertoire
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequencerParams:
+    """Most fields are those of a `Build`. Commands go to the `engines`, and an instruction has `body_bits`."""
+
+    widths: FieldWidths
+    repertoire: Repertoire
+    engines: tuple[Engine, ...]
+    body_bits: int
+    step_bits: int
+    tokens: int
+    ranks: int
+    pick_bits: int
+    table_entries: int
+
+
+class Sequencer(Block):
+    """Takes an instruction in each cycle, even one that reads the result of the one before.
+
+    A command is `dispatched`, with its `values` and the pulses that it is `owed`, in the first cycle in which its
+    engine's queue has `room` and fewer than `MOST_UNFINISHED` of its commands were unfinished when the cycle began.
+    A scalar instruction starts in the cycle after the last pulse that it waits for, at the soonest. `Op.READ` takes two
+    cycles, and `Op.NEXT_EXPERT` one for each token, but at least one. `Op.WRITE` waits while the load engine writes.
+    From the start of `Op.END` on, it `ends` with its `answer`.
+    """
+
+    instructions: Instructions
+    room: Signal
+    finished: Signal
+    dispatched: Signal
+    values: data.View
+    owed: data.View
+    picks: Any
+    table: stream.Interface
+    ends: Signal
+    answer: Signal
+
+    def __init__(self, params: SequencerParams) -> None:
+        self.params, widths = params, params.widths
+        ports = {
+            "instructions": In(instruction_port(instruction_layout(widths, params.body_bits), params.step_bits)),
+            **dict.fromkeys(("room", "finished"), In(len(Engine))),
+            "dispatched": Out(len(Engine)),
+            "values": Out(record(**dict.fromkeys("xyz", widths.wide), w=widths.count, routed_tokens=params.tokens)),
+            "owed": Out(COUNTS),
+            "picks": Out(pick_read(params.tokens, params.ranks, params.pick_bits)),
+            "table": In(table_write(widths.address)),
+            "ends": Out(1),
+            "answer": Out(widths.word),
+        }
+        super().__init__("sequencer", params, ports)
+
+    def build(self) -> Module:
+        m, params, program = Module(), self.params, self.instructions
+        layout = body_layout(Scalar, params.widths)
+        scalar = layout(program.word.body[: layout.size])
+        self._dispatch(m)
+        is_scalar = program.word.opcode == KINDS.index(Scalar)
+        runs = named(m, "runs", program.valid & is_scalar & ~Value.cast(self.owed).any())
+        is_op = {op: named(m, f"is_{op.name.lower()}", scalar.op == op) for op in params.repertoire.ops}
+
+        def is_among(*ops: Op) -> Value:
+            return Cat(is_op[op] for op in ops if op in is_op).any()
+
+        x, y, wide = self.values.x, self.values.y, params.widths.wide
+        addends = Mux(is_among(Op.ADD, Op.SUBTRACT, *BRANCHES), y, 0), Mux(is_among(Op.SUBTRACT), 0, scalar.immediate)
+        right = named(m, "right", addends[0] + addends[1], x.shape())
+        total, difference = named(m, "total", x + right, x.shape()), named(m, "difference", x - right)
+        is_equal, is_below = named(m, "is_equal", x == right), difference[-1]
+        results = {
+            Op.ADD: total,
+            Op.SUBTRACT: difference[:wide],
+            Op.MULTIPLY: x[:FACTOR_BITS] * scalar.immediate[: params.repertoire.factor_bits] + y,
+            Op.MINIMUM: Mux(is_below, x, right),
+            Op.PICK: self.picks.picks[0] if params.ranks else Const(0),
+        }
+        holds, token = [is_among(Op.END)], x
+        if params.table_entries:
+            results[Op.READ], waits = self._table(m, total, runs & is_among(Op.READ), runs & is_among(Op.WRITE))
+            holds.append(waits)
+        if Op.NEXT_EXPERT in is_op and params.ranks:
+            search = self._search(m, runs & is_op[Op.NEXT_EXPERT], scalar.immediate)
+            results |= {Op.NEXT_EXPERT: Mux(search.none, NO_EXPERT, search.expert), Op.ROUTED: search.count}
+            holds.append(search.runs & ~search.ends)
+            token = Mux(is_op[Op.NEXT_EXPERT], search.token, x)
+
+        completes = named(m, "completes", runs & ~Cat(holds).any())
+        result = named(
+            m, "result", _chosen((is_op[op], results[op][:wide]) for op in is_op if op in results), x.shape()
+        )
+        self._registers(m, scalar.result, result, completes & ~is_among(Op.WRITE, *BRANCHES))
+        verdicts = zip(BRANCHES, (is_equal, ~is_equal, is_below, ~is_below), strict=True)
+        jumps = runs & _chosen((is_among(op), verdict) for op, verdict in verdicts)
+        drive(m, program, done=completes | self.dispatched.any(), jumps=jumps, target=scalar.target)
+        drive(m, self, ends=runs & is_among(Op.END), answer=scalar.immediate)
+        m.d.comb += [self.picks.token.eq(token), self.table.ready.eq(1)]
+        return m
+
+    def _dispatch(self, m: Module) -> None:
+        program = self.instructions
+        for engine in self.params.engines:
+            name, goes, wait = engine.name.lower(), self.dispatched[engine], program.word.waits[engine]
+            unfinished = tally(m, f"{name}_unfinished", MOST_UNFINISHED, goes, self.finished[engine])
+            is_meant = is_any(program.word.opcode, (at for at, kind in enumerate(KINDS) if kind.engine == engine))
+            excess = named(m, f"{name}_excess", unfinished - wait)
+            m.d.comb += [
+                goes.eq(program.valid & is_meant & self.room[engine] & (unfinished != MOST_UNFINISHED)),
+                self.owed[engine].eq(Mux(excess[-1], 0, excess[:-1])),
+            ]
+
+    def _registers(self, m: Module, number: Value, result: Value, writes: Value) -> None:
+        nameable, writes = self.params.repertoire.registers, named(m, "writes_register", writes)
+        registers = {at: Signal(len(result), name=f"r{at}") for at in sorted(set().union(*nameable))}
+        for at, each in registers.items():
+            with m.If(writes & (number == at)):
+                m.d.sync += each.eq(result)
+        for name, numbers in zip("xyzw", nameable, strict=True):
+            field = self.instructions.word[name]
+            m.d.comb += self.values[name].eq(_chosen((field == at, registers[at]) for at in numbers))
+
+    def _table(self, m: Module, address: Value, reads: Value, writes: Value) -> tuple[Value, Value]:
+        """The entry that was read, and whether the instruction needs another cycle."""
+        loads, loaded, asks = self.table.valid, self.table.payload, Signal()
+        m.d.comb += asks.eq(reads & ~flag(m, "has_entry", asks, 1))
+        table = place(m, "table", Sram(self.params.table_entries, ELEMENT_BITS), re=asks, raddr=address)
+        drive(m, table, we=loads | writes, waddr=Mux(loads, loaded.address, address))
+        drive(m, table, wdata=Mux(loads, loaded.word, self.values.y))
+        return table.rdata, asks | writes & loads
+
+    def _search(self, m: Module, runs: Value, ranks: Value) -> ExpertSearch:
+        params = self.params
+        search = place(m, "search", ExpertSearch(params.tokens, params.ranks, params.pick_bits), runs=runs)
+        drive(m, search, picks=self.picks.picks, lowest=_at_most(self.values.x, 1 << params.pick_bits))
+        drive(m, search, tokens=_at_most(self.values.y, params.tokens), ranks=_at_most(ranks, params.ranks))
+        m.d.comb += self.values.routed_tokens.eq(search.routed)
+        return search
+
+
+def _chosen(options: Iterable[tuple[Value, Value]]) -> Value:
+    """The one value whose condition holds, or else zero."""
+    gated = [Mux(condition, value, 0) for condition, value in options]
+    return reduce(or_, gated) if gated else Const(0)
+
+
+def _at_most(value: Value, most: int) -> Value:
+    return Mux(value > most, most, value[: most.bit_length()])

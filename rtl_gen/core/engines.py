@@ -1,0 +1,149 @@
+"""The engines, joined to the control, the scratchpad, the memory port and each other."""
+
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, Out, flipped
+
+from ...hw.core.build import Build
+from ...hw.core.instructions import Engine, Space, Target, Vector
+from ..common.block import Block, place
+from ..common.records import drive, join, record, stream_in, stream_out
+from .blend import BlendEngine
+from .control.unit import Control, ControlParams
+from .kda.engine import KdaEngine
+from .matrix.engine import MatrixEngine
+from .scratchpad import Scratchpad
+from .transfers.load_engine import LoadEngine
+from .transfers.memory_port import MemoryPort
+from .transfers.store_engine import StoreEngine
+from .transfers.weight_engine import WeightEngine
+from .vector.engine import VectorEngine
+from .vector.params import VectorParams
+
+# Each engine's ports to the scratchpad, in the order in which a bank serves them.
+SCRATCH_READS = {Engine.VECTOR: "reads", Engine.KDA: "reads", Engine.ATTNRES: "reads", Engine.STORE: "scratch"}
+SCRATCH_WRITES = {
+    Engine.VECTOR: "write",
+    Engine.MATRIX: "writes",
+    Engine.KDA: "writes",
+    Engine.ATTNRES: "writes",
+    Engine.LOAD: "scratch",
+}
+
+
+def memory_ports(build: Build, *, posted_writes: bool) -> dict[str, Any]:
+    """With `posted_writes`, `writes_open` says that some write was taken and has not happened yet."""
+    bits = 8 * build.port_bytes
+    request = record(write=1, addr=build.widths.wide, wdata=bits, wstrb=build.port_bytes)
+    ports = {"mem_req": stream_out(request), "mem_rsp": stream_in(record(rdata=bits))}
+    return ports | ({"writes_open": In(1)} if posted_writes else {})
+
+
+class Engines(Block):
+    """One run of the program, from reset until it `ends` with its `answer`. Each engine is a child of its own name."""
+
+    mem_req: stream.Interface
+    mem_rsp: stream.Interface
+    writes_open: Signal
+    ends: Signal
+    answer: Signal
+
+    def __init__(self, build: Build, *, posted_writes: bool) -> None:
+        self.sizes, self.posted_writes = build, posted_writes
+        ports = memory_ports(build, posted_writes=posted_writes) | {"ends": Out(1), "answer": Out(build.widths.word)}
+        super().__init__("engines", (build, posted_writes), ports)
+
+    def build(self) -> Module:
+        m, build = Module(), self.sizes
+        control = place(m, "control", Control(ControlParams.of(build)))
+        drive(m, self, ends=control.ends, answer=control.answer)
+        engines: dict[Engine, Any] = {name: place(m, name.name.lower(), each) for name, each in self._engines().items()}
+        for name, engine in engines.items():
+            join(m, control.commands(name), engine.commands)
+            m.d.comb += control.finished[name].eq(engine.finished)
+        self._scratchpad(m, engines)
+        self._memory_port(m, control, engines)
+
+        load, matrix, vector = engines[Engine.LOAD], engines[Engine.MATRIX], engines[Engine.VECTOR]
+        join(m, control.picks, vector.picks)
+        join(m, vector.activations, matrix.activations)
+        join(m, matrix.weights, engines[Engine.WEIGHTS].weights)
+        for writer, name in ((vector, "vector_window"), (load, "loaded_window")):
+            if hasattr(writer, "window"):
+                join(m, writer.window, getattr(matrix, name))
+        if hasattr(load, "table"):
+            join(m, load.table, control.table)
+        if hasattr(load, "states"):
+            join(m, load.states, engines[Engine.KDA].states_in)
+            join(m, engines[Engine.KDA].states_out, engines[Engine.STORE].states)
+        return m
+
+    def _engines(self) -> dict[Engine, Block]:
+        build = self.sizes
+        mac, floats, widths, passes = build.mac, build.floats, build.widths, build.cache_passes
+        spaces = tuple(space for space in build.spaces if space != Space.CACHE or build.window_lines)
+        targets = {each.target for each in build.rom if isinstance(each, Vector)} if build.rom else set(Target)
+        vector = VectorParams(
+            floats=floats,
+            lanes=build.vector_lanes,
+            mac=mac,
+            mxfp8=build.mxfp8,
+            cache_passes=passes,
+            writes_window=build.window_lines > 0 and Target.WINDOW in targets,
+            widths=widths,
+            tokens=build.tokens,
+            ranks=build.ranks,
+            pick_bits=build.pick_bits,
+        )
+        port: dict[str, Any] = {"widths": widths, "port_bytes": build.port_bytes}
+        transfers = port | {"spaces": spaces, "cache_passes": passes, "kda": build.kda}
+        buffer = {"ring_words": build.ring_words, "kept_words": build.kept_words}
+        engines: dict[Engine, Block] = {
+            Engine.WEIGHTS: WeightEngine(loader=build.weight_loader, mac=mac, **buffer, **port),
+            Engine.LOAD: LoadEngine(floats=floats, **transfers),
+            Engine.STORE: StoreEngine(posted_writes=self.posted_writes, **transfers),
+            Engine.MATRIX: MatrixEngine(
+                mac,
+                floats,
+                widths,
+                activation_lines=build.activation_lines,
+                window_lines=build.window_lines,
+                cache_passes=passes,
+                vector_writes_window=vector.writes_window,
+                loads_window=Space.CACHE in spaces,
+            ),
+            Engine.VECTOR: VectorEngine(vector),
+        }
+        if build.kda:
+            state = {"tokens": build.tokens, "kept_words": build.kept_state_words}
+            engines[Engine.KDA] = KdaEngine(build.kda, floats, widths, has_queues=Space.STATE in spaces, **state)
+        if build.attnres:
+            engines[Engine.ATTNRES] = BlendEngine(build.attnres, floats, widths)
+        return engines
+
+    def _scratchpad(self, m: Module, engines: dict[Engine, Any]) -> None:
+        def ports(names: dict[Engine, str]) -> list[Any]:
+            found = (getattr(engines.get(engine), name, []) for engine, name in names.items())
+            return [port for each in found for port in (each if isinstance(each, list) else [each])]
+
+        build, reads, writes = self.sizes, ports(SCRATCH_READS), ports(SCRATCH_WRITES)
+        sizes = {"rows": build.scratch_rows, "banks": build.banks, "address_bits": build.widths.address}
+        scratchpad = place(m, "scratchpad", Scratchpad(readers=len(reads), writers=len(writes), **sizes))
+        for pair in zip([*reads, *writes], [*scratchpad.reads, *scratchpad.writes], strict=True):
+            join(m, *pair)
+
+    def _memory_port(self, m: Module, control: Control, engines: dict[Engine, Any]) -> None:
+        build, store = self.sizes, engines[Engine.STORE]
+        port = MemoryPort(port_bytes=build.port_bytes, address_bits=build.widths.wide, has_program=not build.rom)
+        place(m, "port", port)
+        readers = {"program": control, "load": engines[Engine.LOAD], "weight": engines[Engine.WEIGHTS]}
+        for name in port.readers:
+            join(m, readers[name].reads, getattr(port, f"{name}_reads"))
+            join(m, getattr(port, f"{name}_beats"), readers[name].beats)
+        join(m, store.writes, port.writes)
+        join(m, port.mem_req, flipped(self.mem_req))
+        join(m, flipped(self.mem_rsp), port.mem_rsp)
+        if self.posted_writes:
+            drive(m, store, writes_open=self.writes_open)

@@ -1,0 +1,59 @@
+"""Builds a chip with Verilator, on a board whose memory and host are in C++."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from ...hw.core.chip import START_COMMAND
+from ...hw.rtl import Rtl, RtlModule
+from ...hw.streams import Bus
+from ...rtl_gen.axi.header import c_header
+from ...toolchain.cache import cached_folder, digest, scratch_folder
+from ...toolchain.programs import VERILATOR
+from ...toolchain.progress import Progress, quiet
+from ..verilator import KEEP_MODULES_SHARED, RANDOM_POWER_UP, RUN_QUICKLY, make, write_sources
+from .memory import RESET_CYCLES
+
+
+def child_module(rtl: Rtl, parent: RtlModule, instance: str) -> RtlModule:
+    return next(module for module in rtl.modules if module.name == dict(parent.instances)[instance])
+
+
+def chip_module(rtl: Rtl, bus: Bus) -> RtlModule:
+    """The module that has nano-kpu's ports."""
+    return child_module(rtl, rtl.top, "chip") if bus == "axi" else rtl.top
+
+
+def build_board(
+    rtl: Rtl, bus: Bus, harness: Mapping[str, str], probes: Iterable[tuple[str, str]], progress: Progress = quiet
+) -> Path:
+    """The executable. The `harness` has C++ files by name, and includes bench.h. A probe is a module and a signal."""
+    verilator = VERILATOR.get(progress)
+    options = ["--cc", "--exe", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation"]
+    options += [*KEEP_MODULES_SHARED, *RANDOM_POWER_UP]
+    widths = {port.name: port.width for port in chip_module(rtl, bus).ports}
+    sizes = {
+        "CHIP_SCOPE": f'"{rtl.top.name}{".chip" * (bus == "axi")}"',
+        "PORT_BYTES": widths["mem_req_wstrb"],
+        "ADDRESS_BITS": widths["mem_req_addr"],
+        "RESET_CYCLES": RESET_CYCLES,
+        "START_COMMAND": START_COMMAND,
+    }
+    own = {"board.h": "board.h", "bench.h": f"{bus}_bench.h"}
+    files = {**harness, **{name: Path(__file__).with_name(source).read_text() for name, source in own.items()}}
+    files["chip.h"] = "".join(f"#define {name} {value}\n" for name, value in sizes.items())
+    files |= {"kpu.h": c_header("kpu")} if bus == "axi" else {}
+    exposed = (f'public_flat_rd -module "{module}" -var "{signal}"\n' for module, signal in probes)
+    files["probes.vlt"] = "`verilator_config\n" + "".join(exposed)
+
+    def fill(result: Path) -> None:
+        progress(f"building {rtl.top.name} with verilator")
+        with scratch_folder() as folder:
+            for name, text in files.items():
+                (folder / name).write_text(text)
+            sources = ["probes.vlt", *write_sources(rtl, folder), *(name for name in files if name.endswith(".cpp"))]
+            verilator.run([*options, "--top-module", rtl.top.name, *sources], folder)
+            make(verilator, folder, "Vtop", digest(options), RUN_QUICKLY)
+            shutil.copy(folder / "simulation", result)
+
+    return cached_folder("chip-simulator", digest(rtl.files, options, files, verilator.version), fill) / "simulation"
