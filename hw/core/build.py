@@ -45,6 +45,19 @@ def program_lines_ahead(lines: int) -> int:
     return min(3, lines // 2)
 
 
+def word_bytes(space: Space, cache_passes: int, kda: KdaParams | None) -> int:
+    return {
+        Space.SCRATCH: ROW * ELEMENT_BYTES,
+        Space.CACHE: ROW * cache_passes * CODE_BITS // 8,
+        Space.STATE: state_word_bytes(kda) if kda else 0,
+        Space.SCALAR: ELEMENT_BYTES,
+        Space.NIBBLES: ROW * CODE_BITS // 8,
+        Space.INT16: 2,
+        Space.UINT16: 2,
+        Space.UINT8: 1,
+    }[space]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Build:
     """A memory of size zero is left out, as is a unit that is None.
@@ -98,16 +111,7 @@ class Build:
         }
 
     def word_bytes(self, space: Space) -> int:
-        return {
-            Space.SCRATCH: ROW * ELEMENT_BYTES,
-            Space.CACHE: ROW * self.cache_passes * CODE_BITS // 8,
-            Space.STATE: state_word_bytes(self.kda) if self.kda else 0,
-            Space.SCALAR: ELEMENT_BYTES,
-            Space.NIBBLES: ROW * CODE_BITS // 8,
-            Space.INT16: 2,
-            Space.UINT16: 2,
-            Space.UINT8: 1,
-        }[space]
+        return word_bytes(space, self.cache_passes, self.kda)
 
     @cached_property
     def signature(self) -> bytes:

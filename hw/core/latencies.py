@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from ..formats.blocks import ceil_div
 from .instructions import ROW, Finish, Target, Vector
 
+# The most commands that the weight engine or the load engine has started and not finished.
+COMMANDS_AWAITED = 9
+# The most beats that are asked for and not yet used, while a load of integers is unfinished.
+LOAD_QUEUE_BEATS = 8
+
 
 def vector_forwards(lanes: int) -> bool:
     """With fewer lanes a row takes several beats, which hide most of the wait that forwarding would save."""
@@ -45,6 +50,11 @@ class Latencies:
     blend_read: int = 2
     # From the last read of a KDA token to the cycle in which the unit takes its first state word.
     kda_read: int = 2
+
+    # From a beat's coming to the load engine's first step with it, unless it serves one step and no other waits.
+    load_queue: int = 2
+    # From a store's step to the cycle in which its beat is offered to the memory.
+    store_write: int = 3
 
     def vector_dependency(self, lanes: int, finish: Finish) -> int:
         """From the start of a vector beat with this finish to the first read of a beat that needs its result."""

@@ -16,6 +16,21 @@ from ..units.mac import MacParams
 from .instructions import Format
 
 CENTRE = 1 << (CODE_BITS - 1)
+# `LoadRows` takes so many columns at a time: the bytes of a beat on nano-kpu's port.
+STRIP_COLUMNS = 16
+
+
+def least_ring_for_weights(mac: MacParams, port_bytes: int, panel_words: int) -> int:
+    """The fewest words in a ring that `LoadWeights` can fill with a whole panel.
+
+    A beat is asked for only once all the words that end in it have room, and some may be the next panel's.
+    """
+    return panel_words + ceil_div(port_bytes, mac.rows * mac.cols // 2) - 1
+
+
+def least_ring_for_rows(mac: MacParams, inputs: int, outputs: int) -> int:
+    """The fewest words in a ring that `LoadRows` can fill: those of all the panels that share a strip."""
+    return ceil_div(inputs, mac.rows) * ceil_div(min(outputs, STRIP_COLUMNS), mac.cols)
 
 
 @dataclass(frozen=True)

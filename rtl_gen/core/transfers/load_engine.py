@@ -1,19 +1,54 @@
 """The load engine."""
 
-from amaranth import Signal
-from amaranth.lib import stream
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ....hw.core.build import READS_IN_FLIGHT, STATE_QUEUE_WORDS
 from ....hw.core.encoding import FieldWidths
-from ....hw.core.instructions import INTEGER_SPACES, Load, Space
-from ....hw.formats.floats import FloatFormat
+from ....hw.core.instructions import ELEMENT_BYTES, INTEGER_SPACES, ROW, Load, Space
+from ....hw.core.latencies import COMMANDS_AWAITED, LOAD_QUEUE_BEATS
+from ....hw.core.transfer_steps import piece_sizes
+from ....hw.formats.blocks import ceil_div
+from ....hw.formats.floats import FLOAT_EXPONENT_BITS, FloatFormat
+from ....hw.formats.weights import CODE_BITS
 from ....hw.units.kda import KdaParams
-from ...common.block import Block
-from ..ports import engine_ports, memory_beats, memory_reads, scratch_write, state_words, table_write, window_write
+from ...common.block import Block, named, place, resized, split
+from ...common.fifo import SramFifo
+from ...common.records import moves, offer, tally
+from ..ports import (
+    ELEMENT_BITS,
+    engine_ports,
+    memory_beats,
+    memory_reads,
+    scratch_write,
+    state_words,
+    table_write,
+    window_write,
+)
+from .lanes import below, masked, only
+from .pieces import ROW_BYTES, RecordWalker, is_in
+from .reading import activity, ask_in_order, recent_bytes, walk_twice
+
+_SCRATCH_SPACES = (Space.SCRATCH, Space.NIBBLES, *INTEGER_SPACES)
 
 
 class LoadEngine(Block):
-    """Runs `Load`. It has `scratch`, `window`, `table` and `states` only if one of its `spaces` needs them."""
+    """Runs `Load`. It has `scratch`, `window`, `table` and `states` only if one of its `spaces` needs them.
+
+    A load is cut into pieces: its words, a beat's worth of a `SCRATCH` row, or the first word of a `SCALAR` record.
+    It takes a step for each piece, and one for each beat in which no piece ends. From the cycle in which the command
+    is valid there is a step a cycle, and a beat is asked for in the last step that needs it. The next command starts
+    in the following cycle, with up to `COMMANDS_AWAITED` unfinished.
+
+    The same steps are taken again as the beats come, a step a cycle, and the command finishes with the last. A beat
+    that serves one step is used in the cycle in which it comes. Any other, and those behind it, wait at least two
+    cycles in a queue of `LOAD_QUEUE_BEATS`. While a load of integers is unfinished, no more than those are asked for
+    and unused, so that it never holds up the port. A `STATE` step waits for room in the queue to `states`, where its
+    word appears two cycles after it came.
+    """
 
     commands: stream.Interface
     finished: Signal
@@ -35,9 +70,11 @@ class LoadEngine(Block):
         cache_passes: int,
         kda: KdaParams | None,
     ) -> None:
+        self.widths, self.port_bytes, self.floats = widths, port_bytes, floats
+        self.sizes = piece_sizes(spaces, port_bytes, cache_passes, kda)
         ports = engine_ports(Load, widths, 1)
         ports |= {"reads": Out(memory_reads(widths.wide)), "beats": In(memory_beats(port_bytes))}
-        if {Space.SCRATCH, Space.NIBBLES, *INTEGER_SPACES} & set(spaces):
+        if set(_SCRATCH_SPACES) & set(spaces):
             ports["scratch"] = Out(scratch_write(widths.address))
         if Space.CACHE in spaces:
             ports["window"] = Out(window_write(widths.address, cache_passes))
@@ -46,3 +83,132 @@ class LoadEngine(Block):
         if Space.STATE in spaces and kda:
             ports["states"] = Out(state_words(kda))
         super().__init__("load_engine", (spaces, widths, port_bytes, floats, cache_passes, kda), ports)
+
+    def build(self) -> Module:
+        m, command, widths = Module(), self.commands.payload, self.widths
+        ahead, behind = (
+            place(m, name, RecordWalker(self.sizes, widths, self.port_bytes)) for name in ("ahead", "behind")
+        )
+        first = named(m, "first", command.x + command.offset, command.x.shape())
+        job = walk_twice(
+            m,
+            self.commands,
+            ahead,
+            behind,
+            {"address": widths.address, "step": widths.address, "point": widths.small},
+            offset=first,
+            records=command.y + command.records,
+            address=command.address + Mux(self._is(command, *_SCRATCH_SPACES), command.z, 0),
+            **{name: command[name] for name in ("space", "record_bytes", "step", "point")},
+        )
+        steps, step = behind.steps, behind.steps.payload
+        has_beat, beat = self._next_beat(m, steps)
+        leaves = named(m, "leaves", moves(steps) & step.leaves)
+        longest = max(self.sizes.values())
+        start = named(m, "start", step.last_byte + longest - step.size, range(self.port_bytes + longest - 1))
+        piece = named(m, "piece", masked(recent_bytes(m, beat, leaves, start, longest), below(step.size, longest)))
+
+        has_piece = named(m, "has_piece", steps.valid & step.emits & has_beat)
+        is_taken = self._write(m, job, steps, has_piece, piece)
+        has_room = self._queue_states(m, ahead.steps, has_piece & self._is(job, Space.STATE), piece)
+        has_credit = self._credit(m, job, ahead.steps.payload.leaves, leaves)
+        ask_in_order(m, self.reads, ahead.steps, first, named(m, "may_ask", has_room & has_credit))
+        is_blocked = has_piece | self.commands.valid & ~has_room
+        m.d.comb += [
+            steps.ready.eq(has_beat & (~step.emits | is_taken)),
+            self.finished.eq(moves(behind.jobs)),
+            self.activity.eq(
+                activity(works=moves(steps), is_blocked=is_blocked, has_work=self.commands.valid | steps.valid)
+            ),
+        ]
+        return m
+
+    def _is(self, job: Any, *spaces: Space) -> Value:
+        return is_in(job.space, self.sizes, *spaces)
+
+    def _next_beat(self, m: Module, steps: Any) -> tuple[Value, Value]:
+        """Whether there is a beat for the next step, and that beat."""
+        beats, queue = self.beats, place(m, "beat_queue", SramFifo(len(self.beats.payload), LOAD_QUEUE_BEATS))
+        queued = tally(m, "queued", LOAD_QUEUE_BEATS + 1, moves(queue.inlet), moves(queue.outlet))
+        is_direct = named(m, "is_direct", ~queued.any() & steps.valid & steps.payload.leaves)
+        m.d.comb += [
+            queue.inlet.valid.eq(beats.valid & ~is_direct),
+            queue.inlet.payload.eq(beats.payload),
+            queue.outlet.ready.eq(moves(steps) & steps.payload.leaves),
+            beats.ready.eq(Mux(is_direct, steps.ready, queue.inlet.ready)),
+        ]
+        has_beat = named(m, "has_beat", queue.outlet.valid | is_direct & beats.valid)
+        return has_beat, named(m, "next_beat", Mux(queue.outlet.valid, queue.outlet.payload, beats.payload))
+
+    def _credit(self, m: Module, job: Any, asks: Value, leaves: Value) -> Value:
+        """Whether the step ahead may be taken, as far as the beats' queue goes."""
+        if not set(INTEGER_SPACES) & set(self.sizes):
+            return Const(1)
+        is_slow = self._is(self.commands.payload, *INTEGER_SPACES)
+        ends_slow = self.finished & self._is(job, *INTEGER_SPACES)
+        slow_loads = tally(m, "slow_loads", COMMANDS_AWAITED, moves(self.commands) & is_slow, ends_slow)
+        unused = tally(m, "unused_beats", READS_IN_FLIGHT + LOAD_QUEUE_BEATS + 1, moves(self.reads), leaves)
+        return ~asks | (unused < LOAD_QUEUE_BEATS) | ~(is_slow | slow_loads.any())
+
+    def _queue_states(self, m: Module, ahead: Any, arrives: Value, piece: Value) -> Value:
+        """Returns whether the step ahead has room for its word."""
+        if Space.STATE not in self.sizes:
+            return Const(1)
+        # A beat is asked for only once all the words that end in it have room.
+        depth = max(STATE_QUEUE_WORDS, ceil_div(self.port_bytes, self.sizes[Space.STATE]))
+        queue = place(m, "state_queue", SramFifo(len(self.states.payload), depth))
+        wiring.connect(m, queue.outlet, wiring.flipped(self.states))
+        m.d.comb += [queue.inlet.valid.eq(arrives), queue.inlet.payload.eq(piece)]
+        needs_room = named(m, "needs_room", ahead.payload.emits & self._is(self.commands.payload, Space.STATE))
+        reserved = tally(m, "reserved", depth, moves(ahead) & needs_room, moves(self.states))
+        return ~needs_room | (reserved != depth)
+
+    def _write(self, m: Module, job: Any, steps: Any, has_piece: Value, piece: Value) -> Value:
+        """Offers a piece to the memory that it is for, and returns whether that takes it."""
+        step, address = steps.payload, self._address(m, job, steps)
+        outlets: list[tuple[Any, Value, dict[str, Any]]] = []
+        if "scratch" in self.signature.members:
+            fields = {"address": address, **self._row(m, job, step, piece)}
+            outlets.append((self.scratch, self._is(job, *_SCRATCH_SPACES), fields))
+        if Space.CACHE in self.sizes:
+            fields = {"line": address, "bank": step.record, "channels": piece}
+            outlets.append((self.window, self._is(job, Space.CACHE), fields))
+        if Space.SCALAR in self.sizes:
+            outlets.append((self.table, self._is(job, Space.SCALAR), {"address": address, "word": piece}))
+        for outlet, is_chosen, fields in outlets:
+            offer(m, outlet, has_piece & is_chosen, **fields)
+        return named(m, "is_taken", Cat(outlet.ready | ~is_chosen for outlet, is_chosen, _ in outlets).all())
+
+    def _address(self, m: Module, job: Any, steps: Any) -> Value:
+        step, stepped, counted = steps.payload, Signal(len(job.address)), Signal(len(job.address))
+        with m.If(moves(steps) & step.emits):
+            with m.If(step.is_last):
+                m.d.sync += [stepped.eq(0), counted.eq(0)]
+            with m.Elif(self._is(job, Space.SCALAR)):
+                m.d.sync += counted.eq(counted + 1)
+            with m.Else():
+                by_rows = self._is(job, Space.SCRATCH, Space.NIBBLES)
+                m.d.sync += counted.eq(Mux(by_rows | step.ends_record, 0, counted + 1))
+                with m.If(Mux(by_rows, step.ends_word, step.ends_record & step.record.all())):
+                    m.d.sync += stepped.eq(stepped + job.step)
+        return named(m, "address", job.address + stepped + counted, job.address.shape())
+
+    def _row(self, m: Module, job: Any, step: Any, piece: Value) -> dict[str, Value]:
+        """The `data` and `strobes` of a write to the scratchpad."""
+        bits, is_nibbles = self.floats.bits, self._is(job, Space.NIBBLES)
+        integer = resized(piece, 16)
+        sign = integer[-1] & self._is(job, Space.INT16)
+        mantissa = Mux(is_nibbles, 0, Cat(integer, sign.replicate(bits - len(integer))))
+        number = named(m, "number", resized(Cat(mantissa, resized(-job.point, FLOAT_EXPONENT_BITS)), ELEMENT_BITS))
+        row, strobes = number.replicate(ROW), Mux(is_nibbles, (1 << ROW) - 1, Const(1) << step.record)
+        if Space.NIBBLES in self.sizes:
+            lowest = Mux(is_nibbles, piece[: ROW * CODE_BITS], number[:CODE_BITS].replicate(ROW))
+            row = Cat(Cat(nibble, number[CODE_BITS:]) for nibble in split(named(m, "nibbles", lowest), CODE_BITS))
+        if size := self.sizes.get(Space.SCRATCH):
+            # A row's first part clears the others, in case the record ends before them.
+            parts, is_first, is_rows = ROW_BYTES // size, step.part == 0, self._is(job, Space.SCRATCH)
+            others = [named(m, "other_part", Mux(is_first, 0, piece[: 8 * size]))] * (parts - 1)
+            row = Mux(is_rows, Cat(piece[: 8 * size], *others), row)
+            marks = Mux(is_first, (1 << ROW) - 1, only(step.part, parts, size // ELEMENT_BYTES))
+            strobes = Mux(is_rows, marks, strobes)
+        return {"data": row, "strobes": strobes}

@@ -10,7 +10,6 @@ from ...common.block import Block, named, place, select
 from ...common.fifo import SramFifo
 from ...common.records import moves
 from ..ports import memory_beats, memory_reads, memory_writes
-from .lanes import masked
 
 
 class MemoryPort(Block):
@@ -84,8 +83,8 @@ class MemoryPort(Block):
             request.write.eq(writes),
             request.addr.eq(Cat(Const(0, low_bits), address[low_bits:])),
             request.wstrb.eq(Mux(writes, write.strobes, 0)),
-            # Other bytes would change under a waiting read, and may never have been set.
-            request.wdata.eq(masked(write.data, request.wstrb)),
+            # The store engine's data may change while a read waits.
+            request.wdata.eq(Mux(writes, write.data, 0)),
             owners.valid.eq(moves(self.mem_req) & ~writes),
             owners.payload.eq(owner),
         ]

@@ -1,0 +1,132 @@
+"""The loader for `LoadRows`, which takes the matrices of nano-kpu's images as they lie."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data
+
+from ....hw.core.encoding import FieldWidths
+from ....hw.core.instructions import LoadRows
+from ....hw.core.weight_words import STRIP_COLUMNS
+from ....hw.formats.blocks import ceil_log2
+from ....hw.formats.weights import CODE_BITS, INT_SCALE_BITS
+from ...common.block import named, place, register, select, split
+from ...common.records import drive, moves
+from .corner_turn import CornerTurn
+from .lanes import below, masked, only, rotated
+from .loader import Loader
+from .reading import walk_twice
+from .row_walker import SEGMENT_BITS, STRIP_BITS, Array, RowWalker
+from .weight_buffer import BufferShape
+
+
+class RowLoader(Loader):
+    """Writes each row of a strip into the words of its panels, which pass through a corner turn if there are several.
+
+    The first write to a word clears the rest of it, so columns and segments that fill a word take no time.
+    """
+
+    def __init__(self, shape: BufferShape, widths: FieldWidths, port_bytes: int) -> None:
+        self.splits_codes, self.splits_scales = True, shape.bundles > 1
+        self.strip_panels = STRIP_COLUMNS // shape.strip_columns
+        super().__init__("row_loader", LoadRows, shape, widths, port_bytes)
+
+    def build(self) -> Module:
+        m, shape, widths, command = Module(), self.shape, self.widths, self.commands.payload
+        ahead = place(m, "ahead", RowWalker(shape, widths.count, widths.wide, skips=True))
+        behind = place(m, "behind", RowWalker(shape, widths.count, ceil_log2(self.port_bytes), skips=False))
+        fields = {name: command[name] for name in ("inputs", "columns", "first", "outputs", "keeps")}
+        for name, address in {"codes": command.x, "scales": command.y, "zeros": command.z}.items():
+            fields[name] = Cat(Const(0, STRIP_BITS), address[STRIP_BITS:])
+        job = walk_twice(m, self.commands, ahead, behind, {"keeps": 1}, group_order=command.w, **fields)
+        has_room = self._ask(m, ahead.steps)
+
+        steps, step = behind.steps, behind.steps.payload
+        m.d.comb += [steps.ready.eq(step.blank | self.beats.valid), self.beats.ready.eq(steps.valid & step.leaves)]
+        block = select(split(self.beats.payload, 8 * STRIP_COLUMNS), step.address[STRIP_BITS:])
+        row = rotated(m, "row", block, step.offset, 8)
+        # A row's bytes, up to those of its scales, from this block on. Later blocks replace those that are not its own.
+        earlier = named(m, "earlier", Mux(step.block == 0, 0, step.block * STRIP_COLUMNS - step.offset), range(33))
+        marks = named(m, "marks", Mux(moves(steps), ~below(earlier, 2 * STRIP_COLUMNS), 0))
+
+        # Row n of a square stands for panel n as well, and writes its scales.
+        panel = step.row[: ceil_log2(self.strip_panels)]
+        columns = named(m, "columns", below(step.width, STRIP_COLUMNS))
+        own_columns = named(m, "own_columns", select(split(columns, shape.strip_columns), panel))
+        takes_codes = named(m, "takes_codes", moves(steps) & (step.array == Array.CODES))
+        words = named(m, "words", Mux(step.ends_sheaf & moves(steps), step.words, 0))
+        offset = panel * step.tiles + step.tile if len(panel) else step.tile
+        drive(m, self.fill, kept=job.keeps, offset=offset, advance=words)
+        self._write_scales(m, step, takes_codes, self._bundle(m, step, row, marks, panel, own_columns), own_columns[0])
+
+        codes = named(m, "codes", masked(row, Mux(step.blank, 0, columns)))
+        notes = {
+            "address": self.fill.address,
+            "is_live": own_columns[0],
+            "part": step.row[len(panel) :],
+            "arrived": Mux(shape.is_kept(job.keeps), 0, words),
+            "finishes": step.is_last,
+        }
+        if self.strip_panels > 1:
+            self._turn(m, codes, Mux(takes_codes, marks[:STRIP_COLUMNS], 0), takes_codes & step.ends_row, notes)
+        else:
+            where = {"strip": step.strip, "marks": marks, "is_first": step.block == 0}
+            self._write_codes(m, takes_codes, split(codes, 8), notes, **where)
+        self.show_activity(m, steps, has_room)
+        return m
+
+    def _ask(self, m: Module, steps: Any) -> Value:
+        """Returns whether the ring has room for the next step."""
+        step = steps.payload
+        needs_room = step.starts_sheaf & ~self.shape.is_kept(self.commands.payload.keeps)
+        has_room = named(m, "has_room", ~needs_room | (step.words <= self.fill.room))
+        drive(m, self.reads, valid=steps.valid & step.leaves & has_room, payload=step.address & -self.port_bytes)
+        m.d.comb += [
+            steps.ready.eq(has_room & (~step.leaves | self.reads.ready)),
+            self.fill.claim.eq(Mux(moves(steps) & needs_room, step.words, 0)),
+        ]
+        return has_room
+
+    def _bundle(self, m: Module, step: Any, row: Value, marks: Value, panel: Value, columns: Value) -> Value:
+        """Holds the strip's scales and zero points, and returns those of one panel."""
+        octets, held = split(row, 8), []
+        for array, bits, count in ((Array.SCALES, 8, INT_SCALE_BITS // 8), (Array.ZEROS, CODE_BITS, 1)):
+            name = array.name.lower()
+            enables = named(m, f"takes_{name}", Mux(step.array == array, marks, 0))
+            whole = Cat(
+                register(m, f"{name}{at}", octet[:bits], enables[at]) for at, octet in enumerate(octets * count)
+            )
+            held.append(masked(select(split(whole, len(whole) // self.strip_panels), panel), columns))
+        return named(m, "bundle", Cat(held))
+
+    def _write_scales(self, m: Module, step: Any, takes_codes: Value, bundle: Value, is_live: Value) -> None:
+        count, index = self.shape.bundles, Cat(step.strip, step.row[SEGMENT_BITS:])
+        others = [named(m, "other_bundle", Mux(index == 0, 0, bundle))] * (count - 1)
+        valid = takes_codes & is_live & (step.row[:SEGMENT_BITS] < self.strip_panels)
+        drive(m, self.scales, valid=valid, address=self.fill.address, data=Cat(bundle, *others))
+        drive(m, self.scales, strobes=Mux(index == 0, -1, only(index, count)))
+
+    def _turn(self, m: Module, codes: Value, marks: Value, ends_row: Value, notes: dict[str, Value]) -> None:
+        layout, columns = data.StructLayout({name: len(note) for name, note in notes.items()}), self.shape.strip_columns
+        turn = CornerTurn(self.strip_panels, columns, layout.size)
+        place(m, "corner_turn", turn, row=codes, strobes=marks, ends_row=ends_row, row_tag=Cat(notes.values()))
+        tag, octets = layout(turn.column_tag), split(turn.column, 8)
+        patch: list[Value] = [Cat(octets[column::columns]) for column in range(columns)]
+        where = {"strip": Const(0), "marks": Const(-1, columns), "is_first": Const(1)}
+        self._write_codes(m, turn.has_column, patch, {name: tag[name] for name in notes}, **where)
+
+    def _write_codes(
+        self, m: Module, valid: Value, patch: list[Value], notes: Any, *, strip: Value, marks: Value, is_first: Value
+    ) -> None:
+        """`patch` has one part of the codes of each of a strip's columns, and `marks` says which to write."""
+        shape, parts = self.shape, self.shape.mac.rows // 2 // self.strip_panels
+        clears = Signal()
+        if shape.bundles > 1:
+            m.d.comb += clears.eq(is_first & (strip == 0) & (notes["part"] == 0))
+        others = split(named(m, "other_patch", Mux(clears, 0, Cat(patch))), len(patch[0]))
+        rows = named(m, "rows", only(notes["part"], parts, self.strip_panels) | clears.replicate(shape.mac.rows // 2))
+        places = [(number, column) for number in range(shape.strips) for column in range(len(patch))]
+        codes = Cat(Cat((others if number else patch)[at], others[at].replicate(parts - 1)) for number, at in places)
+        strobes = Cat(Mux(clears | (strip == number) & marks[at], rows, 0) for number, at in places)
+        drive(m, self.codes, valid=valid & notes["is_live"], address=notes["address"], strobes=strobes, data=codes)
+        m.d.comb += [self.fill.arrived.eq(Mux(valid, notes["arrived"], 0)), self.finished.eq(valid & notes["finishes"])]

@@ -1,0 +1,168 @@
+"""The memory that holds weights: a ring, and after it the words that are kept."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from ....hw.core.weight_words import STRIP_COLUMNS
+from ....hw.formats.blocks import round_up
+from ....hw.formats.weights import CODE_BITS
+from ....hw.units.mac import MacParams
+from ...common.block import Block, named, place, resized, split
+from ...common.sram import Sram
+from ..ports import ReadPort, weight_read
+
+# Amaranth cannot have a signal of twice this width.
+_WIDEST_MACRO = 1 << 15
+
+
+@dataclass(frozen=True)
+class BufferShape:
+    """A word's scales and zero points are held in bundles, one for each segment and strip of columns, in that order."""
+
+    mac: MacParams
+    ring_words: int
+    kept_words: int
+
+    @property
+    def bits(self) -> int:
+        """Enough for an address or a number of words."""
+        return max(1, self.ring_words + self.kept_words).bit_length()
+
+    @property
+    def code_bytes(self) -> int:
+        return self.mac.rows * self.mac.cols * CODE_BITS // 8
+
+    @property
+    def strip_columns(self) -> int:
+        return min(self.mac.cols, STRIP_COLUMNS)
+
+    @property
+    def strips(self) -> int:
+        return self.mac.cols // self.strip_columns
+
+    @property
+    def bundles(self) -> int:
+        return len(self.mac.segments) * self.strips
+
+    @property
+    def bundle_bits(self) -> int:
+        """The scales of a strip, and then any zero points."""
+        return self.strip_columns * (self.mac.scale_bits + CODE_BITS * self.mac.has_int4)
+
+    def is_kept(self, flag: Value) -> Value:
+        return flag if self.ring_words and self.kept_words else Const(not self.ring_words)
+
+    @property
+    def fill_ports(self) -> dict[str, wiring.Member]:
+        """A loader's side of the buffer.
+
+        - `fill.room` is the ring's free words, of which `fill.claim` reserves some.
+        - `fill.address` is that of the word `fill.offset` after the next to be filled, which is in the ring unless it
+          is `fill.kept`. `fill.advance` moves on by that many words.
+        - `fill.arrived` is how many more of the ring's words can be read from the next cycle on.
+        - `codes` and `scales` write the bytes and the bundles that their strobes mark.
+        """
+        fill = dict.fromkeys(("claim", "offset", "advance", "arrived"), Out(self.bits))
+        fill |= {"kept": Out(1), "room": In(self.bits), "address": In(self.bits)}
+
+        def write(lanes: int, bits: int) -> wiring.Member:
+            return Out(data.StructLayout({"valid": 1, "address": self.bits, "strobes": lanes, "data": lanes * bits}))
+
+        writes = {"codes": write(self.code_bytes, 8), "scales": write(self.bundles, self.bundle_bits)}
+        return {"fill": Out(wiring.Signature(fill)), **writes}
+
+
+class WeightBuffer(Block):
+    """Gives a word a cycle after it is read. `start` empties the ring and the kept words.
+
+    Without `splits_codes` or `splits_scales`, that part of a word is always written whole.
+    """
+
+    start: Signal
+    fill: Any
+    codes: Any
+    scales: Any
+    weights: ReadPort
+
+    def __init__(self, shape: BufferShape, count_bits: int, *, splits_codes: bool, splits_scales: bool) -> None:
+        self.shape, self.splits_codes, self.splits_scales = shape, splits_codes, splits_scales
+        ports = {name: member.flip() for name, member in shape.fill_ports.items()}
+        ports |= {"start": In(1), "weights": In(weight_read(count_bits, shape.mac))}
+        super().__init__("weight_buffer", (shape, count_bits, splits_codes, splits_scales), ports)
+
+    def build(self) -> Module:
+        m, shape, fill = Module(), self.shape, self.fill
+        weights: Any = self.weights
+        fills_kept, reads_kept = shape.is_kept(fill.kept), shape.is_kept(weights.kept)
+        next_kept = self._count(m, "next_kept", shape.bits, lambda old: old + Mux(fills_kept, fill.advance, 0))
+        address, fill_address, is_ready = (
+            weights.address + shape.ring_words,
+            next_kept + fill.offset + shape.ring_words,
+            1,
+        )
+        if ring := shape.ring_words:
+            bits = ring.bit_length()
+            release, advance = resized(weights.release, bits), Mux(fills_kept, 0, fill.advance[:bits])
+            oldest = self._count(m, "oldest", bits, lambda old: self._around(old, release))
+            newest = self._count(m, "next_in_ring", bits, lambda old: self._around(old, advance))
+            filled = self._count(m, "filled", bits, lambda old: old + fill.arrived - release)
+            claimed = self._count(m, "claimed", bits, lambda old: old + fill.claim - release)
+            address = Mux(reads_kept, address, self._around(oldest, weights.address[:bits]))
+            fill_address = Mux(fills_kept, fill_address, self._around(newest, fill.offset[:bits]))
+            is_ready = reads_kept | (weights.address < filled)
+            m.d.comb += fill.room.eq(ring - claimed)
+        m.d.comb += [weights.ready.eq(is_ready), fill.address.eq(fill_address)]
+
+        read: dict[str, Value] = {
+            "re": named(m, "reads", weights.valid & weights.ready),
+            "raddr": named(m, "address", address, range(1 << shape.bits)),
+        }
+        strobes = self.codes.strobes if self.splits_codes else None
+        m.d.comb += weights.data.codes.eq(self._memory(m, "codes", self.codes, self.codes.data, strobes, read))
+        self._hold_scales(m, read)
+        return m
+
+    def _count(self, m: Module, name: str, bits: int, change: Any) -> Signal:
+        count = Signal(bits, name=name)
+        m.d.sync += count.eq(Mux(self.start, 0, change(count)))
+        return count
+
+    def _around(self, place: Value, distance: Value) -> Value:
+        ring, total = self.shape.ring_words, place + distance
+        if not ring & (ring - 1):
+            return total & (ring - 1)
+        return Mux(total >= ring, total - ring, total)[: len(place)]
+
+    def _memory(
+        self, m: Module, name: str, write: Any, word: Value, strobes: Value | None, read: dict[str, Value]
+    ) -> Value:
+        parts = []
+        for at, part in enumerate(split(word, _WIDEST_MACRO)):
+            sram = Sram(self.shape.ring_words + self.shape.kept_words, len(part), strobes=strobes is not None)
+            marks = {} if strobes is None else {"wstrb": strobes[at * _WIDEST_MACRO // 8 :]}
+            place(m, f"{name}{at}", sram, we=write.valid, waddr=write.address, wdata=part, **marks, **read)
+            parts.append(sram.rdata)
+        return Cat(parts)
+
+    def _hold_scales(self, m: Module, read: dict[str, Value]) -> None:
+        shape, mac, write = self.shape, self.shape.mac, self.scales
+        held_bits = round_up(shape.bundle_bits, 8) if self.splits_scales else shape.bundle_bits
+        word = Cat(resized(bundle, held_bits) for bundle in split(write.data, shape.bundle_bits))
+        strobes = Cat(mark.replicate(held_bits // 8) for mark in write.strobes) if self.splits_scales else None
+        bundles = split(self._memory(m, "scales", write, word, strobes, read), held_bits)
+
+        def by_column(first: int, bits: int) -> Value:
+            return Cat(
+                bundles[segment * shape.strips + strip][first + column * bits :][:bits]
+                for strip in range(shape.strips)
+                for column in range(shape.strip_columns)
+                for segment in range(len(mac.segments))
+            )
+
+        m.d.comb += self.weights.data.scales.eq(by_column(0, mac.scale_bits))
+        if mac.has_int4:
+            m.d.comb += self.weights.data.zeros.eq(by_column(shape.strip_columns * mac.scale_bits, CODE_BITS))

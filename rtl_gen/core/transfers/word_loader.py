@@ -1,0 +1,150 @@
+"""The loader for `LoadWeights`, whose matrices lie in memory as the buffer's words."""
+
+from collections.abc import Callable
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data
+
+from ....hw.core.encoding import FieldWidths
+from ....hw.core.instructions import Format, LoadWeights
+from ....hw.core.weight_words import PanelLayout
+from ....hw.formats.blocks import ceil_log2
+from ....hw.formats.weights import CODE_BITS
+from ....hw.units.mac import MacParams
+from ...common.block import Block, counter, named, place, register, resized, select, split
+from ...common.records import drive, moves, offer, stream_in, stream_out
+from .lanes import below, only
+from .loader import Loader
+from .reading import ask_in_order, cut, cut_members, recent_bytes, walk_twice
+from .weight_buffer import BufferShape
+
+
+def _layouts(mac: MacParams) -> list[PanelLayout]:
+    """One for each format that the array has, and each number of groups that a word may hold."""
+    has = {Format.INT4: mac.has_int4, Format.MXFP4: mac.has_mxfp4}
+    formats = [each for each in Format if has.get(each, mac.wide_weights)]
+    return [PanelLayout(mac, each, order, 1) for each in formats for order in range(len(mac.segments).bit_length())]
+
+
+def _by_layout(mac: MacParams, job: Any, value_of: Callable[[PanelLayout], Any]) -> Value:
+    widest, by_format = ceil_log2(len(mac.segments)), {}
+    for layout in _layouts(mac):
+        by_format.setdefault(layout.format, []).append(value_of(layout))
+    (_, first), *others = by_format.items()
+
+    def by_order(options: list[Any]) -> Value:
+        return (
+            Mux(job.group_order < widest, select(options[:-1], job.group_order), options[-1]) if widest else options[0]
+        )
+
+    chosen = by_order(first)
+    for each, options in others:
+        chosen = Mux(job.format == each, by_order(options), chosen)
+    return Value.cast(chosen)
+
+
+class WordWalker(Block):
+    """Follows a matrix's pieces through its beats. Each step ends a piece, a beat or both.
+
+    A piece is a `part` of a word's codes, of at most a beat's length, with any scales that stand before it.
+    """
+
+    jobs: Any
+    steps: Any
+
+    def __init__(self, shape: BufferShape, widths: FieldWidths, port_bytes: int) -> None:
+        self.mac, self.part_bytes = shape.mac, min(shape.code_bytes, port_bytes)
+        self.parts = shape.code_bytes // self.part_bytes
+        job = {"offset": ceil_log2(port_bytes), "format": max(Format).bit_length(), "group_order": widths.small}
+        job |= dict.fromkeys(("panels", "panel_words"), widths.count)
+        step = cut_members(port_bytes) | dict.fromkeys(("starts_group", "ends_word", "is_last"), 1)
+        step |= {"part": ceil_log2(self.parts)}
+        ports = {"jobs": stream_in(data.StructLayout(job)), "steps": stream_out(data.StructLayout(step))}
+        super().__init__("word_walker", (shape.mac, widths, port_bytes), ports)
+
+    def build(self) -> Module:
+        m, mac, job = Module(), self.mac, self.jobs.payload
+        ends = named(m, "piece_ends", moves(self.steps) & self.steps.payload.emits)
+        part, ends_word = counter(m, "part", self.parts, ends)
+        word, panel, starts_group = Signal(len(job.panel_words)), Signal(len(job.panels)), Signal(init=1)
+        ends_panel = named(m, "ends_panel", ends_word & (word + 1 == job.panel_words))
+        is_last = named(m, "is_last", ends_panel & (panel + 1 == job.panels))
+
+        tile_order = ceil_log2(len(mac.segments))
+        tiles_order = Mux(job.group_order > tile_order, job.group_order - tile_order, 0).as_unsigned()
+        order = named(m, "order", tiles_order + _by_layout(mac, job, lambda each: ceil_log2(each.format.passes)))
+        ends_group = named(m, "ends_group", ends_panel | ends_word & (word | ~below(order, len(word))).all())
+        with m.If(ends):
+            m.d.sync += starts_group.eq(ends_group)
+        with m.If(ends & ends_word):
+            m.d.sync += word.eq(Mux(ends_panel, 0, word + 1))
+        with m.If(ends & ends_panel):
+            m.d.sync += panel.eq(Mux(is_last, 0, panel + 1))
+
+        # A command's first piece starts a group, and `cut` needs no other piece's size.
+        longest = named(m, "longest", _by_layout(mac, job, lambda each: each.group_bytes + self.part_bytes))
+        reach = named(m, "reach", Mux(ends_group, longest, self.part_bytes))
+        where = cut(m, job.offset, longest, reach, is_last=is_last, steps=moves(self.steps))
+        flags = {"starts_group": starts_group, "ends_word": ends_word, "is_last": is_last}
+        offer(m, self.steps, self.jobs.valid, part=part, **where._asdict(), **flags)
+        m.d.comb += self.jobs.ready.eq(ends & is_last)
+        return m
+
+
+class WordLoader(Loader):
+    """Cuts a stream of bytes into words. A part of a word is written in the cycle in which its last byte comes."""
+
+    def __init__(self, shape: BufferShape, widths: FieldWidths, port_bytes: int) -> None:
+        self.splits_codes, self.splits_scales = shape.code_bytes > port_bytes, False
+        super().__init__("word_loader", LoadWeights, shape, widths, port_bytes)
+
+    def build(self) -> Module:
+        m, shape, command = Module(), self.shape, self.commands.payload
+        ahead, behind = (
+            place(m, name, WordWalker(shape, self.widths, self.port_bytes)) for name in ("ahead", "behind")
+        )
+        first = named(m, "first", command.x + command.offset, command.x.shape())
+        fields = {name: command[name] for name in ("format", "group_order", "panels", "panel_words", "keeps")}
+        job = walk_twice(m, self.commands, ahead, behind, {"keeps": 1}, offset=first, **fields)
+
+        asked = ahead.steps.payload
+        needs_room = named(m, "needs_room", asked.emits & (asked.part == 0) & ~shape.is_kept(command.keeps))
+        has_room = named(m, "has_room", ~needs_room | self.fill.room.any())
+        ask_in_order(m, self.reads, ahead.steps, first, has_room)
+
+        steps, step = behind.steps, behind.steps.payload
+        m.d.comb += [steps.ready.eq(self.beats.valid), self.beats.ready.eq(steps.valid & step.leaves)]
+        writes = named(m, "writes", moves(steps) & step.emits)
+        word_ends = named(m, "word_ends", writes & step.ends_word)
+        drive(m, self.fill, claim=moves(ahead.steps) & needs_room, kept=job.keeps, advance=word_ends)
+        drive(m, self.fill, arrived=word_ends & ~shape.is_kept(job.keeps))
+
+        size, group_bytes = behind.part_bytes, max(each.group_bytes for each in _layouts(shape.mac))
+        piece = recent_bytes(m, self.beats.payload, moves(self.beats), step.last_byte, group_bytes + size)
+        group, codes = piece[: 8 * group_bytes], piece[8 * group_bytes :]
+        drive(m, self.codes, valid=writes, address=self.fill.address, data=codes.replicate(behind.parts))
+        drive(m, self.codes, strobes=only(step.part, behind.parts, size))
+
+        fresh = named(m, "fresh_scales", _by_layout(shape.mac, job, lambda each: self._bundles(each, group)))
+        held = register(m, "held_scales", fresh, writes & step.starts_group)
+        scales = held if behind.parts > 1 else Mux(step.starts_group, fresh, held)
+        drive(m, self.scales, valid=word_ends, address=self.fill.address, strobes=-1, data=scales)
+        m.d.comb += self.finished.eq(moves(behind.jobs))
+        self.show_activity(m, steps, has_room)
+        return m
+
+    def _bundles(self, layout: PanelLayout, recent: Value) -> Value:
+        """The scales and zero points of the group with which `recent` ends, as the buffer holds them."""
+        shape, mac, group = self.shape, layout.mac, recent[-8 * layout.group_bytes :]
+        wide, narrow = split(group[: 8 * layout.scale_bytes], 16), split(group[8 * layout.scale_bytes :], 8)
+        scales = [resized(each, mac.scale_bits) for each in wide or narrow]
+        zeros = [each[:CODE_BITS] for each in narrow] if wide and narrow else [Const(0, CODE_BITS)] * len(scales)
+        sharing = len(mac.segments) // layout.groups_per_word
+        return Cat(
+            kind[(strip * shape.strip_columns + column) * layout.groups_per_word + segment // sharing]
+            for segment in range(len(mac.segments))
+            for strip in range(shape.strips)
+            for kind in (scales, zeros)[: 1 + mac.has_int4]
+            for column in range(shape.strip_columns)
+        )

@@ -1,0 +1,1 @@
+"""Benches for the memory port and the engines that use it."""

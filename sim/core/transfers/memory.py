@@ -1,0 +1,116 @@
+"""The memory as an engine sees it, and what the engines' scripts have in common."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from ....hw.core.build import Build
+from ....hw.core.instructions import Instruction
+from ....hw.core.transfer_steps import Steps
+from ....models.exact.core.storage import Storage, Values
+from ...drivers import BenchError
+from ..benches import Bench, Commands, Part, Receiver, Script, Sender, command, expect_equal
+
+AnyInstruction = TypeVar("AnyInstruction", bound=Instruction)
+MEMORY_BYTES, LATENCY = 1 << 16, 24
+# The engines get addresses this far above the exact model's, which carry into the bits above 4 GiB.
+BASE = (1 << 32) - MEMORY_BYTES // 2
+
+
+@dataclass
+class TransferScript(Script, Generic[AnyInstruction]):
+    """Runs `commands` on a memory of random bytes. Each port of the engine moves with `chance` in a cycle.
+
+    With a chance of one, replies take `LATENCY` cycles, and the engine's steps are counted too.
+    """
+
+    name: str
+    build: Build
+    commands: Sequence[tuple[AnyInstruction, Values]]
+    chance: float = 1
+    one_by_one: bool = False
+
+    def storage(self, bench: Bench) -> Storage:
+        storage = Storage(self.build, np.frombuffer(bench.random.randbytes(MEMORY_BYTES), np.uint8).copy())
+        storage.scratch[:] = random_words(bench, storage.scratch.size).reshape(storage.scratch.shape)
+        return storage
+
+    def payloads(self, addresses: str = "x") -> list[dict]:
+        return [
+            command(each, values, **{name: getattr(values, name) + BASE for name in addresses})
+            for each, values in self.commands
+        ]
+
+    def check_pace(self, commands: Commands, steps: Sequence[Steps]) -> None:
+        """Each command starts in the cycle after the one before has taken its last step."""
+        expect_equal("the cycle that takes each command", commands.taken, np.cumsum([s.asking for s in steps]) - 1)
+
+
+def random_words(bench: Bench, count: int) -> np.ndarray:
+    return np.frombuffer(bench.random.randbytes(4 * count), "<u4").astype(np.int64)
+
+
+class Replies(Sender):
+    """Offers each payload once its time has come. `longest_wait` is the most cycles for which one was refused."""
+
+    def __init__(self, bench: Bench, name: str, chance: float) -> None:
+        super().__init__(bench, name, chance=chance)
+        self.due = deque[int]()
+        self.longest_wait = self._wait = 0
+
+    def add(self, payload: int, latency: int) -> None:
+        self.payloads.append(payload)
+        self.due.append(self.bench.cycle + latency)
+
+    def may_offer(self) -> bool:
+        return super().may_offer() and self.due[0] <= self.bench.cycle
+
+    def sample(self) -> bool:
+        if moves := super().sample():
+            self.due.popleft()
+        self._wait = self._wait + 1 if self._offering else 0
+        self.longest_wait = max(self.longest_wait, self._wait)
+        return moves
+
+
+class ReadMemory(Part):
+    """Serves `reads` and `beats`. `addresses` has each beat that was asked for."""
+
+    def __init__(self, bench: Bench, content: np.ndarray, port_bytes: int, chance: float) -> None:
+        self.bench, self.content, self.port_bytes, self.chance = bench, content, port_bytes, chance
+        self.requests, self.replies = Receiver(bench, "reads", self._read, chance), Replies(bench, "beats", chance)
+        self.addresses: list[int] = []
+
+    def drive(self) -> None:
+        self.requests.drive()
+        self.replies.drive()
+
+    def sample(self) -> bool:
+        return self.requests.sample() | self.replies.sample()
+
+    @property
+    def is_done(self) -> bool:
+        return self.replies.is_done
+
+    def _read(self, address: int) -> None:
+        self.addresses.append(at := checked_address(address, self.port_bytes))
+        latency = LATENCY if self.chance == 1 else self.bench.random.choice((1, 2, 3, LATENCY))
+        self.replies.add(int.from_bytes(self.content[at : at + self.port_bytes].tobytes(), "little"), latency)
+
+
+def checked_address(address: int, port_bytes: int) -> int:
+    if address % port_bytes or not 0 <= address - BASE < MEMORY_BYTES:
+        raise BenchError(f"0x{address:x} is not the address of a beat of the memory")
+    return address - BASE
+
+
+def beats_between(first: int, end: int, port_bytes: int) -> range:
+    return range(first - first % port_bytes, end, port_bytes)
+
+
+def expect_within(what: str, got: int, least: int, most: int) -> None:
+    if not least <= got <= most:
+        raise BenchError(f"{what} is {got}, expected {least} to {most}")
