@@ -14,13 +14,14 @@ from ..hw.core.chip import BUILT_IN_MODELS, ChipParams
 from ..inputs.errors import InputError
 from ..inputs.files import read_limited as read_limited
 from ..networks.checkpoint import Checkpoint
-from ..networks.config import CONFIG_FILE, config_entries, describe, packs_experts
+from ..networks.config import CONFIG_FILE, config_entries
 from ..networks.description import Network
+from ..networks.importers.families import describe, packs_experts
 from ..networks.k3_workload import K3_MINI
 from ..networks.nano import NanoShape, NanoWorkload
 from ..networks.nano_image import MAX_IMAGE_BYTES, read_image
 from ..networks.presets import KIMI_K3
-from ..networks.tensor_files import INDEX_FILE, checkpoint_folder
+from ..networks.tensor_files import checkpoint_folder, weight_files
 
 _FOR_CHECKPOINTS = ("dense", "expert_activations", "program")
 
@@ -42,13 +43,14 @@ def open_k3(model: str) -> K3Model | None:
         return None
     if model in BUILT_IN_MODELS:
         return K3Model(model, K3_MINI if model == "k3-mini" else describe(KIMI_K3, path), packed_experts=True)
-    if not (folder := checkpoint_folder(path)):
-        if path.suffix.lower() != ".json":
-            return None
-        config = config_entries(path)
-        return K3Model(model, describe(config, path), packs_experts(config))
-    checkpoint = Checkpoint(folder)
-    return K3Model(model, checkpoint.network, checkpoint.has_packed_experts, checkpoint)
+    folder = checkpoint_folder(path)
+    if folder and weight_files(folder):
+        checkpoint = Checkpoint(folder)
+        return K3Model(model, checkpoint.network, checkpoint.has_packed_experts, checkpoint)
+    if not folder and path.suffix.lower() != ".json":
+        return None
+    config = config_entries(file := folder / CONFIG_FILE if folder else path)
+    return K3Model(model, describe(config, file), packs_experts(config))
 
 
 def open_layout(design: ChipParams) -> Layout:
@@ -75,7 +77,7 @@ def compile_design(design: ChipParams) -> Compiled:
 def model_files(model: str | os.PathLike[str]) -> list[Path]:
     """The path, and then the other files of the checkpoint that it stands for, if any."""
     folder = checkpoint_folder(path := Path(model))
-    others = [folder / CONFIG_FILE, *folder.glob(INDEX_FILE), *folder.glob("*.safetensors")] if folder else []
+    others = [folder / CONFIG_FILE, *weight_files(folder)] if folder else []
     return [path, *others]
 
 

@@ -1,6 +1,5 @@
 """Opens the files that say what a chip runs: weights, an image and tokens."""
 
-import math
 import os
 import shlex
 from collections.abc import Iterable
@@ -20,9 +19,8 @@ from ..hw.core.streaming import StreamingMachine
 from ..inputs.errors import InputError
 from ..inputs.messages import show
 from ..networks.description import Network
-from ..networks.k3_workload import K3Workload, is_routed
+from ..networks.k3_workload import K3Workload
 from ..networks.nano import NanoShape
-from ..networks.uniform import uniform
 from .model_files import K3Model, open_image, open_k3
 from .token_files import read_token_file
 
@@ -44,8 +42,7 @@ class Job:
 
 def check_size(network: Network) -> int:
     """Returns the number of parameters."""
-    shapes = network.tensors(one_expert=True)
-    count = sum(math.prod(shape) * (uniform(network).experts.count if is_routed(name) else 1) for name, shape in shapes)
+    count = network.parameter_count
     if count > MAX_PARAMETERS:
         raise InputError(
             f"the model has over {MAX_PARAMETERS:,} parameters, too many to hold and run; give a smaller one, "
@@ -109,7 +106,8 @@ def open_job(
 
 def _stored(model: K3Model, seed: int, positions: int) -> K3Workload:
     if not model.checkpoint:
-        fix = f"give a checkpoint's folder, or make one with `kpugen checkpoint {shlex.quote(model.name)} -o FOLDER`"
+        command = f"kpugen checkpoint {shlex.quote(model.name)} -o FOLDER"
+        fix = f"give a folder with safetensors files, or make one with `{command}`"
         raise InputError(f"{model.name} has no weights beside it; {fix}")
     tokens = np.random.default_rng(seed).integers(model.network.vocabulary, size=positions)
     return K3Workload(model.checkpoint.tensors(), tuple(tokens.tolist()))

@@ -1,6 +1,7 @@
-"""Reads a Hugging Face checkpoint folder of K3 or Kimi-Linear. It opens JSON and safetensors, and runs no code."""
+"""Reads a Hugging Face checkpoint folder. It opens JSON and safetensors, and runs no code."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,20 +12,30 @@ from ..hw.formats.blocks import Floats, ceil_div
 from ..hw.formats.mx import MX_BLOCK, MxBlocks, unpack_mxfp4
 from ..inputs.errors import InputError
 from .checkpoint_names import Place, place_of
-from .config import CONFIG_FILE, read_config
+from .config import CONFIG_FILE, config_entries
 from .description import Shape
+from .importers.families import describe
 from .k3_workload import Tensor, is_routed
 from .tensor_files import Stored, TensorFiles
-from .uniform import uniform
 
 K3_PREFIX = "language_model."
+# The vision tower, multi-token prediction, and what some files keep although it follows from the config.
+_OUTSIDE_THE_MODEL = re.compile(
+    r"(^|\.)(vision_tower|vision_model|visual|mm_projector|multi_modal_projector|mtp(_layers)?)\."
+    r"|rotary_emb\.inv_freq$|\.weight_shape$"
+)
+_LAYER = re.compile(r"model\.layers\.([0-9]{1,9})\.")
 
 
 class Checkpoint(Mapping[str, Floats]):
-    """A network's parameters. Opening checks every tensor's entry; its values are read each time they are asked for."""
+    """A network's parameters. Opening checks every tensor's entry; its values are read each time they are asked for.
+
+    `warnings` tell of what the files hold and the network leaves out.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self.network = read_config(folder / CONFIG_FILE)
+        config = config_entries(folder / CONFIG_FILE)
+        self.folder, self.network = folder, describe(config, folder / CONFIG_FILE)
         self._files = TensorFiles(folder)
         names = (place_of(self.network, name, ()).name for name in ("emb", "head", "final_norm.w"))
         self._prefix = K3_PREFIX * any(K3_PREFIX + name in self._files for name in names)
@@ -32,6 +43,7 @@ class Checkpoint(Mapping[str, Floats]):
         for name, shape in self.network.tensors():
             self._shapes[name] = shape
             self._parts(name)
+        self.warnings = self._check_unused((config.get("text_config") or config).get("num_nextn_predict_layers"))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._shapes)
@@ -78,10 +90,34 @@ class Checkpoint(Mapping[str, Floats]):
             return array.reshape(place.heads, -1, array.shape[-1])[:, place.rows].reshape(shape[0], -1)
 
         first, *scales = map(ours, self._parts(name))
-        return unpack_mxfp4(first, *scales) if scales else first.ravel()[: math.prod(shape)].reshape(shape)
+        if not scales:
+            return first.ravel()[: math.prod(shape)].reshape(shape)
+        # An odd number of inputs leaves the last nibble empty.
+        blocks = unpack_mxfp4(first, *scales)
+        return replace(blocks, codes=blocks.codes[:, : shape[1]])
+
+    def _check_unused(self, predicting_layers: object) -> tuple[str, ...]:
+        """A tensor that nothing uses is a sign of another model than the config describes."""
+        used, count = {part.name for name in self for part in self._parts(name)}, len(self.network.layers)
+        unused = [name for name in self._files if name not in used and not _OUTSIDE_THE_MODEL.search(name)]
+        layers = {name: int(match[1]) for name in unused if (match := _LAYER.search(name))}
+        if within := [name for name in unused if layers.get(name, -1) < count]:
+            kinds = list(dict.fromkeys(re.sub(r"[0-9]+(?=\.)", "N", name)[-100:] for name in within))
+            raise InputError(
+                f"{self.folder} holds {len(within):,} tensors that nothing in its config uses: {', '.join(kinds[:6])}"
+                f"{' and more' * (len(kinds) > 6)}; use the config that came with the weights"
+            )
+        predicting = {layer for name, layer in layers.items() if ".eh_proj." in name}
+        first_extra = count + (predicting_layers if type(predicting_layers) is int else 0)
+        if not (extra := {layer for layer in layers.values() if layer >= first_extra} - predicting):
+            return ()
+        return (f"{self.folder} holds {count + len(extra)} layers, of which only its config's first {count} are run.",)
 
     def _place(self, name: str) -> Place:
-        return place_of(self.network, name, self._shapes[name])
+        place = place_of(self.network, name, self._shapes[name])
+        if name == "head" and self.network.tied and self._prefix + place.name not in self._files:
+            return self._place("emb")
+        return place
 
     def _parts(self, name: str) -> list[Stored]:
         """The tensor's values, or its packed codes and their scales."""
@@ -92,7 +128,7 @@ class Checkpoint(Mapping[str, Floats]):
             packed = self._checked(f"{stored}_packed", [(outputs, ceil_div(inputs, 2))], is_bytes=True)
             return [packed, self._checked(f"{stored}_scale", [(outputs, ceil_div(inputs, MX_BLOCK))], is_bytes=True)]
         # K3 pads its decay slopes to a head's size.
-        padded = [(max(uniform(self.network).kda.head_dim, *place.shape),)] if name.endswith("kda.A") else []
+        padded = [(max(self.network.spec_of(name).head_dim, *place.shape),)] if name.endswith("kda.A") else []
         return [self._checked(stored, [place.shape, *padded], is_bytes=False)]
 
     def _checked(self, name: str, shapes: list[Shape], *, is_bytes: bool) -> Stored:

@@ -1,10 +1,10 @@
-"""Where Moonshot's checkpoints keep each tensor of the network description."""
+"""Where checkpoints keep each tensor of the network description."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .description import Network, Shape
-from .uniform import uniform
 
 _OUTSIDE_LAYERS = {
     "emb": "model.embed_tokens",
@@ -14,7 +14,7 @@ _OUTSIDE_LAYERS = {
     "head": "lm_head",
 }
 _BLOCK = {"g": "gate_proj", "u": "up_proj", "d": "down_proj"}
-_ROUTED = {"g": "w1", "u": "w3", "d": "w2"}
+# As Moonshot and Meta name them. `{}` stands for an expert's number.
 _IN_A_LAYER = {
     "res_attn.norm.w": "self_attention_res_norm",
     "res_attn.proj": "self_attention_res_proj",
@@ -33,6 +33,12 @@ _IN_A_LAYER = {
     "mla.knorm.w": "self_attn.kv_a_layernorm",
     "mla.g": "self_attn.g_proj",
     "mla.o": "self_attn.o_proj",
+    "mla.index.q": "self_attn.indexer.wq_b",
+    "mla.index.k": "self_attn.indexer.wk",
+    "mla.index.weights": "self_attn.indexer.weights_proj",
+    **{f"gqa.{part}": f"self_attn.{part}_proj" for part in "qkvo"},
+    "gqa.g": "self_attn.q_proj",
+    **{f"moe.e.{part}": f"block_sparse_moe.experts.{{}}.w{number}" for part, number in zip("gdu", "123", strict=True)},
     **{f"mlp.{part}": f"mlp.{name}" for part, name in _BLOCK.items()},
     **{f"moe.shared.{part}": f"block_sparse_moe.shared_experts.{name}" for part, name in _BLOCK.items()},
     "moe.router": "block_sparse_moe.gate",
@@ -42,6 +48,7 @@ _IN_A_LAYER = {
     "moe.up": "block_sparse_moe.routed_expert_up_proj",
 }
 _WITHOUT_SUFFIX = ("kda.A", "kda.dtb", "moe.bias")
+_FUSED = tuple(f".mla.{part}" for part in ("wq_c", "wq_r", "wc", "wk_r", "wk_c", "wv"))
 
 
 @dataclass(frozen=True)
@@ -54,25 +61,40 @@ class Place:
     rows: slice | None = None
 
 
-def place_of(network: Network, name: str, shape: Shape) -> Place:
-    """The stored name lacks the prefix that K3's have."""
-    if name in _OUTSIDE_LAYERS:
-        return Place(f"{_OUTSIDE_LAYERS[name]}.weight", shape)
-    layer, _, part = name.partition(".")
-    within = f"model.layers.{layer.removeprefix('L')}."
-    if part in _IN_A_LAYER:
-        return Place(within + _IN_A_LAYER[part] + ".weight" * (part not in _WITHOUT_SUFFIX), shape)
-    if expert := re.fullmatch(r"moe\.e(\d+)\.(\w)", part):
-        return Place(f"{within}block_sparse_moe.experts.{expert[1]}.{_ROUTED[expert[2]]}.weight", shape)
+def experts_named(router: str, shared: str) -> dict[str, str]:
+    """The names in a family that calls its mixture `mlp`, and its experts' matrices as it does a dense block's."""
+    names = {f"moe.e.{part}": f"mlp.experts.{{}}.{name}" for part, name in _BLOCK.items()}
+    names |= {f"moe.shared.{part}": f"mlp.{shared}.{name}" for part, name in _BLOCK.items()}
+    return names | {"moe.router": f"mlp.{router}"}
 
-    mla = uniform(network).mla
+
+def module_of(network: Network, name: str, modules: Mapping[str, str] | None = None) -> str:
+    """The module that holds a tensor, without the prefix that K3's have. `modules` are a family's own names."""
+    if name in _OUTSIDE_LAYERS:
+        return _OUTSIDE_LAYERS[name]
+    layer, _, part = name.partition(".")
+    if expert := re.fullmatch(r"moe\.e(\d+)\.(\w)", part):
+        part = f"moe.e.{expert[2]}"
+    module = (modules or {}).get(part) or _IN_A_LAYER.get(part) or f"self_attn.{_fusion(network, name).name}"
+    return f"model.layers.{layer.removeprefix('L')}.{module.format(expert and expert[1])}"
+
+
+def place_of(network: Network, name: str, shape: Shape) -> Place:
+    stored = module_of(network, name) + ".weight" * (not name.endswith(_WITHOUT_SUFFIX))
+    if not name.endswith(_FUSED):
+        return Place(stored, shape)
+    fused = _fusion(network, name)
+    return Place(stored, (*fused.shape, *shape[1:]), fused.heads, fused.rows)
+
+
+def _fusion(network: Network, name: str) -> Place:
+    """MLA's matrices are stored in pairs. The place has the pair's own name, and its number of rows as its shape."""
+    mla, part = network.spec_of(name), name.rpartition(".")[2]
     fused = {
         ("wq_c", "wq_r"): ("q_b_proj" if mla.query_rank else "q_proj", mla.heads, mla.content_dim, mla.extra_dim),
         ("wc", "wk_r"): ("kv_a_proj_with_mqa", 1, mla.latent_dim, mla.extra_dim),
         ("wk_c", "wv"): ("kv_b_proj", mla.heads, mla.content_dim, mla.value_dim),
     }
-    part = part.removeprefix("mla.")
     pair = next(pair for pair in fused if part in pair)
     stored, heads, first, second = fused[pair]
-    rows = slice(first) if part == pair[0] else slice(first, None)
-    return Place(f"{within}self_attn.{stored}.weight", (heads * (first + second), shape[1]), heads, rows)
+    return Place(stored, (heads * (first + second),), heads, slice(first) if part == pair[0] else slice(first, None))

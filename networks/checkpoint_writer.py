@@ -14,6 +14,8 @@ from .checkpoint_names import place_of
 from .config import CONFIG_FILE, MXFP4_FORMAT
 from .description import Network
 from .k3_workload import Tensor
+from .layers.dense import Dense
+from .layers.gqa import Gqa
 from .tensor_files import SINGLE_FILE
 from .uniform import uniform
 
@@ -21,12 +23,14 @@ CHECKPOINT_FORMAT_VERSION = 1
 
 
 def checkpoint_files(network: Network, tensors: Mapping[str, Tensor]) -> dict[str, bytes]:
-    """A network with AttnRes takes K3's form, and any other Kimi-Linear's."""
-    config = _config(network, is_packed=any(isinstance(each, MxBlocks) for each in tensors.values()))
+    """A network with AttnRes takes K3's form, one with grouped heads Llama's, and any other Kimi-Linear's."""
+    config = config_of(network, is_packed=any(isinstance(each, MxBlocks) for each in tensors.values()))
     prefix, stored = K3_PREFIX * bool(network.block_size), dict[str, np.ndarray]()
     for name, shape in network.tensors():
         place, tensor = place_of(network, name, shape), tensors[name]
         key = prefix + place.name
+        if name == "head" and network.tied:
+            continue
         if isinstance(tensor, MxBlocks):
             pairs = split_blocks(tensor.codes, 2).astype(np.uint8)
             stored |= {
@@ -48,7 +52,42 @@ def checkpoint_files(network: Network, tensors: Mapping[str, Tensor]) -> dict[st
     return {CONFIG_FILE: text.encode(), SINGLE_FILE: save(stored)}
 
 
-def _config(network: Network, *, is_packed: bool) -> dict[str, Any]:
+def config_of(network: Network, *, is_packed: bool) -> dict[str, Any]:
+    """The settings of a text model."""
+    return _llamas(network) if network.specs(Gqa) else _moonshots(network, is_packed=is_packed)
+
+
+def _llamas(network: Network) -> dict[str, Any]:
+    (gqa,), (dense,) = set(network.specs(Gqa)), set(network.specs(Dense))
+    assert gqa.rotary, "every Llama has rotary positions"
+    rope: dict[str, Any] = {"rope_type": "default", "rope_theta": gqa.rotary.theta}
+    if scaling := gqa.rotary.scaling:
+        rope |= {"rope_type": "llama3", "factor": scaling.factor, "original_max_position_embeddings": scaling.trained}
+        rope |= {"low_freq_factor": scaling.low, "high_freq_factor": scaling.high}
+    return {
+        "model_type": "llama",
+        **_common(network),
+        "num_attention_heads": gqa.heads,
+        "num_key_value_heads": gqa.cache_heads,
+        "head_dim": gqa.head_dim,
+        "rope_parameters": rope,
+        "intermediate_size": dense.width,
+    }
+
+
+def _common(network: Network) -> dict[str, Any]:
+    return {
+        "dtype": "bfloat16",
+        "hidden_size": network.hidden,
+        "vocab_size": network.vocabulary,
+        "max_position_embeddings": network.max_positions,
+        "num_hidden_layers": len(network.layers),
+        "rms_norm_eps": network.eps,
+        **({"tie_word_embeddings": True} if network.tied else {}),
+    }
+
+
+def _moonshots(network: Network, *, is_packed: bool) -> dict[str, Any]:
     kda, mla, experts = uniform(network).kda, uniform(network).mla, uniform(network).experts
     numbers = {
         kind: [at for at, each in enumerate(uniform(network).layers, 1) if each == kind] for kind in ("kda", "mla")
@@ -56,12 +95,7 @@ def _config(network: Network, *, is_packed: bool) -> dict[str, Any]:
     situ = dict(zip(("activation_situ_beta", "activation_situ_linear_beta"), uniform(network).situ or (), strict=False))
     return {
         "model_type": "kimi_linear",
-        "dtype": "bfloat16",
-        "hidden_size": network.hidden,
-        "vocab_size": network.vocabulary,
-        "max_position_embeddings": network.max_positions,
-        "num_hidden_layers": len(network.layers),
-        "rms_norm_eps": network.eps,
+        **_common(network),
         "attn_res_block_size": network.block_size,
         "linear_attn_config": {
             "kda_layers": numbers["kda"],

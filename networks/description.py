@@ -1,5 +1,6 @@
 """The one description of a language model: a spec for each sub-layer, and the tensors that follow from them."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
@@ -22,7 +23,7 @@ class Layer:
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
-    """`block_size` is AttnRes's, or None for a plain residual.
+    """`block_size` is AttnRes's, or None for a plain residual. With `tied`, the head has the embedding's values.
 
     `stated` are the specs that its config gives, even if no layer has them: the hashes in stored files cover those.
     """
@@ -33,11 +34,25 @@ class Network:
     layers: tuple[Layer, ...]
     block_size: int | None
     eps: float = 1e-5
+    tied: bool = False
     stated: tuple[SubLayer, ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def parameter_count(self) -> int:
+        def copies(name: str) -> int:
+            return self.spec_of(name).count if ".moe.e0." in name else not (self.tied and name == "head")
+
+        return sum(math.prod(shape) * copies(name) for name, shape in self.tensors(one_expert=True))
 
     def specs(self, kind: type[Spec] = SubLayer) -> list[Spec]:
         """The sub-layers of one type, in order."""
         return [spec for each in self.layers for spec in (each.attention, each.feed_forward) if isinstance(spec, kind)]
+
+    def spec_of(self, tensor: str) -> Any:
+        """The spec of the sub-layer that has this tensor."""
+        index, prefix = tensor.split(".")[:2]
+        layer = self.layers[int(index.removeprefix("L"))]
+        return layer.attention if layer.attention.prefix == prefix else layer.feed_forward
 
     def with_sizes(self, kind: type[SubLayer], **sizes: Any) -> Self:
         """A copy in which every sub-layer of one type has these sizes."""

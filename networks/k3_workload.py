@@ -94,12 +94,14 @@ def seeded_k3(
         elif name.endswith((".bias", ".dtb")):
             values = rng.normal(0, 0.1 if name.endswith(".bias") else 1, shape)
         else:
-            values = rng.normal(0, 1 if name == "emb" else 1 / math.sqrt(shape[-1]), shape)
+            values = rng.normal(0, 1 if name == "emb" and not network.tied else 1 / math.sqrt(shape[-1]), shape)
         if name.endswith("kda.A"):
             # A checkpoint holds its logarithm.
             tensors[name] = np.exp(np.log(values).astype(np.float32), dtype=np.float64)
         elif packed_experts and is_routed(name):
             tensors[name] = quantize_mx(values, FP4, "round-up")
+        elif name == "head" and network.tied:
+            tensors[name] = tensors["emb"]
         else:
             tensors[name] = values.astype(bfloat16())
     return K3Workload(tensors, tuple(rng.integers(network.vocabulary, size=positions).tolist()), prompt_length)

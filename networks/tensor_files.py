@@ -5,6 +5,7 @@ The safetensors package refuses a truncated file as a whole, and cannot say whic
 
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,9 +42,15 @@ def checkpoint_folder(path: Path) -> Path | None:
     return path.parent if is_part else None
 
 
+def weight_files(folder: Path) -> list[Path]:
+    """With their index."""
+    return [*folder.glob(INDEX_FILE), *folder.glob("*.safetensors")]
+
+
 class Stored(NamedTuple):
     """Where a tensor lies."""
 
+    name: str
     file: Path
     offset: int
     dtype: str
@@ -66,15 +73,23 @@ class TensorFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._headers: dict[str, _Header] = {}
-        if (folder / INDEX_FILE).exists():
-            self._shards = self._read_index(folder / INDEX_FILE)
-        elif (folder / SINGLE_FILE).is_file():
-            self._shards = dict.fromkeys(self._header(SINGLE_FILE).entries, SINGLE_FILE)
+        self._shards = self._read_index(folder / INDEX_FILE) if (folder / INDEX_FILE).exists() else {}
+        if any(os.path.isfile(folder / shard) for shard in set(self._shards.values())):  # noqa: PTH113
+            return
+        # Tools that merge shards tend to leave the old index behind.
+        if (folder / SINGLE_FILE).is_file():
+            names = (name for name in self._header(SINGLE_FILE).entries if name != "__metadata__")
+            self._shards = dict.fromkeys(names, SINGLE_FILE)
+        elif self._shards:
+            raise InputError(f"{folder / INDEX_FILE} names only shards that are not there; copy it or them again")
         else:
             raise InputError(f"{folder} has neither {SINGLE_FILE} nor {INDEX_FILE}; give a whole checkpoint's folder")
 
     def __contains__(self, name: str) -> bool:
         return name in self._shards
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._shards)
 
     def find(self, name: str) -> Stored:
         if name not in self._shards:
@@ -94,7 +109,7 @@ class TensorFiles:
                     raise InputError(f"{file} gives the tensor {name} a size that its shape does not; copy it again")
                 if header.data_start + end > header.file_bytes:
                     raise InputError(f"{file} ends before the end of the tensor {name}; copy it again")
-                return Stored(file, header.data_start + start, dtype, tuple(shape))
+                return Stored(name, file, header.data_start + start, dtype, tuple(shape))
         raise InputError(f"{file} has no usable entry for the tensor {name}; copy it again")
 
     @staticmethod

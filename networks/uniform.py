@@ -9,6 +9,7 @@ from .description import Network, Spec
 from .k3_workload import K3_MINI
 from .layers.dense import Dense, Situ
 from .layers.experts import Experts
+from .layers.gqa import Gqa
 from .layers.kda import Kda
 from .layers.mla import Mla
 
@@ -39,6 +40,10 @@ def _uniform(network: Network, stated: tuple[Any, ...]) -> Uniform:
         return specs[0]
 
     dense_layers = len(network.specs(Dense))
+    if network.specs(Gqa):
+        raise InputError("a chip has no layer for Llama's grouped-query attention; give a model in the form of K3")
+    if not all(isinstance(layer.feed_forward, Dense) for layer in network.layers[:dense_layers]):
+        raise InputError("the model has a dense block after a layer of experts; give one whose dense layers are first")
     return Uniform(
         layers=tuple(layer.attention.prefix for layer in network.layers),
         kda=only(Kda),

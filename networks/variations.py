@@ -6,6 +6,7 @@ from .description import Layer, Network
 from .k3_workload import K3_MINI
 from .layers.dense import Dense
 from .layers.experts import Experts
+from .layers.gqa import Gqa, Llama3Scaling, Rotary
 from .layers.kda import Kda
 from .layers.mla import Mla
 
@@ -39,4 +40,8 @@ VERY_SMALL = (
     .with_sizes(Mla, content_dim=8, extra_dim=4, value_dim=8, latent_dim=12, query_rank=16)
     .with_sizes(Dense, width=32)
     .with_sizes(Experts, count=4, width=16, shared=1, latent_dim=16)
+)
+_GQA = Gqa(heads=4, cache_heads=2, head_dim=8, rotary=Rotary(100.0, Llama3Scaling(factor=4, low=1, high=4, trained=32)))
+LLAMA_MINI = Network(
+    hidden=32, vocabulary=50, max_positions=256, layers=(Layer(_GQA, Dense(48)),) * 2, block_size=None, tied=True
 )

@@ -1,15 +1,14 @@
 """What a model holds, and what a token makes it read and compute."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ...hw.formats.storage import BF16
 from ...hw.technology.systems import SystemParams
 from ...models.systems.loads import HISTORY_BYTES
 from ...models.systems.routing import distinct_experts
-from ...networks.census.inventory import EMBEDDING, ROUTED, Census
+from ...networks.census.inventory import EMBEDDING, ROUTED, Census, Routing
 from .models import Source, open_model, served
 
 
@@ -97,16 +96,16 @@ def inspect(
     params = SystemParams(**sizes, dense=dense, experts=experts, state=state, cache=cache)
     stored = served(open_model(model), params)
     census, recurrence = stored.census, stored.census.recurrence
-    distinct = float(distinct_experts(census.routing, np.array(params.batch))) if census.routing else 0.0
+    distinct = _distinct(census.routing, params.batch) if census.routing else 0.0
     parts = sorted(
         (_count(census, part, params.batch, distinct) for part in census.parts), key=lambda p: -p.bytes_per_token
     )
     text, vision = sum(part.parameters for part in parts), census.vision.parameters if census.vision else 0
-    seen = [(each, min(params.context, each.window or params.context)) for each in census.attention]
+    kept = [(each, min(params.context, each.window or params.context)) for each in census.attention]
     operations = {
         "weights": sum(part.operations_per_token for part in parts),
         "state": recurrence.operations if recurrence else 0,
-        "attention": sum(each.operations * positions for each, positions in seen),
+        "attention": sum(each.operations * int(min(params.context, each.reach)) for each in census.attention),
     }
     elements, history = (recurrence.elements, recurrence.layers * recurrence.history) if recurrence else (0, 0)
     growth = sum(each.layers * each.cached for each in census.attention if not each.window)
@@ -116,14 +115,14 @@ def inspect(
         context=params.context,
         layers=census.layers,
         recurrent_layers=recurrence.layers if recurrence else 0,
-        attention_layers=sum(each.layers for each in census.attention),
+        attention_layers=sum(each.layers for each in census.attention if each.value_dim),
         max_positions=census.max_positions,
         parameters=ParameterCounts(
             text=text, active=sum(part.active_parameters for part in parts), vision=vision, total=text + vision
         ),
         parts=tuple(parts),
         weight_bytes=sum(part.stored_bytes for part in parts),
-        vision_bytes=round(vision * BF16.bytes_each),
+        vision_bytes=round(vision * census.vision.storage.bytes_each) if census.vision else 0,
         weight_bytes_per_token=sum(part.bytes_per_token for part in parts),
         weight_bytes_per_step=sum(part.bytes_per_step for part in parts),
         distinct_experts=round(distinct, 6),
@@ -138,16 +137,26 @@ def inspect(
         cache_bytes_per_token=round(growth * stored.cache.bytes_each),
         window_cache_elements=sum(each.layers * each.cached * (each.window or 0) for each in census.attention),
         cache_bytes=round(
-            sum(each.layers * each.cached * positions for each, positions in seen) * stored.cache.bytes_each
+            sum(each.layers * each.cached * positions for each, positions in kept) * stored.cache.bytes_each
         ),
     )
+
+
+def _experts_by_layer(routing: Routing) -> tuple[int, ...]:
+    return routing.uneven or (routing.experts,)
+
+
+def _distinct(routing: Routing, batch: int) -> float:
+    layers = [replace(routing, experts=count) for count in _experts_by_layer(routing)]
+    return float(np.mean([distinct_experts(layer, np.array(batch)) for layer in layers]))
 
 
 def _count(census: Census, part: str, batch: int, distinct: float) -> PartCount:
     """A token uses `used` of a part's `copies`, and a batch `touched` of them."""
     used, touched, copies = 1, 1.0, 1
     if part == ROUTED and census.routing:
-        used, touched, copies = census.routing.chosen, distinct, census.routing.experts
+        layers = _experts_by_layer(census.routing)
+        used, touched, copies = census.routing.chosen * len(layers), distinct * len(layers), sum(layers)
     elif part == EMBEDDING:
         touched, copies = min(batch, census.vocabulary), census.vocabulary
     weights = census.parts[part]

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from ...hw.core.chip import BUILT_IN_MODELS
 from ...hw.designs import model_path
-from ...hw.formats.storage import BF16, MXFP4, value_storage, weight_storage
+from ...hw.formats.storage import value_storage, weight_storage
 from ...hw.technology.systems import SystemParams
 from ...inputs.errors import InputError
 from ...inputs.files import read_limited
 from ...models.systems.points import Served
-from ...networks.census.configs import config_census
-from ...networks.census.inventory import ROUTED, Census
-from ...networks.census.latent import checkpoint_storage, latent_census, nano_census
+from ...networks.census.inventory import Census
+from ...networks.checkpoint_writer import config_of
 from ...networks.config import CONFIG_FILE, MAX_CONFIG_BYTES, parse_config
+from ...networks.counting import count_nano
+from ...networks.importers.families import count_config
 from ...networks.k3_workload import K3_MINI
 from ...networks.nano import NanoShape
 from ...networks.nano_image import MAGIC, MAX_IMAGE_BYTES, read_header
@@ -34,25 +35,22 @@ def open_model(source: Source, folder: Path = Path()) -> Census:
     data = read_limited(path, MAX_IMAGE_BYTES, "a config or a nano image", () if checkpoint else BUILT_IN_MODELS)
     if data.startswith(MAGIC.to_bytes(4, "little")):
         try:
-            return nano_census(name, read_header(data)[0])
+            return count_nano(name, read_header(data)[0])
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
     if len(data) > MAX_CONFIG_BYTES:
         raise InputError(f"{path} is no nano image, and at over {MAX_CONFIG_BYTES:,} bytes no config; check the path")
-    return config_census(name, path, parse_config(data, path))
+    return count_config(name, parse_config(data, path), path)
 
 
 def served(census: Census, params: SystemParams) -> Served:
     dense, experts = (weight_storage(name) if name else None for name in (params.dense, params.experts))
-    state, cache = value_storage(params.state or "fp32"), value_storage(params.cache or "bf16")
+    state, cache = value_storage(params.state or "fp32"), value_storage(params.cache) if params.cache else census.cache
     return Served(census.stored_as(dense, experts), state, cache)
 
 
 @cache
 def _preset(name: str) -> Census:
-    if name == "kimi-k3":
-        return config_census(name, Path(name), KIMI_K3)
     if name == "nano":
-        return nano_census(name, NanoShape())
-    storage_of = checkpoint_storage(lambda part: MXFP4 if part == ROUTED else BF16)
-    return latent_census(name, K3_MINI, storage_of, pads_slopes=True)
+        return count_nano(name, NanoShape())
+    return count_config(name, KIMI_K3 if name == "kimi-k3" else config_of(K3_MINI, is_packed=True), Path(name))

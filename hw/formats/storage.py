@@ -15,7 +15,7 @@ class Storage:
 
     name: str
     bits: int
-    scale_bits: int = 0
+    scale_bits: float = 0
     group: int = 1
 
     @property

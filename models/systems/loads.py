@@ -144,12 +144,14 @@ def _state(points: Points, step: Pass, recurrence: Recurrence) -> Load:
 def _cache(points: Points, step: Pass, attention: Attention) -> Load:
     """`cp` ranks pool their heads, and each takes a share of the positions."""
     hardware, layout, each = points.hardware, points.layout, points.model.cache.bytes_each
-    positions = step.sequences * np.minimum(step.context, attention.window or np.inf) / layout.cp
+    positions = step.sequences * np.minimum(step.context, attention.reach) / layout.cp
     head_ranks = layout.tp / layout.cp
     operations = attention.operations * positions * step.tokens * step.share(attention.heads, head_ranks)
     once = attention.layers * attention.cached * positions * step.share(attention.cache_heads, head_ranks)
-    size_bytes = each * once * np.where(hardware.is_cores, step.tokens, 1)
-    if step.is_prompt:
+    # Under sparse attention each token picks its own positions, so a step's tokens may read the whole cache.
+    shared = np.clip(step.context / attention.chosen, 1, step.tokens) if attention.chosen else 1
+    size_bytes = each * once * np.where(hardware.is_cores, step.tokens, shared)
+    if step.is_prompt and not attention.chosen:
         expanded = attention.expanded_dim / (attention.key_dim + attention.value_dim)
         operations = operations * np.where(hardware.is_cores, 1, expanded)
     # A GPU can multiply an 8-bit cache as it is.

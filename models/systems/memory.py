@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ...hw.formats.storage import BF16
 from ...networks.census.inventory import EMBEDDING, HEAD, ROUTED
 from .loads import CACHE, HISTORY_BYTES, STATE, copied_share, state_bytes
 from .passes import expert_group, fullest_share, prompt_tokens
@@ -34,7 +33,7 @@ def held_bytes(points: Points) -> dict[str, Values]:
         on_stage = {EMBEDDING: (layout.pp == 1) * (not census.tied), HEAD: 1}.get(weights.part, stage)
         held["dense weights"] = held["dense weights"] + weights.size_bytes * share * on_stage
     if census.vision:
-        held["vision encoder"] = census.vision.parameters * BF16.bytes_each * copied_share(points)
+        held["vision encoder"] = census.vision.parameters * census.vision.storage.bytes_each * copied_share(points)
 
     if state := census.recurrence:
         share = sequences * stage * fullest_share(state.heads, layout.tp)

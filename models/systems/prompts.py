@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...hw.formats.storage import BF16
 from ...networks.census.inventory import Vision
 from .loads import Load
 from .passes import Pass, image_tokens, prompt_tokens
@@ -98,4 +97,4 @@ def _encode(points: Points, vision: Vision | None) -> Load:
     attention = share * vision.layers * 2 * vision.attention_width * patches**2
     read = np.where(hardware.is_cores, products / hardware.weight_reuse, vision.parameters * (images > 0))
     seconds = 2 * (products / hardware.wide_rate + attention / hardware.attention_rate)
-    return Load(read * BF16.bytes_each, 2 * (products + attention), seconds)
+    return Load(read * vision.storage.bytes_each, 2 * (products + attention), seconds)

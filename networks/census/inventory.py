@@ -1,12 +1,13 @@
 """A model of any family, reduced to what its costs depend on."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ...hw.formats.blocks import ceil_div
 from ...hw.formats.mx import MX_BLOCK
-from ...hw.formats.storage import Storage
+from ...hw.formats.storage import BF16, Storage
 
 ROUTED, SHARED, LATENT, ROUTERS = "routed experts", "shared experts", "latent projections", "routers"
 DENSE, NORMS, HEAD, EMBEDDING = "dense blocks", "layer norms", "output head", "embedding"
@@ -19,7 +20,8 @@ class Weights:
     """Like tensors of one part, over all layers and experts.
 
     Tensor parallelism cuts them into at most `pieces`. With none, every rank needs all of their result, and
-    `gathered` is how many values of a token would be exchanged if they were cut anyway.
+    `gathered` is how many values of a token would be exchanged if they were cut anyway. `extra_bytes` are
+    the scales and indices that go with whole rows, columns or matrices.
     """
 
     part: str
@@ -28,10 +30,11 @@ class Weights:
     is_matrix: bool
     pieces: int = 0
     gathered: int = 0
+    extra_bytes: float = 0
 
     @property
     def size_bytes(self) -> float:
-        return self.count * self.storage.bytes_each
+        return self.count * self.storage.bytes_each + self.extra_bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +62,8 @@ class Attention:
     """Layers that attend to a cache, or to its last `window` positions. `cached` is one layer's values per position.
 
     A head's query meets `key_dim` of them, and it sums `value_dim`. A latent cache is narrower once expanded for a
-    prompt: `expanded_dim` is both widths then.
+    prompt: `expanded_dim` is both widths then. Sparse attention keeps every position and reads the `chosen` ones,
+    which an indexer picks: that is an entry of its own, with no values.
     """
 
     layers: int
@@ -70,6 +74,12 @@ class Attention:
     value_dim: int
     expanded_dim: int
     window: int | None = None
+    chosen: int | None = None
+
+    @property
+    def reach(self) -> float:
+        """The most positions that a token sees."""
+        return self.window or self.chosen or math.inf
 
     @property
     def operations(self) -> int:
@@ -79,12 +89,16 @@ class Attention:
 
 @dataclass(frozen=True, kw_only=True)
 class Routing:
-    """`width` is that of a token on its way to an expert."""
+    """`width` is that of a token on its way to an expert.
+
+    If the layers differ in their number of experts, `uneven` has each one's, and `experts` is the mean, rounded.
+    """
 
     layers: int
     experts: int
     chosen: int
     width: int
+    uneven: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,11 +112,15 @@ class Vision:
     attention_width: int
     patch_weights: int
     token_weights: int
+    storage: Storage = BF16
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Census:
-    """With `tied`, the embedding is the head's matrix. `vector_operations` is a rough count of a token's other work."""
+    """With `tied`, the embedding is the head's matrix. `vector_operations` is a rough count of a token's other work.
+
+    `cache` is the format that the model's files ask for.
+    """
 
     name: str
     hidden: int
@@ -116,6 +134,7 @@ class Census:
     attention: tuple[Attention, ...] = ()
     routing: Routing | None = None
     vision: Vision | None = None
+    cache: Storage = BF16
 
     @cached_property
     def parts(self) -> dict[str, tuple[Weights, ...]]:
@@ -130,29 +149,24 @@ class Census:
 
         def converted(weights: Weights) -> Weights:
             storage = experts if weights.part == ROUTED else dense
-            return replace(weights, storage=storage) if storage and weights.is_matrix else weights
+            return replace(weights, storage=storage, extra_bytes=0) if storage and weights.is_matrix else weights
 
         return replace(self, weights=merged(map(converted, self.weights)))
 
 
 def merged(weights: Iterable[Weights]) -> tuple[Weights, ...]:
     """One entry for all that differ only in size."""
-    sizes: dict[Weights, tuple[int, int]] = {}
+    kinds: dict[Weights, list[Weights]] = {}
     for each in weights:
-        count, gathered = sizes.get(kind := replace(each, count=0, gathered=0), (0, 0))
-        sizes[kind] = count + each.count, gathered + each.gathered
-    return tuple(replace(kind, count=count, gathered=gathered) for kind, (count, gathered) in sizes.items() if count)
+        kinds.setdefault(Weights(each.part, 0, each.storage, each.is_matrix, each.pieces), []).append(each)
+    summed = ("count", "gathered", "extra_bytes")
+    totals = (
+        replace(kind, **{size: sum(getattr(each, size) for each in alike) for size in summed})
+        for kind, alike in kinds.items()
+    )
+    return tuple(each for each in totals if each.count)
 
 
 def pieces_of(width: int) -> int:
     """A block's hidden width is cut only between the runs that share a scale."""
     return ceil_div(width, MX_BLOCK)
-
-
-# Multiply-adds and table look-ups for each element, about as many as a chip's programs take.
-_PER_HIDDEN, _PER_CHANNEL, _PER_GATED, _PER_CHOICE = 4, 40, 10, 3
-
-
-def vector_operations(streams: int, channels: int, gated: int, choices: int) -> int:
-    """From a token's elements in residual streams, recurrent channels, gated blocks, and experts' scores ranked."""
-    return 2 * (_PER_HIDDEN * streams + _PER_CHANNEL * channels + _PER_GATED * gated + _PER_CHOICE * choices)

@@ -1,15 +1,21 @@
 """A mixture of experts."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
+from ..census.inventory import LATENT, ROUTED, ROUTERS, SHARED, Routing, pieces_of
 from .dense import Dense, Situ
-from .spec import Shape, SubLayer
+from .spec import Role, Shape, SubLayer, Work
 
 
 @dataclass(frozen=True, kw_only=True)
 class Experts(SubLayer):
-    """With `latent_dim`, routed experts work in a narrower space. Shared experts are one block."""
+    """With `latent_dim`, routed experts work in a narrower space. Shared experts are one block.
+
+    The fields after `situ` are those of other families, which are counted and not run. Sigmoid scores come with a bias
+    that balances the experts' loads; softmax scores have one only if all the matrices are `biased`. Qwen's shared
+    expert has a width and a gate of its own.
+    """
 
     prefix: ClassVar[str] = "moe"
 
@@ -20,16 +26,36 @@ class Experts(SubLayer):
     latent_dim: int | None
     scale: float
     situ: Situ = None
+    scoring: Literal["sigmoid", "softmax"] = "sigmoid"
+    biased: bool = False
+    gated_shared_width: int = 0
+
+    @property
+    def shared_width(self) -> int:
+        return self.gated_shared_width or self.shared * self.width
 
     def shapes(self, hidden: int, *, one_expert: bool = False) -> dict[str, Shape]:
-        shapes: dict[str, Shape] = {"router": (self.count, hidden), "bias": (self.count,)}
+        shapes: dict[str, Shape] = {"router": (self.count, hidden)}
+        if self.scoring == "sigmoid" or self.biased:
+            shapes["bias"] = (self.count,)
         if latent := self.latent_dim:
             shapes |= {"down": (latent, hidden), "norm.w": (latent,), "up": (hidden, latent)}
-        if self.shared:
-            shapes |= {
-                f"shared.{name}": shape for name, shape in Dense(self.shared * self.width).shapes(hidden).items()
-            }
-        routed = Dense(self.width).shapes(latent or hidden).items()
+        if self.shared_width:
+            shapes |= {f"shared.{name}": shape for name, shape in Dense(self.shared_width).shapes(hidden).items()}
+        if self.gated_shared_width:
+            shapes["shared.gate"] = (hidden,)
+        routed = Dense(self.width, biased=self.biased).shapes(latent or hidden).items()
         return shapes | {
             f"e{at}.{name}": shape for at in range(1 if one_expert else self.count) for name, shape in routed
         }
+
+    def role(self, name: str) -> Role:
+        if name.startswith("shared."):
+            return Role(SHARED, 0 if name == "shared.gate" else pieces_of(self.shared_width))
+        if name.startswith("e"):
+            return Role(ROUTED, pieces_of(self.width), self.count)
+        return Role(ROUTERS if name in ("router", "bias") else LATENT)
+
+    def work(self, hidden: int) -> Work:
+        routing = Routing(layers=1, experts=self.count, chosen=self.chosen, width=self.latent_dim or hidden)
+        return Work(routing=routing, gated=self.chosen * self.width + self.shared_width)

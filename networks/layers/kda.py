@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from .spec import Shape, SubLayer
+from ..census.inventory import Recurrence
+from .spec import Role, Shape, SubLayer, Work
 
 # Added to the squared length of a query or a key before it is scaled to one.
 UNIT_NORM_EPS = 1e-6
@@ -33,3 +34,10 @@ class Kda(SubLayer):
         )
         shapes |= {"o": (hidden, channels)} | {f"{name}conv": (channels, self.taps) for name in "qkv"}
         return shapes | {"A": (self.heads,), "dtb": (channels,), "onorm.w": (self.head_dim,)}
+
+    def role(self, name: str) -> Role:
+        return Role("KDA", 0 if name in ("f1", "g1", "onorm.w") else self.heads)
+
+    def work(self, hidden: int) -> Work:
+        size, history = self.head_dim, 3 * self.heads * self.head_dim * (self.taps - 1)
+        return Work(recurrence=Recurrence(layers=1, heads=self.heads, key_dim=size, value_dim=size, history=history))

@@ -3,15 +3,41 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from .spec import Shape, SubLayer
+from ..census.inventory import Attention
+from .spec import Role, Shape, SubLayer, Work
 
 # Moonshot's code does not pass its eps on to the two low-rank norms.
 LOW_RANK_EPS = 1e-6
 
 
+@dataclass(frozen=True)
+class Indexer:
+    """Sparse attention: its heads score one narrow key for each position, and MLA sees only the `chosen` best."""
+
+    heads: int
+    head_dim: int
+    chosen: int
+
+    def shapes(self, hidden: int, query_inputs: int) -> dict[str, Shape]:
+        return {
+            "index.q": (self.heads * self.head_dim, query_inputs),
+            "index.k": (self.head_dim, hidden),
+            "index.weights": (self.heads, hidden),
+            **dict.fromkeys(("index.knorm.w", "index.knorm.bias"), (self.head_dim,)),
+        }
+
+    @property
+    def attention(self) -> Attention:
+        widths = dict.fromkeys(("cached", "key_dim", "expanded_dim"), self.head_dim)
+        return Attention(layers=1, heads=self.heads, cache_heads=1, value_dim=0, **widths)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Mla(SubLayer):
-    """A key is `content_dim` channels of its own head and `extra_dim` that all heads share."""
+    """A key is `content_dim` channels of its own head and `extra_dim` that all heads share.
+
+    One with an `indexer` is counted and not run.
+    """
 
     prefix: ClassVar[str] = "mla"
 
@@ -23,6 +49,7 @@ class Mla(SubLayer):
     query_rank: int | None
     gated: bool
     eps: float
+    indexer: Indexer | None = None
 
     def shapes(self, hidden: int, *, one_expert: bool = False) -> dict[str, Shape]:
         query_inputs, values = self.query_rank or hidden, self.heads * self.value_dim
@@ -37,4 +64,24 @@ class Mla(SubLayer):
             **({"g": (values, hidden)} if self.gated else {}),
             "o": (hidden, values),
             "knorm.w": (self.latent_dim,),
+            **(self.indexer.shapes(hidden, query_inputs) if self.indexer else {}),
         }
+
+    def role(self, name: str) -> Role:
+        if self.indexer and name.startswith("index."):
+            return Role("attention indexers", self.indexer.heads * (name == "index.q"))
+        return Role("MLA", 0 if name in ("wq_a", "wc", "wk_r", "qnorm.w", "knorm.w") else self.heads)
+
+    def work(self, hidden: int) -> Work:
+        cached = self.latent_dim + self.extra_dim
+        latent = Attention(
+            layers=1,
+            heads=self.heads,
+            cache_heads=1,
+            cached=cached,
+            key_dim=cached,
+            value_dim=self.latent_dim,
+            expanded_dim=self.content_dim + self.extra_dim + self.value_dim,
+            chosen=self.indexer.chosen if self.indexer else None,
+        )
+        return Work(attention=(latent, self.indexer.attention) if self.indexer else (latent,))

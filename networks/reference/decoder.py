@@ -9,11 +9,13 @@ from ...hw.formats.blocks import Floats, Ints
 from ..description import Network, Parameters
 from ..layers.dense import Dense
 from ..layers.experts import Experts
+from ..layers.gqa import Gqa
 from ..layers.kda import UNIT_NORM_EPS as UNIT_NORM_EPS
 from ..layers.kda import Kda
 from ..layers.mla import Mla
 from ..layers.spec import SubLayer
 from .feed_forward import dense_layer, experts_layer
+from .gqa import gqa_layer
 from .kda import kda_layer
 from .mla import mla_layer
 from .scope import Observer, Scope, rms_norm
@@ -23,6 +25,7 @@ from .units import attnres_mix
 REFERENCES: dict[type[SubLayer], Callable[[Any, Scope, Floats], Floats]] = {
     Kda: kda_layer,
     Mla: mla_layer,
+    Gqa: gqa_layer,
     Dense: dense_layer,
     Experts: experts_layer,
 }

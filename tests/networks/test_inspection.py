@@ -4,7 +4,7 @@ import pytest
 
 from kpugen import flows
 from kpugen.hw import InputError
-from kpugen.networks.config import read_config
+from kpugen.networks.importers.families import read_config
 from kpugen.networks.nano import NanoShape
 from kpugen.networks.presets import KIMI_K3
 
@@ -135,7 +135,6 @@ def test_a_config_as_windows_saves_it(tmp_path, encoding):
         ('{"model_type": "llama"}', "hidden_size is missing"),
         ('{"model_type": "llama", "hidden_size": 8, "num_hidden_layers": 1000000000}', "num_hidden_layers"),
         ('{"model_type": "llama", "Model_Type": "gpt_oss"}', "twice"),
-        ('{"model_type": "llama", "quantization_config": {"quant_method": "awq"}}', "--dense"),
         ("CADK", "ends at byte 4"),
     ],
     ids=lambda text: text[:30],

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from kpugen.hw import InputError
+from kpugen import flows
+from kpugen.hw import InputError, load_design
 from kpugen.networks.checkpoint import Checkpoint
-from kpugen.networks.config import read_config
+from kpugen.networks.importers.families import read_config
 from kpugen.networks.reference.decoder import Decoder, decode
 
 LAYER = "language_model.model.layers"
@@ -207,3 +208,62 @@ def test_what_is_no_config_is_refused(tmp_path, text):
     (tmp_path / "config.json").write_text(text)
     with pytest.raises(InputError, match="JSON"):
         Checkpoint(tmp_path)
+
+
+def test_sparse_attention_is_refused_by_name(data):
+    with pytest.raises(InputError, match="dsa_config"):
+        Checkpoint(data / "reported" / "k3.1-tiny")
+
+
+@pytest.mark.parametrize(
+    ("key", "unused"),
+    [
+        ("attn_res_block_size", "mlp_res_norm"),
+        ("num_shared_experts", "shared_experts.down_proj"),
+        ("mla_use_output_gate", "self_attn.g_proj"),
+        ("hidden_act", "activation_situ_beta"),
+    ],
+)
+def test_a_config_that_lost_a_key_leaves_something_unused(copy, key, unused):
+    config = json.loads((copy / "config.json").read_text())
+    del config["text_config"][key]
+    (copy / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match=f"nothing.* uses.*{unused}"):
+        Checkpoint(copy)
+
+
+def test_layers_past_the_configs_get_a_warning_unless_they_predict_tokens(copy):
+    edit_config(copy, {"kda_layers": [1, 2, 3, 5, 6], "full_attn_layers": [4]}, num_hidden_layers=6)
+    (warning,) = Checkpoint(copy).warnings
+    assert "8 layers" in warning and "first 6" in warning
+    edit_config(copy, num_nextn_predict_layers=2)
+    assert Checkpoint(copy).warnings == ()
+
+
+def test_vision_and_prediction_tensors_are_passed_over(copy):
+    names = "vision_tower.blocks.0.weight", "mm_projector.0.weight", "mtp.fc.weight", f"{LAYER}.8.eh_proj.weight"
+    file = copy / "model.safetensors"
+    save_file(load_file(file) | {name: np.zeros(2, np.float32) for name in names}, file)
+    assert Checkpoint(copy).warnings == ()
+
+
+def test_a_stale_index_gives_way_to_the_whole_file(data, tmp_path):
+    folder = shutil.copytree(data / "reported" / "stale-index", tmp_path / "model")
+    assert np.isfinite(decode((whole := Checkpoint(folder)).network, whole, [1], 2)).all()
+    (folder / "model.safetensors").rename(folder / "merged.safetensors")
+    with pytest.raises(InputError, match=r"index\.json names only shards that are not there"):
+        Checkpoint(folder)
+
+
+def test_a_folder_without_weights_stands_for_its_config(copy):
+    (copy / "model.safetensors").unlink()
+    folder, config = (load_design("k3-mini", f"model={each}") for each in (copy, copy / "config.json"))
+    assert flows.compile_model(folder).regions == flows.compile_model(config).regions
+    with pytest.raises(InputError, match="has no weights"):
+        flows.run(folder, engine="float")
+
+
+def test_experts_of_an_odd_width_run(data, tmp_path):
+    flows.write_checkpoint(data / "reported" / "odd-experts.json", tmp_path)
+    result = flows.run(load_design("k3-mini", f"model={tmp_path}"), tokens=[3, 14], engine="exact")
+    assert result.worst_cosine_gap < 1e-4
