@@ -108,18 +108,25 @@ def generate(
 def decode(
     design: Design,
     overrides: Overrides = None,
-    image: Annotated[Path | None, typer.Option(help="A nano image. [default: the model's, or a seeded one]")] = None,
-    tokens: Annotated[Path | None, typer.Option(help="Ids to use in place of the image's, as .npy or text.")] = None,
+    image: Annotated[
+        Path | None, typer.Option(help="A nano image, or one whose tokens a checkpoint is to take.")
+    ] = None,
+    tokens: Annotated[
+        list[Path] | None, typer.Option(help="Ids, as .npy or text. Give it once for each sequence.")
+    ] = None,
     generate: Annotated[int, typer.Option(help="Further positions, each fed by the argmax before it.")] = 0,
     engine: Annotated[Engine, typer.Option(help="The Verilog, its exact model, or the float reference.")] = "rtl",
-    logits: Annotated[Path | None, typer.Option(help="Write the logits to this .npy file.")] = None,
+    logits: Annotated[
+        Path | None, typer.Option(help="Write the logits to this .npy file, or .npz for several sequences.")
+    ] = None,
     checkpoint: Checkpoint = None,
     save: Annotated[Path | None, typer.Option(help="Write the state and cache to this file.")] = None,
     resume: Annotated[Path | None, typer.Option(help="Go on from a file that --save wrote.")] = None,
     drafts: Annotated[Path | None, typer.Option(help="Guesses at the next ids. Those that are right are kept.")] = None,
     memory: Annotated[MemoryName, typer.Option(help="The memory's delays; slow doubles its latency.")] = "timed",
     seed: Annotated[int, typer.Option(help="Decides the delays, the power-up state and a seeded image.")] = 0,
-    profile: Annotated[bool, typer.Option("--profile", help="Show cycles by step and unit, and a timeline.")] = False,
+    profile: Annotated[bool, typer.Option("--profile", help="Show what limits the speed, and a timeline.")] = False,
+    trace: Annotated[Path | None, typer.Option(help="Write a timeline that Perfetto opens to this file.")] = None,
     clock_mhz: Annotated[float, clock_option("Clock that turns cycles into tokens per second.")] = DEFAULT_CLOCK_MHZ,
     as_json: AsJson = False,
 ) -> int:
@@ -127,13 +134,11 @@ def decode(
     params = load_design(design, *overrides or ())
     if profile and engine != "rtl":
         raise InputError(f"the {engine} engine counts no cycles, so it has no profile; choose --engine rtl")
-    if profile and drafts:
-        raise InputError("a run with drafts uses several programs, so it has no profile; leave one of the two out")
     with shown_progress() as progress:
         result = flows.run(
             params,
             image=image,
-            tokens=tokens,
+            tokens=tokens or None,
             generate=generate,
             engine=engine,
             logits=logits,
@@ -144,6 +149,7 @@ def decode(
             memory=memory,
             seed=seed,
             clock_mhz=clock_mhz,
+            trace=trace,
             progress=progress,
         )
     if as_json:
@@ -158,14 +164,18 @@ def compile_model(
     design: Design,
     overrides: Overrides = None,
     checkpoint: Checkpoint = None,
-    listing: Annotated[Path | None, typer.Option(help="Write both programs, as text, to this file.")] = None,
+    listing: Annotated[Path | None, typer.Option(help="Write the program, as text, to this file.")] = None,
+    after: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PASS", help="Print the result of graph, place, tile, schedule, allocate or emit."),
+    ] = None,
     write_image: Annotated[Path | None, typer.Option(help="Write the memory that the chip starts from.")] = None,
-    tokens: Annotated[Path | None, typer.Option(help="The image's ids, as .npy or text.")] = None,
+    tokens: Annotated[list[Path] | None, typer.Option(help="The image's ids, once for each sequence.")] = None,
     generate: Annotated[int, typer.Option(help="Further positions in the image.")] = 0,
     seed: Annotated[int, typer.Option(help="Decides weights and ids that are not given.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Compile a chip's programs and memory plan. Only an image needs weights."""
+    """Compile a chip's program and memory plan. Only an image needs weights."""
     params = load_design(design, *overrides or ())
     with shown_progress() as progress:
         result = flows.compile_model(
@@ -173,9 +183,10 @@ def compile_model(
             checkpoint=checkpoint,
             listing_file=listing,
             image_file=write_image,
-            tokens=tokens,
+            tokens=tokens or None,
             generate=generate,
             seed=seed,
+            after=tuple(after or ()),
             progress=progress,
         )
     show_result(result, as_json)

@@ -1,7 +1,7 @@
 """Checks on the options that flows share, made before any slow work."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -60,3 +60,19 @@ def output_file(file: Path, *inputs: object) -> Path:
     except OSError as error:
         raise InputError(f"cannot write {show(file)}: {error.strerror}; choose another name") from None
     return make_folder(file.parent) / file.name
+
+
+def output_files(
+    wanted: Mapping[str, str | os.PathLike[str] | None],
+    inputs: Iterable[object],
+    replaces: Mapping[str, object] | None = None,
+) -> dict[str, Path]:
+    """Those that were asked for, by what they hold. `replaces` are inputs that only the output of that name may be."""
+    files, replaces = dict[str, Path](), replaces or {}
+    for name, path in wanted.items():
+        if path is not None:
+            file = output_file(Path(path), *inputs, *(each for owner, each in replaces.items() if owner != name))
+            if other := next((other for other, taken in files.items() if taken.resolve() == file.resolve()), None):
+                raise InputError(f"{other} and {name} would both be {file}; give two names")
+            files[name] = file
+    return files

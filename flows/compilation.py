@@ -1,30 +1,35 @@
-"""A chip's programs and memory plan, which need no weights and no EDA tool."""
+"""A chip's program and memory plan, which need no weights and no EDA tool."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..compiler.listing import listing
-from ..compiler.memory_plan import Region
-from ..compiler.streaming_compiler import limits_of
-from ..compiler.streaming_layout import StreamingLayout
-from ..compiler.tiled_layout import TiledLayout
+from ..compiler.images.image import Region
+from ..compiler.printing import PASSES, listing
+from ..compiler.units import limits_of
 from ..hw.core.chip import ChipParams
-from ..hw.core.streaming import StreamingMachine
+from ..hw.core.instructions import Vector
 from ..hw.designs import DesignSource
 from ..inputs.errors import InputError
 from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
-from .checks import check_seed, load_chip, output_file
+from .checks import check_choice, check_seed, load_chip, output_files
+from .layer_costs import weight_bytes
 from .model_files import model_files
-from .run_plans import Target
-from .workloads import FilePath, Tokens, open_job
+from .run_plans import FilePath, Prompts, Target, several
+
+_REBUILD = (
+    "This design file is from a release with another core. A chip and its images are one build, so the Verilog that "
+    "came with the file will refuse this image; run `kpugen generate` on the file again."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompileResult:
-    """`regions` are the fixed parts of a checkpoint's image; a run's tokens, outputs and cache follow them.
+    """`streams` says that the program lies in memory, where the chip can be given another.
 
-    `limits` are those of any model that a streaming chip runs. Weight bytes count padding, and matrices that are kept.
+    `fetch_instructions` are all those that are not the vector engine's. `regions` are the fixed parts of a checkpoint's
+    image; the host's arena follows them. `limits` are those of any model that the chip runs. Weight bytes count padding,
+    and matrices that are kept. `printed` has the text of each pass that was asked for.
     """
 
     design: ChipParams
@@ -33,9 +38,12 @@ class CompileResult:
     fetch_instructions: int
     weight_bytes_per_token: int
     cache_bytes_per_position: int
+    state_bytes: int = 0
     regions: tuple[Region, ...]
     limits: dict[str, int]
     files: tuple[Path, ...]
+    printed: dict[str, str]
+    notes: tuple[str, ...] = ()
 
 
 def compile_model(
@@ -44,44 +52,59 @@ def compile_model(
     checkpoint: FilePath | None = None,
     listing_file: FilePath | None = None,
     image_file: FilePath | None = None,
-    tokens: Tokens | None = None,
+    tokens: Prompts | None = None,
     generate: int = 0,
     seed: int = 0,
+    after: tuple[str, ...] = (),
     progress: Progress = quiet,
 ) -> CompileResult:
-    """Compiles the design's model, or another `checkpoint` for the same streaming chip.
+    """Compiles the design's model, or another `checkpoint` for the same chip.
 
     `image_file` gets the memory that the chip starts from, with `tokens` and `generate` as `run` takes them.
+    `after` names the passes whose results are wanted as text: graph, place, tile, schedule, allocate or emit.
     """
-    params, seed = load_chip(design, "is compiled for"), check_seed(seed)
+    params, seed, prompts = (
+        load_chip(design, "is compiled for"),
+        check_seed(seed),
+        None if tokens is None else several(tokens),
+    )
+    for name in after:
+        check_choice("pass", name, PASSES)
     if image_file is None and (tokens is not None or generate):
         raise InputError("tokens go into an image; add --write-image FILE, or leave them out")
-    inputs = design, tokens, *model_files(params.model), *(model_files(checkpoint) if checkpoint else ())
-    listed, imaged = (None if each is None else output_file(Path(each), *inputs) for each in (listing_file, image_file))
-    if listed and listed == imaged:
-        raise InputError(f"the listing and the image would both be {listed}; give two names")
+    inputs = design, *(prompts or ()), *model_files(params.model), *model_files(checkpoint or params.model)
+    files = output_files({"the listing": listing_file, "the image": image_file}, inputs)
     progress("compiling")
-    target = Target(params, checkpoint)
-    job = open_job(target.layout, None, tokens, generate, seed, target.model) if imaged else None
+    target, contents = Target(params, checkpoint), dict[Path, str | bytes]()
+    loaded = (
+        None
+        if image_file is None
+        else target.load(None, target.given_requests(None, prompts, generate), generate, seed)
+    )
     compiled = target.compiled
-    layout, machine, contents = compiled.layout, compiled.machine, dict[Path, str | bytes]()
-    if imaged and job:
+    if loaded:
         progress("writing the image")
-        contents[imaged] = job.image or layout.write_image(job.workload)
-    if listed:
-        contents[listed] = listing(compiled)
+        job = target.model.job(compiled, loaded, loaded.requests)
+        content = bytearray()
+        for address, segment in (target.model.fixed_segments(compiled, loaded) | {job.base: job.host_bytes}).items():
+            content += bytes(address - len(content)) + segment.tobytes()
+        contents[files["the image"]] = bytes(content)
+    if listing_file is not None:
+        contents[files["the listing"]] = listing(compiled)
     for file, content in contents.items():
         write_files(file.parent, {file.name: content})
+    vectors, is_loadable = sum(isinstance(each, Vector) for each in compiled.program), not compiled.build.rom
     return CompileResult(
         design=params,
-        streams=machine.streams,
-        vector_instructions=len(machine.vector_program),
-        fetch_instructions=len(machine.fetch_program),
-        weight_bytes_per_token=sum(layout.matrix_bytes(step.product) for step in compiled.steps if step.product),
-        cache_bytes_per_position=layout.sizes.entry_bytes if isinstance(layout, StreamingLayout) else 0,
-        regions=tuple(each for each in layout.memory.regions.values() if each.bytes)
-        if isinstance(layout, TiledLayout)
-        else (),
-        limits=limits_of(machine) if isinstance(machine, StreamingMachine) else {},
+        streams=is_loadable,
+        vector_instructions=vectors,
+        fetch_instructions=len(compiled.program) - vectors,
+        weight_bytes_per_token=weight_bytes(compiled).total(),
+        cache_bytes_per_position=sum(compiled.placement.cache_widths),
+        state_bytes=compiled.placement.state_bytes,
+        regions=compiled.image.regions,
+        limits=limits_of(compiled.build) if is_loadable else {},
         files=tuple(contents),
+        printed={name: listing(compiled, name) for name in after},
+        notes=(_REBUILD,) if loaded and is_loadable and params.is_from_first_release else (),
     )

@@ -8,38 +8,52 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ..compiler.compiler import Compiled
+from ..compiler.images.job import Request, inputs_of
 from ..hw.core.chip import ChipParams
 from ..hw.designs import DesignSource
-from ..hw.formats.blocks import Floats, Ints
+from ..hw.formats.blocks import Floats
 from ..hw.formats.floats import LOGIT_POINT
 from ..hw.params import Arithmetic
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..inputs.errors import InputError
-from ..networks.description import Network
 from ..networks.reference.decoder import cosine_gaps, decode, decode_layers
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
+from ..sim.core.simulator import Simulator, build_simulator
 from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
-from .checks import check_choice, check_clock, check_seed, load_chip, output_file
+from .checks import check_choice, check_clock, check_seed, load_chip, output_files
+from .chip_model import Loaded
+from .generation import chip_rtl
 from .layer_costs import LayerCost, layer_costs
 from .model_files import model_files
-from .passes import Pass, Runner, inputs_of
-from .prefixes import Prefix, prefix_bytes
+from .prefixes import Prefix, check_prefix_file, prefix_bytes, read_prefix
 from .profile import Profile, profile
-from .run_plans import RunPlan, Target, plan_run
-from .workloads import FilePath, Tokens
+from .run_plans import FilePath, Prompts, Target, Tokens, read_ids, several
+from .runner import ExactRun, SimulatedRun, run_exactly, run_rtl
+from .timed_runs import PhaseCost
+from .trace import trace_json
 
 Engine = Literal["rtl", "exact", "float"]
 
 
+@dataclass(frozen=True)
+class SequenceResult:
+    """The input of each position, and its logits with their argmax."""
+
+    inputs: tuple[int, ...]
+    argmaxes: tuple[int, ...]
+    logits: Floats = field(repr=False, compare=False, metadata={"json": False})
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
-    """`tokens` counts the positions, from `first_position` on, without drafts that were wrong.
+    """`inputs`, `argmaxes` and `logits` are those of the first of the `sequences`.
 
-    Only the `rtl` engine has cycles, and only it can fail. A run with drafts has no profile.
+    `tokens` counts the positions of them all, from `first_position` on, without drafts that were wrong.
+    Only the `rtl` engine has cycles, and only it can fail. `prefill` is the steps of the given tokens, `decode` those of
+    the generated ones, and `drafting` the check of drafts with its replay.
     `worst_cosine_gap` is the largest `1 - cos` between a row of logits and the float reference's for the same inputs.
-    `difference` names the first value in which the RTL left its exact model.
+    `difference` names the first instruction in which the RTL left its exact model.
     `arithmetic` is the form of the Verilog that was simulated.
     """
 
@@ -51,10 +65,12 @@ class RunResult:
     logits: Floats = field(repr=False, compare=False, metadata={"json": False})
     logits_file: Path | None
     worst_cosine_gap: float
+    sequences: tuple[SequenceResult, ...] = ()
     layers: tuple[LayerCost, ...] = ()
     first_position: int = 0
     accepted_drafts: int | None = None
     prefix_file: Path | None = None
+    trace_file: Path | None = None
     passed: bool = True
     difference: str | None = None
     memory: MemoryName | None = None
@@ -63,6 +79,9 @@ class RunResult:
     cycles_per_token: float | None = None
     tokens_per_s: float | None = None
     bytes_read_per_token: float | None = None
+    prefill: PhaseCost | None = None
+    decode: PhaseCost | None = None
+    drafting: PhaseCost | None = None
     profile: Profile | None = field(default=None, repr=False)
     arithmetic: Arithmetic | None = None
 
@@ -71,7 +90,7 @@ def run(
     design: DesignSource,
     *,
     image: FilePath | None = None,
-    tokens: Tokens | None = None,
+    tokens: Prompts | None = None,
     generate: int = 0,
     engine: Engine = "rtl",
     logits: FilePath | None = None,
@@ -82,13 +101,16 @@ def run(
     memory: MemoryName = "timed",
     seed: int = 0,
     clock_mhz: float = DEFAULT_CLOCK_MHZ,
+    trace: FilePath | None = None,
     progress: Progress = quiet,
 ) -> RunResult:
-    """Decodes an image's tokens, or those given, and then `generate` more. `logits` names an `.npy` file to write.
+    """Decodes an image's tokens, or those given, and then `generate` more.
 
-    A streaming chip can run another `checkpoint` than its own, `save` the sequence, `resume` one, and check `drafts`
-    of what follows the tokens. The seed decides the memory's delays, the power-up state, and any weights and tokens
-    that are not given. The RTL is simulated with plain arithmetic, which is quicker, unless the design states a form.
+    `tokens` is a file or a list of ids, or a list of those for several sequences. `logits` names an `.npy` file to
+    write, or an `.npz` for several. A chip for a checkpoint can run another `checkpoint` than its own, `save` a
+    sequence, `resume` one, and check `drafts` of what follows the tokens. `trace` names a timeline to write.
+    The seed decides the memory's delays, the power-up state, and any weights and tokens that are not given. The RTL is
+    simulated with plain arithmetic, which is quicker, unless the design states a form.
     """
     params = load_chip(design, "decodes")
     check_choice("engine", engine, get_args(Engine))
@@ -96,80 +118,141 @@ def run(
     check_clock(clock_mhz)
     if engine == "float" and (save is not None or drafts is not None):
         raise InputError("the float engine has no chip's state to save or to check drafts on; choose exact or rtl")
-    seed, target = check_seed(seed), Target(params, checkpoint)
-    saved_layout = None if save is None else target.require_streaming("save its state")
-    plan = plan_run(target, image=image, tokens=tokens, generate=generate, resume=resume, drafts=drafts, seed=seed)
-    inputs = design, image, tokens, drafts, *model_files(params.model), *(model_files(checkpoint) if checkpoint else ())
-    logits_file = None if logits is None else output_file(Path(logits), resume, *inputs)
-    prefix_file = None if save is None else output_file(Path(save), *inputs)
-    if logits_file and logits_file == prefix_file:
-        raise InputError(f"the logits and the prefix would both be {logits_file}; give two names")
-
-    stated: dict[str, Any] = {
-        "design": params,
-        "engine": engine,
-        "clock_mhz": clock_mhz,
-        "first_position": len(plan.before),
-    }
-    if engine == "float":
-        result = RunResult(**stated, **_in_floats(target.layout.network, plan), logits_file=logits_file)
-    else:
-        arithmetic = params.arithmetic if "arithmetic" in params.model_fields_set else "plain"
-        runner = Runner(target.built, MEMORY_TIMINGS[memory] if engine == "rtl" else None, seed, progress, arithmetic)
-        if plan.drafts:
-            passes, stated["accepted_drafts"] = runner.speculate(target.compiled, plan.workload, plan.drafts)
-        else:
-            passes = [runner.run(target.compiled, plan.workload, plan.image)]
-        if engine == "rtl":
-            stated |= {"memory": memory, "arithmetic": arithmetic}
-            stated |= _measure(target.compiled, passes, clock_mhz, is_plain=not plan.drafts)
-        compared = _compared(target.compiled, plan, passes, stated.get("profile"))
-        result = RunResult(**stated, **compared, logits_file=logits_file)
-        if prefix_file and saved_layout and result.passed and (context := passes[-1].context):
-            prefix = Prefix(plan.before + result.inputs, result.argmaxes[-1], context)
-            write_files(prefix_file.parent, {prefix_file.name: prefix_bytes(prefix, saved_layout, plan.workload)})
-            result = replace(result, prefix_file=prefix_file)
-    if logits_file:
-        np.save(content := io.BytesIO(), result.logits.astype(np.float32))
-        write_files(logits_file.parent, {logits_file.name: content.getvalue()})
-    return result
-
-
-def _decoded(inputs: tuple[int, ...], rows: Floats, argmaxes: Ints, expected: Floats) -> dict[str, Any]:
-    ids = {"tokens": len(inputs), "inputs": inputs, "argmaxes": tuple(argmaxes.tolist())}
-    return ids | {"logits": rows, "worst_cosine_gap": float(cosine_gaps(rows, expected).max())}
-
-
-def _in_floats(network: Network, plan: RunPlan) -> dict[str, Any]:
-    workload, first = plan.workload, len(plan.before)
-    rows = decode(network, workload.parameters(), plan.before + workload.prompt, first + len(workload.tokens))[first:]
-    return _decoded(inputs_of(workload, rows.argmax(axis=-1)), rows, rows.argmax(axis=-1), rows)
-
-
-def _compared(compiled: Compiled, plan: RunPlan, passes: Sequence[Pass], spent: Profile | None) -> dict[str, Any]:
-    """With the float reference for the same inputs."""
-    network, shown, first = compiled.layout.network, [each for each in passes if each.inputs], len(plan.before)
-    inputs = tuple(token for each in shown for token in each.inputs)
-    logits, argmaxes, outputs = (
-        np.concatenate([getattr(each, name) for each in shown]) for name in ("logits", "argmaxes", "layers")
+    if engine != "rtl" and trace is not None:
+        raise InputError(f"the {engine} engine counts no cycles, so it has no trace; choose --engine rtl")
+    seed, target, prompts = check_seed(seed), Target(params, checkpoint), None if tokens is None else several(tokens)
+    given = target.given_requests(image, prompts, generate)
+    for wish, option in (("save its state", save), ("resume", resume), ("check drafts", drafts)):
+        if option is not None:
+            target.model.require(wish)
+            if len(given) > 1:
+                raise InputError(f"a run can {wish} for one sequence, and this one has {len(given)}; give one")
+    if len(given) > 1 and logits is not None and Path(logits).suffix.lower() != ".npz":
+        raise InputError(f"the logits of several sequences are an .npz file; change the name {logits}")
+    # Weights are slow to load, so the other files are refused first.
+    guesses = () if drafts is None else read_ids(drafts, target.network.vocabulary)
+    target.check_lengths([Request(guesses)])
+    if resume is not None:
+        check_prefix_file(Path(resume))
+    loaded = target.load(image, given, generate, seed)
+    inputs = (
+        design,
+        image,
+        drafts,
+        *(prompts or ()),
+        *model_files(params.model),
+        *model_files(checkpoint or params.model),
     )
-    # A faulty chip's argmax may be no token at all.
-    sequence = [token % network.vocabulary for token in plan.before + inputs]
-    expected, layers = decode_layers(network, plan.workload.parameters(), sequence, len(sequence))
-    costs = layer_costs(compiled, outputs, layers[first:], spent)
-    return _decoded(inputs, np.ldexp(logits, -LOGIT_POINT), argmaxes, expected[first:]) | {"layers": costs}
+    files = output_files({"the logits": logits, "the prefix": save, "the trace": trace}, inputs, {"the prefix": resume})
+
+    first, *others = loaded.requests
+    prefix = (
+        None
+        if resume is None
+        else read_prefix(Path(resume), target, loaded, rebuild=engine != "float", progress=progress)
+    )
+    if prefix:
+        first = first if given else Request((prefix.following,), max(0, generate - 1))
+    requests, before = (
+        (replace(first, context=prefix and prefix.context, drafts=guesses), *others),
+        prefix.tokens if prefix else (),
+    )
+    target.check_lengths(requests)
+    stated: dict[str, Any] = {"design": params, "engine": engine, "clock_mhz": clock_mhz, "first_position": len(before)}
+    contents = dict[str, str | bytes]()
+    if engine == "float":
+        stated |= _in_floats(target, loaded, requests, before)
+    else:
+        progress("compiling")
+        compiled = target.compiled
+        job, fixed = target.model.job(compiled, loaded, requests), target.model.fixed_segments(compiled, loaded)
+        if engine == "exact":
+            progress("running the exact model")
+            exact = run_exactly(compiled, fixed, job)
+            sequences = exact.sequences
+        else:
+            arithmetic = params.arithmetic if "arithmetic" in params.model_fields_set else "plain"
+
+            def simulator() -> Simulator:
+                rtl = chip_rtl(target.built, progress=progress, arithmetic=arithmetic)
+                return build_simulator(target.built.build, params.bus, rtl, progress)
+
+            simulated = run_rtl(compiled, fixed, job, simulator, MEMORY_TIMINGS[memory], seed, progress)
+            exact, sequences = simulated.exact, simulated.sequences
+            stated |= {"memory": memory, "arithmetic": arithmetic} | _measured(simulated, clock_mhz)
+            contents |= {"the trace": trace_json(simulated.timed, clock_mhz, "simulated")} if trace is not None else {}
+        results = [
+            SequenceResult(each.inputs, tuple(each.argmaxes.tolist()), np.ldexp(each.logits, -LOGIT_POINT))
+            for each in sequences
+        ]
+        stated |= _compared(target, loaded, results, before, exact, stated.get("profile"))
+        stated["accepted_drafts"] = len(results[0].inputs) - requests[0].tokens if guesses else None
+        if save is not None and stated.get("passed", True) and (context := sequences[0].context):
+            contents["the prefix"] = prefix_bytes(
+                Prefix(before + results[0].inputs, results[0].argmaxes[-1], context), target, loaded
+            )
+    if logits is not None:
+        contents["the logits"] = _logits_bytes(stated["sequences"])
+    for name, content in contents.items():
+        write_files(files[name].parent, {files[name].name: content})
+    written = {f"{name.removeprefix('the ')}_file": files[name] for name in contents}
+    return RunResult(**stated, **{"logits_file": None} | written)
 
 
-def _measure(compiled: Compiled, passes: Sequence[Pass], clock_mhz: float, *, is_plain: bool) -> dict[str, Any]:
-    runs, tokens = [each.simulated for each in passes if each.simulated], sum(len(each.inputs) for each in passes)
-    cycles, reads = sum(each.cycles for each in runs), sum(each.reads for each in runs)
-    difference = next((each.difference for each in passes if each.difference), None)
+def _logits_bytes(sequences: Sequence[SequenceResult]) -> bytes:
+    arrays, content = {str(at): each.logits.astype(np.float32) for at, each in enumerate(sequences)}, io.BytesIO()
+    if len(arrays) > 1:
+        np.savez(content, allow_pickle=False, **arrays)
+    else:
+        np.save(content, arrays["0"])
+    return content.getvalue()
+
+
+def _sequences(results: Sequence[SequenceResult], gap: float) -> dict[str, Any]:
+    tokens = sum(len(each.inputs) for each in results)
+    return vars(results[0]) | {"sequences": tuple(results), "tokens": tokens, "worst_cosine_gap": gap}
+
+
+def _in_floats(target: Target, loaded: Loaded, requests: Sequence[Request], before: tuple[int, ...]) -> dict[str, Any]:
+    results, parameters = list[SequenceResult](), loaded.parameters()
+    for request in requests:
+        rows = decode(target.network, parameters, before + request.prompt, len(before) + request.tokens)[len(before) :]
+        results.append(
+            SequenceResult(inputs_of(request.prompt, rows.argmax(-1)), tuple(rows.argmax(-1).tolist()), rows)
+        )
+    return _sequences(results, 0.0)
+
+
+def _compared(
+    target: Target,
+    loaded: Loaded,
+    results: Sequence[SequenceResult],
+    before: tuple[int, ...],
+    exact: ExactRun,
+    spent: Profile | None,
+) -> dict[str, Any]:
+    """With the float reference for the same inputs."""
+    gaps, outputs, wanted, parameters = list[float](), list[Any](), list[Floats](), loaded.parameters()
+    for at, (result, own) in enumerate(zip(results, exact.sequences, strict=True)):
+        # A faulty chip's argmax may be no token at all.
+        sequence = [token % target.network.vocabulary for token in before + result.inputs]
+        expected, layers = decode_layers(target.network, parameters, sequence, len(sequence))
+        gaps.append(float(cosine_gaps(result.logits, expected[len(before) :]).max()))
+        positions = range(len(before), len(before) + min(len(result.inputs), len(own.inputs)))
+        outputs += [exact.outputs[at, position] for position in positions]
+        wanted.append(layers[positions.start : positions.stop])
+    return _sequences(results, max(gaps)) | {
+        "layers": layer_costs(target.compiled, np.array(outputs), np.concatenate(wanted), spent)
+    }
+
+
+def _measured(run: SimulatedRun, clock_mhz: float) -> dict[str, Any]:
+    timed, tokens = run.timed, sum(len(each.inputs) for each in run.sequences)
+    drafting = timed.phase("drafts")
     return {
-        "passed": difference is None,
-        "difference": difference,
-        "cycles": cycles,
-        "cycles_per_token": round(cycles / tokens, 2),
-        "tokens_per_s": round(tokens * clock_mhz * 1e6 / cycles, 1),
-        "bytes_read_per_token": round(reads * compiled.machine.params.port_bytes / tokens, 1),
-        "profile": profile(compiled, runs[0].activity, tokens) if is_plain and not difference else None,
+        "passed": run.difference is None,
+        "difference": run.difference,
+        **timed.speed(tokens, clock_mhz),
+        "drafting": drafting if drafting.tokens else None,
+        "profile": None if run.difference else profile(timed, tokens),
     }

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ..compiler.compiler import Compiled
-from ..compiler.layout import Layout
-from ..compiler.listing import listing
+from ..compiler.pipeline import Compiled
+from ..compiler.printing import listing
 from ..hw.axi import top_streams
 from ..hw.core.chip import ChipParams
 from ..hw.designs import DesignSource, design_toml, load_design
@@ -24,13 +23,13 @@ from .checks import check_clock, make_folder
 from .constraints import Time, read_budgets, sdc
 from .datasheet import datasheet
 from .handoff import core_file, memory_list
-from .model_files import compile_design, open_layout
+from .model_files import compile_design, open_model
 from .output_folders import MARK, is_marked, replace_files
 
 FILE_LIST = "filelist.f"
 DROP_IN_TOP, DROP_IN_FOLDER = "msh_chip_top", "rtl/"
 # Choices that are left out of a default top name while they have their default, so that such names stay the same.
-_LATER_CHOICES = ("bus", "pipeline", "arithmetic")
+_LATER_CHOICES = ("bus", "pipeline", "arithmetic", "mac_batch", "step_tokens", "step_sequences")
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def generate(
         f"{top}.md": datasheet(params, rtl),
         f"{top}.toml": f"# {MARK}. To make changes, edit a copy.\n{design_toml(params)}",
         **({f"{top}.lst": f"# {MARK}.\n{listing(compiled)}"} if compiled else {}),
-        **({f"{top}.h": c_header(top)} if compiled and compiled.machine.params.bus == "axi" else {}),
+        **({f"{top}.h": c_header(top)} if compiled and compiled.image.params.bus == "axi" else {}),
         within + FILE_LIST: "".join(f"{name}\n" for name in sources),
     }
 
@@ -101,8 +100,7 @@ def _rom_files(rtl: Rtl) -> dict[str, str]:
 def _drop_in_top(design: UnitParams, wanted: str | None) -> str:
     if not isinstance(design, ChipParams):
         raise InputError(f"{design.kind} is a unit, and only a chip can be a drop-in; choose nano or nano-lite")
-    if open_layout(design).tiled:
-        raise InputError("a drop-in runs nano images, and this chip is for a checkpoint; choose nano or nano-lite")
+    open_model(design.model).check_drop_in()
     if top_streams(design) != ChipParams().streams:
         raise InputError("a drop-in has nano-kpu's memory port; leave bus, port.bits and port.address_bits as they are")
     if wanted not in (None, DROP_IN_TOP):
@@ -118,13 +116,13 @@ def top_name(design: UnitParams, wanted: str | None) -> str:
     return wanted
 
 
-def _identity(design: UnitParams, layout: Layout | None = None) -> tuple[object, ...]:
+def _identity(design: UnitParams) -> tuple[object, ...]:
     """All that decides a design's Verilog. A model counts by its shape, wherever its file is."""
     fields = type(design).model_fields
     unsaid = {name for name in _LATER_CHOICES if name in fields and getattr(design, name) == fields[name].default}
     if not isinstance(design, ChipParams):
         return (design.model_dump(exclude=unsaid),)
-    return design.model_dump(exclude={"model", *unsaid}), (layout or open_layout(design)).identity
+    return design.model_dump(exclude={"model", *unsaid}), open_model(design.model).identity()
 
 
 def build_rtl(design: UnitParams, top: str | None = None, progress: Progress = quiet, *, drop_in: bool = False) -> Rtl:
@@ -143,7 +141,7 @@ def chip_rtl(
     arithmetic: Arithmetic | None = None,
 ) -> Rtl:
     """`arithmetic` takes the place of the design's own."""
-    design = compiled.machine.params
+    design = compiled.image.params
     return _exported(
         design.replace(arithmetic=arithmetic or design.arithmetic), compiled, top, progress, drop_in=drop_in
     )
@@ -154,19 +152,18 @@ def _exported(design: UnitParams, chip: Compiled | None, top: str | None, progre
 
     def make() -> Rtl:
         # Amaranth is slow to import, and neither a refusal nor a cached design needs it.
-        from ..rtl_gen.units import build_chip, build_unit
+        from ..rtl_gen.core.top import build_core
+        from ..rtl_gen.units import build_unit
         from ..rtl_gen.verilog.export import export
 
         progress(f"generating {design.kind if chip else design}")
-        block = build_chip(chip.machine) if chip else build_unit(design)
+        block = build_core(chip.build, design.choices["bus"]) if chip else build_unit(design)
         rtl = export(block, name, drop_in=drop_in, arithmetic=design.choices["arithmetic"])
         gc.collect()  # a large array leaves a gigabyte of Amaranth's cyclic garbage, and the tools need the room
         return rtl
 
-    code = source_digest("hw", "rtl_gen", *["compiler", "networks"] * bool(chip))
-    return cached(
-        "rtl", digest(design.kind, *_identity(design, chip.layout if chip else None), name, drop_in, code), Rtl, make
-    )
+    identity = (repr(chip.build), design.choices["bus"], design.choices["arithmetic"]) if chip else _identity(design)
+    return cached("rtl", digest(design.kind, *identity, name, drop_in, source_digest("hw", "rtl_gen")), Rtl, make)
 
 
 def _listed(folder: Path, file_list: Path) -> list[Path]:

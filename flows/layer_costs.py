@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compiler.compiler import Compiled
+from ..compiler.graph import Product, Route
+from ..compiler.images.image import whole_block
+from ..compiler.pipeline import Compiled
 from ..hw.formats.blocks import Floats
-from ..models.exact.floats import Numbers
 from .profile import Profile
 
 
@@ -25,33 +26,29 @@ class LayerCost:
     error: float
 
 
-class LayerOutputs:
-    """Watches the exact model, and keeps the residual stream after each layer."""
-
-    def __init__(self, compiled: Compiled) -> None:
-        self._rows = {compiled.steps.index(step): list[Floats]() for step in compiled.layer_ends}
-
-    def __call__(self, step: int, result: Numbers) -> None:
-        if step in self._rows:
-            self._rows[step].append(result.values()[0, 0])
-
-    def rows(self) -> Floats:
-        """`[position, layer, channel]`."""
-        rows = np.array(list(self._rows.values()))
-        return rows.swapaxes(0, 1) if rows.size else rows
+def weight_bytes(compiled: Compiled) -> Counter[str]:
+    """Of the matrices that one token uses, by part."""
+    sizes = Counter[str]()
+    for node in compiled.graph.nodes:
+        uses, times = (node.body, node.count) if isinstance(node, Route) else ((node,), 1)
+        sizes[node.part] += times * sum(
+            compiled.image.block_bytes(whole_block(each)) for each in uses if isinstance(each, Product)
+        )
+    return sizes
 
 
 def layer_costs(
     compiled: Compiled, outputs: Floats, expected: Floats, profile: Profile | None
 ) -> tuple[LayerCost, ...]:
-    """`expected` is the float reference's `outputs`."""
-    sizes = Counter[str]()
-    for product in filter(None, (step.product for step in compiled.steps)):
-        sizes[product.matrix.partition(".")[0]] += compiled.layout.matrix_bytes(product)
-    costs = []
-    for index in range(len(compiled.layer_ends)):
+    """`outputs` are `[position, layer, channel]`, and `expected` is the float reference's."""
+    costs, sizes = list[LayerCost](), weight_bytes(compiled)
+    for index in range(len(compiled.graph.layer_outputs)):
         name, wanted = f"L{index}", expected[:, index]
         cycles = profile and round(sum(part.total for part in profile.parts if part.name.startswith(f"{name}.")), 2)
         error = np.linalg.norm(outputs[:, index] - wanted) / (np.linalg.norm(wanted) or math.inf)
-        costs.append(LayerCost(name, sizes[name], cycles, float(error)))
+        costs.append(
+            LayerCost(
+                name, sum(size for part, size in sizes.items() if part.startswith(f"{name}.")), cycles, float(error)
+            )
+        )
     return tuple(costs)

@@ -1,39 +1,20 @@
-"""Finds out what `model=` names, and lays that model out for a chip."""
+"""Finds out what `model=` names."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
-from ..compiler.compiler import Compiled, compile_chip
-from ..compiler.layout import Layout
-from ..compiler.nano_layout import NanoLayout
-from ..compiler.sizing import must_stream
-from ..compiler.streaming_layout import StreamingLayout
-from ..compiler.tiled_layout import TiledLayout
+from ..compiler.pipeline import Compiled, compile_chip
 from ..hw.core.chip import BUILT_IN_MODELS, ChipParams
 from ..inputs.errors import InputError
-from ..inputs.files import read_limited as read_limited
 from ..networks.checkpoint import Checkpoint
 from ..networks.config import CONFIG_FILE, config_entries
-from ..networks.description import Network
 from ..networks.importers.families import describe, packs_experts
 from ..networks.k3_workload import K3_MINI
-from ..networks.nano import NanoShape, NanoWorkload
-from ..networks.nano_image import MAX_IMAGE_BYTES, read_image
 from ..networks.presets import KIMI_K3
 from ..networks.tensor_files import checkpoint_folder, weight_files
-
-_FOR_CHECKPOINTS = ("dense", "expert_activations", "program")
-
-
-@dataclass(frozen=True)
-class K3Model:
-    """A model in K3's form. One that is built in, or is only a config, has no `checkpoint`."""
-
-    name: str
-    network: Network
-    packed_experts: bool
-    checkpoint: Checkpoint | None = None
+from .checkpoint_model import K3Model
+from .chip_model import ChipModel
+from .nano_model import NanoModel
 
 
 def open_k3(model: str) -> K3Model | None:
@@ -53,25 +34,18 @@ def open_k3(model: str) -> K3Model | None:
     return K3Model(model, describe(config, file), packs_experts(config))
 
 
-def open_layout(design: ChipParams) -> Layout:
-    return layout_of(design, open_k3(design.model))
+def open_model(model: str) -> ChipModel:
+    return open_k3(model) or NanoModel(model)
 
 
-def layout_of(design: ChipParams, model: K3Model | None) -> Layout:
-    """`model` is what `open_k3` made of the design's."""
-    if model:
-        kind = StreamingLayout if must_stream(design, model.network) else TiledLayout
-        return kind(design, model.network, packed_experts=model.packed_experts)
-    for key in _FOR_CHECKPOINTS:
-        if (value := getattr(design, key)) != ChipParams.model_fields[key].default:
-            raise InputError(f"chip: {key}={value} is for checkpoints; a nano image is used as it is, so leave it out")
-    if design.model == "nano":
-        return NanoLayout(design, NanoShape())
-    return NanoLayout(design, open_image(Path(design.model), BUILT_IN_MODELS)[0].shape)
+def open_guest(checkpoint: str | os.PathLike[str]) -> K3Model:
+    if not (model := open_k3(os.fspath(checkpoint))):
+        raise InputError(f"{checkpoint} is not a checkpoint; give the folder that holds its config.json")
+    return model
 
 
 def compile_design(design: ChipParams) -> Compiled:
-    return compile_chip(open_layout(design))
+    return compile_chip(open_model(design.model).image(design))
 
 
 def model_files(model: str | os.PathLike[str]) -> list[Path]:
@@ -79,12 +53,3 @@ def model_files(model: str | os.PathLike[str]) -> list[Path]:
     folder = checkpoint_folder(path := Path(model))
     others = [folder / CONFIG_FILE, *weight_files(folder)] if folder else []
     return [path, *others]
-
-
-def open_image(path: Path, presets: tuple[str, ...] = ()) -> tuple[NanoWorkload, bytes]:
-    image = read_limited(path, MAX_IMAGE_BYTES, "a nano image or a checkpoint folder", presets)
-    try:
-        workload = read_image(image)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    return workload, image

@@ -13,21 +13,25 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from ..compiler.streaming_layout import StreamingLayout
+from ..compiler.images.job import Request
 from ..hw.core.chip import MAX_POSITIONS
 from ..hw.formats.mx import MxBlocks
 from ..inputs.errors import InputError
 from ..inputs.messages import show
 from ..networks.context import Context
-from ..networks.k3_workload import K3Workload
 from ..networks.uniform import released_settings
+from ..toolchain.progress import Progress
+from .chip_model import Loaded
+from .run_plans import Target
+from .runner import run_exactly
 
-PREFIX_FORMAT, PREFIX_FORMAT_VERSION = "kpugen prefix", 1
-_HEADER_BYTES = 1 << 16
+PREFIX_FORMAT, PREFIX_FORMAT_VERSION = "kpugen prefix", 2
+# Version 1 padded the state and the cache.
+_HEADER_BYTES, _MOST_PADDING = 1 << 16, 8
 # The choices that decide the state's values, or how they lie.
 _DECIDING = (
     *("dense", "expert_activations", "mac.rows", "mac.cols", "mac.activations", "kda.state_bits", "kda.vector_bits"),
-    *("attnres.lanes", "attnres.vector_bits", "vector.lanes", "vector.bits", "cache.bits", "cache.window"),
+    *("attnres.lanes", "attnres.vector_bits", "vector.bits", "cache.bits", "cache.window"),
 )
 
 
@@ -40,23 +44,26 @@ class Prefix:
     context: Context
 
 
-def _origin(layout: StreamingLayout, workload: K3Workload) -> dict[str, Any]:
-    weights = hashlib.sha256(json.dumps(released_settings(layout.network)).encode())
+def _model_hash(target: Target, loaded: Loaded) -> str:
+    workload, digest = loaded.weights, hashlib.sha256(json.dumps(released_settings(target.network)).encode())
     for name, tensor in workload.tensors.items():
-        weights.update(json.dumps([name, (tensor.codes if isinstance(tensor, MxBlocks) else tensor).shape]).encode())
+        digest.update(json.dumps([name, (tensor.codes if isinstance(tensor, MxBlocks) else tensor).shape]).encode())
         parts = (tensor.codes, tensor.scales) if isinstance(tensor, MxBlocks) else (workload.values(name),)
         for part in parts:
-            weights.update(part.astype("u1" if isinstance(tensor, MxBlocks) else "<f4").tobytes())
-    kda, choices = layout.machine.kda, layout.params.choices
-    units = {"KDA unit": kda and f"{kda.size_label} with {kda.lanes} lanes", "heads together": layout.machine.kda_queue}
-    return {"model": weights.hexdigest(), **{key: choices[key] for key in _DECIDING}, **units}
+            digest.update(part.astype("u1" if isinstance(tensor, MxBlocks) else "<f4").tobytes())
+    return digest.hexdigest()
 
 
-def prefix_bytes(prefix: Prefix, layout: StreamingLayout, workload: K3Workload) -> bytes:
+def _chip(target: Target) -> dict[str, Any]:
+    kda, choices = target.compiled.build.kda, target.design.choices
+    return {key: choices[key] for key in _DECIDING} | {"KDA unit": kda and f"{kda.size_label} with {kda.lanes} lanes"}
+
+
+def prefix_bytes(prefix: Prefix, target: Target, loaded: Loaded) -> bytes:
     arrays = {name: np.frombuffer(getattr(prefix.context, name), np.uint8) for name in ("state", "cache")}
     arrays["tokens"] = np.array([*prefix.tokens, prefix.following], "<u4")
     about = {"format": PREFIX_FORMAT, "format_version": str(PREFIX_FORMAT_VERSION), "sha256": _checksum(arrays)}
-    return save(arrays, about | {"origin": json.dumps(_origin(layout, workload))})
+    return save(arrays, about | {"origin": json.dumps({"model": _model_hash(target, loaded), **_chip(target)})})
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> str:
@@ -81,39 +88,49 @@ def _opened(path: Path) -> Iterator[Any]:
         raise _damaged(path) from None
 
 
-def prefix_origin(path: Path) -> dict[str, Any]:
-    """The model and the chip that saved a prefix. Only the file's header is read."""
+def check_prefix_file(path: Path) -> tuple[int, dict[str, Any]]:
+    """Its version, and the model and the chip that saved it. Only the file's header is read."""
     with _opened(path) as file:
         about = file.metadata() or {}
         kind, version = about["format"], about.get("format_version")
-        is_readable = version == str(PREFIX_FORMAT_VERSION)
+        is_readable = version in map(str, range(1, PREFIX_FORMAT_VERSION + 1))
         origin = dict(json.loads(about["origin"])) if is_readable else {}
     if kind != PREFIX_FORMAT:
         raise _damaged(path)
     if not is_readable:
         raise InputError(
-            f"{path} has format_version {show(version)}, and this kpugen reads {PREFIX_FORMAT_VERSION}; upgrade kpugen"
+            f"{path} has format_version {show(version)}, and this kpugen reads up to {PREFIX_FORMAT_VERSION}; upgrade kpugen"
         )
-    return origin
+    return int(version), origin
 
 
-def read_prefix(path: Path, layout: StreamingLayout, workload: K3Workload) -> Prefix:
-    origin, damaged = prefix_origin(path), _damaged(path)
-    ours = _origin(layout, workload)
-    if origin.get("model") != ours["model"]:
+def read_prefix(path: Path, target: Target, loaded: Loaded, *, rebuild: bool, progress: Progress) -> Prefix:
+    """Version 1 holds the state of another core. With `rebuild`, the exact model makes it again from the tokens."""
+    (version, origin), damaged, placement = check_prefix_file(path), _damaged(path), target.compiled.placement
+    if origin.get("model") != _model_hash(target, loaded):
         raise InputError(f"{path} was saved with other weights; give the same model and seed")
+    ours, entry_bytes = _chip(target) if version > 1 else {}, sum(placement.cache_widths)
     if causes := [f"{key} {show(origin.get(key))}, not {ours[key]}" for key in ours if origin.get(key) != ours[key]]:
         raise InputError(f"{path} was saved by another chip ({'; '.join(causes)}); give the same design")
-    most_bytes = layout.memory["state"].bytes + MAX_POSITIONS * (layout.sizes.entry_bytes + 4) + _HEADER_BYTES
-    if path.stat().st_size > most_bytes:
+    if path.stat().st_size > _MOST_PADDING * (
+        placement.state_bytes + MAX_POSITIONS * (entry_bytes + 4) + _HEADER_BYTES
+    ):
         raise damaged
     with _opened(path) as file:
         arrays = {name: file.get_tensor(name) for name in ("state", "cache", "tokens")}
         checksum = file.metadata()["sha256"]
-    if checksum != _checksum(arrays):
-        raise damaged
     ids, state, cache = arrays["tokens"].ravel().tolist(), arrays["state"].tobytes(), arrays["cache"].tobytes()
-    sizes = layout.memory["state"].bytes, (len(ids) - 1) * layout.sizes.entry_bytes
-    if len(ids) < 2 or not 0 <= min(ids) <= max(ids) < layout.network.vocabulary or (len(state), len(cache)) != sizes:
+    if checksum != _checksum(arrays) or len(ids) < 2 or not 0 <= min(ids) <= max(ids) < target.network.vocabulary:
         raise damaged
-    return Prefix(tuple(ids[:-1]), ids[-1], Context(len(ids) - 1, state, cache))
+    tokens, context = tuple(ids[:-1]), Context(len(ids) - 1, state, cache)
+    if version > 1 and (len(state), len(cache)) != (placement.state_bytes, len(tokens) * entry_bytes):
+        raise damaged
+    if version == 1 and rebuild:
+        progress("making the saved state again, for this core")
+        target.check_lengths(requests := [Request(tokens)])
+        job, fixed = (
+            target.model.job(target.compiled, loaded, requests),
+            target.model.fixed_segments(target.compiled, loaded),
+        )
+        context = run_exactly(target.compiled, fixed, job).sequences[0].context or context
+    return Prefix(tokens, ids[-1], context)

@@ -1,20 +1,29 @@
-"""Where a simulated chip's cycles went."""
+"""Where a run's cycles went: each is charged to the command on the critical path, and to what held that up."""
 
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler.compiler import Compiled
-from ..hw.core.trace import BUSY_UNITS, Wait
+from ..hw.core.instructions import FIRST_INSTRUCTION, Engine
+from ..hw.core.timeline import Activity
+from .timed_runs import TimedRun
 
-# What the vector engine does in a cycle, in the order of `Wait`.
+# `computing` is the vector engine's work. `earlier step` is the latency of a result, and `full queue` is time in which
+# the sequencer had not yet dispatched the command.
 STATES: tuple[str, ...] = ("computing", "memory", "mac", "kda", "attnres", "earlier step", "full queue")
-UNITS = ("vector", *BUSY_UNITS, "port reads", "port writes")
+UNITS = ("vector", "mac", "kda", "attnres", "port reads", "port writes")
+_COMPUTING = {Engine.VECTOR: "vector", Engine.MATRIX: "mac", Engine.KDA: "kda", Engine.ATTNRES: "attnres"}
+_UNIT_OF = _COMPUTING | {Engine.WEIGHTS: "port reads", Engine.LOAD: "port reads", Engine.STORE: "port writes"}
+_STATE_OF = {engine: _COMPUTING.get(engine, "memory") for engine in Engine} | {Engine.VECTOR: "computing"}
+_MOST_SPANS = 2000
 
 
 @dataclass(frozen=True)
 class StepCycles:
-    """Cycles per token that the vector engine spent on a step or part: `computing`, or waiting, by what for."""
+    """Cycles per token that an operation or a part had on the critical path, by their cause."""
 
     name: str
     total: float
@@ -23,7 +32,7 @@ class StepCycles:
 
 @dataclass(frozen=True)
 class Span:
-    """Cycles `start` up to `end` of the timeline's position."""
+    """Cycles `start` up to `end` of the timeline's step."""
 
     name: str
     start: int
@@ -32,49 +41,127 @@ class Span:
 
 @dataclass(frozen=True)
 class Profile:
-    """`steps` are in the listing's order, and `parts` add them up by sub-layer. `units` has busy cycles per token.
+    """`steps` are the program's named operations, in the listing's order, and `parts` add them up by sub-layer.
 
-    The timeline is of the middle position: the spans of each part, and those in which each unit works.
+    `units` has busy cycles per token. `utilization` is the busy share of each engine and of the port, of which
+    `limiting` has the highest. The timeline is of the middle step, whose first token is at `timeline_position`: the
+    spans that each part has on the critical path, and those in which each unit has a command.
     """
 
     first_token_cycles: int
     steps: tuple[StepCycles, ...]
     parts: tuple[StepCycles, ...]
     units: dict[str, float]
+    utilization: dict[str, float]
+    limiting: str
     timeline_position: int
     timeline_cycles: int
     part_spans: tuple[Span, ...]
     unit_spans: tuple[Span, ...]
 
 
-def profile(compiled: Compiled, activity: np.ndarray, tokens: int) -> Profile:
-    steps, waits = activity["step"].astype(np.int64), activity["wait"].astype(np.int64)
-    counts = np.bincount(steps * len(Wait) + waits, minlength=len(compiled.steps) * len(Wait)).reshape(-1, len(Wait))
-    # A part's first steps may run early, so its last one gives its place.
-    part_names = list(dict.fromkeys(step.part for step in reversed(compiled.steps)))[::-1]
-    parts = np.array([part_names.index(step.part) for step in compiled.steps])
+class _Charge(NamedTuple):
+    place: int
+    state: str
+    start: int
+    end: int
 
-    def row(name: str, cycles: np.ndarray) -> StepCycles:
-        each = dict(zip(STATES, (cycles / tokens).round(2).tolist(), strict=True))
-        return StepCycles(name, round(int(cycles.sum()) / tokens, 2), each)
 
-    working = (activity["busy"] >> bit & 1 == 1 for bit in range(len(BUSY_UNITS)))
-    busy = dict(zip(UNITS, (waits == Wait.NOTHING, *working, activity["reads"], activity["writes"]), strict=True))
-    starts = [0, *(np.flatnonzero((np.diff(steps) < 0) & (steps[1:] == 0)) + 1).tolist(), len(steps)]
-    middle = slice(starts[tokens // 2], starts[tokens // 2 + 1])
-    shown = parts[steps[middle]]
+def _critical_path(timeline: np.ndarray, cycles: int) -> Iterator[_Charge]:
+    """From the end backwards. What let a command start is the latest finish, or its engine's last command, before that."""
+    engines, places, valid, taken, finished = (
+        timeline[name].tolist() for name in ("engine", "step", "valid", "taken", "finished")
+    )
+    starved, by_finish = (
+        timeline["activity"][:, Activity.AWAITING_MEMORY].tolist(),
+        np.argsort(finished, kind="stable").tolist(),
+    )
+    finishes, before, latest = [finished[at] for at in by_finish], list[int](), dict[int, int]()
+    for at, engine in enumerate(engines):
+        before.append(latest.get(engine, -1))
+        latest[engine] = at
+    at, end = by_finish[-1], cycles
+    while True:
+        state, start, last = _STATE_OF[engines[at]], valid[at], min(end, taken[at] + 1)
+        waited = min(starved[at], last - start) * (state != "memory")
+        yield _Charge(places[at], "memory" if state == "memory" else "earlier step", last, end)
+        yield _Charge(places[at], state, start + waited, last)
+        yield _Charge(places[at], "memory", start, start + waited)
+        done = bisect_left(finishes, start) - 1
+        causes = [(finishes[done] + 1, by_finish[done])] * (done >= 0) + [(taken[before[at]] + 1, before[at])] * (
+            before[at] >= 0
+        )
+        end, cause = max(causes, default=(0, -1))
+        yield _Charge(places[at], "full queue", end := min(end, start), start)
+        if (at := cause) < 0:
+            return
+
+
+def busy_cycles(run: TimedRun) -> dict[str, int]:
+    working = np.bincount(run.timeline["engine"], run.timeline["activity"][:, Activity.WORKING], len(Engine))
+    return {name: int(working[engine]) for engine, name in _COMPUTING.items()} | {
+        "port reads": run.reads,
+        "port writes": run.writes,
+    }
+
+
+def profile(run: TimedRun, tokens: int) -> Profile:
+    lines, charges = (
+        run.compiled.lines,
+        [each for each in _critical_path(run.timeline, run.cycles) if each.end > each.start],
+    )
+    used = [lines[place - FIRST_INSTRUCTION] for place in np.unique(run.timeline["step"]).tolist()]
+    # A part's first commands may run early, and the program's own control has no place among the parts.
+    last_places = {line.part: at for at, line in enumerate(used)}
+    steps = {line.name: dict.fromkeys(STATES, 0) for line in used}
+    parts = {part: dict.fromkeys(STATES, 0) for part in sorted(last_places, key=lambda part: last_places[part])}
+    for place, state, start, end in charges:
+        line = lines[place - FIRST_INSTRUCTION]
+        steps[line.name][state] += end - start
+        parts[line.part][state] += end - start
+
+    def rows(counts: dict[str, dict[str, int]]) -> tuple[StepCycles, ...]:
+        return tuple(
+            StepCycles(
+                name,
+                round(sum(own.values()) / tokens, 2),
+                {state: round(each / tokens, 2) for state, each in own.items()},
+            )
+            for name, own in counts.items()
+        )
+
+    busy = busy_cycles(run)
+    shares = {name: busy[name] / run.cycles for name in _COMPUTING.values()} | {
+        "port": (run.reads + run.writes) / run.cycles
+    }
+    middle = [at for at, step in enumerate(run.steps) if step.rows]
+    middle = middle[len(middle) // 2]
+    (first, _), (last, _) = run.ends[middle : middle + 2]
+    shown = run.timeline[(run.timeline["finished"] >= first) & (run.timeline["valid"] < last)]
+    commands = zip(shown["engine"].tolist(), shown["valid"].tolist(), (shown["finished"] + 1).tolist(), strict=True)
     return Profile(
-        first_token_cycles=starts[1],
-        steps=tuple(row(step.name, cycles) for step, cycles in zip(compiled.steps, counts, strict=True)),
-        parts=tuple(row(name, counts[parts == index].sum(axis=0)) for index, name in enumerate(part_names)),
-        units={name: round(int(flags.sum()) / tokens, 2) for name, flags in busy.items()},
-        timeline_position=tokens // 2,
-        timeline_cycles=len(shown),
-        part_spans=tuple(span for index, name in enumerate(part_names) for span in _spans(name, shown == index)),
-        unit_spans=tuple(span for name, flags in busy.items() for span in _spans(name, flags[middle])),
+        first_token_cycles=run.ends[1][0],
+        steps=rows(steps),
+        parts=rows(parts),
+        units={name: round(cycles / tokens, 2) for name, cycles in busy.items()},
+        utilization={name: round(share, 4) for name, share in shares.items()},
+        limiting=max(shares, key=lambda name: shares[name]),
+        timeline_position=run.steps[middle].rows[0][1],
+        timeline_cycles=last - first,
+        part_spans=_joined(
+            [Span(lines[each.place - FIRST_INSTRUCTION].part, each.start, each.end) for each in charges], first, last
+        ),
+        unit_spans=_joined([Span(_UNIT_OF[engine], start, end) for engine, start, end in commands], first, last),
     )
 
 
-def _spans(name: str, flags: np.ndarray) -> list[Span]:
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-    return [Span(name, *edge) for edge in edges.tolist()]
+def _joined(spans: list[Span], first: int, last: int) -> tuple[Span, ...]:
+    """Cut to the step, and joined across any gap that is too short to draw."""
+    joined, gap = list[Span](), (last - first) // _MOST_SPANS
+    for span in sorted(spans, key=lambda span: (span.name, span.start)):
+        start, end = max(span.start, first) - first, min(span.end, last) - first
+        if end > start and joined and joined[-1].name == span.name and start <= joined[-1].end + gap:
+            joined[-1] = Span(span.name, joined[-1].start, max(end, joined[-1].end))
+        elif end > start:
+            joined.append(Span(span.name, start, end))
+    return tuple(joined)

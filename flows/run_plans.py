@@ -1,90 +1,121 @@
-"""Turns `run`'s options into what is to be decoded, and on which chip."""
+"""Turns the options of `run`, `compile` and `predict` into a compiled chip and the sequences that it is to decode."""
 
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
-from ..compiler.compiler import Compiled, compile_chip
-from ..compiler.streaming_layout import StreamingLayout
-from ..hw.core.chip import ChipParams
-from .model_files import layout_of, open_k3
-from .prefixes import prefix_origin, read_prefix
-from .workloads import (
-    FilePath,
-    Tokens,
-    check_length,
-    guest_layout,
-    open_guest,
-    open_job,
-    read_ids,
-    streaming_machine,
-    with_tokens,
-)
+import numpy as np
+
+from ..compiler.images.job import Request
+from ..compiler.pipeline import Compiled, compile_chip
+from ..hw.core.chip import MAX_POSITIONS, ChipParams
+from ..inputs.errors import InputError
+from ..inputs.messages import show
+from .chip_model import ChipModel, Loaded
+from .model_files import open_guest, open_model
+from .token_files import read_token_file
+
+MAX_LOGITS, MAX_SEQUENCES = 1 << 28, 4096
+
+FilePath = str | os.PathLike[str]
+Tokens = FilePath | Iterable[int]
+Prompts = Tokens | Iterable[Tokens]
 
 
 class Target:
     """A chip, and the model that it is to run: its own, or another `checkpoint`. Each is compiled once, if at all."""
 
-    def __init__(self, design: ChipParams, checkpoint: FilePath | None) -> None:
-        self.model = open_k3(design.model)
-        self._own = self.layout = layout_of(design, self.model)
+    def __init__(
+        self, design: ChipParams, checkpoint: FilePath | None = None, *, model: ChipModel | None = None
+    ) -> None:
+        self.design, self.own = design, model or open_model(design.model)
         if checkpoint is not None:
-            machine = streaming_machine(self.built, "run another checkpoint")
-            self.model = guest = open_guest(checkpoint)
-            self.layout = guest_layout(machine, guest)
+            self.own.require("run another checkpoint")
+        self.model = self.own if checkpoint is None else open_guest(checkpoint)
+        self.image = self.model.image(design)
+        self.network = self.image.network
 
     @cached_property
     def built(self) -> Compiled:
-        return compile_chip(self._own)
+        return compile_chip(self.image if self.model is self.own else self.own.image(self.design))
 
     @cached_property
     def compiled(self) -> Compiled:
-        return self.built if self.layout is self._own else compile_chip(self.layout)
+        return self.built if self.model is self.own else compile_chip(self.image, self.built.build)
 
-    def require_streaming(self, wish: str) -> Any:
-        """Gives the layout, with its memory planned."""
-        streaming_machine(self.built, wish)
-        return self.compiled.layout
+    def given_requests(self, image: FilePath | None, tokens: Prompts | None, generate: int) -> tuple[Request, ...]:
+        """From the options and the files, which need no weights. There are none if the seed has to give them."""
+        most = self.network.max_positions
+        if not (isinstance(generate, int | np.integer) and 0 <= generate < most):
+            raise InputError(f"cannot generate {show(generate)} tokens; choose a whole number from 0 to {most - 1}")
+        prompts = () if tokens is None else read_prompts(tokens, self.network.vocabulary)
+        requests = [Request(prompt, int(generate)) for prompt in prompts]
+        self.check_lengths(requests)
+        stored = self.model.stored_requests(lambda: self.compiled, None if image is None else Path(image))
+        requests = requests or [replace(each, generate=int(generate) or each.generate) for each in stored]
+        self.check_lengths(requests)
+        return tuple(requests)
+
+    def seeded_positions(self, generate: int) -> int:
+        return min(self.model.seeded_positions, self.network.max_positions - generate)
+
+    def load(self, image: FilePath | None, given: tuple[Request, ...], generate: int, seed: int) -> Loaded:
+        """The weights, with the `given` requests or else the seed's."""
+        positions = self.seeded_positions(generate)
+        self.check_lengths(given or [Request((0,) * positions, generate)])
+        loaded = self.model.load(None if image is None else Path(image), seed, positions)
+        return replace(loaded, requests=given or tuple(replace(each, generate=generate) for each in loaded.requests))
+
+    def check_lengths(self, requests: Sequence[Request]) -> None:
+        most = self.network.max_positions
+        if len(requests) > 1:
+            self.model.require("take several sequences")
+        for request in requests:
+            if (given := request.position + len(request.prompt) + len(request.drafts)) + request.generate > most:
+                can_grow = most == self.design.cache_positions < MAX_POSITIONS
+                fix = "give or generate fewer, or raise cache.positions" if can_grow else "give or generate fewer"
+                raise InputError(
+                    f"{given:,} tokens and {request.generate} more pass the model's {most} positions; {fix}"
+                )
+        if (
+            sum(each.position + each.tokens + len(each.drafts) for each in requests) * self.network.vocabulary
+            > MAX_LOGITS
+        ):
+            raise InputError(f"the run would have over {MAX_LOGITS:,} logits; give or generate fewer tokens")
 
 
-@dataclass(frozen=True)
-class RunPlan:
-    """`before` are the tokens of a resumed prefix. An `image` is given to the chip as it is."""
+def several(tokens: Prompts) -> list[Tokens]:
+    """One sequence is a file or its ids, and several are a list of those."""
+    if isinstance(tokens, str | os.PathLike):
+        return [tokens]
+    first = list(islice(rest := iter(tokens), 1))
+    if not (first and isinstance(first[0], os.PathLike | Iterable)):
+        return [list(islice(chain(first, rest), MAX_POSITIONS + 1))]  # pyright: ignore[reportReturnType]
+    sequences = list(islice(chain(first, rest), MAX_SEQUENCES + 1))
+    if len(sequences) > MAX_SEQUENCES:
+        raise InputError(f"there are over {MAX_SEQUENCES:,} sequences; give fewer")
+    if not all(isinstance(each, os.PathLike | Iterable) for each in sequences):
+        raise InputError("the tokens mix ids with sequences; give a list of ids, or a list of such lists or of files")
+    return sequences  # pyright: ignore[reportReturnType]
 
-    workload: Any
-    image: bytes | None
-    before: tuple[int, ...]
-    drafts: tuple[int, ...]
+
+def read_prompts(tokens: Prompts, vocabulary: int) -> list[tuple[int, ...]]:
+    return [read_ids(each, vocabulary) for each in several(tokens)]
 
 
-def plan_run(
-    target: Target,
-    *,
-    image: FilePath | None,
-    tokens: Tokens | None,
-    generate: int,
-    resume: FilePath | None,
-    drafts: Tokens | None,
-    seed: int,
-) -> RunPlan:
-    layout, wish = target.layout, "check drafts" if resume is None else "resume"
-    if (resume is not None or drafts is not None) and not isinstance(layout, StreamingLayout):
-        target.require_streaming(wish)
-    # Weights are slow to load, so the other files are refused first.
-    guesses = () if drafts is None else read_ids(drafts, layout.network.vocabulary)
-    check_length(layout, len(guesses), 0)
-    if resume is not None:
-        prefix_origin(Path(resume))
-    job = open_job(layout, image, tokens, generate, seed, target.model)
-    if resume is None and drafts is None:
-        return RunPlan(job.workload, job.image, (), ())
-    planned = target.require_streaming(wish)
-    workload: Any = job.workload
-    prompt, before = workload.prompt, ()
-    if resume is not None:
-        prefix = read_prefix(Path(resume), planned, workload)
-        workload, before = replace(workload, context=prefix.context), prefix.tokens
-        if tokens is None:
-            prompt, generate = (prefix.following,), max(0, generate - 1)
-    return RunPlan(with_tokens(layout, workload, prompt, generate, len(before) + len(guesses)), None, before, guesses)
+def read_ids(tokens: Tokens, vocabulary: int) -> tuple[int, ...]:
+    is_file = isinstance(tokens, str | os.PathLike)
+    ids = read_token_file(Path(tokens), vocabulary) if is_file else list(islice(tokens, MAX_POSITIONS + 1))
+    where = tokens if is_file else "the list of tokens"
+    if not ids:
+        raise InputError(f"{where} has no tokens; give at least one id")
+    if len(ids) > MAX_POSITIONS:
+        raise InputError(f"{where} has over {MAX_POSITIONS:,} tokens, more than any chip holds; give fewer")
+    is_whole = all(kind is int or issubclass(kind, np.integer) for kind in set(map(type, ids)))
+    for token in () if is_whole and min(ids) >= 0 and max(ids) < vocabulary else ids:
+        if isinstance(token, bool) or not (isinstance(token, int | np.integer) and 0 <= token < vocabulary):
+            raise InputError(f"{where} holds {show(token)!r}; ids are whole numbers from 0 to {vocabulary - 1}")
+    return tuple(map(int, ids))

@@ -46,6 +46,19 @@ CHIPS: dict[str, ChipParams] = {
         port_bits=512,
         port_address_bits=42,
     ),
+    "k3-serve": ChipParams(
+        model="k3-mini",
+        state_kept_kib=0,
+        mac_cols=16,
+        mac_batch=8,
+        step_tokens=32,
+        step_sequences=8,
+        vector_bits=24,
+        weights_kept_kib=0,
+        weights_prefetch_kib=48,
+        port_bits=512,
+        port_address_bits=42,
+    ),
 }
 PRESETS: dict[str, UnitParams] = {**UNITS, **CHIPS}
 # A design that states every choice starts from its kind.

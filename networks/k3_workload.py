@@ -9,7 +9,6 @@ import numpy as np
 
 from ..hw.formats.blocks import Floats
 from ..hw.formats.mx import FP4, MxBlocks, quantize_mx
-from .context import Context
 from .description import Layer, Network, Parameters
 from .layers.dense import Dense
 from .layers.experts import Experts
@@ -37,12 +36,11 @@ K3_MINI = Network(
 
 @dataclass(frozen=True)
 class K3Workload:
-    """With a `prompt_length`, later positions take the model's own argmax. A `context` is what came before."""
+    """With a `prompt_length`, later positions take the model's own argmax."""
 
     tensors: Mapping[str, Tensor]
     tokens: tuple[int, ...]
     prompt_length: int = 0
-    context: Context | None = None
 
     @property
     def prompt(self) -> tuple[int, ...]:

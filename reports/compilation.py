@@ -9,19 +9,21 @@ from .tables import table
 
 
 def compile_parts(result: CompileResult) -> Iterator[RenderableType]:
-    place = "stream from memory" if result.streams else "are in ROM"
+    for name, text in result.printed.items():
+        yield f"After {name}:\n{text}"
     yield str(result.design)
-    counts = f"{result.vector_instructions:,} vector and {result.fetch_instructions:,} fetch instructions"
-    yield f"The programs {place}: {counts}."
+    count, place = result.vector_instructions + result.fetch_instructions, "memory" if result.streams else "ROM"
+    yield f"The program lies in {place}. It has {count:,} instructions, {result.vector_instructions:,} of them for the vector engine."
     if result.regions:
         rows = ((region.name, f"{region.address:,}", f"{region.bytes:,}") for region in result.regions)
         yield table(("region of memory", "address", "bytes"), rows, numbers=(1, 2))
     yield f"A token uses {result.weight_bytes_per_token:,} bytes of matrices."
-    if result.streams:
-        yield f"Each position adds {result.cache_bytes_per_position:,} bytes to the cache."
+    yield f"A sequence has {result.state_bytes:,} bytes of state, and {result.cache_bytes_per_position:,} of cache for each position."
+    if result.limits:
         rows = ((name, f"{limit:,}") for name, limit in result.limits.items())
         yield table(("the chip runs any model with", "at most"), rows, numbers=(1,))
     yield from (f"Wrote {file}" for file in result.files)
+    yield from result.notes
 
 
 def checkpoint_parts(result: CheckpointResult) -> Iterator[RenderableType]:

@@ -63,6 +63,6 @@ def timeline_plot(profile: Profile) -> str:
             bars = [(span.start, span.end - span.start) for span in spans if span.name == name]
             axes.broken_barh(bars, (row - 0.35, 0.7), color=colour, linewidth=0)
     axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel=f"cycles into position {profile.timeline_position}", xlim=(0, profile.timeline_cycles))
+    axes.set(xlabel=f"cycles into the step at position {profile.timeline_position}", xlim=(0, profile.timeline_cycles))
     axes.invert_yaxis()
     return svg_text(figure)

@@ -1,4 +1,4 @@
-"""A run's profile for a terminal: tables of where the cycles go, and a timeline of one position."""
+"""A run's profile for a terminal: tables of where the cycles go, and a timeline of one step."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,18 +9,25 @@ from ..flows.profile import STATES, UNITS, Profile, Span, StepCycles
 from .tables import table
 
 _SHADES = " ░▒▓█"
-_COLUMNS = 60
+_COLUMNS, _LONGEST = 60, 20
+_NAMES = {
+    "vector": "vector engine",
+    "mac": "MAC array",
+    "kda": "KDA unit",
+    "attnres": "AttnRes engine",
+    "port": "memory port",
+}
 
 
 def profile_parts(profile: Profile) -> Iterator[RenderableType]:
-    yield "Cycles per token that the vector engine spends computing, or waiting for each thing:"
-    yield _cycles_table("step", [(f"{at} {step.name}", step) for at, step in enumerate(profile.steps)])
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in profile.utilization.items())
+    yield f"Utilization: {shares}. The busiest, and so the limit, is the {_NAMES[profile.limiting]}."
+    yield "Cycles per token on the critical path, by what they were spent on or waiting for:"
     yield _cycles_table("part", [(part.name, part) for part in profile.parts])
-    total = sum(part.total for part in profile.parts)
-    rows = ((name, f"{cycles:,.1f}", f"{cycles / total:.0%}") for name, cycles in profile.units.items())
-    yield table(("unit", "busy cycles per token", "share"), rows, numbers=(1, 2))
-    yield f"The first token, which loads what the chip keeps, takes {profile.first_token_cycles:,} cycles."
-    yield f"Timeline of position {profile.timeline_position}, {profile.timeline_cycles:,} cycles; darker is busier:"
+    longest = sorted(profile.steps, key=lambda step: -step.total)[:_LONGEST]
+    yield _cycles_table("longest operations", [(step.name, step) for step in longest])
+    yield f"The first step, which loads what the chip keeps, takes {profile.first_token_cycles:,} cycles."
+    yield f"Timeline of the step at position {profile.timeline_position}, {profile.timeline_cycles:,} cycles; darker is busier:"
     for names, spans in (([part.name for part in profile.parts], profile.part_spans), (UNITS, profile.unit_spans)):
         yield ""
         yield from (f"{name:16}|{_bar(name, spans, profile.timeline_cycles)}|" for name in names)
@@ -39,8 +46,7 @@ def _cycles_table(heading: str, rows: Sequence[tuple[str, StepCycles]]) -> Rende
 
 
 def _bar(name: str, spans: Sequence[Span], cycles: int) -> str:
-    busy = np.zeros(cycles)
-    for span in spans:
-        busy[span.start : span.end] += span.name == name
-    shares = (part.mean() for part in np.array_split(busy, min(_COLUMNS, cycles)))
+    edges = np.linspace(0, cycles, min(_COLUMNS, cycles) + 1)
+    busy = sum((np.clip(edges, span.start, span.end) for span in spans if span.name == name), np.zeros_like(edges))
+    shares = np.minimum(np.diff(busy) / np.diff(edges), 1)
     return "".join(_SHADES[int(np.ceil(share * (len(_SHADES) - 1)))] for share in shares)

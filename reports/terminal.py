@@ -26,7 +26,7 @@ from .synthesis import synth_parts
 from .systems import SystemResult, system_parts
 from .tables import print_parts, table
 from .verification import verdict, verify_parts
-from .wording import SYNTHESIS_CAVEAT, speed, timer_note
+from .wording import phases, SYNTHESIS_CAVEAT, speed, timer_note
 
 Result = (
     CheckpointResult
@@ -84,8 +84,9 @@ def _parts(result: Result) -> Iterator[RenderableType]:
 
 def _run(result: RunResult) -> Iterator[RenderableType]:
     yield str(result.design)
-    for label, ids in (("Inputs", result.inputs), ("Argmaxes", result.argmaxes)):
-        yield f"{label}: {' '.join(map(str, ids))}"
+    for at, sequence in enumerate(result.sequences):
+        for label, ids in (("Inputs", sequence.inputs), ("Argmaxes", sequence.argmaxes)):
+            yield f"{label}{f' of sequence {at}' * (len(result.sequences) > 1)}: {' '.join(map(str, ids))}"
     if result.first_position:
         yield f"Resumed after {result.first_position:,} tokens."
     if result.accepted_drafts is not None:
@@ -108,12 +109,11 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
         else:
             yield "Simulated with arithmetic=plain, which is quicker; give arithmetic=heaps to simulate the trees."
         yield speed(result)
+        yield from phases(result)
     else:
         yield f"{result.tokens} tokens from the {result.engine} engine, which counts no cycles."
-    if result.logits_file:
-        yield f"Logits: {result.logits_file}"
-    if result.prefix_file:
-        yield f"Prefix: {result.prefix_file}"
+    files = {"Logits": result.logits_file, "Prefix": result.prefix_file, "Trace": result.trace_file}
+    yield from (f"{name}: {file}" for name, file in files.items() if file)
 
 
 def _demo(result: DemoResult) -> Iterator[RenderableType]:

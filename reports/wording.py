@@ -2,7 +2,7 @@
 
 import shlex
 
-from ..flows import RunResult, SynthResult
+from ..flows import PredictResult, RunResult, SynthResult
 from ..hw.params import UnitParams
 from ..inputs.messages import show
 
@@ -26,6 +26,17 @@ def speed(result: RunResult) -> str:
         f"Simulated: {result.tokens} tokens in {result.cycles:,} cycles, loading included. That is "
         f"{result.cycles_per_token:,.0f} per token, or {result.tokens_per_s:,.0f} tok/s at {result.clock_mhz:g} MHz."
     )
+
+
+def phases(result: RunResult | PredictResult) -> list[str]:
+    """A line for each, if the run had several."""
+    costs = {"Given": result.prefill, "Drafted": getattr(result, "drafting", None), "Generated": result.decode}
+    lines = [
+        f"{name}: {cost.tokens:,} tokens in {cost.cycles:,} cycles, {cost.cycles / cost.tokens:,.0f} for each."
+        for name, cost in costs.items()
+        if cost and cost.tokens
+    ]
+    return lines if len(lines) > 1 else []
 
 
 def typed(value: object) -> str:

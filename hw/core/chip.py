@@ -50,8 +50,11 @@ class ChipParams(UnitParams):
     )
     mac_rows: int = _power_of_two(32, 32, 256, "inputs summed per cycle")
     mac_cols: int = _power_of_two(32, 1, 128, "outputs computed at once")
+    mac_batch: int = _power_of_two(1, 1, 64, "tokens, or attention heads, that share a tile of weights in one cycle")
     mac_activations: str = Choice(default="int20", examples=["int8 to int24"], description="activation format")
     mac_queue: int = Choice(default=2, ge=0, le=16, description="results that can wait for the vector engine")
+    step_tokens: int = Choice(default=1, ge=1, le=256, description="most tokens that share one reading of the weights")
+    step_sequences: int = Choice(default=1, ge=1, le=256, description="most sequences that have tokens in one step")
     kda_lanes: int = Choice(default=32, ge=1, le=1024, description="most state elements updated per cycle")
     kda_state_bits: int = Choice(default=24, ge=12, le=30, description="width of a state mantissa")
     kda_vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a q, k, v or output mantissa")
@@ -85,7 +88,7 @@ class ChipParams(UnitParams):
     def key_of(cls, field: str) -> str:
         return field if field == "expert_activations" else field.replace("_", ".", 1)
 
-    @field_validator("mac_rows", "mac_cols", "attnres_lanes", "vector_lanes", "port_bits")
+    @field_validator("mac_rows", "mac_cols", "mac_batch", "attnres_lanes", "vector_lanes", "port_bits")
     @classmethod
     def _check_power_of_two(cls, size: int) -> int:
         if size & (size - 1):
@@ -127,10 +130,26 @@ class ChipParams(UnitParams):
         return MacParams(
             rows=self.mac_rows,
             cols=self.mac_cols,
+            batch=self.mac_batch,
             weights="int4",
             activations=self.mac_activations,
-            output_bits=self.vector_bits,
+            output_bits=self.float_bits,
         )
+
+    @property
+    def is_from_first_release(self) -> bool:
+        """A generated design file states every choice, and those of the first release had none for a step."""
+        return {
+            "model",
+            "program",
+            "bus",
+            "mac_queue",
+        } <= self.model_fields_set and "step_tokens" not in self.model_fields_set
+
+    @property
+    def float_bits(self) -> int:
+        """A mantissa and its exponent share a 32-bit word."""
+        return min(self.vector_bits, 24)
 
     @property
     def port_bytes(self) -> int:

@@ -1,6 +1,7 @@
 """Instructions as words of memory. Fields lie in the order of their declaration, lowest first, after the opcode."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
@@ -48,6 +49,23 @@ def field_bits(kind: type, widths: FieldWidths) -> dict[str, int]:
 @cache
 def instruction_bytes(widths: FieldWidths) -> int:
     return ceil_div(OPCODE_BITS + max(sum(field_bits(kind, widths).values()) for kind in KINDS), 8)
+
+
+def fitting_widths(program: Iterable[Instruction], least: FieldWidths) -> FieldWidths:
+    """The narrowest that hold every field of a program."""
+    widths = dataclasses.asdict(least)
+
+    def widen(fields: Any) -> None:
+        for name, hint in field_types(type(fields)).items():
+            if dataclasses.is_dataclass(hint):
+                widen(getattr(fields, name))
+            elif name != "waits" and not isinstance(hint, type):
+                kind = get_args(hint)[1]
+                widths[kind] = max(widths[kind], getattr(fields, name).bit_length())
+
+    for instruction in program:
+        widen(instruction)
+    return FieldWidths(**widths)
 
 
 def pack_fields(fields: Any, widths: FieldWidths) -> int:

@@ -1,0 +1,1 @@
+"""The forms that a model takes in memory, each with the part of the program that depends on it."""

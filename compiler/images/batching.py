@@ -1,0 +1,65 @@
+"""Cuts sequences into steps. Prompts go first, in chunks, and a sequence joins as soon as another has left."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from .arena import Room
+from .job import Request
+from .records import Mode, RunRecord, StepRecord
+
+
+def run_of(room: Room, tokens: Sequence[int], position: int, slot: int = 0) -> RunRecord:
+    places = {"source": room.state, "sink": room.state, "cache": room.cache, "logits": room.logits, "log": room.log}
+    written = position - room.first_position
+    return RunRecord(
+        tokens=tuple(tokens), position=position, slot=slot, capacity=room.capacity, written=written, **places
+    )
+
+
+def batches(requests: Sequence[Request], tokens: int, sequences: int) -> Iterator[list[tuple[int, int, range]]]:
+    """For each run of each step: the request's number, its slot, and which of its tokens the run has."""
+    waiting, free, done = deque(range(len(requests))), deque(range(sequences)), [0] * len(requests)
+    slots = dict[int, int]()
+    while waiting or slots:
+        while waiting and free:
+            slots[waiting.popleft()] = free.popleft()
+        prompting = [at for at in slots if done[at] < len(requests[at].prompt)]
+        runs, room = list[tuple[int, int, range]](), tokens
+        for at in prompting or list(slots):
+            if count := min(room, len(requests[at].prompt) - done[at] if prompting else 1):
+                runs.append((at, slots[at], range(done[at], done[at] + count)))
+                done[at], room = done[at] + count, room - count
+                if done[at] == requests[at].tokens:
+                    free.append(slots.pop(at))
+        yield runs
+
+
+def plan_steps(requests: Sequence[Request], rooms: Sequence[Room], tokens: int, sequences: int) -> list[StepRecord]:
+    def run(at: int, slot: int, taken: range) -> RunRecord:
+        request = requests[at]
+        given = request.prompt[taken.start : taken.stop]
+        flags = {"feeds": not given, "arrives": not taken.start, "leaves": taken.stop == request.tokens}
+        return replace(run_of(rooms[at], given or (0,), request.position + taken.start, slot), **flags)
+
+    steps = (tuple(run(*each) for each in runs) for runs in batches(requests, tokens, sequences))
+    return [StepRecord(runs, is_generated=runs[0].feeds) for runs in steps]
+
+
+def draft_steps(request: Request, room: Room, tokens: int) -> list[StepRecord]:
+    """They take the request's prompt through a spare state, and log what a replay needs."""
+    steps = _logged(request, room, tokens)
+    runs = (
+        replace(step.runs[0], source=room.spare if at else room.state, sink=room.spare) for at, step in enumerate(steps)
+    )
+    return [StepRecord((replace(run, leaves=False),), logs=True) for run in runs]
+
+
+def replay_steps(request: Request, room: Room, tokens: int) -> list[StepRecord]:
+    """They take the sequence's own state through the first tokens of the log."""
+    return [replace(step, mode=Mode.REPLAY, logs=True) for step in _logged(request, room, tokens)]
+
+
+def _logged(request: Request, room: Room, tokens: int) -> list[StepRecord]:
+    runs = (step.runs[0] for step in plan_steps([request], [room], tokens, 1))
+    return [StepRecord((replace(run, logged=run.position - request.position),)) for run in runs]

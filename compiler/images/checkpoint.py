@@ -1,0 +1,210 @@
+"""A checkpoint as an image that is written for its chip: the program, the tensors, and then the host's arena."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from ...hw.core.build import PROGRAM_LINE, Build
+from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, ChipParams
+from ...hw.core.encoding import FieldWidths
+from ...hw.core.instructions import ELEMENT_BYTES, ROW, Format, Instruction, Load, LoadWeights, Op, Space, Store
+from ...hw.core.weight_words import PanelLayout, least_ring_for_weights
+from ...hw.formats.blocks import ceil_div, ceil_log2, round_up
+from ...hw.formats.weights import CODE_BITS
+from ...inputs.errors import InputError
+from ...networks.description import Network
+from ..expressions import ONE, ZERO, Expression, Variable, of, table
+from ..graph import Parameter, Role, Weights
+from ..layers.functions import Storage
+from ..program import TABLE, Buffer, Code, Command, Fence, Memory, Span, below, equal
+from .image import CONTEXTS, Block, Image, Pieces, Region, Run
+from .records import PAGE_WORDS, RUN_WORDS, STEP_WORDS, Mode, RecordFormat
+
+REGIONS = ("small tensors", "embedding", "dense matrices", "routed experts")
+# An integer matrix has a scale for each 2^GROUP_ORDER segments.
+GROUP_ORDER = 2
+# The arena starts with the status word, and the records follow it.
+FIRST_RECORD = ELEMENT_BYTES
+_PROGRAM_LINES, _COUNT_BITS, _PAGE_NUMBER_BITS = 4, 24, 24
+# Beyond the sequences' state and cache, the arena's pages reach this far, for logits and records.
+_OUTPUT_BYTES = 1 << 31
+
+
+class CheckpointImage(Image):
+    """`packed_experts` says that the routed experts are MXFP4. The tensors start at `data_address`, or later."""
+
+    has_contexts, loads_heads, longest_sum = True, True, 4096
+
+    def __init__(self, params: ChipParams, network: Network, *, packed_experts: bool, data_address: int = 0) -> None:
+        self.params, self.packed_experts, self._data_address = params, packed_experts, data_address
+        self.position_limit = network.max_positions
+        self.network = replace(network, max_positions=min(network.max_positions, params.cache_positions))
+        self.storage = Storage(lambda _: 0.0, transposes=True, mxfp8=params.expert_activations == "mxfp8")
+        self.mac = params.mac.replace(weights="both", wide_weights=True)
+        self.logits_bytes = round_up(ELEMENT_BYTES * (network.vocabulary + 1), params.port_bytes)
+        self.embedding_bytes = round_up(ELEMENT_BYTES * network.hidden, params.port_bytes)
+        self.arena = Buffer("arena", Memory.EXTERNAL)
+        self._tokens, self._record = Variable("tokens", params.step_tokens), Variable("record")
+        self.step_tokens = ONE if params.step_tokens == 1 else of(self._tokens)
+        self.logs = table(STEP_WORDS.index("logs"))
+        self.begin(0, 0)
+
+    def begin(self, context_bytes: int, log_bytes: int) -> None:
+        params, self._context_bytes = self.params, context_bytes
+        reach = 4 * params.step_sequences * context_bytes + _OUTPUT_BYTES
+        page_bytes = max(params.port_bytes, 1 << ceil_log2(reach) >> _PAGE_NUMBER_BITS)
+        self.records = RecordFormat(params.step_tokens, min(params.step_tokens, params.step_sequences), page_bytes)
+        self.table_entries, self._log_bytes = self.records.words + params.step_sequences, log_bytes
+        self.embedding = Buffer("emb", Memory.EXTERNAL, self.embedding_bytes * self.network.vocabulary)
+        self.blocks, self.parameters = dict[Block, Buffer](), dict[Parameter, Buffer]()
+
+    def format_of(self, weights: Weights) -> Format:
+        return (
+            Format.MXFP4 if weights.role == Role.EXPERT and self.packed_experts else Format[self.params.dense.upper()]
+        )
+
+    def scale_point(self, weights: Weights) -> int:
+        """It is fixed, so that a program needs no weights, and reaches weights of ±30."""
+        form = self.format_of(weights)
+        return 0 if form == Format.MXFP4 else form.passes * CODE_BITS + 9
+
+    def panel_layout(self, block: Block) -> PanelLayout:
+        form = self.format_of(block.weights)
+        words = ceil_div(len(block.inputs), self.mac.rows) * form.passes
+        return PanelLayout(self.mac, form, 0 if form == Format.MXFP4 else GROUP_ORDER, words)
+
+    def block_bytes(self, block: Block) -> int:
+        return round_up(block.panels(self.mac) * self.panel_layout(block).size_bytes, self.params.port_bytes)
+
+    def load_block(self, code: Code, block: Block, expert: Expression, *, keeps: bool) -> Command:
+        layout, size, name = self.panel_layout(block), self.block_bytes(block), block.weights.name
+        buffer = self.blocks.setdefault(block, Buffer(name, Memory.EXTERNAL, size * block.weights.experts))
+        sizes = {"group_order": layout.group_order, "panels": block.panels(self.mac), "panel_words": layout.words}
+        load = LoadWeights(offset=0, format=layout.format, keeps=keeps, **sizes)
+        return code.command(name, load, reads={"offset": buffer.span()}, x=expert * size)
+
+    def load_parameter(self, code: Code, node: Parameter, rows: Span) -> None:
+        tensor = node.result
+        unused = -tensor.width % ROW
+        size = ELEMENT_BYTES * ((rows.stop - rows.start) * ROW - unused)
+        buffer = self.parameters.setdefault(node, Buffer(tensor.name, Memory.EXTERNAL, size))
+        load = Load(space=Space.SCRATCH, record_bytes=size, step=1)
+        code.add(code.command(tensor.name, load, reads={"offset": buffer.span()}, writes={"address": rows}))
+
+    def embed(self, code: Code, rows: Span) -> None:
+        load = Load(space=Space.SCRATCH, record_bytes=ELEMENT_BYTES * self.network.hidden, step=self.params.step_tokens)
+        with code.count("token", self.step_tokens) as token:
+            spans = {"reads": {"offset": self.embedding.span()}, "writes": {"address": rows}}
+            code.add(code.command("emb", load, **spans, x=self._id(token) * self.embedding_bytes, z=token))
+
+    def _id(self, token: Expression) -> Expression:
+        return table(token + self.records.first_id)
+
+    @contextmanager
+    def _each_record(self, code: Code) -> Iterator[tuple[Run, dict[str, Expression]]]:
+        params, runs = self.params, self.records.runs
+        with code.count("run", table(STEP_WORDS.index("runs")) if runs > 1 else 1) as index:
+            typical = defaultdict(int, count=max(1, params.step_tokens // runs), position=params.cache_window)
+            first = index * len(RUN_WORDS) + self.records.first_run
+            words = {name: table(first + at, typical[name]) for at, name in enumerate(RUN_WORDS)}
+            words |= {name: words[name] * self.records.page_bytes for name in PAGE_WORDS}
+            words |= {"first": ZERO} if runs == 1 else {}
+            words |= {"count": ONE} if params.step_tokens == 1 else {}
+            words |= {"slot": ZERO} if params.step_sequences == 1 else {}
+            words["logits"] += words["written"] * self.logits_bytes
+            words["log"] += words["logged"] * self._log_bytes
+            yield Run(**{name: words[name] for name in Run.__dataclass_fields__}), words
+
+    @contextmanager
+    def each_run(self, code: Code) -> Iterator[Run]:
+        with self._each_record(code) as (run, _):
+            yield run
+
+    def frame(self, code: Code, pieces: Pieces) -> None:
+        assert self.arena
+        arena, mode, record_bytes = (
+            {"offset": self.arena.span()},
+            table(STEP_WORDS.index("mode")),
+            ELEMENT_BYTES * self.records.words,
+        )
+        word = Store(space=Space.SCALAR, record_bytes=ELEMENT_BYTES)
+
+        def read_record(address: Expression) -> None:
+            load = Load(offset=FIRST_RECORD, space=Space.SCALAR, records=self.records.words, record_bytes=ELEMENT_BYTES)
+            record = code.assign(self._record, address)
+            command = code.command("record", load, reads=arena | CONTEXTS, writes={"table": TABLE}, x=record)
+            code.add(replace(command, ends_step=address != ZERO), Fence())
+
+        def end(status: int) -> None:
+            code.add(Fence(), code.command("status", word, reads=arena, z=status))
+            code.end(DONE_RESPONSE)
+
+        read_record(ZERO)
+        code.add(*pieces.setup)
+        with code.when(~equal(mode, Mode.END)), code.repeat_while(~equal(mode, Mode.END)):
+            if self.step_tokens.terms:
+                code.assign(self._tokens, table(STEP_WORDS.index("tokens")))
+            with self._each_record(code) as (run, words):
+                with code.when(~equal(words["feeds"], 0)):
+                    code.write_table(run.first + self.records.first_id, table(run.slot + self.records.words))
+                with code.when(~equal(words["arrives"], 0)):
+                    pieces.arrive(run)
+            with (
+                code.count("token", self.step_tokens) as token,
+                code.when(~below(self._id(token), self.network.vocabulary)),
+            ):
+                end(STATUS_BAD_TOKEN)
+            with code.when(equal(mode, Mode.STEP)) as otherwise:
+                code.add(*pieces.step, Fence())
+                with self.each_run(code) as run, code.count("token", run.count) as offset:
+                    argmax = code.read_picks(Variable("argmax"), Op.PICK, x=run.first + offset)
+                    store = replace(word, offset=ELEMENT_BYTES * self.network.vocabulary)
+                    code.add(
+                        code.command("argmax", store, reads=arena, x=run.logits + offset * self.logits_bytes, z=argmax)
+                    )
+                    code.write_table(run.slot + self.records.words, argmax)
+                otherwise += pieces.replay
+            with self._each_record(code) as (run, words), code.when(~equal(words["leaves"], 0)):
+                pieces.leave(run)
+            code.add(Fence())
+            read_record(of(self._record) + record_bytes)
+        end(STATUS_DONE)
+
+    def external_addresses(self, program_bytes: int) -> dict[Buffer, int]:
+        assert self.arena
+        matrices = [
+            [each for block, each in self.blocks.items() if (block.weights.experts > 1) == routed]
+            for routed in (False, True)
+        ]
+        addresses, regions = dict[Buffer, int](), [Region("program", 0, program_bytes)]
+        end = round_up(max(program_bytes, self._data_address), self.params.port_bytes)
+        for name, buffers in zip(REGIONS, (self.parameters.values(), [self.embedding], *matrices), strict=True):
+            start = end
+            for buffer in buffers:
+                addresses[buffer], end = end, round_up(end + buffer.size, self.params.port_bytes)
+            regions.append(Region(name, start, end - start))
+        self.regions = tuple(region for region in regions if region.bytes)
+        self.check_addresses(end + self._context_bytes)
+        return addresses | {self.arena: end}
+
+    def check_addresses(self, end: int) -> None:
+        if (bits := end.bit_length()) > self.params.port_address_bits:
+            raise InputError(f"the model takes {end:,} bytes of memory; raise port.address_bits to {bits}")
+
+    def least_ring(self, panel_words: int) -> int:
+        held = 2 * panel_words if self.params.step_tokens > self.mac.batch else 1
+        return least_ring_for_weights(self.mac, self.params.port_bytes, held)
+
+    def finish_build(self, build: Build) -> Build:
+        places = build.scratch_rows, build.activation_lines, build.window_lines, build.table_entries
+        widths = FieldWidths(address=max(places).bit_length(), count=_COUNT_BITS, wide=self.params.port_address_bits)
+        spaces = (Space.SCRATCH, Space.CACHE, Space.SCALAR, *[Space.STATE] * bool(build.kda))
+        return replace(build, widths=widths, spaces=spaces, program_lines=_PROGRAM_LINES)
+
+    def program_bytes(self, build: Build, instructions: int) -> int:
+        """The sequencer reads ahead, so spare lines follow the program."""
+        return (round_up(instructions + 1, PROGRAM_LINE) + build.program_lines * PROGRAM_LINE) * build.instruction_bytes
+
+    def with_program(self, build: Build, program: tuple[Instruction, ...]) -> Build:
+        return build

@@ -1,0 +1,117 @@
+"""The bytes of a checkpoint's tensors in its image."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...hw.core.instructions import ROW, Format
+from ...hw.core.weight_words import PanelLayout, WeightWords
+from ...hw.formats.blocks import Floats, join_blocks, split_blocks
+from ...hw.formats.floats import FLOAT_EXPONENT_MIN, FloatFormat
+from ...hw.formats.mx import FP4, MxBlocks, quantize_mx
+from ...hw.formats.weights import CODE_BITS, INT_SCALE_BITS, IntWeights
+from ...inputs.errors import InputError
+from ...networks.k3_workload import K3Workload
+from ..program import Buffer
+from .checkpoint import GROUP_ORDER, CheckpointImage
+from .image import Block
+
+
+def tensor_contents(image: CheckpointImage, workload: K3Workload) -> Iterator[tuple[Buffer, int, bytes]]:
+    """Each piece, with its offset in its buffer."""
+    form = FloatFormat(image.params.float_bits)
+    for node, buffer in image.parameters.items():
+        tensor, values = node.result, workload.values(node.result.name)
+        if node.bound and (largest := np.abs(values).max()) > node.bound:
+            raise InputError(f"{tensor.name} reaches {largest:g}, past a router's ±{node.bound}; check the file")
+        by_value = values.reshape(tensor.heads, tensor.width, tensor.depth).swapaxes(1, 2)
+        rows = split_blocks(by_value, ROW).swapaxes(1, 2)
+        yield buffer, 0, stored_floats(form, tensor.name, rows).tobytes()[: buffer.size]
+    rows = split_blocks(stored_floats(form, "emb", workload.values("emb")), image.embedding_bytes // 4)
+    yield image.embedding, 0, rows.astype("<u4").tobytes()
+    for block, buffer in image.blocks.items():
+        layout, point = image.panel_layout(block), image.scale_point(block.weights)
+        for expert in range(block.weights.experts):
+            heads = (_weights(workload, block, expert, head, layout.format, point) for head in block.heads)
+            yield (
+                buffer,
+                expert * image.block_bytes(block),
+                b"".join(layout.pack(_words(layout, each)) for each in heads),
+            )
+
+
+def _weights(
+    workload: K3Workload, block: Block, expert: int, head: int, form: Format, point: int
+) -> IntWeights | MxBlocks:
+    name, (_, width, inputs) = block.weights.name.format(expert), block.shape
+    outputs, columns = slice(block.outputs.start, block.outputs.stop), slice(block.inputs.start, block.inputs.stop)
+    if block.weights.transposed:
+        return quantize_matrix(
+            name, workload.values(name, slice(head * inputs, (head + 1) * inputs)).T[outputs, columns], form, point
+        )
+    rows, stored = slice(head * width + outputs.start, head * width + outputs.stop), workload.tensors[name]
+    if isinstance(stored, MxBlocks) and form == Format.MXFP4:
+        segments = slice(columns.start // ROW, -(-columns.stop // ROW))
+        return replace(stored, codes=stored.codes[rows, columns], scales=stored.scales[rows, segments])
+    return quantize_matrix(name, workload.values(name, rows)[:, columns], form, point)
+
+
+def quantize_matrix(name: str, matrix: Floats, form: Format, point: int) -> IntWeights | MxBlocks:
+    """Codes of over four bits are centred."""
+    if form == Format.MXFP4:
+        return quantize_mx(matrix, FP4, "round-up")
+    bits, group = form.passes * CODE_BITS, ROW << GROUP_ORDER
+    groups, largest_code, middle, is_centred = (
+        split_blocks(matrix, group),
+        (1 << bits) - 1,
+        1 << (bits - 1),
+        form.passes > 1,
+    )
+    low, high = np.minimum(groups.min(axis=-1), 0), np.maximum(groups.max(axis=-1), 0)
+    wanted = np.maximum(high, -low) / (middle - 1) if is_centred else (high - low) / largest_code
+    scales = np.maximum(np.ceil(np.ldexp(wanted, point)), 1)
+    if scales.max() >= 1 << (INT_SCALE_BITS - 1):
+        raise InputError(
+            f"{name} holds a weight of size {np.abs(matrix).max():g}, past an integer format's 30; choose dense=mxfp4"
+        )
+    steps = np.ldexp(scales, -point)
+    zeros = np.full(steps.shape, middle) if is_centred else np.minimum(np.rint(-low / steps), largest_code)
+    codes = join_blocks(
+        np.clip(np.rint(groups / steps[..., None]) + zeros[..., None], 0, largest_code), matrix.shape[1]
+    )
+    codes, scales, zeros = (each.astype(np.int64) for each in (codes, scales, zeros))
+    return IntWeights(codes, scales, zeros, -point, group, bits)
+
+
+def _words(layout: PanelLayout, weights: IntWeights | MxBlocks) -> WeightWords:
+    mac, passes = layout.mac, layout.format.passes
+
+    def by_word(values: np.ndarray, per_tile: int) -> np.ndarray:
+        """`[panel, tile, 1, column, ...]`, filled with zeros."""
+        tiles = layout.words // passes
+        padded = np.pad(
+            values[:, : tiles * per_tile],
+            ((0, -len(values) % mac.cols), (0, max(0, tiles * per_tile - values.shape[1]))),
+        )
+        return padded.reshape(-1, mac.cols, tiles, 1, per_tile).transpose(0, 2, 3, 1, 4)
+
+    def per_segment(values: np.ndarray) -> np.ndarray:
+        segments = by_word(values.astype(np.int64).repeat(1 << layout.group_order, axis=1), len(mac.segments))
+        return segments.repeat(passes, axis=2).reshape(-1, mac.cols, len(mac.segments))
+
+    shifts = CODE_BITS * np.arange(passes, dtype=np.uint16)[:, None, None]
+    codes = (by_word(weights.codes.astype(np.uint16), mac.rows) >> shifts & 15).reshape(-1, mac.cols, mac.rows)
+    scales = per_segment(weights.scales)
+    return WeightWords(codes, scales, per_segment(weights.zeros) if isinstance(weights, IntWeights) else scales)
+
+
+def stored_floats(form: FloatFormat, name: str, values: Floats) -> np.ndarray:
+    """Each value as the vector engine holds it, in a 32-bit word. One too small for that becomes zero."""
+    if not np.all(np.abs(values) < 2.0**127):
+        raise InputError(f"{name} holds a value past 2^127; check the checkpoint")
+    fractions, powers = np.frexp(values)
+    mantissas = np.minimum(np.rint(np.ldexp(fractions, form.bits - 1)), (1 << (form.bits - 1)) - 1).astype(np.int64)
+    exponents = powers.astype(np.int64) - (form.bits - 1)
+    words = form.pack(mantissas, exponents)
+    return np.where((values == 0) | (exponents < FLOAT_EXPONENT_MIN), form.pack(*form.nearest(0)), words).astype("<u4")

@@ -1,0 +1,72 @@
+"""Sequences in a chip's memory, and the host's side of decoding them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ...hw.formats.blocks import Ints
+from ...networks.context import Context
+
+# Given tokens, generated ones, or a check of drafts with its replay.
+Phase = Literal["prefill", "decode", "drafts"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A `prompt` that follows a `context`, and then `generate` positions that each take the argmax before them.
+
+    `drafts` are guesses at what follows the prompt. Those that are right come before the generated positions.
+    """
+
+    prompt: tuple[int, ...]
+    generate: int = 0
+    context: Context | None = None
+    drafts: tuple[int, ...] = ()
+
+    @property
+    def position(self) -> int:
+        return self.context.position if self.context else 0
+
+    @property
+    def tokens(self) -> int:
+        return len(self.prompt) + self.generate
+
+
+@dataclass(frozen=True)
+class Step:
+    """`rows` are the sequence and position of each token that gives logits."""
+
+    phase: Phase
+    rows: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """What a sequence's positions took and gave, and what they left if that lies in memory."""
+
+    inputs: tuple[int, ...]
+    logits: Ints
+    argmaxes: Ints
+    context: Context | None = None
+
+
+def inputs_of(prompt: tuple[int, ...], argmaxes: Ints) -> tuple[int, ...]:
+    return (*prompt, *argmaxes[len(prompt) - 1 : -1].tolist())
+
+
+class Job(ABC):
+    """`host_bytes` lie from address `base` on. They are all that the host writes or reads, and all that the chip writes."""
+
+    base: int
+    host_bytes: np.ndarray
+
+    @abstractmethod
+    def drive(self, memory: np.ndarray, start: Callable[[list[Step]], None]) -> list[Decoded]:
+        """`memory` is a copy of `host_bytes`. `start` runs the chip on it, and is told the steps that this will take."""
+
+    @abstractmethod
+    def describe(self, offset: int) -> str:
+        """What lies at a place in `host_bytes`."""

@@ -1,0 +1,194 @@
+"""The adapter for nano-kpu's images, which are used as they are: the program is in ROM, and finds each array itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from ...hw.core.build import Build
+from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, ChipParams
+from ...hw.core.encoding import FieldWidths, fitting_widths
+from ...hw.core.instructions import ELEMENT_BYTES, ROW, Format, Instruction, Load, LoadRows, Op, Space
+from ...hw.core.weight_words import STRIP_COLUMNS, least_ring_for_rows
+from ...hw.formats.blocks import ceil_div
+from ...inputs.errors import InputError
+from ...networks.nano import SCALE_EXPONENT, NanoShape, small_format
+from ...networks.nano_image import DESCRIPTOR, HEADER_WORDS, MAX_SIZE
+from ..expressions import ONE, ZERO, Expression, Variable, of, table
+from ..graph import Parameter, Weights
+from ..layers.functions import Storage
+from ..program import TABLE, Buffer, Code, Command, Fence, Span, below, equal
+from .image import Block, Image, Pieces, Run
+from .nano_header import check_header, header, store_word
+from .nano_tensors import dequantize_row, normalize
+
+RUN_TIME_GROUPS = (64, 128)
+_STATUS = len(HEADER_WORDS)
+_FIRST_ID = _STATUS + 1
+
+
+def run_time_groups(shape: NanoShape) -> tuple[int, ...]:
+    """The sizes of group that a chip for this shape takes."""
+    usual = (each for each in RUN_TIME_GROUPS if not replace(shape, group=each).misfit())
+    return tuple(dict.fromkeys([shape.group, *usual]))
+
+
+class NanoImage(Image):
+    """The table has the header, the ids and the arrays' addresses."""
+
+    has_contexts, loads_heads, longest_sum = False, False, MAX_SIZE**2
+
+    def __init__(self, params: ChipParams, shape: NanoShape) -> None:
+        self.params, self.shape, self.network = params, shape, shape.network
+        self.position_limit = positions = shape.sizes.max_positions
+        if positions > params.cache_positions:
+            raise InputError(
+                f"the image has {positions:,} for max_positions, and the chip takes at most "
+                f"{params.cache_positions:,}; lower the first, or raise cache.positions"
+            )
+        if max(params.step_tokens, params.step_sequences) > 1:
+            raise InputError(
+                "chip: a nano image is decoded one token at a time; leave step.tokens and step.sequences out"
+            )
+        self.groups = run_time_groups(shape)
+        self.storage = Storage(
+            lambda name: ((form := small_format(name)) and form.offset) or 0.0, transposes=False, mxfp8=False
+        )
+        self.mac = params.mac.replace(wide_weights=True)
+        self.arena, self.step_tokens, self.logs, self.logits_bytes = None, ONE, ZERO, 0
+        self._arrays = {spec.name: at for at, spec in enumerate(shape.arrays(), start=_FIRST_ID + positions)}
+        self.table_entries = _FIRST_ID + positions + len(self._arrays)
+        self._position = Variable("position", positions // 2)
+        self._given, self._logits, self._group = Variable("given"), Variable("logits"), Variable("group order")
+
+    def begin(self, context_bytes: int, log_bytes: int) -> None:
+        """Nothing of a sequence lies in memory."""
+
+    def format_of(self, weights: Weights) -> Format:
+        return Format.INT4
+
+    def scale_point(self, weights: Weights) -> int:
+        return -SCALE_EXPONENT
+
+    def block_bytes(self, block: Block) -> int:
+        inputs = len(block.inputs)
+        return len(block.heads) * len(block.outputs) * (inputs // 2 + 3 * ceil_div(inputs, self.shape.group))
+
+    def load_block(self, code: Code, block: Block, expert: Expression, *, keeps: bool) -> Command:
+        (heads, width, inputs), name = block.shape, block.weights.name
+        first, following = (self._arrays[f"{name.format(at % block.weights.experts)}.q"] for at in (0, 1))
+        x, y, z = (table(expert * (following - first) + first + at) for at in range(3))
+        columns = {"columns": heads * width, "first": block.heads.start * width + block.outputs.start}
+        load = LoadRows(inputs=inputs, outputs=len(block.outputs), keeps=keeps, **columns)
+        return code.command(name, load, x=x, y=y, z=z, w=of(self._group))
+
+    def load_parameter(self, code: Code, node: Parameter, rows: Span) -> None:
+        tensor, form = node.result, small_format(node.result.name)
+        assert form
+        heads, width = (1, tensor.heads * tensor.width) if tensor.width % ROW == 0 else (tensor.heads, tensor.width)
+        record_bytes, head_rows = 2 * tensor.depth, ceil_div(width, ROW) * tensor.depth
+        space = Space.UINT16 if "u" in form.dtype else Space.INT16
+        load = Load(space=space, records=width, record_bytes=record_bytes, step=tensor.depth, point=-form.exponent)
+        for head in range(heads):
+            own = {"address": rows.buffer.span(rows.start + head * head_rows, head_rows)}
+            at = replace(load, offset=head * width * record_bytes)
+            code.add(code.command(tensor.name, at, writes=own, x=table(self._arrays[tensor.name])))
+            for tap in range(tensor.depth):
+                normalize(code, tensor.name, own["address"], width, tap, tensor.depth)
+
+    def embed(self, code: Code, rows: Span) -> None:
+        """It waits for the argmax of the position before, even if the image gives the token."""
+        position, token, argmax = of(self._position), Variable("token"), Variable("argmax")
+        arrays = [code.assign(Variable(f"emb.{part}"), table(self._arrays[f"emb.{part}"])) for part in "qsz"]
+        code.assign(token, table(position + _FIRST_ID))
+        code.add(Fence())
+        code.read_picks(argmax, Op.PICK)
+        with code.when(~below(position, of(self._given))):
+            code.assign(token, of(argmax))
+        hidden = self.network.hidden
+        *others, usual = sorted({min(group, hidden) for group in self.groups})
+        statements = code.statements
+        for group in others:
+            with code.into(statements), code.when(equal(header("group"), group)) as statements:
+                dequantize_row(code, self.params, arrays, of(token), rows, hidden, group)
+        with code.into(statements):
+            dequantize_row(code, self.params, arrays, of(token), rows, hidden, usual)
+        with code.when(~equal(position, 0)):
+            self._store_argmax(code, of(argmax))
+
+    def _store_argmax(self, code: Code, argmax: Expression) -> None:
+        """That of the position before."""
+        store_word(
+            code, "argmax", header("argmax_address") + (of(self._position) - 1) * ELEMENT_BYTES, argmax, ends_step=True
+        )
+
+    @contextmanager
+    def each_run(self, code: Code) -> Iterator[Run]:
+        yield Run(count=ONE, position=of(self._position), logits=of(self._logits))
+
+    def frame(self, code: Code, pieces: Pieces) -> None:
+        position, count = of(self._position), Variable("tokens")
+        check_header(code, self.shape, len(self._arrays), self.groups)
+        for group in self.groups:
+            with code.when(equal(header("group"), group)):
+                code.assign(self._group, (group // ROW).bit_length() - 1)
+        words, first = (
+            Load(space=Space.SCALAR, records=0, record_bytes=ELEMENT_BYTES, address=_FIRST_ID),
+            min(self._arrays.values()),
+        )
+        addresses = replace(
+            words, offset=ELEMENT_BYTES, records=len(self._arrays), record_bytes=DESCRIPTOR.size, address=first
+        )
+        code.add(code.command("ids", words, writes={"table": TABLE}, x=header("token_address"), y=header("tokens")))
+        code.add(code.command("addresses", addresses, writes={"table": TABLE}, x=header("descriptor_address")), Fence())
+        code.write_table(_STATUS, STATUS_DONE)
+        code.assign(count, header("tokens"))
+        code.assign(self._given, header("prompt_length"))
+        with code.when(equal(of(self._given), 0)):
+            code.assign(self._given, of(count))
+        code.assign(self._position, 0)
+        code.assign(self._logits, header("logits_address"))
+
+        def stop_at_a_bad_token() -> None:
+            is_bad = ~below(table(position + _FIRST_ID), self.network.vocabulary)
+            with code.when(below(position, of(self._given))), code.when(below(position, of(count))), code.when(is_bad):
+                code.assign(count, position)
+                code.write_table(_STATUS, STATUS_BAD_TOKEN)
+
+        stop_at_a_bad_token()
+        with code.when(below(position, of(count))):
+            code.add(*pieces.setup)
+            pieces.arrive(Run(count=ONE, position=ZERO, logits=ZERO))
+            with code.repeat_while(below(position, of(count))):
+                code.add(*pieces.step, Fence())
+                code.assign(self._position, position + 1)
+                code.assign(self._logits, of(self._logits) + header("logits_row_bytes"))
+                stop_at_a_bad_token()
+            self._store_argmax(code, code.read_picks(Variable("argmax"), Op.PICK))
+        code.add(Fence())
+        store_word(code, "status", header("status_address"), table(_STATUS))
+        code.end(DONE_RESPONSE)
+
+    def external_addresses(self, program_bytes: int) -> dict[Buffer, int]:
+        return {}
+
+    def least_ring(self, panel_words: int) -> int:
+        return least_ring_for_rows(self.mac, panel_words * self.mac.rows, STRIP_COLUMNS)
+
+    def finish_build(self, build: Build) -> Build:
+        spaces = (Space.SCRATCH, Space.SCALAR, Space.NIBBLES, Space.INT16, Space.UINT16, Space.UINT8)
+        return replace(build, spaces=spaces, weight_loader=LoadRows)
+
+    def program_bytes(self, build: Build, instructions: int) -> int:
+        return 0
+
+    def with_program(self, build: Build, program: tuple[Instruction, ...]) -> Build:
+        places = build.scratch_rows, build.activation_lines, build.window_lines, build.table_entries
+        counts = (
+            build.kept_words,
+            build.ring_words,
+            self.position_limit + ROW,
+            self.shape.sizes.experts,
+            self.network.vocabulary,
+        )
+        least = FieldWidths(address=max(places).bit_length(), count=max(counts).bit_length(), wide=build.widths.wide)
+        return replace(build, rom=program, widths=fitting_widths(program, least))

@@ -1,0 +1,48 @@
+"""The code with which a chip checks a nano image's header."""
+
+import math
+from dataclasses import replace
+
+from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_HEADER
+from ...hw.core.instructions import ELEMENT_BYTES, Load, Space, Store
+from ...networks.nano import NanoShape
+from ...networks.nano_image import ALIGNMENT, HEADER_BYTES, HEADER_WORDS, IMAGE_VERSION, MAGIC
+from ..expressions import Expression, Value, of, table
+from ..program import TABLE, Code, Condition, Fence, below, equal
+
+
+def header(word: str) -> Expression:
+    return table(HEADER_WORDS.index(word))
+
+
+def store_word(code: Code, name: str, address: Expression, value: Value, *, ends_step: bool = False) -> None:
+    store = code.command(name, Store(space=Space.SCALAR, record_bytes=ELEMENT_BYTES), x=address, z=of(value))
+    code.add(replace(store, ends_step=ends_step))
+
+
+def check_header(code: Code, shape: NanoShape, arrays: int, groups: tuple[int, ...]) -> None:
+    """Reads it into the table, and ends the run unless it is one that the chip was built for."""
+
+    def is_aligned(word: str, size: int) -> Condition:
+        """A register wraps, so this product keeps only the bits below `size`."""
+        return equal(header(word) * ((1 << code.register_bits) // size), 0)
+
+    load = Load(space=Space.SCALAR, records=len(HEADER_WORDS), record_bytes=ELEMENT_BYTES)
+    code.add(code.command("header", load, writes={"table": TABLE}), Fence())
+    # With both of these wrong, memory holds no image, and no address in it can be trusted with a status.
+    with code.when(~equal(header("magic"), MAGIC)), code.when(~equal(header("version"), IMAGE_VERSION)):
+        code.end(STATUS_BAD_HEADER)
+    with code.when(~is_aligned("status_address", ELEMENT_BYTES)):
+        code.end(STATUS_BAD_HEADER)
+
+    fixed = {"magic": MAGIC, "version": IMAGE_VERSION, **shape.sizes._asdict(), "mla_mask": shape.mla_mask}
+    tokens, vocabulary = header("tokens"), shape.sizes.vocabulary
+    conditions = [equal(header(word), value) for word, value in (fixed | {"descriptors": arrays}).items()]
+    conditions += [equal(tokens, header("tokens_again")), below(tokens - 1, shape.sizes.max_positions)]
+    conditions += [~below(header("logits_row_bytes"), ELEMENT_BYTES * vocabulary)]
+    conditions += [is_aligned("logits_row_bytes", ELEMENT_BYTES * math.gcd(vocabulary, 4))]
+    for region in ("descriptor", "token", "logits", "argmax"):
+        conditions += [is_aligned(f"{region}_address", ALIGNMENT), ~below(header(f"{region}_address"), HEADER_BYTES)]
+    with code.unless_all(conditions, [equal(header("group"), group) for group in groups]):
+        store_word(code, "status", header("status_address"), STATUS_BAD_HEADER)
+        code.end(DONE_RESPONSE)

@@ -1,0 +1,1 @@
+"""A file for each type of sub-layer, which writes it as a graph."""

@@ -1,0 +1,59 @@
+"""A whole step, from the embedding to the logits."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...inputs.errors import InputError
+from ...networks.description import Network
+from ...networks.layers.dense import Dense
+from ...networks.layers.experts import Experts
+from ...networks.layers.kda import Kda
+from ...networks.layers.mla import Mla
+from ...networks.layers.spec import SubLayer
+from ..graph import Embed, Graph, Logits, Mix, Operand, Tensor, Weights
+from .dense import dense_layer
+from .experts import experts_layer
+from .functions import LayerBuilder, Normed, Storage
+from .kda import kda_layer
+from .mla import mla_layer
+
+# Each takes its spec, its normed input and the residual stream, and gives that with its own output added.
+SUB_LAYERS: dict[type[SubLayer], Callable[[LayerBuilder, Any, Normed, Operand], Tensor]] = {
+    Kda: kda_layer,
+    Mla: mla_layer,
+    Dense: dense_layer,
+    Experts: experts_layer,
+}
+
+
+def step_graph(network: Network, storage: Storage) -> Graph:
+    b, bank, outputs = LayerBuilder(storage, network.hidden, network.eps), list[Tensor](), list[Tensor]()
+
+    def read(current: Tensor, mix: str, part: str, norm: str) -> Normed:
+        if bank:
+            b.part = mix
+            query = b.map("query", *(b.parameter(b.name(name), network.hidden) for name in ("proj", "norm.w")))
+            current = b.add(Mix(b.like("mixed", current), query, (*bank, current), network.eps))
+        b.part = part
+        formula = b.normed(f"{norm}.w", current, network.eps)
+        return Normed(formula, b.stage("input", formula))
+
+    def sub_layer(spec: SubLayer, x: Normed, residual: Operand) -> Tensor:
+        if type(spec) not in SUB_LAYERS:
+            raise InputError(f"a chip cannot run {type(spec).__name__} layers; give a model of the Kimi family")
+        return SUB_LAYERS[type(spec)](b, spec, x, residual)
+
+    b.part = "emb"
+    current = b.add(Embed(Tensor("emb", network.hidden)))
+    for index, layer in enumerate(network.layers):
+        name, residual = f"L{index}", current
+        x = read(current, f"{name}.res_attn", f"{name}.{layer.attention.prefix}", f"{name}.norm1")
+        if network.block_size and index % network.block_size == 0:
+            bank.append(current)
+            residual = 0.0
+        current = sub_layer(layer.attention, x, residual)
+        x = read(current, f"{name}.res_mlp", f"{name}.{layer.feed_forward.prefix}", f"{name}.norm2")
+        outputs.append(current := sub_layer(layer.feed_forward, x, current))
+    x = read(current, "res_out", "head", "final_norm")
+    b.add(Logits(Tensor("head", network.vocabulary), x.staged, Weights("head")))
+    return Graph(tuple(b.nodes), tuple(outputs))

@@ -1,0 +1,1 @@
+"""A file for each pass, but for `tile`, which has a folder of its own."""

@@ -1,0 +1,229 @@
+"""A program between the graph and its instructions: commands on buffers that have no address yet, in loops."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Any, NamedTuple
+
+from ..hw.core.instructions import Engine, Instruction, Op, Scalar
+from .expressions import ONE, ZERO, Expression, Value, Variable, of
+
+
+class Memory(Enum):
+    """Where a buffer lies. One in `ORDER` has no contents: it only keeps its readers and writers in order."""
+
+    SCRATCH = "scratch"
+    ACTIVATIONS = "activations"
+    WINDOW = "window"
+    KEPT_WEIGHTS = "kept weights"
+    KEPT_STATE = "kept state"
+    EXTERNAL = "memory"
+    ORDER = "order"
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A `persistent` buffer shares its place with no other."""
+
+    name: str
+    memory: Memory
+    size: int = 1
+    persistent: bool = False
+
+    def span(self, start: int = 0, size: int | None = None) -> "Span":
+        return Span(self, start, self.size if size is None else min(start + size, self.size))
+
+
+class Span(NamedTuple):
+    buffer: Buffer
+    start: int
+    stop: int
+
+
+PICKS, ROUTED, TABLE = (Buffer(name, Memory.ORDER).span() for name in ("picks", "routed", "table"))
+
+
+class Shown(NamedTuple):
+    """The residual stream after a layer, which lies in `span` once a command has run."""
+
+    layer: int
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Command:
+    """An instruction, with expressions for the registers that it reads and a variable for the one that it writes.
+
+    `reads` and `writes` cover all that it may touch. Where a key names a field, the span's address is added to that.
+    `weights` is the load that fills the ring for a product, until it is given a place of its own. A step
+    is timed up to the finish of the command that `ends_step`.
+    """
+
+    name: str
+    part: str
+    instruction: Instruction
+    values: Mapping[str, Expression] = field(default_factory=dict)
+    reads: Mapping[str, Span] = field(default_factory=dict)
+    writes: Mapping[str, Span] = field(default_factory=dict)
+    result: Variable | None = None
+    weights: "Command | None" = None
+    shows: Shown | None = None
+    ends_step: bool = False
+
+    def variables(self) -> list[Variable]:
+        """Those that it reads."""
+        own = [variable for value in self.values.values() for variable in value.variables()]
+        return own + self.weights.variables() if self.weights else own
+
+
+_OPPOSITES = {Op.BRANCH_EQUAL: Op.BRANCH_UNEQUAL, Op.BRANCH_BELOW: Op.BRANCH_NOT_BELOW}
+_OPPOSITES |= {second: first for first, second in _OPPOSITES.items()}
+
+
+@dataclass(frozen=True)
+class Condition:
+    left: Expression
+    op: Op
+    right: Expression
+
+    def __invert__(self) -> "Condition":
+        return replace(self, op=_OPPOSITES[self.op])
+
+    @property
+    def known(self) -> bool | None:
+        """Its truth, if that does not depend on the run."""
+        if self.left.terms or self.right.terms:
+            return None
+        left, right = self.left.constant, self.right.constant
+        truths = {Op.BRANCH_EQUAL: left == right, Op.BRANCH_BELOW: left < right}
+        return truths[self.op] if self.op in truths else not truths[_OPPOSITES[self.op]]
+
+
+def equal(left: Value, right: Value) -> Condition:
+    return Condition(of(left), Op.BRANCH_EQUAL, of(right))
+
+
+def below(left: Value, right: Value) -> Condition:
+    return Condition(of(left), Op.BRANCH_BELOW, of(right))
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Condition
+    body: "list[Statement]"
+    otherwise: "list[Statement]"
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Runs its body, and again while the condition holds."""
+
+    condition: Condition
+    body: "list[Statement]"
+
+
+@dataclass(frozen=True)
+class Fence:
+    """The scheduler moves no command past it."""
+
+
+Statement = Command | If | Loop | Fence
+
+
+def commands_in(statements: list[Statement]) -> Iterator[Command]:
+    for each in statements:
+        if isinstance(each, Command):
+            yield each
+        elif not isinstance(each, Fence):
+            yield from commands_in(each.body + each.otherwise if isinstance(each, If) else each.body)
+
+
+class Code:
+    """Writes statements. A condition or a loop that is decided already leaves only its body, if that."""
+
+    def __init__(self, register_bits: int) -> None:
+        self.register_bits = register_bits
+        self.statements: list[Statement] = []
+        self.part = ""
+
+    def command(
+        self,
+        name: str,
+        instruction: Instruction,
+        *,
+        reads: Mapping[str, Span] | None = None,
+        writes: Mapping[str, Span] | None = None,
+        **values: Any,
+    ) -> Command:
+        """Makes one without adding it."""
+        given = {register: of(value) for register, value in values.items() if value not in (0, ZERO)}
+        return Command(name, self.part, instruction, given, reads or {}, writes or {})
+
+    def add(self, *statements: Statement) -> None:
+        self.statements.extend(statements)
+
+    def assign(self, variable: Variable, value: Value) -> Expression:
+        command = self.command(variable.name, Scalar(op=Op.ADD, immediate=of(value).constant), x=of(value).varying)
+        self.add(replace(command, result=variable))
+        return of(variable)
+
+    def read_picks(self, variable: Variable, op: Op, ranks: int = 0, **values: Any) -> Expression:
+        spans = {"reads": {"picks": PICKS}, "writes": {"routed": ROUTED}}
+        command = self.command(variable.name, Scalar(op=op, immediate=ranks), **spans, **values)
+        self.add(replace(command, result=variable))
+        return of(variable)
+
+    def write_table(self, index: Value, value: Value) -> None:
+        write = Scalar(op=Op.WRITE, immediate=of(index).constant)
+        self.add(Fence(), self.command("table", write, writes={"table": TABLE}, x=of(index).varying, y=value), Fence())
+
+    def end(self, answer: int) -> None:
+        self.add(Fence(), self.command("answer", Scalar(op=Op.END, immediate=answer, waits=(0,) * len(Engine))))
+
+    @contextmanager
+    def into(self, statements: list[Statement]) -> Iterator[list[Statement]]:
+        outer, self.statements = self.statements, statements
+        yield statements
+        self.statements = outer
+
+    @contextmanager
+    def when(self, condition: Condition) -> Iterator[list[Statement]]:
+        """Gives the list for what happens otherwise."""
+        body, otherwise = list[Statement](), list[Statement]()
+        with self.into(body):
+            yield otherwise
+        if condition.known is not None:
+            self.add(*(body if condition.known else otherwise))
+        elif body or otherwise:
+            self.add(If(condition, body, otherwise))
+
+    @contextmanager
+    def unless_all(self, conditions: list[Condition], options: list[Condition]) -> Iterator[None]:
+        """The body runs unless all the `conditions` hold, and one of the `options`."""
+        passed, statements = self.assign(variable := Variable("passed"), 0), self.statements
+        for condition in conditions:
+            statements.append(If(condition, statements := [], []))
+        with self.into(statements):
+            for option in options:
+                with self.when(option):
+                    self.assign(variable, 1)
+        with self.when(equal(passed, 0)):
+            yield
+
+    @contextmanager
+    def repeat_while(self, condition: Condition) -> Iterator[None]:
+        with self.into([]) as body:
+            yield
+        self.add(Loop(condition, body))
+
+    @contextmanager
+    def count(self, name: str, stop: Value, step: int = 1) -> Iterator[Expression]:
+        """Counts from zero, by one, while `step` times the count is below `stop`, and at least once."""
+        if (again := below(ONE * step, stop)).known is False:
+            yield ZERO
+            return
+        index = self.assign(variable := Variable(name), 0)
+        with self.repeat_while(replace(again, left=index * step)):
+            yield index
+            self.assign(variable, index + 1)

@@ -1,0 +1,205 @@
+"""Attention on the array, a window of positions at a time, with the heads that share a cache as the batch."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...hw.core.instructions import ROW, Finish, Matrix, Operand, Target, Weights
+from ...hw.formats.blocks import ceil_div, round_up
+from ..expressions import ZERO, Expression, Variable
+from ..graph import Attend, Axis
+from ..program import Buffer, Memory, below
+from .cache import CachedHead, append, cached_head, largest_integer, load, scales_at
+from .rows import Access, Stored, Tokens
+from .tiling import Tiling
+
+_LOWEST_SCORE = -(2.0**100)
+# While the array works on one chunk of the heads, the vector engine works on another.
+_CHUNKS = 4
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    """Heads that share their keys and values. With several windows, each token has a `highest` score and a `total`."""
+
+    heads: range
+    keys: tuple[CachedHead, ...]
+    values: CachedHead
+    highest: Stored
+    total: Stored
+
+
+@dataclass(frozen=True)
+class _Window:
+    """The `count` positions that a token sees. In a kept cache they start after so many `blocks` of ROW."""
+
+    token: Tokens
+    count: Expression
+    blocks: Expression
+    size: int
+    is_only: bool
+
+
+def tile_attend(t: Tiling, node: Attend) -> None:
+    code, name, result = t.code, node.result.name, t.allocate(node.result)
+    size = round_up(t.image.params.cache_window, ROW)
+    is_only, most = t.image.position_limit <= size, t.image.network.max_positions
+    size = min(size, round_up(most, ROW))
+    cached = {(x, head): cached_head(t, x, head, size) for x in node.cached for head in range(x.heads)}
+    append(t, {each: _head_of(t.stored[x], head) for (x, head), each in cached.items()})
+
+    chunks, groups, batch = list[_Chunk](), max(x.heads for x in node.cached), t.build.mac.batch
+    together = result.heads // groups
+    step = round_up(ceil_div(together, _CHUNKS), batch)
+    for group in range(groups):
+        *keys, values = (cached[x, group * x.heads // groups] for x in (*node.keys, node.values))
+        for first in range(group * together, (group + 1) * together, step):
+            heads = range(first, min(first + step, (group + 1) * together))
+            sums = (t.scalars(f"{name}.{part}", len(heads), Axis.TOKENS) for part in ("highest", "total"))
+            chunks.append(_Chunk(heads, tuple(keys), values, *sums))
+
+    for chunk in () if is_only else chunks:
+        t.vector(f"{name}.highest", chunk.highest.flat.rows(), c=_LOWEST_SCORE, length=len(chunk.heads))
+        t.vector(f"{name}.total", chunk.total.flat.rows(), length=len(chunk.heads))
+        t.vector(name, result.rows(chunk.heads), length=result.width, repeats=len(chunk.heads))
+    with (
+        t.image.each_run(code) as run,
+        code.count("window", run.position + run.count if most > size else 1, size) as index,
+    ):
+        start = index * size
+        if not t.placement.keeps_cache:
+            for each in cached.values():
+                load(t, each, run, start, (run.position + run.count - start).at_most(size))
+        with code.count("token", run.count) as offset:
+            seen, blocks = run.position + offset + 1, index * (size // ROW * t.placement.keeps_cache)
+            # A token that comes before the window is left as it is.
+            with code.when(below(start, seen) if start.terms and run.count.terms else below(0, 1)):
+                count = code.assign(
+                    Variable("positions", size * 3 // 4), (seen - start).at_most(size) if most > size else seen
+                )
+                for chunk in chunks:
+                    _attend(t, node, chunk, _Window(Tokens(run.first + offset), count, blocks, size, is_only))
+    for chunk in () if is_only else chunks:
+        share = t.scalars(f"{name}.share", len(chunk.heads), Axis.TOKENS)
+        _divide(t, name, result.rows(chunk.heads), result.rows(chunk.heads), chunk.total, share, result.width, t.tokens)
+
+
+def _head_of(x: Stored, head: int) -> Stored:
+    return replace(x, heads=1, start=x.span(range(head, head + 1)).start)
+
+
+def _divide(
+    t: Tiling, name: str, result: Access, sums: Access, total: Stored, share: Stored, width: int, tokens: Tokens
+) -> None:
+    terms = total.flat.rows(), largest_integer(t) ** 2
+    t.vector(f"{name}.share", share.flat.rows(), *terms, length=total.heads, finish=Finish.RECIPROCAL, tokens=tokens)
+    t.vector(name, result, sums, share.scalars(), length=width, repeats=total.heads, tokens=tokens)
+
+
+def _attend(t: Tiling, node: Attend, chunk: _Chunk, window: _Window) -> None:
+    name, result, heads = node.result.name, t.stored[node.result], len(chunk.heads)
+    each_head = {"repeats": heads, "tokens": window.token}
+    positions, all_heads = {"length": window.count, **each_head}, {"length": heads, "tokens": window.token}
+    # The row before a head's scores holds its highest one so far, so that one reduction finds the new highest.
+    with_highest = t.temporary(f"{name}.scores", window.size + ROW * (not window.is_only), heads)
+    scores = replace(with_highest, start=int(not window.is_only))
+    _score(t, node, chunk, window, scores)
+
+    highest, total, fade = (t.scalars(f"{name}.{part}", heads) for part in ("highest", "total", "fade"))
+    if window.is_only:
+        t.vector(f"{name}.highest", highest.flat.rows(), scores.rows(), finish=Finish.MAX, **positions)
+    else:
+        before = chunk.highest
+        t.vector(f"{name}.highest", with_highest.rows(), before.scalars(), length=ROW, **each_head)
+        t.vector(
+            f"{name}.highest",
+            highest.flat.rows(),
+            with_highest.rows(),
+            finish=Finish.MAX,
+            length=window.count + ROW,
+            **each_head,
+        )
+        t.vector(
+            f"{name}.fade",
+            fade.flat.rows(),
+            before.flat.rows(),
+            1.0,
+            highest.flat.rows(),
+            subtract=True,
+            finish=Finish.EXP2,
+            **all_heads,
+        )
+        t.vector(f"{name}.highest", before.flat.rows(), highest.flat.rows(), **all_heads)
+    t.vector(
+        f"{name}.weights",
+        scores.rows(),
+        scores.rows(),
+        1.0,
+        highest.scalars(),
+        subtract=True,
+        finish=Finish.EXP2,
+        **positions,
+    )
+    t.vector(f"{name}.total", total.flat.rows(), scores.rows(), finish=Finish.SUM, **positions)
+
+    scales = scales_at(chunk.values, is_shifted=window.blocks != ZERO)
+    weights = _stage(t, f"{name}.weights", window.size, scores.rows(), scales, w=window.blocks, **positions)
+    sums = t.temporary(f"{name}.sums", result.width, heads)
+    _multiply(t, f"{name}.sums", Weights.VALUES, chunk.values, window, weights, sums)
+    context = result.rows(chunk.heads)
+    if window.is_only:
+        _divide(t, name, context, sums.rows(), total, fade, result.width, window.token)
+    else:
+        t.vector(
+            f"{name}.total",
+            chunk.total.flat.rows(),
+            chunk.total.flat.rows(),
+            fade.flat.rows(),
+            total.flat.rows(),
+            **all_heads,
+        )
+        t.vector(name, context, context, fade.scalars(), sums.rows(), length=result.width, **each_head)
+
+
+def _score(t: Tiling, node: Attend, chunk: _Chunk, window: _Window, scores: Stored) -> None:
+    """In units of ln 2."""
+    name, heads = f"{node.result.name}.scores", len(chunk.heads)
+    factor, each_head = node.factor / math.log(2) / largest_integer(t) ** 2, {"repeats": heads, "tokens": window.token}
+    dots = [scores, *(t.temporary(name, window.size, heads) for _ in chunk.keys[1:])]
+    for query, keys, own in zip(node.queries, chunk.keys, dots, strict=True):
+        rows = t.stored[query].rows(chunk.heads)
+        staged = _stage(t, f"{name}.query", query.width, rows, factor, length=query.width, **each_head)
+        _multiply(t, name, Weights.KEYS, keys, window, staged, own)
+    for keys, own in zip(chunk.keys, dots, strict=True):
+        terms = own.rows(), scales_at(keys, is_shifted=window.blocks != ZERO), 0.0 if own is scores else scores.rows()
+        t.vector(name, scores.rows(), *terms, length=window.count, w=window.blocks, **each_head)
+
+
+def _stage(t: Tiling, name: str, most: int, a: Access, b: Access | float, *, repeats: int, **fields: Any) -> Buffer:
+    groups = ceil_div(repeats, t.build.mac.batch)
+    buffer = Buffer(name, Memory.ACTIVATIONS, ceil_div(most, t.build.mac.rows) * groups)
+    result = Access(buffer.span(), Operand(row_step=groups))
+    t.vector(name, result, a, b, repeats=repeats, target=Target.REPEAT_VECTORS, **fields)
+    return buffer
+
+
+def _multiply(
+    t: Tiling, name: str, way: Weights, cached: CachedHead, window: _Window, inputs: Buffer, result: Stored
+) -> None:
+    matrix = Matrix(
+        weights=way,
+        line_step=cached.rows,
+        inputs=cached.width if way == Weights.KEYS else 0,
+        outputs=0 if way == Weights.KEYS else cached.width,
+        vectors=result.heads,
+        activations=0,
+        tile_step=ceil_div(result.heads, t.build.mac.batch),
+        result=0,
+        row_step=1,
+        vector_step=result.head_rows,
+    )
+    spans = {
+        "reads": {"activations": inputs.span(), "address": cached.lines.span()},
+        "writes": {"result": result.span()},
+    }
+    t.code.add(t.code.command(name, matrix, **spans, z=window.count, w=window.blocks * cached.rows))

@@ -1,0 +1,159 @@
+"""Products with the network's matrices, and the staging of their inputs."""
+
+from dataclasses import replace
+
+from ...hw.core.instructions import ELEMENT_BYTES, ROW, Element, Finish, Matrix, Operand, Space, Store, Target
+from ...hw.core.instructions import Weights as Source
+from ...hw.formats.blocks import ceil_div, round_up
+from ...hw.formats.floats import LOGIT_POINT
+from ..expressions import ZERO
+from ..graph import Axis, Formula, Logits, Product, Stage
+from ..images.image import Block
+from ..program import Buffer, Memory
+from .rows import Access, Staged, Stored
+from .tiling import Tiling
+
+# With one token, logits wait in this many rows at most, so that they can be written behind the next step.
+_WAITING_ROWS, _FEWEST_LOGIT_ROWS = 16, 4
+
+
+def tile_stage(t: Tiling, node: Stage) -> None:
+    tensor, formula, mac = node.result, node.formula, t.build.mac
+    # Routed tokens have to be gathered, unless there is only one.
+    key = formula, node.mxfp8, tensor.heads
+    if t.build.tokens == 1 and key in t.stagings and formula.result("").axis != Axis.ROUTED:
+        t.staged[tensor] = t.stagings[key]
+        return
+    given, tiles, tile_step = (
+        formula.result(tensor.name),
+        ceil_div(tensor.width, mac.rows),
+        ceil_div(t.build.tokens, mac.batch),
+    )
+    staged = Staged(Buffer(tensor.name, Memory.ACTIVATIONS, tensor.heads * tiles * tile_step), tiles, tile_step)
+    t.staged[tensor] = t.stagings[key] = staged
+    fields = {"target": Target.TOKEN_VECTORS, "mxfp8": node.mxfp8}
+    joins, segments = given.heads > tensor.heads, len(mac.segments)
+    if joins and given.width % ROW:
+        joined = _join(t, tensor.name, formula)
+        result = Access(staged.buffer.span(), Operand(row_step=tile_step))
+        t.vector(tensor.name, result, joined.rows(), length=tensor.width, **fields)
+        return
+    head_rows = given.width // ROW if joins else tiles * segments
+    for heads in t.pieces(given.heads):
+        span = staged.buffer.span(heads.start * head_rows, head_rows) if t.apart(given.heads) else staged.buffer.span()
+        result, operands = (
+            Access(span, Operand(row_step=tile_step, repeat_step=head_rows)),
+            t.accesses(formula, given.width, heads),
+        )
+        t.vector(
+            tensor.name, result, *operands, length=given.width, repeats=len(heads), subtract=formula.subtract, **fields
+        )
+
+
+def _computed(t: Tiling, name: str, formula: Formula) -> Stored:
+    given = formula.result(name)
+    stored = t.temporary(name, given.width, given.heads, given.axis)
+    for heads in t.pieces(given.heads):
+        operands = t.accesses(formula, given.width, heads)
+        t.vector(name, stored.rows(heads), *operands, length=given.width, repeats=len(heads), subtract=formula.subtract)
+    return stored
+
+
+def _join(t: Tiling, name: str, formula: Formula) -> Stored:
+    """Heads that end inside a row are moved an element at a time, each as the sum of itself."""
+    parts, given = _computed(t, name, formula), formula.result(name)
+    joined = t.temporary(f"{name}.joined", given.width * given.heads, 1, given.axis)
+    for head in range(given.heads):
+        own = replace(parts, heads=1, start=head * parts.head_rows * parts.stride)
+        fields = {"repeats": given.width, "first_index": head * given.width, "finish": Finish.SUM}
+        t.vector(f"{name}.joined", joined.rows(), own.elements(Element.REPEAT), length=1, **fields)
+    return joined
+
+
+def tile_product(t: Tiling, node: Product) -> None:
+    tensor, result = node.result, t.allocate(node.result)
+    if node.x.heads == 1 and tensor.width % ROW == 0 and not t.apart(tensor.heads):
+        whole = tensor.heads * tensor.width
+        _multiply(t, node, replace(result, heads=1).part(0, whole), (1, whole), range(1), range(whole))
+        return
+    pieces = t.pieces(tensor.heads) if t.image.loads_heads else [range(head, head + 1) for head in range(tensor.heads)]
+    for heads in pieces:
+        own = replace(result, heads=len(heads), start=result.span(heads).start)
+        _multiply(t, node, own, (tensor.heads, tensor.width), heads, range(tensor.width))
+
+
+def _multiply(t: Tiling, node: Product, result: Stored, shape: tuple[int, int], heads: range, outputs: range) -> None:
+    """A long sum is cut at fixed inputs, whatever the step, so that its bits do not depend on that."""
+    name, inputs, longest = node.result.name, node.x.width, t.image.longest_sum
+    if inputs > longest and node.x.heads > 1 and len(heads) > 1:
+        for at, head in enumerate(heads):
+            own = replace(result, heads=1, start=result.span(range(at, at + 1)).start)
+            _multiply(t, node, own, shape, range(head, head + 1), outputs)
+        return
+    for first in range(0, inputs, longest):
+        block = Block(node.weights, (*shape, inputs), heads, outputs, range(first, min(first + longest, inputs)))
+        partial = t.temporary(f"{name}.partial", result.width, result.heads, node.result.axis) if first else result
+        _multiply_block(t, node, block, partial)
+        if first:
+            t.vector(name, result.rows(), partial.rows(), 1.0, result.rows(), length=result.width, repeats=result.heads)
+
+
+def _multiply_block(t: Tiling, node: Product, block: Block, result: Stored) -> None:
+    code, mac, staged, weights = t.code, t.build.mac, t.staged[node.x], node.weights
+    form, is_kept, count = t.image.format_of(weights), weights.name in t.placement.kept_matrices, t.tokens.count
+    matrix = Matrix(
+        weights=Source.KEPT if is_kept else Source.RING,
+        format=form,
+        point=t.image.scale_point(weights),
+        heads=len(block.heads),
+        shares_inputs=node.x.heads == 1,
+        inputs=len(block.inputs),
+        outputs=len(block.outputs),
+        vectors=count.constant,
+        activations=0,
+        tile_step=staged.tile_step,
+        result=0,
+        row_step=result.stride,
+    )
+    reads = {"activations": staged.span(block.heads if node.x.heads > 1 else range(1), block.inputs.start // mac.rows)}
+    command = code.command(node.result.name, matrix, reads=reads, writes={"result": result.span()}, y=count.varying)
+    if not is_kept:
+        code.add(replace(command, weights=t.image.load_block(code, block, t.expert, keeps=False)))
+        return
+    words = block.panels(mac) * ceil_div(len(block.inputs), mac.rows) * form.passes
+    if block not in t.kept:
+        kept = t.keep(block, Buffer(weights.name, Memory.KEPT_WEIGHTS, words * weights.experts, persistent=True))
+        with code.into(t.setup), code.count("expert", weights.experts) as expert:
+            code.add(replace(t.image.load_block(code, block, expert, keeps=True), writes={"kept": kept.span()}))
+    values = {**command.values, **({} if t.expert == ZERO else {"w": t.expert * words})}
+    code.add(replace(command, reads={**reads, "address": t.kept[block].span()}, values=values))
+
+
+def tile_logits(t: Tiling, node: Logits) -> None:
+    """In chunks, with a running argmax. The array works on one chunk while the one before is written."""
+    name, words, is_single = node.result.name, node.result.width, t.build.tokens == 1
+    chunk = ROW * round_up(max(_FEWEST_LOGIT_ROWS, ceil_div(node.x.width, ROW)), _FEWEST_LOGIT_ROWS)
+    firsts = range(0, words, chunk)
+    turns = min(len(firsts), max(2, _WAITING_ROWS * ROW // chunk * is_single))
+    buffers = [t.temporary(name, min(chunk, words), 1, node.result.axis) for _ in range(turns)]
+    if is_single:
+        buffers = [replace(each, buffer=replace(each.buffer, persistent=True)) for each in buffers]
+
+    def chunk_at(turn: int) -> Stored:
+        return buffers[turn % turns].part(0, min(chunk, words - firsts[turn]))
+
+    def multiply(turn: int) -> None:
+        if turn < len(firsts):
+            outputs = range(firsts[turn], firsts[turn] + chunk_at(turn).width)
+            _multiply(t, node, chunk_at(turn), (1, words), range(1), outputs)
+
+    multiply(0)
+    for turn, first in enumerate(firsts):
+        multiply(turn + 1)
+        logits = chunk_at(turn)
+        fields = {"finish": Finish.PICK, "point": LOGIT_POINT, "first_index": first}
+        t.vector(f"{name}.argmax", logits.rows(), logits.rows(), length=logits.width, **fields)
+        store = Store(space=Space.SCRATCH, record_bytes=logits.width * ELEMENT_BYTES, step=logits.stride)
+        with t.each_token() as (run, offset):
+            address = run.logits + offset * t.image.logits_bytes + first * ELEMENT_BYTES
+            t.transfer(f"{name}.logits", store, address, reads={"address": logits.span()}, z=run.first + offset)

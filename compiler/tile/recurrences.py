@@ -1,0 +1,160 @@
+"""Nodes that carry state from one token of a sequence to the next, and the log from which drafts are replayed."""
+
+from dataclasses import replace
+
+from ...hw.core.instructions import ELEMENT_BYTES, ROW, Index, Load, Recur, Space, State, Store
+from ...hw.core.state_words import head_bytes
+from ...hw.formats.blocks import ceil_div
+from ..expressions import Expression
+from ..graph import Convolve, DeltaRule, Logged, Tensor
+from ..images.image import CONTEXTS, Run
+from ..passes.place import tensor_bytes
+from ..program import Buffer, Fence, Memory, equal
+from .rows import Stored, Tokens
+from .tiling import Tiling
+
+
+def _move(t: Tiling, kind: type[Load | Store], rows: Stored, address: Expression, index: Expression) -> None:
+    """Heads that end inside a row are moved one by one, so that they take only their own bytes in memory."""
+    together = rows.heads if rows.width % ROW == 0 else 1
+    transfer = kind(space=Space.SCRATCH, record_bytes=ELEMENT_BYTES * together * rows.width, step=rows.stride)
+    for at in range(rows.heads // together):
+        span, start = (
+            {"address": rows.span(range(at * together, (at + 1) * together))},
+            address + at * transfer.record_bytes,
+        )
+        reads, writes = ({}, span) if kind is Load else (span, CONTEXTS)
+        t.transfer(rows.buffer.name, transfer, start, reads=reads, writes=writes, z=index)
+
+
+def tile_logged(t: Tiling, node: Logged) -> None:
+    tensor = node.result
+    stored = t.stored[tensor] = t.stored[node.x] if node.x else t.allocate(tensor)
+    with t.code.when(~equal(t.image.logs if node.x else 1, 0)), t.each_token() as (run, offset):
+        address = run.log + offset * t.placement.log_bytes + t.placement.log_offsets[tensor]
+        _move(t, Store if node.x else Load, stored, address, run.first + offset)
+
+
+def tile_convolve(t: Tiling, node: Convolve) -> None:
+    """It keeps partial sums of later outputs, not earlier inputs, so that an output takes one multiply-add."""
+    tensor, code, x, taps = node.result, t.code, t.stored[node.x], t.stored[node.taps]
+    result, is_kept, slots = t.allocate(tensor), t.placement.keeps_state, t.image.params.step_sequences
+    sums = []
+    for age in range(1, node.taps.depth):
+        buffer = Buffer(f"{tensor.name}{age}", Memory.SCRATCH, x.heads * x.head_rows * slots, persistent=is_kept)
+        buffer = t.keep((tensor, age), buffer) if is_kept else buffer
+        sums.append(Stored(buffer, x.width, x.heads, x.head_rows, slots, Index.REGISTER))
+    offsets = [t.placement.state_offsets[tensor] + at * tensor_bytes(tensor) for at in range(len(sums))]
+
+    def arrive(run: Run) -> None:
+        with code.when(equal(run.position, 0)) as otherwise:
+            for each in sums:
+                t.vector(each.buffer.name, each.rows(), length=x.width, repeats=x.heads, tokens=Tokens(), w=run.slot)
+            with code.into(otherwise):
+                for each, offset in zip(sums, offsets, strict=True):
+                    _move(t, Load, each, run.source + offset, run.slot)
+
+    def leave(run: Run) -> None:
+        for each, offset in zip(sums, offsets, strict=True):
+            _move(t, Store, each, run.sink + offset, run.slot)
+
+    if is_kept:
+        t.arrivals[tensor], t.departures[tensor] = arrive, leave
+    elif sums:
+        with t.image.each_run(code) as run:
+            arrive(run)
+    with t.each_token() as (run, offset):
+        for heads in t.pieces(x.heads):
+            for age, into in enumerate((result, *sums)):
+                terms = (
+                    x.rows(heads),
+                    replace(taps, start=len(sums) - age).rows(heads),
+                    sums[age].rows(heads) if age < len(sums) else 0.0,
+                )
+                sizes = {"length": x.width, "repeats": len(heads), "tokens": Tokens(run.first + offset)}
+                t.vector(into.buffer.name, into.rows(heads), *terms, w=run.slot, **sizes)
+    if sums and not is_kept:
+        with t.image.each_run(code) as run:
+            leave(run)
+
+
+def tile_delta_rule(t: Tiling, node: DeltaRule) -> None:
+    tensor, code, unit = node.result, t.code, t.build.kda
+    assert unit
+    rows, name, words = ceil_div(unit.key_dim, ROW), tensor.name, unit.words_per_head
+    inputs = {key: _padded(t, getattr(node, key), rows) for key in ("q", "k", "v", "alpha")}
+    result = t.stored[tensor] = t.temporary(name, tensor.width, tensor.heads, tensor.axis, rows)
+    idle = Recur(
+        heads=tensor.heads, q=0, k=0, v=0, alpha=0, beta=0, result=0, row_step=0, source=State.QUEUE, sink=State.QUEUE
+    )
+    fields = {"space": Space.STATE, "records": tensor.heads, "record_bytes": head_bytes(unit)}
+
+    def recur(run: Run, heads: range, source: State, sink: State, kept: Buffer | None = None) -> None:
+        reads = {key: each.span(heads) for key, each in inputs.items()} | {"beta": t.stored[node.beta].span()}
+        writes = {"result": result.span(heads)} | (
+            {"address": kept.span(heads.start * words, len(heads) * words)} if kept else {}
+        )
+        instruction = replace(
+            idle, heads=len(heads), first_head=heads.start, row_step=result.stride, source=source, sink=sink
+        )
+        values = {
+            "x": run.first,
+            "y": run.count,
+            "z": run.position,
+            "w": run.slot * (tensor.heads * words * bool(kept)),
+        }
+        code.add(code.command(name, instruction, reads=reads, writes=writes, **values))
+
+    # State streams through the unit, so its load, the recurrence and its store must be dispatched one after another.
+    def load(run: Run) -> None:
+        t.transfer(name, Load(**fields), run.source + t.placement.state_offsets[tensor])
+        code.add(Fence())
+
+    def store(run: Run) -> None:
+        code.add(Fence())
+        t.transfer(name, Store(**fields), run.sink + t.placement.state_offsets[tensor], writes=CONTEXTS)
+        code.add(Fence())
+
+    if not t.placement.keeps_state:
+        # With one recurrence for both branches, its waits could come to include its own load.
+        with t.image.each_run(code) as run, code.when(equal(run.position, 0)) as otherwise:
+            recur(run, range(tensor.heads), State.NOWHERE, State.QUEUE)
+            store(run)
+            with code.into(otherwise):
+                load(run)
+                recur(run, range(tensor.heads), State.QUEUE, State.QUEUE)
+                store(run)
+        return
+
+    size = tensor.heads * words * t.image.params.step_sequences
+    kept = t.keep(tensor, Buffer(name, Memory.KEPT_STATE, size, persistent=True))
+
+    def move(run: Run, source: State, sink: State) -> None:
+        values = {"z": 1, "w": run.slot * (tensor.heads * words)}
+        code.add(code.command(name, replace(idle, source=source, sink=sink), writes={"address": kept.span()}, **values))
+
+    def arrive(run: Run) -> None:
+        with code.when(~equal(run.position, 0)):
+            load(run)
+            move(run, State.QUEUE, State.KEPT)
+
+    def leave(run: Run) -> None:
+        code.add(Fence())
+        move(run, State.KEPT, State.QUEUE)
+        store(run)
+
+    t.arrivals[tensor], t.departures[tensor] = arrive, leave
+    with t.image.each_run(code) as run:
+        for heads in t.pieces(tensor.heads):
+            recur(run, heads, State.KEPT, State.KEPT, kept)
+
+
+def _padded(t: Tiling, tensor: Tensor, rows: int) -> Stored:
+    """Zeros fill the heads for a unit that was built for wider ones."""
+    stored = t.stored[tensor]
+    if stored.head_rows == rows:
+        return stored
+    padded = t.temporary(f"{tensor.name}.padded", tensor.width, tensor.heads, tensor.axis, rows)
+    t.vector(padded.buffer.name, padded.rows(), length=rows * ROW, repeats=tensor.heads)
+    t.vector(padded.buffer.name, padded.rows(), stored.rows(), length=tensor.width, repeats=tensor.heads)
+    return padded

@@ -1,0 +1,160 @@
+"""What the tiling of every node shares: where tensors lie, and the writing of vector commands."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from ...hw.core.build import Build
+from ...hw.core.instructions import ROW, Finish, Index, Operand, Rows, Source, Target, Transfer, Vector
+from ...hw.formats.blocks import ceil_div
+from ..expressions import ZERO, Expression, Value, of
+from ..graph import Axis, Formula, Tensor
+from ..graph import Operand as Term
+from ..images.image import Image, Run
+from ..passes.place import Placement
+from ..program import PICKS, Buffer, Code, Memory, Span, Statement
+from .rows import Access, Staged, Stored, Tokens
+
+# With one token in a step, latency is all that counts, and so few heads are worth instructions of their own.
+MOST_HEADS_APART = 4
+PICKED = Access(PICKS, Operand(source=Source.PICKED))
+
+
+class Tiling:
+    """`build` has the units, but not yet the memories' sizes. `tokens` and `expert` are those of the current node."""
+
+    def __init__(self, image: Image, build: Build, placement: Placement) -> None:
+        self.image, self.build, self.placement, self.code = image, build, placement, Code(build.widths.wide)
+        self.stored: dict[Tensor, Stored] = {}
+        self.staged: dict[Tensor, Staged] = {}
+        self.stagings: dict[tuple[Formula, bool, int], Staged] = {}
+        self.kept: dict[object, Buffer] = {}
+        self.setup: list[Statement] = []
+        self.arrivals: dict[object, Callable[[Run], None]] = {}
+        self.departures: dict[object, Callable[[Run], None]] = {}
+        # The result of a `Choose` is in the picks, up to this rank.
+        self.chosen: dict[Tensor, int] = {}
+        self.unshown: dict[Tensor, int] = {}
+        self.tokens, self.expert = Tokens(count=image.step_tokens), ZERO
+        # Tensors that the current node is the last to read.
+        self.dying: list[Tensor] = []
+
+    def apart(self, heads: int) -> bool:
+        # The tiles of a larger array span several heads.
+        is_small = max(self.build.mac.rows, self.build.mac.cols) <= ROW
+        return self.build.tokens == 1 and 1 < heads <= MOST_HEADS_APART and is_small
+
+    def pieces(self, heads: int) -> list[range]:
+        """The heads of each of a node's instructions."""
+        return [range(head, head + 1) for head in range(heads)] if self.apart(heads) else [range(heads)]
+
+    def temporary(self, name: str, width: int, heads: int = 1, axis: Axis = Axis.CONSTANT, rows: int = 0) -> Stored:
+        """`rows` is for heads that need more than their width does."""
+        stride = 1 if axis == Axis.CONSTANT else self.build.tokens
+        index = Index.NONE if stride == 1 else Index.TOKEN if axis == Axis.TOKENS else Index.ORDINAL
+        rows = rows or ceil_div(width, ROW)
+        return Stored(Buffer(name, Memory.SCRATCH, heads * rows * stride), width, heads, rows, stride, index)
+
+    def scalars(self, name: str, heads: int, axis: Axis = Axis.CONSTANT) -> Stored:
+        return replace(self.temporary(name, heads, 1, axis), width=1, heads=heads, packed=True)
+
+    def allocate(self, tensor: Tensor, *, in_place: bool = False) -> Stored:
+        """`in_place` lets it take the rows of an operand that nothing reads later, where rows are costly."""
+        slots, shape = self.placement.slots, (tensor.width, tensor.heads, tensor.axis)
+        if tensor in slots and self.build.attnres:
+            stored = self.temporary("sources", *shape)
+            size = stored.buffer.size
+            bank = self.keep("sources", Buffer("sources", Memory.SCRATCH, size * (max(slots.values()) + 1)))
+            stored = replace(stored, buffer=bank, start=slots[tensor] * size)
+        elif in_place and self.build.tokens > 1 and (spare := self._spare(tensor)):
+            stored = spare
+        else:
+            stored = self.temporary(tensor.name, *shape)
+        self.stored[tensor] = stored
+        return stored
+
+    def _spare(self, tensor: Tensor) -> Stored | None:
+        for each in self.dying:
+            is_alike = (each.width, each.heads, each.axis) == (tensor.width, tensor.heads, tensor.axis)
+            if is_alike and each in self.stored and each not in self.placement.slots and each.axis != Axis.CONSTANT:
+                stored = self.stored[each]
+                if not stored.packed and stored.head_rows == ceil_div(each.width, ROW):
+                    return stored
+        return None
+
+    def keep(self, key: object, buffer: Buffer) -> Buffer:
+        """The first buffer that was offered for a key, so that a step and a replay share it."""
+        return self.kept.setdefault(key, buffer)
+
+    def access(self, term: Term, width: int, heads: range) -> Access | float:
+        """For a result of `width` channels."""
+        if not isinstance(term, Tensor):
+            return term
+        if term in self.chosen:
+            return PICKED
+        stored = self.stored[term]
+        return stored.scalars(heads) if stored.packed or stored.width < width else stored.rows(heads)
+
+    def accesses(self, formula: Formula, width: int, heads: range) -> tuple[Access | float, ...]:
+        return tuple(self.access(term, width, heads) for term in (formula.a, formula.b, formula.c))
+
+    def vector(
+        self,
+        name: str,
+        result: Access | None,
+        a: Access | float = 0.0,
+        b: Access | float = 1.0,
+        c: Access | float = 0.0,
+        *,
+        length: Value,
+        tokens: Tokens | None = None,
+        w: Value = 0,
+        **fields: Any,
+    ) -> None:
+        """Without `tokens` it takes the current node's."""
+        if b == 1.0 and c == 0.0:
+            a, c = 0.0, a
+        given = {"a": a, "b": 0.0 if a == 0.0 else b, "c": c}
+        reads = {key: each.span for key, each in given.items() if isinstance(each, Access)}
+        for key, each in given.items():
+            fields[key] = (
+                each.operand if isinstance(each, Access) else Operand(source=Source.CONSTANT) if each else Operand()
+            )
+            if each and not isinstance(each, Access):
+                fields[f"{key}_constant"] = self.build.floats.pack(*self.build.floats.nearest(each))
+        if a is PICKED:
+            reads["picks"] = reads.pop("a")
+        writes = {"picks": PICKS} if fields.get("finish") == Finish.PICK else {}
+        if result:
+            writes["result"], rows = result.span, result.operand
+            steps = {"row_step": rows.row_step, "repeat_step": rows.repeat_step}
+            fields["result"] = Rows(address=rows.address, index=rows.index, **steps)
+        tokens, length = tokens or self.tokens, of(length)
+        fields.setdefault("target", Target.SCRATCH if result else Target.NOWHERE)
+        # An immediate cannot be negative.
+        fixed_length = max(0, length.constant)
+        vector = Vector(length=fixed_length, tokens=tokens.count.constant, routed=tokens.routed, **fields)
+        values = {"x": tokens.first, "y": tokens.count.varying, "z": length - fixed_length, "w": w}
+        self.code.add(self.code.command(name, vector, reads=reads, writes=writes, **values))
+
+    def transfer(
+        self,
+        name: str,
+        transfer: Transfer,
+        address: Expression,
+        *,
+        reads: dict[str, Span] | None = None,
+        writes: dict[str, Span] | None = None,
+        **values: Value,
+    ) -> None:
+        """`address` counts from the image's arena."""
+        reads = {**(reads or {}), **({"offset": self.image.arena.span()} if self.image.arena else {})}
+        transfer = replace(transfer, offset=address.constant)
+        self.code.add(self.code.command(name, transfer, reads=reads, writes=writes, x=address.varying, **values))
+
+    @contextmanager
+    def each_token(self) -> Iterator[tuple[Run, Expression]]:
+        """Loops over the step's tokens, giving each one's run and its place in that."""
+        with self.image.each_run(self.code) as run, self.code.count("token", run.count) as offset:
+            yield run, offset

@@ -1,0 +1,94 @@
+"""A model in K3's form: a checkpoint, only its config, or one that is built in."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..compiler.images.checkpoint import CheckpointImage
+from ..compiler.images.checkpoint_job import CheckpointJob
+from ..compiler.images.contents import tensor_contents
+from ..compiler.images.job import Job, Request
+from ..compiler.pipeline import Compiled
+from ..hw.core.chip import BUILT_IN_MODELS, ChipParams
+from ..inputs.errors import InputError
+from ..networks.checkpoint import Checkpoint
+from ..networks.description import Network
+from ..networks.k3_workload import K3Workload, seeded_k3
+from .chip_model import ChipModel, Loaded
+from .image_files import requests_in
+
+MAX_PARAMETERS = 1 << 30
+
+
+def check_size(network: Network) -> int:
+    """Returns the number of parameters."""
+    if (count := network.parameter_count) > MAX_PARAMETERS:
+        raise InputError(
+            f"the model has over {MAX_PARAMETERS:,} parameters, too many to hold and run; give a smaller one, "
+            "or compile it without weights"
+        )
+    return count
+
+
+@dataclass(frozen=True)
+class K3Model(ChipModel):
+    """One that is built in, or is only a config, has no `checkpoint`. Its tensors lie from `data_address` on."""
+
+    seeded_positions = 8
+
+    name: str
+    network: Network
+    packed_experts: bool
+    checkpoint: Checkpoint | None = None
+    data_address: int = 0
+
+    def image(self, params: ChipParams) -> CheckpointImage:
+        return CheckpointImage(params, self.network, packed_experts=self.packed_experts, data_address=self.data_address)
+
+    def identity(self) -> object:
+        return repr(self.network), self.packed_experts
+
+    def require(self, wish: str) -> None:
+        """It can do all."""
+
+    def check_drop_in(self) -> None:
+        raise InputError("a drop-in runs nano images, and this chip is for a checkpoint; choose nano or nano-lite")
+
+    def stored_requests(self, compiled: Callable[[], Compiled], image_file: Path | None) -> tuple[Request, ...]:
+        return requests_in(image_file, compiled()) if image_file else ()
+
+    def load(self, image_file: Path | None, seed: int, positions: int) -> Loaded:
+        check_size(self.network)
+        if self.checkpoint:
+            tokens = np.random.default_rng(seed).integers(self.network.vocabulary, size=positions)
+            weights = K3Workload(self.checkpoint.tensors(), tuple(tokens.tolist()))
+        elif self.name in BUILT_IN_MODELS:
+            weights = seeded_k3(self.network, seed, positions, packed_experts=self.packed_experts)
+        else:
+            making = f"`kpugen checkpoint {shlex.quote(self.name)} -o FOLDER`"
+            raise InputError(
+                f"{self.name} has no weights beside it; give a folder with safetensors files, or make one with {making}"
+            )
+        return Loaded(weights, (Request(weights.tokens),))
+
+    def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:
+        image = compiled.image
+        assert isinstance(image, CheckpointImage) and image.arena
+        job = CheckpointJob(image, compiled.placement, compiled.addresses[image.arena], requests)
+        image.check_addresses(job.base + len(job.host_bytes))
+        return job
+
+    def fixed_segments(self, compiled: Compiled, loaded: Loaded) -> dict[int, np.ndarray]:
+        image = compiled.image
+        assert isinstance(image, CheckpointImage) and image.arena
+        program, first = image.regions[0], image.regions[1].address
+        code = np.frombuffer(
+            compiled.program_bytes.ljust(min(first, program.bytes + image.params.port_bytes), b"\0"), np.uint8
+        )
+        data = np.zeros(compiled.addresses[image.arena] - first, np.uint8)
+        for buffer, offset, content in tensor_contents(image, loaded.weights):
+            data[compiled.addresses[buffer] + offset - first :][: len(content)] = np.frombuffer(content, np.uint8)
+        return {0: code, first: data}

@@ -1,0 +1,63 @@
+"""What the flows need of the model that a chip runs, whatever its form."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..compiler.images.image import Image
+from ..compiler.images.job import Job, Request
+from ..compiler.pipeline import Compiled
+from ..hw.core.chip import ChipParams
+from ..networks.description import Parameters
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A model's `weights`, in its own form, and the sequences that came with them or with the seed."""
+
+    weights: Any
+    requests: tuple[Request, ...]
+
+    def parameters(self) -> Parameters:
+        return self.weights.parameters()
+
+
+class ChipModel(ABC):
+    """`seeded_positions` is the length of the sequence that is drawn when none is given."""
+
+    seeded_positions: ClassVar[int]
+    name: str
+
+    @abstractmethod
+    def image(self, params: ChipParams) -> Image: ...
+
+    @abstractmethod
+    def identity(self) -> object:
+        """All of it that decides a chip's Verilog."""
+
+    @abstractmethod
+    def require(self, wish: str) -> None:
+        """Refuses a wish that needs sequences' state in memory, or a program there, if it has neither."""
+
+    @abstractmethod
+    def check_drop_in(self) -> None: ...
+
+    @abstractmethod
+    def stored_requests(self, compiled: Callable[[], Compiled], image_file: Path | None) -> tuple[Request, ...]:
+        """Those in a file that was given, or in the model's own."""
+
+    @abstractmethod
+    def load(self, image_file: Path | None, seed: int, positions: int) -> Loaded:
+        """What no file gives is drawn from the seed, with a sequence of so many positions."""
+
+    @abstractmethod
+    def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:
+        """Without `loaded` weights it serves only to be timed."""
+
+    @abstractmethod
+    def fixed_segments(self, compiled: Compiled, loaded: Loaded) -> dict[int, np.ndarray]:
+        """The memory that lies outside a job's own bytes, by address."""
