@@ -227,3 +227,19 @@ class Code:
         with self.repeat_while(replace(again, left=index * step)):
             yield index
             self.assign(variable, index + 1)
+
+    def held(self, name: str, value: Expression) -> Expression:
+        """The value in a variable, unless it costs nothing to work out."""
+        is_free = not value.terms or (len(value.terms) == 1 and value.varying == of(next(value.variables(), 0)))
+        return value if is_free else self.assign(Variable(name, value.typical), value)
+
+    @contextmanager
+    def through(self, name: str, first: Expression, count: Expression) -> Iterator[Expression]:
+        """Counts from `first` on, `count` times, which is at least once."""
+        if count == ONE:
+            yield first
+            return
+        stop, index = self.held("stop", first + count), self.assign(variable := Variable(name), first)
+        with self.repeat_while(below(index, stop)):
+            yield index
+            self.assign(variable, index + 1)

@@ -26,7 +26,7 @@ REGIONS = ("small tensors", "embedding", "dense matrices", "routed experts")
 GROUP_ORDER = 2
 # The arena starts with the status word, and the records follow it.
 FIRST_RECORD = ELEMENT_BYTES
-_PROGRAM_LINES, _COUNT_BITS, _PAGE_NUMBER_BITS = 4, 24, 24
+_PROGRAM_LINES, _COUNT_BITS, _PAGE_NUMBER_BITS = 16, 24, 24
 # Beyond the sequences' state and cache, the arena's pages reach this far, for logits and records.
 _OUTPUT_BYTES = 1 << 31
 
@@ -106,8 +106,8 @@ class CheckpointImage(Image):
         params, runs = self.params, self.records.runs
         with code.count("run", table(STEP_WORDS.index("runs")) if runs > 1 else 1) as index:
             typical = defaultdict(int, count=max(1, params.step_tokens // runs), position=params.cache_window)
-            first = index * len(RUN_WORDS) + self.records.first_run
-            words = {name: table(first + at, typical[name]) for at, name in enumerate(RUN_WORDS)}
+            first = index + self.records.first_run
+            words = {name: table(first + at * runs, typical[name]) for at, name in enumerate(RUN_WORDS)}
             words |= {name: words[name] * self.records.page_bytes for name in PAGE_WORDS}
             words |= {"first": ZERO} if runs == 1 else {}
             words |= {"count": ONE} if params.step_tokens == 1 else {}

@@ -63,7 +63,7 @@ class StepRecord:
 
 @dataclass(frozen=True)
 class RecordFormat:
-    """A record is 32-bit words: `STEP_WORDS`, the ids of the step's tokens, and `RUN_WORDS` for each run.
+    """A record is 32-bit words: `STEP_WORDS`, the ids of the step's tokens, and each of `RUN_WORDS` for every run.
 
     Addresses are given in pages. Records lie end to end, and the one after the last has only the mode `END`.
     """
@@ -86,7 +86,7 @@ class RecordFormat:
         records = np.zeros((len(steps) + 1, self.words), "<u4")
         for record, step in zip(records, steps, strict=False):
             record[: self.first_id], first = (step.mode, step.tokens, len(step.runs), step.logs), 0
-            for words, run in zip(record[self.first_run :].reshape(self.runs, -1), step.runs, strict=False):
+            for words, run in zip(record[self.first_run :].reshape(-1, self.runs).T, step.runs, strict=False):
                 count = len(run.tokens)
                 given = vars(run) | {name: getattr(run, name) // self.page_bytes for name in PAGE_WORDS}
                 words[:] = [(given | {"first": first, "count": count})[name] for name in RUN_WORDS]
@@ -99,6 +99,6 @@ class RecordFormat:
         for record in np.frombuffer(content[: len(content) // size * size], "<u4").reshape(-1, self.words):
             if record[0] == Mode.END:
                 return
-            for words in record[self.first_run :].reshape(self.runs, -1)[: record[STEP_WORDS.index("runs")]].tolist():
+            for words in record[self.first_run :].reshape(-1, self.runs).T[: record[STEP_WORDS.index("runs")]].tolist():
                 run = dict(zip(RUN_WORDS, words, strict=True))
                 yield run, tuple(record[self.first_id + run["first"] :][: run["count"]].tolist())

@@ -13,7 +13,7 @@ def kda_layer(b: LayerBuilder, kda: Kda, x: Normed, residual: Operand) -> Tensor
 
     def convolved(name: str, newest: Tensor) -> Tensor:
         taps = b.parameter(b.name(f"{name}conv"), size, heads, depth=kda.taps)
-        total = b.add(Convolve(b.like(f"{name}conv.sum", newest), logged(newest), taps))
+        total = b.add(Convolve(b.like(f"{name}conv.sum", newest), newest, taps))
         return b.map(f"{name}.silu", total, b.sigmoid(name, total))
 
     def unit(name: str, vector: Tensor, factor: int) -> Tensor:
@@ -27,8 +27,9 @@ def kda_layer(b: LayerBuilder, kda: Kda, x: Normed, residual: Operand) -> Tensor
     gating = b.stage("g1", Formula(b.product("g1", x.staged, kda.gate_rank))) if kda.gate_rank else x.staged
     gate = b.product("g2" if kda.gate_rank else "g", gating, size, heads)
 
+    q, k, v, alpha, beta = map(logged, (q, k, v, alpha, beta))
     q, k, v = unit("q", convolved("q", q), size), unit("k", convolved("k", k), 1), convolved("v", v)
-    output = b.add(DeltaRule(b.like("state", v), q, k, v, logged(alpha), logged(beta)))
+    output = b.add(DeltaRule(b.like("state", v), q, k, v, alpha, beta))
     gate = b.map("g.gained", b.sigmoid("g", gate), b.parameter(b.name("onorm.w"), size))
     scale = b.inverse_root("onorm", output, 1 / size, b.eps)
     gated = b.stage("gated", Formula(b.map("gated", output, gate), scale), joins=True)

@@ -70,15 +70,15 @@ def tile_attend(t: Tiling, node: Attend) -> None:
         if not t.placement.keeps_cache:
             for each in cached.values():
                 load(t, each, run, start, (run.position + run.count - start).at_most(size))
-        with code.count("token", run.count) as offset:
-            seen, blocks = run.position + offset + 1, index * (size // ROW * t.placement.keeps_cache)
-            # A token that comes before the window is left as it is.
-            with code.when(below(start, seen) if start.terms and run.count.terms else below(0, 1)):
-                count = code.assign(
-                    Variable("positions", size * 3 // 4), (seen - start).at_most(size) if most > size else seen
-                )
+        # A token's number plus this is how many positions it sees from the window's start on.
+        lead = code.held("lead", run.position + 1 - run.first - start)
+        with code.through("token", run.first, run.count) as token:
+            seen, blocks = lead + token, index * (size // ROW * t.placement.keeps_cache)
+            # A token that comes before the window is left as it is. Its count has wrapped, if it is not zero.
+            with code.when(below(seen - 1, most) if start.terms and run.count.terms else below(0, 1)):
+                count = code.assign(Variable("positions", size * 3 // 4), seen.at_most(size) if most > size else seen)
                 for chunk in chunks:
-                    _attend(t, node, chunk, _Window(Tokens(run.first + offset), count, blocks, size, is_only))
+                    _attend(t, node, chunk, _Window(Tokens(token), count, blocks, size, is_only))
     for chunk in () if is_only else chunks:
         share = t.scalars(f"{name}.share", len(chunk.heads), Axis.TOKENS)
         _divide(t, name, result.rows(chunk.heads), result.rows(chunk.heads), chunk.total, share, result.width, t.tokens)

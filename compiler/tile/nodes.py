@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 from ...hw.core.build import Build
@@ -62,7 +62,8 @@ def _tile_nodes(t: Tiling, nodes: tuple[g.Node, ...], *, nested: bool = False) -
     last_uses = {tensor: node for node in nodes for tensor in node.inputs}
     # A logged tensor is its input under another name, and a nested node's inputs serve again for the next expert.
     own = {node.result for node in nodes} - {node.x for node in nodes if isinstance(node, g.Logged)}
-    for node in nodes if nested else _with_parameters_early(nodes):
+    for node, t.following in pairwise([*(nodes if nested else _with_parameters_early(nodes)), None]):
+        assert node
         t.code.part, t.dying = node.part, [each for each in node.inputs if last_uses[each] is node and each in own]
         if node.result.axis != g.Axis.CONSTANT:
             TILERS[type(node)](t, node)

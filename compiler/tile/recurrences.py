@@ -13,6 +13,9 @@ from ..program import Buffer, Fence, Memory, equal
 from .rows import Stored, Tokens
 from .tiling import Tiling
 
+# Heads go through the unit in order, so that the scheduler sees which is the most urgent.
+_UNIT = Buffer("KDA unit", Memory.ORDER).span()
+
 
 def _move(t: Tiling, kind: type[Load | Store], rows: Stored, address: Expression, index: Expression) -> None:
     """Heads that end inside a row are moved one by one, so that they take only their own bytes in memory."""
@@ -28,54 +31,55 @@ def _move(t: Tiling, kind: type[Load | Store], rows: Stored, address: Expression
 
 
 def tile_logged(t: Tiling, node: Logged) -> None:
-    tensor = node.result
-    stored = t.stored[tensor] = t.stored[node.x] if node.x else t.allocate(tensor)
+    """Neighbours are moved in one loop, once the last has its place."""
+    t.stored[node.result] = t.stored[node.x] if node.x else t.allocate(node.result)
+    t.unlogged.append(node.result)
+    if isinstance(t.following, Logged):
+        return
     with t.code.when(~equal(t.image.logs if node.x else 1, 0)), t.each_token() as (run, offset):
-        address = run.log + offset * t.placement.log_bytes + t.placement.log_offsets[tensor]
-        _move(t, Store if node.x else Load, stored, address, run.first + offset)
+        for tensor in t.unlogged:
+            address = run.log + offset * t.placement.log_bytes + t.placement.log_offsets[tensor]
+            _move(t, Store if node.x else Load, t.stored[tensor], address, run.first + offset)
+    t.unlogged = []
 
 
 def tile_convolve(t: Tiling, node: Convolve) -> None:
     """It keeps partial sums of later outputs, not earlier inputs, so that an output takes one multiply-add."""
     tensor, code, x, taps = node.result, t.code, t.stored[node.x], t.stored[node.taps]
     result, is_kept, slots = t.allocate(tensor), t.placement.keeps_state, t.image.params.step_sequences
-    sums = []
-    for age in range(1, node.taps.depth):
-        buffer = Buffer(f"{tensor.name}{age}", Memory.SCRATCH, x.heads * x.head_rows * slots, persistent=is_kept)
-        buffer = t.keep((tensor, age), buffer) if is_kept else buffer
-        sums.append(Stored(buffer, x.width, x.heads, x.head_rows, slots, Index.REGISTER))
-    offsets = [t.placement.state_offsets[tensor] + at * tensor_bytes(tensor) for at in range(len(sums))]
+    ages, size = node.taps.depth - 1, x.heads * x.head_rows * slots
+    buffer = Buffer(f"{tensor.name}s", Memory.SCRATCH, ages * size, persistent=is_kept)
+    every = Stored(
+        t.keep(tensor, buffer) if is_kept else buffer, x.width, ages * x.heads, x.head_rows, slots, Index.REGISTER
+    )
+    sums = [replace(every, heads=x.heads, start=age * size) for age in range(ages)]
 
     def arrive(run: Run) -> None:
         with code.when(equal(run.position, 0)) as otherwise:
-            for each in sums:
-                t.vector(each.buffer.name, each.rows(), length=x.width, repeats=x.heads, tokens=Tokens(), w=run.slot)
+            t.vector(buffer.name, every.rows(), length=x.width, repeats=every.heads, tokens=Tokens(), w=run.slot)
             with code.into(otherwise):
-                for each, offset in zip(sums, offsets, strict=True):
-                    _move(t, Load, each, run.source + offset, run.slot)
+                _move(t, Load, every, run.source + t.placement.state_offsets[tensor], run.slot)
 
     def leave(run: Run) -> None:
-        for each, offset in zip(sums, offsets, strict=True):
-            _move(t, Store, each, run.sink + offset, run.slot)
+        _move(t, Store, every, run.sink + t.placement.state_offsets[tensor], run.slot)
 
-    if is_kept:
+    if sums and is_kept:
         t.arrivals[tensor], t.departures[tensor] = arrive, leave
     elif sums:
         with t.image.each_run(code) as run:
             arrive(run)
-    with t.each_token() as (run, offset):
-        for heads in t.pieces(x.heads):
-            for age, into in enumerate((result, *sums)):
-                terms = (
-                    x.rows(heads),
-                    replace(taps, start=len(sums) - age).rows(heads),
-                    sums[age].rows(heads) if age < len(sums) else 0.0,
-                )
-                sizes = {"length": x.width, "repeats": len(heads), "tokens": Tokens(run.first + offset)}
-                t.vector(into.buffer.name, into.rows(heads), *terms, w=run.slot, **sizes)
-    if sums and not is_kept:
-        with t.image.each_run(code) as run:
-            leave(run)
+    with t.image.each_run(code) as run:
+        # The loop is short, so its values are not read from the table again for each token.
+        slot = code.held("slot", run.slot)
+        with code.through("token", run.first, run.count) as token:
+            for heads in t.pieces(x.heads):
+                for age, into in enumerate((result, *sums)):
+                    earlier = sums[age].rows(heads) if age < ages else 0.0
+                    terms = x.rows(heads), replace(taps, start=ages - age).rows(heads), earlier
+                    sizes = {"length": x.width, "repeats": len(heads), "tokens": Tokens(token)}
+                    t.vector(into.buffer.name, into.rows(heads), *terms, w=slot, **sizes)
+        if sums and not is_kept:
+            leave(replace(run, slot=slot))
 
 
 def tile_delta_rule(t: Tiling, node: DeltaRule) -> None:
@@ -91,7 +95,7 @@ def tile_delta_rule(t: Tiling, node: DeltaRule) -> None:
 
     def recur(run: Run, heads: range, source: State, sink: State, kept: Buffer | None = None) -> None:
         reads = {key: each.span(heads) for key, each in inputs.items()} | {"beta": t.stored[node.beta].span()}
-        writes = {"result": result.span(heads)} | (
+        writes = {"result": result.span(heads), "unit": _UNIT} | (
             {"address": kept.span(heads.start * words, len(heads) * words)} if kept else {}
         )
         instruction = replace(

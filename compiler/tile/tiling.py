@@ -9,7 +9,7 @@ from ...hw.core.build import Build
 from ...hw.core.instructions import ROW, Finish, Index, Operand, Rows, Source, Target, Transfer, Vector
 from ...hw.formats.blocks import ceil_div
 from ..expressions import ZERO, Expression, Value, of
-from ..graph import Axis, Formula, Tensor
+from ..graph import Axis, Formula, Node, Tensor
 from ..graph import Operand as Term
 from ..images.image import Image, Run
 from ..passes.place import Placement
@@ -39,6 +39,8 @@ class Tiling:
         self.tokens, self.expert = Tokens(count=image.step_tokens), ZERO
         # Tensors that the current node is the last to read.
         self.dying: list[Tensor] = []
+        self.following: Node | None = None
+        self.unlogged: list[Tensor] = []
 
     def apart(self, heads: int) -> bool:
         # The tiles of a larger array span several heads.
