@@ -239,6 +239,8 @@ class Graph:
         needed, nodes = set[Tensor](), list[Node]()
         for node in reversed(self.nodes):
             if isinstance(node, DeltaRule | Convolve) or node.result in needed:
+                # The state does not depend on the query.
+                node = replace(node, q=node.k) if isinstance(node, DeltaRule) else node
                 nodes.append(replace(node, x=None) if isinstance(node, Logged) else node)
                 needed.update(nodes[-1].inputs)
         return Graph(tuple(reversed(nodes)))

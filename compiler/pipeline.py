@@ -68,9 +68,9 @@ def _compile(graph: Graph, image: Image, built: Build | None, *, keeps: bool) ->
     placement = place(graph, image, build, keeps=keeps)
     image.begin(placement.state_bytes + sum(placement.cache_widths) * image.network.max_positions, placement.log_bytes)
     tiled = tile(graph, image, build, placement)
-    ordered, times = schedule(tiled, build, Latencies())
     ring = least_ring(tiled, image, build)
     build = build if built else with_ring(build, image, ring)
+    ordered, times = schedule(tiled, build, Latencies())
     scheduled = prefetch(ordered, build)
     allocation = allocate(scheduled, times, build)
     if not built:

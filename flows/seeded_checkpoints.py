@@ -11,9 +11,9 @@ from ..networks.checkpoint_writer import checkpoint_files
 from ..networks.k3_workload import seeded_k3
 from ..networks.tensor_files import INDEX_FILE
 from ..toolchain.files import write_files
+from .checkpoint_model import check_size
 from .checks import check_seed, make_folder
 from .model_files import open_k3
-from .workloads import check_size
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from .core.build import READS_IN_FLIGHT
 from .core.chip import ChipParams
-from .core.machine import READS_IN_FLIGHT
 from .core.registers import REGISTER_ADDRESS_BITS, REGISTER_BITS
 from .formats.blocks import ceil_div
 from .params import UnitParams

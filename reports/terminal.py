@@ -26,7 +26,7 @@ from .synthesis import synth_parts
 from .systems import SystemResult, system_parts
 from .tables import print_parts, table
 from .verification import verdict, verify_parts
-from .wording import phases, SYNTHESIS_CAVEAT, speed, timer_note
+from .wording import SYNTHESIS_CAVEAT, phases, speed, timer_note
 
 Result = (
     CheckpointResult

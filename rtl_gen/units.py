@@ -1,14 +1,11 @@
 """Which component a design describes."""
 
-from ..hw.core.machine import Machine
 from ..hw.params import UnitParams
 from ..hw.units.attnres import AttnResParams
 from ..hw.units.kda import KdaParams
 from ..hw.units.mac import MacParams
 from .attnres.engine import AttnResEngine
-from .axi.chip import AxiChip
 from .axi.unit import AxiStreamUnit, check_widths
-from .chip.top import Chip
 from .common.block import Block
 from .kda.core import KdaCore
 from .kda.unit import KdaUnit
@@ -20,13 +17,6 @@ def build_unit(design: UnitParams) -> Block:
         return _with_native_streams(design)
     check_widths(design)
     return AxiStreamUnit(design, _with_native_streams(design))
-
-
-def build_chip(machine: Machine) -> Block:
-    chip, params = Chip(machine), machine.params
-    if params.bus == "native":
-        return chip
-    return AxiChip(chip, params.port_bytes, params.port_address_bits, queues_replies=machine.streams)
 
 
 def _with_native_streams(design: UnitParams) -> Block:

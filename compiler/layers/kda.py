@@ -27,8 +27,9 @@ def kda_layer(b: LayerBuilder, kda: Kda, x: Normed, residual: Operand) -> Tensor
     gating = b.stage("g1", Formula(b.product("g1", x.staged, kda.gate_rank))) if kda.gate_rank else x.staged
     gate = b.product("g2" if kda.gate_rank else "g", gating, size, heads)
 
-    q, k, v, alpha, beta = map(logged, (q, k, v, alpha, beta))
+    q, k, v = map(logged, (q, k, v))
     q, k, v = unit("q", convolved("q", q), size), unit("k", convolved("k", k), 1), convolved("v", v)
+    k, v, alpha, beta = map(logged, (k, v, alpha, beta))
     output = b.add(DeltaRule(b.like("state", v), q, k, v, alpha, beta))
     gate = b.map("g.gained", b.sigmoid("g", gate), b.parameter(b.name("onorm.w"), size))
     scale = b.inverse_root("onorm", output, 1 / size, b.eps)

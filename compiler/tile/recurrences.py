@@ -8,7 +8,6 @@ from ...hw.formats.blocks import ceil_div
 from ..expressions import Expression
 from ..graph import Convolve, DeltaRule, Logged, Tensor
 from ..images.image import CONTEXTS, Run
-from ..passes.place import tensor_bytes
 from ..program import Buffer, Fence, Memory, equal
 from .rows import Stored, Tokens
 from .tiling import Tiling

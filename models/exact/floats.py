@@ -1,4 +1,4 @@
-"""The vector engine's arithmetic, bit for bit. `rtl_gen.vector` builds the same operations."""
+"""The vector engine's arithmetic, bit for bit. `rtl_gen.core.vector` builds the same operations."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...hw.core.isa import Finish
+from ...hw.core.instructions import Finish
 from ...hw.formats.blocks import Blocks, Floats, Ints, join_blocks, split_blocks
 from ...hw.formats.floats import (
     EXP2_PIECE,
@@ -20,6 +20,7 @@ from ...hw.formats.floats import (
     RSQRT_PIECE,
     FloatFormat,
 )
+from ...hw.formats.mx import FP8, MX_BLOCK, quantize_mx
 from .arithmetic import bit_length, full_scale, look_up, product, saturate, shift_rounded
 
 
@@ -141,7 +142,9 @@ def from_blocks(form: FloatFormat, blocks: Blocks, bits: int) -> Numbers:
     return Numbers(blocks.mantissas << (form.bits - bits), exponents)
 
 
-def shorten(form: FloatFormat, x: Numbers, bits: int) -> Numbers:
-    """What is left of a value that was stored with `bits` of mantissa."""
-    dropped = form.bits - bits
-    return Numbers(saturate(shift_rounded(x.mantissas, dropped), bits) << dropped, x.exponents)
+def round_to_mxfp8(x: Blocks, bits: int) -> Blocks:
+    """Each 32 mantissas take the values of MXFP8. They are all halved if one of them rounds up past its range."""
+    rounded = split_blocks(quantize_mx(x.mantissas, FP8, "round-up").values().astype(np.int64), MX_BLOCK)
+    halves = np.abs(rounded).max(axis=-1) >> (bits - 1)
+    mantissas = join_blocks(rounded >> halves[..., None], x.mantissas.shape[-1])
+    return Blocks(mantissas, x.element_exponents()[..., ::MX_BLOCK] + halves, MX_BLOCK)

@@ -5,9 +5,11 @@ from typing import Any
 from amaranth import Module, Shape, Signal, Value
 from amaranth.lib import data, stream, wiring
 
-from ...hw.core.chip_sizes import MOST_REGISTER_ENTRIES
 from .block import place
 from .fifo import RegisterFifo, SramFifo
+
+# A queue with more entries is in a macro.
+MOST_REGISTER_ENTRIES = 4
 
 
 def record(**shapes: int | Shape) -> data.StructLayout:

@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Mux, Value
 
-from .ports import Activity
+from ...hw.core.timeline import Activity
 
 
 def activity_of(*, working: Any, awaiting_memory: Any = 0, blocked: Any) -> Value:

@@ -1,7 +1,6 @@
 """What passes between the blocks of the core. Each signature is as the side that starts the exchange sees it."""
 
 import dataclasses
-from enum import IntEnum
 
 from amaranth import Signal, signed
 from amaranth.lib import data, stream, wiring
@@ -41,15 +40,6 @@ def command_layout(kind: type[Instruction], widths: FieldWidths, tokens: int) ->
     values |= {"z": widths.word} if kind is Store else {}
     values |= dict.fromkeys("xyz", widths.wide) if kind is LoadRows else {}
     return data.StructLayout(members | values | ({"routed_tokens": tokens} if kind is Vector else {}))
-
-
-class Activity(IntEnum):
-    """What an engine's datapath does in a cycle, for the profile."""
-
-    IDLE = 0
-    WORKING = 1
-    AWAITING_MEMORY = 2
-    BLOCKED = 3
 
 
 def engine_ports(kind: type[Instruction], widths: FieldWidths, tokens: int) -> dict[str, wiring.Member]:

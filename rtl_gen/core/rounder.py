@@ -9,7 +9,7 @@ from ...hw.formats.blocks import EXPONENT_BITS, ceil_div
 from ...hw.formats.floats import FIXED_BITS, FLOAT_EXPONENT_MIN, FRACTION_POINT, FloatFormat
 from ..common.block import Block, named, place, select, split
 from ..common.scaling import largest, round_last_bit, shift
-from ..vector.numbers import EXPONENT, parts
+from .numbers import EXPONENT, parts
 from .ports import ELEMENT_BITS, ROW_LAYOUT
 
 # Above a fraction stand the sign and the bit that is worth one.

@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ...hw.core.machine import Machine
-from ...hw.formats.blocks import ceil_div
-
 RESET_CYCLES = 16
 
 
@@ -29,11 +26,3 @@ MEMORY_TIMINGS: dict[MemoryName, MemoryTiming] = {
     "stress": MemoryTiming(24, 24, 5),
     "slow-stress": MemoryTiming(48, 24, 5),
 }
-
-
-def patience(machine: Machine) -> int:
-    """A chip that asks nothing of memory for this long has hung: it is far more than a position can take."""
-    rows = sum(ceil_div(each.length, machine.lanes) * each.repeats for each in machine.vector_program)
-    heads = machine.kda.heads * machine.kda.latency if machine.kda else 0
-    tiles = machine.depths.store * machine.params.panel_columns // machine.params.mac_cols
-    return 1000 + 2 * (heads + tiles + machine.lanes * rows + 20 * len(machine.vector_program))

@@ -9,11 +9,11 @@ from ...hw.core.instructions import ROW, Recur, State
 from ...hw.core.kda_tokens import cycles_per_token, gathering_cycles
 from ...hw.core.latencies import Latencies
 from ...hw.core.state_words import pack_heads, state_word_bytes
+from ...hw.core.timeline import Activity
 from ...hw.formats.blocks import ceil_div, quantize
 from ...models.exact.core.kda import run_kda
 from ...models.exact.core.storage import Storage, Values
 from ...rtl_gen.core.kda.engine import KdaEngine
-from ...rtl_gen.core.ports import Activity
 from ..drivers import BenchError
 from .benches import Bench, Part, Receiver, Script, Sender, expect_equal
 from .programs import Program, random_elements

@@ -9,6 +9,7 @@ import numpy as np
 from ...hw.core.build import Build
 from ...hw.core.instructions import ROW, Format, Matrix, Weights
 from ...hw.core.latencies import Latencies
+from ...hw.core.timeline import Activity
 from ...hw.core.weight_words import WeightWords
 from ...hw.formats.blocks import ceil_div
 from ...hw.formats.mx import SCALE_BIAS, SCALE_NAN
@@ -16,7 +17,6 @@ from ...hw.formats.weights import CODE_BITS
 from ...models.exact.core.matrix import run_matrix
 from ...models.exact.core.storage import Storage, Values
 from ...rtl_gen.core.matrix.engine import MatrixEngine
-from ...rtl_gen.core.ports import Activity
 from ..drivers import BenchError
 from .benches import Bench, Part, Script, Sender, expect_equal
 from .programs import Program, random_elements

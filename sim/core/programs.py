@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from ...hw.core.instructions import ROW, Instruction
+from ...hw.core.timeline import Activity
 from ...hw.formats.blocks import Ints
 from ...hw.formats.floats import FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN, FloatFormat
 from ...models.exact.core.storage import Storage, Values
-from ...rtl_gen.core.ports import ELEMENT_BITS, Activity
+from ...rtl_gen.core.ports import ELEMENT_BITS
 from .benches import Bench, Commands, Part, ScratchModel, command, expect_equal
 
 # How often each port is ready in a case with stalls. Some cases starve one port while the others run freely.

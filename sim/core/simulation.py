@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...hw.core.instructions import Engine
+from ...hw.core.timeline import NEVER, TIMELINE
 from ...inputs.errors import ToolError
 from ...models.exact.core.storage import Segments, sparse_memory
-from ...rtl_gen.core.ports import Activity
 from ...toolchain.cache import scratch_folder
 from ...toolchain.dialogue import Dialogue, converse
 from ...toolchain.programs import VERILATOR
@@ -22,17 +22,6 @@ from .simulator import Simulator
 
 # A chip has hung if for this many cycles it moves no beat, and no engine works or finishes a command.
 PATIENCE = 20_000
-NEVER = -1
-# One command. `step` is its instruction's number. It was `dispatched`, first `valid`, `taken` and `finished` in those
-# cycles, or `NEVER`. The rest are as of its finish: its engine's cycles in each `Activity`, and the port's beats.
-TIMELINE = np.dtype(
-    [
-        *((name, "<i8") for name in ("engine", "step", "dispatched", "valid", "taken", "finished")),
-        ("activity", "<i8", len(Activity)),
-        *((name, "<i8") for name in ("reads", "writes")),
-        ("checksum", "<u8"),
-    ]
-)
 
 
 class Write(NamedTuple):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from ...hw.core.build import Build
 from ...hw.core.instructions import ROW
+from ...hw.core.timeline import Activity
 from ...hw.params import Arithmetic
 from ...hw.rtl import Rtl
 from ...hw.streams import Bus
 from ...rtl_gen.core.engines import SCRATCH_WRITES
-from ...rtl_gen.core.ports import Activity
 from ...rtl_gen.core.top import build_core
 from ...rtl_gen.verilog.export import export
 from ...toolchain.cache import cached, digest, source_digest

@@ -9,10 +9,10 @@ import pytest
 from kpugen import flows
 from kpugen.cli import main
 from kpugen.flows.model_files import open_k3
+from kpugen.flows.run_plans import read_ids
 from kpugen.flows.sweeps.spec import read_spec
 from kpugen.flows.systems.calibration_files import open_calibration
 from kpugen.flows.systems.measurements import read_table
-from kpugen.flows.workloads import read_ids
 from kpugen.hw import InputError, load_design
 from kpugen.inputs.numerals import read_number, read_size
 from kpugen.networks.presets import KIMI_K3

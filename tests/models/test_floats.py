@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kpugen.hw.core.isa import Finish
+from kpugen.hw.core.instructions import Finish
 from kpugen.hw.formats.floats import FloatFormat
 from kpugen.models.exact.floats import Numbers, add, apply_function, at_point, multiply, running_sums
 

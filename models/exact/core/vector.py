@@ -3,12 +3,10 @@
 import numpy as np
 
 from ....hw.core.instructions import FUNCTIONS, ROW, Element, Finish, Index, Operand, Rows, Source, Target, Vector
-from ....hw.core.isa import Finish as Function
 from ....hw.formats.blocks import Ints, ceil_div
 from ....hw.formats.floats import FLOAT_EXPONENT_MIN, FloatFormat
 from ....hw.formats.weights import CODE_BITS
-from ..chip_units import round_to_mxfp8
-from ..floats import Numbers, add, apply_function, at_point, multiply, running_sums, to_blocks
+from ..floats import Numbers, add, apply_function, at_point, multiply, round_to_mxfp8, running_sums, to_blocks
 from .storage import WORD_MASK, Storage, Values
 
 _LOWEST = -(1 << 40)
@@ -121,5 +119,5 @@ def run_vector(storage: Storage, instruction: Vector, values: Values) -> None:
             lines = result.address + values.w // ROW * result.row_step + each.row.ravel()
             storage.window[lines, values.w % ROW] = fixed[0, 0] << spare >> spare
     else:
-        x = apply_function(form, Function[finish.name], x).where(each.live) if finish in FUNCTIONS else x
+        x = apply_function(form, finish, x).where(each.live) if finish in FUNCTIONS else x
         storage.write(each.own_rows(result), x)

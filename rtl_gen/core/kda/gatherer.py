@@ -16,8 +16,8 @@ from ....hw.units.kda import KdaParams
 from ...common.block import Block, counter, flag, named, payload_layout, place, register, resized, select, split
 from ...common.records import join, moves, offer, queue, record, stream_in, stream_out, tally
 from ...common.sram import Sram
-from ...vector.numbers import EXPONENT
 from ..loops import loop, stride
+from ..numbers import EXPONENT
 from ..ports import ReadPort, command_layout, scratch_read
 from ..rounder import RowRounder
 from .passes import WAITING_PASSES, Place, pass_layout

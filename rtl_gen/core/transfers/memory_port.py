@@ -15,7 +15,7 @@ from ..ports import memory_beats, memory_reads, memory_writes
 class MemoryPort(Block):
     """Passes on a request a cycle, and steers each reply to the client that asked for it.
 
-    The program goes first, then `writes`, then loads, then weights, but a request that the memory has seen keeps its
+    The program goes first, then loads, then `writes`, then weights, but a request that the memory has seen keeps its
     turn. Requests and replies pass in the cycle in which they come, so a client holds a request until it is taken.
     A reply is taken two cycles after its request at the soonest, and at most `reads_in_flight` are awaited.
     """
@@ -65,7 +65,7 @@ class MemoryPort(Block):
 
     def _request(self, m: Module, owners: stream.Interface) -> None:
         readers = [getattr(self, f"{name}_reads") for name in self.readers]
-        clients = [*readers[:-2], self.writes, *readers[-2:]]
+        clients = [*readers[:-1], self.writes, readers[-1]]
         asking = named(m, "asking", Cat(each.valid & (each is self.writes or owners.ready) for each in clients))
         first = Cat(asking[at] & ~asking[:at].any() if at else asking[0] for at in range(len(clients)))
         waiting = Signal(len(clients))

@@ -10,10 +10,10 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream
 
 from ....hw.core.latencies import COMMANDS_AWAITED
+from ....hw.core.timeline import Activity
 from ....hw.formats.blocks import ceil_div, ceil_log2
 from ...common.block import named, register
 from ...common.records import moves, offer, queue
-from ..ports import Activity
 from .lanes import bytes_from
 
 

@@ -8,13 +8,14 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.instructions import Finish, Vector
+from ....hw.core.timeline import Activity
 from ...common.block import Block, flag, named, place, register
 from ...common.records import drive
-from ...vector.lanes import MultiplyAdd
-from ...vector.numbers import constant, elements
-from ..ports import Activity, ReadPort, engine_ports, pick_read, scratch_read
+from ..numbers import constant, elements
+from ..ports import ReadPort, engine_ports, pick_read, scratch_read
 from .beats import footprint_layout, gated
 from .finisher import Finisher, highest_exponents
+from .lanes import MultiplyAdd
 from .operands import OperandReader
 from .params import VectorParams
 from .picks import Picks

@@ -11,9 +11,9 @@ from ....hw.formats.blocks import ceil_div
 from ....hw.formats.floats import FIXED_BITS, FloatFormat
 from ...common.block import Block, is_any, named, place, register, split
 from ...common.scaling import largest
-from ...vector.lanes import FixedLane, FunctionLane
-from ...vector.numbers import EXPONENT, elements, parts
+from ..numbers import EXPONENT, elements, parts
 from .beats import finish_layout
+from .lanes import FixedLane, FunctionLane
 from .params import VectorParams
 from .reducer import Reducer
 

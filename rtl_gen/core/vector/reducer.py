@@ -10,7 +10,7 @@ from ....hw.formats.blocks import ceil_log2
 from ....hw.formats.floats import FIXED_BITS, FloatFormat
 from ...common.block import Block, named, register, split
 from ...common.heap import BitHeap
-from ...vector.numbers import EXPONENT, constant, elements, normalize, parts, to_fixed
+from ..numbers import EXPONENT, constant, elements, normalize, parts, to_fixed
 from .beats import finish_layout
 from .params import VectorParams
 

@@ -9,7 +9,7 @@ from ....hw.formats.blocks import ceil_log2
 from ...common.block import Block, is_any, named, resized
 from ...common.records import drive, moves, stream_in, stream_out
 from ...common.scaling import bit_length
-from ...vector.numbers import constant
+from ..numbers import constant
 from ..ports import command_layout
 from .beats import beat_layout, gated
 from .params import VectorParams

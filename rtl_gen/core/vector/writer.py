@@ -10,14 +10,14 @@ from ....hw.core.instructions import REDUCTIONS, ROW, Target
 from ....hw.formats.blocks import EXPONENT_BITS
 from ....hw.formats.floats import FIXED_BITS
 from ....hw.formats.weights import CODE_BITS
-from ...chip.fp8_rounder import Fp8Rounder
 from ...common.block import Block, is_any, named, place, resized, split
 from ...common.records import offer
 from ...common.scaling import round_last_bit
-from ...vector.numbers import EXPONENT, constant
+from ..numbers import EXPONENT, constant
 from ..ports import ELEMENT_BITS, activation_write, scratch_write, window_write
 from .beats import finish_layout, spread
 from .finisher import INTEGER_FINISHES
+from .fp8_rounder import Fp8Rounder
 from .params import VectorParams
 from .walker import ARRAY_TARGETS
 

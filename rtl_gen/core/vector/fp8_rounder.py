@@ -3,9 +3,9 @@
 from amaranth import Cat, Module, Mux, Signal, Value, unsigned
 from amaranth.lib.wiring import In, Out
 
-from ...hw.formats.blocks import EXPONENT_BITS
-from ...hw.formats.mx import FP8, FP8_SIGNIFICANT_BITS, MX_BLOCK
-from ..common.block import Block, named, split
+from ....hw.formats.blocks import EXPONENT_BITS
+from ....hw.formats.mx import FP8, FP8_SIGNIFICANT_BITS, MX_BLOCK
+from ...common.block import Block, named, split
 
 
 def _from_leading_one(m: Module, name: str, value: Value) -> Signal:

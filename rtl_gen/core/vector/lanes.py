@@ -3,12 +3,12 @@
 from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib.wiring import In, Out
 
-from ...hw.formats.floats import EXP2_PIECE, FIXED_BITS, PRODUCT_GUARD_BITS, RECIPROCAL_PIECE, RSQRT_PIECE, FloatFormat
-from ..common.block import Block, named, place
-from ..common.product import multiply
-from ..common.scaling import saturate, shift
-from ..common.table import Interpolator
-from .numbers import EXPONENT, constant, in_range, normalize, parts, to_fixed
+from ....hw.formats.floats import EXP2_PIECE, FIXED_BITS, PRODUCT_GUARD_BITS, RECIPROCAL_PIECE, RSQRT_PIECE, FloatFormat
+from ...common.block import Block, named, place
+from ...common.product import multiply
+from ...common.scaling import saturate, shift
+from ...common.table import Interpolator
+from ..numbers import EXPONENT, constant, in_range, normalize, parts, to_fixed
 
 
 class MultiplyAdd(Block):

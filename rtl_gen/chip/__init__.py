@@ -1,1 +1,0 @@
-"""A whole decode chip, and what joins the three units to it."""

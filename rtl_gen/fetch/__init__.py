@@ -1,1 +1,0 @@
-"""The fetch thread and the memory port."""

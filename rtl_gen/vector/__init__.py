@@ -1,1 +1,0 @@
-"""The vector engine, which also does attention and routing."""
