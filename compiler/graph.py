@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum
 from functools import cached_property
+from itertools import groupby
 from typing import Any, Literal
 
 Function = Literal["exp2", "reciprocal", "rsqrt"]
@@ -154,6 +155,7 @@ class Convolve(Node):
 
     x: Tensor
     taps: Tensor
+    only_state: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,14 +238,24 @@ class Graph:
 
     def replay(self) -> "Graph":
         """What takes the recurrent state through logged tokens, and nothing else."""
-        needed, nodes = set[Tensor](), list[Node]()
-        for node in reversed(self.nodes):
-            if isinstance(node, DeltaRule | Convolve) or node.result in needed:
-                # The state does not depend on the query.
-                node = replace(node, q=node.k) if isinstance(node, DeltaRule) else node
-                nodes.append(replace(node, x=None) if isinstance(node, Logged) else node)
-                needed.update(nodes[-1].inputs)
-        return Graph(tuple(reversed(nodes)))
+        makers, nodes = {node.result: node for node in self.nodes}, dict[Tensor, Node]()
+
+        def add(node: Node) -> None:
+            for tensor in node.inputs:
+                if tensor not in nodes:
+                    add(replace(maker, x=None) if isinstance(maker := makers[tensor], Logged) else maker)
+            nodes[node.result] = node
+
+        for _, part in groupby(self.nodes, lambda node: node.part):
+            members = list(part)
+            # The recurrence takes longest, so it starts first. Its state does not depend on the query.
+            for node in members:
+                if isinstance(node, DeltaRule):
+                    add(replace(node, q=node.k))
+            for node in members:
+                if isinstance(node, Convolve):
+                    add(replace(node, only_state=True))
+        return Graph(tuple(nodes.values()))
 
 
 class GraphBuilder:

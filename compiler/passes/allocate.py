@@ -1,5 +1,6 @@
 """Gives each buffer on the chip an address, and each operand of a vector command a bank of its own if it can."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import combinations
@@ -15,6 +16,7 @@ from .lifetimes import lifetimes
 from .schedule import Times
 
 ON_CHIP = (Memory.SCRATCH, Memory.ACTIVATIONS, Memory.WINDOW, Memory.KEPT_STATE, Memory.KEPT_WEIGHTS)
+_REST = 32
 # For two buffers, how many beats would lose a cycle at each difference of their addresses' banks.
 Clashes = dict[Buffer, dict[Buffer, Counter[int]]]
 
@@ -40,17 +42,33 @@ def allocate(statements: list[Statement], times: dict[Command, Times], build: Bu
         # Kept weights lie in the order of their loads.
         buffers.sort(key=lambda each: -each.size * (memory != Memory.KEPT_WEIGHTS))
         bounds = np.array([(lives[each].start, lives[each].stop, *cycles[each]) for each in buffers]).reshape(-1, 4).T
-        bounds[:, [each.persistent for each in buffers]] = np.array([[0], [np.iinfo(int).max]] * 2)
-        starts, stops = np.zeros((2, len(buffers)), int)
-        for at, buffer in enumerate(buffers):
-            (begin, end, early, late), (begins, ends, earlies, lates) = bounds[:, at], bounds[:, :at]
-            rivals = np.flatnonzero((begins < end) & (begin < ends) | (earlies <= late) & (early <= lates))
-            taken = sorted(zip(starts[rivals].tolist(), stops[rivals].tolist(), strict=True))
-            banks = _best_banks(clashes[buffer], addresses, build.banks)
-            addresses[buffer] = starts[at] = address = _first_fit(buffer.size, taken, banks, build.banks)
-            stops[at] = address + buffer.size
-        sizes[memory] = int(stops.max(initial=0))
-    return Allocation({buffer: int(address) for buffer, address in addresses.items()}, sizes)
+        bounds[:, [each.persistent for each in buffers]] = np.array([[0], [1 << 62]] * 2)
+        sizes[memory] = _pack(buffers, bounds, clashes, addresses, build.banks)
+    return Allocation(addresses, sizes)
+
+
+def _pack(buffers: list[Buffer], bounds: np.ndarray, clashes: Clashes, addresses: dict[Buffer, int], banks: int) -> int:
+    """`bounds` are the buffers' first and last places in the program, and then their cycles. Returns the size."""
+    starts, stops = np.zeros((2, len(buffers)), int)
+    begins, ends, earlies, lates = bounds
+
+    def settle(at: int, margin: int, size: float) -> None:
+        buffer, (begin, end, early, late) = buffers[at], bounds[:, at].tolist()
+        is_rival = ((begins < end + margin) & (begin - margin < ends) | (earlies <= late) & (early <= lates)) & (stops > 0)
+        is_rival[at] = False
+        taken = sorted(zip(starts[is_rival].tolist(), stops[is_rival].tolist(), strict=True))
+        address = _first_fit(buffer.size, taken, _best_banks(clashes[buffer], addresses, banks), banks)
+        if address + buffer.size <= size:
+            addresses[buffer], starts[at], stops[at] = address, address, address + buffer.size
+
+    for at in range(len(buffers)):
+        settle(at, 0, math.inf)
+    size = int(stops.max(initial=0))
+    # Where there is room to spare, rows rest for a while, in case their last reader is later than was expected.
+    for at, buffer in enumerate(buffers):
+        if not buffer.persistent:
+            settle(at, _REST, size)
+    return size
 
 
 def _buffers_of(user: Command | Condition) -> list[Buffer]:

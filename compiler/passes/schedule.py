@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...hw.core.build import Build
 from ...hw.core.instructions import REDUCTIONS, Engine, Finish, Vector
 from ...hw.core.latencies import Latencies
-from ...hw.core.timing import USUAL_READ_LATENCY, Cost, cost
+from ...hw.core.timing import Cost, cost
 from ..expressions import ZERO
 from ..program import Command, Fence, If, Memory, Span, Statement
 
@@ -28,8 +28,6 @@ class _Task:
     command: Command
     engine: Engine | None
     cost: Cost
-    # Those of its weights, if they come through the ring.
-    beats: int
     # Each later task that depends on this one, with the cycles from this one's start to its own.
     followers: dict["_Task", int] = field(default_factory=dict)
     awaited: int = 0
@@ -44,7 +42,6 @@ class _Scheduler:
         self._clock, self._free = 0, dict.fromkeys(Engine, 0)
         self._starts = {engine: [0] * build.queue_depths[engine] for engine in Engine}
         self._written: dict[object, int] = {}
-        self._port, self._ring_beats = 0, build.ring_words * build.mac.rows * build.mac.cols // 2 // build.port_bytes
 
     def statements(self, statements: list[Statement]) -> list[Statement]:
         result = list[Statement]()
@@ -79,24 +76,15 @@ class _Scheduler:
     def _earliest(self, task: _Task) -> int:
         if task.engine is None:
             return max(self._clock, task.ready)
-        start = max(self._dispatch(task) + self.latencies.dispatch, self._free[task.engine], task.ready)
-        return max(start, self._loading(task)) if task.beats else start
-
-    def _loading(self, task: _Task) -> int:
-        """When a product's first weights would come."""
-        chosen = (self._written.get(variable, 0) + USUAL_READ_LATENCY for variable in task.command.variables())
-        return max([self._port, *chosen])
+        return max(self._dispatch(task) + self.latencies.dispatch, self._free[task.engine], task.ready)
 
     def _dispatch(self, task: _Task) -> int:
         assert task.engine is not None
         return max(self._clock, self._starts[task.engine][-self.build.queue_depths[task.engine]])
 
     def _start(self, task: _Task, start: int) -> None:
-        if task.beats:
-            self._port = max(self._loading(task), start - self._ring_beats) + task.beats
-            task.cost = task.cost._replace(busy=max(task.cost.busy, self._port - start))
         if task.engine is None:
-            self._clock = self._written[task.command.result] = start + task.cost.busy
+            self._clock = start + task.cost.busy
         else:
             self._clock = self._dispatch(task) + 1 + len(task.command.values) // 2
             self._free[task.engine] = start + task.cost.busy
@@ -112,8 +100,7 @@ class _Scheduler:
     def _tasks(self, commands: list[Command]) -> list[_Task]:
         tasks, earlier = list[_Task](), defaultdict[object, list[tuple[_Task, int, int, bool]]](list)
         for command in commands:
-            beats = self._cost(command.weights).busy if command.weights else 0
-            task = _Task(command, command.instruction.engine, self._cost(command), beats)
+            task = _Task(command, command.instruction.engine, self._cost(command))
             task.ready = max((self._written.get(span.buffer, 0) for span in command.reads.values()), default=0)
             touched = _touched(command)
             for place, start, stop, writes in touched:
@@ -131,7 +118,8 @@ class _Scheduler:
 
     def _cost(self, command: Command) -> Cost:
         y, z = (command.values.get(name, ZERO).typical for name in "yz")
-        return cost(self.build, self.latencies, command.instruction, y, z)
+        own = cost(self.build, self.latencies, command.instruction, y, z)
+        return own._replace(busy=max(own.busy, self._cost(command.weights).busy)) if command.weights else own
 
     def _delay(self, first: _Task, second: _Task, *, is_read: bool) -> int:
         latencies, instruction = self.latencies, first.command.instruction

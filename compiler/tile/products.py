@@ -15,6 +15,7 @@ from .tiling import Tiling
 
 # With one token, logits wait in this many rows at most, so that they can be written behind the next step.
 _WAITING_ROWS, _FEWEST_LOGIT_ROWS = 16, 4
+_RING = Buffer("ring", Memory.ORDER, 1 << 32)
 
 
 def tile_stage(t: Tiling, node: Stage) -> None:
@@ -118,7 +119,10 @@ def _multiply_block(t: Tiling, node: Product, block: Block, result: Stored) -> N
     reads = {"activations": staged.span(block.heads if node.x.heads > 1 else range(1), block.inputs.start // mac.rows)}
     command = code.command(node.result.name, matrix, reads=reads, writes={"result": result.span()}, y=count.varying)
     if not is_kept:
-        code.add(replace(command, weights=t.image.load_block(code, block, t.expert, keeps=False)))
+        # Until an expert is chosen, the port can read only what comes before it in the ring, so all else goes first.
+        own = {"ring": _RING.span(next(t.numbers), 1)} if weights.experts > 1 else {}
+        load, reads = t.image.load_block(code, block, t.expert, keeps=False), reads | ({} if own else {"ring": _RING.span()})
+        code.add(replace(command, reads=reads, writes={**command.writes, **own}, weights=load))
         return
     words = block.panels(mac) * ceil_div(len(block.inputs), mac.rows) * form.passes
     if block not in t.kept:

@@ -70,15 +70,18 @@ def tile_convolve(t: Tiling, node: Convolve) -> None:
     with t.image.each_run(code) as run:
         # The loop is short, so its values are not read from the table again for each token.
         slot = code.held("slot", run.slot)
-        with code.through("token", run.first, run.count) as token:
+        count = run.count.at_most(max(1, ages)) if node.only_state else run.count
+        with code.through("token", run.first + run.count - count, count) as token:
             for heads in t.pieces(x.heads):
-                for age, into in enumerate((result, *sums)):
+                for age, into in list(enumerate((result, *sums)))[node.only_state :]:
                     earlier = sums[age].rows(heads) if age < ages else 0.0
                     terms = x.rows(heads), replace(taps, start=ages - age).rows(heads), earlier
                     sizes = {"length": x.width, "repeats": len(heads), "tokens": Tokens(token)}
                     t.vector(into.buffer.name, into.rows(heads), *terms, w=slot, **sizes)
-        if sums and not is_kept:
-            leave(replace(run, slot=slot))
+    # In the loop above, each run would wait for the store of the one before.
+    if sums and not is_kept:
+        with t.image.each_run(code) as run:
+            leave(run)
 
 
 def tile_delta_rule(t: Tiling, node: DeltaRule) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from ...hw.core.build import Build
@@ -41,6 +42,7 @@ class Tiling:
         self.dying: list[Tensor] = []
         self.following: Node | None = None
         self.unlogged: list[Tensor] = []
+        self.numbers = count()
 
     def apart(self, heads: int) -> bool:
         # The tiles of a larger array span several heads.
