@@ -36,11 +36,11 @@ def clock_option(purpose: str) -> Any:
     return typer.Option("--clock-mhz", help=purpose)
 
 
-def show_result(result: "Result", as_json: bool, **extra: Any) -> None:
+def show_result(result: "Result", as_json: bool, *, profile: bool = False, **extra: Any) -> None:
     if as_json:
         print(reports.to_json(result, **extra))
     else:
-        reports.print_result(result)
+        reports.print_result(result, profile=profile)
 
 
 @app.callback(invoke_without_command=True)
@@ -152,10 +152,7 @@ def decode(
             trace=trace,
             progress=progress,
         )
-    if as_json:
-        print(reports.to_json(result))
-    else:
-        reports.print_result(result, profile=profile)
+    show_result(result, as_json, profile=profile)
     return 0 if result.passed else 1
 
 

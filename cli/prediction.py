@@ -11,6 +11,7 @@ from ..hw.designs import load_design
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ, NANGATE45
 from ..inputs.errors import InputError
 from ..inputs.messages import show
+from ..inputs.numerals import read_size
 from ..models.cost.costs import DEFAULT_RECIPE
 from ..sim.chip.memory import MemoryName
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
@@ -23,7 +24,11 @@ def predict(
     design: Design,
     overrides: Overrides = None,
     image: Annotated[Path | None, typer.Option(help="A nano image. [default: the model's, or a seeded one]")] = None,
-    tokens: Annotated[Path | None, typer.Option(help="Ids to use in place of the image's, as .npy or text.")] = None,
+    tokens: Annotated[list[Path] | None, typer.Option(help="Ids, as .npy or text, once for each sequence.")] = None,
+    batch: Annotated[str | None, typer.Option(metavar="N", help="Sequences, in place of tokens. [default: 1]")] = None,
+    context: Annotated[str | None, typer.Option(metavar="N", help="Positions that each has already.")] = None,
+    prompt: Annotated[str | None, typer.Option(metavar="N", help="Tokens that each is given. [default: none]")] = None,
+    profile: Annotated[bool, typer.Option("--profile", help="Show what limits the speed, and a timeline.")] = False,
     generate: Annotated[int, typer.Option(help="Further positions, each fed by the argmax before it.")] = 0,
     memory: Annotated[MemoryName, typer.Option(help="The memory's delays; slow doubles its latency.")] = "timed",
     recipe: Annotated[RecipeName, typer.Option(help="The synthesis recipe whose area is wanted.")] = DEFAULT_RECIPE,
@@ -33,18 +38,21 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Model cycles, area and power, with no EDA tool."""
+    given = {"batch": batch, "context": context, "prompt": prompt}
+    sizes: dict[str, Any] = {name: read_size(text) for name, text in given.items() if text is not None}
     result = flows.predict(
         load_design(design, *overrides or ()),
         image=image,
-        tokens=tokens,
+        tokens=tokens or None,
         generate=generate,
+        **sizes,
         memory=memory,
         recipe=recipe,
         clock_mhz=clock_mhz,
         costs=costs,
         assume=dict(map(_assumption, assume or ())),
     )
-    show_result(result, as_json)
+    show_result(result, as_json, profile=profile)
 
 
 @app.command("fit-costs")

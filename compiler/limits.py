@@ -1,6 +1,7 @@
 """The sizes that no chip takes."""
 
 from ..inputs.errors import InputError
+from ..networks.description import Network
 from .graph import Attend, Choose, Convolve, DeltaRule, Graph, Mix, Product
 from .images.image import Image
 
@@ -13,9 +14,9 @@ def _check(name: str, size: int, limit: int) -> None:
         raise InputError(f"the model has {size:,} {name}, and a chip takes at most {limit:,}; give a smaller one")
 
 
-def check_network(image: Image) -> None:
-    _check("layers", len(image.network.layers), MAX_LAYERS)
-    _check("hidden channels", image.network.hidden, MAX_HIDDEN)
+def check_network(network: Network) -> None:
+    _check("layers", len(network.layers), MAX_LAYERS)
+    _check("hidden channels", network.hidden, MAX_HIDDEN)
 
 
 def check_graph(graph: Graph, image: Image) -> None:

@@ -44,6 +44,14 @@ class Span(NamedTuple):
 PICKS, ROUTED, TABLE = (Buffer(name, Memory.ORDER).span() for name in ("picks", "routed", "table"))
 
 
+class Scope(Enum):
+    """What a command is run for: once after a start command, for each step, or for each window of the cache."""
+
+    START = "start"
+    STEP = "step"
+    WINDOW = "window"
+
+
 class Shown(NamedTuple):
     """The residual stream after a layer, which lies in `span` once a command has run."""
 
@@ -70,6 +78,7 @@ class Command:
     weights: "Command | None" = None
     shows: Shown | None = None
     ends_step: bool = False
+    scope: Scope = Scope.STEP
 
     def variables(self) -> list[Variable]:
         """Those that it reads."""
@@ -145,7 +154,7 @@ class Code:
     def __init__(self, register_bits: int) -> None:
         self.register_bits = register_bits
         self.statements: list[Statement] = []
-        self.part = ""
+        self.part, self.scope = "", Scope.STEP
 
     def command(
         self,
@@ -158,7 +167,7 @@ class Code:
     ) -> Command:
         """Makes one without adding it."""
         given = {register: of(value) for register, value in values.items() if value not in (0, ZERO)}
-        return Command(name, self.part, instruction, given, reads or {}, writes or {})
+        return Command(name, self.part, instruction, given, reads or {}, writes or {}, scope=self.scope)
 
     def add(self, *statements: Statement) -> None:
         self.statements.extend(statements)
@@ -186,6 +195,12 @@ class Code:
         outer, self.statements = self.statements, statements
         yield statements
         self.statements = outer
+
+    @contextmanager
+    def scoped(self, scope: Scope) -> Iterator[None]:
+        outer, self.scope = self.scope, scope
+        yield
+        self.scope = outer
 
     @contextmanager
     def when(self, condition: Condition) -> Iterator[list[Statement]]:

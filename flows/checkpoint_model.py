@@ -45,6 +45,10 @@ class K3Model(ChipModel):
     checkpoint: Checkpoint | None = None
     data_address: int = 0
 
+    @property
+    def has_weights(self) -> bool:
+        return bool(self.checkpoint) or self.name in BUILT_IN_MODELS
+
     def image(self, params: ChipParams) -> CheckpointImage:
         return CheckpointImage(params, self.network, packed_experts=self.packed_experts, data_address=self.data_address)
 
@@ -77,9 +81,7 @@ class K3Model(ChipModel):
     def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:
         image = compiled.image
         assert isinstance(image, CheckpointImage) and image.arena
-        job = CheckpointJob(image, compiled.placement, compiled.addresses[image.arena], requests)
-        image.check_addresses(job.base + len(job.host_bytes))
-        return job
+        return CheckpointJob(image, compiled.placement, compiled.addresses[image.arena], requests)
 
     def fixed_segments(self, compiled: Compiled, loaded: Loaded) -> dict[int, np.ndarray]:
         image = compiled.image

@@ -27,9 +27,9 @@ _REBUILD = (
 class CompileResult:
     """`streams` says that the program lies in memory, where the chip can be given another.
 
-    `fetch_instructions` are all those that are not the vector engine's. `regions` are the fixed parts of a checkpoint's
-    image; the host's arena follows them. `limits` are those of any model that the chip runs. Weight bytes count padding,
-    and matrices that are kept. `printed` has the text of each pass that was asked for.
+    `fetch_instructions` are all those that are not the vector engine's. `regions` are the fixed parts of a
+    checkpoint's image; the host's arena follows them. `limits` are those of any model that the chip runs. Weight bytes
+    count padding, and matrices that are kept. `printed` has the text of each pass that was asked for.
     """
 
     design: ChipParams

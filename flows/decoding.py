@@ -50,8 +50,8 @@ class RunResult:
     """`inputs`, `argmaxes` and `logits` are those of the first of the `sequences`.
 
     `tokens` counts the positions of them all, from `first_position` on, without drafts that were wrong.
-    Only the `rtl` engine has cycles, and only it can fail. `prefill` is the steps of the given tokens, `decode` those of
-    the generated ones, and `drafting` the check of drafts with its replay.
+    Only the `rtl` engine has cycles, and only it can fail. `prefill` is the steps of the given tokens, `decode` those
+    of the generated ones, and `drafting` the check of drafts with its replay.
     `worst_cosine_gap` is the largest `1 - cos` between a row of logits and the float reference's for the same inputs.
     `difference` names the first instruction in which the RTL left its exact model.
     `arithmetic` is the form of the Verilog that was simulated.
@@ -152,7 +152,7 @@ def run(
         else read_prefix(Path(resume), target, loaded, rebuild=engine != "float", progress=progress)
     )
     if prefix:
-        first = first if given else Request((prefix.following,), max(0, generate - 1))
+        first = first if given else Request((prefix.following,), max(0, generate - 1), continues=True)
     requests, before = (
         (replace(first, context=prefix and prefix.context, drafts=guesses), *others),
         prefix.tokens if prefix else (),
@@ -248,7 +248,7 @@ def _compared(
 
 def _measured(run: SimulatedRun, clock_mhz: float) -> dict[str, Any]:
     timed, tokens = run.timed, sum(len(each.inputs) for each in run.sequences)
-    drafting = timed.phase("drafts")
+    drafting = timed.totals.phases["drafts"]
     return {
         "passed": run.difference is None,
         "difference": run.difference,

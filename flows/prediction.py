@@ -1,14 +1,13 @@
 """A design's cycles, area and power from the cost model, with no EDA tool."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from ..compiler.compiler import compile_chip
-from ..compiler.layout import Layout
-from ..hw.core.chip import BUILT_IN_MODELS, ChipParams
+from ..compiler.images.job import Request
+from ..hw.core.chip import ChipParams
 from ..hw.designs import CHIPS, DesignSource, load_design
 from ..hw.params import UnitParams
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
@@ -16,21 +15,18 @@ from ..inputs.errors import InputError
 from ..inputs.messages import show
 from ..models.cost.area import PredictedArea, area_of, inventory
 from ..models.cost.costs import DEFAULT_RECIPE, CostsSource, load_costs
-from ..models.cost.cycles import MOST_EVENTS, Cycles, events, predict_cycles
 from ..models.cost.power import Power, PowerAssumptions, in_effect, predict_power
-from ..models.cost.runs import Run
-from ..networks.k3_workload import K3Workload
+from ..networks.context import Context
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
 from .checks import check_choice, check_clock
-from .model_files import open_layout
-from .profile import STATES
+from .critical_path import STATES
+from .modelled_runs import model_run, with_fewer_layers
+from .profile import Profile, profile
+from .run_plans import MAX_SEQUENCES, FilePath, Prompts, Target
 from .synthesis.recipes import RECIPES, RecipeName
-from .workloads import SEEDED_POSITIONS, FilePath, Tokens, open_job, read_ids, with_tokens
+from .timed_runs import PhaseCost, SampledRun
 
-_TOO_LONG = (
-    "Cycles are not predicted: the run is too much work to step through, so power is that of every unit working in "
-    "every cycle. Give a smaller model or fewer tokens."
-)
+_SAMPLED = "The run is too long to step through, so it is worked out from a sample of its steps, windows and layers."
 _NATIVE_CYCLES = "Cycles are those of the native bus. AXI adds a few, which `kpugen run` counts."
 _NO_POWER_DATA = "The cell library gives no voltage or no leakage, so part of the power reads as zero."
 
@@ -39,7 +35,7 @@ _NO_POWER_DATA = "The cell library gives no voltage or no leakage, so part of th
 class PredictResult:
     """Every figure is modelled. A unit has its `timing` in place of a run's figures, and works in every cycle.
 
-    `spent` is the vector engine's cycles per token, computing or waiting, and `busy` each unit's, as in a profile.
+    `spent` is the cycles per token on the critical path by their cause, and `busy` each unit's, as in the `profile`.
     `notes` say what the model does not cover for this design.
     """
 
@@ -63,21 +59,31 @@ class PredictResult:
     energy_uj_per_token: float | None = None
     spent: dict[str, float] = field(default_factory=dict)
     busy: dict[str, float] = field(default_factory=dict)
+    prefill: PhaseCost | None = None
+    decode: PhaseCost | None = None
+    profile: Profile | None = field(default=None, repr=False)
 
 
 def predict(
     design: DesignSource,
     *,
     image: FilePath | None = None,
-    tokens: Tokens | None = None,
+    tokens: Prompts | None = None,
     generate: int = 0,
+    batch: int | None = None,
+    context: int | None = None,
+    prompt: int | None = None,
     memory: MemoryName = "timed",
     recipe: RecipeName = DEFAULT_RECIPE,
     clock_mhz: float = DEFAULT_CLOCK_MHZ,
     costs: CostsSource = None,
     assume: Mapping[str, float] | None = None,
 ) -> PredictResult:
-    """What `run` and `synthesize` would give for the same options. `assume` changes some `PowerAssumptions`."""
+    """What `run` and `synthesize` would give for the same options. `assume` changes some `PowerAssumptions`.
+
+    In place of tokens, a run can be a `batch` of sequences that each have a `context` of so many positions, take a
+    `prompt` of so many tokens, and `generate` more. With no prompt they generate at least one.
+    """
     params = load_design(design)
     check_choice("memory", memory, MEMORY_TIMINGS)
     check_choice("recipe", recipe, RECIPES)
@@ -85,16 +91,20 @@ def predict(
     library, assumed = load_costs(costs), PowerAssumptions.of(assume or {})
     shares, speed, notes = None, dict[str, Any](), ()
     if isinstance(params, ChipParams):
-        layout = open_layout(params)
-        run, compiled = _run(layout, image, tokens, generate), compile_chip(layout)
-        parts = inventory(compiled.machine)
-        if events(compiled, run) <= MOST_EVENTS:
-            cycles = predict_cycles(compiled, run, MEMORY_TIMINGS[memory])
-            shares, speed = _shares(cycles), {"memory": memory, **_speed(cycles, run.tokens, params, clock_mhz)}
-            notes = (_NATIVE_CYCLES,) if params.bus == "axi" else ()
-        else:
-            notes = (_TOO_LONG,)
-    elif image is not None or tokens is not None or generate:
+        target = Target(params)
+        requests, is_real = _requests(
+            target, image, tokens, generate, {"batch": batch, "context": context, "prompt": prompt}
+        )
+        target, layer_weights = with_fewer_layers(target)
+        run = model_run(target, requests, MEMORY_TIMINGS[memory], layer_weights, routes=is_real)
+        parts, count = inventory(target.compiled.build, params.bus), sum(each.tokens for each in requests)
+        spent = profile(run, count)
+        shares, speed = (
+            _shares(spent),
+            {"memory": memory, "tokens": count, **run.speed(count, clock_mhz), **_speed(spent)},
+        )
+        notes = (*[_NATIVE_CYCLES] * (params.bus == "axi"), *[_SAMPLED] * isinstance(run, SampledRun))
+    elif generate or any(each is not None for each in (image, tokens, batch, context, prompt)):
         raise InputError(f"{params.kind} is a unit, and only a chip decodes; choose {', '.join(CHIPS)}")
     else:
         parts = inventory(params)
@@ -118,37 +128,38 @@ def predict(
     )
 
 
-def _run(layout: Layout, image: FilePath | None, tokens: Tokens | None, generate: int) -> Run:
-    """The run that `open_job` gives, but without weights, which are slow to draw and may not be there."""
-    if image is not None or not (layout.tiled or layout.params.model in BUILT_IN_MODELS):
-        job = open_job(layout, image, tokens, generate, 0)
-        return Run(len(job.workload.tokens), job.workload.prompt_length, job.image or layout.write_image(job.workload))
-    most = layout.network.max_positions
-    if not (isinstance(generate, int | np.integer) and 0 <= generate < most):
-        raise InputError(f"cannot generate {show(generate)} tokens; choose a whole number from 0 to {most - 1}")
-    seeded = (0,) * min(SEEDED_POSITIONS[layout.tiled], most - generate)
-    prompt = seeded if tokens is None else read_ids(tokens, layout.network.vocabulary)
-    workload = with_tokens(layout, K3Workload({}, prompt), prompt, generate)
-    return Run(len(workload.tokens), workload.prompt_length)
+def _requests(
+    target: Target, image: FilePath | None, tokens: Prompts | None, generate: int, sizes: dict[str, int | None]
+) -> tuple[tuple[Request, ...], bool]:
+    """Those that `run` would decode, found without weights, and whether their tokens are known."""
+    given, most = target.given_requests(image, tokens, generate), target.network.max_positions
+    if all(size is None for size in sizes.values()):
+        seeded = (Request((0,) * target.seeded_positions(generate), generate),)
+        return given or seeded, bool(given)
+    if image is not None or tokens is not None:
+        raise InputError(
+            "--batch, --context and --prompt take the place of tokens and an image; give one kind or the other"
+        )
+    for (name, size), low, high in zip(sizes.items(), (1, 0, 1), (MAX_SEQUENCES, most, most), strict=True):
+        if size is not None and not (isinstance(size, int | np.integer) and low <= size <= high):
+            fix = ", or raise cache.positions" * (name != "batch" and most == target.design.cache_positions)
+            raise InputError(
+                f"a {name} of {show(size)} is out of range; choose a whole number from {low} to {high:,}{fix}"
+            )
+    batch, context, prompt = (int(size or 0) for size in sizes.values())
+    if context:
+        target.model.require("start from a context")
+    request = Request((0,) * prompt, generate) if prompt else Request((0,), max(0, generate - 1), continues=True)
+    requests = (replace(request, context=Context(context, b"", b"")),) * max(1, batch)
+    target.check_positions(requests)
+    return requests, False
 
 
-def _shares(cycles: Cycles) -> dict[str, float]:
-    busy = cycles.busy | {
-        "weights": cycles.busy["mac"],
-        "fetch": cycles.busy["port reads"] + cycles.busy["port writes"],
-    }
-    return {name: min(1.0, each / cycles.total) for name, each in busy.items()}
+def _shares(spent: Profile) -> dict[str, float]:
+    shares = spent.utilization
+    return shares | {"weights": shares["mac"], "fetch": shares["port"]}
 
 
-def _speed(cycles: Cycles, tokens: int, params: ChipParams, clock_mhz: float) -> dict[str, Any]:
-    total = round(cycles.total)
-    return {
-        "tokens": tokens,
-        "cycles": total,
-        "cycles_per_token": round(total / tokens, 2),
-        "first_token_cycles": round(cycles.first_token),
-        "tokens_per_s": round(tokens * clock_mhz * 1e6 / total, 1),
-        "bytes_read_per_token": round(cycles.busy["port reads"] * params.port_bytes / tokens, 1),
-        "spent": {state: round(each / tokens, 2) for state, each in zip(STATES, cycles.spent.values(), strict=True)},
-        "busy": {name: round(each / tokens, 2) for name, each in cycles.busy.items()},
-    }
+def _speed(spent: Profile) -> dict[str, Any]:
+    states = {state: round(sum(part.cycles[state] for part in spent.parts), 2) for state in STATES}
+    return {"first_token_cycles": spent.first_token_cycles, "spent": states, "busy": spent.units, "profile": spent}

@@ -99,7 +99,8 @@ def check_prefix_file(path: Path) -> tuple[int, dict[str, Any]]:
         raise _damaged(path)
     if not is_readable:
         raise InputError(
-            f"{path} has format_version {show(version)}, and this kpugen reads up to {PREFIX_FORMAT_VERSION}; upgrade kpugen"
+            f"{path} has format_version {show(version)}, and this kpugen reads up to {PREFIX_FORMAT_VERSION}; "
+            "upgrade kpugen"
         )
     return int(version), origin
 

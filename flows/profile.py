@@ -1,23 +1,17 @@
-"""Where a run's cycles went: each is charged to the command on the critical path, and to what held that up."""
+"""Where a run's cycles went."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from ..hw.core.instructions import FIRST_INSTRUCTION, Engine
 from ..hw.core.timeline import Activity
+from .critical_path import STATES
 from .timed_runs import TimedRun
 
-# `computing` is the vector engine's work. `earlier step` is the latency of a result, and `full queue` is time in which
-# the sequencer had not yet dispatched the command.
-STATES: tuple[str, ...] = ("computing", "memory", "mac", "kda", "attnres", "earlier step", "full queue")
 UNITS = ("vector", "mac", "kda", "attnres", "port reads", "port writes")
 _COMPUTING = {Engine.VECTOR: "vector", Engine.MATRIX: "mac", Engine.KDA: "kda", Engine.ATTNRES: "attnres"}
 _UNIT_OF = _COMPUTING | {Engine.WEIGHTS: "port reads", Engine.LOAD: "port reads", Engine.STORE: "port writes"}
-_STATE_OF = {engine: _COMPUTING.get(engine, "memory") for engine in Engine} | {Engine.VECTOR: "computing"}
 _MOST_SPANS = 2000
 
 
@@ -60,67 +54,29 @@ class Profile:
     unit_spans: tuple[Span, ...]
 
 
-class _Charge(NamedTuple):
-    place: int
-    state: str
-    start: int
-    end: int
-
-
-def _critical_path(timeline: np.ndarray, cycles: int) -> Iterator[_Charge]:
-    """From the end backwards. What let a command start is the latest finish, or its engine's last command, before that."""
-    engines, places, valid, taken, finished = (
-        timeline[name].tolist() for name in ("engine", "step", "valid", "taken", "finished")
+def busy_cycles(run: TimedRun) -> dict[str, float]:
+    working = np.bincount(
+        run.timeline["engine"], run.timeline["activity"][:, Activity.WORKING] * run.weights, len(Engine)
     )
-    starved, by_finish = (
-        timeline["activity"][:, Activity.AWAITING_MEMORY].tolist(),
-        np.argsort(finished, kind="stable").tolist(),
-    )
-    finishes, before, latest = [finished[at] for at in by_finish], list[int](), dict[int, int]()
-    for at, engine in enumerate(engines):
-        before.append(latest.get(engine, -1))
-        latest[engine] = at
-    at, end = by_finish[-1], cycles
-    while True:
-        state, start, last = _STATE_OF[engines[at]], valid[at], min(end, taken[at] + 1)
-        waited = min(starved[at], last - start) * (state != "memory")
-        yield _Charge(places[at], "memory" if state == "memory" else "earlier step", last, end)
-        yield _Charge(places[at], state, start + waited, last)
-        yield _Charge(places[at], "memory", start, start + waited)
-        done = bisect_left(finishes, start) - 1
-        causes = [(finishes[done] + 1, by_finish[done])] * (done >= 0) + [(taken[before[at]] + 1, before[at])] * (
-            before[at] >= 0
-        )
-        end, cause = max(causes, default=(0, -1))
-        yield _Charge(places[at], "full queue", end := min(end, start), start)
-        if (at := cause) < 0:
-            return
-
-
-def busy_cycles(run: TimedRun) -> dict[str, int]:
-    working = np.bincount(run.timeline["engine"], run.timeline["activity"][:, Activity.WORKING], len(Engine))
-    return {name: int(working[engine]) for engine, name in _COMPUTING.items()} | {
-        "port reads": run.reads,
-        "port writes": run.writes,
-    }
+    port = {"port reads": run.totals.reads, "port writes": run.totals.writes}
+    return {name: float(working[engine]) for engine, name in _COMPUTING.items()} | port
 
 
 def profile(run: TimedRun, tokens: int) -> Profile:
-    lines, charges = (
-        run.compiled.lines,
-        [each for each in _critical_path(run.timeline, run.cycles) if each.end > each.start],
-    )
+    lines, places, weights, totals = run.compiled.lines, run.timeline["step"].tolist(), run.weights.tolist(), run.totals
     used = [lines[place - FIRST_INSTRUCTION] for place in np.unique(run.timeline["step"]).tolist()]
     # A part's first commands may run early, and the program's own control has no place among the parts.
     last_places = {line.part: at for at, line in enumerate(used)}
-    steps = {line.name: dict.fromkeys(STATES, 0) for line in used}
-    parts = {part: dict.fromkeys(STATES, 0) for part in sorted(last_places, key=lambda part: last_places[part])}
-    for place, state, start, end in charges:
-        line = lines[place - FIRST_INSTRUCTION]
-        steps[line.name][state] += end - start
-        parts[line.part][state] += end - start
+    steps = {line.name: dict.fromkeys(STATES, 0.0) for line in used}
+    parts = {part: dict.fromkeys(STATES, 0.0) for part in sorted(last_places, key=lambda part: last_places[part])}
+    on_path = list[Span]()
+    for command, state, start, end in run.charges:
+        line, cycles = lines[places[command] - FIRST_INSTRUCTION], (end - start) * weights[command]
+        steps[line.name][state] += cycles
+        parts[line.part][state] += cycles
+        on_path.append(Span(line.part, start, end))
 
-    def rows(counts: dict[str, dict[str, int]]) -> tuple[StepCycles, ...]:
+    def rows(counts: dict[str, dict[str, float]]) -> tuple[StepCycles, ...]:
         return tuple(
             StepCycles(
                 name,
@@ -131,8 +87,8 @@ def profile(run: TimedRun, tokens: int) -> Profile:
         )
 
     busy = busy_cycles(run)
-    shares = {name: busy[name] / run.cycles for name in _COMPUTING.values()} | {
-        "port": (run.reads + run.writes) / run.cycles
+    shares = {name: busy[name] / totals.cycles for name in _COMPUTING.values()} | {
+        "port": (totals.reads + totals.writes) / totals.cycles
     }
     middle = [at for at, step in enumerate(run.steps) if step.rows]
     middle = middle[len(middle) // 2]
@@ -140,7 +96,7 @@ def profile(run: TimedRun, tokens: int) -> Profile:
     shown = run.timeline[(run.timeline["finished"] >= first) & (run.timeline["valid"] < last)]
     commands = zip(shown["engine"].tolist(), shown["valid"].tolist(), (shown["finished"] + 1).tolist(), strict=True)
     return Profile(
-        first_token_cycles=run.ends[1][0],
+        first_token_cycles=totals.first_step,
         steps=rows(steps),
         parts=rows(parts),
         units={name: round(cycles / tokens, 2) for name, cycles in busy.items()},
@@ -148,9 +104,7 @@ def profile(run: TimedRun, tokens: int) -> Profile:
         limiting=max(shares, key=lambda name: shares[name]),
         timeline_position=run.steps[middle].rows[0][1],
         timeline_cycles=last - first,
-        part_spans=_joined(
-            [Span(lines[each.place - FIRST_INSTRUCTION].part, each.start, each.end) for each in charges], first, last
-        ),
+        part_spans=_joined(on_path, first, last),
         unit_spans=_joined([Span(_UNIT_OF[engine], start, end) for engine, start, end in commands], first, last),
     )
 

@@ -53,10 +53,10 @@ class Target:
             raise InputError(f"cannot generate {show(generate)} tokens; choose a whole number from 0 to {most - 1}")
         prompts = () if tokens is None else read_prompts(tokens, self.network.vocabulary)
         requests = [Request(prompt, int(generate)) for prompt in prompts]
-        self.check_lengths(requests)
+        self.check_positions(requests)
         stored = self.model.stored_requests(lambda: self.compiled, None if image is None else Path(image))
         requests = requests or [replace(each, generate=int(generate) or each.generate) for each in stored]
-        self.check_lengths(requests)
+        self.check_positions(requests)
         return tuple(requests)
 
     def seeded_positions(self, generate: int) -> int:
@@ -70,6 +70,12 @@ class Target:
         return replace(loaded, requests=given or tuple(replace(each, generate=generate) for each in loaded.requests))
 
     def check_lengths(self, requests: Sequence[Request]) -> None:
+        self.check_positions(requests)
+        positions = sum(each.position + each.tokens + len(each.drafts) for each in requests)
+        if positions * self.network.vocabulary > MAX_LOGITS:
+            raise InputError(f"the run would have over {MAX_LOGITS:,} logits; give or generate fewer tokens")
+
+    def check_positions(self, requests: Sequence[Request]) -> None:
         most = self.network.max_positions
         if len(requests) > 1:
             self.model.require("take several sequences")
@@ -80,11 +86,6 @@ class Target:
                 raise InputError(
                     f"{given:,} tokens and {request.generate} more pass the model's {most} positions; {fix}"
                 )
-        if (
-            sum(each.position + each.tokens + len(each.drafts) for each in requests) * self.network.vocabulary
-            > MAX_LOGITS
-        ):
-            raise InputError(f"the run would have over {MAX_LOGITS:,} logits; give or generate fewer tokens")
 
 
 def several(tokens: Prompts) -> list[Tokens]:

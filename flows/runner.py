@@ -10,7 +10,7 @@ from ..compiler.images.job import Decoded, Job, Step
 from ..compiler.pipeline import Compiled
 from ..compiler.printing import instruction_text
 from ..hw.core.chip import DONE_RESPONSE
-from ..hw.core.instructions import FIRST_INSTRUCTION, Scalar
+from ..hw.core.instructions import FIRST_INSTRUCTION
 from ..hw.core.timeline import TIMELINE
 from ..hw.formats.blocks import Floats
 from ..models.exact.core.program import execute
@@ -28,7 +28,7 @@ Segments = dict[int, np.ndarray]
 
 @dataclass
 class ExactRun:
-    """`outputs` has each layer's output, by sequence and position. `starts` are the host's bytes at each start command."""
+    """`outputs` has each layer's output, by sequence and position. `starts` are the host's bytes at each start."""
 
     sequences: list[Decoded] = field(default_factory=list)
     outputs: dict[tuple[int, int], list[Floats]] = field(default_factory=dict)
@@ -43,7 +43,7 @@ def run_exactly(compiled: Compiled, fixed: Segments, job: Job) -> ExactRun:
     def start(steps: list[Step]) -> None:
         run.starts.append(run.memory.copy())
         storage, step = Storage(compiled.build, memory), 0
-        for place, instruction, _ in execute(storage):
+        for place, _, _ in execute(storage):
             line = compiled.lines[place - FIRST_INSTRUCTION]
             step += line.ends_step
             if line.shows:
@@ -58,7 +58,6 @@ def run_exactly(compiled: Compiled, fixed: Segments, job: Job) -> ExactRun:
                         *run.outputs.get(row, [])[: line.shows.layer],
                         output[: compiled.image.network.hidden],
                     ]
-        assert isinstance(instruction, Scalar) and instruction.immediate == DONE_RESPONSE  # pyright: ignore[reportPossiblyUnboundVariable]
 
     run.sequences = job.drive(run.memory, start)
     return run

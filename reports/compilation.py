@@ -13,12 +13,13 @@ def compile_parts(result: CompileResult) -> Iterator[RenderableType]:
         yield f"After {name}:\n{text}"
     yield str(result.design)
     count, place = result.vector_instructions + result.fetch_instructions, "memory" if result.streams else "ROM"
-    yield f"The program lies in {place}. It has {count:,} instructions, {result.vector_instructions:,} of them for the vector engine."
+    yield f"The program lies in {place}, and has {count:,} instructions."
     if result.regions:
         rows = ((region.name, f"{region.address:,}", f"{region.bytes:,}") for region in result.regions)
         yield table(("region of memory", "address", "bytes"), rows, numbers=(1, 2))
     yield f"A token uses {result.weight_bytes_per_token:,} bytes of matrices."
-    yield f"A sequence has {result.state_bytes:,} bytes of state, and {result.cache_bytes_per_position:,} of cache for each position."
+    yield f"A sequence has {result.state_bytes:,} bytes of state."
+    yield f"Each position adds {result.cache_bytes_per_position:,} bytes to its cache."
     if result.limits:
         rows = ((name, f"{limit:,}") for name, limit in result.limits.items())
         yield table(("the chip runs any model with", "at most"), rows, numbers=(1,))

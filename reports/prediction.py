@@ -7,7 +7,7 @@ from rich.console import RenderableType
 
 from ..flows import CostFitResult, PredictResult
 from .tables import table
-from .wording import SYNTHESIS_CAVEAT
+from .wording import SYNTHESIS_CAVEAT, phases
 
 
 def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
@@ -19,15 +19,13 @@ def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
             (name, f"{each.logic:,.0f}", f"{each.macro:,.0f}", busy.get(name, "")) for name, each in area.units.items()
         )
         yield table(("part", "logic, µm²", "macros, µm²", "busy"), rows, numbers=(1, 2, 3))
-        states = (
-            (state if state == "computing" else f"waiting: {state}", f"{cycles:,.0f}")
-            for state, cycles in result.spent.items()
-        )
-        yield table(("vector engine", "cycles per token"), states, numbers=(1,))
+        states = ((state, f"{cycles:,.0f}") for state, cycles in result.spent.items())
+        yield table(("critical path", "cycles per token"), states, numbers=(1,))
         yield (
             f"Speed: {result.tokens} tokens in {result.cycles:,} cycles, loading included. That is "
             f"{per_token:,.0f} per token, or {result.tokens_per_s:,.0f} tok/s at {result.clock_mhz:g} MHz."
         )
+        yield from phases(result)
     elif result.timing:
         yield table(("timing", "cycles"), result.timing.items(), numbers=(1,))
     yield from result.notes

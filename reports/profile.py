@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from rich.console import RenderableType
 
-from ..flows.profile import STATES, UNITS, Profile, Span, StepCycles
+from ..flows.critical_path import STATES
+from ..flows.profile import UNITS, Profile, Span, StepCycles
 from .tables import table
 
 _SHADES = " ░▒▓█"
@@ -27,7 +28,7 @@ def profile_parts(profile: Profile) -> Iterator[RenderableType]:
     longest = sorted(profile.steps, key=lambda step: -step.total)[:_LONGEST]
     yield _cycles_table("longest operations", [(step.name, step) for step in longest])
     yield f"The first step, which loads what the chip keeps, takes {profile.first_token_cycles:,} cycles."
-    yield f"Timeline of the step at position {profile.timeline_position}, {profile.timeline_cycles:,} cycles; darker is busier:"
+    yield f"The step at position {profile.timeline_position}, {profile.timeline_cycles:,} cycles; darker is busier:"
     for names, spans in (([part.name for part in profile.parts], profile.part_spans), (UNITS, profile.unit_spans)):
         yield ""
         yield from (f"{name:16}|{_bar(name, spans, profile.timeline_cycles)}|" for name in names)

@@ -45,8 +45,12 @@ Result = (
 
 
 def print_result(result: Result, *, profile: bool = False) -> None:
-    """With `profile`, a simulated run also shows where its cycles went."""
-    details = profile_parts(result.profile) if profile and isinstance(result, RunResult) and result.profile else ()
+    """With `profile`, a simulated or modelled run also shows where its cycles went."""
+    details = (
+        profile_parts(result.profile)
+        if profile and isinstance(result, RunResult | PredictResult) and result.profile
+        else ()
+    )
     print_parts((*details, *_parts(result)))
 
 

@@ -43,6 +43,7 @@ class Arena:
         self._take(
             "the status or the records", FIRST_RECORD + (steps + len(requests)) * image.records.words * ELEMENT_BYTES
         )
+        self.records_size = self.size
         self.rooms = [self._room(f"sequence {at}", request) for at, request in enumerate(requests)]
         # Scales are read a whole window at a time, which may pass the end of the last cache.
         self._take("the arena's end", ELEMENT_BYTES * round_up(image.params.cache_window, ROW))

@@ -9,14 +9,6 @@ from .job import Request
 from .records import Mode, RunRecord, StepRecord
 
 
-def run_of(room: Room, tokens: Sequence[int], position: int, slot: int = 0) -> RunRecord:
-    places = {"source": room.state, "sink": room.state, "cache": room.cache, "logits": room.logits, "log": room.log}
-    written = position - room.first_position
-    return RunRecord(
-        tokens=tuple(tokens), position=position, slot=slot, capacity=room.capacity, written=written, **places
-    )
-
-
 def batches(requests: Sequence[Request], tokens: int, sequences: int) -> Iterator[list[tuple[int, int, range]]]:
     """For each run of each step: the request's number, its slot, and which of its tokens the run has."""
     waiting, free, done = deque(range(len(requests))), deque(range(sequences)), [0] * len(requests)
@@ -37,13 +29,27 @@ def batches(requests: Sequence[Request], tokens: int, sequences: int) -> Iterato
 
 def plan_steps(requests: Sequence[Request], rooms: Sequence[Room], tokens: int, sequences: int) -> list[StepRecord]:
     def run(at: int, slot: int, taken: range) -> RunRecord:
-        request = requests[at]
-        given = request.prompt[taken.start : taken.stop]
-        flags = {"feeds": not given, "arrives": not taken.start, "leaves": taken.stop == request.tokens}
-        return replace(run_of(rooms[at], given or (0,), request.position + taken.start, slot), **flags)
+        request, room = requests[at], rooms[at]
+        given, position = request.prompt[taken.start : taken.stop], request.position + taken.start
+        return RunRecord(
+            sequence=at,
+            tokens=given or (0,),
+            position=position,
+            slot=slot,
+            capacity=room.capacity,
+            written=position - room.first_position,
+            feeds=not given,
+            arrives=not taken.start,
+            leaves=taken.stop == request.tokens,
+            source=room.state,
+            sink=room.state,
+            cache=room.cache,
+            logits=room.logits,
+            log=room.log,
+        )
 
     steps = (tuple(run(*each) for each in runs) for runs in batches(requests, tokens, sequences))
-    return [StepRecord(runs, is_generated=runs[0].feeds) for runs in steps]
+    return [StepRecord(runs, is_generated=runs[0].feeds or requests[runs[0].sequence].continues) for runs in steps]
 
 
 def draft_steps(request: Request, room: Room, tokens: int) -> list[StepRecord]:

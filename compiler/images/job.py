@@ -1,7 +1,7 @@
 """Sequences in a chip's memory, and the host's side of decoding them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,12 +19,14 @@ class Request:
     """A `prompt` that follows a `context`, and then `generate` positions that each take the argmax before them.
 
     `drafts` are guesses at what follows the prompt. Those that are right come before the generated positions.
+    If it `continues`, the prompt is the argmax after the context, and counts as generated.
     """
 
     prompt: tuple[int, ...]
     generate: int = 0
     context: Context | None = None
     drafts: tuple[int, ...] = ()
+    continues: bool = False
 
     @property
     def position(self) -> int:
@@ -58,14 +60,21 @@ def inputs_of(prompt: tuple[int, ...], argmaxes: Ints) -> tuple[int, ...]:
 
 
 class Job(ABC):
-    """`host_bytes` lie from address `base` on. They are all that the host writes or reads, and all that the chip writes."""
+    """`host_bytes` lie from address `base` on. They are all that the host touches, and that the chip writes."""
 
     base: int
-    host_bytes: np.ndarray
+
+    @property
+    @abstractmethod
+    def host_bytes(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def rehearse(self) -> Iterator[tuple[np.ndarray, list[Step]]]:
+        """For each start command, the bytes that steer the program, and its steps. All drafts count as right."""
 
     @abstractmethod
     def drive(self, memory: np.ndarray, start: Callable[[list[Step]], None]) -> list[Decoded]:
-        """`memory` is a copy of `host_bytes`. `start` runs the chip on it, and is told the steps that this will take."""
+        """`memory` is a copy of `host_bytes`. `start` runs the chip on it, and is told the steps to come."""
 
     @abstractmethod
     def describe(self, offset: int) -> str:

@@ -24,13 +24,14 @@ class Mode(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
-    """Tokens of one sequence, from `position` on. If it `feeds`, the first is the latest argmax of its `slot`.
+    """Tokens of the host's `sequence`, from `position` on. If it `feeds`, the first is the latest argmax of its `slot`.
 
     The state is read from `source` and written to `sink`. A chip that keeps it reads it only if the sequence
     `arrives`, and writes it only if it `leaves`. The first token has row `written` of the `logits`, and entry `logged`
     of the `log`. All five addresses count from the arena, and lie on pages.
     """
 
+    sequence: int
     tokens: tuple[int, ...]
     position: int
     slot: int

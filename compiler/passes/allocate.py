@@ -54,7 +54,9 @@ def _pack(buffers: list[Buffer], bounds: np.ndarray, clashes: Clashes, addresses
 
     def settle(at: int, margin: int, size: float) -> None:
         buffer, (begin, end, early, late) = buffers[at], bounds[:, at].tolist()
-        is_rival = ((begins < end + margin) & (begin - margin < ends) | (earlies <= late) & (early <= lates)) & (stops > 0)
+        is_rival = ((begins < end + margin) & (begin - margin < ends) | (earlies <= late) & (early <= lates)) & (
+            stops > 0
+        )
         is_rival[at] = False
         taken = sorted(zip(starts[is_rival].tolist(), stops[is_rival].tolist(), strict=True))
         address = _first_fit(buffer.size, taken, _best_banks(clashes[buffer], addresses, banks), banks)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...hw.core.instructions import FIRST_INSTRUCTION, REGISTERS, Instruction, Op, Rows, Scalar
 from ..expressions import Atom, Expression, Least, TableEntry, Variable, of
-from ..program import TABLE, Buffer, Command, Condition, If, Loop, Shown, Span, Statement
+from ..program import TABLE, Buffer, Command, Condition, If, Loop, Scope, Shown, Span, Statement
 from .lifetimes import lifetimes
 
 # Enough for the four values of a command and a term of the last. The other registers are for variables.
@@ -23,6 +23,7 @@ class Line:
     writes: dict[str, Span] = field(default_factory=dict)
     shows: Shown | None = None
     ends_step: bool = False
+    scope: Scope = Scope.STEP
 
 
 class _Emitter:
@@ -74,7 +75,9 @@ class _Emitter:
             fields["immediate"] = each.immediate % self._wrap
         instruction = replace(each, **fields) if fields else each
         spans = dict(command.reads), dict(command.writes)
-        self.lines.append(Line(command.name, command.part, instruction, *spans, command.shows, command.ends_step))
+        self.lines.append(
+            Line(command.name, command.part, instruction, *spans, command.shows, command.ends_step, command.scope)
+        )
         for register, value in self._held.items():
             if value and (TABLE in command.writes.values() or command.result in [*value.variables()]):
                 self._held[register] = None

@@ -8,7 +8,7 @@ from ...hw.core.instructions import ROW, Finish, Matrix, Operand, Target, Weight
 from ...hw.formats.blocks import ceil_div, round_up
 from ..expressions import ZERO, Expression, Variable
 from ..graph import Attend, Axis
-from ..program import Buffer, Memory, below
+from ..program import Buffer, Memory, Scope, below
 from .cache import CachedHead, append, cached_head, largest_integer, load, scales_at
 from .rows import Access, Stored, Tokens
 from .tiling import Tiling
@@ -64,6 +64,7 @@ def tile_attend(t: Tiling, node: Attend) -> None:
         t.vector(name, result.rows(chunk.heads), length=result.width, repeats=len(chunk.heads))
     with (
         t.image.each_run(code) as run,
+        code.scoped(Scope.WINDOW),
         code.count("window", run.position + run.count if most > size else 1, size) as index,
     ):
         start = index * size

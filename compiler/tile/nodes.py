@@ -1,6 +1,7 @@
 """The tiling pass: from a graph to a whole program."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import Any
@@ -9,7 +10,7 @@ from ...hw.core.build import Build
 from .. import graph as g
 from ..images.image import Image, Pieces, Run
 from ..passes.place import Placement
-from ..program import Command, Shown, Statement
+from ..program import Command, Scope, Shown, Statement
 from .arithmetic import tile_embed, tile_map, tile_parameter, tile_spread, tile_total
 from .attention import tile_attend
 from .attnres import tile_mix
@@ -48,8 +49,9 @@ def tile(graph: g.Graph, image: Image, build: Build, placement: Placement) -> li
 
     def each_of(writers: dict[object, Callable[[Run], None]]) -> Callable[[Run], None]:
         def write(run: Run) -> None:
-            for writer in writers.values():
-                writer(run)
+            with t.code.scoped(Scope.START):
+                for writer in writers.values():
+                    writer(run)
 
         return write
 
@@ -70,7 +72,7 @@ def _tile_nodes(t: Tiling, nodes: tuple[g.Node, ...], *, nested: bool = False) -
             _show_layer(t, node)
         elif not (t.placement.keeps_small_tensors and node.result in t.stored):
             tokens, t.tokens = t.tokens, Tokens()
-            with t.code.into(t.setup if t.placement.keeps_small_tensors else t.code.statements):
+            with t.in_setup() if t.placement.keeps_small_tensors else nullcontext():
                 TILERS[type(node)](t, node)
             t.tokens = tokens
 

@@ -121,13 +121,16 @@ def _multiply_block(t: Tiling, node: Product, block: Block, result: Stored) -> N
     if not is_kept:
         # Until an expert is chosen, the port can read only what comes before it in the ring, so all else goes first.
         own = {"ring": _RING.span(next(t.numbers), 1)} if weights.experts > 1 else {}
-        load, reads = t.image.load_block(code, block, t.expert, keeps=False), reads | ({} if own else {"ring": _RING.span()})
+        load, reads = (
+            t.image.load_block(code, block, t.expert, keeps=False),
+            reads | ({} if own else {"ring": _RING.span()}),
+        )
         code.add(replace(command, reads=reads, writes={**command.writes, **own}, weights=load))
         return
     words = block.panels(mac) * ceil_div(len(block.inputs), mac.rows) * form.passes
     if block not in t.kept:
         kept = t.keep(block, Buffer(weights.name, Memory.KEPT_WEIGHTS, words * weights.experts, persistent=True))
-        with code.into(t.setup), code.count("expert", weights.experts) as expert:
+        with t.in_setup(), code.count("expert", weights.experts) as expert:
             code.add(replace(t.image.load_block(code, block, expert, keeps=True), writes={"kept": kept.span()}))
     values = {**command.values, **({} if t.expert == ZERO else {"w": t.expert * words})}
     code.add(replace(command, reads={**reads, "address": t.kept[block].span()}, values=values))

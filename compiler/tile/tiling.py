@@ -14,7 +14,7 @@ from ..graph import Axis, Formula, Node, Tensor
 from ..graph import Operand as Term
 from ..images.image import Image, Run
 from ..passes.place import Placement
-from ..program import PICKS, Buffer, Code, Memory, Span, Statement
+from ..program import PICKS, Buffer, Code, Memory, Scope, Span, Statement
 from .rows import Access, Staged, Stored, Tokens
 
 # With one token in a step, latency is all that counts, and so few heads are worth instructions of their own.
@@ -156,6 +156,11 @@ class Tiling:
         reads = {**(reads or {}), **({"offset": self.image.arena.span()} if self.image.arena else {})}
         transfer = replace(transfer, offset=address.constant)
         self.code.add(self.code.command(name, transfer, reads=reads, writes=writes, x=address.varying, **values))
+
+    @contextmanager
+    def in_setup(self) -> Iterator[None]:
+        with self.code.into(self.setup), self.code.scoped(Scope.START):
+            yield
 
     @contextmanager
     def each_token(self) -> Iterator[tuple[Run, Expression]]:

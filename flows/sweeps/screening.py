@@ -1,12 +1,9 @@
 """Refuses a sweep that can have no valid point, without waiting for workers to start."""
 
-from pathlib import Path
-
-from ...compiler.sizing import check_limits
-from ...hw.core.chip import BUILT_IN_MODELS
+from ...compiler.limits import check_network
 from ...hw.designs import with_choices
 from ...inputs.errors import ChoiceError, InputError
-from ..model_files import open_image, open_k3
+from ..model_files import open_k3, open_model
 from ..systems.assembly import Assembler
 from ..systems.device_files import open_device
 from .ranges import Value
@@ -31,9 +28,9 @@ def _fault(spec: Spec, assembler: Assembler | None, key: str, value: Value) -> I
             if key == "device":
                 open_device(str(value))
             elif model := spec.design and open_k3(str(value)):
-                check_limits(model.network, is_latent=True, streams=True)
-            elif spec.design and value != "nano":
-                open_image(Path(str(value)), BUILT_IN_MODELS)
+                check_network(model.network)
+            elif spec.design:
+                open_model(str(value))
         except InputError as error:
             return error
         return None

@@ -58,6 +58,10 @@ class Job:
     beats: tuple[float, float] = (0.0, 0.0)
 
 
+def _nothing(now: float) -> None:
+    """For a flow that nothing waits for."""
+
+
 class Engines:
     """`start` sets a job's times at once, or leaves that to the port."""
 
@@ -91,7 +95,7 @@ class Engines:
 
     def fetch(self, asked: float, beats: int) -> float:
         """Returns when a line of the program has come. It goes before all else."""
-        self._program.append(Flow(asked + self._latency, beats, 1, 1, lambda _: None))
+        self._program.append(Flow(asked + self._latency, beats, 1, 1, _nothing))
         return asked + self._memory.last_of(beats) + beats / self.port.rate
 
     def _finish(self, job: Job, taken: float, finished: float, gap: float = 1) -> None:
@@ -198,10 +202,9 @@ class Engines:
         assert build.kda
         kda, reads, writes = build.kda, each.source == State.QUEUE and position > 0, each.sink == State.QUEUE
         beats, period = build.word_bytes(Space.STATE) / build.port_bytes * writes, cycles_per_token(kda)
-        words, gathering = each.heads * kda.words_per_head, gathering_cycles(kda) * (tokens > 0)
-        last_token = max(period if tokens else kda.words_per_head, beats * kda.words_per_head)
-        cycles = each.heads * (max(0, tokens - 1) * period + last_token)
-        start, job.working = max(job.valid + gathering + 1, self._kda_free), words * max(1, tokens)
+        words, gathering = kda.words_per_head, gathering_cycles(kda) * (tokens > 0)
+        cycles = each.heads * (tokens * period or words)
+        start, job.working = max(job.valid + gathering + 1, self._kda_free), each.heads * words * max(1, tokens)
 
         def done(now: float) -> None:
             job.starved, self._kda_free = now - start - cycles, now
@@ -213,11 +216,19 @@ class Engines:
                 self._sinks.append(job)
                 self._store_state()
 
-        if reads or writes:
-            pipe = self._states if reads else None
-            self._recurs.append(Flow(start, words, words / cycles, beats, done, drains=pipe, writes=True))
-        else:
+        pipe, rate = self._states if reads else None, words / (period if tokens else words)
+        if not (reads or writes):
             done(start + cycles)
+        elif tokens <= 1:
+            self._recurs.append(Flow(start, each.heads * words, rate, beats, done, drains=pipe, writes=True))
+        else:
+            # A head's first token takes its state in, and its last gives it out.
+            for head in range(1, each.heads + 1):
+                self._recurs.append(Flow(start, words, rate, 0, _nothing, drains=pipe))
+                self._recurs.extend([Flow(start, words * (tokens - 2), rate, 0, _nothing)] * (tokens > 2))
+                self._recurs.append(
+                    Flow(start, words, rate, beats, done if head == each.heads else _nothing, writes=True)
+                )
 
     def _blend(self, job: Job) -> None:
         each, unit = job.instruction, self._build.attnres

@@ -1,0 +1,115 @@
+"""Runs on the cycle model. One that is too long to play whole is worked out from a sample of its steps and layers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from ..compiler.images.batching import batches
+from ..compiler.images.job import Job, Request, Step
+from ..compiler.pipeline import Compiled
+from ..compiler.program import Scope
+from ..hw.core.instructions import ROW
+from ..hw.core.latencies import Latencies
+from ..hw.formats.blocks import ceil_div, round_up
+from ..models.cost.playback.engines import MemoryModel
+from ..models.cost.playback.player import play
+from ..models.cost.playback.walk import Picker, uniform_picker, walk
+from ..models.exact.core.sequencer import Issued
+from ..networks.context import Context
+from ..networks.description import Network
+from ..sim.chip.memory import MemoryTiming
+from .checkpoint_model import MAX_PARAMETERS, K3Model
+from .routing import reference_picker
+from .run_plans import Target
+from .timed_runs import SampledRun, TimedRun
+
+# About two seconds of the model's work.
+MOST_INSTRUCTIONS = 150_000
+_SAMPLED_WINDOWS = 4
+
+
+def with_fewer_layers(target: Target) -> tuple[Target, list[float]]:
+    """If the model is too large to run, a like chip for a few of its layers, and how many each stands for."""
+    model, layers = target.model, target.network.layers
+    if not isinstance(model, K3Model) or model.network.parameter_count <= MAX_PARAMETERS:
+        return target, [1.0] * len(layers)
+    network, counts = model.network, Counter(layers)
+    # With a block for each layer, the mixes have as many sources as the whole network's do.
+    blocks = ceil_div(len(layers), network.block_size) if network.block_size else 0
+    chosen = [*counts, *[counts.most_common(1)[0][0]] * (blocks - len(counts))]
+    few: Network = replace(
+        network, layers=tuple(chosen), block_size=network.block_size and ceil_div(len(chosen), blocks)
+    )
+    share = len(chosen) / len(layers)
+    design = target.design.replace(state_kept_kib=int(target.design.state_kept_kib * share))
+    return Target(design, model=replace(model, network=few, checkpoint=None)), [
+        counts[each] / chosen.count(each) for each in chosen
+    ]
+
+
+def model_run(
+    target: Target,
+    requests: Sequence[Request],
+    timing: MemoryTiming,
+    layer_weights: Sequence[float],
+    *,
+    routes: bool = False,
+) -> TimedRun:
+    """With `routes`, tokens that share a step take the experts that the float reference gives them, if it can."""
+    compiled, memory = target.compiled, MemoryModel(timing.latency, timing.jitter, timing.stall_percent)
+    design, is_whole = target.design, set(layer_weights) <= {1.0}
+    fewest_steps = sum(each.tokens for each in requests) // design.step_tokens
+    if not compiled.image.has_contexts or (is_whole and fewest_steps * len(compiled.program) < 4 * MOST_INSTRUCTIONS):
+        job, run = target.model.job(compiled, None, requests), TimedRun(compiled)
+        picker = reference_picker(target, requests, job) if routes else None
+        for steps, issued in _walks(compiled, job, picker):
+            if (
+                len(first := list(islice(issued, 4 * MOST_INSTRUCTIONS if compiled.image.has_contexts else None)))
+                == 4 * MOST_INSTRUCTIONS
+            ):
+                break
+            _play(run, steps, first, memory)
+        else:
+            return run
+    return _sampled(target, requests, memory, layer_weights)
+
+
+def _walks(compiled: Compiled, job: Job, picker: Picker | None = None) -> Iterator[tuple[list[Step], Iterator[Issued]]]:
+    picker = picker or uniform_picker(compiled.build.ranks)
+    for content, steps in job.rehearse():
+        yield steps, walk(compiled.build, compiled.program, content, job.base, picker)
+
+
+def _play(run: TimedRun, steps: list[Step], issued: Iterator[Issued] | list[Issued], memory: MemoryModel) -> None:
+    played = play(run.compiled.build, issued, memory, Latencies())
+    run.add(steps, round(played.cycles), round(played.reads), round(played.writes), played.timeline)
+
+
+def _sampled(
+    target: Target, requests: Sequence[Request], memory: MemoryModel, layer_weights: Sequence[float]
+) -> SampledRun:
+    """One step stands for all with as many tokens in as many runs. It lies at their mean position, or a nearer one."""
+    compiled, design, run = target.compiled, target.design, SampledRun(target.compiled)
+    positions = defaultdict[tuple[bool, int, int], list[float]](list)
+    for runs in batches(requests, design.step_tokens, design.step_sequences):
+        request, taken = requests[runs[0][0]], runs[0][2]
+        kind = request.continues or taken.start >= len(request.prompt), len(runs), sum(len(each) for *_, each in runs)
+        positions[kind].append(sum(requests[at].position + each.start for at, _, each in runs) / len(runs))
+    layers = {f"L{index}": weight for index, weight in enumerate(layer_weights)}
+    by_layer = np.array([layers.get(line.part.partition(".")[0], 1.0) for line in compiled.lines])
+    scopes, window = np.array([line.scope for line in compiled.lines]), round_up(design.cache_window, ROW)
+    for (continues, runs, tokens), own in positions.items():
+        position = round(sum(own) / len(own))
+        nearer = min(position, _SAMPLED_WINDOWS * window + position % window)
+        lengths = (len(range(at, tokens, runs)) for at in range(runs))
+        sample = [Request((0,) * length, context=Context(nearer, b"", b""), continues=continues) for length in lengths]
+        for steps, issued in _walks(compiled, target.model.job(compiled, None, sample)):
+            _play(run, steps, issued, memory)
+        seen = (tokens / runs + 1) / 2
+        by_window = np.where(scopes == Scope.WINDOW, (position + seen) / (nearer + seen), 1)
+        run.counts.append(len(own))
+        run.line_weights.append(by_layer * by_window * np.where(scopes == Scope.START, 1 / len(positions), len(own)))
+    return run
