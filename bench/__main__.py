@@ -27,6 +27,7 @@ PARTS = {
     "power": "power.run",
     "libraries": "libraries.run",
     "memories": "memories.run",
+    "layout": "layouts.run",
     "faults": "faults.run",
     "limits": "inputs.limits",
     "install": "inputs.install",

@@ -14,8 +14,11 @@ def main(arguments: list[str] | None = None) -> int:
     """Returns 0 when done, 1 when a check failed or a tool broke, 2 for bad input and 130 when interrupted."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with _interruptible():
-            status, message = _outcome(arguments)
+        if sys.platform == "win32":
+            status, message = 1, "Windows is not supported; run kpugen on Linux, or in WSL"
+        else:
+            with _interruptible():
+                status, message = _outcome(arguments)
     except KeyboardInterrupt:
         status, message = 130, "interrupted"
     if message is not None:
@@ -71,7 +74,7 @@ def _run(arguments: list[str]) -> int:
 
     if arguments and arguments[0] in systems.COMMANDS:
         return invoke(systems.app, arguments)
-    from . import prediction, sweeps, synthesis, verification  # noqa: F401  # they add their commands
+    from . import layout, prediction, sweeps, synthesis, verification  # noqa: F401  # they add their commands
     from .commands import app
 
     app.add_typer(systems.app)

@@ -84,9 +84,10 @@ def generate(
     input_delay: InputDelay = "0",
     output_delay: OutputDelay = "0",
     uncertainty: Uncertainty = "0",
+    bench: Annotated[bool, typer.Option(help="Also write a self-checking bench, with its vectors.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Write standalone Verilog, filelist.f, SDC and a data sheet."""
+    """Write standalone Verilog, filelist.f, SDC, a data sheet and a bench."""
     params = load_design(design, *overrides or ())
     with shown_progress() as progress:
         folder = output or Path("build", DROP_IN_TOP if drop_in else top_name(params, top))
@@ -99,6 +100,7 @@ def generate(
             input_delay=input_delay,
             output_delay=output_delay,
             uncertainty=uncertainty,
+            bench=bench,
             progress=progress,
         )
     show_result(result, as_json)

@@ -1,7 +1,7 @@
 """The command that checks a design."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -23,7 +23,11 @@ def verify(
     sim: Annotated[Simulator, typer.Option(help="Verilator powers up at random; Icarus as X.")] = "verilator",
     seed: Annotated[int, typer.Option(help="Decides the data, the stalls and the power-up state.")] = 0,
     only: Annotated[str, typer.Option("--filter", help="Run only the cases whose names contain this.")] = "",
-    waves: Annotated[bool, typer.Option("--waves", help="Write a VCD trace to build/waves.")] = False,
+    waves: Annotated[bool, typer.Option("--waves", help="Write a trace to build/waves.")] = False,
+    wave_format: Annotated[
+        Literal["vcd", "fst"] | None, typer.Option(help="Write the trace in this format. [default: vcd]")
+    ] = None,
+    rtl: Annotated[Path | None, typer.Option(help="A generated folder, to check its Verilog with your edits.")] = None,
     clock_mhz: Annotated[float, clock_option("Clock to simulate, and to map a netlist for.")] = DEFAULT_CLOCK_MHZ,
     netlist: Annotated[bool, typer.Option("--netlist", help="Run on the gates that synth maps, not the RTL.")] = False,
     recipe: Annotated[RecipeName | None, typer.Option(help="The netlist's recipe. [default: area]")] = None,
@@ -34,10 +38,14 @@ def verify(
 ) -> int:
     """Check the Verilog, or its mapped gates, against the exact model, under cocotb."""
     params = load_design(design, *overrides or ())
-    trace = Path("build", "waves", f"{top_name(params, None)}_{sim}.vcd") if waves else None
+    trace = (
+        Path("build", "waves", f"{top_name(params, None)}_{sim}.{wave_format or 'vcd'}")
+        if waves or wave_format
+        else None
+    )
     with shown_progress() as progress:
         result = flows.verify(
-            params,
+            params if overrides else design,
             simulator=sim,
             seed=seed,
             only=only,
@@ -48,6 +56,7 @@ def verify(
             liberty=liberty,
             dont_use=dont_use or (),
             coverage=coverage,
+            rtl=rtl,
             progress=progress,
         )
     show_result(result, as_json)

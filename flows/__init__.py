@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .decoding import RunResult, run
     from .demonstration import DemoResult, demo
     from .generation import GenerateResult, generate
+    from .placement import LayoutResult, layout
     from .prediction import PredictResult, predict
     from .seeded_checkpoints import CheckpointResult, write_checkpoint
     from .sweeps.results import SweepResult
@@ -30,6 +31,7 @@ __getattr__, __dir__ = on_first_use(
         "decoding": ("RunResult", "run"),
         "demonstration": ("DemoResult", "demo"),
         "generation": ("GenerateResult", "generate"),
+        "placement": ("LayoutResult", "layout"),
         "prediction": ("PredictResult", "predict"),
         "seeded_checkpoints": ("CheckpointResult", "write_checkpoint"),
         "sweeps.results": ("SweepResult",),
@@ -54,6 +56,7 @@ __all__ = [
     "EstimateResult",
     "GenerateResult",
     "InspectResult",
+    "LayoutResult",
     "PredictResult",
     "RunResult",
     "SweepResult",
@@ -68,6 +71,7 @@ __all__ = [
     "fit_costs",
     "generate",
     "inspect",
+    "layout",
     "open_model",
     "predict",
     "run",

@@ -11,7 +11,7 @@ from ..compiler.layout import Layout
 from ..compiler.listing import listing
 from ..hw.axi import top_streams
 from ..hw.core.chip import ChipParams
-from ..hw.designs import DesignSource, design_toml, load_design
+from ..hw.designs import DesignSource, load_design
 from ..hw.params import Arithmetic, UnitParams
 from ..hw.rtl import Rtl
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
@@ -20,12 +20,14 @@ from ..rtl_gen.axi.header import c_header
 from ..rtl_gen.verilog.names import ROM_FOLDER, check_top_name
 from ..toolchain.cache import cached, digest, source_digest
 from ..toolchain.progress import Progress, quiet
+from .benches import bench_files
 from .checks import check_clock, make_folder
 from .constraints import Time, read_budgets, sdc
 from .datasheet import datasheet
 from .handoff import core_file, memory_list
 from .model_files import compile_design, open_layout
 from .output_folders import MARK, is_marked, replace_files
+from .portable_designs import MODEL_ENDING, copied_files, design_files
 
 FILE_LIST = "filelist.f"
 DROP_IN_TOP, DROP_IN_FOLDER = "msh_chip_top", "rtl/"
@@ -35,13 +37,14 @@ _LATER_CHOICES = ("bus", "pipeline", "arithmetic")
 
 @dataclass(frozen=True)
 class GenerateResult:
-    """`files` is all that was written; `sources` is the Verilog among it."""
+    """`files` is all that was written; `sources` is the design's Verilog, and `bench` the bench's file list."""
 
     design: UnitParams
     top: str
     folder: Path
     files: tuple[Path, ...]
     sources: tuple[Path, ...]
+    bench: Path | None = None
 
 
 def generate(
@@ -54,12 +57,13 @@ def generate(
     input_delay: Time = 0,
     output_delay: Time = 0,
     uncertainty: Time = 0,
+    bench: bool = True,
     progress: Progress = quiet,
 ) -> GenerateResult:
     """Writes standalone Verilog, `filelist.f`, and the files that describe it.
 
-    Those are an SDC file, a FuseSoC core, a list of memories, a data sheet, a design file, and a chip's listing and
-    C header.
+    Those are an SDC file, a FuseSoC core, a list of memories, a data sheet, a design file, handshake assertions, a
+    self-checking `bench`, and a chip's listing and C header.
     The default top name differs between any two designs. Files that kpugen did not write are never replaced.
     With `drop_in`, a chip is laid out for nano-kpu's test bench, and uses its macros.
     """
@@ -78,7 +82,8 @@ def generate(
         f"{top}.sdc": sdc(rtl.top, clock_mhz, budgets),
         f"{top}.memories.json": memory_list(rtl, within),
         f"{top}.md": datasheet(params, rtl),
-        f"{top}.toml": f"# {MARK}. To make changes, edit a copy.\n{design_toml(params)}",
+        **design_files(params, top, target),
+        **bench_files(params, compiled, rtl, with_bench=bench and not drop_in),
         **({f"{top}.lst": f"# {MARK}.\n{listing(compiled)}"} if compiled else {}),
         **({f"{top}.h": c_header(top)} if compiled and compiled.machine.params.bus == "axi" else {}),
         within + FILE_LIST: "".join(f"{name}\n" for name in sources),
@@ -88,10 +93,18 @@ def generate(
         """Modules that this top no longer uses would pass for part of it. Another top's files are left alone."""
         listed = _listed(target, target / within / FILE_LIST)
         modules = listed if listed[-1:] == [target / within / rtl.top.file_name] else []
-        return [*modules, target / f"{top}.h", target / f"{top}.lst"]
+        bench = target / f"{top}_bench"
+        extras = (
+            bench.with_suffix(".f"),
+            bench.with_suffix(".sv"),
+            *target.glob(f"{bench.name}.*.mem"),
+            *copied_files(target / f"{top}{MODEL_ENDING}"),
+        )
+        return [*modules, *extras, target / f"{top}.h", target / f"{top}.lst"]
 
     written = replace_files(target, contents, earlier, partial(_is_ours, target))
-    return GenerateResult(params, top, target, written, written[: len(sources)])
+    bench_list = next((file for file in written if file.name == f"{top}_bench.f"), None)
+    return GenerateResult(params, top, target, written, written[: len(sources)], bench_list)
 
 
 def _rom_files(rtl: Rtl) -> dict[str, str]:
@@ -176,6 +189,8 @@ def _listed(folder: Path, file_list: Path) -> list[Path]:
 def _is_ours(folder: Path, file: Path) -> bool:
     if not file.is_file():
         return False
+    if file.parent != folder and file.parent.suffix == MODEL_ENDING:
+        return file in copied_files(file.parent)
     if file.name == FILE_LIST:
         return _lists_one_design(folder, file)
     if file.suffix == ".hex":

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from ..toolchain.cache import cache_root
+from ..toolchain.openroad import OPENROAD
 from ..toolchain.process import run_together
 from ..toolchain.programs import ICARUS, NANGATE45_LIBERTY, NATIVE_YOSYS, OPENSTA, VERILATOR, YOSYS, Tool
 from ..toolchain.progress import Progress, quiet
@@ -17,6 +18,7 @@ _PURPOSES: dict[Tool, str] = {
     NANGATE45_LIBERTY: "the cell library",
     OPENSTA: "timing",
     NATIVE_YOSYS: "optional: faster synthesis, and timing without OpenSTA",
+    OPENROAD: "optional: layout",
 }
 
 
@@ -48,4 +50,5 @@ def doctor(*, install: bool = False, progress: Progress = quiet) -> DoctorResult
 def _status(tool: Tool) -> ToolStatus:
     if found := tool.find():
         return ToolStatus(_PURPOSES[tool], found.path, found.version, None)
-    return ToolStatus(_PURPOSES[tool], None, None, f"kpugen fetches it when it is first needed; or {tool.advice}")
+    advice = tool.advice if tool is OPENROAD else f"kpugen fetches it when it is first needed; or {tool.advice}"
+    return ToolStatus(_PURPOSES[tool], None, None, advice)

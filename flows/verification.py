@@ -23,11 +23,13 @@ from ..sim.cases import cases_for
 from ..sim.chip.cases import chip_cases
 from ..sim.chip.runner import run_chip_cases
 from ..sim.coverage import Coverage, CoverageProbes
-from ..sim.interactive import build_for_pyverilator
+from ..sim.interactive import Model, build_for_pyverilator
 from ..sim.runner import SIMULATORS, Simulator, run_cases
+from ..sim.user_rtl import preprocessed
 from ..toolchain.cache import scratch_folder
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, check_clock, check_seed, output_file
+from .generated_folders import folder_of, open_folder
 from .generation import build_rtl, chip_rtl
 from .model_files import open_layout
 from .synthesis.gate_models import gate_level_rtl
@@ -57,7 +59,11 @@ class SimulatedGates:
 
 @dataclass(frozen=True)
 class VerifyResult:
-    """`tests` counts the cases, and `cycles` adds up their simulated lengths. Without `netlist`, the RTL ran."""
+    """`tests` counts the cases, and `cycles` adds up their simulated lengths. Without `netlist`, the RTL ran.
+
+    `rtl` is the folder whose Verilog ran in place of the generator's. `unchecked_files` lie beside the design file and
+    differ from the Verilog that ran.
+    """
 
     design: UnitParams
     simulator: Simulator
@@ -69,6 +75,8 @@ class VerifyResult:
     waves: Path | None
     netlist: SimulatedGates | None = None
     coverage: Coverage | None = None
+    rtl: Path | None = None
+    unchecked_files: tuple[Path, ...] = ()
 
     @classmethod
     def of(
@@ -96,13 +104,14 @@ def verify(
     liberty: LibertyPath = None,
     dont_use: Sequence[str] = (),
     coverage: bool = False,
+    rtl: str | os.PathLike[str] | None = None,
     progress: Progress = quiet,
 ) -> VerifyResult:
-    """Runs the cases whose names contain `only`, and writes a VCD trace to `waves` if that is given.
+    """Runs the cases whose names contain `only`, and writes a trace to `waves`, a .vcd or .fst file, if that is given.
 
     A seed gives a case the same data and stalls, whichever other cases run. With `netlist`, the cases run on the gates
     that `synthesize` measures for the same `recipe`, `liberty` and `clock_mhz`. With `coverage`, the result says what
-    they reached of the RTL.
+    they reached of the RTL. `rtl` is a generated folder, whose Verilog then runs as it is now, with any edits.
     """
     params = load_design(design)
     check_choice("simulator", simulator, SIMULATORS)
@@ -114,6 +123,9 @@ def verify(
         raise InputError("a recipe or a cell library is for the mapped gates; add --netlist, or leave it out")
     if coverage and (netlist or simulator != "verilator"):
         raise InputError("coverage is measured on the RTL under Verilator; leave out --netlist and --sim")
+    if rtl is not None and (netlist or coverage):
+        raise InputError("your own Verilog is only simulated; leave out --netlist and --coverage, or --rtl")
+    edited, file_list = (None, "") if rtl is None else open_folder(Path(rtl), params)
     recipe = recipe or "area"
     check_choice("recipe", recipe, RECIPES)
     trace = output_file(Path(waves), design, *liberty_files(liberty)) if waves else None
@@ -128,22 +140,30 @@ def verify(
     if not cases:
         names = ", ".join(case.name for case in known)
         raise ToolError(f"no test matches {show(only)!r}, so nothing was checked; choose from {names}")
-    rtl = chip_rtl(compiled, progress=progress) if compiled else build_rtl(params, progress=progress)
+    home = edited or folder_of(design)
+    top = home and home.top
+    tested = chip_rtl(compiled, top, progress) if compiled else build_rtl(params, top, progress)
+    unchecked = home.changed_files(tested) if home and not edited else ()
+    if edited:
+        tested = preprocessed(tested.top, edited.path, file_list, SIMULATORS[simulator].get(progress))
     gates = None
     if library:
-        rtl, cells = _mapped(rtl, recipe, library, clock_mhz, simulator, progress)
+        tested, cells = _mapped(tested, recipe, library, clock_mhz, simulator, progress)
         paths = given_paths(liberty)
         first, patterns = next(iter(paths), None), (dont_use,) if isinstance(dont_use, str) else tuple(dont_use)
         gates = SimulatedGates(library.technology.name, recipe, cells, clock_mhz, first, paths, patterns)
-    if probes := CoverageProbes(rtl) if coverage else None:
-        rtl = probes.rtl
-    bench = partial(run_chip_cases, rtl, compiled.machine) if compiled else partial(run_cases, rtl, params.streams)
+    if probes := CoverageProbes(tested) if coverage else None:
+        tested = probes.rtl
+    bench = (
+        partial(run_chip_cases, tested, compiled.machine) if compiled else partial(run_cases, tested, params.streams)
+    )
     with scratch_folder() as folder:
         options = {"simulator": simulator, "seed": seed, "clock_mhz": clock_mhz, "waves": trace, "folder": folder}
         results = bench(cases, progress=progress, **options)
         passed = [case for case, result in zip(cases, results, strict=True) if result.passed]
         covered = probes and probes.read(folder, chip_bins(passed) if compiled else unit_bins(params, passed))
-    return replace(VerifyResult.of(params, simulator, seed, results, trace), netlist=gates, coverage=covered)
+    result = VerifyResult.of(params, simulator, seed, results, trace)
+    return replace(result, netlist=gates, coverage=covered, rtl=edited and edited.path, unchecked_files=unchecked)
 
 
 def _mapped(
@@ -164,4 +184,4 @@ def open_model(design: DesignSource, *, progress: Progress = quiet) -> PyVerilat
     rtl = build_rtl(load_design(design), progress=progress)
     verilator = SIMULATORS["verilator"].get(progress)
     progress(f"building {rtl.top.name} for pyverilator")
-    return PyVerilator(str(build_for_pyverilator(verilator, rtl)))
+    return Model(build_for_pyverilator(verilator, rtl))

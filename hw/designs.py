@@ -74,11 +74,14 @@ def with_choices(base: UnitParams, choices: Mapping[str, Any]) -> UnitParams:
     return base.replace(**{fields[key]: value for key, value in choices.items()})
 
 
-def design_toml(design: UnitParams) -> str:
-    """A design file that states every choice, so that it outlives any change of defaults."""
+def design_toml(design: UnitParams, model: str | None = None) -> str:
+    """A design file that states every choice, so that it outlives any change of defaults.
+
+    `model` is a path from the file to a copy of the design's model.
+    """
     entries = {"format_version": DESIGN_FORMAT_VERSION, "design": design.kind, **design.choices}
     if "model" in entries and entries["model"] not in BUILT_IN_MODELS:
-        entries["model"] = str(Path(entries["model"]).absolute())
+        entries["model"] = model or str(Path(entries["model"]).absolute())
     text = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries.items())
     return text.replace("\x7f", "\\u007f")  # the one character that JSON leaves bare and TOML does not
 

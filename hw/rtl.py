@@ -43,9 +43,13 @@ class RtlModule:
 
 @dataclass(frozen=True)
 class Rtl:
-    """A design's distinct modules, each after those it uses, so that the top is last."""
+    """A design's distinct modules, each after those it uses, so that the top is last.
+
+    Verilog that is not generated but a user's is all in the top's text, and is not held to our lint rules.
+    """
 
     modules: tuple[RtlModule, ...]
+    is_generated: bool = True
 
     @property
     def top(self) -> RtlModule:

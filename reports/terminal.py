@@ -12,6 +12,7 @@ from ..flows import (
     DemoResult,
     DoctorResult,
     GenerateResult,
+    LayoutResult,
     PredictResult,
     RunResult,
     SweepResult,
@@ -19,6 +20,7 @@ from ..flows import (
     VerifyResult,
 )
 from .compilation import checkpoint_parts, compile_parts
+from .layout import layout_parts
 from .prediction import cost_fit_parts, prediction_parts
 from .profile import profile_parts
 from .sweeps import summary, sweep_parts
@@ -32,6 +34,7 @@ Result = (
     CheckpointResult
     | CompileResult
     | GenerateResult
+    | LayoutResult
     | VerifyResult
     | SweepResult
     | SynthResult
@@ -56,6 +59,8 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             yield f"{result.design}\nWrote {len(result.sources)} Verilog modules to {result.folder}"
             file_list = result.files[-1].relative_to(result.folder)
             yield f"The top is {result.top}. Sources are listed in {file_list}; the data sheet is {result.top}.md."
+            if result.bench:
+                yield f"To check it there: iverilog -g2012 -o bench -f {result.bench.name} && vvp bench"
         case RunResult():
             yield from _run(result)
         case CompileResult():
@@ -68,6 +73,8 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             yield from sweep_parts(result)
         case SynthResult():
             yield from synth_parts(result)
+        case LayoutResult():
+            yield from layout_parts(result)
         case PredictResult():
             yield from prediction_parts(result)
         case CostFitResult():

@@ -21,6 +21,7 @@ def verdict(passed: bool) -> Text:
 def verify_parts(result: VerifyResult) -> Iterator[RenderableType]:
     gates = result.netlist
     subject = f"{gates.cells:,} cells of {gates.library} ({gates.recipe} recipe, no delays)" if gates else "RTL"
+    subject = f"The Verilog in {result.rtl}" if result.rtl else subject
     yield f"{result.design}\n{subject} against the exact model, simulated with {result.simulator}, seed {result.seed}"
     rows = ((case.name, f"{case.cycles:,}", f"{case.beats_checked:,}", verdict(case.passed)) for case in result.cases)
     yield table(("case", "cycles", "beats checked", "result"), rows, numbers=(1, 2))
@@ -30,10 +31,20 @@ def verify_parts(result: VerifyResult) -> Iterator[RenderableType]:
         if not case.passed:
             yield f"{case.name}: {case.failure}"
             options = f"--sim {result.simulator} --seed {result.seed} --filter {case.name} --waves"
+            options += f" --rtl {shlex.quote(str(result.rtl))}" if result.rtl else ""
             yield f"  replay: kpugen verify {command_words(result.design)} {options}{_netlist_options(result)}"
     yield f"{sum(case.passed for case in result.cases)} of {result.tests} cases passed in {result.cycles:,} cycles."
     if result.waves:
         yield f"Trace: {result.waves}"
+    if files := result.unchecked_files:
+        names = ", ".join(file.name for file in files[:MOST_MISSES_SHOWN]) + " and more" * (
+            len(files) > MOST_MISSES_SHOWN
+        )
+        yield Text(
+            f"Not checked: {names}. Verilog was generated anew from the design file, and these files differ from it.",
+            "bold",
+        )
+        yield f"To check the folder as it is, add --rtl {shlex.quote(str(files[0].parent))}"
 
 
 def _coverage_parts(coverage: Coverage) -> Iterator[RenderableType]:

@@ -8,11 +8,13 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+import cocotb
 from cocotb.triggers import Timer
 
 from ..hw.axi import data_offsets, packed
 from ..hw.streams import Field, Stream
 from .case import Beat, CaseResult, Pace, describe_difference
+from .waves import CASE_NAME_BYTES, CASE_SIGNAL
 
 
 class BenchError(AssertionError):
@@ -35,6 +37,8 @@ def read_port(port: Any, name: str) -> int:
 async def record_result(name: str, running: Awaitable[None], counts: Callable[[], tuple[int, int]]) -> None:
     """`counts` gives the cycles so far, and the beats checked."""
     failure = None
+    if (shown := getattr(cocotb.top, CASE_SIGNAL, None)) is not None:
+        shown.value = int.from_bytes(name.encode()[:CASE_NAME_BYTES])
     try:
         await running
     except BenchError as error:

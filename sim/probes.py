@@ -16,6 +16,7 @@ CLOCK = "clk"
 # Well within the widest value that Verilator prints, and few enough pieces to join quickly.
 WORD_BITS = 1024
 _WAIVERS = "".join(f"/* verilator lint_off {each} */\n" for each in ("BLKSEQ", "PROCASSINIT", "WIDTHEXPAND"))
+_UNTRACED, _TRACED = "/* verilator tracing_off */\n", "/* verilator tracing_on */\n"
 _FLAGS, _WANTED, _SAMPLES = "flags.txt", "wanted.bin", "samples.txt"
 
 
@@ -41,7 +42,7 @@ def with_statements(rtl: Rtl, statements: Callable[[RtlModule], Sequence[str]]) 
     def extended(module: RtlModule) -> RtlModule:
         body, end, rest = module.verilog.rpartition("endmodule")
         added = "".join(f"  {line}\n" for line in statements(module))
-        return replace(module, verilog=body + _WAIVERS + added + end + rest) if added else module
+        return replace(module, verilog=body + _WAIVERS + _UNTRACED + added + _TRACED + end + rest) if added else module
 
     return Rtl(tuple(map(extended, rtl.modules)))
 

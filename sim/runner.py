@@ -26,6 +26,7 @@ from ..toolchain.programs import ICARUS, VERILATOR, Program
 from ..toolchain.progress import Progress, quiet
 from .case import Case, CaseResult
 from .verilator import build_for_cocotb, write_sources
+from .waves import is_fst, with_case_signal
 
 Simulator = Literal["verilator", "icarus"]
 SIMULATORS = {"verilator": VERILATOR, "icarus": ICARUS}
@@ -56,9 +57,11 @@ def run_bench(
 ) -> list[CaseResult]:
     """The seed decides the stalls and, under Verilator, the power-up state. Icarus powers up as X.
 
+    `waves` is written as FST if it ends in `.fst`, and else as VCD.
     A caller that shares files with the Verilog gives the working `folder`.
     """
     program, cases = SIMULATORS[simulator].get(progress), plan["cases"]
+    rtl = with_case_signal(rtl) if waves else rtl
     with nullcontext(folder) if folder else scratch_folder() as folder:
         (folder / "plan.json").write_text(json.dumps({"seed": seed, "period_ps": round(1e6 / clock_mhz), **plan}))
         for name, content in files.items():
@@ -68,12 +71,12 @@ def run_bench(
             # Verilator's seed must be positive and fit 31 bits.
             power_up = ["+verilator+rand+reset+2", f"+verilator+seed+{seed % (2**31 - 1) + 1}"]
             command = [
-                build_for_cocotb(program, rtl, waves=bool(waves), long_runs=long_runs),
+                build_for_cocotb(program, rtl, waves=waves, long_runs=long_runs),
                 *power_up,
                 *(["--trace"] if waves else []),
             ]
         else:
-            command = _build_with_icarus(program, rtl, folder, waves=bool(waves))
+            command = _build_with_icarus(program, rtl, folder, waves=waves)
         progress(f"simulating {rtl.top.name} with {simulator}")
         results = folder / "results.jsonl"
         results.touch()
@@ -91,14 +94,14 @@ def run_bench(
         if len(lines) != len(cases):
             raise tool_error(simulator, f"stopped after {len(lines)} of {len(cases)} cases", log)
         if waves:
-            write_files(waves.parent, {waves.name: folder / "dump.vcd"})
+            write_files(waves.parent, {waves.name: folder / ("dump.fst" if is_fst(waves) else "dump.vcd")})
         return [CaseResult(**json.loads(line)) for line in lines]
 
 
-def _build_with_icarus(icarus: Program, rtl: Rtl, folder: Path, *, waves: bool) -> list[str | Path]:
+def _build_with_icarus(icarus: Program, rtl: Rtl, folder: Path, *, waves: Path | None) -> list[str | Path]:
     (folder / "options.f").write_text("+timescale+1ps/1ps\n")
     arguments = [
-        "-g2005",
+        "-g2005" if rtl.is_generated else "-g2012",
         "-f",
         "options.f",
         "-o",
@@ -111,7 +114,8 @@ def _build_with_icarus(icarus: Program, rtl: Rtl, folder: Path, *, waves: bool) 
         (folder / "0dump.v").write_text(f"module \\0dump ; initial $dumpvars(0, {rtl.top.name}); endmodule\n")
         arguments += ["-s", "0dump", "0dump.v"]
     icarus.run(arguments, folder)
-    return [icarus.path.with_name("vvp"), "-m", cocotb_tools.config.lib_entry("vpi", "icarus"), "simulation"]
+    cocotb = cocotb_tools.config.lib_entry("vpi", "icarus")
+    return [icarus.path.with_name("vvp"), "-m", cocotb, "simulation", *["-fst"] * is_fst(waves)]
 
 
 def _cocotb_env(rtl: Rtl, simulator: Simulator) -> dict[str, str]:

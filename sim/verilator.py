@@ -12,6 +12,7 @@ from ..hw.rtl import Rtl
 from ..toolchain.cache import cached_folder, digest, scratch_folder
 from ..toolchain.process import run_tool
 from ..toolchain.programs import Program
+from .waves import fst_options, is_fst
 
 # A unit's bench is short, so compiling quickly matters more than running quickly. A chip's runs are long.
 COMPILE_QUICKLY, RUN_QUICKLY = ("OPT_FAST=-O0", "OPT_GLOBAL=-O1"), "OPT_FAST=-O1"
@@ -28,17 +29,18 @@ def write_sources(rtl: Rtl, folder: Path) -> list[str]:
     return list(rtl.files)
 
 
-def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: bool, long_runs: bool = False) -> Path:
-    """The executable. Any lint warning fails the build."""
+def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: Path | None, long_runs: bool = False) -> Path:
+    """The executable. Any lint warning about generated Verilog fails the build."""
     harness = cocotb_tools.config.share_dir / "lib" / "verilator" / "verilator.cpp"
-    options = ["--cc", "--exe", "--vpi", "-Wall", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation"]
+    options = ["--cc", "--exe", "--vpi", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation"]
+    options += ["-Wall"] if rtl.is_generated else ["-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing"]
     options += [*KEEP_MODULES_SHARED, *RANDOM_POWER_UP, "--timescale", "1ps/1ps"]
     # Older Verilators cut a port that they hand to cocotb at 2,048 bits unless told otherwise.
     options += ["-CFLAGS", f"-DVL_VALUE_STRING_MAX_WORDS={WIDEST_PORT_WORDS}"]
     options += [
         "-LDFLAGS",
         "-Lcocotb -Wl,-rpath-link,cocotb -lcocotbvpi_verilator",
-        *(["--trace"] if waves else []),
+        *(fst_options(verilator) if is_fst(waves) else ["--trace"] if waves else []),
     ]
     flavour = digest(options, harness.read_text(), version("cocotb"))
 

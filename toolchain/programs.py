@@ -75,7 +75,7 @@ def _probe(name: str, path: str | Path, flag: str, env: Mapping[str, str]) -> Pr
     return Program(name, Path(path), number[0], env)
 
 
-def _own(name: str, command: str, flag: str) -> Program | None:
+def own_program(name: str, command: str, flag: str) -> Program | None:
     """The user's copy, if it is on PATH and runs."""
     try:
         return _probe(name, path, flag, {}) if (path := shutil.which(command)) else None
@@ -93,7 +93,7 @@ class _CondaTool(Tool):
         self.advice = f"put {package} {oldest} or later on PATH{', with make and a C++ compiler' if compiles else ''}"
 
     def _locate(self) -> Program | None:
-        own = _own(self.name, self._package, self._flag)
+        own = own_program(self.name, self._package, self._flag)
         can_compile = shutil.which("make") and shutil.which("c++")
         if own and _numbers(own.version) >= _numbers(self._oldest) and (can_compile or not self._compiles):
             return own
@@ -116,7 +116,7 @@ class _OpenSta(Tool):
     advice = "put OpenSTA's `sta` on PATH"
 
     def _locate(self) -> Program | None:
-        if own := _own(self.name, "sta", "-version"):
+        if own := own_program(self.name, "sta", "-version"):
             return own
         if not fetch.is_installed(self.name):
             return None

@@ -1,5 +1,7 @@
 """Stimulus for each unit, with the answers of its exact model."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ...hw.params import UnitParams
@@ -13,6 +15,11 @@ from .mac import mac_cases
 
 
 def cases_for(design: UnitParams, seed: int) -> list[Case]:
+    return list(each_case(design, seed))
+
+
+def each_case(design: UnitParams, seed: int) -> Iterator[Case]:
     """The first case holds every input at zero, straight after power-up."""
     makers = {MacParams: mac_cases, KdaParams: kda_cases, AttnResParams: attnres_cases}
-    return [Case("idle_after_reset"), *makers[type(design)](design, np.random.default_rng(seed))]
+    yield Case("idle_after_reset")
+    yield from makers[type(design)](design, np.random.default_rng(seed))

@@ -1,6 +1,7 @@
 """The bench itself: it must fail when it should, and say where."""
 
 import json
+import os
 from dataclasses import replace
 
 import pytest
@@ -12,6 +13,7 @@ from kpugen.hw.rtl import Rtl
 from kpugen.sim.case import SLOW_CONSUMER
 from kpugen.sim.cases import cases_for
 from kpugen.sim.runner import run_cases
+from kpugen.toolchain.programs import VERILATOR
 
 SMALL = MacParams(rows=3, cols=5)
 WIDE = MacParams(rows=1, cols=90, weights="mxfp4", activations="int8")
@@ -133,6 +135,20 @@ def test_pyverilator_drives_a_design_with_wide_ports():
         model.clock.tick()
     assert model.io.results_valid == 1
     assert (model.io.results_mantissas >> 89 * 24) * 2.0 ** (model.io.results_exponents - 1024) == 6 * 5
+    for too_wide in (2, -2):
+        with pytest.raises(InputError, match="rst has 1 bits"):
+            model.io.rst = too_wide
+    with pytest.raises(InputError, match="weights_codes has 360 bits"):
+        model["weights_codes"] = 1 << 360
+    model.io.weights_exponent = -1
+    assert model.io.weights_exponent == 1023
+
+
+@pytest.mark.slow
+def test_pyverilator_works_with_the_fetched_verilator_on_the_path(monkeypatch):
+    monkeypatch.setenv("PATH", VERILATOR.get().env.get("PATH", os.environ["PATH"]))
+    assert not VERILATOR.get().env
+    assert open_model(SMALL).io.results_valid == 0
 
 
 @pytest.mark.parametrize(
