@@ -178,8 +178,10 @@ def test_generated_files_are_accepted_by_all_tools_and_describe_the_chip(tiny, t
     VERILATOR.get().run(["--lint-only", "-Wall", *files], tmp_path)
     assert ICARUS.get().run(["-g2005", "-Wall", "-o", "unused", *files], tmp_path) == ""
     YOSYS.get().run(["-q", "-e", ".", "-p", f"read_verilog {' '.join(files)}; hierarchy -check"], tmp_path)
-    assert load_design(tmp_path / "chip.toml").choices == tiny.choices
-    assert Path(load_design(tmp_path / "chip.toml").model).name == "Tiny Modèl.bin"
+    assert load_design(tmp_path / "chip.toml").choices == tiny.choices | {
+        "model": str(tmp_path / "chip.model/Tiny Modèl.bin")
+    }
+    assert (tmp_path / "chip.model/Tiny Modèl.bin").read_bytes() == Path(tiny.model).read_bytes()
     assert re.search(r"head.logits +1 x 10 +logits = pick\(mac \* scratch", (tmp_path / "chip.lst").read_text())
 
 
