@@ -25,7 +25,7 @@ def bench_files(design: UnitParams, chip: Compiled | None, rtl: Rtl, *, with_ben
         files |= chip_bench(chip.machine.params, top, outcome, MARK)
     else:
         files |= unit_bench(design, top, each_case(design, seed=0), MARK)
-    sources = [*rtl.files, *(name for name in files if name.endswith(".sv"))]
+    sources = [*(name for name in files if name.endswith(".sv")), *rtl.files]
     return files | {f"{top.name}_bench.f": "".join(f"{line}\n" for line in (f"// {MARK}.", *sources))}
 
 

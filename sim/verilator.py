@@ -21,6 +21,8 @@ COMPILE_QUICKLY, RUN_QUICKLY = ("OPT_FAST=-O0", "OPT_GLOBAL=-O1"), "OPT_FAST=-O1
 KEEP_MODULES_SHARED = ("-fno-inline", "-fno-gate", "-fno-dfg", "--output-groups", "4")
 RANDOM_POWER_UP = ("--x-initial", "unique", "--x-assign", "unique")
 WIDEST_PORT_WORDS = 1 << 16
+# Its text names files that are not in the build folder, so make must not depend on them.
+_FOR_USERS_VERILOG = ["-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing", "--no-MMD"]
 
 
 def write_sources(rtl: Rtl, folder: Path) -> list[str]:
@@ -33,7 +35,7 @@ def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: Path | None, long_r
     """The executable. Any lint warning about generated Verilog fails the build."""
     harness = cocotb_tools.config.share_dir / "lib" / "verilator" / "verilator.cpp"
     options = ["--cc", "--exe", "--vpi", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation"]
-    options += ["-Wall"] if rtl.is_generated else ["-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing"]
+    options += ["-Wall"] if rtl.is_generated else _FOR_USERS_VERILOG
     options += [*KEEP_MODULES_SHARED, *RANDOM_POWER_UP, "--timescale", "1ps/1ps"]
     # Older Verilators cut a port that they hand to cocotb at 2,048 bits unless told otherwise.
     options += ["-CFLAGS", f"-DVL_VALUE_STRING_MAX_WORDS={WIDEST_PORT_WORDS}"]
