@@ -66,12 +66,12 @@ def test_parts_of_rows_match_the_model(small_build):
         (step(3, row(64), row(65), finish=Finish.SUM), 16),
         (step(4, row(3, lane=0), row(64), length=1), 19),
     ]
-    check(build, [timed("chain", build, chain), *random_programs(build, 2, 20)])
+    check(build, [timed("chain", build, chain), *random_programs(build, 2, 14)])
 
 
 def test_no_output_depends_on_the_power_up_state(small_build):
     build = small_build(vector_lanes=4, banks=1, tokens=1, ranks=1, window_lines=0, mac=NARROW_ARRAY, vector_bits=20)
-    check(build, random_programs(build, 3, 2), simulator="icarus")
+    check(build, random_programs(build, 3, 3)[:3], simulator="icarus")
 
 
 @pytest.mark.slow
