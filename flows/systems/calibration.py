@@ -113,10 +113,11 @@ def calibrate(
     if unknown := [key for key in stated if key not in STATED]:
         raise InputError(f"calibrate has no option {show(unknown[0])}; {suggest(unknown[0], STATED)}")
     paths = [Path(each) for each in (table, *tables)]
-    read = {path: read_table(path, stated) for path in dict.fromkeys([*paths, *([Path(predict)] if predict else [])])}
-    given = [(row, timed) for path in dict.fromkeys(paths) for row in read[path].rows for timed in row.times]
+    read = {path: read_table(path, stated) for path in dict.fromkeys(paths + ([Path(predict)] if predict else []))}
+    rows = [row for path in dict.fromkeys(paths) for row in read[path].rows]
+    given: list[tuple[Row, Timed]] = [(row, timed) for row in rows for timed in row.times]
     queued = [row for row, timed in given if timed == "first token" and row.keys["batch"] != 1]
-    times: list[tuple[Row, Timed]] = [(row, timed) for row, timed in given if timed == "step" or row not in queued]
+    times = [each for each in given if each[1] == "step" or each[0].keys["batch"] == 1]
     asked = [row for row in read[Path(predict)].rows if not row.times] if predict else []
     if not 0 < len(times) <= MAX_FITTED_ROWS:
         raise InputError(

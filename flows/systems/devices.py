@@ -25,7 +25,8 @@ from ...hw.technology.systems import SystemParams
 from ...inputs.errors import ChoiceError
 from ...inputs.messages import show, suggest
 from ...models.systems.calibration import Calibration, groups_of
-from ...models.systems.dies import Core, Die, project
+from ...models.systems.cores import PASS_BITS, Core, cache_passes
+from ...models.systems.dies import Die, project
 from ...models.systems.hardware import Hardware, sheet_hardware
 from ...models.systems.pricing import Tariff, tariff
 from ...networks.census.inventory import Census
@@ -92,8 +93,9 @@ class DieDevice(_Device):
 
     @property
     def formats(self) -> dict[str, str]:
-        """The RTL's. In memory, a word of state is padded to a power of two, and a cached value takes 32 bits."""
-        return {"dense": self.chip.dense, "state": f"int{self.core.state_bits}", "cache": "int32"}
+        """The core's. In memory, a word of state is padded to a power of two, and a cached value to whole passes."""
+        cache_bits = PASS_BITS * cache_passes(self.chip.cache_bits)
+        return {"dense": self.chip.dense, "state": f"int{self.core.state_bits}", "cache": f"int{cache_bits}"}
 
     def at(self, outlook: Outlook) -> tuple[Die, Hardware, Efficiencies]:
         die, hardware, efficiency = project(self.params, self.core, outlook)
@@ -121,6 +123,7 @@ def configure(
     dense: str | None,
 ) -> Device:
     """`keys` are all that are not a `SystemParams`'s."""
+    base = _as_core(base)
     efficiencies, assumptions, priced, own, *changes = _sorted(keys, _kinds(base))
     given = Efficiencies(**efficiencies).model_dump(exclude_unset=True) if efficiencies else {}
     assume = Assumptions(**assumptions)
@@ -138,7 +141,7 @@ def configure(
             basis=tuple(calibration.basis(groups)),
         )
 
-    from .cores import core_of  # the compiler is slow to import, and a GPU does not need it
+    from .cores import core_of
 
     params, (design, chip, core) = DieParams(**own), core_of(base.replace(**changes[0]), dense)
     die, hardware, efficiency = project(params, core, "central")
@@ -155,6 +158,18 @@ def configure(
         core=core,
         die=die,
     )
+
+
+def has_key(base: DeviceParams | UnitParams | None, key: str) -> bool:
+    return key in SystemParams.model_fields or key.replace(".", "_") in _places(_kinds(_as_core(base)))
+
+
+def _as_core(base: DeviceParams | UnitParams | None) -> DeviceParams | UnitParams | None:
+    if not isinstance(base, UnitParams):
+        return base
+    from .cores import as_core  # the compiler is slow to import, and a GPU does not need it
+
+    return as_core(base)
 
 
 def _kinds(base: DeviceParams | UnitParams | None) -> tuple[type[Choices], ...]:

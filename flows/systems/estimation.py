@@ -239,13 +239,14 @@ def _notes(system: System, device: Device, score: SystemScore, prompt_tokens: in
     if isinstance(device, DieDevice):
         yield "Projected: the cores' area and power are predicted for Nangate45 and scaled; nothing was laid out."
         yield "The interconnect is assumed: no RTL joins the cores of a die, or the dies."
-        if device.design is not device.chip:
+        yield "A core's batches, steps and attention on the array are modelled, and not yet checked against RTL."
+        if device.design.kind != device.chip.kind:
             yield "Each array has a port for a tile in every cycle, and k3-mini's other units; no RTL joins them."
         if device.die.area_mm2 > RETICLE_MM2:
             yield f"The die is larger than a reticle's {RETICLE_MM2} mm²."
         for name in ("state", "cache"):
             if (chosen := getattr(params, name)) != device.formats[name]:
-                yield f"The RTL stores its {name} as {device.formats[name]}, so {chosen} is a supposition."
+                yield f"The core stores its {name} as {device.formats[name]}, so {chosen} is a supposition."
     else:
         yield "Times are fitted to measured steps and first tokens; power and prices are not."
         if not any(group.startswith("device") for group in device.basis):

@@ -7,30 +7,8 @@ from ...hw.technology.cells import DEFAULT_CLOCK_MHZ, NANGATE45
 from ...hw.technology.dies import DIE_EFFICIENCIES, RETICLE_MM2, DieParams
 from ...hw.technology.scaling import STACKS, Outlook
 from ...inputs.errors import InputError
-from ...networks.census.inventory import STATE_OPERATIONS
+from .cores import Core
 from .hardware import Hardware
-
-
-@dataclass(frozen=True, kw_only=True)
-class Core:
-    """What a design does in a cycle, and its cost on Nangate45 at 100 MHz. `multiply_adds` are with 4-bit weights.
-
-    `state_bits` is what an element of state takes in memory, with its share of exponents and padding.
-    `matrix_watts` and `vector_watts` are what the array with its feed, or the other units, add to `idle_watts`.
-    """
-
-    multiply_adds: int
-    weight_reuse: int
-    state_lanes: int
-    state_bits: int
-    vector_lanes: int
-    port_bytes: float
-    logic_um2: float
-    macro_um2: float
-    leakage_watts: float
-    idle_watts: float
-    matrix_watts: float
-    vector_watts: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,19 +51,12 @@ def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardw
         hbm_tb_s=params.stacks * figures["stack_tb_s"],
         ports_tb_s=cycles * core.port_bytes / 1e12,
     )
-    array, lanes = 2 * cycles * core.multiply_adds, 2 * cycles * core.vector_lanes
     leaking = cores * figures["energy_scale"]
     switching = leaking * die.clock_mhz / DEFAULT_CLOCK_MHZ
     hardware = Hardware(
         memory_bytes=die.memory_gb * 1e9,
         memory_rate=min(die.hbm_tb_s, die.ports_tb_s) * 1e12,
-        fp4_rate=array,
-        mixed_rate=array,
-        byte_rate=array / 2,
-        wide_rate=array / 4,
-        attention_rate=lanes,
-        state_rate=STATE_OPERATIONS * cycles * core.state_lanes,
-        vector_rate=lanes,
+        **core.rates(cycles),
         link_rate=params.link_gb_s * 1e9 / 2,
         network_rate=params.network_gb_s * 1e9 / 2,
         domain=params.domain,
@@ -93,7 +64,9 @@ def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardw
         matrix_watts=switching * core.matrix_watts,
         vector_watts=switching * core.vector_watts,
         joules_per_byte=8e-12 * figures["memory_pj_per_bit"],
-        weight_reuse=core.weight_reuse,
+        array_batch=core.array_batch,
+        step_tokens=core.step_tokens,
+        step_sequences=core.step_sequences,
         is_cores=True,
         area_mm2=die.area_mm2,
     )

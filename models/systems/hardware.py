@@ -11,9 +11,8 @@ UNLIMITED = 1e30
 class Hardware:
     """Link rates are for one direction. `fp4_rate` is for NVFP4, and `mixed_rate` for other 4-bit weights.
 
-    A weight is read again after `weight_reuse` tokens. `is_cores` marks a die of our designs: it has no chunkwise
-    recurrence, reads state and cache for each token, and cuts the matrices that a GPU engine copies to every rank.
-    Only a die has an `area_mm2`.
+    `is_cores` marks a die of our designs, which works as `cores.py` says, and cuts the matrices that a GPU engine
+    copies to every rank. Only a die has an `area_mm2`.
     """
 
     memory_bytes: float
@@ -22,7 +21,6 @@ class Hardware:
     mixed_rate: float
     byte_rate: float
     wide_rate: float
-    attention_rate: float
     state_rate: float
     vector_rate: float
     link_rate: float
@@ -32,7 +30,9 @@ class Hardware:
     matrix_watts: float
     vector_watts: float
     joules_per_byte: float
-    weight_reuse: float = UNLIMITED
+    array_batch: int = 1
+    step_tokens: float = UNLIMITED
+    step_sequences: float = UNLIMITED
     is_cores: bool = False
     area_mm2: float = 0
     dollars_per_s: float = 0
@@ -54,7 +54,6 @@ def sheet_hardware(device: DeviceParams, engine: str) -> Hardware:
         mixed_rate=wide if is_widened else byte,
         byte_rate=byte,
         wide_rate=wide,
-        attention_rate=wide,
         state_rate=wide * device.vector_share,
         vector_rate=wide * device.vector_share,
         link_rate=device.link_gb_s * 1e9 / 2,

@@ -6,12 +6,13 @@ import numpy as np
 
 from ...hw.formats.storage import NVFP4, Storage
 from ...networks.census.inventory import EMBEDDING, HEAD, ROUTED, Attention, Recurrence, Routing, Weights
+from .cores import SOFTMAX_OPERATIONS, array_vectors, cache_passes, expert_vectors
 from .passes import Pass, expert_group, tokens_per_step
 from .points import Points, Values
 from .routing import distinct_experts, fullest_rank
 
 STATE, CACHE, VECTOR = "recurrent state", "attention cache", "vector work"
-# The loads that are not the matrix unit's.
+# The loads that a bound lets overlap the weights' products.
 OFF_THE_ARRAY = (STATE, CACHE, VECTOR)
 # A scan composes transitions in float32.
 SCAN_BYTES = 4
@@ -25,6 +26,9 @@ class Load:
     size_bytes: Values
     operations: Values
     compute_seconds: Values
+
+    def times(self, count: Values) -> "Load":
+        return Load(self.size_bytes * count, self.operations * count, self.compute_seconds * count)
 
     def __add__(self, other: "Load") -> "Load":
         return Load(
@@ -73,9 +77,11 @@ def loads_of(points: Points, step: Pass, experts: ExpertLoad | None) -> dict[str
             add(weights.part, _dense(points, step, weights, step.sequences if is_last_only else tokens))
     if census.recurrence:
         add(STATE, _state(points, step, census.recurrence))
-    for attention in census.attention:
-        add(CACHE, _cache(points, step, attention))
     operations = tokens * census.vector_operations / points.layout.tp
+    for attention in census.attention:
+        load, softmax = _cache(points, step, attention)
+        add(CACHE, load)
+        operations = operations + softmax
     add(VECTOR, Load(0 * operations, operations, operations / points.hardware.vector_rate))
     return loads
 
@@ -100,30 +106,30 @@ def state_bytes(points: Points, recurrence: Recurrence) -> float:
     return recurrence.elements * points.model.state.bytes_each + recurrence.layers * recurrence.history * HISTORY_BYTES
 
 
-def _matrices(points: Points, weights: Weights, share: Values, reads: Values, uses: Values) -> Load:
-    operations = 2 * weights.count * weights.is_matrix * share * uses
-    return Load(weights.size_bytes * share * reads, operations, operations / matrix_rate(points, weights.storage))
+def _matrices(points: Points, weights: Weights, share: Values, reads: Values, uses: Values, vectors: Values) -> Load:
+    each = 2 * weights.count * weights.is_matrix * share
+    return Load(weights.size_bytes * share * reads, each * uses, each * vectors / matrix_rate(points, weights.storage))
 
 
 def _dense(points: Points, step: Pass, weights: Weights, tokens: Values) -> Load:
-    ranks, reads = points.layout.tp, tokens / points.hardware.weight_reuse
-    if step.ideal:
-        return _matrices(points, weights, 1 / ranks, np.maximum(1, reads), tokens)
+    ranks = points.layout.tp
     share = step.share(weights.pieces, ranks) if weights.pieces else copied_share(points)
-    return _matrices(points, weights, share, np.ceil(reads), tokens)
+    vectors = array_vectors(points, step, tokens)
+    return _matrices(points, weights, 1 / ranks if step.ideal else share, np.ones_like(tokens), tokens, vectors)
 
 
 def _routed(points: Points, step: Pass, weights: Weights, routing: Routing, experts: ExpertLoad) -> Load:
     share = step.share(weights.pieces, expert_group(points) / points.layout.ep) / routing.experts
-    reads = np.maximum(experts.distinct, experts.choices / points.hardware.weight_reuse)
-    return _matrices(points, weights, share, reads, experts.choices)
+    vectors = expert_vectors(points, step, routing.experts, experts.distinct, experts.choices)
+    return _matrices(points, weights, share, experts.distinct, experts.choices, vectors)
 
 
 def _state(points: Points, step: Pass, recurrence: Recurrence) -> Load:
     """Drafts are checked without writing the state, and the accepted ones are computed again."""
     hardware, share = points.hardware, step.sequences * step.share(recurrence.heads, points.layout.tp)
-    tokens = step.tokens if step.is_prompt else step.tokens + (points.params.drafts > 0) * tokens_per_step(points)
-    size_bytes = 2 * state_bytes(points, recurrence) * share * np.where(hardware.is_cores, tokens, 1)
+    replayed = (points.params.drafts > 0) * tokens_per_step(points) / (1 + points.params.drafts)
+    tokens = step.tokens if step.is_prompt else step.tokens * (1 + replayed)
+    size_bytes = 2 * state_bytes(points, recurrence) * share
     operations = recurrence.operations * share * tokens
     if not step.is_prompt:
         return Load(size_bytes, operations, operations / hardware.state_rate)
@@ -141,20 +147,23 @@ def _state(points: Points, step: Pass, recurrence: Recurrence) -> Load:
     )
 
 
-def _cache(points: Points, step: Pass, attention: Attention) -> Load:
-    """`cp` ranks pool their heads, and each takes a share of the positions."""
+def _cache(points: Points, step: Pass, attention: Attention) -> tuple[Load, Values]:
+    """`cp` ranks pool their heads, and each takes a share of the positions. Also gives the vector lanes' operations."""
     hardware, layout, each = points.hardware, points.layout, points.model.cache.bytes_each
     positions = step.sequences * np.minimum(step.context, attention.reach) / layout.cp
     head_ranks = layout.tp / layout.cp
-    operations = attention.operations * positions * step.tokens * step.share(attention.heads, head_ranks)
-    once = attention.layers * attention.cached * positions * step.share(attention.cache_heads, head_ranks)
+    heads, cache_heads = (step.share(count, head_ranks) for count in (attention.heads, attention.cache_heads))
+    operations = attention.operations * positions * step.tokens * heads
+    once = attention.layers * attention.cached * positions * cache_heads
     # Under sparse attention each token picks its own positions, so a step's tokens may read the whole cache.
-    shared = np.clip(step.context / attention.chosen, 1, step.tokens) if attention.chosen else 1
-    size_bytes = each * once * np.where(hardware.is_cores, step.tokens, shared)
+    reads = np.maximum(1, np.minimum(step.context / attention.chosen, step.tokens)) if attention.chosen else 1
     if step.is_prompt and not attention.chosen:
         expanded = attention.expanded_dim / (attention.key_dim + attention.value_dim)
         operations = operations * np.where(hardware.is_cores, 1, expanded)
-    # A GPU can multiply an 8-bit cache as it is.
-    is_narrow = (points.model.cache.bits <= 8) & (hardware.is_cores == 0)
-    rate = np.where(is_narrow, hardware.byte_rate, hardware.attention_rate)
-    return Load(size_bytes, operations, operations / rate)
+    bits = points.model.cache.bits
+    queries = (1 if attention.chosen else step.tokens) * attention.heads * heads / (attention.cache_heads * cache_heads)
+    array_rate = hardware.mixed_rate / cache_passes(bits) * queries / array_vectors(points, step, queries)
+    # A GPU can multiply an 8-bit cache as it is, and its softmax hides behind the products.
+    rate = np.where(hardware.is_cores, array_rate, hardware.byte_rate if bits <= 8 else hardware.wide_rate)
+    softmax = SOFTMAX_OPERATIONS * attention.layers * attention.heads * heads * positions * step.tokens
+    return Load(each * once * reads, operations, operations / rate), softmax * hardware.is_cores

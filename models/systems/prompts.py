@@ -6,7 +6,7 @@ import numpy as np
 
 from ...networks.census.inventory import Vision
 from .loads import Load
-from .passes import Pass, image_tokens, prompt_tokens
+from .passes import Pass, expert_group, image_tokens, prompt_tokens
 from .points import Columns, Points, Values
 from .timing import Work, total
 
@@ -27,17 +27,19 @@ class Prompt:
     vision: Load
 
     @classmethod
-    def of(cls, points: Points, *, ideal: bool = False) -> "Prompt":
+    def of(cls, points: Points, *, ideal: bool = False, bundle: Values | None = None) -> "Prompt":
+        """With a `bundle`, that many like prompts are read together, spread over the data-parallel groups."""
         params, census = points.params, points.model.census
         vision, tokens = _encode(points, census.vision), prompt_tokens(points)
         # A hit needs a saved state at its boundary, and leaves at least the last token to compute.
         spacing = np.maximum(params.checkpoint_every, 1) if census.recurrence else 1
         reused = np.minimum(params.cached, tokens - 1) // spacing * spacing
-        pieces, one = np.ceil((tokens - reused) / points.assume.prefill_tokens), np.ones_like(tokens)
+        pieces, one = np.ceil((tokens - reused) / piece_tokens(points)), np.ones_like(tokens)
+        prompts, groups = one if bundle is None else bundle, points.layout.dp
         piece = Pass(
-            sequences=one,
-            pooled=one,
-            busy=one,
+            sequences=np.ceil(prompts / groups),
+            pooled=np.ceil(prompts * expert_group(points) / (points.layout.tp * groups)),
+            busy=np.minimum(groups, prompts),
             tokens=(tokens - reused) / pieces,
             context=(tokens + reused) / 2,
             microbatches=one,
@@ -77,13 +79,18 @@ class Prompt:
         points, census = self.work.points, self.work.points.model.census
         blocks = census.layers + (census.routing.layers if census.routing else 0)
         blocks += BLOCKS_PER_RECURRENCE * (census.recurrence.layers if census.recurrence else 0)
-        tokens = self.work.step.tokens
+        tokens = self.work.step.sequences * self.work.step.tokens
         share = np.maximum(1 / self.pieces, tokens / points.assume.prefill_tokens)
         captured = np.where(tokens <= points.assume.graph_tokens, efficiency.graph_factor, 1)
         return blocks * efficiency.launch_us / 1e6 * share * captured
 
     def _vision_reading(self) -> Values:
         return self.vision.size_bytes / self.work.points.hardware.memory_rate
+
+
+def piece_tokens(points: Points) -> Values:
+    """The most that go through the layers at once."""
+    return np.minimum(points.assume.prefill_tokens, points.hardware.step_tokens)
 
 
 def _encode(points: Points, vision: Vision | None) -> Load:
@@ -95,6 +102,6 @@ def _encode(points: Points, vision: Vision | None) -> Load:
     patches, share = tokens * vision.merged, np.where(hardware.is_cores, images / ranks, np.ceil(images / ranks))
     products = share * (patches * vision.patch_weights + tokens * vision.token_weights)
     attention = share * vision.layers * 2 * vision.attention_width * patches**2
-    read = np.where(hardware.is_cores, products / hardware.weight_reuse, vision.parameters * (images > 0))
-    seconds = 2 * (products / hardware.wide_rate + attention / hardware.attention_rate)
-    return Load(read * vision.storage.bytes_each, 2 * (products + attention), seconds)
+    read = np.where(hardware.is_cores, products / hardware.step_tokens, vision.parameters * (images > 0))
+    operations = 2 * (products + attention)
+    return Load(read * vision.storage.bytes_each, operations, operations / hardware.wide_rate)

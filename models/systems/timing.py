@@ -1,12 +1,13 @@
 """From a pass's loads and transfers to its time: what physics allows, and what to expect."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from ...networks.census.inventory import ROUTED
+from .cores import in_steps
 from .links import Transfers, transfers_of
 from .loads import CACHE, OFF_THE_ARRAY, Load, expert_load, loads_of
 from .passes import Pass, fullest_share
@@ -18,18 +19,24 @@ PER_TOKEN, IMBALANCE, DRAFTING, CHUNKS = "overhead per token", "uneven stages", 
 
 @dataclass(frozen=True)
 class Work:
-    """All of a pass that does not depend on the efficiencies, so that a fit works it out once."""
+    """All of a pass that does not depend on the efficiencies, so that a fit works it out once.
+
+    The pass is `steps` of `step`, which is more than one only on our cores. Loads and transfers are of them all.
+    """
 
     points: Points
+    steps: Values
     step: Pass
     loads: dict[str, Load]
     transfers: list[tuple[str, Transfers]]
 
     @classmethod
-    def of(cls, points: Points, step: Pass) -> "Work":
-        routing = points.model.census.routing
+    def of(cls, points: Points, whole: Pass) -> "Work":
+        routing, (steps, step) = points.model.census.routing, in_steps(points, whole)
         experts = expert_load(points, step, routing) if routing else None
-        return cls(points, step, loads_of(points, step, experts), transfers_of(points, step, experts))
+        loads = {part: load.times(steps) for part, load in loads_of(points, step, experts).items()}
+        sent = [(name, replace(each, count=each.count * steps)) for name, each in transfers_of(points, step, experts)]
+        return cls(points, steps, step, loads, sent)
 
     def bound_seconds(self) -> Values:
         """The busiest resource at its peak rate, with all the others hidden behind it."""
@@ -57,10 +64,11 @@ class Work:
         points, step, census = self.points, self.step, self.points.model.census
         seconds = {part: np.maximum(*self.load_seconds(part, efficiency)) for part in self.loads}
         # Engines have their leanest kernels and collectives for the fewest tokens, and leave them one by one.
-        doublings = 0 if step.is_prompt else np.log2(step.sequences * step.tokens)
-        seconds[LATENCY] = census.layers * 1e-6 * (efficiency.layer_us + doublings * efficiency.doubling_us)
+        doublings = 0 if step.is_prompt else np.log2(np.maximum(1, step.sequences * step.tokens))
+        layers = census.layers * self.steps
+        seconds[LATENCY] = layers * 1e-6 * (efficiency.layer_us + doublings * efficiency.doubling_us)
         token_ns = efficiency.prompt_token_ns if step.is_prompt else efficiency.token_ns
-        seconds[PER_TOKEN] = census.layers * census.hidden / 1024e9 * token_ns * step.sequences * step.tokens
+        seconds[PER_TOKEN] = layers * census.hidden / 1024e9 * token_ns * step.sequences * step.tokens
         for name, each in self.transfers:
             seconds[name] = seconds.get(name, 0) + self._transfer_seconds(each, efficiency)
         if step.is_prompt:

@@ -40,7 +40,7 @@ def systems(draw):
     layout = {"tp": tp, "pp": pp, "dp": dp, "ep": divisor(tp * dp), "cp": divisor(tp)}
     return {
         **draw(st.sampled_from([layout, {"count": 16}])),
-        "device": draw(st.sampled_from(["h100", "b300", "gb300", "k3-mini"])),
+        "device": draw(st.sampled_from(["h100", "b300", "gb300", "k3-mini", EXAMPLES / "k3-die.toml"])),
         "batch": draw(st.integers(1, 3000)),
         "context": draw(st.integers(1, 1 << 20)),
         "dense": draw(st.sampled_from([None, "int8", "mxfp4"])),
@@ -54,7 +54,7 @@ def systems(draw):
 @given(systems(), st.integers(0, 2), st.floats(1, 10))
 def test_more_bandwidth_is_never_slower(system, which, factor):
     keys = ("memory_tb_s", "link_gb_s", "network_gb_s")
-    if system["device"] == "k3-mini":
+    if "k3" in str(system["device"]):
         keys = ("die.stack_tb_s", "die.link_gb_s", "die.network_gb_s")
     rate = (1, 500, 50)[which]
     slow, fast = flows.score_systems("kimi-k3", [system | {keys[which]: rate * each} for each in (1, factor)])
@@ -192,14 +192,6 @@ def test_one_core_takes_the_cycles_of_a_streaming_chip(data):
     assert alone.bound_ms * 1e5 < chip.cycles_per_token == pytest.approx(alone.step_ms * 1e5, 0.1)
 
 
-def test_cores_read_weights_again_for_each_batch_of_their_array():
-    def read(device, **keys):
-        return by_name(flows.estimate("kimi-k3", device, tp=8, **keys).parts)["shared experts"].size_bytes
-
-    assert read("nano", batch=8) == 8 * read("nano") and read("b300", batch=8) == read("b300")
-    assert read("mac", batch=8, **{"mac.batch": 4}) == 2 * read("mac")
-
-
 def test_a_die_scales_logic_and_sram_but_not_phys():
     old, new = (k3(device="k3-mini", count=8, die_node=node, die_cores=100) for node in (45, 7))
     assert old.die.phy_mm2 == new.die.phy_mm2 == pytest.approx(8 * 10.45 + 40)
@@ -228,7 +220,7 @@ def test_every_figure_has_a_source_and_can_be_overridden():
 
 def test_device_files(tmp_path):
     assert k3(device=EXAMPLES / "faster-b300.toml", tp=16).step_ms == k3(memory_tb_s=12, domain=16, tp=16).step_ms
-    assert k3(device=EXAMPLES / "k3-die.toml", tp=8).design.vector_lanes == 128
+    assert k3(device=EXAMPLES / "k3-die.toml", tp=8).design.mac_rows == 128
     assert by_name(k3(device=EXAMPLES / "accelerator.toml").parts)["layer latency"].ms == pytest.approx(0.93)
     sheet = {"memory_gb": 400, "memory_tb_s": 2.5, "bf16_pflops": 1, "watts": 500}
     text = "".join(f"{key.upper()} = {value}\r\n" for key, value in sheet.items())
