@@ -73,9 +73,9 @@ class MemoryPort(Block):
         m.d.sync += waiting.eq(Mux(self.mem_req.ready, 0, turn))
         m.d.comb += [each.ready.eq(turn[at] & self.mem_req.ready) for at, each in enumerate(clients)]
 
-        writes, write = turn[-3], self.writes.payload
+        writes, write = turn[-2], self.writes.payload
         address, owner = write.address, Const(0)
-        for number, (reader, has_turn) in enumerate(zip(readers, Cat(turn[:-3], turn[-2:]), strict=True)):
+        for number, (reader, has_turn) in enumerate(zip(readers, Cat(turn[:-2], turn[-1]), strict=True)):
             address, owner = Mux(has_turn, reader.payload, address), Mux(has_turn, number, owner)
         low_bits, request = ceil_log2(self.port_bytes), self.mem_req.payload
         m.d.comb += [
