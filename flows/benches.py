@@ -1,36 +1,26 @@
 """The self-checking bench that goes with generated Verilog."""
 
-from ..compiler.compiler import Compiled
 from ..hw.params import UnitParams
 from ..hw.rtl import Rtl
-from ..inputs.errors import InputError
 from ..sim.cases import each_case
-from ..sim.chip.cases import good_run
-from ..sim.chip.memory import patience
 from ..sim.standalone import ChipRun, assertions, chip_bench, unit_bench
+from .chip_cases import good_run
 from .output_folders import MARK
-from .workloads import check_size
+from .run_plans import Target
 
 MOST_BENCH_PARAMETERS = 1 << 24
 
 
-def bench_files(design: UnitParams, chip: Compiled | None, rtl: Rtl, *, with_bench: bool) -> dict[str, str]:
+def bench_files(design: UnitParams, chip: Target | None, rtl: Rtl, *, with_bench: bool) -> dict[str, str]:
     """The handshake assertions and, unless a chip's model is too large for vectors, the bench and its file list."""
     top, files = rtl.top, assertions(design, rtl.top, MARK)
-    if not with_bench or (chip and _is_too_large(chip)):
+    if not with_bench or (chip and chip.network.parameter_count > MOST_BENCH_PARAMETERS):
         return files
     if chip:
         run = good_run(chip, seed=0, positions=2, prompt=1)
-        outcome = ChipRun(run.image, run.expected, run.answer, patience(chip.machine))
-        files |= chip_bench(chip.machine.params, top, outcome, MARK)
+        outcome = ChipRun(run.image, run.expected, run.answer, run.patience)
+        files |= chip_bench(chip.design, top, outcome, MARK)
     else:
         files |= unit_bench(design, top, each_case(design, seed=0), MARK)
     sources = [*(name for name in files if name.endswith(".sv")), *rtl.files]
     return files | {f"{top.name}_bench.f": "".join(f"{line}\n" for line in (f"// {MARK}.", *sources))}
-
-
-def _is_too_large(chip: Compiled) -> bool:
-    try:
-        return check_size(chip.layout.network) > MOST_BENCH_PARAMETERS
-    except InputError:
-        return True

@@ -66,17 +66,22 @@ class K3Model(ChipModel):
 
     def load(self, image_file: Path | None, seed: int, positions: int) -> Loaded:
         check_size(self.network)
-        if self.checkpoint:
-            tokens = np.random.default_rng(seed).integers(self.network.vocabulary, size=positions)
-            weights = K3Workload(self.checkpoint.tensors(), tuple(tokens.tolist()))
-        elif self.name in BUILT_IN_MODELS:
-            weights = seeded_k3(self.network, seed, positions, packed_experts=self.packed_experts)
-        else:
-            making = f"`kpugen checkpoint {shlex.quote(self.name)} -o FOLDER`"
-            raise InputError(
-                f"{self.name} has no weights beside it; give a folder with safetensors files, or make one with {making}"
-            )
+        if not self.has_weights:
+            fix = f"or make one with `kpugen checkpoint {shlex.quote(self.name)} -o FOLDER`"
+            raise InputError(f"{self.name} has no weights beside it; give a folder with safetensors files, {fix}")
+        if not self.checkpoint:
+            return self.seeded(seed, positions)
+        tokens = tuple(np.random.default_rng(seed).integers(self.network.vocabulary, size=positions).tolist())
+        return Loaded(K3Workload(self.checkpoint.tensors(), tokens), (Request(tokens),))
+
+    def seeded(self, seed: int, positions: int, *, variant: bool = False) -> Loaded:
+        check_size(self.network)
+        weights = seeded_k3(self.network, seed, positions, packed_experts=self.packed_experts)
         return Loaded(weights, (Request(weights.tokens),))
+
+    def refused_images(self, good: bytes) -> list[bytes]:
+        """Each has one wrong bit in the signature: in its magic word, in each version, and in the build's digest."""
+        return [good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :] for at in (0, 4, 8, 15)]
 
     def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:
         image = compiled.image

@@ -55,6 +55,14 @@ class ChipModel(ABC):
         """What no file gives is drawn from the seed, with a sequence of so many positions."""
 
     @abstractmethod
+    def seeded(self, seed: int, positions: int, *, variant: bool = False) -> Loaded:
+        """Weights of its shape and a sequence, all drawn. A `variant` is stored in another way that its chip takes."""
+
+    @abstractmethod
+    def refused_images(self, good: bytes) -> list[bytes]:
+        """Copies of an image that its chip must refuse."""
+
+    @abstractmethod
     def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:
         """Without `loaded` weights it serves only to be timed."""
 

@@ -84,11 +84,7 @@ def compile_model(
     compiled = target.compiled
     if loaded:
         progress("writing the image")
-        job = target.model.job(compiled, loaded, loaded.requests)
-        content = bytearray()
-        for address, segment in (target.model.fixed_segments(compiled, loaded) | {job.base: job.host_bytes}).items():
-            content += bytes(address - len(content)) + segment.tobytes()
-        contents[files["the image"]] = bytes(content)
+        contents[files["the image"]] = target.image_bytes(loaded)
     if listing_file is not None:
         contents[files["the listing"]] = listing(compiled)
     for file, content in contents.items():

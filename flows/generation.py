@@ -27,6 +27,7 @@ from .handoff import core_file, memory_list
 from .model_files import compile_design, open_model
 from .output_folders import MARK, is_marked, replace_files
 from .portable_designs import MODEL_ENDING, copied_files, design_files
+from .run_plans import Target
 
 FILE_LIST = "filelist.f"
 DROP_IN_TOP, DROP_IN_FOLDER = "msh_chip_top", "rtl/"
@@ -70,7 +71,8 @@ def generate(
     check_clock(clock_mhz)
     budgets = read_budgets(clock_mhz, input_delay, output_delay, uncertainty)
     top = _drop_in_top(params, top) if drop_in else top_name(params, top)
-    compiled = compile_design(params) if isinstance(params, ChipParams) else None
+    chip = Target(params) if isinstance(params, ChipParams) else None
+    compiled = chip and chip.compiled
     target = make_folder(Path(folder))
     rtl = chip_rtl(compiled, top, progress, drop_in=drop_in) if compiled else build_rtl(params, top, progress)
     within = DROP_IN_FOLDER if drop_in else ""
@@ -82,7 +84,7 @@ def generate(
         f"{top}.memories.json": memory_list(rtl, within),
         f"{top}.md": datasheet(params, rtl),
         **design_files(params, top, target),
-        **bench_files(params, compiled, rtl, with_bench=bench and not drop_in),
+        **bench_files(params, chip, rtl, with_bench=bench and not drop_in),
         **({f"{top}.lst": f"# {MARK}.\n{listing(compiled)}"} if compiled else {}),
         **({f"{top}.h": c_header(top)} if compiled and compiled.image.params.bus == "axi" else {}),
         within + FILE_LIST: "".join(f"{name}\n" for name in sources),

@@ -16,7 +16,7 @@ from ..inputs.errors import InputError
 from ..inputs.files import read_limited
 from ..networks.description import Parameters
 from ..networks.nano import NanoShape, NanoWorkload, seeded_workload
-from ..networks.nano_image import MAX_IMAGE_BYTES, read_image, write_image
+from ..networks.nano_image import MAX_IMAGE_BYTES, read_image, with_header_word, write_image
 from .chip_model import ChipModel, Loaded
 
 _FOR_CHECKPOINTS = ("dense", "expert_activations", "program")
@@ -88,8 +88,16 @@ class NanoModel(ChipModel):
         return (_request_of(stored.workload),) if stored else ()
 
     def load(self, image_file: Path | None, seed: int, positions: int) -> Loaded:
-        weights = self._stored(image_file) or NanoWeights(seeded_workload(seed, positions, self.shape))
-        return Loaded(weights, (_request_of(weights.workload),))
+        stored = self._stored(image_file)
+        return Loaded(stored, (_request_of(stored.workload),)) if stored else self.seeded(seed, positions)
+
+    def seeded(self, seed: int, positions: int, *, variant: bool = False) -> Loaded:
+        workload = seeded_workload(seed, positions, replace(self.shape, group=run_time_groups(self.shape)[-variant]))
+        return Loaded(NanoWeights(workload), (_request_of(workload),))
+
+    def refused_images(self, good: bytes) -> list[bytes]:
+        words = {"magic": 0, "hidden": self.shape.sizes.hidden + 2, "tokens": 0, "logits_address": 4}
+        return [with_header_word(good, word, value) for word, value in words.items()]
 
     def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:
         weights, (request,) = (

@@ -69,6 +69,13 @@ class Target:
         loaded = self.model.load(None if image is None else Path(image), seed, positions)
         return replace(loaded, requests=given or tuple(replace(each, generate=generate) for each in loaded.requests))
 
+    def image_bytes(self, loaded: Loaded) -> bytes:
+        """The whole memory that the chip starts from."""
+        job, content = self.model.job(self.compiled, loaded, loaded.requests), bytearray()
+        for address, segment in (self.model.fixed_segments(self.compiled, loaded) | {job.base: job.host_bytes}).items():
+            content += bytes(address - len(content)) + segment.tobytes()
+        return bytes(content)
+
     def check_lengths(self, requests: Sequence[Request]) -> None:
         self.check_positions(requests)
         positions = sum(each.position + each.tokens + len(each.drafts) for each in requests)

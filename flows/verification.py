@@ -9,7 +9,6 @@ from typing import Any
 
 from pyverilator import PyVerilator
 
-from ..compiler.compiler import compile_chip
 from ..hw.core.chip import ChipParams
 from ..hw.designs import DesignSource, load_design
 from ..hw.params import UnitParams
@@ -20,7 +19,6 @@ from ..inputs.messages import show
 from ..sim.bins import chip_bins, unit_bins
 from ..sim.case import CaseResult
 from ..sim.cases import cases_for
-from ..sim.chip.cases import chip_cases
 from ..sim.chip.runner import run_chip_cases
 from ..sim.coverage import Coverage, CoverageProbes
 from ..sim.interactive import Model, build_for_pyverilator
@@ -28,17 +26,18 @@ from ..sim.runner import SIMULATORS, Simulator, run_cases
 from ..sim.user_rtl import preprocessed
 from ..toolchain.cache import scratch_folder
 from ..toolchain.progress import Progress, quiet
+from .checkpoint_model import check_size
 from .checks import check_choice, check_clock, check_seed, output_file
+from .chip_cases import chip_cases
 from .generated_folders import folder_of, open_folder
 from .generation import build_rtl, chip_rtl
-from .model_files import open_layout
+from .run_plans import Target
 from .synthesis.gate_models import gate_level_rtl
 from .synthesis.liberty.files import LibertyPath, given_paths, liberty_files
 from .synthesis.libraries import CellLibrary, open_library
 from .synthesis.measurement import build_netlist
 from .synthesis.netlist import instance_counts
 from .synthesis.recipes import RECIPES, RecipeName
-from .workloads import check_size
 
 
 @dataclass(frozen=True)
@@ -131,18 +130,17 @@ def verify(
     trace = output_file(Path(waves), design, *liberty_files(liberty)) if waves else None
     library = open_library(liberty, progress, dont_use) if netlist else None
     progress(f"working out the expected results of {params.kind}")
-    layout = open_layout(params) if isinstance(params, ChipParams) else None
-    if layout and layout.tiled:
-        check_size(layout.network)
-    compiled = compile_chip(layout) if layout else None
-    known: list[Any] = chip_cases(compiled, seed) if compiled else cases_for(params, seed)
+    chip = Target(params) if isinstance(params, ChipParams) else None
+    if chip:
+        check_size(chip.network)
+    known: list[Any] = chip_cases(chip, seed) if chip else cases_for(params, seed)
     cases = [case for case in known if only in case.name]
     if not cases:
         names = ", ".join(case.name for case in known)
         raise ToolError(f"no test matches {show(only)!r}, so nothing was checked; choose from {names}")
     home = edited or folder_of(design)
     top = home and home.top
-    tested = chip_rtl(compiled, top, progress) if compiled else build_rtl(params, top, progress)
+    tested = chip_rtl(chip.compiled, top, progress) if chip else build_rtl(params, top, progress)
     unchecked = home.changed_files(tested) if home and not edited else ()
     if edited:
         tested = preprocessed(tested.top, edited.path, file_list, SIMULATORS[simulator].get(progress))
@@ -154,14 +152,12 @@ def verify(
         gates = SimulatedGates(library.technology.name, recipe, cells, clock_mhz, first, paths, patterns)
     if probes := CoverageProbes(tested) if coverage else None:
         tested = probes.rtl
-    bench = (
-        partial(run_chip_cases, tested, compiled.machine) if compiled else partial(run_cases, tested, params.streams)
-    )
+    bench = partial(run_chip_cases, tested, chip.design) if chip else partial(run_cases, tested, params.streams)
     with scratch_folder() as folder:
         options = {"simulator": simulator, "seed": seed, "clock_mhz": clock_mhz, "waves": trace, "folder": folder}
         results = bench(cases, progress=progress, **options)
         passed = [case for case, result in zip(cases, results, strict=True) if result.passed]
-        covered = probes and probes.read(folder, chip_bins(passed) if compiled else unit_bins(params, passed))
+        covered = probes and probes.read(folder, chip_bins(passed) if chip else unit_bins(params, passed))
     result = VerifyResult.of(params, simulator, seed, results, trace)
     return replace(result, netlist=gates, coverage=covered, rtl=edited and edited.path, unchecked_files=unchecked)
 

@@ -98,8 +98,13 @@ def write_image(workload: NanoWorkload) -> bytes:
 
 
 def run_header(image: bytes) -> RunHeader:
-    """Takes the words on trust, so that it also serves for a bad header, or a tiled image's."""
+    """Takes the words on trust, so that it also serves for a bad header."""
     return RunHeader(*struct.unpack_from(f"<{len(HEADER_WORDS)}I", image)[-len(RunHeader._fields) :])
+
+
+def with_header_word(image: bytes, word: str, value: int) -> bytes:
+    address = 4 * HEADER_WORDS.index(word)
+    return image[:address] + struct.pack("<I", value) + image[address + 4 :]
 
 
 def read_header(image: bytes) -> tuple[NanoShape, RunHeader]:

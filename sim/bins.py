@@ -16,7 +16,6 @@ from ..hw.streams import Field, Stream
 from ..hw.units.attnres import AttnResParams
 from ..hw.units.kda import KdaOp, KdaParams
 from ..hw.units.mac import MacParams
-from ..networks.nano_image import run_header
 from .case import Case
 from .chip.cases import ChipCase
 
@@ -35,19 +34,15 @@ def unit_bins(design: UnitParams, passed: Sequence[Case]) -> dict[str, int]:
 
 
 def chip_bins(passed: Sequence[ChipCase]) -> dict[str, int]:
-    """How many runs ended with each status. Every run's image is laid out like that of a good one."""
+    """How many runs ended with each status."""
     runs = [run for case in passed for run in case.runs]
-    statuses = [_status(run.expected) for run in runs if not getattr(run, "fault", None)]
+    statuses = [run.status for run in runs if not getattr(run, "fault", None)]
     names = {"done": STATUS_DONE, "bad header": STATUS_BAD_HEADER, "bad token": STATUS_BAD_TOKEN}
     return {
         **{f"status: {name}": statuses.count(status) for name, status in names.items()},
         "a run after another, with no reset": sum(len(case.runs[1:]) for case in passed),
         _MID_RUN_RESET: sum(case.interrupted for case in passed),
     }
-
-
-def _status(memory: bytes) -> int:
-    return int.from_bytes(memory[run_header(memory).status_address :][:4], "little")
 
 
 def _beats(stream: Stream, cases: Sequence[Case]) -> Beats:

@@ -63,6 +63,9 @@ class Job(ABC):
     """`host_bytes` lie from address `base` on. They are all that the host touches, and that the chip writes."""
 
     base: int
+    status_address: int
+    # The bytes that the chip may write more than once.
+    rewritten: range
 
     @property
     @abstractmethod

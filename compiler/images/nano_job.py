@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ...networks.nano_image import describe_address, read_outputs
+from ...networks.nano_image import describe_address, read_outputs, run_header
 from .job import Decoded, Job, Request, Step, inputs_of
 
 
@@ -13,7 +13,7 @@ class NanoJob(Job):
 
     def __init__(self, image: bytes, request: Request) -> None:
         self.base, self._image, self._prompt = 0, image, request.prompt
-        given = len(request.prompt)
+        self.status_address, self.rewritten, given = run_header(image).status_address, range(0), len(request.prompt)
         self._steps = [Step("prefill" if at < given else "decode", ((0, at),)) for at in range(request.tokens)]
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...hw.core.trace import BUSY_UNITS, Wait
+from ...hw.core import timeline
 from ...hw.formats.blocks import Flags
 from ...hw.rtl import Rtl, RtlModule
 from ...inputs.errors import ToolError
@@ -26,13 +26,13 @@ SAMPLE_RANGE, MOST_SAMPLED_BITS = (32, 1024), 1 << 28
 CONTROL, _RUNNING = "control", "running"
 # A chip's parts, by the module that holds each. All else is control.
 _PARTS = {
-    "matrix_link": "mac",
-    "weight_store": "weights",
-    "vector_engine": "vector",
-    "cache": "cache",
-    "fetch_unit": "fetch",
-    "kda_link": "kda",
-    "mix_link": "attnres",
+    "matrix_engine": "mac",
+    "weight_engine": "weights",
+    "window": "cache",
+    **dict.fromkeys(("vector_engine", "scratchpad"), "vector"),
+    **dict.fromkeys(("load_engine", "store_engine", "memory_port"), "fetch"),
+    "kda_engine": "kda",
+    "blend_engine": "attnres",
 }
 
 Place = tuple[str, ...]  # the instances from the top down
@@ -200,16 +200,17 @@ def owners_of(places: Mapping[Place, str], outermost: str) -> dict[Place, str]:
 def chip_flags(places: Mapping[Place, str]) -> dict[str, str]:
     """When the chip runs, and when each part is busy as a profile counts it."""
     paths = {_label(places, place): ".".join(place) for place in places}
-    core = paths["decoder"]
-    flags = {name: f"{core}.busy[{bit}]" for bit, name in enumerate(BUSY_UNITS)}
-    computing = f"{core}.trace_wait == {Wait.NOTHING.value}"
+    core, engines = (
+        paths["engines"],
+        (label for label in ("matrix_engine", "vector_engine", "kda_engine", "blend_engine") if label in paths),
+    )
+    flags = {_PARTS[label]: f"{paths[label]}.activity == {timeline.Activity.WORKING.value}" for label in engines}
     return flags | {
         _RUNNING: f"~{core}.rst",
         "weights": flags["mac"],
-        "vector": computing,
-        CONTROL: computing,
+        "cache": flags["mac"],
+        CONTROL: f"|{paths['control']}.dispatched",
         "fetch": f"{core}.mem_req_valid & {core}.mem_req_ready",
-        "cache": f"{paths['cache']}.read" if "cache" in paths else "1'b0",
     }
 
 

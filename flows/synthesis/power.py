@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ...compiler.compiled import Compiled
+from ...compiler.images.job import Request
 from ...hw.core.chip import ChipParams
 from ...hw.params import UnitParams
 from ...hw.rtl import Rtl
 from ...hw.technology.cells import MACRO_FJ_PER_BIT, MACRO_LEAKAGE
 from ...hw.technology.memories import MemoryPricing
 from ...inputs.errors import InputError
-from ...models.cost.cycles import MOST_EVENTS, events, predict_cycles
-from ...models.cost.runs import Run
-from ...sim.chip.cases import ChipCase, good_run
+from ...sim.chip.cases import ChipCase
 from ...sim.chip.memory import MEMORY_TIMINGS, RESET_CYCLES
 from ...sim.chip.runner import run_chip_cases
 from ...sim.runner import run_cases
@@ -22,14 +20,18 @@ from ...sim.steady import steady_run
 from ...toolchain.cache import cached, digest, source_digest
 from ...toolchain.programs import VERILATOR
 from ...toolchain.progress import Progress, quiet
-from ..model_files import compile_design
-from ..workloads import SEEDED_POSITIONS, check_size
+from ..checkpoint_model import check_size
+from ..chip_cases import good_run
+from ..modelled_runs import model_run
+from ..run_plans import Target
 from .activity import Activity, PartActivity, Stimulus, measure_activity
 from .libraries import CellLibrary
 from .macro_cells import macro_model, macros_of
 from .measurement import YosysChoice, build_netlist
 from .netlist import structural_verilog
 from .recipes import EffortName, RecipeName
+
+_MOST_CYCLES = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class PowerJob:
         progress(f"working out the expected results of {design.kind}")
         if isinstance(design, ChipParams):
             self._steady = None
-            self._stimulus, self._tokens, self._inputs = _decoding(compile_design(design))
+            self._stimulus, self._tokens, self._inputs = _decoding(Target(design))
         else:
             self._steady = steady = steady_run(design)
             bench = partial(run_cases, streams=design.streams, cases=[steady.case])
@@ -148,15 +150,14 @@ def _figure(value: float) -> float:
     return float(f"{value:.6g}")
 
 
-def _decoding(compiled: Compiled) -> tuple[Stimulus, int, str]:
+def _decoding(chip: Target) -> tuple[Stimulus, int, str]:
     """A run on seeded weights and tokens, as long as `run`'s default; its tokens; and a key for its image."""
-    layout, timing = compiled.layout, MEMORY_TIMINGS["timed"]
-    run = Run(min(SEEDED_POSITIONS[layout.tiled], layout.network.max_positions))
-    if events(compiled, run) > MOST_EVENTS:
+    check_size(chip.network)
+    tokens, timing = chip.seeded_positions(0), MEMORY_TIMINGS["timed"]
+    expected = model_run(chip, [Request((0,) * tokens)], timing, [1.0]).totals.cycles
+    if expected > _MOST_CYCLES:
         raise InputError("the chip's run is too long to simulate for its power; give a smaller model, or use predict")
-    if layout.tiled:
-        check_size(layout.network)
-    cycles = range(RESET_CYCLES, RESET_CYCLES + round(predict_cycles(compiled, run, timing).total))
-    decoded = good_run(compiled, 0, run.tokens)
-    bench = partial(run_chip_cases, machine=compiled.machine, cases=[ChipCase("decoding", (decoded,), timing)])
-    return Stimulus(bench, cycles, is_chip=True), run.tokens, hashlib.sha256(decoded.image).hexdigest()
+    decoded = good_run(chip, 0, tokens)
+    bench = partial(run_chip_cases, params=chip.design, cases=[ChipCase("decoding", (decoded,), timing)])
+    stimulus = Stimulus(bench, range(RESET_CYCLES, RESET_CYCLES + expected), is_chip=True)
+    return stimulus, tokens, hashlib.sha256(decoded.image).hexdigest()

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from ...networks.nano_image import describe_address, run_header
 from ..drivers import BenchError
 
 
@@ -11,7 +10,7 @@ class WatchedMemory:
     def __init__(self, run: dict[str, Any], beat_bytes: int) -> None:
         self._run, self._beat_bytes, self._rewritten = run, beat_bytes, range(*run["rewritten"])
         self._memory, self._expected = bytearray(Path(run["image"]).read_bytes()), Path(run["expected"]).read_bytes()
-        self.status_address = run_header(self._expected).status_address
+        self.status_address = run["status_address"]
         self.last_write: int | None = None
 
     def read(self, address: int) -> bytes:
@@ -25,7 +24,7 @@ class WatchedMemory:
             if not 0 <= place < len(self._memory):
                 raise BenchError(f"the chip used the bad address {place}")
             if byte != self._expected[place] and place not in self._rewritten:
-                raise BenchError(f"{describe_address(self._expected, place)} differs from the exact model's")
+                raise BenchError(f"the byte at {place} differs from the exact model's")
             self._memory[place] = byte
         self.last_write = address
 
@@ -40,6 +39,6 @@ class WatchedMemory:
         if self._memory != self._expected:
             pairs = enumerate(zip(self._memory, self._expected, strict=True))
             place = next(at for at, (got, wanted) in pairs if got != wanted)
-            raise BenchError(f"{describe_address(self._expected, place)} was never written")
+            raise BenchError(f"the byte at {place} was never written")
         if self.last_write not in (None, self.status_address):
             raise BenchError("the status was not the last write")

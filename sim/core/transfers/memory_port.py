@@ -24,7 +24,7 @@ class PortTraffic(Script):
 
     async def run(self, bench: Bench) -> None:
         random, size = bench.random, self.port_bytes
-        names = [name for name in ("program_reads", "writes", "load_reads", "weight_reads") if f"{name}.valid" in bench]
+        names = [name for name in ("program_reads", "load_reads", "writes", "weight_reads") if f"{name}.valid" in bench]
         addresses = iter(random.sample(range(0, 1 << _ADDRESS_BITS, size), len(names) * self.requests))
         parts: list[Part] = []
         senders, asked, answered = {}, {}, {}
