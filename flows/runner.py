@@ -1,7 +1,7 @@
 """Runs a job on the exact model, and on the RTL beside it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -109,7 +109,9 @@ def run_rtl(
 
     progress("looking for the first instruction that differs")
     for host_bytes in exact.starts:
-        if found := first_difference(built, fixed | {job.base: host_bytes}, timing, seed):
+        if found := first_difference(
+            replace(built, build=compiled.build), fixed | {job.base: host_bytes}, timing, seed
+        ):
             name = compiled.lines[found.step - FIRST_INSTRUCTION].name
             text = f"{name}, instruction {found.step} and command {found.number:,} of the run, {found.symptom}"
             if failures:

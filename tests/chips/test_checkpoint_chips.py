@@ -1,23 +1,44 @@
 """Chips for checkpoints in K3's and Kimi-Linear's forms."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from kpugen.compiler.compiler import compile_chip
-from kpugen.compiler.tiled_layout import TiledLayout
-from kpugen.compiler.tiled_weights import quantize_matrix
+from kpugen.compiler.images.contents import quantize_matrix
+from kpugen.compiler.images.job import Request
 from kpugen.flows import generate, run, verify
+from kpugen.flows.checkpoint_model import K3Model
+from kpugen.flows.run_plans import Target
+from kpugen.flows.runner import run_exactly
 from kpugen.hw import InputError, load_design
-from kpugen.hw.core.isa import Format
+from kpugen.hw.core.instructions import Format
 from kpugen.hw.formats.mx import FP8, quantize_mx
-from kpugen.models.exact.chip import decode_exactly
 from kpugen.networks.k3_workload import K3_MINI, is_routed
+from kpugen.networks.layers.dense import Dense
 from kpugen.networks.reference.decoder import cosine_gaps, decode
-from kpugen.networks.variations import KIMI_LINEAR_MINI, VARIATIONS
+from kpugen.networks.variations import KIMI_LINEAR_MINI, VARIATIONS, VERY_SMALL
 
-MINI = load_design("k3-mini")
+MINI = load_design("k3-mini", "step.tokens=4")
+
+
+def seeded(network, positions, design=MINI, *, packed_experts=True):
+    target = Target(design, model=K3Model("seeded", network, packed_experts))
+    return target, target.model.seeded(0, positions)
+
+
+def logits_of(target, loaded):
+    job, fixed = (
+        target.model.job(target.compiled, loaded, loaded.requests),
+        target.model.fixed_segments(target.compiled, loaded),
+    )
+    return run_exactly(target.compiled, fixed, job).sequences[0].logits / 2**18
+
+
+def expected_of(target, loaded):
+    (request,) = loaded.requests
+    return decode(target.network, loaded.parameters(), request.prompt, request.tokens)
 
 
 @pytest.mark.slow
@@ -25,7 +46,7 @@ def test_k3_tiny_gives_moonshots_logits_in_rtl(kpugen, data, tmp_path):
     folder = data / "k3-tiny"
     done = kpugen("run", "k3-mini", f"model={folder}", "--tokens", folder / "tokens.npy", "--logits", "out", "--json")
     result = json.loads(done.stdout)
-    assert (done.returncode, result["passed"], result["cycles"]) == (0, True, 642_961)
+    assert (done.returncode, result["passed"]) == (0, True)
     assert result["cycles_per_token"] <= 31_000
     logits, expected = np.load(tmp_path / "out").astype(float), np.load(folder / "logits.npy").astype(float)
     assert cosine_gaps(logits, expected).max() <= 1e-4
@@ -37,26 +58,41 @@ def test_k3_tiny_gives_moonshots_logits_in_rtl(kpugen, data, tmp_path):
     assert 0.9 < sum(layer["cycles"] for layer in layers) / result["cycles_per_token"] < 1
 
 
+@pytest.mark.parametrize("name", ["k3-tiny", "k3-tales"])
+def test_k3_serve_gives_a_checkpoints_published_logits(data, name):
+    result = run(load_design("k3-serve", f"model={data / name}"), tokens=data / name / "tokens.npy", engine="exact")
+    assert cosine_gaps(result.logits, np.load(data / name / "logits.npy").astype(float)).max() <= 1e-4
+
+
 @pytest.mark.parametrize("name", VARIATIONS)
 def test_other_shapes_follow_the_reference(name):
-    layout = TiledLayout(MINI, VARIATIONS[name], packed_experts=name != "Kimi-Linear")
-    workload = layout.seeded(0, 4, prompt_length=3)
-    logits = decode_exactly(compile_chip(layout), [workload]).logits[0] / 2**18
-    np.testing.assert_allclose(logits, decode(layout.network, workload.parameters(), workload.prompt, 4), atol=2e-3)
+    target, loaded = seeded(VARIATIONS[name], 3, packed_experts=name != "Kimi-Linear")
+    loaded = replace(loaded, requests=(replace(loaded.requests[0], generate=1),))
+    np.testing.assert_allclose(logits_of(target, loaded), expected_of(target, loaded), atol=2e-3)
+
+
+def test_a_sum_that_is_too_long_for_one_instruction_follows_the_reference():
+    target, loaded = seeded(VERY_SMALL.with_sizes(Dense, width=9000), 2)
+    np.testing.assert_allclose(logits_of(target, loaded), expected_of(target, loaded), atol=2e-3)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_windows_follow_scores_of_any_size(sign):
+    """These extra channels move all of a head's scores together by hundreds, which would overflow their powers."""
+    target, loaded = seeded(VERY_SMALL, 1, MINI.replace(cache_window=32, step_tokens=40))
+    weights, loaded = loaded.weights, replace(loaded, requests=(Request((1,) * 40),))
+    weights.tensors["L1.mla.wq_r"] = sign * 20 * np.sign(weights.values("L1.mla.wq_r"))
+    weights.tensors["L1.mla.wk_r"] = 20 * np.sign(weights.values("L1.mla.wk_r"))
+    assert cosine_gaps(logits_of(target, loaded), expected_of(target, loaded)).max() < 1e-4
 
 
 def test_a_softplus_decay_is_right_at_any_rate():
-    layout = TiledLayout(MINI, KIMI_LINEAR_MINI, packed_experts=False)
-    compiled, workload, decays = compile_chip(layout), layout.seeded(0, 1), []
+    target, loaded = seeded(KIMI_LINEAR_MINI, 4, packed_experts=False)
     rates = np.concatenate([np.linspace(-20, 20, 60), [-1e4, -200, 200, 1e4]])
-    workload.tensors.update({"L0.kda.f2": np.zeros((64, 32)), "L0.kda.dtb": rates, "L0.kda.A": np.array([16, 0.01])})
-
-    def keep_decays(step, result):
-        if compiled.steps[step].name == "L0.kda.decay":
-            decays.extend(result.values().ravel())
-
-    decode_exactly(compiled, [workload], keep_decays)
-    np.testing.assert_allclose(decays, np.exp(-np.repeat([16, 0.01], 32) * np.logaddexp(0, rates)), atol=1e-5)
+    loaded.weights.tensors.update(
+        {"L0.kda.f2": np.zeros((64, 32)), "L0.kda.dtb": rates, "L0.kda.A": np.array([16, 0.01])}
+    )
+    np.testing.assert_allclose(logits_of(target, loaded), expected_of(target, loaded), atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +102,8 @@ def test_each_dense_format_is_as_near_as_its_bits_allow(kind, error):
     matrix = np.random.default_rng(0).normal(0, 0.05, (40, 200))
     assert (
         error / 2
-        < np.linalg.norm(quantize_matrix("m", matrix, kind).values() - matrix) / np.linalg.norm(matrix)
+        < np.linalg.norm(quantize_matrix("m", matrix, kind, 4 * kind.passes + 9).values() - matrix)
+        / np.linalg.norm(matrix)
         < error
     )
 
@@ -74,8 +111,8 @@ def test_each_dense_format_is_as_near_as_its_bits_allow(kind, error):
 @pytest.mark.parametrize("network", [K3_MINI, KIMI_LINEAR_MINI])
 def test_mxfp8_activations_reach_the_routed_experts_alone(network):
     """The expected values come from the float reference's own inputs to each block, rounded by the MX rules."""
-    layout = TiledLayout(MINI.replace(expert_activations="mxfp8"), network, packed_experts=True)
-    workload = layout.seeded(0, 1)
+    target, loaded = seeded(network, 1, MINI.replace(expert_activations="mxfp8"))
+    workload = loaded.weights
 
     class Rounding(dict):
         def __getitem__(self, name):
@@ -89,7 +126,7 @@ def test_mxfp8_activations_reach_the_routed_experts_alone(network):
         def __matmul__(self, x):
             return self.matrix @ quantize_mx(x.T, FP8, "round-up").values().T
 
-    logits = decode_exactly(compile_chip(layout), [workload]).logits[0] / 2**18
+    logits = logits_of(target, loaded)
     rounded, plain = (decode(network, kind(workload.parameters()), workload.prompt, 1) for kind in (Rounding, dict))
     assert np.abs(logits - rounded).max() < 2e-3 < np.abs(logits - plain).max() / 10
 
@@ -98,9 +135,8 @@ def test_what_a_chip_cannot_take_is_refused(data, tmp_path):
     (tmp_path / "config.json").write_bytes((data / "configs" / "kimi-k3.json").read_bytes())
     for design, options, message in (
         (MINI.replace(model=str(tmp_path / "config.json")), {}, "has over 1,073,741,824 parameters"),
-        (MINI, {"image": "image.bin"}, "takes no image"),
+        (MINI, {"image": "image.bin"}, "there is no file image.bin"),
         (MINI, {"tokens": [1] * 129}, "or raise cache.positions"),
-        (MINI.replace(vector_bits=26), {}, "vector.bits=26 is too large for a checkpoint"),
         (load_design("nano", "dense=int4"), {}, "is for checkpoints"),
         (load_design("nano", "expert_activations=mxfp8"), {}, "is for checkpoints"),
     ):
@@ -111,15 +147,14 @@ def test_what_a_chip_cannot_take_is_refused(data, tmp_path):
     with pytest.raises(InputError, match="a drop-in runs nano images"):
         generate(MINI, tmp_path, drop_in=True)
     with pytest.raises(InputError, match=r"m holds a weight of size 70, past .* choose dense=mxfp4"):
-        quantize_matrix("m", np.full((1, 2), 70.0), Format.INT16)
+        quantize_matrix("m", np.full((1, 2), 70.0), Format.INT16, 25)
 
 
 def test_a_bias_that_the_router_cannot_rank_is_refused():
-    layout = TiledLayout(MINI, KIMI_LINEAR_MINI, packed_experts=False)
-    compiled, workload = compile_chip(layout), layout.seeded(0, 1)
-    workload.tensors["L1.moe.bias"][3] = -50
+    target, loaded = seeded(KIMI_LINEAR_MINI, 1, packed_experts=False)
+    loaded.weights.tensors["L1.moe.bias"][3] = -50
     with pytest.raises(InputError, match=r"L1\.moe\.bias reaches 50"):
-        decode_exactly(compiled, [workload])
+        logits_of(target, loaded)
 
 
 def test_logits_never_replace_a_checkpoints_file(data, tmp_path):

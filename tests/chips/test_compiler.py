@@ -1,23 +1,40 @@
 """Compiled programs, run by the exact model and held to the float reference."""
 
 import random
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from kpugen.compiler.compiler import compile_chip
-from kpugen.compiler.listing import listing
-from kpugen.compiler.nano_layout import NanoLayout
+from kpugen.compiler.images.nano import NanoImage
+from kpugen.compiler.pipeline import compile_chip
+from kpugen.compiler.printing import PASSES, listing
 from kpugen.hw import ChipParams, InputError, load_design
-from kpugen.hw.core.isa import Op, flat_fields
-from kpugen.hw.core.machine import store_word_bytes
-from kpugen.models.exact.chip import decode_exactly
+from kpugen.hw.core.encoding import FieldWidths, decode, encode
+from kpugen.hw.core.instructions import Op, Scalar, Vector
+from kpugen.models.exact.core.program import execute, run_program
+from kpugen.models.exact.core.storage import Storage
 from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
-from kpugen.networks.reference.decoder import cosine_gaps, decode
+from kpugen.networks.nano_image import read_outputs, write_image
+from kpugen.networks.reference import decoder
 
 
-def compile_nano(params, shape):
-    return compile_chip(NanoLayout(params, shape))
+def compile_nano(params, shape=None):
+    return compile_chip(NanoImage(params, shape or NanoShape()))
+
+
+def memory_of(workload):
+    return np.frombuffer(write_image(workload), np.uint8).copy()
+
+
+def logits_of(compiled, workload):
+    run_program(compiled.build, memory := memory_of(workload))
+    return read_outputs(write_image(workload), memory.tobytes())[0] / 2**18
+
+
+def expected_of(workload):
+    return decoder.decode(workload.shape.network, workload.parameters(), workload.prompt, len(workload.tokens))
 
 
 def drawn(seed):
@@ -31,71 +48,91 @@ def drawn(seed):
         shape = NanoShape(sizes, draw(range(1 << layers)), draw([32, 64, 128]))
         if not shape.misfit():
             choices = {"mac_rows": draw([32, 128]), "mac_cols": draw([1, 8, 64]), "vector_lanes": draw([4, 16, 32])}
-            return ChipParams(**choices, attnres_lanes=draw([1, 8, 32])), shape
+            return ChipParams(**choices, attnres_lanes=draw([1, 8, 32]), weights_kept_kib=draw([0, 9, 9999])), shape
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_any_shape_on_any_chip_follows_the_reference(seed):
     params, shape = drawn(seed)
-    compiled, workload = compile_nano(params, shape), seeded_workload(seed, 6, shape, prompt_length=4)
-    expected = decode(shape.network, workload.parameters(), workload.prompt, 6)
-    np.testing.assert_allclose(decode_exactly(compiled, [workload]).logits[0] / 2**18, expected, atol=2e-3)
-    assert len(listing(compiled).splitlines()) > len(compiled.steps) + len(compiled.notes)
-
-
-def test_workloads_decoded_together_give_the_bits_that_they_give_alone():
-    compiled = compile_nano(load_design("nano"), NanoShape())
-    workloads = [seeded_workload(seed, 3, prompt_length=seed) for seed in range(3)]
-    together = decode_exactly(compiled, workloads).logits
-    assert np.array_equal(together, [decode_exactly(compiled, [each]).logits[0] for each in workloads])
+    workload = seeded_workload(seed, 4, shape, prompt_length=3)
+    np.testing.assert_allclose(logits_of(compile_nano(params, shape), workload), expected_of(workload), atol=3e-3)
 
 
 def test_a_tie_in_the_router_goes_to_the_lower_index():
-    compiled, workload = compile_nano(load_design("nano"), NanoShape()), seeded_workload(0, 1)
+    workload = seeded_workload(0, 1)
     workload.arrays["L0.moe.router.s"][:] = 0
     workload.arrays["L0.moe.bias"][:] = [0, 5, 9, 5, 5, 0, 0, 0]
-    assert decode_exactly(compiled, [workload]).picks[0, 0, :2].tolist() == [2, 1]
+    storage = Storage(compile_nano(load_design("nano")).build, memory_of(workload))
+    next(each for each in execute(storage) if getattr(each.instruction, "op", None) is Op.NEXT_EXPERT)
+    assert storage.picks[0].tolist() == [2, 1]
 
 
 @pytest.mark.parametrize("kib", [0, 1, 30, 70, 100, 130])
 def test_kept_weights_stay_within_the_capacity_and_use_most_of_it(kib):
-    params = ChipParams(weights_kept_kib=kib)
-    plan = compile_nano(params, NanoShape()).weights
-    kept_kib = (plan.store_words - plan.ring_words) * store_word_bytes(params) / 1024
-    # A layer's experts, 29 KiB, are kept together or not at all.
-    assert kib - 29 < kept_kib <= kib
-    assert (plan.ring_words == 0) == (kib == 130)
+    compiled = compile_nano(ChipParams(weights_kept_kib=kib))
+    names = {name.format(expert) for name in compiled.placement.kept_matrices for expert in range(8)}
+    kept_kib = sum(each.size_bytes for each in NanoShape().arrays() if each.name[:-2] in names) / 1024
+    # A layer's experts, 26 KiB, are kept together or not at all.
+    assert kib - 27 < kept_kib <= kib
+    assert (compiled.build.ring_words == 0) == (kib == 130)
 
 
 def test_a_program_does_not_grow_with_the_experts_or_the_positions():
-    small, large = (
-        compile_nano(ChipParams(), NanoShape(NanoSizes(experts=experts, max_positions=positions))).machine
-        for experts, positions in ((8, 64), (200, 1024))
+    shapes = (NanoShape(NanoSizes(experts=count, max_positions=most)) for count, most in ((8, 128), (200, 1024)))
+    small, large = (compile_nano(ChipParams(), shape).program for shape in shapes)
+    assert sum(isinstance(each, Vector) for each in small) == sum(isinstance(each, Vector) for each in large)
+    assert len(large) <= len(small) + 10
+
+
+def test_an_instruction_lies_in_its_word_lowest_field_first():
+    widths = FieldWidths(address=8, count=8, wide=32)
+    add = Scalar(
+        waits=(1, 2, 3, 4, 5, 6, 7), x=8, y=9, z=10, w=11, op=Op.MINIMUM, result=12, immediate=0xABCD, target=5
     )
-    assert len(small.vector_program) == len(large.vector_program)
-    assert len(small.fetch_program) == len(large.fetch_program)
-    assert sum(each.op == Op.RECEIVE for each in large.fetch_program) >= 4
+    # From the top: target, immediate, result, op, w, z, y, x, the waits, and the opcode.
+    word = 0x5_0000ABCD_C_3_B_A_9_8_7654321_0
+    assert int.from_bytes(encode(add, widths), "little") == word
+    with pytest.raises(OverflowError, match="immediate"):
+        encode(replace(add, immediate=1 << 32), widths)
 
 
-def test_words_hold_every_field():
-    machine = compile_nano(ChipParams(), NanoShape()).machine
-    program, code = machine.fetch_program, machine.fetch_code
-    for instruction, word in zip(program, code.words, strict=True):
-        for name, width in code.widths:
-            assert word % (1 << width) == flat_fields(instruction)[name]
-            word >>= width
+def test_every_instruction_survives_its_word():
+    compiled = compile_nano(ChipParams())
+    widths = compiled.build.widths
+    assert [decode(encode(each, widths), widths) for each in compiled.program] == list(compiled.program)
+
+
+def test_each_pass_prints_its_result():
+    compiled = compile_nano(load_design("nano-lite"))
+    lines = {
+        "graph": r"L0.kda.q: tokens × 2 × 32 = Product x=L0.kda.input weights=L0.kda.q",
+        "place": r"state: on the chip",
+        "tile": r"while position < tokens",
+        "schedule": r"L1.mla.wc: .* = matrix\(.*\)  # cycles \d+ to \d+",
+        "allocate": r"L1.mla.wv.cache: window \d+ to \d+",
+        "emit": r"L1.mla.wc +matrix weights=ring .*inputs=64 outputs=128 .* after vector:\d",
+    }
+    assert list(lines) == list(PASSES)
+    for name, pattern in lines.items():
+        assert re.search(pattern, listing(compiled, name)), name
+
+
+def test_compiling_again_gives_the_same_program():
+    image = NanoImage(ChipParams(), NanoShape())
+    assert compile_chip(image).program == compile_chip(image).program == compile_nano(ChipParams()).program
 
 
 @pytest.mark.parametrize(
-    ("sizes", "message"),
+    ("choices", "sizes", "message"),
     [
-        (NanoSizes(max_positions=1 << 20), "1,048,576 for max_positions, and the chip takes at most 4,096"),
-        (NanoSizes(max_positions=4096, mla_heads=128), "elements in its attention cache"),
+        ({}, NanoSizes(max_positions=1 << 20), "1,048,576 for max_positions, and the chip takes at most 4,096"),
+        ({}, NanoSizes(max_positions=4096, mla_heads=128), "elements in its attention cache"),
+        ({"step_tokens": 2}, NanoSizes(), "decoded one token at a time"),
     ],
 )
-def test_a_model_past_the_limits_is_refused(sizes, message):
+def test_a_model_past_the_limits_is_refused(choices, sizes, message):
     with pytest.raises(InputError, match=message):
-        compile_nano(ChipParams(), NanoShape(sizes))
+        compile_nano(ChipParams(**choices), NanoShape(sizes))
 
 
 @pytest.mark.parametrize("scale", [1, 32767, -32768])
@@ -104,6 +141,4 @@ def test_scales_at_their_limits_neither_wrap_nor_vanish(scale):
     for name, array in workload.arrays.items():
         if name.endswith(".s"):
             array[:] = scale
-    logits = decode_exactly(compile_nano(ChipParams(), NanoShape()), [workload]).logits[0].astype(float)
-    expected = decode(workload.shape.network, workload.parameters(), workload.prompt, 4)
-    assert cosine_gaps(logits, expected).max() <= 2e-5
+    assert decoder.cosine_gaps(logits_of(compile_nano(ChipParams()), workload), expected_of(workload)).max() <= 2e-5

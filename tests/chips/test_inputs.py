@@ -15,7 +15,10 @@ from kpugen.hw import ChipParams, InputError, load_design
 from kpugen.hw.designs import design_toml
 from kpugen.networks.nano import seeded_workload
 from kpugen.networks.nano_image import HEADER_WORDS, read_header, write_image
-from kpugen.sim.chip.cases import with_word
+
+
+def with_word(image, address, word):
+    return image[:address] + struct.pack("<I", word) + image[address + 4 :]
 
 
 def npy(array):

@@ -10,22 +10,29 @@ import numpy as np
 import pytest
 
 from kpugen.flows import generate, run, verify
-from kpugen.flows.generation import build_rtl
+from kpugen.flows.chip_cases import bad_token_run, chip_cases, good_run, with_image
+from kpugen.flows.generation import build_rtl, chip_rtl
 from kpugen.flows.run_plans import Target
 from kpugen.hw import load_design
 from kpugen.hw.rtl import Rtl
-from kpugen.models.exact.chip import decode_exactly
 from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
-from kpugen.networks.nano_image import HEADER_WORDS, read_header, read_outputs, with_outputs, write_image
-from kpugen.sim.chip.cases import bad_header_run, bad_token_run, chip_cases, good_run, with_word
-from kpugen.sim.chip.fast import build_simulator, simulate
+from kpugen.networks.nano_image import (
+    HEADER_WORDS,
+    read_header,
+    read_outputs,
+    with_header_word,
+    with_outputs,
+    write_image,
+)
 from kpugen.sim.chip.memory import MEMORY_TIMINGS
 from kpugen.sim.chip.runner import run_chip_cases
+from kpugen.sim.core.simulation import powered, simulate
+from kpugen.sim.core.simulator import build_simulator
 from kpugen.toolchain.programs import ICARUS, VERILATOR, YOSYS
 
 FOUR_LAYERS = NanoShape(NanoSizes(4, 128, 3, 24, 8, 20, 48, 4, 16, 4, 12, 5, 2, 24, 2, 200, 24), 0b1100, group=64)
 
-# The benchmark's two macros, as its rules describe them.
+# The benchmark's memory macro, as its rules describe it.
 MACROS = """
 module msh_sram #(parameter DEPTH = 8, WIDTH = 8) (
   input clk, we, re, input [$clog2(DEPTH)-1:0] waddr, raddr, input [WIDTH-1:0] wdata, input [WIDTH/8-1:0] wstrb,
@@ -36,13 +43,6 @@ module msh_sram #(parameter DEPTH = 8, WIDTH = 8) (
   for (genvar n = 0; n < WIDTH / 8; n++) assign mask[8*n +: 8] = {8{wstrb[n]}};
   always @(posedge clk) if (we) cells[waddr] <= cells[waddr] & ~mask | wdata & mask;
   always @(posedge clk) if (re) rdata <= cells[raddr];
-endmodule
-module msh_rom #(parameter DEPTH = 8, WIDTH = 8, INIT_FILE = "") (
-  input [$clog2(DEPTH)-1:0] raddr1, raddr2, output [WIDTH-1:0] rdata1, rdata2
-);
-  reg [WIDTH-1:0] cells [0:DEPTH-1];
-  initial $readmemh({"FOLDER/", INIT_FILE}, cells);
-  assign {rdata1, rdata2} = {cells[raddr1], cells[raddr2]};
 endmodule
 """
 
@@ -69,30 +69,40 @@ def test_a_wider_port_gives_the_same_logits_in_fewer_reads(tiny):
 
 def test_every_bad_header_word_and_token_gives_a_status_and_the_next_run_is_good(tiny, build):
     chip = build(tiny)
-    good, sizes = good_run(chip.compiled, 3, 6, prompt=5), chip.compiled.layout.network
+    good = good_run(chip, 3, 6, prompt=5)
     header = dict(zip(HEADER_WORDS, struct.unpack_from(f"<{len(HEADER_WORDS)}I", good.image), strict=True))
     free = ("status_address", "scratch_address", "scratch_bytes", "prompt_length")
-    runs = [bad_header_run(good, word, value + 1) for word, value in header.items() if word not in free]
-    runs += [bad_header_run(good, word, 0) for word in header if word not in free]
-    for count in (0, sizes.max_positions + 1, 2**32 - 1):
-        miscounted = replace(good, image=with_word(good.image, 4 * HEADER_WORDS.index("tokens"), count))
-        bad = with_word(miscounted.image, 4 * HEADER_WORDS.index("tokens_again"), count)
-        runs.append(replace(good, image=bad, expected=with_word(bad, header["status_address"], 0xBAD00001)))
-    runs += [bad_token_run(chip.compiled, 4, *each) for each in ((0, 10), (3, 2**32 - 1), (4, 1 << 16))]
-    runs += [good, good]
-    for wanted, got in zip(runs, chip(*(each.image for each in runs), memory="stress"), strict=True):
-        assert (got.memory == wanted.expected, got.response) == (True, 0xD0DE)
+    bad = [
+        with_header_word(good.image, word, each)
+        for word in header
+        if word not in free
+        for each in (0, header[word] + 1)
+    ]
+    for count in (0, chip.network.max_positions + 1, 2**32 - 1):
+        bad.append(with_header_word(with_header_word(good.image, "tokens", count), "tokens_again", count))
+    status = slice(header["status_address"], header["status_address"] + 4)
+    runs = [(image, image[: status.start] + struct.pack("<I", 0xBAD00001) + image[status.stop :]) for image in bad]
+    for position, token in ((0, 10), (3, 2**32 - 1), (4, 1 << 16)):
+        stopped = bad_token_run(chip, 4, position, token)
+        assert stopped.status == 0xBAD00002
+        assert read_outputs(stopped.image, stopped.expected)[0].any(axis=1).tolist() == [*[True] * position, False]
+        runs.append((stopped.image, stopped.expected))
+    simulator = build_simulator(chip.compiled.build, rtl=chip_rtl(chip.compiled, arithmetic="plain"))
+    with powered(simulator, {0: good.image}, MEMORY_TIMINGS["stress"]) as core:
+        for image, expected in (*runs, *[(good.image, good.expected)] * 2):
+            core.memory[: len(image)] = np.frombuffer(image, np.uint8)
+            assert (core.run().answer, core.memory[: len(image)].tobytes() == expected) == (0xD0DE, True)
 
 
 @pytest.mark.parametrize("byte", [b"\0", b"\xff"])
 def test_memory_with_no_image_is_left_alone(tiny, build, byte):
-    (got,) = build(tiny)(byte * 4096)
-    assert (got.writes, got.response) == (0, 0xBAD00001)
+    got = build(tiny)(byte * 4096)
+    assert (got.writes, got.answer) == (0, 0xBAD00001)
 
 
 def test_arrays_may_lie_anywhere_and_ids_after_the_prompt_are_ignored(tiny, build):
     chip = build(tiny)
-    good = good_run(chip.compiled, 8, 7, prompt=3)
+    good = good_run(chip, 8, 7, prompt=3)
     header, image = read_header(good.image)[1], bytearray(good.image)
     for index in reversed(range(header.descriptors)):
         entry = header.descriptor_address + 16 * index + 4
@@ -101,50 +111,47 @@ def test_arrays_may_lie_anywhere_and_ids_after_the_prompt_are_ignored(tiny, buil
         image += image[address : address + size].ljust(size + 16 - size % 16, b"\xa5")
         image[address : address + size] = b"\xff" * size
     image[header.token_address + 12 : header.token_address + 28] = b"\xff" * 16
-    (got,) = chip(bytes(image))
-    assert got.memory == with_outputs(bytes(image), *read_outputs(good.image, good.expected))
+    got = chip(bytes(image))
+    assert got.memory.tobytes() == with_outputs(bytes(image), *read_outputs(good.image, good.expected))
 
 
 def test_weights_at_their_limits_saturate_alike_in_rtl_and_model(tiny, build):
     chip, rng, workloads = build(tiny), np.random.default_rng(0), []
     for choices in ([-32768, 32767], [0], [0, 1, -1], [32767], range(-32768, 32768), [0, 0, 0, 32767]):
-        usual = seeded_workload(len(workloads), 8, chip.compiled.layout.shape)
+        usual = seeded_workload(len(workloads), 8, chip.model.shape)
         wild = {
             name: rng.choice(choices, array.shape).astype(array.dtype) if array.itemsize == 2 else array
             for name, array in usual.arrays.items()
         }
         workloads.append(replace(usual, arrays=wild))
-    exact, images = decode_exactly(chip.compiled, workloads), [write_image(each) for each in workloads]
-    for index, got in enumerate(chip(*images)):
-        assert got.memory == with_outputs(images[index], exact.logits[index], exact.argmaxes[index])
+    for image in map(write_image, workloads):
+        assert chip(image).memory.tobytes() == with_image(chip, good_run(chip, 0, 1), image).expected
 
 
-def test_a_difference_is_traced_to_its_step_and_value(tiny, monkeypatch):
+def test_a_difference_is_traced_to_its_instruction(tiny, monkeypatch):
     def with_another_decay_floor(target):
         """For the exact model alone: the RTL is made from `built`."""
-        compiled = target.built
-        index = next(at for at, step in enumerate(compiled.steps) if step.name == "L0.kda.decay")
-        constants, address = list(compiled.machine.constants), compiled.machine.vector_program[index].b.address
-        constants[address] = (constants[address][0] + 20_000, constants[address][1])
-        return replace(compiled, machine=replace(compiled.machine, constants=tuple(constants)))
+        compiled, program = target.built, list(target.built.program)
+        at = next(at for at, line in enumerate(compiled.lines) if line.name == "L0.kda.decay")
+        program[at] = replace(program[at], b_constant=program[at].b_constant + 20_000)
+        return replace(compiled, build=replace(compiled.build, rom=tuple(program)))
 
     monkeypatch.setattr(Target, "compiled", property(with_another_decay_floor))
     result = run(tiny)
     assert not result.passed
-    assert re.match(r"position 0, step \d+ \(L0.kda.decay\), element 0: the RTL has 0.\d+ and", result.difference)
+    assert re.match(r"L0.kda.decay, instruction \d+ and command \d+ of the run, wrote other results", result.difference)
 
 
-def test_the_cocotb_bench_passes_and_can_fail(tiny, build):
+def test_the_cocotb_bench_passes_and_can_fail(tiny):
     result = verify(tiny, seed=2)
     assert [case.failure for case in result.cases] == [None] * 5
 
-    compiled = build(tiny).compiled
-    case = chip_cases(compiled, 0)[1]
+    case = chip_cases(Target(tiny), 0)[1]
     (good,) = case.runs
     wrong = bytearray(good.expected)
     wrong[read_header(good.image)[1].logits_address + 4 * (10 + 7)] ^= 1
     cases = [replace(case, runs=(replace(good, expected=bytes(wrong)),))]
-    (failed,) = run_chip_cases(build_rtl(tiny), compiled.machine, cases)
+    (failed,) = run_chip_cases(build_rtl(tiny), tiny, cases)
     assert "logit 7 of position 1 differs" in failed.failure
 
 
@@ -160,16 +167,14 @@ def test_a_drop_in_runs_on_macros_that_it_does_not_define(tiny, build, tmp_path)
     text = "".join((tmp_path / name).read_text() for name in listed)
     assert result.top == "msh_chip_top"
     assert not re.search(r"module msh_(sram|rom)\b|\binitial\b|\$readmem|\] *\w+ *\[0:", text)
-    roms = re.findall(r'INIT_FILE\("(rtl/roms/\w+\.hex)"\)', text)
-    assert sorted(roms) == sorted(str(file.relative_to(tmp_path)) for file in (tmp_path / "rtl" / "roms").iterdir())
     for depth, width in re.findall(r"DEPTH\((\d+)\), .WIDTH\((\d+)\)", text):
         assert int(depth) >= 8 and int(width) % 8 == 0
 
     rtl = build_rtl(tiny, "msh_chip_top", drop_in=True)
-    macros = replace(rtl.top, name="macros", verilog=MACROS.replace("FOLDER", str(tmp_path)))
-    compiled = build(tiny).compiled
-    good, simulator = good_run(compiled, 0, 4), build_simulator(compiled.machine, Rtl((macros, *rtl.modules)))
-    assert simulate(simulator, compiled.machine, [good.image], MEMORY_TIMINGS["stress"])[0].memory == good.expected
+    macros = replace(rtl.top, name="macros", verilog=MACROS)
+    chip = build(tiny)
+    good, simulator = good_run(chip, 0, 4), build_simulator(chip.compiled.build, rtl=Rtl((macros, *rtl.modules)))
+    assert simulate(simulator, {0: good.image}, MEMORY_TIMINGS["stress"]).memory.tobytes() == good.expected
 
 
 def test_generated_files_are_accepted_by_all_tools_and_describe_the_chip(tiny, tmp_path):
@@ -182,11 +187,16 @@ def test_generated_files_are_accepted_by_all_tools_and_describe_the_chip(tiny, t
         "model": str(tmp_path / "chip.model/Tiny Modèl.bin")
     }
     assert (tmp_path / "chip.model/Tiny Modèl.bin").read_bytes() == Path(tiny.model).read_bytes()
-    assert re.search(r"head.logits +1 x 10 +logits = pick\(mac \* scratch", (tmp_path / "chip.lst").read_text())
+    assert re.search(r"head.argmax +vector .*finish=pick .*length=10", (tmp_path / "chip.lst").read_text())
 
 
 def test_the_profile_shows_steps_units_and_a_timeline(tiny, kpugen, tmp_path):
     generate(tiny, tmp_path, top="chip")
     text = kpugen("run", "chip.toml", "--profile", COLUMNS="120").stdout
-    for expected in (r"\d+ L1.mla.scores +\d", r"port reads +[\d.,]+ +\d+%", r"L0.kda +\|.*█.*\|", "RTL equals"):
+    for expected in (
+        r"L1.mla +\d",
+        r"Utilization: vector \d+%, .* port \d+%. The busiest",
+        r"L0.kda +\|.*█.*\|",
+        "RTL equals",
+    ):
         assert re.search(expected, text)

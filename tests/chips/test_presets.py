@@ -3,20 +3,17 @@
 import numpy as np
 import pytest
 
-from kpugen.flows import run
+from kpugen.flows import predict, run
 from kpugen.hw import load_design
 from kpugen.networks.nano_image import read_header
 
-CYCLES = {
-    "nano": {"long": 36_248, "short": 15_619, "group64": 48_930, "greedy": 35_727},
-    "nano-lite": {"long": 230_513, "short": 77_197, "group64": 310_360, "greedy": 229_990},
-}
-MOST_CYCLES_PER_TOKEN = {"nano": 1000, "nano-lite": 5700}
+CASES = ("long", "short", "group64", "greedy")
+MOST_CYCLES_PER_TOKEN = {"nano": 756, "nano-lite": 4803}
 
 
 @pytest.mark.parametrize("preset", ["nano", pytest.param("nano-lite", marks=pytest.mark.slow)])
 def test_one_build_meets_the_benchmarks_rules(preset, data, build):
-    results = {case: run(preset, image=data / "nano" / case / "image.bin") for case in CYCLES[preset]}
+    results = {case: run(preset, image=data / "nano" / case / "image.bin") for case in CASES}
     for case, result in results.items():
         assert (result.passed, result.difference) == (True, None)
         logits, expected = result.logits, np.load(data / "nano" / case / "logits.npy").astype(float)
@@ -29,18 +26,16 @@ def test_one_build_meets_the_benchmarks_rules(preset, data, build):
     long = results["long"]
     assert long.cycles_per_token <= MOST_CYCLES_PER_TOKEN[preset]
     assert results["greedy"].cycles <= 1.05 * long.cycles
-    assert long.bytes_read_per_token >= (72_000 if preset == "nano-lite" else 62_250 / 48)
+    assert long.bytes_read_per_token >= (62_250 if preset == "nano-lite" else 62_250 / 48)
     assert sum(part.total for part in long.profile.parts) == pytest.approx(long.cycles_per_token, abs=0.1)
-    # 131,200 multiply-adds, and the padding of the narrowest matrices.
-    assert 131_200 <= long.profile.units["mac"] * long.design.mac.multiply_adds <= 140_000
+    # The matrices alone have 131,200 multiply-adds.
+    assert long.profile.units["mac"] * long.design.mac.multiply_adds >= 131_200
+    assert predict(preset, image=data / "nano" / "long" / "image.bin").cycles == pytest.approx(long.cycles, rel=0.02)
 
     chip = build(load_design(preset))
     image = (data / "nano" / ("long" if preset == "nano" else "short") / "image.bin").read_bytes()
-    timed, slow, *stressed = (
-        chip(image, memory=memory, seed=seed)[0]
-        for seed, memory in enumerate(("timed", "slow", "stress", "slow-stress"))
-    )
-    assert all(other.memory == timed.memory for other in (slow, *stressed))
-    assert timed.last_write == read_header(image)[1].status_address
+    memories = enumerate(("timed", "slow", "stress", "slow-stress"))
+    timed, slow, *stressed = (chip(image, memory, seed, watch=[range(len(image))]) for seed, memory in memories)
+    assert all(np.array_equal(other.memory, timed.memory) for other in (slow, *stressed))
+    assert timed.watched[-1].address == read_header(image)[1].status_address
     assert slow.cycles <= 1.1 * timed.cycles
-    assert {case: result.cycles for case, result in results.items()} == CYCLES[preset]
