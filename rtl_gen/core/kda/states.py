@@ -78,7 +78,7 @@ class StateMover(Block):
         if self.depth:
             sram = place(
                 m,
-                "words",
+                "heads",
                 Sram(self.depth, len(old)),
                 re=fetch & (first.source >= Place.KEPT),
                 raddr=self._address(first.source, first.kept, word),

@@ -98,7 +98,7 @@ class WordOrder(Block):
             ends_sum=ends_sum,
             ends_command=ends_sum & vectors.is_last & outputs.is_last & loops.heads.is_last,
         )
-        ends_row = named(m, "ends_row", outputs.done[ceil_log2(mac.cols) : ceil_log2(ROW)].all() | outputs.is_last)
+        ends_row = named(m, "ends_row", outputs.index[: len(self.destination.part)].all() | outputs.is_last)
         self._find_destination(m, loops, ends_row)
         if self.cache_passes:
             self._find_tile(m, loops, is_values, ends_row)
