@@ -1,5 +1,6 @@
 """Which component a design describes."""
 
+from ..hw.axi import MOST_OPEN_READS
 from ..hw.core.machine import Machine
 from ..hw.params import UnitParams
 from ..hw.units.attnres import AttnResParams
@@ -26,7 +27,7 @@ def build_chip(machine: Machine) -> Block:
     chip, params = Chip(machine), machine.params
     if params.bus == "native":
         return chip
-    return AxiChip(chip, params.port_bytes, params.port_address_bits, queues_replies=machine.streams)
+    return AxiChip(chip, params.port_bytes, params.port_address_bits, queued_replies=MOST_OPEN_READS * machine.streams)
 
 
 def _with_native_streams(design: UnitParams) -> Block:

@@ -17,22 +17,22 @@ from .ports import AxiTop
 class AxiChip(AxiTop):
     """A decoder with an AXI4 manager for its memory, and AXI4-Lite registers and an interrupt for its host.
 
-    The `chip` has nano-kpu's ports and `writes_open`. It needs `queues_replies` if it may take no reply until one of
-    its writes has gone on.
+    The `chip` has nano-kpu's ports and `writes_open`. It needs some `queued_replies` if its `ready` follows a reply's
+    `valid`, and one for each open read if it may take no reply until one of its writes has gone on.
     """
 
     irq: Signal
 
-    def __init__(self, chip: Block, port_bytes: int, address_bits: int, *, queues_replies: bool = False) -> None:
+    def __init__(self, chip: Block, port_bytes: int, address_bits: int, *, queued_replies: int) -> None:
         self._chip: Any = chip
-        self._port, self._queues_replies = (port_bytes, address_bits), queues_replies
+        self._port, self._queued_replies = (port_bytes, address_bits), queued_replies
         channels = (*control_channels(), *memory_channels(*self._port))
-        super().__init__("axi_chip", (chip.key, queues_replies), channels, irq=Out(1))
+        super().__init__("axi_chip", (chip.key, queued_replies), channels, irq=Out(1))
 
     def build(self) -> Module:
         m, (port_bytes, address_bits) = Module(), self._port
         control = place_with_reset(m, "control", ControlBlock(address_bits), ~self.rst_n, domain="host")
-        manager = AxiManager(port_bytes, address_bits, queues_replies=self._queues_replies)
+        manager = AxiManager(port_bytes, address_bits, queued_replies=self._queued_replies)
         place_with_reset(m, "manager", manager, ~self.rst_n, domain="bus")
         chip = place(m, "chip", self._chip, rst_n=self.rst_n & ~control.stops, writes_open=manager.writes_open)
         for block, channels in ((control, control_channels()), (manager, memory_channels(*self._port))):

@@ -30,6 +30,7 @@ class AxiManager(Block):
 
     Reads and writes may pass each other, so the chip waits for `writes_open` to fall before it reads what it wrote.
     Neither data channel ever waits for the other, which would lock up a memory that serves one burst at a time.
+    With `queued_replies`, that many beats can wait for the chip, and each takes two cycles longer.
     """
 
     requests: Any
@@ -46,8 +47,8 @@ class AxiManager(Block):
     m_axi_b: Any
     m_axi_r: Any
 
-    def __init__(self, port_bytes: int, address_bits: int, *, queues_replies: bool) -> None:
-        self.port_bytes, self.address_bits, self.queues_replies = port_bytes, address_bits, queues_replies
+    def __init__(self, port_bytes: int, address_bits: int, *, queued_replies: int) -> None:
+        self.port_bytes, self.address_bits, self.queued_replies = port_bytes, address_bits, queued_replies
         ports = {
             "requests": stream_in(record(write=1, addr=address_bits, wdata=8 * port_bytes, wstrb=port_bytes)),
             "replies": stream_out(record(rdata=8 * port_bytes)),
@@ -56,7 +57,7 @@ class AxiManager(Block):
             **dict.fromkeys(("reads_open", "writes_open", "read_fails", "write_fails"), Out(1)),
         }
         ports |= stream_ports(memory_channels(port_bytes, address_bits))
-        super().__init__("axi_manager", (port_bytes, address_bits, queues_replies), ports)
+        super().__init__("axi_manager", (port_bytes, address_bits, queued_replies), ports)
 
     def build(self) -> Module:
         m, writes = Module(), self.requests.payload.write
@@ -81,9 +82,9 @@ class AxiManager(Block):
         gatherer, bursts = self._gather(m, "read", READ_GATHERING, asked, self.m_axi_ar)
         m.d.comb += [bursts.valid.eq(gatherer.bursts.valid), gatherer.bursts.ready.eq(bursts.ready)]
         arriving = self.m_axi_r
-        if self.queues_replies:
-            # Such a chip may take no reply until its writes have gone on, so every open read has a place to wait.
-            inlet, arriving = queue(m, "read_data", record(data=len(self.m_axi_r.payload.data)), MOST_OPEN_READS)
+        if self.queued_replies:
+            beat = record(data=len(self.m_axi_r.payload.data))
+            inlet, arriving = queue(m, "read_data", beat, self.queued_replies, in_macro=True)
             offer(m, inlet, self.m_axi_r.valid, data=self.m_axi_r.payload.data)
             m.d.comb += self.m_axi_r.ready.eq(inlet.ready)
         offer(m, self.replies, arriving.valid, rdata=arriving.payload.data)

@@ -7,6 +7,7 @@ from amaranth.lib.wiring import In, flipped
 from ...hw.core.build import Build
 from ...hw.core.chip import START_COMMAND
 from ...hw.streams import Bus
+from ...hw.technology.cells import MACRO_MIN_DEPTH
 from ..axi.chip import AxiChip
 from ..common.block import Block, named, register
 from ..common.records import drive, join, moves, offer, record, stream_in, stream_out
@@ -58,4 +59,5 @@ class Core(Block):
 def build_core(build: Build, bus: Bus = "native") -> Block:
     if bus == "native":
         return Core(build)
-    return AxiChip(Core(build, posted_writes=True), build.port_bytes, build.widths.wide)
+    core = Core(build, posted_writes=True)
+    return AxiChip(core, build.port_bytes, build.widths.wide, queued_replies=MACRO_MIN_DEPTH)

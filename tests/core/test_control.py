@@ -11,6 +11,7 @@ from kpugen.sim.core.control import FollowedProgram, RefusedImage, random_progra
 
 END = Scalar(op=Op.END, immediate=7, waits=(0,) * len(Engine))
 COUNT = Scalar(op=Op.ADD, result=1, x=1, immediate=1)
+ODD = {"tokens": 1, "ranks": 3, "kda": None, "weight_loader": LoadRows, "queue_depths": (1, 3, 1, 2, 15, 0, 1)}
 
 
 def run(build, scripts):
@@ -19,7 +20,7 @@ def run(build, scripts):
 
 @pytest.mark.parametrize(
     "changes",
-    [{}, {"tokens": 1, "ranks": 3, "kda": None, "weight_loader": LoadRows, "queue_depths": (1, 3, 1, 2, 15, 0, 1)}],
+    [{}, pytest.param(ODD, marks=pytest.mark.slow)],
 )
 def test_a_rom_is_followed_to_the_cycle(small_build, changes):
     build = small_build(program_lines=0, **changes)

@@ -190,3 +190,20 @@ def test_ports_of_unequal_widths_are_not_joined():
     Fragment.get(m, None)
     with pytest.raises(wiring.ConnectionError, match="payload"):
         join(m, stream.Signature(3).create(), stream.Signature(4).flip().create())
+
+
+class Skew(Block):
+    """Multiplies by a constant whose low bits are the lowest number of a narrower width."""
+
+    def __init__(self):
+        super().__init__("skew", None, {"x": In(6), "y": Out(6)})
+
+    def build(self):
+        m = Module()
+        m.d.comb += self.y.eq(self.x * 624)
+        return m
+
+
+def test_a_narrowed_constant_keeps_its_sign(tmp_path):
+    (file,) = write_sources(export(Skew(), "skew"), tmp_path)
+    YOSYS.get().run(["-q", "-p", f"read_verilog {file}; sat -verify -set x 1 -prove y {624 % 64}"], tmp_path)
