@@ -40,19 +40,19 @@ class ChipParams(UnitParams):
         default="int", description="what a checkpoint's routed experts take: as `mac.activations`, or rounded to MXFP8"
     )
     program: Literal["auto", "memory"] = Choice(
-        default="auto", description="`memory` asks for a streaming chip even if the model's state would fit"
+        default="auto", description="`memory` keeps no state on a checkpoint's chip, and leaves room for other models"
     )
     state_kept_kib: int = Choice(
         default=256,
         ge=0,
         le=MAX_KEPT_KIB,
-        description="most KiB of a checkpoint's state, cache and small tensors; with more, the chip streams them",
+        description="most KiB of a checkpoint's small tensors, state and cache that are kept on the chip",
     )
     mac_rows: int = _power_of_two(32, 32, 256, "inputs summed per cycle")
     mac_cols: int = _power_of_two(32, 1, 128, "outputs computed at once")
     mac_batch: int = _power_of_two(1, 1, 64, "tokens, or attention heads, that share a tile of weights in one cycle")
     mac_activations: str = Choice(default="int20", examples=["int8 to int24"], description="activation format")
-    mac_queue: int = Choice(default=2, ge=0, le=16, description="results that can wait for the vector engine")
+    mac_queue: int = Choice(default=2, ge=0, le=16, description="products that can wait for the array, beyond two; at most 5 count")
     step_tokens: int = Choice(default=1, ge=1, le=256, description="most tokens that share one reading of the weights")
     step_sequences: int = Choice(default=1, ge=1, le=256, description="most sequences that have tokens in one step")
     kda_lanes: int = Choice(default=32, ge=1, le=1024, description="most state elements updated per cycle")
@@ -60,14 +60,14 @@ class ChipParams(UnitParams):
     kda_vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a q, k, v or output mantissa")
     attnres_lanes: int = _power_of_two(32, 1, 128, "most values mixed per cycle")
     attnres_vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a mixed mantissa")
-    vector_lanes: int = _power_of_two(32, 4, 128, "elements per cycle in the vector engine, and so in attention")
+    vector_lanes: int = _power_of_two(32, 4, 128, "most elements per cycle in the vector engine")
     vector_bits: int = Choice(default=22, ge=18, le=26, description="width of a mantissa in the vector engine")
-    cache_bits: int = Choice(default=16, ge=8, le=26, description="width of a mantissa in the attention cache")
+    cache_bits: int = Choice(default=16, ge=8, le=26, description="width of an integer in the attention cache")
     cache_positions: int = Choice(
         default=MOST_KEPT_POSITIONS, ge=1, le=MAX_POSITIONS, description="most positions in a sequence"
     )
     cache_window: int = Choice(
-        default=64, ge=1, le=MOST_KEPT_POSITIONS, description="positions that a streaming chip attends to at a time"
+        default=64, ge=1, le=MOST_KEPT_POSITIONS, description="positions that are attended to at a time"
     )
     weights_kept_kib: int = Choice(
         default=MAX_KEPT_KIB,
@@ -77,7 +77,7 @@ class ChipParams(UnitParams):
         description="most KiB of weight matrices kept between tokens",
     )
     weights_prefetch_kib: int = Choice(
-        default=10, ge=1, le=4096, description="most KiB of the ring for the others, unless one panel needs more"
+        default=10, ge=1, le=4096, description="KiB of codes in the ring for the others, unless a panel needs more"
     )
     port_bits: int = _power_of_two(128, 128, 2048, "width of the memory port")
     port_address_bits: int = Choice(default=36, ge=32, le=48, description="width of a byte address")
