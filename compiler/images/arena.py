@@ -46,7 +46,8 @@ class Arena:
         self.records_size = self.size
         self.rooms = [self._room(f"sequence {at}", request) for at, request in enumerate(requests)]
         # Scales are read a whole window at a time, which may pass the end of the last cache.
-        self._take("the arena's end", ELEMENT_BYTES * round_up(image.params.cache_window, ROW))
+        window = image.network.max_positions if placement.keeps_cache else image.params.cache_window
+        self._take("the arena's end", ELEMENT_BYTES * round_up(window, ROW))
 
     def _take(self, name: str, size: int) -> int:
         start, self.size = self.size, round_up(self.size + size, self._image.records.page_bytes)
