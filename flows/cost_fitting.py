@@ -120,7 +120,9 @@ def fit_costs(
 
 
 def design_inventory(design: UnitParams) -> Inventory:
-    return inventory(compile_design(design).machine if isinstance(design, ChipParams) else design)
+    if isinstance(design, ChipParams):
+        return inventory(compile_design(design).build, design.bus)
+    return inventory(design)
 
 
 def logic_area(census: Census, library: CellLibrary) -> float:

@@ -157,7 +157,7 @@ def _requests(
 
 def _shares(spent: Profile) -> dict[str, float]:
     shares = spent.utilization
-    return shares | {"weights": shares["mac"], "fetch": shares["port"]}
+    return shares | {"weights": shares["mac"], "cache": shares["mac"], "fetch": shares["port"]}
 
 
 def _speed(spent: Profile) -> dict[str, Any]:

@@ -1,14 +1,11 @@
 """A design as a core of a die: what it does in a cycle, and its predicted area and power."""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from pydantic import Field as Choice
-
+from ...hw.core.build import Build
 from ...hw.core.chip import ChipParams
-from ...hw.core.machine import Machine
-from ...hw.core.streaming import state_word_bytes
+from ...hw.core.state_words import state_word_bytes
 from ...hw.designs import CHIPS
 from ...hw.formats.blocks import ceil_div
 from ...hw.params import UnitParams
@@ -18,34 +15,14 @@ from ...hw.units.mac import MacParams
 from ...inputs.errors import InputError
 from ...models.cost.area import area_of, inventory
 from ...models.cost.costs import DEFAULT_RECIPE, load_costs
-from ...models.cost.gates import Logic, Memory
 from ...models.cost.power import PowerAssumptions, predict_power
 from ...models.systems.cores import Core
 from ..model_files import compile_design
 
-_ARRAY_UNITS = ("mac", "weights", "fetch")
-# The memories that hold a token's vectors.
-_PER_TOKEN = ("activations", "scratch a")
+_ARRAY_UNITS = ("mac", "weights", "cache", "fetch")
 
 
-class CoreParams(ChipParams):
-    """A chip with the sizes of a step, which a die's cores are modelled with."""
-
-    mac_batch: int = Choice(default=1, ge=1, le=8, description="tokens or heads that share a tile in one cycle")
-    step_tokens: int = Choice(default=1, ge=1, le=256, description="most tokens that share a reading of the weights")
-    step_sequences: int = Choice(default=1, ge=1, le=256, description="most sequences that have tokens in one step")
-
-    @property
-    def buildable(self) -> ChipParams:
-        """With the keys that `generate` has."""
-        return ChipParams(**{name: getattr(self, name) for name in ChipParams.model_fields})
-
-
-def as_core(design: UnitParams) -> UnitParams:
-    return CoreParams(**design.model_dump(exclude_unset=True)) if isinstance(design, ChipParams) else design
-
-
-def core_of(design: UnitParams, dense: str | None) -> tuple[UnitParams, CoreParams, Core]:
+def core_of(design: UnitParams, dense: str | None) -> tuple[UnitParams, ChipParams, Core]:
     """The design as it is copied, the chip that it is or that it stands in, and their figures."""
     return _built(type(design), tuple(vars(design).items()), dense)
 
@@ -53,35 +30,27 @@ def core_of(design: UnitParams, dense: str | None) -> tuple[UnitParams, CorePara
 @lru_cache(maxsize=4096)
 def _built(
     kind: type[UnitParams], choices: tuple[tuple[str, Any], ...], dense: str | None
-) -> tuple[UnitParams, CoreParams, Core]:
+) -> tuple[UnitParams, ChipParams, Core]:
     """A core streams its state and cache. One for nano's images has no MXFP4, so it is built for `k3-mini` instead."""
     design, array = kind(**dict(choices)), None
     if isinstance(design, MacParams):
         array = design.replace(weights="both", wide_weights=True)
-        design = as_core(CHIPS["k3-mini"]).replace(mac_cols=1, step_tokens=array.batch, step_sequences=array.batch)
-    if not isinstance(design, CoreParams):
+        design = CHIPS["k3-mini"].replace(mac_cols=1, step_tokens=array.batch, step_sequences=array.batch)
+    if not isinstance(design, ChipParams):
         raise InputError(f"{design.kind} multiplies no matrices, so it cannot serve a model; choose a chip, or mac")
     model = "k3-mini" if design.model == "nano" else design.model
     chip = design.replace(model=model, program="memory", weights_kept_kib=0, dense=dense or design.dense)
-    return array or chip.buildable, chip, _figures(chip, array)
+    return array or chip, chip, _figures(chip, array)
 
 
 @lru_cache(maxsize=4096)
-def _machine(choices: tuple[tuple[str, Any], ...]) -> Machine:
-    return compile_design(ChipParams(**dict(choices))).machine
+def _build(choices: tuple[tuple[str, Any], ...]) -> Build:
+    return compile_design(ChipParams(**dict(choices))).build
 
 
-def _figures(chip: CoreParams, array: MacParams | None) -> Core:
-    """The compiled chip takes a token at a time, so its array is widened, and its token's memories are repeated."""
-    machine, costs = _machine(tuple(vars(chip.buildable).items())), load_costs(None)
-    machine = replace(machine, mac=machine.mac.replace(batch=chip.mac_batch))
-
-    def for_a_step(part: Logic | Memory) -> Logic | Memory:
-        if isinstance(part, Memory) and part.name in _PER_TOKEN:
-            return replace(part, depth=part.depth * chip.step_tokens)
-        return part
-
-    parts = {name: list(map(for_a_step, own)) for name, own in inventory(machine).items()}
+def _figures(chip: ChipParams, array: MacParams | None) -> Core:
+    build, costs = _build(tuple(vars(chip).items())), load_costs(None)
+    parts = dict(inventory(build, chip.bus))
     parts |= {name: list(own) for name, own in (inventory(array) if array else {}).items()}
     area = area_of(parts, DEFAULT_RECIPE, costs)
 
@@ -90,14 +59,14 @@ def _figures(chip: CoreParams, array: MacParams | None) -> Core:
         power = predict_power(parts, area, busy, DEFAULT_CLOCK_MHZ, costs, DEFAULT_RECIPE, PowerAssumptions())
         return power.leakage / 1000, power.dynamic / 1000
 
-    (leakage, idle), mac = watts({}), array or machine.mac
-    kda = machine.kda or KdaParams()
+    (leakage, idle), mac = watts({}), array or build.mac
+    kda = build.kda or KdaParams()
     return Core(
         multiply_adds=mac.multiply_adds,
         array_batch=mac.batch,
         step_tokens=chip.step_tokens,
         step_sequences=chip.step_sequences,
-        state_lanes=machine.kda.lanes if machine.kda else chip.kda_lanes,
+        state_lanes=build.kda.lanes if build.kda else chip.kda_lanes,
         state_bits=ceil_div(8 * state_word_bytes(kda), kda.lanes),
         vector_lanes=chip.vector_lanes,
         # An array alone has a port for a whole tile.

@@ -123,7 +123,6 @@ def configure(
     dense: str | None,
 ) -> Device:
     """`keys` are all that are not a `SystemParams`'s."""
-    base = _as_core(base)
     efficiencies, assumptions, priced, own, *changes = _sorted(keys, _kinds(base))
     given = Efficiencies(**efficiencies).model_dump(exclude_unset=True) if efficiencies else {}
     assume = Assumptions(**assumptions)
@@ -141,7 +140,7 @@ def configure(
             basis=tuple(calibration.basis(groups)),
         )
 
-    from .cores import core_of
+    from .cores import core_of  # the compiler is slow to import, and a GPU does not need it
 
     params, (design, chip, core) = DieParams(**own), core_of(base.replace(**changes[0]), dense)
     die, hardware, efficiency = project(params, core, "central")
@@ -161,15 +160,7 @@ def configure(
 
 
 def has_key(base: DeviceParams | UnitParams | None, key: str) -> bool:
-    return key in SystemParams.model_fields or key.replace(".", "_") in _places(_kinds(_as_core(base)))
-
-
-def _as_core(base: DeviceParams | UnitParams | None) -> DeviceParams | UnitParams | None:
-    if not isinstance(base, UnitParams):
-        return base
-    from .cores import as_core  # the compiler is slow to import, and a GPU does not need it
-
-    return as_core(base)
+    return key in SystemParams.model_fields or key.replace(".", "_") in _places(_kinds(base))
 
 
 def _kinds(base: DeviceParams | UnitParams | None) -> tuple[type[Choices], ...]:

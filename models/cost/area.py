@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...hw.core.machine import Machine
+from ...hw.core.build import Build
 from ...hw.params import UnitParams
+from ...hw.streams import Bus
 from ...hw.units.attnres import AttnResParams
 from ...hw.units.kda import KdaParams
 from ...hw.units.mac import MacParams
@@ -43,11 +44,11 @@ def area_of(parts: Inventory, recipe: str, costs: CostsSource) -> PredictedArea:
     return PredictedArea(round(logic, 1), round(macro, 1), round(logic + macro, 1), units)
 
 
-def inventory(design: UnitParams | Machine) -> Inventory:
-    """A unit's parts, or those of a compiled chip by unit."""
+def inventory(design: UnitParams | Build, bus: Bus = "native") -> Inventory:
+    """A unit's parts, or those of a build of the core by unit."""
     match design:
-        case Machine():
-            return chip_parts(design)
+        case Build():
+            return chip_parts(design, bus)
         case MacParams():
             return {design.kind: list(mac_parts(design))}
         case KdaParams():
