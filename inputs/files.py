@@ -50,6 +50,13 @@ def read_limited(path: Path, limit: int, what: str, presets: Collection[str] = (
     return data
 
 
+def is_hub_name(model: str, folder: Path = Path()) -> bool:
+    """Whether a model is `owner/name` on Hugging Face. A folder that has the owner's name makes it a path."""
+    match = re.fullmatch(r"(\w[\w-]{0,95})/\w[\w.-]{0,95}", model, re.ASCII)
+    is_file = model.lower().endswith((".json", ".bin", ".safetensors"))
+    return match is not None and not is_file and not os.path.lexists(folder / match[1])
+
+
 def decode_text(data: bytes, where: object) -> str:
     """UTF-8, UTF-16 or UTF-32, with any line ends."""
     try:

@@ -72,6 +72,9 @@ class Checkpoint(Mapping[str, Floats]):
         """All of the model, checked a tensor at a time to be finite. Each keeps the width that it has in its file."""
         tensors: dict[str, Tensor] = {}
         for name in self:
+            if name == "head" and self._place(name) == self._place("emb"):
+                tensors[name] = tensors["emb"]
+                continue
             values, stored = self[name], self.stored(name)
             if isinstance(stored, MxBlocks):
                 tensors[name] = replace(stored, codes=stored.codes.astype(np.uint8))

@@ -71,6 +71,9 @@ class _AsFloats(Parameters):
         return len(self._workload.tensors)
 
     def __getitem__(self, name: str) -> Floats:
+        tensors = self._workload.tensors
+        if name == "head" and tensors[name] is tensors["emb"]:
+            name = "emb"
         if name in self._kept:
             return self._kept[name]
         values = self._workload.values(name)

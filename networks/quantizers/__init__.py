@@ -1,0 +1,1 @@
+"""Rounds a network's matrices to the formats that a chip multiplies."""

@@ -1,0 +1,29 @@
+"""What each matrix of a float model is applied to, over some text."""
+
+import numpy as np
+
+from ...hw.formats.blocks import Floats, Ints
+from ..description import Network, Parameters
+from ..quality import WINDOW
+from ..reference.decoder import Decoder
+from ..sampling import sampled_windows
+
+# Text that is sampled to be scored must come from another seed.
+CALIBRATION_SEED, CALIBRATION_WINDOWS = 1 << 63, 16
+
+
+def sampled_calibration(network: Network, parameters: Parameters, count: int = CALIBRATION_WINDOWS) -> Ints:
+    return sampled_windows(network, parameters, count, min(WINDOW, network.max_positions), CALIBRATION_SEED)
+
+
+def input_moments(network: Network, parameters: Parameters, windows: Ints) -> dict[str, np.ndarray]:
+    """By matrix, the sum of `x xᵀ` over its inputs. An expert that no token chose has none."""
+    moments: dict[str, np.ndarray] = {}
+
+    def observe(matrix: str, x: Floats) -> None:
+        # Single precision halves what is the largest use of memory here.
+        moments[matrix] = moments.get(matrix, 0) + (x.T @ x).astype(np.float32)
+
+    for ids in windows.tolist():
+        Decoder(network, parameters, observe).extend(ids)
+    return moments
