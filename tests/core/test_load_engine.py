@@ -42,7 +42,9 @@ def test_loads_equal_the_exact_model_and_take_their_stated_steps(small_build, ch
     def loads(spaces, count):
         return [random_load(random, build, space) for space in random.sample(spaces * count, len(spaces) * count)]
 
-    quick = [space for space in build.spaces if space not in INTEGER_SPACES]
+    # These wait for room in a queue, and so do not keep their pace.
+    waiting = [*INTEGER_SPACES, *[Space.STATE] * (build.port_bytes > 16 * build.word_bytes(Space.STATE))]
+    quick = [space for space in build.spaces if space not in waiting]
     count = 8 if changes else 2
     scripts = [
         LoadScript("stalls", build, loads(build.spaces, count), chance=0.6),
@@ -51,7 +53,7 @@ def test_loads_equal_the_exact_model_and_take_their_stated_steps(small_build, ch
     ]
     if Space.STATE in build.spaces:
         states = Load(space=Space.STATE, records=50, record_bytes=4 * build.word_bytes(Space.STATE))
-        scripts.append(LoadScript("the KDA engine waits", build, [(states, Values(x=5))], states_wait=400))
+        scripts.append(LoadScript("the KDA engine waits", build, [(states, Values(x=5))], states_wait=True))
     assert not run(build, scripts)
 
 

@@ -33,7 +33,7 @@ def scripts_for(build, make, hardest, count):
 
     scripts = [WeightScript("stalls", build, loads(count, places), chance=0.7, runs=2)]
     if build.ring_words:
-        scripts.append(WeightScript("full ring", build, [hardest, *loads(2, [False])], reads_wait=300))
+        scripts.append(WeightScript("full ring", build, [hardest, *loads(2, [False])], reads_wait=True))
     if build.kept_words:
         scripts.append(WeightScript("pace", build, loads(min(count, 8), [True]), checks_pace=True))
     return scripts

@@ -42,12 +42,14 @@ class CornerTurn(Block):
 
         cells = split(rotated(m, "skewed", self.row, row[:-1], -8 * cell), 8 * cell)
         marks = split(rotated(m, "skewed_strobes", self.strobes, row[:-1], -cell), cell)
-        writes, banks = named(m, "writes", self.strobes.any()), []
+        banks = []
         for at in range(size):
-            inputs = {"waddr": row, "wdata": cells[at], "wstrb": marks[at]}
+            inputs = {"we": marks[at].any(), "waddr": row, "wdata": cells[at]} | (
+                {"wstrb": marks[at]} if cell > 1 else {}
+            )
             address = Cat((at - column[:-1])[: len(column) - 1], column[-1])
-            bank = Sram(2 * size, 8 * cell, strobes=True)
-            banks.append(place(m, f"bank{at}", bank, we=writes, re=reads, raddr=address, **inputs).rdata)
+            bank = Sram(2 * size, 8 * cell, strobes=cell > 1)
+            banks.append(place(m, f"bank{at}", bank, re=reads, raddr=address, **inputs).rdata)
         tags = Sram(2 * size, len(self.row_tag))
         place(m, "tags", tags, we=self.ends_row, waddr=row, wdata=self.row_tag, re=reads, raddr=column)
         m.d.comb += [

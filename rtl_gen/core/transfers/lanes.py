@@ -2,7 +2,7 @@
 
 from amaranth import Cat, Const, Module, Mux, Value
 
-from ...common.block import named, resized, split
+from ...common.block import named, split
 
 
 def below(count: Value, lanes: int) -> Value:
@@ -29,13 +29,6 @@ def bytes_from(m: Module, name: str, value: Value, first: Value, count: int) -> 
         bits = min(len(value), 8 * (count + (1 << bit) - 1))
         value = named(m, f"{name}{bit}", Mux(first[bit], value[8 << bit :][:bits], value[:bits]))
     return value[: 8 * count]
-
-
-def bytes_moved_up(m: Module, name: str, value: Value, distance: Value, count: int) -> Value:
-    """The first `count` bytes of `value` after `distance` others, which are zero."""
-    for bit in range(len(distance)):
-        value = named(m, f"{name}{bit}", Mux(distance[bit], Cat(Const(0, 8 << bit), value), value)[: 8 * count])
-    return resized(value, 8 * count)
 
 
 def rotated(m: Module, name: str, value: Value, distance: Value, lane_bits: int) -> Value:

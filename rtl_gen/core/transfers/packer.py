@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ....hw.formats.blocks import ceil_div, ceil_log2
-from ...common.block import Block, named, select, split
-from .lanes import below, bytes_moved_up
+from ...common.block import Block, named, resized, select, split
+from .lanes import below, rotated
 
 
 def packing_layout(port_bytes: int, piece_bytes: int) -> data.StructLayout:
@@ -18,7 +18,7 @@ def packing_layout(port_bytes: int, piece_bytes: int) -> data.StructLayout:
 
 
 class Packer(Block):
-    """Gives a `beat` in the cycle of its step. What is left of the piece, or a beat that is not full, is held."""
+    """Gives a `beat` in the cycle of its step. It holds what the next beat will have, or this one unless it `emits`."""
 
     step: Any
     piece: Signal
@@ -34,13 +34,20 @@ class Packer(Block):
         super().__init__("packer", (port_bytes, piece_bytes), ports)
 
     def build(self) -> Module:
-        m, step, size = Module(), self.step, self.port_bytes
-        count = ceil_div(size - 1 + self.piece_bytes, size)
-        beats = split(bytes_moved_up(m, "moved", self.piece, step.fill, count * size), 8 * size)
-        held, own = Signal(8 * size, reset_less=True), named(m, "own", select(beats, step.index))
-        is_held = named(m, "is_held", Mux(step.index == 0, below(step.fill, size), 0))
-        lanes = enumerate(zip(split(held, 8), split(own, 8), strict=True))
-        m.d.comb += self.beat.eq(Cat(Mux(is_held[at], old, new) for at, (old, new) in lanes))
-        with m.If(step.valid):
-            m.d.sync += held.eq(Mux(step.emits, select(beats[1:], step.index), self.beat))
+        m, step, bits = Module(), self.step, 8 * self.port_bytes
+        parts = [resized(part, bits) for part in split(self.piece, bits)]
+
+        def turned(name: str, options: list[Value]) -> list[Value]:
+            return split(rotated(m, name, named(m, name, select(options, step.index)), step.fill, -8), 8)
+
+        # A part's bytes that go round the end belong to the next beat, as do the first of the following part.
+        own = turned("own", parts)
+        following = turned("following", parts[1:]) if len(parts) > 1 else None
+        went_round, lanes = named(m, "went_round", below(step.fill, self.port_bytes)), []
+        for at, octet in enumerate(own):
+            held = Signal(8, name=f"held{at}", reset_less=True)
+            with m.If(step.valid & (step.emits | ~went_round[at])):
+                m.d.sync += held.eq(Mux(step.emits & ~went_round[at], following[at], octet) if following else octet)
+            lanes.append(Mux(went_round[at], held, octet))
+        m.d.comb += self.beat.eq(Cat(lanes))
         return m

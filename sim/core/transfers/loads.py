@@ -13,7 +13,7 @@ from ....hw.core.transfer_steps import Steps, load_steps, piece_sizes
 from ....models.exact.core.storage import Storage, Values
 from ....models.exact.core.transfers import load
 from ..benches import Bench, Commands, Part, Receiver, ScratchModel, expect_equal
-from .memory import LATENCY, MEMORY_BYTES, ReadMemory, TransferScript, beats_between, expect_within
+from .memory import LATENCY, MEMORY_BYTES, ReadMemory, TransferScript, beats_between, expect_within, run_until_stuck
 
 
 def random_load(random: Random, build: Build, space: Space) -> tuple[Load, Values]:
@@ -38,11 +38,11 @@ def random_load(random: Random, build: Build, space: Space) -> tuple[Load, Value
 class LoadScript(TransferScript[Load]):
     """Compares every memory with the exact model's when each command finishes.
 
-    Nothing takes a state word for `states_wait` cycles. With `never_holds_up`, every beat must be taken at once.
-    `finishes` gives the cycles in which the commands must finish.
+    With `states_wait`, no word is taken while the engine can go on. With `never_holds_up`, every beat must be taken
+    at once. `finishes` gives the cycles in which the commands must finish.
     """
 
-    states_wait: int = 0
+    states_wait: bool = False
     never_holds_up: bool = False
     finishes: tuple[int, ...] = ()
     checks_pace: bool = False
@@ -60,9 +60,7 @@ class LoadScript(TransferScript[Load]):
         commands = Commands(bench, self.payloads(), self.chance, one_by_one=self.one_by_one, on_finished=check)
         parts = [memory, *self._memories(bench, got), commands]
         if self.states_wait:
-            for _ in range(self.states_wait):
-                await bench.step(parts)
-            expect_equal("beats that wait for the state queue", len(memory.replies.payloads), 0)
+            await run_until_stuck(bench, memory, parts[1:])
         if "states.valid" in bench:
             parts.append(Receiver(bench, "states", states.append, self.chance))
         await bench.run(parts)

@@ -11,6 +11,7 @@ from ....hw.core.build import Build
 from ....hw.core.instructions import Instruction
 from ....hw.core.transfer_steps import Steps
 from ....models.exact.core.storage import Storage, Values
+from ....rtl_gen.core.ports import Activity
 from ...drivers import BenchError
 from ..benches import Bench, Commands, Part, Receiver, Script, Sender, command, expect_equal
 
@@ -99,6 +100,15 @@ class ReadMemory(Part):
         self.addresses.append(at := checked_address(address, self.port_bytes))
         latency = LATENCY if self.chance == 1 else self.bench.random.choice((1, 2, 3, LATENCY))
         self.replies.add(int.from_bytes(self.content[at : at + self.port_bytes].tobytes(), "little"), latency)
+
+
+async def run_until_stuck(bench: Bench, memory: ReadMemory, others: Sequence[Part]) -> None:
+    """An engine whose consumer waits must stop asking, and leave no beat in the port."""
+    idle = 0
+    while idle < 2 * LATENCY + memory.port_bytes:
+        idle = 0 if await bench.step([memory, *others]) or bench["activity"].bits() == Activity.WORKING else idle + 1
+    expect_equal("beats that hold up the port", len(memory.replies.payloads), 0)
+    expect_equal("activity", bench["activity"].bits(), Activity.BLOCKED)
 
 
 def checked_address(address: int, port_bytes: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ....hw.core.build import Build
-from ....hw.core.instructions import Space, Store
+from ....hw.core.instructions import MOST_UNFINISHED, Space, Store
 from ....hw.core.latencies import Latencies
 from ....hw.core.state_words import state_word_bits
 from ....hw.core.transfer_steps import piece_sizes, store_steps
@@ -57,16 +57,15 @@ class StoreScript(TransferScript[Store]):
             if len(memory.addresses) < ends[number]:
                 raise BenchError(f"command {number} finished before its last write showed")
 
-        commands = Commands(bench, self.payloads(), self.chance, one_by_one=self.one_by_one, on_finished=check)
+        commands = _Stores(bench, self.payloads(), self.chance, one_by_one=self.one_by_one, on_finished=check)
         scratch = ScratchModel(bench, expected.scratch, reads=["scratch"], read_chance=self.chance)
         senders = [Sender(bench, "states", states, self.chance)] if states else []
         await bench.run([memory, scratch, *senders, commands])
         expect_equal("memory", memory.content, expected.memory)
         expect_equal("writes", memory.addresses, addresses)
         expect_equal("the beats that `store_steps` counts", np.cumsum([each.beats for each in steps]), ends)
-        if self.chance == 1:
-            self.check_pace(commands, steps)
         if self.chance == 1 and not memory.is_posted:
+            self.check_pace(commands, steps)
             delays = np.subtract(commands.finished, commands.taken)
             expect_equal("each command's wait for its last write", delays, [Latencies().store_write] * len(steps))
 
@@ -81,6 +80,13 @@ class StoreScript(TransferScript[Store]):
                     expected.states_out.append(np.frombuffer(content, np.uint8))
                     states += words
         return states
+
+
+class _Stores(Commands):
+    """Posted writes can leave many stores unfinished. The sequencer limits their number, and so does this."""
+
+    def may_offer(self) -> bool:
+        return len(self.taken) - len(self.finished) < MOST_UNFINISHED and super().may_offer()
 
 
 class _WriteMemory(Part):

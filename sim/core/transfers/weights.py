@@ -16,7 +16,7 @@ from ....models.exact.core.storage import Storage, Values
 from ....models.exact.core.transfers import load_rows, load_weights
 from ...drivers import BenchError
 from ..benches import Bench, Commands, Part, expect_equal
-from .memory import LATENCY, MEMORY_BYTES, ReadMemory, TransferScript, beats_between, expect_within
+from .memory import LATENCY, MEMORY_BYTES, ReadMemory, TransferScript, beats_between, expect_within, run_until_stuck
 
 # The most words in a panel of `random_weights`, and the most inputs of `random_rows`.
 LONGEST_PANEL, MOST_INPUTS = 12, 160
@@ -65,10 +65,10 @@ class _Panel(NamedTuple):
 class WeightScript(TransferScript[Any]):
     """Reads each panel as the matrix engine would, in any order and not always once, and then releases it.
 
-    Nothing is read for `reads_wait` cycles. All is done `runs` times, with a `start` between.
+    With `reads_wait`, nothing is read until the ring is full. All is done `runs` times, with a `start` between.
     """
 
-    reads_wait: int = 0
+    reads_wait: bool = False
     runs: int = 1
     checks_pace: bool = False
 
@@ -85,9 +85,7 @@ class WeightScript(TransferScript[Any]):
         commands = Commands(bench, self.payloads("xyz" if by_rows else "x"), self.chance, one_by_one=self.one_by_one)
         reader = _Reader(bench, self._panels(storage), commands, self.chance)
         if self.reads_wait:
-            for _ in range(self.reads_wait):
-                await bench.step([memory, commands])
-            expect_equal("beats that wait for the ring", len(memory.replies.payloads), 0)
+            await run_until_stuck(bench, memory, [commands])
         await bench.run([memory, reader, commands])
         steps = self._check_reads(memory.addresses)
         if self.checks_pace:
