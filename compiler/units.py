@@ -18,7 +18,6 @@ from .program import Memory, Statement, commands_in
 
 # With `program=memory` there is room beyond the model's own need, so that other models of about its size fit too.
 SPARE_ROOM, FEWEST_SOURCES, FEWEST_RANKS, FEWEST_PICK_BITS = 1.5, 9, 16, 20
-_BANKS = 4
 _QUEUE_DEPTHS = {Engine.WEIGHTS: 8, Engine.LOAD: 8, Engine.STORE: 4, Engine.VECTOR: 8, Engine.KDA: 2, Engine.ATTNRES: 2}
 _MEMORIES = {
     Memory.SCRATCH: ("scratch_rows", "scratch rows"),
@@ -52,7 +51,8 @@ def units_for(graph: Graph, image: Image, *, has_spare: bool) -> Build:
         pick_bits=max(1, ceil_log2(picked), FEWEST_PICK_BITS * has_spare),
         queue_depths=tuple(depths[engine] for engine in Engine),
         spaces=(),
-        banks=_BANKS,
+        # Fewer lanes take several beats for a row, so a clash of banks costs them less than its cure.
+        banks=4 if params.vector_lanes >= ROW else 2,
         scratch_rows=0,
         activation_lines=0,
         ring_words=0,

@@ -22,7 +22,7 @@ UNITS: dict[str, UnitParams] = {"mac": MacParams(), "kda": KdaParams(), "attnres
 CHIPS: dict[str, ChipParams] = {
     "nano": ChipParams(),
     "nano-lite": ChipParams(
-        mac_cols=2,
+        mac_cols=4,
         mac_queue=0,
         kda_lanes=4,
         attnres_lanes=2,
