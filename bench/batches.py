@@ -10,7 +10,6 @@ from time import process_time
 import numpy as np
 from tokenizers import Tokenizer
 
-
 from kpugen.compiler.images.job import Request
 from kpugen.compiler.program import Scope
 from kpugen.flows import RunResult, predict, run, synthesize
@@ -36,7 +35,13 @@ from .speed import measured
 
 BATCH, PASSAGE, PROMPT, DRAFTS = 8, 32, 256, 7
 TRUE_SIZE = CHIPS["k3-serve"].replace(
-    dense="int4", port_bits=2048, kda_lanes=128, step_tokens=1, step_sequences=1, cache_window=256, weights_prefetch_kib=128
+    dense="int4",
+    port_bits=2048,
+    kda_lanes=128,
+    step_tokens=1,
+    step_sequences=1,
+    cache_window=256,
+    weights_prefetch_kib=128,
 )
 POSITIONS, ABOVE_4_GIB = 2048, 5 << 30
 
@@ -44,7 +49,9 @@ POSITIONS, ABOVE_4_GIB = 2048, 5 << 30
 def _serving() -> tuple[ChipParams, list[int]]:
     folder = test_data() / "k3-tales"
     text = (test_data() / "alice.txt").read_text()
-    return CHIPS["k3-serve"].replace(model=str(folder)), Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
+    return CHIPS["k3-serve"].replace(model=str(folder)), Tokenizer.from_file(str(folder / "tokenizer.json")).encode(
+        text
+    ).ids
 
 
 def serve() -> bool:
@@ -55,14 +62,21 @@ def serve() -> bool:
     def add(name: str, result: RunResult, cycles: float, limit: int, predicted: float | None = None) -> None:
         nonlocal passed
         passed &= result.passed and cycles <= limit and result.worst_cosine_gap <= 1e-4
-        error, port = predicted and f"{predicted / cycles - 1:+.1%}", result.profile and f"{result.profile.utilization['port']:.0%}"
+        error, port = (
+            predicted and f"{predicted / cycles - 1:+.1%}",
+            result.profile and f"{result.profile.utilization['port']:.0%}",
+        )
         verdict = "yes" if result.passed else "NO"
-        rows.append((name, f"{cycles:,.0f}", f"{limit:,}", error or "", port, f"{result.worst_cosine_gap:.1e}", verdict))
+        rows.append(
+            (name, f"{cycles:,.0f}", f"{limit:,}", error or "", port, f"{result.worst_cosine_gap:.1e}", verdict)
+        )
         progress(str(rows[-1]))
 
     def timed(name: str, phase: str, limit: int, **options: object) -> RunResult:
         result, predicted = run(design, progress=progress, **options), predict(design, **options)
-        simulated, modelled = (getattr(each, phase).cycles / getattr(each, phase).tokens for each in (result, predicted))
+        simulated, modelled = (
+            getattr(each, phase).cycles / getattr(each, phase).tokens for each in (result, predicted)
+        )
         add(name, result, simulated, limit, modelled)
         return result
 
@@ -70,12 +84,18 @@ def serve() -> bool:
     with tempfile.TemporaryDirectory() as folder:
         run(design, tokens=passages[0], engine="exact", save=Path(folder, "prefix"))
         drafted = run(design, resume=Path(folder, "prefix"), drafts=alone.inputs[-DRAFTS:], progress=progress)
-    add(f"{drafted.accepted_drafts} drafts checked, accepted and replayed, in all", drafted, drafted.cycles or 0, 46_000)
+    add(
+        f"{drafted.accepted_drafts} drafts checked, accepted and replayed, in all", drafted, drafted.cycles or 0, 46_000
+    )
     timed(f"a prompt of {PROMPT}, for each token", "prefill", 3000, tokens=ids[:PROMPT])
     batch = timed(f"{BATCH} sequences, for each generated token", "decode", 7500, tokens=passages, generate=PASSAGE)
-    same = np.array_equal(batch.logits[: alone.tokens], alone.logits) and np.array_equal(drafted.logits, alone.logits[PASSAGE:])
+    same = np.array_equal(batch.logits[: alone.tokens], alone.logits) and np.array_equal(
+        drafted.logits, alone.logits[PASSAGE:]
+    )
     header = ("run", "cycles", "limit", "`predict` is off by", "port is busy", "worst 1 - cos", "RTL equals model")
-    verdict = f"The first sequence {'has' if same else 'DOES NOT have'} the same bits alone, in the batch and with drafts."
+    verdict = (
+        f"The first sequence {'has' if same else 'DOES NOT have'} the same bits alone, in the batch and with drafts."
+    )
     publish("serve", f"{markdown_table(header, rows)}\n\n{verdict}")
     return passed and same and drafted.accepted_drafts == DRAFTS
 
@@ -84,7 +104,10 @@ def serve_area() -> bool:
     design, ids = _serving()
     gates, target = synthesize(design, recipe="area", timer="opensta", progress=progress), Target(design)
     loaded = target.load(None, (Request(tuple(ids[:PROMPT])),), 0, 0)
-    job, fixed = target.model.job(target.compiled, loaded, loaded.requests), target.model.fixed_segments(target.compiled, loaded)
+    job, fixed = (
+        target.model.job(target.compiled, loaded, loaded.requests),
+        target.model.fixed_segments(target.compiled, loaded),
+    )
     run_exactly(target.compiled, fixed, job)
     start = process_time()
     run_exactly(target.compiled, fixed, job)
@@ -113,7 +136,11 @@ def true_size_job() -> tuple[Target, Request]:
 def true_size_shares(timed: TimedRun) -> tuple[float, float]:
     """The array's useful share of its peak in attention, and the port's busy share in the KDA sub-layer."""
     compiled, timeline = timed.compiled, timed.timeline
-    lines, mac, (mla,) = [compiled.lines[place - 1] for place in timeline["step"]], compiled.build.mac, compiled.image.network.specs(Mla)
+    lines, mac, (mla,) = (
+        [compiled.lines[place - 1] for place in timeline["step"]],
+        compiled.build.mac,
+        compiled.image.network.specs(Mla),
+    )
     attending = timeline[[line.scope == Scope.WINDOW for line in lines]]
     useful = mla.heads * POSITIONS * (2 * mla.latent_dim + mla.extra_dim) * compiled.build.cache_passes
     last = max(timeline[[line.part == "L0.kda" for line in lines]], key=lambda each: each["finished"])
@@ -128,7 +155,10 @@ def true_size() -> bool:
         for command in (["compile"], ["predict", "--batch", "8", "--context", "8k"])
     )
     plan, decode = json.loads(compiling.output), json.loads(predicting.output)["decode"]
-    end, count = plan["regions"][-1]["address"] + plan["regions"][-1]["bytes"], plan["vector_instructions"] + plan["fetch_instructions"]
+    end, count = (
+        plan["regions"][-1]["address"] + plan["regions"][-1]["bytes"],
+        plan["vector_instructions"] + plan["fetch_instructions"],
+    )
 
     target, request = true_size_job()
     compiled, loaded = target.compiled, target.model.seeded(0, 1)
@@ -138,7 +168,12 @@ def true_size() -> bool:
     result = run_rtl(compiled, fixed, job, lambda: simulator, MEMORY_TIMINGS["timed"], 0, progress)
     array, port = true_size_shares(result.timed)
     rows = [
-        (f"attention of 96 heads over {POSITIONS:,} positions", "useful 4-bit multiply-adds over the array's peak", f"{array:.0%}", "75%"),
+        (
+            f"attention of 96 heads over {POSITIONS:,} positions",
+            "useful 4-bit multiply-adds over the array's peak",
+            f"{array:.0%}",
+            "75%",
+        ),
         ("KDA sub-layer", "cycles in which the port moves a beat", f"{port:.0%}", "90%"),
     ]
     publish(

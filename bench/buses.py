@@ -1,12 +1,12 @@
 """Chips on AXI beside the same chips on nano-kpu's ports."""
 
 from kpugen.flows import run, synthesize, verify
+from kpugen.flows.chip_cases import run_of
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.generation import chip_rtl
-from kpugen.flows.model_files import compile_design
+from kpugen.flows.run_plans import Target
 from kpugen.hw import ChipParams, load_design
-from kpugen.networks.nano_image import read_image
-from kpugen.sim.chip.cases import ChipCase, expected_run
+from kpugen.sim.chip.cases import ChipCase
 from kpugen.sim.chip.runner import run_chip_cases
 
 from .chips import CASES, COSINE_LIMIT
@@ -43,9 +43,9 @@ def run_all() -> bool:
     return passed and cases.passed
 
 
-def _between_models(design: ChipParams, image: bytes) -> bool:
-    compiled = compile_design(design)
-    case = ChipCase("image", (expected_run(compiled, image, read_image(image)),))
-    (result,) = run_chip_cases(chip_rtl(compiled), compiled.machine, [case], progress=progress)
+def _between_models(design: ChipParams, image: Path) -> bool:
+    target = Target(design)
+    case = ChipCase("image", (run_of(target, target.load(image, (), 0, 0)),))
+    (result,) = run_chip_cases(chip_rtl(target.compiled), design, [case], progress=progress)
     progress(str(result))
     return result.passed

@@ -7,9 +7,13 @@ import numpy as np
 
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.model_files import compile_design
+from kpugen.hw.core.build import Build
+from kpugen.hw.core.instructions import Op
 from kpugen.hw.designs import CHIPS
-from kpugen.models.exact.chip import decode_exactly
+from kpugen.models.exact.core.program import execute
+from kpugen.models.exact.core.storage import Storage
 from kpugen.networks.nano import NanoWorkload, seeded_workload
+from kpugen.networks.nano_image import read_outputs, write_image
 from kpugen.networks.reference.decoder import Decoder, cosine_gaps
 from kpugen.toolchain.cache import cached, digest, file_digest, source_digest
 
@@ -46,7 +50,7 @@ def _judge(seed: int, workload: NanoWorkload, logits: np.ndarray, picks: np.ndar
     # The reference is run again with the chip's choices. If a tie is to blame, all else then agrees.
     led, rows, leads = Decoder(network, parameters), [], []
     for position, token in enumerate(workload.tokens):
-        chosen = picks[position, :-1].reshape(len(network.layers), -1)
+        chosen = picks[position].reshape(len(network.layers), -1)
         rows.append(led.step(token, chosen))
         for layer, experts in enumerate(chosen):
             ranking = led.trace[f"L{layer}.moe.ranking"]
@@ -56,13 +60,21 @@ def _judge(seed: int, workload: NanoWorkload, logits: np.ndarray, picks: np.ndar
     return Outcome(seed, worst, Miss(position, layer, lead, float(cosine_gaps(logits, np.array(rows)).max())))
 
 
+def _decoded(build: Build, workload: NanoWorkload) -> tuple[np.ndarray, np.ndarray]:
+    """The logits, and each position's experts. A layer's first search for an expert starts from zero."""
+    image = write_image(workload)
+    storage = Storage(build, np.frombuffer(image, np.uint8).copy())
+    searches = (each for each in execute(storage) if getattr(each.instruction, "op", None) is Op.NEXT_EXPERT)
+    picks = np.array([storage.picks[0].copy() for each in searches if not each.values.x])
+    return read_outputs(image, storage.memory.tobytes())[0].astype(float), picks.reshape(POSITIONS, -1)
+
+
 def _outcomes(preset: str, first: int) -> tuple[Outcome, ...]:
     def run() -> tuple[Outcome, ...]:
         progress(f"{preset}: seeds {first} to {first + TOGETHER - 1}")
         seeds = range(first, first + TOGETHER)
-        workloads = [seeded_workload(seed, POSITIONS) for seed in seeds]
-        exact = decode_exactly(compile_design(CHIPS[preset]), workloads)
-        return tuple(map(_judge, seeds, workloads, exact.logits.astype(float), exact.picks))
+        build, workloads = compile_design(CHIPS[preset]).build, (seeded_workload(seed, POSITIONS) for seed in seeds)
+        return tuple(_judge(seed, each, *_decoded(build, each)) for seed, each in zip(seeds, workloads, strict=True))
 
     key = digest(
         str(CHIPS[preset]), first, source_digest("hw", "networks", "compiler", "models"), file_digest(__file__)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..hw.core.build import Build
+from ..hw.core.build import STEP_BITS, Build
 from ..hw.core.encoding import encode
 from ..hw.core.instructions import Instruction
 from ..hw.core.latencies import Latencies
@@ -66,7 +66,7 @@ def _compile(graph: Graph, image: Image, built: Build | None, *, keeps: bool) ->
     # Units that are too small are left aside, so that the rest of what the model needs can be named too.
     build = built if built and not _shortfalls(needs, built) else own
     placement = place(graph, image, build, keeps=keeps)
-    image.begin(placement.state_bytes + sum(placement.cache_widths) * image.network.max_positions, placement.log_bytes)
+    image.begin(placement.state_bytes, sum(placement.cache_widths), placement.log_bytes)
     tiled = tile(graph, image, build, placement)
     ring = least_ring(tiled, image, build)
     build = build if built else with_ring(build, image, ring)
@@ -81,6 +81,8 @@ def _compile(graph: Graph, image: Image, built: Build | None, *, keeps: bool) ->
             "Give it as model= to build a chip for it"
         )
     lines = emit(scheduled, build.widths.wide)
+    if len(lines) >> STEP_BITS:
+        raise InputError(f"the program has {len(lines):,} instructions, too many for a chip; give a smaller model")
     addresses = allocation.addresses | image.external_addresses(image.program_bytes(build, len(lines)))
     waits = synchronize(lines, addresses)
     program = tuple(bind(line, addresses, own) for line, own in zip(lines, waits, strict=True))

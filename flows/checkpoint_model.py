@@ -1,8 +1,9 @@
 """A model in K3's form: a checkpoint, only its config, or one that is built in."""
 
 import shlex
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..compiler.images.contents import tensor_contents
 from ..compiler.images.job import Job, Request
 from ..compiler.pipeline import Compiled
 from ..hw.core.chip import BUILT_IN_MODELS, ChipParams
+from ..hw.formats.blocks import ceil_div
 from ..inputs.errors import InputError
 from ..networks.checkpoint import Checkpoint
 from ..networks.description import Network
@@ -51,6 +53,16 @@ class K3Model(ChipModel):
 
     def image(self, params: ChipParams) -> CheckpointImage:
         return CheckpointImage(params, self.network, packed_experts=self.packed_experts, data_address=self.data_address)
+
+    def sample(self) -> "K3Model":
+        network, counts = self.network, Counter(self.network.layers)
+        if network.parameter_count <= MAX_PARAMETERS:
+            return self
+        # With a block for each layer, the mixes have as many sources as the whole network's do.
+        blocks = ceil_div(len(network.layers), network.block_size) if network.block_size else 0
+        layers = (*counts, *[counts.most_common(1)[0][0]] * (blocks - len(counts)))
+        block_size = network.block_size and ceil_div(len(layers), blocks)
+        return replace(self, network=replace(network, layers=layers, block_size=block_size), checkpoint=None)
 
     def identity(self) -> object:
         return repr(self.network), self.packed_experts

@@ -39,6 +39,14 @@ class ChipModel(ABC):
     def identity(self) -> object:
         """All of it that decides a chip's Verilog."""
 
+    @property
+    def has_weights(self) -> bool:
+        return True
+
+    def sample(self) -> "ChipModel":
+        """Itself, or if it is too large to run, a few of its layers that need the same chip."""
+        return self
+
     @abstractmethod
     def require(self, wish: str) -> None:
         """Refuses a wish that needs sequences' state in memory, or a program there, if it has neither."""

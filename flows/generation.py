@@ -86,7 +86,11 @@ def generate(
         **design_files(params, top, target),
         **bench_files(params, chip, rtl, with_bench=bench and not drop_in),
         **({f"{top}.lst": f"# {MARK}.\n{listing(compiled)}"} if compiled else {}),
-        **({f"{top}.h": c_header(top)} if compiled and compiled.image.params.bus == "axi" else {}),
+        **(
+            {f"{top}.h": c_header(top, compiled.image.host_layout())}
+            if compiled and compiled.image.params.bus == "axi"
+            else {}
+        ),
         within + FILE_LIST: "".join(f"{name}\n" for name in sources),
     }
 

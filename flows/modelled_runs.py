@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -13,15 +12,13 @@ from ..compiler.pipeline import Compiled
 from ..compiler.program import Scope
 from ..hw.core.instructions import ROW
 from ..hw.core.latencies import Latencies
-from ..hw.formats.blocks import ceil_div, round_up
+from ..hw.formats.blocks import round_up
 from ..models.cost.playback.engines import MemoryModel
 from ..models.cost.playback.player import play
 from ..models.cost.playback.walk import Picker, uniform_picker, walk
 from ..models.exact.core.sequencer import Issued
 from ..networks.context import Context
-from ..networks.description import Network
 from ..sim.chip.memory import MemoryTiming
-from .checkpoint_model import MAX_PARAMETERS, K3Model
 from .routing import reference_picker
 from .run_plans import Target
 from .timed_runs import SampledRun, TimedRun
@@ -33,21 +30,12 @@ _SAMPLED_WINDOWS = 4
 
 def with_fewer_layers(target: Target) -> tuple[Target, list[float]]:
     """If the model is too large to run, a like chip for a few of its layers, and how many each stands for."""
-    model, layers = target.model, target.network.layers
-    if not isinstance(model, K3Model) or model.network.parameter_count <= MAX_PARAMETERS:
-        return target, [1.0] * len(layers)
-    network, counts = model.network, Counter(layers)
-    # With a block for each layer, the mixes have as many sources as the whole network's do.
-    blocks = ceil_div(len(layers), network.block_size) if network.block_size else 0
-    chosen = [*counts, *[counts.most_common(1)[0][0]] * (blocks - len(counts))]
-    few: Network = replace(
-        network, layers=tuple(chosen), block_size=network.block_size and ceil_div(len(chosen), blocks)
-    )
-    share = len(chosen) / len(layers)
-    design = target.design.replace(state_kept_kib=int(target.design.state_kept_kib * share))
-    return Target(design, model=replace(model, network=few, checkpoint=None)), [
-        counts[each] / chosen.count(each) for each in chosen
-    ]
+    few, layers = target.model.sample(), Counter(target.network.layers)
+    if few is target.model:
+        return target, [1.0] * layers.total()
+    chosen = few.image(target.design).network.layers
+    design = target.design.replace(state_kept_kib=target.design.state_kept_kib * len(chosen) // layers.total())
+    return Target(design, model=few), [layers[each] / chosen.count(each) for each in chosen]
 
 
 def model_run(

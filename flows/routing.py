@@ -9,7 +9,6 @@ from ..compiler.images.job import Job, Request
 from ..hw.core.instructions import FIRST_INSTRUCTION
 from ..models.cost.playback.walk import Picker
 from ..networks.reference.decoder import Decoder
-from .checkpoint_model import K3Model
 from .run_plans import Target
 
 # The float reference takes about a second for so many.
@@ -20,13 +19,13 @@ def reference_picker(target: Target, requests: Sequence[Request], job: Job) -> P
     """None if no tokens share a step, or the model has no weights, or the float reference would be slow."""
     model, compiled, tokens = target.model, target.compiled, sum(each.tokens for each in requests)
     steps = [step.rows for _, steps in job.rehearse() for step in steps]
-    if not (isinstance(model, K3Model) and model.has_weights and max(map(len, steps)) > 1):
+    if not (model.has_weights and max(map(len, steps)) > 1):
         return None
-    if tokens * model.network.parameter_count > _MOST_MULTIPLY_ADDS:
+    if tokens * target.network.parameter_count > _MOST_MULTIPLY_ADDS:
         return None
     parameters, chosen = model.load(None, 0, 1).parameters(), dict[tuple[str, int], np.ndarray]()
     for at, request in enumerate(requests):
-        decoder, given = Decoder(model.network, parameters), list(request.prompt)
+        decoder, given = Decoder(target.network, parameters), list(request.prompt)
         while decoder.position < request.tokens:
             given = [int(decoder.extend(given)[-1].argmax())]
             for name, trace in decoder.traces.items():

@@ -1,5 +1,7 @@
+import ast
 import re
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,30 @@ def test_imports_point_only_to_earlier_layers(layer):
         dots = len(file.relative_to(ROOT).parts)
         imported = set(re.findall(rf"^\s*from \.{{{dots}}}(\w+)", file.read_text(), re.M))
         assert imported <= set(LAYERS[: LAYERS.index(layer) + 1]), file
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    """Only imports at a file's top level count, since those in functions and for types put off the cost of loading."""
+    files = {
+        file.relative_to(ROOT).with_suffix("").parts: file for layer in LAYERS for file in (ROOT / layer).rglob("*.py")
+    }
+    imports = {}
+    for module, file in files.items():
+        relative = (
+            node for node in ast.parse(file.read_text()).body if isinstance(node, ast.ImportFrom) and node.level
+        )
+        named = [((*module[: -node.level], *(node.module or "").split(".")), node.names) for node in relative]
+        bases = [(tuple(filter(None, base)), names) for base, names in named]
+        options = ([(*base, each.name), base, (*base, "__init__")] for base, names in bases for each in names)
+        imports[module] = {next((each for each in own if each in files), ()) for own in options}
+    assert sum(map(len, imports.values())) > len(files)
+    TopologicalSorter(imports).prepare()
+
+
+def test_only_the_nano_adapter_knows_its_images():
+    adapter = re.compile(r"^from \S*\b(nano|nano_image|nano_job|nano_model) import", re.M)
+    files = (file for layer in ("hw", "compiler", "models", "rtl_gen", "sim") for file in (ROOT / layer).rglob("*.py"))
+    assert [file.name for file in files if adapter.search(file.read_text()) and not file.name.startswith("nano")] == []
 
 
 def test_every_package_is_installed():

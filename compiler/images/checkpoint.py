@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...hw.core.build import PROGRAM_LINE, Build
 from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, ChipParams
 from ...hw.core.encoding import FieldWidths
-from ...hw.core.instructions import ELEMENT_BYTES, ROW, Format, Instruction, Load, LoadWeights, Op, Space, Store
+from ...hw.core.instructions import ELEMENT_BYTES, ROW, Format, Instruction, Load, LoadWeights, Op, Space
 from ...hw.core.weight_words import PanelLayout, least_ring_for_weights
 from ...hw.formats.blocks import ceil_div, ceil_log2, round_up
 from ...hw.formats.weights import CODE_BITS
@@ -18,7 +18,7 @@ from ..expressions import ONE, ZERO, Expression, Variable, of, table
 from ..graph import Parameter, Role, Weights
 from ..layers.functions import Storage
 from ..program import TABLE, Buffer, Code, Command, Fence, Memory, Span, below, equal
-from .image import CONTEXTS, Block, Image, Pieces, Region, Run
+from .image import CONTEXTS, STORE_STATUS, STORE_WORD, Block, Image, Pieces, Region, Run
 from .records import PAGE_WORDS, RUN_WORDS, STEP_WORDS, Mode, RecordFormat
 
 REGIONS = ("small tensors", "embedding", "dense matrices", "routed experts")
@@ -48,10 +48,12 @@ class CheckpointImage(Image):
         self._tokens, self._record = Variable("tokens", params.step_tokens), Variable("record")
         self.step_tokens = ONE if params.step_tokens == 1 else of(self._tokens)
         self.logs = table(STEP_WORDS.index("logs"))
-        self.begin(0, 0)
+        self.begin(0, 0, 0)
 
-    def begin(self, context_bytes: int, log_bytes: int) -> None:
-        params, self._context_bytes = self.params, context_bytes
+    def begin(self, state_bytes: int, entry_bytes: int, log_bytes: int) -> None:
+        params, context_bytes = self.params, state_bytes + entry_bytes * self.network.max_positions
+        self._sizes = {"state_bytes": state_bytes, "cache_bytes_per_position": entry_bytes, "log_bytes": log_bytes}
+        self._context_bytes = context_bytes
         reach = 4 * params.step_sequences * context_bytes + _OUTPUT_BYTES
         page_bytes = max(params.port_bytes, 1 << ceil_log2(reach) >> _PAGE_NUMBER_BITS)
         self.records = RecordFormat(params.step_tokens, min(params.step_tokens, params.step_sequences), page_bytes)
@@ -128,7 +130,6 @@ class CheckpointImage(Image):
             table(STEP_WORDS.index("mode")),
             ELEMENT_BYTES * self.records.words,
         )
-        word = Store(space=Space.SCALAR, record_bytes=ELEMENT_BYTES)
 
         def read_record(address: Expression) -> None:
             load = Load(offset=FIRST_RECORD, space=Space.SCALAR, records=self.records.words, record_bytes=ELEMENT_BYTES)
@@ -137,7 +138,7 @@ class CheckpointImage(Image):
             code.add(replace(command, ends_step=address != ZERO), Fence())
 
         def end(status: int) -> None:
-            code.add(Fence(), code.command("status", word, reads=arena, z=status))
+            code.add(Fence(), code.command("status", STORE_STATUS, reads=arena, z=status))
             code.end(DONE_RESPONSE)
 
         read_record(ZERO)
@@ -159,7 +160,7 @@ class CheckpointImage(Image):
                 code.add(*pieces.step, Fence())
                 with self.each_run(code) as run, code.count("token", run.count) as offset:
                     argmax = code.read_picks(Variable("argmax"), Op.PICK, x=run.first + offset)
-                    store = replace(word, offset=ELEMENT_BYTES * self.network.vocabulary)
+                    store = replace(STORE_WORD, offset=ELEMENT_BYTES * self.network.vocabulary)
                     code.add(
                         code.command("argmax", store, reads=arena, x=run.logits + offset * self.logits_bytes, z=argmax)
                     )
@@ -191,6 +192,21 @@ class CheckpointImage(Image):
     def check_addresses(self, end: int) -> None:
         if (bits := end.bit_length()) > self.params.port_address_bits:
             raise InputError(f"the model takes {end:,} bytes of memory; raise port.address_bits to {bits}")
+
+    def host_layout(self) -> dict[str, int]:
+        records, words = self.records, {name: at for at, name in enumerate(STEP_WORDS)}
+        words |= {"ids": records.first_id, "bytes": records.words}
+        words |= {f"run_{name}": records.first_run + at * records.runs for at, name in enumerate(RUN_WORDS)}
+        arena = round_up(self.regions[-1].end, self.params.port_bytes)
+        sizes = {
+            "arena": arena,
+            "first_record": FIRST_RECORD,
+            "page_bytes": records.page_bytes,
+            "logits_row_bytes": self.logits_bytes,
+        }
+        layout = {f"image_{name}": size for name, size in (sizes | self._sizes).items()}
+        layout |= {f"record_{name}": ELEMENT_BYTES * at for name, at in words.items()}
+        return layout | {f"mode_{mode.name}": mode.value for mode in Mode}
 
     def least_ring(self, panel_words: int) -> int:
         held = 2 * panel_words if self.params.step_tokens > self.mac.batch else 1

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from ...hw.core.build import Build
 from ...hw.core.chip import ChipParams
-from ...hw.core.instructions import Format, Instruction
+from ...hw.core.instructions import ELEMENT_BYTES, Engine, Format, Instruction, Space, Store
 from ...hw.formats.blocks import ceil_div
 from ...hw.units.mac import MacParams
 from ...networks.description import Network
@@ -19,6 +19,9 @@ from ..program import Buffer, Code, Command, Memory, Span, Statement
 
 # Every store to a sequence's state, cache or log writes this, and a step starts by reading it.
 CONTEXTS = {"contexts": Buffer("contexts", Memory.ORDER).span()}
+STORE_WORD = Store(space=Space.SCALAR, record_bytes=ELEMENT_BYTES)
+# A host that sees the status may read every result, so it waits for all other stores.
+STORE_STATUS = replace(STORE_WORD, waits=(0,) * len(Engine))
 
 
 @dataclass(frozen=True)
@@ -119,8 +122,8 @@ class Image(ABC):
     position_limit: int
 
     @abstractmethod
-    def begin(self, context_bytes: int, log_bytes: int) -> None:
-        """Starts a program, in which a sequence takes up to `context_bytes`, and a token `log_bytes` of the log."""
+    def begin(self, state_bytes: int, entry_bytes: int, log_bytes: int) -> None:
+        """Starts a program, with these sizes of a sequence's state, and of a token's cache entry and log entry."""
 
     @abstractmethod
     def format_of(self, weights: Weights) -> Format: ...
@@ -154,6 +157,10 @@ class Image(ABC):
     @abstractmethod
     def external_addresses(self, program_bytes: int) -> dict[Buffer, int]:
         """Places the buffers that it made in memory."""
+
+    @abstractmethod
+    def host_layout(self) -> dict[str, int]:
+        """What firmware must know of it to give tokens and read results, by name."""
 
     @abstractmethod
     def least_ring(self, panel_words: int) -> int:

@@ -17,11 +17,15 @@ from ..expressions import ONE, ZERO, Expression, Variable, of, table
 from ..graph import Parameter, Weights
 from ..layers.functions import Storage
 from ..program import TABLE, Buffer, Code, Command, Fence, Span, below, equal
-from .image import Block, Image, Pieces, Run
-from .nano_header import check_header, header, store_word
+from .image import STORE_WORD, Block, Image, Pieces, Run
+from .nano_header import check_header, header, store_status
 from .nano_tensors import dequantize_row, normalize
 
 RUN_TIME_GROUPS = (64, 128)
+_HOST_WORDS = (
+    *("tokens", "tokens_again", "prompt_length", "token_address"),
+    *("logits_address", "logits_row_bytes", "argmax_address", "status_address"),
+)
 _STATUS = len(HEADER_WORDS)
 _FIRST_ID = _STATUS + 1
 
@@ -60,7 +64,7 @@ class NanoImage(Image):
         self._position = Variable("position", positions // 2)
         self._given, self._logits, self._group = Variable("given"), Variable("logits"), Variable("group order")
 
-    def begin(self, context_bytes: int, log_bytes: int) -> None:
+    def begin(self, state_bytes: int, entry_bytes: int, log_bytes: int) -> None:
         """Nothing of a sequence lies in memory."""
 
     def format_of(self, weights: Weights) -> Format:
@@ -117,9 +121,8 @@ class NanoImage(Image):
 
     def _store_argmax(self, code: Code, argmax: Expression) -> None:
         """That of the position before."""
-        store_word(
-            code, "argmax", header("argmax_address") + (of(self._position) - 1) * ELEMENT_BYTES, argmax, ends_step=True
-        )
+        address = header("argmax_address") + (of(self._position) - 1) * ELEMENT_BYTES
+        code.add(replace(code.command("argmax", STORE_WORD, x=address, z=argmax), ends_step=True))
 
     @contextmanager
     def each_run(self, code: Code) -> Iterator[Run]:
@@ -165,11 +168,14 @@ class NanoImage(Image):
                 stop_at_a_bad_token()
             self._store_argmax(code, code.read_picks(Variable("argmax"), Op.PICK))
         code.add(Fence())
-        store_word(code, "status", header("status_address"), table(_STATUS))
+        store_status(code, table(_STATUS))
         code.end(DONE_RESPONSE)
 
     def external_addresses(self, program_bytes: int) -> dict[Buffer, int]:
         return {}
+
+    def host_layout(self) -> dict[str, int]:
+        return {f"image_{word}": ELEMENT_BYTES * HEADER_WORDS.index(word) for word in _HOST_WORDS}
 
     def least_ring(self, panel_words: int) -> int:
         return least_ring_for_rows(self.mac, panel_words * self.mac.rows, STRIP_COLUMNS)

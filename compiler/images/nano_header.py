@@ -1,23 +1,22 @@
 """The code with which a chip checks a nano image's header."""
 
 import math
-from dataclasses import replace
 
 from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_HEADER
-from ...hw.core.instructions import ELEMENT_BYTES, Load, Space, Store
+from ...hw.core.instructions import ELEMENT_BYTES, Load, Space
 from ...networks.nano import NanoShape
 from ...networks.nano_image import ALIGNMENT, HEADER_BYTES, HEADER_WORDS, IMAGE_VERSION, MAGIC
-from ..expressions import Expression, Value, of, table
+from ..expressions import Expression, Value, table
 from ..program import TABLE, Code, Condition, Fence, below, equal
+from .image import STORE_STATUS
 
 
 def header(word: str) -> Expression:
     return table(HEADER_WORDS.index(word))
 
 
-def store_word(code: Code, name: str, address: Expression, value: Value, *, ends_step: bool = False) -> None:
-    store = code.command(name, Store(space=Space.SCALAR, record_bytes=ELEMENT_BYTES), x=address, z=of(value))
-    code.add(replace(store, ends_step=ends_step))
+def store_status(code: Code, status: Value) -> None:
+    code.add(code.command("status", STORE_STATUS, x=header("status_address"), z=status))
 
 
 def check_header(code: Code, shape: NanoShape, arrays: int, groups: tuple[int, ...]) -> None:
@@ -44,5 +43,5 @@ def check_header(code: Code, shape: NanoShape, arrays: int, groups: tuple[int, .
     for region in ("descriptor", "token", "logits", "argmax"):
         conditions += [is_aligned(f"{region}_address", ALIGNMENT), ~below(header(f"{region}_address"), HEADER_BYTES)]
     with code.unless_all(conditions, [equal(header("group"), group) for group in groups]):
-        store_word(code, "status", header("status_address"), STATUS_BAD_HEADER)
+        store_status(code, STATUS_BAD_HEADER)
         code.end(DONE_RESPONSE)

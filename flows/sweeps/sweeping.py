@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby
-from pathlib import Path
 from typing import Any
 
 from ...hw.formats.blocks import Ints
@@ -13,7 +12,7 @@ from ...hw.params import UnitParams
 from ...inputs.errors import InputError
 from ...networks.nano import NanoShape
 from ...toolchain.progress import Progress, quiet
-from ..model_files import open_image
+from ..nano_model import NanoModel
 from ..systems.assembly import Assembler
 from ..systems.calibration_files import open_calibration
 from ..systems.devices import DieDevice
@@ -98,7 +97,7 @@ def sweep(
 
 def _is_nano(model: str) -> bool:
     try:
-        return model == "nano" or open_image(Path(model))[0].shape.network == NanoShape().network
+        return NanoModel(model).shape.network == NanoShape().network
     except InputError:
         return False
 

@@ -52,7 +52,9 @@ class ChipParams(UnitParams):
     mac_cols: int = _power_of_two(32, 1, 128, "outputs computed at once")
     mac_batch: int = _power_of_two(1, 1, 64, "tokens, or attention heads, that share a tile of weights in one cycle")
     mac_activations: str = Choice(default="int20", examples=["int8 to int24"], description="activation format")
-    mac_queue: int = Choice(default=2, ge=0, le=16, description="products that can wait for the array, beyond two; at most 5 count")
+    mac_queue: int = Choice(
+        default=2, ge=0, le=16, description="products that can wait for the array, beyond two; at most 5 count"
+    )
     step_tokens: int = Choice(default=1, ge=1, le=256, description="most tokens that share one reading of the weights")
     step_sequences: int = Choice(default=1, ge=1, le=256, description="most sequences that have tokens in one step")
     kda_lanes: int = Choice(default=32, ge=1, le=1024, description="most state elements updated per cycle")

@@ -12,7 +12,10 @@ from kpugen.networks.layers.mla import Mla
 from kpugen.networks.variations import VERY_SMALL, restacked
 
 # Heads that fill rows are tiled in another way than those that do not.
-NETWORKS = [VERY_SMALL, restacked(VERY_SMALL, "mla", "kda").with_sizes(Kda, head_dim=32, decay_rank=32).with_sizes(Mla, value_dim=32)]
+NETWORKS = [
+    VERY_SMALL,
+    restacked(VERY_SMALL, "mla", "kda").with_sizes(Kda, head_dim=32, decay_rank=32).with_sizes(Mla, value_dim=32),
+]
 ALONE = {"step_tokens": 1, "step_sequences": 1, "mac_batch": 1}
 LENGTH = 38
 

@@ -1,13 +1,10 @@
-"""The queues, the units' stages and the gearbox under any stalls and resets."""
+"""The queues and the units' stages under any stalls and resets."""
 
 import pytest
 from amaranth import Module
 
 from kpugen.flows.generation import build_rtl
-from kpugen.flows.model_files import compile_design
 from kpugen.hw import load_design
-from kpugen.hw.core.isa import Source
-from kpugen.rtl_gen.chip.gearboxes import RowMaker
 from kpugen.rtl_gen.common.block import Block
 from kpugen.rtl_gen.common.records import link, queue, record, stream_in, stream_out
 from kpugen.rtl_gen.verilog.export import export
@@ -58,21 +55,6 @@ def holding(proof, words):
     return proof(build_rtl(design), "holding", steps=2, included="\n".join(lines))
 
 
-def rows(proof, chip, count):
-    machine = compile_design(chip.replace(vector_lanes=16)).machine
-    rtl = export(RowMaker(machine, Source.MIX, count, 2), "rows")
-    widths = {port.name: port.width for port in rtl.top.ports}
-    sizes = {
-        "COUNT": count,
-        "SOURCE": int(Source.MIX),
-        "SOURCE_BITS": widths["request_source"],
-        "ROW_BITS": widths["request_row"],
-        "ELEMENT_BITS": widths["row"] // 16,
-        "SPARE_BITS": machine.floats.bits - 2,
-    }
-    return proof(rtl, "rows", sizes)
-
-
 @pytest.mark.parametrize(("depth", "in_macro"), [(1, False), (2, False), (3, False), (5, True)])
 def test_a_queue(proof, depth, in_macro):
     queue_of(proof, depth, in_macro=in_macro).check()
@@ -95,11 +77,6 @@ def test_a_waiting_output_holds(proof, words):
     holding(proof, words).check()
 
 
-@pytest.mark.parametrize("count", [4, 32])
-def test_a_gearbox_of_narrow_or_wide_beats(proof, tiny, count):
-    rows(proof, tiny, count).check()
-
-
 @pytest.mark.parametrize(
     ("good", "bad"),
     [
@@ -112,13 +89,12 @@ def test_a_wrong_queue_is_refuted(proof, good, bad):
     assert not queue_of(proof, 2, in_macro=False).with_fault("queue_fifo", good, bad).holds()
 
 
-def test_wrong_stages_are_refuted(proof, tiny):
+def test_wrong_stages_are_refuted(proof):
     faulty = (
         proof(unit(MAC), "mac").with_fault("mac", "if (advance) summed <=", "summed <="),
         proof(unit(f"{KDA} state=stream"), "kda_core").with_fault(
             "kda", "if (word_room) word_valid <=", "word_valid <="
         ),
         holding(proof, ATTNRES).with_fault("attnres", "if (advance) result_valid <=", "result_valid <="),
-        rows(proof, tiny, 4).with_fault("rows", "{1'd0, request_live} - 6'd1", "{1'd0, request_live}"),
     )
     assert [each.holds() for each in faulty] == [False] * len(faulty)

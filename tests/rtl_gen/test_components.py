@@ -8,7 +8,7 @@ from amaranth.sim import Simulator
 from kpugen.hw import KdaOp, KdaParams, MacParams
 from kpugen.hw.formats.mx import FP8, quantize_mx
 from kpugen.rtl_gen import KdaUnit, MacArray
-from kpugen.rtl_gen.chip.fp8_rounder import Fp8Rounder
+from kpugen.rtl_gen.core.vector.fp8_rounder import Fp8Rounder
 
 
 def simulate(unit, bench):
