@@ -21,6 +21,7 @@ from kpugen.flows.run_plans import Target
 from kpugen.flows.runner import run_exactly, run_rtl
 from kpugen.flows.timed_runs import TimedRun
 from kpugen.hw import ChipParams
+from kpugen.hw.core.instructions import Engine
 from kpugen.hw.designs import CHIPS
 from kpugen.networks.context import Context
 from kpugen.networks.description import Layer
@@ -114,15 +115,16 @@ def serve_area() -> bool:
     rate, area = PROMPT / (process_time() - start), gates.area_um2
     publish(
         "serve-area",
-        f"By the `area` recipe the chip synthesizes to {area.total / 1e6:.2f} mm² (limit 6), {area.macro / 1e6:.2f} of them "
-        f"macros, with a critical path of {gates.critical_path_ns:.2f} ns (limit 10). Its exact model takes "
+        f"By the `area` recipe the chip synthesizes to {area.total / 1e6:.2f} mm² (limit 6), of which "
+        f"{area.macro / 1e6:.2f} are macros, with a critical path of {gates.critical_path_ns:.2f} ns (limit 10). "
+        "Its exact model takes "
         f"{rate:.0f} tokens of the prompt in a second of one processor's time (at least 100).",
     )
     return area.total <= 6e6 and gates.meets_clock and rate >= 100
 
 
 def true_size_job() -> tuple[Target, Request]:
-    """A KDA layer and an MLA layer of K3's own sizes, with small blocks between them, after a cache of random values."""
+    """A KDA layer and an MLA layer of K3's own sizes, with small blocks between them, after a random cache."""
     k3 = open_k3("kimi-k3").network
     layers = tuple(Layer(k3.specs(kind)[0], Dense(32)) for kind in (Kda, Mla))
     network = replace(k3, layers=layers, block_size=None, vocabulary=64)
@@ -144,7 +146,7 @@ def true_size_shares(timed: TimedRun) -> tuple[float, float]:
     attending = timeline[[line.scope == Scope.WINDOW for line in lines]]
     useful = mla.heads * POSITIONS * (2 * mla.latent_dim + mla.extra_dim) * compiled.build.cache_passes
     last = max(timeline[[line.part == "L0.kda" for line in lines]], key=lambda each: each["finished"])
-    cycles = attending["finished"].max() - attending["valid"][attending["engine"] == 3].min()
+    cycles = attending["finished"].max() - attending["valid"][attending["engine"] == Engine.MATRIX].min()
     return useful / mac.multiply_adds / cycles, (last["reads"] + last["writes"]) / last["finished"]
 
 
@@ -179,8 +181,9 @@ def true_size() -> bool:
     publish(
         "true-size",
         f"{markdown_table(('part', 'measure', 'share', 'at least'), rows)}\n\n"
-        f"The run takes {result.timed.totals.cycles:,} cycles, with its data from byte {compiled.image.regions[1].address:,} on, "
-        f"and {'DIFFERS from' if result.difference else 'equals'} the exact model.\n\n"
+        f"The run takes {result.timed.totals.cycles:,} cycles, "
+        f"with its data from byte {compiled.image.regions[1].address:,} on, and "
+        f"{'DIFFERS from' if result.difference else 'equals'} the exact model.\n\n"
         f"All of K3 compiles for `k3-serve` in {compiling.seconds:.0f} s and {compiling.peak_gb:.2f} GB, to {count:,} "
         f"instructions and a plan for {end:,} bytes. `predict` takes {predicting.seconds:.1f} s (limit 10) to give "
         f"{decode['cycles'] / decode['tokens']:,.0f} cycles for each token of 8 sequences at 8,192 positions.",

@@ -1,5 +1,7 @@
 """Chips on AXI beside the same chips on nano-kpu's ports."""
 
+from pathlib import Path
+
 from kpugen.flows import run, synthesize, verify
 from kpugen.flows.chip_cases import run_of
 from kpugen.flows.datasheet import markdown_table
@@ -25,7 +27,7 @@ def run_all() -> bool:
         design = load_design(*words.split())
         native, axi = (run(design.replace(bus=bus), **given, progress=progress) for bus in ("native", "axi"))
         extra = axi.cycles / native.cycles - 1
-        paused = _between_models(nano.replace(bus="axi"), given["image"].read_bytes()) if design == nano else None
+        paused = _between_models(nano.replace(bus="axi"), given["image"]) if design == nano else None
         passed &= axi.passed and axi.worst_cosine_gap <= COSINE_LIMIT and extra <= MOST_EXTRA_CYCLES
         passed &= paused is not False
         verdicts = ({True: "yes", False: "NO", None: "not run"}[each] for each in (axi.passed, paused))

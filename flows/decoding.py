@@ -195,8 +195,8 @@ def run(
         contents["the logits"] = _logits_bytes(stated["sequences"])
     for name, content in contents.items():
         write_files(files[name].parent, {files[name].name: content})
-    written = {f"{name.removeprefix('the ')}_file": files[name] for name in contents}
-    return RunResult(**stated, **{"logits_file": None} | written)
+    stated |= {"logits_file": None} | {f"{name.removeprefix('the ')}_file": files[name] for name in contents}
+    return RunResult(**stated)
 
 
 def _logits_bytes(sequences: Sequence[SequenceResult]) -> bytes:

@@ -92,7 +92,7 @@ def check_prefix_file(path: Path) -> tuple[int, dict[str, Any]]:
     """Its version, and the model and the chip that saved it. Only the file's header is read."""
     with _opened(path) as file:
         about = file.metadata() or {}
-        kind, version = about["format"], about.get("format_version")
+        kind, version = about["format"], about.get("format_version", "")
         is_readable = version in map(str, range(1, PREFIX_FORMAT_VERSION + 1))
         origin = dict(json.loads(about["origin"])) if is_readable else {}
     if kind != PREFIX_FORMAT:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from ...hw.core.build import PROGRAM_LINE, Build
 from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, ChipParams
@@ -82,7 +83,11 @@ class CheckpointImage(Image):
     def load_block(self, code: Code, block: Block, expert: Expression, *, keeps: bool) -> Command:
         layout, size, name = self.panel_layout(block), self.block_bytes(block), block.weights.name
         buffer = self.blocks.setdefault(block, Buffer(name, Memory.EXTERNAL, size * block.weights.experts))
-        sizes = {"group_order": layout.group_order, "panels": block.panels(self.mac), "panel_words": layout.words}
+        sizes: dict[str, Any] = {
+            "group_order": layout.group_order,
+            "panels": block.panels(self.mac),
+            "panel_words": layout.words,
+        }
         load = LoadWeights(offset=0, format=layout.format, keeps=keeps, **sizes)
         return code.command(name, load, reads={"offset": buffer.span()}, x=expert * size)
 

@@ -64,7 +64,7 @@ class CheckpointJob(Job):
 
     def rehearse(self) -> Iterator[tuple[np.ndarray, list[Step]]]:
         drafts = self._requests[0].drafts
-        for records in filter(None, (self._first_records, drafts and self._second_records(len(drafts), 0))):
+        for records in filter(None, (self._first_records, self._second_records(len(drafts), 0) if drafts else [])):
             memory = np.zeros(self._arena.records_size, np.uint8)
             self._arena.write_steps(memory, records)
             yield memory, list(map(self._step, records))

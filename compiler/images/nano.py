@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from ...hw.core.build import Build
 from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, ChipParams
@@ -81,7 +82,7 @@ class NanoImage(Image):
         (heads, width, inputs), name = block.shape, block.weights.name
         first, following = (self._arrays[f"{name.format(at % block.weights.experts)}.q"] for at in (0, 1))
         x, y, z = (table(expert * (following - first) + first + at) for at in range(3))
-        columns = {"columns": heads * width, "first": block.heads.start * width + block.outputs.start}
+        columns: dict[str, Any] = {"columns": heads * width, "first": block.heads.start * width + block.outputs.start}
         load = LoadRows(inputs=inputs, outputs=len(block.outputs), keeps=keeps, **columns)
         return code.command(name, load, x=x, y=y, z=z, w=of(self._group))
 

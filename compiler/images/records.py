@@ -101,5 +101,5 @@ class RecordFormat:
             if record[0] == Mode.END:
                 return
             for words in record[self.first_run :].reshape(-1, self.runs).T[: record[STEP_WORDS.index("runs")]].tolist():
-                run = dict(zip(RUN_WORDS, words, strict=True))
+                run = dict[str, int](zip(RUN_WORDS, words, strict=True))
                 yield run, tuple(record[self.first_id + run["first"] :][: run["count"]].tolist())

@@ -42,7 +42,7 @@ def build_board(
     own = {"board.h": "board.h", "bench.h": f"{bus}_bench.h"}
     files = {**harness, **{name: Path(__file__).with_name(source).read_text() for name, source in own.items()}}
     files["chip.h"] = "".join(f"#define {name} {value}\n" for name, value in sizes.items())
-    files |= {"kpu.h": c_header("kpu")} if bus == "axi" else {}
+    files |= {"kpu.h": c_header("kpu", {})} if bus == "axi" else {}
     exposed = (f'public_flat_rd -module "{module}" -var "{signal}"\n' for module, signal in probes)
     files["probes.vlt"] = "`verilator_config\n" + "".join(exposed)
 

@@ -47,7 +47,8 @@ class _Player:
                 self._clock += cycles.get(each.op, latencies.scalar)
             else:
                 self._dispatch(Job(place, each, values, 0.0, needs))
-        return Played(self._clock, *self._engines.port.moved, self._timeline())
+        reads, writes = self._engines.port.moved
+        return Played(self._clock, reads, writes, self._timeline())
 
     def _needs(self, place: int, each: Instruction) -> list[Job]:
         if place not in self._awaited:
