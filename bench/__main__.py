@@ -22,6 +22,7 @@ PARTS = {
     "predict-speed": "prediction.speed",
     "axi": "buses.run_all",
     "pipeline": "pipelines.run",
+    "pipeline-units": "pipelines.units",
     "netlists": "gates.netlists",
     "coverage": "gates.coverage",
     "power": "power.run",

@@ -5,7 +5,8 @@ import re
 import sys
 from pathlib import Path
 
-from kpugen.flows.datasheet import parameter_table, port_table, preset_table, register_table
+from kpugen.flows.datasheet import markdown_table, parameter_table, port_table, preset_table, register_table
+from kpugen.hw import AttnResParams, KdaParams, MacParams
 from kpugen.hw.designs import CHIPS, UNITS
 
 ROOT = Path(__file__).parents[1]
@@ -36,6 +37,12 @@ def design_tables() -> bool:
     for name, design in UNITS.items():
         publish("parameters", parameter_table(design, "default"), f"docs/{name}.md")
         publish("ports", port_table(design), f"docs/{name}.md")
+    depths = range(3, 13)
+    latencies = [
+        (f"`{kind.kind}`", *(kind(pipeline=n).latency for n in depths))
+        for kind in (MacParams, KdaParams, AttnResParams)
+    ]
+    publish("latencies", markdown_table(("latency at `pipeline`", *map(str, depths)), latencies), "docs/pipelines.md")
     publish("parameters", preset_table(CHIPS), "docs/chip.md")
     publish("ports", port_table(CHIPS["nano"]), "docs/chip.md")
     publish("registers", register_table(), "docs/integration.md")

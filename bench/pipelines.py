@@ -1,8 +1,10 @@
-"""The MAC array's stages against its clock rate and area. A rerun resumes from the result cache."""
+"""The units' stages against their clock rate and area. A rerun resumes from the result cache."""
+
+from typing import Any
 
 from kpugen.flows import SynthResult, predict, synthesize, verify
 from kpugen.flows.datasheet import markdown_table
-from kpugen.hw import MacParams
+from kpugen.hw import AttnResParams, KdaParams, MacParams
 
 from .pages import progress, publish
 
@@ -12,6 +14,8 @@ DEPTHS = range(3, 13)
 TARGET_MHZ, MOST_STAGES, MOST_AREA_RATIO = 800, 12, 2
 # No mapping meets this, so every effort is tried.
 OUT_OF_REACH_MHZ = 5000
+UNIT_PIPELINE = 7
+UNIT_CONDITIONS = {"clock_mhz": 600, "memories": "modelled", "input_delay": "20%", "output_delay": "20%"}
 
 
 def run() -> bool:
@@ -27,6 +31,20 @@ def run() -> bool:
     return meets_target
 
 
+def units() -> bool:
+    rows, met = [], True
+    for preset in (KdaParams(), AttnResParams()):
+        design = preset.replace(pipeline=UNIT_PIPELINE, registered_ports=True)
+        plain, fast = _gates(preset, memories="modelled"), _gates(design, **UNIT_CONDITIONS)
+        ratio, passed = fast.area_um2.total / plain.area_um2.total, verify(design, progress=progress).passed
+        met &= passed and fast.meets_clock and ratio <= MOST_AREA_RATIO
+        figures = f"{fast.critical_path_ns:.2f}", _figures(fast)[1], f"{ratio:.2f}", "yes" if passed else "NO"
+        rows.append((f"`{design.kind}`", design.latency, *figures))
+    header = ("unit", "latency, cycles", "path, ns", "area, mm²", "times the preset's", "RTL equals model")
+    publish("pipeline-units", markdown_table(header, rows), "docs/pipelines.md")
+    return met
+
+
 def _target() -> bool:
     design = PLAIN.replace(pipeline=MOST_STAGES)
     gates, passed = _gates(design, clock_mhz=TARGET_MHZ), verify(design, progress=progress).passed
@@ -37,7 +55,7 @@ def _target() -> bool:
     return passed and gates.meets_clock and ratio <= MOST_AREA_RATIO and design.latency <= MOST_STAGES
 
 
-def _gates(design: MacParams, **options: float) -> SynthResult:
+def _gates(design: MacParams, **options: Any) -> SynthResult:
     return synthesize(design, timer="opensta", progress=progress, **options)
 
 

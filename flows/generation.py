@@ -32,7 +32,7 @@ from .portable_designs import MODEL_ENDING, copied_files, design_files
 FILE_LIST = "filelist.f"
 DROP_IN_TOP, DROP_IN_FOLDER = "msh_chip_top", "rtl/"
 # Choices that are left out of a default top name while they have their default, so that such names stay the same.
-_LATER_CHOICES = ("bus", "pipeline", "arithmetic")
+_LATER_CHOICES = ("bus", "pipeline", "arithmetic", "registered_ports", "memories_ports")
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,14 @@ def arithmetic_choice() -> Any:
     return Field(default="heaps", description="sums as trees of full adders, or as `*` and `+`; the bits are the same")
 
 
+def registered_ports_choice() -> Any:
+    return Field(default=False, description="a register on each stream, for two more cycles of latency")
+
+
+def memory_ports_choice() -> Any:
+    return Field(default=2, ge=1, le=2, description="ports of each macro; those with one have half the area")
+
+
 class Choices(BaseModel):
     """Named values that a user can set."""
 
@@ -114,6 +122,10 @@ def _readers(kind: type[Choices]) -> dict[str, Callable[[Any], Any]]:
 
 class UnitParams(Choices):
     """The choices that define a unit or a chip. Every width and latency derives from them."""
+
+    @classmethod
+    def key_of(cls, field: str) -> str:
+        return field.replace("memories_", "memories.")
 
     @property
     @abstractmethod

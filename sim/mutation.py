@@ -23,7 +23,7 @@ _WIRE = re.compile(r"^  (?:wire (?:\[\d+:0\] )?|assign )\w+ = ([^;]+);", re.M)
 _LOAD = re.compile(r"^    (?:else )?(?:if \(([^;]+?)\) )?(\w+) <= ([^;]+);", re.M)
 _INSTANCE = re.compile(r"^  (\w+) \w+ \(\n([^;]+)\);", re.M)
 _PIN = re.compile(r"\.(\w+)\(([^.]+)\)")
-_DECLARATION = re.compile(r"\b(?:wire|reg) (?:\[(\d+):0\] )?(\w+)")
+_DECLARATION = re.compile(r"\b(?:wire|reg|localparam) (?:\[(\d+):0\] )?(\w+)")
 
 _OPERATOR = re.compile(r" [-+*&|^<>=!]+ |[-~&|^](?=[A-Za-z_{(])")
 _READ = re.compile(r"(?<![\w'$])([A-Za-z_]\w*)(?:\[(\d+)(?::(\d+))?\])?")

@@ -41,7 +41,7 @@ class Census:
             yield labels, name, instances
             for child, count in self.modules.get(name, {}).items():
                 if child in self.modules or child in self.macro_bits:
-                    label = re.sub(r"_\d+$", "", child.removeprefix(f"{top}_"))
+                    label = re.sub(r"_for_\w+$", "", child.removeprefix(f"{top}_"))
                     waiting.append(((*labels, label), child, instances * count))
 
 

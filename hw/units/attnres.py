@@ -10,8 +10,10 @@ from pydantic import model_validator
 from ..formats.arithmetic import AccumulatorFormat, ProductFormat
 from ..formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from ..formats.tables import Table, fit_table
-from ..params import Arithmetic, UnitParams, arithmetic_choice
+from ..params import Arithmetic, UnitParams, arithmetic_choice, memory_ports_choice, registered_ports_choice
 from ..streams import Bus, Field, Stream, exponent_field, on_bus
+from .attnres_stages import attnres_schedule
+from .stages import PORT_CYCLES, Schedule, latency_property, pipeline_choice
 
 # Scores are in units of ln 2, so that a score's whole part is its weight's exponent.
 SCORE_WHOLE_BITS = 20
@@ -40,8 +42,6 @@ class AttnResParams(UnitParams):
     """The softmax-weighted mix of residual streams, scored on their RMS-normed copies."""
 
     kind: ClassVar[str] = "attnres"
-    score_latency: ClassVar[int] = 5
-    latency: ClassVar[int] = score_latency + 2
 
     width: int = Choice(default=64, ge=1, le=65_536, description="values in a source")
     sources: int = Choice(default=9, ge=1, le=64, description="most sources in one mix")
@@ -53,6 +53,9 @@ class AttnResParams(UnitParams):
     )
     vector_bits: int = Choice(default=20, ge=8, le=24, description="width of a source, query or result mantissa")
     eps: float = Choice(default=1e-5, ge=1e-12, le=1, description="added to the mean square in the norm")
+    pipeline: int = pipeline_choice()
+    registered_ports: bool = registered_ports_choice()
+    memories_ports: int = memory_ports_choice()
     bus: Bus = Choice(default="native", description="a port for each field, or AXI4-Stream")
     arithmetic: Arithmetic = arithmetic_choice()
 
@@ -140,6 +143,23 @@ class AttnResParams(UnitParams):
     def share_product(self) -> ProductFormat:
         """The weighted sum times the reciprocal of the weights' sum."""
         return ProductFormat(self.blend_bits, self.share_table.output_bits, self.fraction_bits - 2)
+
+    @property
+    def schedule(self) -> Schedule:
+        products = self.score_product, self.norm_product, self.blend_product, self.share_product
+        return attnres_schedule(
+            self.pipeline, self.lanes, products, (self.norm_table, self.weight_table, self.share_table)
+        )
+
+    @latency_property
+    def score_latency(self) -> int:
+        """Cycles from a source's last beat to its weight."""
+        return self.schedule.stage_of("dequeue")
+
+    @latency_property
+    def latency(self) -> int:
+        """Cycles from the last source's last beat to the result's first."""
+        return len(self.schedule.cuts) + PORT_CYCLES * self.registered_ports
 
     @property
     def size_label(self) -> str:

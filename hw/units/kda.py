@@ -8,8 +8,10 @@ from pydantic import model_validator
 
 from ..formats.arithmetic import ProductFormat
 from ..formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
-from ..params import Arithmetic, UnitParams, arithmetic_choice
+from ..params import Arithmetic, UnitParams, arithmetic_choice, memory_ports_choice, registered_ports_choice
 from ..streams import Bus, Field, Stream, exponent_field, on_bus
+from .kda_stages import kda_schedule
+from .stages import PORT_CYCLES, Schedule, pipeline_choice
 
 # Decay and update are added with these extra bits and rounded once. Rounding the decay on its own
 # would stop small elements from ever decaying.
@@ -52,6 +54,9 @@ class KdaParams(UnitParams):
     state: Literal["sram", "stream"] = Choice(
         default="sram", description="keep the state in a macro, or take it in and give it back on ports"
     )
+    pipeline: int = pipeline_choice()
+    registered_ports: bool = registered_ports_choice()
+    memories_ports: int = memory_ports_choice()
     bus: Bus = Choice(default="native", description="a port for each field, or AXI4-Stream")
     arithmetic: Arithmetic = arithmetic_choice()
 
@@ -129,9 +134,26 @@ class KdaParams(UnitParams):
         return ProductFormat(self.addend_bits, self.vector_bits, self.vector_bits - 1)
 
     @property
+    def schedule(self) -> Schedule:
+        products = self.decay_product, self.read_product, self.beta_product, self.update_product
+        return kda_schedule(self.pipeline, self.key_lanes, self.columns, *products)
+
+    @property
+    def decayed_queue_depth(self) -> int:
+        """The words that are decayed, at full rate, before the first of them is updated."""
+        return self.words_per_column - 1 + len(self.schedule.registers("predict_rows", "dequeue"))
+
+    @property
+    def operand_queue_depth(self) -> int:
+        """The parts of k and q that wait likewise. If a column is one word, all words of a head share theirs."""
+        words = self.words_per_column - 1 + self.schedule.stage_of("dequeue")
+        return words if self.words_per_column > 1 else ceil_div(words + self.column_groups - 1, self.column_groups)
+
+    @property
     def state_latency(self) -> int:
         """Cycles from a state word entering the core to its new value leaving."""
-        return self.words_per_column + 2
+        has_ports = self.registered_ports and self.state == "stream"
+        return self.words_per_column + self.schedule.stage_of("round") + PORT_CYCLES * has_ports
 
     @property
     def cycles_per_head(self) -> int:
@@ -143,7 +165,8 @@ class KdaParams(UnitParams):
     @property
     def latency(self) -> int:
         """Cycles from an idle unit being offered a token to that token's output."""
-        return self.words_per_head + self.state_latency + (self.state == "sram")
+        waits = (self.words_per_head - 1) + (self.words_per_column - 1) + (self.state == "sram")
+        return waits + len(self.schedule.cuts) + PORT_CYCLES * self.registered_ports
 
     @property
     def size_label(self) -> str:

@@ -10,30 +10,22 @@ from ..formats.arithmetic import AccumulatorFormat, ProductFormat
 from ..formats.blocks import EXPONENT_BITS, ceil_log2
 from ..formats.mx import FP4, FP8, MX_BLOCK, SCALE_BIAS, SCALE_BITS
 from ..formats.weights import CODE_BITS, INT_SCALE_BITS
-from ..params import Arithmetic, UnitParams, arithmetic_choice
+from ..params import Arithmetic, UnitParams, arithmetic_choice, registered_ports_choice
 from ..streams import Bus, Field, Stream, exponent_field, on_bus
+from .stages import FEWEST_STAGES, MOST_STAGES, PORT_CYCLES, latency_property
 
 SEGMENT_ROWS = MX_BLOCK
 MAX_MULTIPLY_ADDS = 65_536
 MAX_SUMS = 2048
-FEWEST_STAGES = 3
 # What turns an E8M0 byte into the exponent of an element read as an integer.
 FP4_EXPONENT_OFFSET = FP4.unit_exponent - SCALE_BIAS
 FP8_EXPONENT_OFFSET = FP8.unit_exponent - SCALE_BIAS
-
-
-class _Latency:
-    """A design's stages. Read on the class, it is the default's, as with the units whose latency is fixed."""
-
-    def __get__(self, design: "MacParams | None", _: type) -> int:
-        return FEWEST_STAGES if design is None else design.pipeline
 
 
 class MacParams(UnitParams):
     """A rows × cols array that multiplies 4-bit weight tiles by activation vectors."""
 
     kind: ClassVar[str] = "mac"
-    latency: ClassVar[_Latency] = _Latency()
 
     rows: int = Choice(default=64, ge=1, le=1024, description="inputs summed per cycle")
     cols: int = Choice(default=16, ge=1, le=1024, description="outputs computed at once")
@@ -43,8 +35,9 @@ class MacParams(UnitParams):
     wide_weights: bool = Choice(default=False, description="8-bit and 16-bit weights too, in two and four passes")
     output_bits: int = Choice(default=24, ge=8, le=32, description="width of a result mantissa")
     pipeline: int = Choice(
-        default=FEWEST_STAGES, ge=FEWEST_STAGES, le=12, description="stages; more allow a faster clock"
+        default=FEWEST_STAGES, ge=FEWEST_STAGES, le=MOST_STAGES, description="stages; more allow a faster clock"
     )
+    registered_ports: bool = registered_ports_choice()
     bus: Bus = Choice(default="native", description="a port for each field, or AXI4-Stream")
     arithmetic: Arithmetic = arithmetic_choice()
 
@@ -124,6 +117,11 @@ class MacParams(UnitParams):
             exponent_bits=EXPONENT_BITS + 2,
             precision=self.output_bits + 6 + cancelled_bits,
         )
+
+    @latency_property
+    def latency(self) -> int:
+        """Cycles from a sum's last tile to its result."""
+        return self.pipeline + PORT_CYCLES * self.registered_ports
 
     @property
     def size_label(self) -> str:

@@ -1,21 +1,16 @@
-"""The steps of a MAC array with more than three stages. The generator and the cost model both read them."""
+"""The steps of a MAC array. The generator and the cost model both read them."""
 
-from ..formats.blocks import ceil_div
+from functools import cache
+from itertools import groupby
+
 from .mac import MacParams
-from .stages import HEAT_SIZE, Schedule, balance
+from .stages import FEWEST_STAGES, Schedule, balance
+from .steps import ADDER_LEVEL_NS, adder_levels, tournament_steps, words_left
 
 # Levels of full adders inside a step. Before these, a tree is too wide to be worth a register.
-INPUT_SUM_LEVELS, SELECT_LEVELS, BOOTH_LEVELS = 7, 4, 2
+INPUT_SUM_LEVELS, SELECT_LEVELS = 7, 4
 # The zero point's product and the constant join a dot product's tree after `select`.
 _LATE_WORDS = 4
-_ADDER_LEVEL_NS = 0.105
-
-
-def words_left(words: int, levels: int) -> int:
-    """Of a sum, after some levels of full adders."""
-    for _ in range(levels):
-        words -= words // 3
-    return words
 
 
 def tree_words(params: MacParams) -> int:
@@ -23,38 +18,26 @@ def tree_words(params: MacParams) -> int:
     return words_left(2 * len(params.segments[0]), SELECT_LEVELS) + (_LATE_WORDS if params.has_int4 else 1)
 
 
-def _levels(words: int) -> int:
-    return next(levels for levels in range(words) if words_left(words, levels) <= 2)
-
-
-def _tournament(name: str, entries: int) -> dict[str, float]:
-    rounds: dict[str, float] = {}
-    while entries > 1:
-        rounds[f"{name}{len(rounds)}"] = 0.29 if entries == 2 else 0.36
-        entries = ceil_div(entries, HEAT_SIZE)
-    return rounds
-
-
 def step_delays_ns(params: MacParams) -> dict[str, float]:
     """Rough delays on Nangate45, mapped for speed. They only place the registers."""
     words = 2 * len(params.segments[0])
-    input_levels = min(INPUT_SUM_LEVELS, _levels(words // 2 + 1)) if params.has_int4 else 0
+    input_levels = min(INPUT_SUM_LEVELS, adder_levels(words // 2 + 1)) if params.has_int4 else 0
 
     return {
         "decode": 0.45 if params.has_mxfp8 else 0.0,
-        "multiples": max(0.35, input_levels * _ADDER_LEVEL_NS),
-        "select": 0.25 + min(SELECT_LEVELS, _levels(words)) * _ADDER_LEVEL_NS,
-        **{f"tree{level}": _ADDER_LEVEL_NS for level in range(_levels(tree_words(params)))},
+        "multiples": max(0.35, input_levels * ADDER_LEVEL_NS),
+        "select": 0.25 + min(SELECT_LEVELS, adder_levels(words)) * ADDER_LEVEL_NS,
+        **{f"tree{level}": ADDER_LEVEL_NS for level in range(adder_levels(tree_words(params)))},
         "dot": 0.3,
         "booth": 0.55,
         # The product's tree ends in `lead0`, however few the segments.
-        **_tournament("lead", max(2, len(params.segments))),
+        **{step.name: step.ns for step in tournament_steps("lead", max(2, len(params.segments)))},
         "product": 0.3,
         "align": 0.36,
         "accumulate": 0.75,
         "length": 0.28,
         "top": 0.2,
-        **_tournament("largest", params.cols),
+        **{step.name: step.ns for step in tournament_steps("largest", params.cols)},
         "share": 0.21,
         "distance": 0.34,
         "shift": 0.26,
@@ -63,5 +46,17 @@ def step_delays_ns(params: MacParams) -> dict[str, float]:
 
 
 def mac_schedule(params: MacParams) -> Schedule:
-    """The accumulator's loop has a stage to itself."""
-    return balance(tuple(step_delays_ns(params).items()), params.pipeline, ("align", "accumulate"))
+    """With more than the fewest stages, the accumulator's loop has one to itself."""
+    delays = step_delays_ns(params)
+    if params.pipeline == FEWEST_STAGES:
+        return Schedule(tuple(delays), ("dot", "accumulate", "round"), for_speed=False)
+    return balance(tuple(delays.items()), params.pipeline, ("align", "accumulate"))
+
+
+@cache
+def stage_ns(pipeline: int) -> float:
+    """The rough delay of the default array's longest stage. Other units with this `pipeline` keep within it."""
+    params = MacParams(pipeline=pipeline)
+    delays = step_delays_ns(params)
+    stages = groupby(delays, key=mac_schedule(params).stage_of)
+    return round(max(sum(delays[step] for step in steps) for _, steps in stages), 6)

@@ -1,20 +1,44 @@
 """Where a pipeline's registers go."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
+from pydantic import Field
+
+FEWEST_STAGES, MOST_STAGES = 3, 12
+# What `registered_ports` adds to a latency.
+PORT_CYCLES = 2
 # Summing this power of the stages' delays shortens the longest first, and then evens out the rest.
 _EVENNESS = 8
 # How many numbers one step of a search for the largest compares.
 HEAT_SIZE = 4
 
 
+def pipeline_choice() -> Any:
+    description = "more allow a faster clock: stages are about as short as a MAC array's with this many"
+    return Field(default=FEWEST_STAGES, ge=FEWEST_STAGES, le=MOST_STAGES, description=description)
+
+
+class Step(NamedTuple):
+    """Logic that no register cuts. `ns` is its rough delay on Nangate45, and `cost` weighs a register after it."""
+
+    name: str
+    ns: float
+    cost: float = 1.0
+
+
 @dataclass(frozen=True)
 class Schedule:
-    """Steps in the order that data passes them. Each of `cuts` is a step that ends a stage, with a register."""
+    """Steps in the order that data passes them. Each of `cuts` is a step that ends a stage, with a register.
+
+    Logic is laid out `for_speed`, or else for area. That changes no bit and no cycle.
+    """
 
     steps: tuple[str, ...]
     cuts: tuple[str, ...]
+    for_speed: bool = True
 
     def family(self, name: str) -> list[str]:
         """The steps `name0`, `name1` and so on."""
@@ -23,10 +47,22 @@ class Schedule:
     def after(self, step: str) -> str:
         return self.steps[self.steps.index(step) + 1]
 
+    def stage_of(self, step: str) -> int:
+        """How many registers lie before a step."""
+        return sum(self.steps.index(cut) < self.steps.index(step) for cut in self.cuts)
+
     def registers(self, made: str, used: str) -> list[int]:
         """The stages whose registers a value passes, from the step that makes it to the step that uses it."""
-        passed = self.steps[self.steps.index(made) : self.steps.index(used)]
-        return [stage for stage, cut in enumerate(self.cuts) if cut in passed]
+        return list(range(self.stage_of(made), self.stage_of(used)))
+
+    def part(self, name: str) -> "Schedule":
+        """The steps `name_...`, without that prefix, and the cuts between them."""
+        steps = tuple(step.removeprefix(f"{name}_") for step in self.steps if step.startswith(f"{name}_"))
+        return Schedule(steps, tuple(step for step in steps[:-1] if f"{name}_{step}" in self.cuts), self.for_speed)
+
+
+def for_area(steps: Iterable[Step], *cuts: str) -> Schedule:
+    return Schedule(tuple(step.name for step in steps), cuts, for_speed=False)
 
 
 @lru_cache(maxsize=256)
@@ -47,3 +83,34 @@ def balance(delays: tuple[tuple[str, float], ...], stages: int, fixed_cuts: tupl
         return min(choices)
 
     return Schedule(steps, best(0, stages)[1])
+
+
+@lru_cache(maxsize=256)
+def cut_within(steps: tuple[Step, ...], longest_ns: float, fixed_cuts: tuple[str, ...]) -> Schedule:
+    """The cheapest registers that keep each stage of several steps within a delay. The last step need not end one."""
+
+    @cache
+    def best(start: int) -> tuple[float, float, tuple[str, ...]]:
+        if start == len(steps):
+            return 0.0, 0.0, ()
+        choices, ns = [], 0.0
+        for end, step in enumerate(steps[start:], start):
+            ns = round(ns + step.ns, 6)
+            if ns > longest_ns and choices:
+                break
+            cost, unevenness, cuts = best(end + 1)
+            if step.name in fixed_cuts or end + 1 < len(steps):
+                cost, cuts = round(cost + step.cost, 6), (step.name, *cuts)
+            choices.append((cost, round(unevenness + ns**_EVENNESS, 9), cuts))
+            if step.name in fixed_cuts:
+                break
+        return min(choices)
+
+    return Schedule(tuple(step.name for step in steps), best(0)[2])
+
+
+class latency_property(property):  # it is used as a decorator
+    """A design's cycles. Read on the class, they are those of the default design."""
+
+    def __get__(self, design: Any, kind: Any = None, /) -> Any:
+        return super().__get__(kind() if design is None else design, kind)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from ...hw.formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from ...hw.formats.weights import CODE_BITS
 from ...hw.units.mac import MacParams
-from ...hw.units.mac_stages import BOOTH_LEVELS, INPUT_SUM_LEVELS, mac_schedule, tree_words, words_left
+from ...hw.units.mac_stages import INPUT_SUM_LEVELS, mac_schedule, tree_words
 from ...hw.units.stages import HEAT_SIZE, Schedule
+from ...hw.units.steps import BOOTH_LEVELS, words_left
 from .gates import Gates, carries, registers, selects, shifter, times, together
 
 # Bits, the step that makes them, and the step that uses them.

@@ -5,7 +5,8 @@ from ...hw.formats.blocks import EXPONENT_BITS, ceil_log2
 from ...hw.formats.weights import CODE_BITS
 from ...hw.units.attnres import SCORE_WHOLE_BITS, AttnResParams
 from ...hw.units.kda import INNER_EXPONENT_BITS, KdaParams
-from ...hw.units.mac import FEWEST_STAGES, MacParams
+from ...hw.units.mac import MacParams
+from ...hw.units.stages import FEWEST_STAGES
 from .gates import (
     Gates,
     Logic,
@@ -84,8 +85,8 @@ def kda_parts(params: KdaParams) -> Parts:
     )
     slot = Gates(flip_flops=vector + 1 + INNER_EXPONENT_BITS, selects=vector, carries=vector / 2 + INNER_EXPONENT_BITS)
     yield logic("output_slot", params.value_dim, slot, shifter(vector + 1, vector + 1))
-    queued = params.lanes * decayed + 2 * params.key_lanes * vector
-    yield from queue("decayed words", queued, params.words_per_column + 1)
+    yield from queue("decayed words", params.lanes * decayed, params.decayed_queue_depth)
+    yield from queue("operands", 2 * params.key_lanes * vector, params.operand_queue_depth)
 
     column = together(
         registers(params.key_lanes * state + 2 * (sum_bits + decayed) + vector + 4 * EXPONENT_BITS),
@@ -147,7 +148,8 @@ def attnres_parts(params: AttnResParams) -> Parts:
         times(2, counter(params.beats)),
     )
     if params.beats > 1:
-        yield Memory("sums", params.beats, word)
+        yield Memory("sums", params.beats, lanes * blend)
+        yield Memory("exponents", params.beats, SCORE_WHOLE_BITS + 1)
 
 
 def _partial_product(form: ProductFormat) -> Gates:

@@ -1,27 +1,18 @@
 """The AttnRes engine."""
 
-from typing import Any, NamedTuple
-
 from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import stream
 
 from ...hw.formats.blocks import EXPONENT_BITS, EXPONENT_MIN
 from ...hw.units.attnres import AttnResParams
-from ..common.block import Block, counter, flag, named, place, register, stream_ports
+from ..common.block import Block, counter, named, place, stream_ports
 from ..common.fifo import SramFifo
+from ..common.pacing import PacedStages
+from ..common.port_registers import inner_streams
 from .blender import Blender
 from .finisher import Finisher
 from .scorer import Scorer
 from .softmax import Softmax
-
-
-class _Weighed(NamedTuple):
-    """The source whose weight the softmax is showing."""
-
-    valid: Signal
-    first: Signal
-    last: Signal
-    overflow: Signal
 
 
 class AttnResEngine(Block):
@@ -41,84 +32,82 @@ class AttnResEngine(Block):
 
     def build(self) -> Module:
         m, params = Module(), self.params
-        source: Any = self.sources.payload
-        query: Any = self.queries.payload
-        values = Value.cast(source.mantissas)
-        queue = place(m, "queue", SramFifo(len(values) + EXPONENT_BITS, params.beats + params.score_latency))
-        scorer = place(m, "scorer", Scorer(params), values=values, exponent=source.exponent)
-        softmax = place(m, "softmax", Softmax(params), score=scorer.score)
-        weight_used = Signal()
-        weighed = self._run_scoring(m, scorer, softmax, queue.inlet.ready, weight_used)
-
+        sources, queries, results = inner_streams(m, self, params.streams, registered=params.registered_ports)
+        stages, values = PacedStages(m, params.schedule), Value.cast(sources.payload.mantissas)
+        depth = params.beats + params.score_latency
+        queue = place(m, "queue", SramFifo(len(values) + EXPONENT_BITS, depth, params.memories_ports))
         # A beat of zeros must not raise the sum's exponent, whatever its own is.
-        exponent = named(m, "queued_exponent", Mux(values.any(), source.exponent, EXPONENT_MIN), signed(EXPONENT_BITS))
-        blender = place(m, "blender", Blender(params), weight=softmax.weight, power=softmax.power, first=weighed.first)
-        advance = named(m, "advance", ~self.results.valid | self.results.ready)
+        exponent = Mux(values.any(), sources.payload.exponent, EXPONENT_MIN)
         m.d.comb += [
-            scorer.queries.eq(query.mantissas),
-            scorer.query_exponent.eq(query.exponent),
-            queue.inlet.valid.eq(scorer.multiply),
-            queue.inlet.payload.eq(Cat(values, exponent)),
-            Cat(blender.values, blender.value_exponent).eq(queue.outlet.payload),
-            queue.outlet.ready.eq(advance & weighed.valid),
-            blender.enable.eq(queue.outlet.ready & queue.outlet.valid),
-            weight_used.eq(blender.enable & blender.last_beat),
+            queue.inlet.valid.eq(stages.enable()),
+            queue.inlet.payload.eq(Cat(values, named(m, "queued_exponent", exponent, signed(EXPONENT_BITS)))),
+            queue.outlet.ready.eq(stages.enable("dequeue")),
         ]
-
-        blended = flag(m, "blended", blender.enable & weighed.last, advance)
-        shares = {name: register(m, name, getattr(softmax, name), blender.enable) for name in ("share", "share_power")}
-        finisher = place(
-            m, "finisher", Finisher(params), blend=blender.blend, blend_exponent=blender.exponent, **shares
+        beat, source_ends = counter(m, "beat", params.beats, stages.enable())
+        stages.make(first_beat=beat == 0, source_ends=source_ends, marked_last=sources.payload.last)
+        scorer = stages.place(
+            "scorer",
+            Scorer(params),
+            values=values,
+            exponent=sources.payload.exponent,
+            queries=queries.payload.mantissas,
+            query_exponent=queries.payload.exponent,
+            first=stages.at("align", "first_beat"),
+            pending=stages.is_offered("accumulate"),
         )
-        fields = {
-            "mantissas": finisher.mantissas,
-            "exponent": finisher.exponent,
-            "overflow": finisher.overflow | register(m, "blended_overflow", weighed.overflow, blender.enable),
-            "last": register(m, "blended_last", blender.last_beat, blender.enable),
-        }
-        m.d.comb += self.results.valid.eq(flag(m, "result_valid", blended, advance))
-        for name, value in fields.items():
-            m.d.comb += self.results.payload[name].eq(register(m, f"result_{name}", value, advance & blended))
+        stages.enter("fix")
+        stages.make(score=scorer.score, saturated=scorer.saturated)
+        self._count_sources(stages)
+        self._mix(stages, Value.cast(queue.outlet.payload))
+
+        ready, has_result = stages.pace(
+            sources.valid & queries.valid,
+            results.ready,
+            needs={"beat_rows": queue.inlet.ready, "dequeue": queue.outlet.valid},
+            passes={"accumulate": stages.at("accumulate", "source_ends"), "blend": stages.at("blend", "last_source")},
+            finishes={"dequeue": stages.at("dequeue", "last")},
+        )
+        m.d.comb += [
+            sources.ready.eq(ready & queries.valid),
+            queries.ready.eq(ready & sources.valid),
+            results.valid.eq(has_result),
+            *(results.payload[field.name].eq(stages.registered(field.name)) for field in params.streams[-1].fields),
+        ]
         return m
 
-    def _run_scoring(
-        self, m: Module, scorer: Scorer, softmax: Softmax, queue_ready: Value, weight_used: Value
-    ) -> _Weighed:
-        """Moves each scoring stage on as soon as the next has room, so that waiting scores close ranks."""
-        params = self.params
-        _, last_beat = counter(m, "beat", params.beats, scorer.multiply)
-        beat_ends = register(m, "multiplied_ends", last_beat, scorer.multiply)
-        stages = {
-            "multiplied": scorer.multiply,
-            "summed": scorer.add,
-            "normed": scorer.norm,
-            "scored": scorer.scale,
-            "weighed": softmax.enable,
-        }
-        leaves = [*list(stages.values())[1:], weight_used]
-        valid, rooms = [], []
-        for (name, enters), leave in zip(stages.items(), leaves, strict=True):
-            valid.append(flag(m, name, enters & beat_ends if name == "summed" else enters, enters | leave))
-            rooms.append(named(m, f"{name}_room", ~valid[-1] | leave))
-        last = self.sources.payload.last
-        for name in list(stages)[:-1]:
-            last = register(m, f"{name}_last", last, stages[name])
-        m.d.comb += [leave.eq(held & room) for leave, held, room in zip(leaves, valid, rooms[1:], strict=False)]
-        m.d.comb += [
-            scorer.multiply.eq(rooms[0] & queue_ready & self.sources.valid & self.queries.valid),
-            self.sources.ready.eq(rooms[0] & queue_ready & self.queries.valid),
-            self.queries.ready.eq(rooms[0] & queue_ready & self.sources.valid),
-            scorer.first.eq(~flag(m, "mid_source", ~beat_ends, scorer.add)),
-        ]
+    def _count_sources(self, stages: PacedStages) -> None:
+        """The sums have room for `sources` terms, so the mix ends there even if no source says so."""
+        m, count = stages.m, Signal(range(max(2, self.params.sources)))
+        stages.enter("exp2_lookup")
+        first, at_limit = named(m, "first_source", count == 0), named(m, "at_limit", count == self.params.sources - 1)
+        earlier = stages.previous("mix_overflow", 1)
+        stages.make(
+            first_source=first,
+            last_source=stages["marked_last"] | at_limit,
+            mix_overflow=stages["saturated"] | at_limit & ~stages["marked_last"] | earlier & ~first,
+        )
+        with m.If(stages.enable()):
+            m.d.sync += count.eq(Mux(stages["last_source"], 0, count + 1))
 
-        # The sums have room for `sources` terms, so the mix ends there even if no source says so.
-        count, overflow = Signal(range(max(2, params.sources))), Signal(reset_less=True)
-        at_limit = named(m, "at_limit", count == params.sources - 1)
-        m.d.comb += softmax.first.eq(count == 0)
-        with m.If(softmax.enable):
-            m.d.sync += [
-                count.eq(Mux(last | at_limit, 0, count + 1)),
-                overflow.eq(scorer.saturated | at_limit & ~last | overflow & ~softmax.first),
-            ]
-        first = register(m, "weighed_first", softmax.first, softmax.enable)
-        return _Weighed(valid[-1], first, register(m, "weighed_last", last | at_limit, softmax.enable), overflow)
+    def _mix(self, stages: PacedStages, queued: Value) -> None:
+        """From a source's score and its queued beats to the fields of a result, which `round` makes."""
+        params = self.params
+        softmax = stages.place("softmax", Softmax(params), score=stages["score"], first=stages["first_source"])
+        stages.enter("dequeue")
+        last_beat = counter(stages.m, "blended_beat", params.beats, stages.enable())[1]
+        stages.make(share=softmax.share, share_power=softmax.share_power, last=last_beat)
+        beat = {"values": queued[:-EXPONENT_BITS], "value_exponent": queued[-EXPONENT_BITS:]}
+        weight = {"weight": softmax.weight, "power": softmax.power, "first": stages["first_source"]}
+        blender = stages.place("blender", Blender(params), **beat, **weight)
+
+        stages.enter("divide_rows")
+        share = {name: stages[name] for name in ("share", "share_power")}
+        finisher = stages.place(
+            "finisher", Finisher(params), blend=blender.blend, blend_exponent=blender.exponent, **share
+        )
+        stages.enter("round")
+        stages.make(
+            mantissas=finisher.mantissas,
+            exponent=finisher.exponent,
+            overflow=finisher.overflow | stages["mix_overflow"],
+        )

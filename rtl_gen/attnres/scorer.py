@@ -6,15 +6,20 @@ from amaranth.lib.wiring import In, Out
 from ...hw.formats.arithmetic import AccumulatorFormat
 from ...hw.formats.blocks import EXPONENT_BITS
 from ...hw.units.attnres import AttnResParams
-from ..common.accumulator import Accumulator, Term, accumulate
-from ..common.block import Block, named, place, register, split
-from ..common.product import multiply, multiply_partly, partial_bits, sum_products
-from ..common.scaling import bit_length, full_scale, leading_fraction, shift, top_of
-from ..common.table import Interpolator
+from ..common.accumulator import Term
+from ..common.block import named, split
+from ..common.running_sum import sum_terms
+from ..common.scaling import bit_length, full_scale, leading_fraction, shift_amount, top_of
+from ..common.staged_products import multiply_in_steps, multiply_partly, share_bits, sum_products
+from ..common.staged_scaling import shifter
+from ..common.stages import StagedBlock, Stages
+from ..common.table import interpolate
+
+_Values = dict[str, Value]
 
 
-class ScoreLane(Block):
-    """One value's share of the dot product with the query, and of the sum of squares. Combinational."""
+class ScoreLane(StagedBlock):
+    """One value's share of the dot product with the query, and of the sum of squares, from `beat_rows` on."""
 
     x: Signal
     query: Signal
@@ -23,33 +28,31 @@ class ScoreLane(Block):
 
     def __init__(self, params: AttnResParams) -> None:
         self.form = params.score_product
-        value, share = In(signed(params.vector_bits)), Out(2 * partial_bits(self.form))
-        super().__init__(
-            "score_lane", self.form, {"x": value, "query": value, "dot_share": share, "square_share": share}
-        )
+        value, share = In(signed(params.vector_bits)), Out(share_bits(self.form))
+        ports = {"x": value, "query": value, "dot_share": share, "square_share": share}
+        super().__init__("score_lane", self.form, params.schedule, ports)
 
     def build(self) -> Module:
         m = Module()
-        m.d.comb += self.dot_share.eq(multiply_partly(m, "dot", self.form, self.query, self.x))
-        m.d.comb += self.square_share.eq(multiply_partly(m, "square", self.form, self.x, self.x))
+        stages = self.stages(m)
+        m.d.comb += self.dot_share.eq(multiply_partly(stages, "dot", "beat", self.form, self.query, self.x))
+        m.d.comb += self.square_share.eq(multiply_partly(stages, "square", "beat", self.form, self.x, self.x))
         return m
 
 
-class Scorer(Block):
-    """Four stages, each with its enable: `multiply` a beat, `add` it, take the `norm`, and `scale` the dot product.
+class Scorer(StagedBlock):
+    """Sums a source's dot product and squares, a beat per cycle, and divides the one by the root of the other.
 
-    A beat per cycle. Each stage takes one, so a score can show four cycles after its source's last beat.
+    A beat comes in `beat_rows`, and `first` in `align`. `pending` says that a beat waits for `accumulate`.
+    The outputs are results of `fix`.
     """
 
     values: Signal
     exponent: Signal
     queries: Signal
     query_exponent: Signal
-    multiply: Signal
-    add: Signal
     first: Signal
-    norm: Signal
-    scale: Signal
+    pending: Signal
     score: Signal
     saturated: Signal
 
@@ -57,52 +60,92 @@ class Scorer(Block):
         self.params = params
         beat, exponent = In(params.lanes * params.vector_bits), In(signed(EXPONENT_BITS))
         ports = {"values": beat, "exponent": exponent, "queries": beat, "query_exponent": exponent}
-        ports |= {enable: In(1) for enable in ("multiply", "add", "first", "norm", "scale")}
-        super().__init__("scorer", params, ports | {"score": Out(signed(params.score_bits)), "saturated": Out(1)})
+        ports |= {"first": In(1), "pending": In(1), "score": Out(signed(params.score_bits)), "saturated": Out(1)}
+        super().__init__("scorer", params, params.schedule, ports)
 
     def build(self) -> Module:
         m, params = Module(), self.params
+        stages = self.stages(m)
         pairs = zip(split(self.values, params.vector_bits), split(self.queries, params.vector_bits), strict=True)
-        lanes = [
-            place(m, f"lane{index}", ScoreLane(params), x=x, query=query) for index, (x, query) in enumerate(pairs)
-        ]
-        dot_exponent, square_exponent = self.exponent + self.query_exponent, self.exponent.shift_left(1)
-        dot = self._sum(m, "dot", params.dot_accumulator, [lane.dot_share for lane in lanes], dot_exponent)
-        square = self._sum(
-            m, "square", params.square_accumulator, [lane.square_share for lane in lanes], square_exponent
-        )
+        lanes = [stages.place(f"lane{at}", ScoreLane(params), x=x, query=query) for at, (x, query) in enumerate(pairs)]
+        stages.make(dot_scale=self.exponent + self.query_exponent, square_scale=self.exponent.shift_left(1))
+        self._sum(stages, "dot", params.dot_accumulator, [lane.dot_share for lane in lanes])
+        self._sum(stages, "square", params.square_accumulator, [lane.square_share for lane in lanes])
 
-        square_length = bit_length(m, "square_length", square.total[:-1])
-        power = named(m, "square_power", square.exponent + square_length - 1)
-        fraction = leading_fraction(m, "square_fraction", square.total[:-1], square_length, params.fraction_bits)
-        table = place(m, "rsqrt", Interpolator(params.norm_table), x=Cat(fraction, power[0]))
-        dot_length, kept = bit_length(m, "dot_length", dot.total), params.norm_product.a_bits - 1
-        dot_mantissa = shift(m, "dot_normalized", dot.total.shift_left(kept), dot_length, kept + 1, most_left=0)
-        # The table's fraction bits become the score's.
-        constant = params.score_gain[1] + params.norm_product.drop - kept
-        left = register(m, "score_exponent", dot.exponent + dot_length - power.shift_right(1) + constant, self.norm)
-        factors = (
-            register(m, "dot_mantissa", dot_mantissa, self.norm),
-            register(m, "inverse_rms", table.y, self.norm),
-        )
-
-        raw = multiply(m, "raw_score", params.norm_product, *factors)
-        saturated = named(m, "too_large", top_of(m, "score_top", raw, left, len(left)) >= params.score_bits)
-        score = Mux(
-            saturated,
-            full_scale(raw[-1], params.score_bits),
-            shift(m, "fixed", raw, -left, params.score_bits),
-        )
-        m.d.comb += [
-            self.score.eq(register(m, "kept_score", score, self.scale)),
-            self.saturated.eq(register(m, "kept_saturated", saturated, self.scale)),
-        ]
+        stages.run("measure_sums", self._measure_sums)
+        stages.run("normalize", self._normalize_sums)
+        stages.run("rsqrt_lookup", self._score_exponent)
+        stages["inverse_rms"] = interpolate(stages, params.norm_table, Cat(stages["fraction"], stages["power"][0]))
+        stages.enter("score_rows")
+        factors = stages["dot_mantissa"], stages["inverse_rms"]
+        stages["raw"] = multiply_in_steps(stages, "score", params.norm_product, *factors)
+        stages.run("measure_score", self._measure_score)
+        stages.run("fix", self._fix_score)
+        m.d.comb += [self.score.eq(stages["score"]), self.saturated.eq(stages["saturated"])]
         return m
 
-    def _sum(self, m: Module, name: str, form: AccumulatorFormat, shares: list[Signal], exponent: Value) -> Accumulator:
-        beat_sum = sum_products(m, f"{name}_tree", self.params.score_product, shares, 0, form.term_bits)
-        mantissa = register(m, f"{name}_beat", beat_sum, self.multiply)
-        exponent = register(m, f"{name}_scale", exponent, self.multiply)
-        exponent = named(m, f"{name}_beat_exponent", exponent, signed(form.exponent_bits))
-        term = Term(mantissa, exponent, top_of(m, f"{name}_beat_top", mantissa, exponent, form.exponent_bits))
-        return accumulate(m, f"{name}_sum", form, [term], self.add, self.first)
+    def _sum(self, stages: Stages, name: str, form: AccumulatorFormat, shares: list[Signal]) -> None:
+        beat, scale, top = f"{name}_beat", f"{name}_scale", f"{name}_beat_top"
+        stages[beat] = sum_products(
+            stages, f"{name}_tree", "beat", self.params.score_product, shares, 0, form.term_bits
+        )
+        stages.enter("measure_beat")
+        stages[scale] = named(stages.m, scale, stages[scale], signed(form.exponent_bits))
+        stages[top] = stages.compute(top, _beat_top, mantissa=stages[beat], exponent=stages[scale])
+        term = Term(stages.at("align", beat), stages.at("aim", scale), stages.at("aim", top))
+        total = sum_terms(stages, f"{name}_sum", form, [term], "aim", self.first, self.pending)
+        stages.enter("measure_sums")
+        stages.make(**{name: total.total, f"{name}_exponent": total.exponent})
+
+    def _measure_sums(self, m: Module, dot: Value, square: Value) -> _Values:
+        """The bit lengths of the dot product and of the sum of squares."""
+        return {
+            "dot_length": bit_length(m, "dot_length", dot),
+            "square_length": bit_length(m, "square_length", square[:-1]),
+        }
+
+    def _normalize_sums(
+        self,
+        m: Module,
+        dot: Value,
+        dot_length: Value,
+        dot_exponent: Value,
+        square: Value,
+        square_length: Value,
+        square_exponent: Value,
+    ) -> _Values:
+        """Each sum as a mantissa and a power of two."""
+        kept = self.params.norm_product.a_bits - 1
+        return {
+            "dot_mantissa": shifter(m, dot, dot_length, kept, kept + 1),
+            "dot_power": dot_exponent + dot_length,
+            "fraction": leading_fraction(m, "fraction", square[:-1], square_length, self.params.fraction_bits),
+            "power": square_exponent + square_length - 1,
+        }
+
+    def _score_exponent(self, _: Module, dot_power: Value, power: Value) -> _Values:
+        """How far left the product of the two mantissas must move to become the score."""
+        params = self.params
+        # The table's fraction bits become the score's.
+        constant = params.score_gain[1] + params.norm_product.drop - (params.norm_product.a_bits - 1)
+        return {"left": dot_power - power.shift_right(1) + constant}
+
+    def _measure_score(self, m: Module, raw: Value, left: Value) -> _Values:
+        """The score's top, and the amount for its shifter."""
+        most_left = self.params.score_bits - 1
+        return {
+            "top": top_of(m, "top", raw, left, len(left)),
+            "amount": shift_amount(m, "amount", most_left - left, len(raw) + most_left, 0),
+        }
+
+    def _fix_score(self, m: Module, raw: Value, top: Value, amount: Value) -> _Values:
+        """The score in fixed point."""
+        bits = self.params.score_bits
+        saturated = named(m, "saturated", top >= bits)
+        score = Mux(saturated, full_scale(raw[-1], bits), shifter(m, raw, amount, bits - 1, bits))
+        return {"score": score, "saturated": saturated}
+
+
+def _beat_top(m: Module, mantissa: Value, exponent: Value) -> Value:
+    """The top of a beat's sum."""
+    return top_of(m, "top", mantissa, exponent, len(exponent))

@@ -30,6 +30,8 @@ class Core(Block):
     trace: Any
     busy: Signal
 
+    is_probed = True
+
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         ports = stream_ports(stream for stream in machine.params.streams if stream.name.startswith("mem"))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
 from typing import Any, TypeVar
 
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
@@ -27,10 +28,12 @@ class Block(wiring.Component):
     """A component that becomes one Verilog module, however often it is used.
 
     Blocks of one class with equal `key` must build the same logic. On any platform but a `Library`, a block
-    is an ordinary component. If its `arithmetic` is plain, so is that of every block inside it.
+    is an ordinary component. If its `arithmetic` is plain, so is that of every block inside it. Its module
+    loses the ports and registers that nothing uses, unless it `is_probed` by a simulation.
     """
 
     arithmetic: Arithmetic = "heaps"
+    is_probed: bool = False
 
     def __init__(self, label: str, key: object, ports: Mapping[str, wiring.Member]) -> None:
         self.label = label
@@ -63,8 +66,11 @@ def place(m: Module, name: str, block: AnyBlock, /, **inputs: Any) -> AnyBlock:
     return block
 
 
-def named(m: Module, name: str, value: Any, shape: Shape | range | None = None) -> Signal:
-    """Gives a value a name that waveforms and timing paths show, cut or extended to `shape`."""
+def named(m: Module, name: str, value: Any, shape: Shape | range | type[Enum] | None = None) -> Signal:
+    """Gives a value a name that waveforms and timing paths show, cut or extended to `shape`.
+
+    If that is an enumeration, the Verilog names the members with which the value is compared.
+    """
     signal = Signal(Value.cast(value).shape() if shape is None else shape, name=name)
     m.d.comb += signal.eq(value)
     return signal

@@ -4,19 +4,19 @@ from amaranth import Module, Signal, Value
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
+from .banked import ring_depth, sequential_sram
 from .block import Block, counter, flag, named, place, register, select
-from .sram import Sram
 
 
 class _Fifo(Block):
     inlet: stream.Interface
     outlet: stream.Interface
 
-    def __init__(self, label: str, width: int, depth: int) -> None:
-        self.width, self.depth = width, depth
+    def __init__(self, label: str, width: int, depth: int, ports: int = 2) -> None:
+        self.width, self.depth, self.macro_ports = width, depth, ports
         super().__init__(
             label,
-            (width, depth),
+            (width, depth, ports),
             {"inlet": In(stream.Signature(width)), "outlet": Out(stream.Signature(width))},
         )
 
@@ -49,15 +49,15 @@ class RegisterFifo(_Fifo):
 class SramFifo(_Fifo):
     """A queue in a macro, whose read register holds one more entry. An entry can leave two cycles after it came."""
 
-    def __init__(self, width: int, depth: int) -> None:
-        super().__init__("sram_fifo", width, depth)
+    def __init__(self, width: int, depth: int, ports: int = 2) -> None:
+        super().__init__("sram_fifo", width, ring_depth(depth, ports), ports)
 
     def build(self) -> Module:
         m = Module()
         push, fetch = named(m, "push", self.inlet.valid & self.inlet.ready), Signal()
         write_at, read_at, level = self._track(m, push, fetch)
         room = named(m, "room", ~self.outlet.valid | self.outlet.ready)
-        sram = Sram(self.depth, self.width)
+        sram = sequential_sram(self.depth, self.width, self.macro_ports)
         place(m, "sram", sram, we=push, waddr=write_at, wdata=self.inlet.payload, re=fetch, raddr=read_at)
         m.d.comb += [
             fetch.eq(room & (level != 0)),

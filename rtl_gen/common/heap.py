@@ -25,7 +25,7 @@ class BitHeap:
 
     def __init__(self, m: Module, name: str, width: int) -> None:
         self._m = m
-        self._name = name
+        self.name = name
         self._columns: list[list[_Bit]] = [[] for _ in range(width)]
         self._words = 0
         self._is_plain = is_plain()
@@ -47,19 +47,25 @@ class BitHeap:
         """Two words whose sum, plus `constant`, is the heap's."""
         if self._is_plain:
             return self._word("sum", self._plain_sum()), Const(0, self.width)
-        while max(map(len, self._columns)) > 3:
-            self._compress()
-        rows = [self._row(self._columns, depth) for depth in range(3)]
-        if max(map(len, self._columns)) < 3:
-            return rows[0], rows[1]
-        total, carry = self._full_adders(*rows)
-        return total, Cat(Const(0, 1), carry[:-1])
+        self.to_two_words()
+        return self._row(self._columns, 0), self._row(self._columns, 1)
 
     def compress(self, levels: int) -> None:
         """Builds some levels of the tree, but never the last, which `carry_save` needs for itself."""
         for _ in range(levels):
             if max(map(len, self._columns)) > 3:
                 self._compress()
+
+    def to_two_words(self) -> None:
+        """Builds the rest of the tree, so that only its two words wait."""
+        if not self._is_plain:
+            while max(map(len, self._columns)) > 3:
+                self._compress()
+            if max(map(len, self._columns)) == 3:
+                total, carry = self._full_adders(*(self._row(self._columns, depth) for depth in range(3)))
+                self._columns = [[] for _ in self._columns]
+                self._drop_in(self._columns, total, 0)
+                self._drop_in(self._columns, carry, 1)
 
     def pass_through(self, stage: Callable[[Value], Value]) -> None:
         """Replaces the waiting bits, a word at a time, with what `stage` makes of them."""
@@ -83,7 +89,7 @@ class BitHeap:
     def total(self, *, is_signed: bool = True) -> Signal:
         self.place_constant()
         total = self._plain_sum() if self._is_plain else add(*self.carry_save())
-        return named(self._m, self._name, total, Shape(self.width, is_signed))
+        return named(self._m, self.name, total, Shape(self.width, is_signed))
 
     def _plain_sum(self) -> Value:
         level = self._plain_terms or [Const(0, self.width)]
@@ -109,7 +115,7 @@ class BitHeap:
 
     def _word(self, role: str, value: Value) -> Signal:
         self._words += 1
-        return named(self._m, f"{self._name}_{role}{self._words}", value)
+        return named(self._m, f"{self.name}_{role}{self._words}", value)
 
     @staticmethod
     def _spans(columns: list[list[_Bit]], height: int) -> list[slice]:

@@ -3,13 +3,13 @@
 from functools import reduce
 from operator import or_
 
-from amaranth import Cat, Module, Mux, Signal, Value, signed, unsigned
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed, unsigned
 from amaranth.lib.wiring import In, Out
 
 from ...hw.formats.arithmetic import AccumulatorFormat
+from .apart import apart
 from .block import Block, named, register, split
 from .heap import BitHeap
-from .stages import apart
 
 # A distance is three radix-4 digits, each one-hot. The largest, 63, empties any total.
 _DIGITS, _RADIX = 3, 4
@@ -21,7 +21,7 @@ def halves_bits(form: AccumulatorFormat) -> int:
 
 
 class LookaheadAccumulator(Block):
-    """Sums as `Accumulator` does from zero, bit for bit, in two stages: one with `take`, and the next with `add`.
+    """Sums as `Accumulator` does, bit for bit, in two stages: one with `take`, and the next with `add`.
 
     The terms come aligned to `lead`, the largest of their tops, in half units. The first stage compares that with the
     top that the sum is about to have. This leaves the loop one shift and one addition: a zero total, or a crowded
@@ -53,16 +53,25 @@ class LookaheadAccumulator(Block):
 
     def build(self) -> Module:
         m, form = Module(), self.form
-        total = Signal(self.total.shape(), name="kept_total", reset_less=True)
-        top = Signal(self.top.shape(), name="kept_top", reset_less=True)
-        is_zero = Signal(name="kept_zero", reset_less=True)
+        kept_total = Signal(self.total.shape(), reset_less=True)
+        kept_top = Signal(self.top.shape(), reset_less=True)
+        kept_zero = Signal(reset_less=True)
         coming_top = Signal(self.top.shape())
-        distances = apart(m, "compare", _distances, unsigned(2 * _DIGITS * _RADIX + 1), top=coming_top, lead=self.lead)
+        first = register(m, "held_first", self.first, self.take)
+        if form.start_total:
+            # A new sum then meets its first terms as any sum would.
+            total = named(m, "old_total", Mux(first, form.start_total, kept_total), kept_total.shape())
+            top = named(m, "old_top", Mux(first & self.pending, form.start_top, kept_top), kept_top.shape())
+            rival = named(m, "rival", Mux(self.first, form.start_top, coming_top), kept_top.shape())
+            is_zero, starts_empty, is_emptied = kept_zero & ~first, Const(0), Const(0)
+        else:
+            total, top, rival, is_zero = kept_total, kept_top, coming_top, kept_zero
+            starts_empty, is_emptied = self.first, first
+        distances = apart(m, "compare", _distances, unsigned(2 * _DIGITS * _RADIX + 1), top=rival, lead=self.lead)
         term_distance, total_distance, is_behind = split(distances, _DIGITS * _RADIX)
         term_distance = register(m, "term_distance", term_distance, self.take)
         total_distance = register(m, "total_distance", total_distance, self.take)
-        first = register(m, "held_first", self.first, self.take)
-        is_behind = register(m, "is_behind", is_behind | self.first, self.take)
+        is_behind = register(m, "is_behind", is_behind | starts_empty, self.take)
         lead = register(m, "held_lead", self.lead, self.take)
         halves = split(register(m, "held_halves", self.halves, self.take), halves_bits(form), is_signed=True)
 
@@ -75,7 +84,7 @@ class LookaheadAccumulator(Block):
         heap = BitHeap(m, "new_total", form.total_bits)
         halved = crowded & ~is_behind
         fine = Cat(total_distance[0] & ~halved, total_distance[1] | halved, total_distance[2:_RADIX])
-        fine = named(m, "total_fine", Mux(first, 0, fine))
+        fine = named(m, "total_fine", Mux(is_emptied, 0, fine))
         heap.add(_shift(m, "old_total", total, total_distance, fine).as_unsigned())
         fine = Mux(crowded, term_distance[:_RADIX].shift_left(1), term_distance[:_RADIX])
         fine = named(m, "term_fine", Mux(takes_lead, 0, fine))
@@ -83,8 +92,8 @@ class LookaheadAccumulator(Block):
         new_total = apart(m, "adder", _carry_adder, total.shape(), **addends)
         cancels = apart(m, "zero_test", _cancels, unsigned(1), **addends)
         with m.If(self.add):
-            m.d.sync += [total.eq(new_total), top.eq(coming_top), is_zero.eq(cancels)]
-        m.d.comb += [self.total.eq(total), self.top.eq(top), self.is_zero.eq(is_zero)]
+            m.d.sync += [kept_total.eq(new_total), kept_top.eq(coming_top), kept_zero.eq(cancels)]
+        m.d.comb += [self.total.eq(kept_total), self.top.eq(kept_top), self.is_zero.eq(kept_zero)]
         return m
 
 

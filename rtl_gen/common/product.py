@@ -1,17 +1,14 @@
-"""Booth multipliers that leave out the columns nobody reads, and sums of them."""
+"""Booth multipliers that leave out the columns nobody reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from amaranth import Cat, Const, Module, Signal, Value, signed
-from amaranth.lib.wiring import In, Out
 
 from ...hw.formats.arithmetic import ProductFormat
 from ...hw.formats.blocks import ceil_div
 from .arithmetic import is_plain
-from .block import Block, named, place, resized, split
+from .block import named, resized
 from .heap import BitHeap
-
-LONGEST_SUM = 64
 
 
 def _rows(form: ProductFormat) -> Iterator[tuple[int, int, int]]:
@@ -74,63 +71,11 @@ def multiply(m: Module, name: str, form: ProductFormat, a: Value, b: Value) -> S
     return heap.total()
 
 
-def _row_offset(form: ProductFormat) -> int:
+def row_offset(form: ProductFormat) -> int:
     """What flipping the rows' sign bits adds to a product."""
     return sum(1 << (column + form.a_bits - cut) for _, cut, column in _rows(form))
 
 
 def partial_bits(form: ProductFormat) -> int:
-    """Width of each word of `multiply_partly`."""
-    return (2 * _row_offset(form)).bit_length()
-
-
-def multiply_partly(m: Module, name: str, form: ProductFormat, a: Value, b: Value) -> Value:
-    """A product as two words, without the carry chain. Only `sum_products` can finish it."""
-    heap = BitHeap(m, name, partial_bits(form))
-    add_product(m, heap, name, form, a, b)
-    return Cat(*heap.carry_save())
-
-
-class ProductSum(Block):
-    """`start` plus `count` results of `multiply_partly`, as a tree. Combinational."""
-
-    partials: Signal
-    start: Signal
-    total: Signal
-
-    def __init__(self, form: ProductFormat, count: int, bits: int) -> None:
-        self.form, self.count = form, count
-        ports = {"partials": In(2 * count * partial_bits(form)), "start": In(signed(bits)), "total": Out(signed(bits))}
-        super().__init__("product_sum", (form, count, bits), ports)
-
-    def build(self) -> Module:
-        m = Module()
-        heap = BitHeap(m, "tree", len(self.total))
-        for word in split(self.partials, partial_bits(self.form)):
-            heap.add(word)
-        heap.add(self.start.as_unsigned())
-        heap.constant -= self.count * _row_offset(self.form)
-        m.d.comb += self.total.eq(heap.total())
-        return m
-
-
-def sum_products(
-    m: Module, name: str, form: ProductFormat, partials: Sequence[Value], start: Value | int, bits: int
-) -> Signal:
-    """`start` plus results of `multiply_partly`. A long sum is made of like parts, which are built only once."""
-    if is_plain():
-        heap = BitHeap(m, name, bits)
-        for term in (*(partial[: partial_bits(form)].as_signed() for partial in partials), Value.cast(start)):
-            heap.add(term)
-        return heap.total()
-    totals = []
-    for first in range(0, len(partials), LONGEST_SUM):
-        part = partials[first : first + LONGEST_SUM]
-        tree = ProductSum(form, len(part), bits)
-        totals.append(place(m, f"{name}{len(totals)}", tree, partials=Cat(part), start=0 if totals else start).total)
-    if len(totals) == 1:
-        return totals[0]
-    heap = BitHeap(m, name, bits)
-    for total in totals:
-        heap.add(total.as_unsigned())
-    return heap.total()
+    """Width of the words of a product that is left without its carry chain."""
+    return (2 * row_offset(form)).bit_length()

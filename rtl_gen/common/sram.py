@@ -1,6 +1,7 @@
-"""The memory macro."""
+"""The memory macros."""
 
 from amaranth import Module, Mux, Signal
+from amaranth.hdl import Assert
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
@@ -44,10 +45,41 @@ class Sram(Macro):
         super().__init__(label, label, ports)
 
     def build(self) -> Module:
-        m = Module()
-        m.submodules.words = words = Memory(shape=self.width, depth=self.depth, init=[])
-        write, read = words.write_port(granularity=8 if self.has_strobes else None), words.read_port()
-        enable = Mux(self.we, self.wstrb, 0) if self.has_strobes else self.we
-        m.d.comb += [write.en.eq(enable), write.addr.eq(self.waddr), write.data.eq(self.wdata)]
-        m.d.comb += [read.en.eq(self.re), read.addr.eq(self.raddr), self.rdata.eq(read.data)]
+        return _memory(self, self.waddr, self.raddr)
+
+
+class SinglePortSram(Macro):
+    """One port, for a read or a write in each cycle. Its models fail if they are given both.
+
+    Read data comes a cycle after `re`, and holds until the next read. Otherwise it is as `Sram`, at half the area.
+    """
+
+    we: Signal
+    re: Signal
+    addr: Signal
+    wdata: Signal
+    wstrb: Signal
+    rdata: Signal
+
+    def __init__(self, depth: int, width: int, *, strobes: bool = False) -> None:
+        self.resize(depth, width)
+        self.has_strobes = strobes
+        ports = {"we": In(1), "re": In(1), "addr": In(ceil_log2(self.depth)), "wdata": In(self.width)}
+        ports |= {"wstrb": In(self.width // 8)} if strobes else {}
+        label = f"{'byte_' * strobes}sram1p_{self.depth}x{self.width}"
+        super().__init__(label, label, ports | {"rdata": Out(self.width)})
+
+    def build(self) -> Module:
+        m = _memory(self, self.addr, self.addr)
+        m.d.sync += Assert(~(self.we & self.re), "a single-port macro is read and written in one cycle")
         return m
+
+
+def _memory(macro: Sram | SinglePortSram, write_at: Signal, read_at: Signal) -> Module:
+    m = Module()
+    m.submodules.words = words = Memory(shape=macro.width, depth=macro.depth, init=[])
+    write, read = words.write_port(granularity=8 if macro.has_strobes else None), words.read_port()
+    enable = Mux(macro.we, macro.wstrb, 0) if macro.has_strobes else macro.we
+    m.d.comb += [write.en.eq(enable), write.addr.eq(write_at), write.data.eq(macro.wdata)]
+    m.d.comb += [read.en.eq(macro.re), read.addr.eq(read_at), macro.rdata.eq(read.data)]
+    return m

@@ -1,44 +1,131 @@
-"""Helpers for logic whose registers a `Schedule` places."""
+"""Logic that is described once, as steps, and whose registers a `Schedule` places."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import combinations
 from operator import or_
-from typing import Any
+from typing import Any, TypeVar
 
-from amaranth import Cat, Module, Shape, Signal, Value
-from amaranth.lib.wiring import In, Out
+from amaranth import Cat, Module, Signal, Value, signed, unsigned
+from amaranth.lib.wiring import In, Member
 
 from ...hw.units.stages import HEAT_SIZE, Schedule
+from .apart import add_apart, apart, results_apart
+from .arithmetic import is_plain
 from .block import Block, named, place, register
 from .heap import BitHeap
+from .scaling import largest
+
+AnyStagedBlock = TypeVar("AnyStagedBlock", bound="StagedBlock")
 
 
-@dataclass(frozen=True)
 class Stages:
-    """`enables` has a bit for each stage's register."""
+    """A place in a schedule, and the values that travel along it. `enables` loads each stage's registers.
 
-    m: Module
-    schedule: Schedule
-    enables: Value
+    `stages[name] = value` makes a value in the present step. `stages[name]` reads it in a later one, through as many
+    registers as lie between.
+    """
+
+    def __init__(self, m: Module, schedule: Schedule, enables: Value | Sequence[Value]) -> None:
+        self.m, self.schedule, self.enables = m, schedule, enables
+        self.step = schedule.steps[0]
+        self._values: dict[str, dict[int, Value]] = {}
+        self._loops: dict[str, Signal] = {}
+
+    def enable(self, step: str | None = None) -> Value:
+        """High in the cycles in which a step, by default the present one, is done."""
+        return self.enables[self.schedule.stage_of(step or self.step)]
+
+    def enter(self, step: str, *heaps: BitHeap) -> None:
+        """Moves to a step, and takes the heaps along."""
+        for heap in heaps:
+            if self.schedule.registers(self.step, step):
+                heap.pass_through(partial(self.carry, heap.name, made=self.step, used=step))
+        self.step = step
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        stage = self.schedule.stage_of(self.step)
+        value = value if isinstance(value, Signal) else named(self.m, name, value)
+        self._values[name] = {stage: value}
+        if (loop := self._loops.pop(name, None)) is not None:
+            with self.m.If(self.enables[stage]):
+                self.m.d.sync += loop.eq(value)
+            self._values[name][stage + 1] = loop
+
+    def __getitem__(self, name: str) -> Value:
+        return self._in_stage(name, self.schedule.stage_of(self.step))
+
+    def make(self, **values: Any) -> None:
+        for name, value in values.items():
+            self[name] = value
+
+    def at(self, step: str, name: str) -> Value:
+        """A value as another step sees it."""
+        return self._in_stage(name, self.schedule.stage_of(step))
+
+    def registered(self, name: str) -> Value:
+        """A value in the register that ends the present stage."""
+        return self._in_stage(name, self.schedule.stage_of(self.step) + 1)
+
+    def previous(self, name: str, bits: int, *, is_signed: bool = False) -> Signal:
+        """For a loop: what the present step, which is about to make `name`, made the last time that it was done."""
+        shape = signed(bits) if is_signed else unsigned(bits)
+        self._loops[name] = Signal(shape, name=f"kept_{name}", reset_less=True)
+        return self._loops[name]
+
+    def _in_stage(self, name: str, stage: int) -> Value:
+        held = self._values[name]
+        if stage < min(held):
+            raise ValueError(f"{name} is read {min(held) - stage} stages before it is made")
+        for earlier in range(max(held), stage):
+            held[earlier + 1] = self._register(name, held[earlier], earlier)
+        return held[stage]
+
+    def _register(self, name: str, value: Value, stage: int) -> Signal:
+        return register(self.m, f"{name}_after_{self.schedule.cuts[stage]}", value, self.enables[stage])
 
     def carry(self, name: str, value: Value, made: str, used: str) -> Value:
         """Takes a value from the step that makes it to the step that uses it."""
         for stage in self.schedule.registers(made, used):
-            value = register(self.m, f"{name}_s{stage + 1}", value, self.enables[stage])
+            value = self._register(name, value, stage)
         return value
 
     def finish(self, name: str, value: Value, step: str) -> Value:
         """Hands a step's result to the next step."""
         return self.carry(name, value, step, self.schedule.after(step))
 
-    def finish_heap(self, name: str, heap: BitHeap, step: str) -> None:
-        if step in self.schedule.cuts:
-            heap.pass_through(partial(self.finish, name, step=step))
+    def run(self, step: str, function: Callable[..., Mapping[str, Value]], name: str = "", /, **constants: Any) -> None:
+        """Enters a step, calls `function(m, ...)` with the values that its parameters name, and makes what it returns.
+
+        For speed, the function is a module of its own, as with `apart`.
+        """
+        self.enter(step)
+        inputs = {
+            each: self[each] for each in list(inspect.signature(function).parameters)[1:] if each not in constants
+        }
+        self.make(**self._results(name or function.__name__.lstrip("_"), function, inputs | constants))
+
+    def compute(self, name: str, function: Callable[..., Value], /, **arguments: Any) -> Value:
+        """`function(m, **arguments)`. For speed, it is a module of its own, as with `apart`."""
+        return named(self.m, name, self._results(name, function, arguments)["result"])
+
+    def _results(self, name: str, function: Callable[..., Any], arguments: dict[str, Any]) -> Mapping[str, Value]:
+        if self.schedule.for_speed:
+            return results_apart(self.m, f"{name}_step", function, arguments)
+        results = function(self.m, **arguments)
+        return results if isinstance(results, Mapping) else {"result": results}
+
+    def total(self, heap: BitHeap, *, is_signed: bool = True) -> Value:
+        """Finishes a sum in the present step."""
+        if is_plain() or not self.schedule.for_speed:
+            return heap.total(is_signed=is_signed)
+        heap.place_constant()
+        shape = signed(heap.width) if is_signed else unsigned(heap.width)
+        return add_apart(self.m, f"{heap.name}_adder", heap.carry_save(), shape)
 
     def largest(self, name: str, values: Sequence[Value], steps: Sequence[str]) -> Value:
-        """A tournament with a round in each step."""
+        """A tournament with a round in each step. The winner is for the step after the last."""
         level = list(values)
         for step in steps:
             heats = [level[first : first + HEAT_SIZE] for first in range(0, len(level), HEAT_SIZE)]
@@ -50,47 +137,28 @@ class Stages:
         return winner
 
     def _winner(self, name: str, heat: Sequence[Value]) -> Value:
-        entries = {f"entry{at}": entry for at, entry in enumerate(heat)}
-        return apart(self.m, name, _largest, heat[0].shape(), **entries) if len(heat) > 1 else heat[0]
+        if len(heat) == 1 or not self.schedule.for_speed:
+            return largest(self.m, name, heat)
+        return apart(self.m, name, _largest, heat[0].shape(), **{f"entry{at}": each for at, each in enumerate(heat)})
+
+    def place(self, name: str, block: AnyStagedBlock, part: str = "", /, **inputs: Any) -> AnyStagedBlock:
+        """Adds a block that has this schedule, or its `part` of that name, and drives its enables."""
+        prefix = f"{part}_" if part else ""
+        enables = {f"load_{cut}": self.enable(prefix + cut) for cut in block.schedule.cuts}
+        return place(self.m, name, block, **enables, **inputs)
 
 
-class _Apart(Block):
-    result: Signal
+class StagedBlock(Block):
+    """A part of a pipeline. Each of its ports belongs to a step, and `load_STEP` enables the registers after one."""
 
-    def __init__(
-        self, function: Callable[..., Value], shape: Shape, inputs: dict[str, Shape], constants: dict[str, Any]
-    ) -> None:
-        self.function, self.inputs, self.constants, self.__doc__ = function, inputs, constants, function.__doc__
-        ports = {name: In(each) for name, each in inputs.items()} | {"result": Out(shape)}
-        super().__init__(function.__name__.lstrip("_"), (function, repr((shape, inputs, constants))), ports)
+    def __init__(self, label: str, key: object, schedule: Schedule, ports: Mapping[str, Member]) -> None:
+        self.schedule = schedule
+        super().__init__(label, (key, schedule), {f"load_{cut}": In(1) for cut in schedule.cuts} | dict(ports))
 
-    def build(self) -> Module:
-        m = Module()
-        inputs = {name: getattr(self, name) for name in self.inputs}
-        m.d.comb += self.result.eq(self.function(m, **inputs, **self.constants))
-        return m
-
-
-def apart(m: Module, name: str, function: Callable[..., Value], shape: Shape, /, **arguments: Any) -> Signal:
-    """`function(m, **arguments)` as a combinational module, whose ports are the arguments that are values.
-
-    ABC lets every path of a module grow as long as its longest, and sees neither past a port nor past a full adder.
-    So a step that shares a stage with others is fast only in a module of its own.
-    """
-    inputs = {key: value for key, value in arguments.items() if isinstance(value, Value)}
-    constants = {key: value for key, value in arguments.items() if key not in inputs}
-    shapes = {key: value.shape() for key, value in inputs.items()}
-    return place(m, name, _Apart(function, shape, shapes, constants), **inputs).result
-
-
-def add_apart(m: Module, name: str, words: Sequence[Value], shape: Shape) -> Signal:
-    """The carry chain that finishes `BitHeap.carry_save`."""
-    return apart(m, name, _adder, shape, a=words[0], b=words[1])
-
-
-def _adder(_: Module, a: Value, b: Value) -> Value:
-    """The sum of two words."""
-    return a + b
+    def stages(self, m: Module, step: str | None = None) -> Stages:
+        stages = Stages(m, self.schedule, [getattr(self, f"load_{cut}") for cut in self.schedule.cuts])
+        stages.enter(step or stages.step)
+        return stages
 
 
 def _largest(m: Module, **entries: Value) -> Value:

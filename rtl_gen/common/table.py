@@ -1,38 +1,61 @@
 """A smooth function, interpolated from a small table."""
 
-from amaranth import Const, Module, Signal, signed
+from amaranth import Const, Module, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
 from ...hw.formats.tables import TABLE_GUARD_BITS, Table
-from .block import Block, named, select
+from ...hw.units.stages import Schedule, for_area
+from ...hw.units.steps import table_steps
+from .block import select
 from .heap import BitHeap
-from .product import add_product
+from .staged_products import add_product_in_steps
+from .stages import StagedBlock, Stages
 
 
-class Interpolator(Block):
-    """Evaluates a `Table`. Combinational."""
+class Interpolator(StagedBlock):
+    """Evaluates a `Table`, from the step `lookup` to the step `rise_add`.
+
+    `schedule` has the `table_steps`. Without one, it is combinational.
+    """
 
     x: Signal
     y: Signal
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, schedule: Schedule | None = None) -> None:
         self.table = table
-        super().__init__(table.name, table, {"x": In(table.input_bits), "y": Out(signed(table.output_bits))})
+        ports = {"x": In(table.input_bits), "y": Out(signed(table.output_bits))}
+        super().__init__(table.name, table, (schedule or for_area(table_steps(table))).part(table.name), ports)
 
     def build(self) -> Module:
         m, table = Module(), self.table
-        offset, index = self.x[: table.offset_bits], self.x[table.offset_bits :]
+        stages = self.stages(m)
+        stages.make(offset=self.x[: table.offset_bits], index=self.x[table.offset_bits :])
+        stages.run("lookup", self._coefficients)
 
-        def coefficient(order: int, raised_by: int = 0) -> Signal:
-            shape = signed(table.coefficient_bits(order) + bool(raised_by))
-            return named(m, f"c{order}", select([Const(row[order] + raised_by, shape) for row in table.rows], index))
-
+        stages.enter("curve_rows")
         slope = BitHeap(m, "slope", table.slope_product.b_bits)
-        slope.add(coefficient(1))
-        add_product(m, slope, "curve", table.curve_product, offset, coefficient(2))
+        slope.add(stages["c1"])
+        add_product_in_steps(stages, slope, "curve", table.curve_product, stages["offset"], stages["c2"])
+        stages["slope"] = stages.total(slope)
 
+        stages.enter("rise_rows")
         level = BitHeap(m, "level", table.output_bits + TABLE_GUARD_BITS)
-        level.add(coefficient(0, raised_by=1 << (TABLE_GUARD_BITS - 1)))
-        add_product(m, level, "rise", table.slope_product, offset, slope.total())
-        m.d.comb += self.y.eq(level.total()[TABLE_GUARD_BITS:])
+        level.add(stages["c0"])
+        add_product_in_steps(stages, level, "rise", table.slope_product, stages["offset"], stages["slope"])
+        m.d.comb += self.y.eq(stages.total(level)[TABLE_GUARD_BITS:])
         return m
+
+    def _coefficients(self, _: Module, index: Value) -> dict[str, Value]:
+        """A table's row. The first coefficient includes the half that rounds the result."""
+
+        def coefficient(order: int, raised_by: int = 0) -> Value:
+            shape = signed(self.table.coefficient_bits(order) + bool(raised_by))
+            return select([Const(row[order] + raised_by, shape) for row in self.table.rows], index)
+
+        return {"c0": coefficient(0, 1 << (TABLE_GUARD_BITS - 1)), "c1": coefficient(1), "c2": coefficient(2)}
+
+
+def interpolate(stages: Stages, table: Table, x: Value) -> Value:
+    """`x` comes in the first of the table's steps. The result is in the last, which is then the present step."""
+    stages.enter(f"{table.name}_rise_add")
+    return stages.place(table.name, Interpolator(table, stages.schedule), table.name, x=x).y

@@ -60,7 +60,9 @@ class Engines(Block):
         control = place(m, "control", Control(ControlParams.of(build)))
         drive(m, self, ends=control.ends, answer=control.answer)
         engines: dict[Engine, Any] = {name: place(m, name.name.lower(), each) for name, each in self._engines().items()}
+        control.is_probed = True
         for name, engine in engines.items():
+            engine.is_probed = True
             join(m, control.commands(name), engine.commands)
             m.d.comb += control.finished[name].eq(engine.finished)
         self._scratchpad(m, engines)

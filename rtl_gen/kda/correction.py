@@ -1,18 +1,25 @@
 """The delta rule's scalar step, once per column."""
 
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
 from ...hw.formats.blocks import EXPONENT_BITS, EXPONENT_MAX, EXPONENT_MIN
 from ...hw.units.kda import GUARD_BITS, INNER_EXPONENT_BITS, KdaParams
-from ..common.block import Block, named
-from ..common.product import multiply
-from ..common.scaling import largest, shift, shift_amount, top_of
+from ..common.block import named
+from ..common.scaling import largest, shift_amount, top_of
+from ..common.staged_products import multiply_in_steps
+from ..common.staged_scaling import shifter
+from ..common.stages import StagedBlock
 from .lanes import rescale_amount_bits
 
+_Values = dict[str, Value]
 
-class Correction(Block):
-    """Works out `beta (v - prediction)`, and an exponent that will hold the updated column. Combinational."""
+
+class Correction(StagedBlock):
+    """Works out `beta (v - prediction)`, and an exponent that will hold the updated column.
+
+    `beta` comes in `beta_rows` and the other inputs in `measure`. The outputs are results of `scale`.
+    """
 
     prediction: Signal
     decayed_magnitude: Signal
@@ -42,50 +49,107 @@ class Correction(Block):
             "exponent": Out(exponent),
             "overflow": Out(1),
         }
-        super().__init__("correction", params, ports)
+        super().__init__("correction", params, params.schedule, ports)
 
     def build(self) -> Module:
-        m, params = Module(), self.params
-        inner, precision = signed(INNER_EXPONENT_BITS), params.error_precision
+        m = Module()
+        stages = self.stages(m, "measure")
+        measured = ("prediction", "decayed_magnitude", "old_exponent", "v", "v_exponent", "k_exponent")
+        stages.make(**{name: getattr(self, name) for name in measured})
+        stages.run("measure", self._measure_operands)
+        stages.run("compare", self._compare_operands)
+        stages.run("distance", self._operand_distances)
+        stages.run("align", self._align_operands)
+        stages.run("subtract", self._subtract_prediction)
+        stages["raw"] = multiply_in_steps(
+            stages, "beta", self.params.beta_product, stages.at("beta_rows", "error"), self.beta
+        )
+        stages.run("measure_correction", self._measure_correction)
+        stages.run("choose", self._choose_top)
+        stages.run("rebase", self._rebase_column)
+        stages.run("scale", self._scale_correction)
+        m.d.comb += [getattr(self, name).eq(stages[name]) for name in ("correction", "rescale", "exponent", "overflow")]
+        return m
 
-        predicted_exponent = named(
-            m, "predicted_exponent", self.old_exponent + self.k_exponent + params.read_product.drop
-        )
-        v_top = top_of(m, "v_top", self.v, self.v_exponent, inner.width)
-        error_top = largest(
-            m,
-            "error_top",
-            [v_top, top_of(m, "predicted_top", self.prediction, predicted_exponent, inner.width)],
-        )
-        v = shift(m, "v_aligned", self.v.shift_left(precision), error_top - self.v_exponent, precision + 1, 0)
-        predicted = shift(
-            m,
-            "predicted",
-            self.prediction.shift_left(precision),
-            error_top - predicted_exponent,
-            precision + 1,
-            0,
-        )
-        raw = multiply(m, "raw", params.beta_product, v - predicted, self.beta)
+    def _measure_operands(
+        self,
+        m: Module,
+        prediction: Value,
+        decayed_magnitude: Value,
+        old_exponent: Value,
+        v: Value,
+        v_exponent: Value,
+        k_exponent: Value,
+    ) -> _Values:
+        """The tops of v, of its prediction and of the decayed column."""
+        exponent = named(m, "predicted_exponent", old_exponent + k_exponent + self.params.read_product.drop)
+        return {
+            "predicted_exponent": exponent,
+            "v_top": top_of(m, "v_top", v, v_exponent, INNER_EXPONENT_BITS),
+            "predicted_top": top_of(m, "predicted_top", prediction, exponent, INNER_EXPONENT_BITS),
+            "decayed_top": top_of(m, "decayed_top", decayed_magnitude, old_exponent - GUARD_BITS, INNER_EXPONENT_BITS),
+        }
 
+    def _compare_operands(self, m: Module, v_top: Value, predicted_top: Value, decayed_top: Value) -> _Values:
+        """The top of the error's larger operand, and the least top that the new column can have."""
+        lowest_top = named(m, "lowest_top", EXPONENT_MIN + self.params.state_bits - 2, signed(INNER_EXPONENT_BITS))
+        return {
+            "error_top": largest(m, "error_top", [v_top, predicted_top]),
+            "least_top": largest(m, "least_top", [decayed_top, lowest_top]),
+        }
+
+    def _operand_distances(
+        self, m: Module, error_top: Value, v_exponent: Value, predicted_exponent: Value, k_exponent: Value
+    ) -> _Values:
+        """How far v and its prediction must move, and the exponent of their difference times beta."""
+        params, precision = self.params, self.params.error_precision
         # This exponent counts k at full scale, so that it can be compared with the state's.
         dropped = params.beta_product.drop - params.state_bits + params.update_product.drop - precision
-        raw_exponent = named(m, "raw_exponent", error_top + (self.k_exponent + dropped), inner)
-        decayed_top = top_of(m, "decayed_top", self.decayed_magnitude, self.old_exponent - GUARD_BITS, inner.width)
-        lowest_top = named(m, "lowest_top", EXPONENT_MIN + params.state_bits - 2, inner)
-        top = largest(m, "top", [decayed_top, lowest_top, top_of(m, "raw_top", raw, raw_exponent, inner.width)])
+        return {
+            "v_amount": shift_amount(m, "v_amount", error_top - v_exponent, params.vector_bits + precision, 0),
+            "predicted_amount": shift_amount(
+                m, "predicted_amount", error_top - predicted_exponent, params.read_sum_bits + precision, 0
+            ),
+            "raw_exponent": named(m, "raw_exponent", error_top + (k_exponent + dropped), signed(INNER_EXPONENT_BITS)),
+        }
 
+    def _align_operands(
+        self, m: Module, v: Value, v_amount: Value, prediction: Value, predicted_amount: Value
+    ) -> _Values:
+        """Brings v and its prediction to one exponent."""
+        precision = self.params.error_precision
+        return {
+            "aligned_v": shifter(m, v, v_amount, precision, precision + 1),
+            "aligned_prediction": shifter(m, prediction, predicted_amount, precision, precision + 1),
+        }
+
+    def _subtract_prediction(self, _: Module, aligned_v: Value, aligned_prediction: Value) -> _Values:
+        """The error of the prediction."""
+        return {"error": aligned_v - aligned_prediction}
+
+    def _measure_correction(self, m: Module, raw: Value, raw_exponent: Value) -> _Values:
+        """The top of the error times beta."""
+        return {"raw_top": top_of(m, "raw_top", raw, raw_exponent, INNER_EXPONENT_BITS)}
+
+    def _choose_top(self, m: Module, least_top: Value, raw_top: Value) -> _Values:
+        """The top of the new column's larger addend."""
+        return {"top": largest(m, "top", [least_top, raw_top])}
+
+    def _rebase_column(self, m: Module, top: Value, old_exponent: Value, raw_exponent: Value) -> _Values:
+        """The new exponent, and how far the decayed column and the correction must move to reach it."""
+        params, most_left = self.params, self.params.addend_bits - 1
         # One bit above the larger of the two addends holds their sum.
-        exponent = named(m, "new_exponent", top - (params.state_bits - 2))
-        most_left = params.addend_bits - 1
-        m.d.comb += [
-            self.correction.eq(
-                shift(m, "scaled", raw.shift_left(most_left), top - raw_exponent, params.addend_bits, 0)
-            ),
-            self.rescale.eq(
-                shift_amount(m, "rescale_by", exponent - self.old_exponent, params.decayed_bits, most_left)
-            ),
-            self.overflow.eq(exponent > EXPONENT_MAX),
-            self.exponent.eq(Mux(self.overflow, EXPONENT_MAX, exponent)),
-        ]
-        return m
+        headroom = params.state_bits - 2
+        overflow = named(m, "overflow", top > EXPONENT_MAX + headroom)
+        floor = named(m, "floor", old_exponent + (headroom - most_left))
+        return {
+            "raw_amount": shift_amount(m, "raw_amount", top - raw_exponent, params.beta_product.bits + most_left, 0),
+            "rescale": shift_amount(m, "rescale", top - floor, params.decayed_bits + most_left, 0),
+            "overflow": overflow,
+            "exponent": named(m, "exponent", Mux(overflow, EXPONENT_MAX, top - headroom), signed(EXPONENT_BITS)),
+        }
+
+    def _scale_correction(self, m: Module, raw: Value, raw_amount: Value) -> _Values:
+        """The correction at the new exponent."""
+        bits = self.params.addend_bits
+        return {"correction": shifter(m, raw, raw_amount, bits - 1, bits)}

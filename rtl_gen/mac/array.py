@@ -5,30 +5,22 @@ from typing import Any
 from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import stream
 
-from ...hw.units.mac import FEWEST_STAGES, MacParams
-from ..common.block import Block, flag, named, place, register, stream_ports
-from ..common.scaling import block_exponent, largest
-from .beats import (
-    column_name,
-    column_weights,
-    handshake,
-    hold_result,
-    is_mxfp4,
-    result_payload,
-    segment_elements,
-    segment_exponent,
-    tile_exponent,
-)
+from ...hw.units.mac import MacParams
+from ...hw.units.mac_stages import mac_schedule
+from ..common.block import Block, flag, named, register, stream_ports
+from ..common.pacing import PacedStages
+from ..common.port_registers import inner_streams
+from ..common.staged_scaling import share_exponent
+from .beats import column_weights, is_mxfp4, segment_elements, segment_exponent, tile_exponent
 from .column import Column
+from .dequantizer import scale_step
 from .inputs import SegmentInputs
-from .staged_array import build_staged
 
 
 class MacArray(Block):
     """Multiplies a weight tile by a slice of activations in every cycle, and sums until a tile is `last`.
 
     A result follows its last tile by `params.latency` cycles, and the whole pipeline stops while a result waits.
-    Three stages are dot products, scaling and summing, and rounding to a shared exponent; `mac_schedule` has more.
     """
 
     weights: stream.Interface
@@ -40,62 +32,72 @@ class MacArray(Block):
         super().__init__("mac", params, stream_ports(params.streams))
 
     def build(self) -> Module:
-        params = self.params
-        if params.pipeline > FEWEST_STAGES:
-            return build_staged(params, self.weights, self.activations, self.results)
-        m = Module()
-        tile: Any = self.weights.payload
-        advance, capture = handshake(m, self.weights, self.activations, self.results)
-        captured = flag(m, "captured", capture, advance)
-        captured_last = register(m, "captured_last", tile.last, capture)
-        add = named(m, "add", advance & captured)
-        mid_sum = flag(m, "mid_sum", ~captured_last, add)
-        summed = flag(m, "summed", captured & captured_last, advance)
-        m.d.comb += self.results.valid.eq(flag(m, "result_valid", summed, advance))
+        m, params = Module(), self.params
+        weights, activations, results = inner_streams(m, self, params.streams, registered=params.registered_ports)
+        stages, tile = PacedStages(m, mac_schedule(params)), weights.payload
+        stages.make(last=tile.last, mxfp4=is_mxfp4(params, tile))
+        ends_sum = {"accumulate": stages.at("accumulate", "last")}
+        ready, has_result = stages.pace(
+            weights.valid & activations.valid, results.ready, passes=ends_sum, in_lockstep=True
+        )
+        m.d.comb += [
+            weights.ready.eq(ready & activations.valid),
+            activations.ready.eq(ready & weights.valid),
+            results.valid.eq(has_result),
+        ]
 
-        is_mx = is_mxfp4(params, tile)
         control = {
-            "mxfp4": is_mx,
-            "capture": capture,
-            "captured_mxfp4": register(m, "captured_mxfp4", is_mx, capture),
-            "add": add,
-            "first": ~mid_sum,
+            "mxfp4": stages["mxfp4"],
+            "late_mxfp4": stages.at(scale_step(stages.schedule), "mxfp4"),
+            "first": ~flag(m, "mid_sum", ~stages.at("align", "last"), stages.enable("align")),
+            "pending": stages.is_offered("accumulate"),
         }
-        exponent = named(m, "tile_exponent", tile_exponent(params, tile))
-        results = []
+        exponent, vectors = named(m, "tile_exponent", tile_exponent(params, tile)), []
         for vector in range(params.batch):
-            shared = control | self._vector_inputs(m, vector, exponent, capture)
-            columns = [self._column(m, vector, index, shared) for index in range(params.cols)]
-            results.append(self._result(m, vector, columns, advance & summed))
-        m.d.comb += self.results.payload.eq(result_payload(results))
+            shared = control | self._vector_inputs(stages, activations.payload, vector, exponent)
+            prefix = f"vector{vector}_" if params.batch > 1 else ""
+            columns = [
+                stages.place(f"{prefix}column{index}", Column(params), **shared, **column_weights(params, tile, index))
+                for index in range(params.cols)
+            ]
+            vectors.append(self._result(stages, vector, columns))
+        m.d.comb += results.payload.eq(Cat(fields[name] for name in vectors[0] for fields in vectors))
         return m
 
-    def _vector_inputs(self, m: Module, vector: int, exponent: Value, capture: Signal) -> dict[str, Value]:
-        params, beat = self.params, self.activations.payload
-        segments, exponents, nans = [], [], []
+    def _vector_inputs(self, stages: PacedStages, beat: Any, vector: int, exponent: Value) -> dict[str, Value]:
+        params, scaled_in = self.params, scale_step(stages.schedule)
+        inputs, exponents, nans = dict[str, Value](), [], []
         for index, rows in enumerate(params.segments):
-            part = segment_elements(params, beat, vector, rows)
-            segments.append(place(m, f"inputs{vector}_{index}", SegmentInputs(params, len(rows)), elements=part))
-            if params.has_mxfp8:
-                nans += [segments[-1].nan, beat.scales[vector][index].all()]
-            exponents.append(segment_exponent(m, params, beat, vector, index, exponent))
-        inputs: dict[str, Value] = {
-            "captured_exponents": register(m, f"captured_exponents{vector}", Cat(exponents), capture)
-        }
-        for index, segment in enumerate(segments):
+            elements = segment_elements(params, beat, vector, rows)
+            segment = stages.place(f"inputs{vector}_{index}", SegmentInputs(params, len(rows)), elements=elements)
+            exponents.append(segment_exponent(stages.m, params, beat, vector, index, exponent))
             inputs[f"multiples{index}"] = segment.multiples
             if params.has_int4:
                 inputs[f"input_sum{index}"] = segment.input_sum
-        if params.has_nan:
-            inputs["captured_nan"] = register(m, f"nan{vector}", Cat(nans).any(), capture) if nans else Value.cast(0)
+            if params.has_mxfp8:
+                nans += [segment.nan, beat.scales[vector][index].all()]
+        inputs["exponents"] = stages.carry(f"exponents{vector}", Cat(exponents), "decode", scaled_in)
+        if params.has_mxfp8:
+            inputs["input_nan"] = stages.carry(f"nan{vector}", Cat(nans).any(), "decode", scaled_in)
         return inputs
 
-    def _column(self, m: Module, vector: int, index: int, shared: dict[str, Value]) -> Column:
-        own = column_weights(self.params, self.weights.payload, index)
-        return place(m, column_name(self.params, vector, index), Column(self.params), **shared, **own)
-
-    def _result(self, m: Module, vector: int, columns: list[Column], enable: Value) -> dict[str, Signal]:
-        top = largest(m, f"top{vector}", [column.top for column in columns])
-        exponent, overflow = block_exponent(m, f"shared_exponent{vector}", top, self.params.output_bits)
-        m.d.comb += [column.shared_exponent.eq(exponent) for column in columns]
-        return hold_result(m, vector, columns, exponent, overflow, enable)
+    def _result(self, stages: PacedStages, vector: int, columns: list[Column]) -> dict[str, Signal]:
+        """One vector's part of each field of the result, in the payload's order."""
+        top = stages.largest(
+            f"vector{vector}_top", [column.top for column in columns], stages.schedule.family("largest")
+        )
+        stages.enter("share")
+        stages["top"] = top
+        stages.run("share", share_exponent, f"share{vector}", bits=self.params.output_bits)
+        stages.m.d.comb += [column.shared_exponent.eq(stages.at("distance", "shared_exponent")) for column in columns]
+        stages.enter("round")
+        fields = {
+            "mantissas": Cat(column.mantissa for column in columns),
+            "exponents": stages["shared_exponent"],
+            "overflow": stages["out_of_range"],
+        }
+        if self.params.has_nan:
+            fields["nan"] = Cat(column.nan for column in columns)
+        return {
+            name: register(stages.m, f"result_{name}{vector}", each, stages.enable()) for name, each in fields.items()
+        }

@@ -5,25 +5,28 @@ from functools import reduce
 from operator import or_
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib.wiring import In, Member, Out
+from amaranth.lib.wiring import In, Out
 
 from ...hw.formats.arithmetic import ProductFormat
 from ...hw.formats.mx import FP4
 from ...hw.formats.weights import CODE_BITS
 from ...hw.units.mac import MacParams
+from ...hw.units.mac_stages import SELECT_LEVELS, mac_schedule
 from ..common.arithmetic import is_plain
-from ..common.block import Block, named, split
+from ..common.block import named, split
 from ..common.heap import BitHeap
 from ..common.product import add_product, plain_product
+from ..common.stages import StagedBlock, Stages
 from .digits import LOW_DIGITS, DigitScheme
 from .inputs import input_sum_bits
 
 _DigitTest = Callable[[int, int], bool]
 
 
-class SegmentDot(Block):
-    """The exact sum of `(code - zero) * x`, or of FP4 weights doubled times `x`. Combinational.
+class SegmentDot(StagedBlock):
+    """The exact sum of `(code - zero) * x`, or of FP4 weights doubled times `x`.
 
+    The weights come in `decode`, the multiples and their sum in `select`, and `dot` is the result of its step.
     In a heap, digits pick the *negated* multiple, and the row is inverted. That is one and-or-invert cell per bit, and
     leaves each row one short, which a constant makes up.
     """
@@ -37,62 +40,58 @@ class SegmentDot(Block):
 
     def __init__(self, params: MacParams, rows: int) -> None:
         self.params = params
-        super().__init__(f"dot{rows}", (params, rows), dot_ports(params, rows))
+        ports = {"multiples": In(rows * DigitScheme(params).multiples_bits), "codes": In(rows * CODE_BITS)}
+        if params.has_int4:
+            ports |= {"input_sum": In(signed(input_sum_bits(params, rows))), "zero": In(CODE_BITS)}
+        if params.weights == "both":
+            ports["mxfp4"] = In(1)
+        ports["dot"] = Out(signed(params.dot_bits))
+        super().__init__(f"dot{rows}", (params, rows), mac_schedule(params), ports)
 
     def build(self) -> Module:
         m, params = Module(), self.params
-        heap = BitHeap(m, "tree", params.dot_bits)
+        stages, heap = self.stages(m, "select"), BitHeap(m, "tree", params.dot_bits)
         mxfp4 = self.mxfp4 if params.weights == "both" else None
-        add_rows(m, heap, params, self.codes, mxfp4, self.multiples)
+        self._add_rows(stages, heap, mxfp4)
+        if self.schedule.for_speed:
+            # The inputs' sum comes late, so its product joins the tree some levels down.
+            heap.compress(SELECT_LEVELS)
         if params.has_int4:
-            add_offset(m, heap, self.input_sum, zero_offset(params, self.zero, mxfp4))
-        m.d.comb += self.dot.eq(heap.total())
+            # This is what every weight of the segment has beyond its digits.
+            offset = DigitScheme(params).int4_offset - self.zero
+            offset = stages.carry("offset", offset if mxfp4 is None else Mux(mxfp4, 0, offset), "decode", "select")
+            add_product(m, heap, "offset", ProductFormat(len(self.input_sum), CODE_BITS + 1), self.input_sum, offset)
+        *early, last = self.schedule.family("tree")
+        stages.enter(self.schedule.after("select"), heap)
+        heap.place_constant()
+        for step in early:
+            heap.compress(1)
+            stages.enter(self.schedule.after(step), heap)
+        heap.to_two_words()
+        stages.enter(self.schedule.after(last), heap)
+        m.d.comb += self.dot.eq(stages.total(heap))
         return m
 
+    def _add_rows(self, stages: Stages, heap: BitHeap, mxfp4: Value | None) -> None:
+        """Puts each weight's two digits times its input on a heap."""
+        m, scheme = stages.m, DigitScheme(self.params)
+        packed = split(self.multiples, scheme.multiples_bits)
 
-def dot_ports(params: MacParams, rows: int) -> dict[str, Member]:
-    ports = {"multiples": In(rows * DigitScheme(params).multiples_bits), "codes": In(rows * CODE_BITS)}
-    if params.has_int4:
-        ports |= {"input_sum": In(signed(input_sum_bits(params, rows))), "zero": In(CODE_BITS)}
-    if params.weights == "both":
-        ports["mxfp4"] = In(1)
-    return ports | {"dot": Out(signed(params.dot_bits))}
+        def held(name: str, value: Value) -> Value:
+            return stages.carry(name, named(m, name, value), "decode", "select")
 
+        for row, code in enumerate(split(self.codes, CODE_BITS)):
+            if is_plain():
+                weight = held(f"weight{row}", _plain_weight(self.params, code, mxfp4))
+                heap.add(plain_product(m, f"product{row}", packed[row].as_signed(), weight, heap.width))
+                continue
+            code = named(m, f"code{row}", code if mxfp4 is None else Cat(code, mxfp4))
 
-def zero_offset(params: MacParams, zero: Value, mxfp4: Value | None) -> Value:
-    """What every weight of the segment has beyond its digits."""
-    offset = DigitScheme(params).int4_offset - zero
-    return offset if mxfp4 is None else Mux(mxfp4, 0, offset)
+            def decode(name: str, test: _DigitTest, row: int = row, code: Value = code) -> Value:
+                truth = sum(test(high, low) << index for index, (high, low) in enumerate(scheme.codes))
+                return held(f"{name}_{row}", (Const(truth, len(scheme.codes)) >> code)[0])
 
-
-def add_offset(m: Module, heap: BitHeap, input_sum: Value, offset: Value) -> None:
-    add_product(m, heap, "offset", ProductFormat(len(input_sum), CODE_BITS + 1), input_sum, offset)
-
-
-def add_rows(
-    m: Module,
-    heap: BitHeap,
-    params: MacParams,
-    codes: Value,
-    mxfp4: Value | None,
-    multiples: Value,
-    held: Callable[[Signal], Value] = Value.cast,
-) -> None:
-    """Puts each weight's two digits times its input on a heap. `held` delays a decoded digit to meet the multiples."""
-    scheme = DigitScheme(params)
-    packed = split(multiples, scheme.multiples_bits)
-    for row, code in enumerate(split(codes, CODE_BITS)):
-        if is_plain():
-            weight = held(named(m, f"weight{row}", _plain_weight(params, code, mxfp4)))
-            heap.add(plain_product(m, f"product{row}", packed[row].as_signed(), weight, heap.width))
-            continue
-        code = named(m, f"code{row}", code if mxfp4 is None else Cat(code, mxfp4))
-
-        def decode(name: str, test: _DigitTest, row: int = row, code: Value = code) -> Value:
-            truth = sum(test(high, low) << index for index, (high, low) in enumerate(scheme.codes))
-            return held(named(m, f"{name}_{row}", (Const(truth, len(scheme.codes)) >> code)[0]))
-
-        _add_row(heap, scheme, decode, packed[row])
+            _add_row(heap, scheme, decode, packed[row])
 
 
 def _plain_weight(params: MacParams, code: Value, mxfp4: Value | None) -> Value:

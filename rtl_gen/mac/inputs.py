@@ -1,13 +1,15 @@
 """The work on an activation that every column shares."""
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib.wiring import In, Member, Out
+from amaranth.lib.wiring import In, Out
 
 from ...hw.formats.blocks import ceil_log2
 from ...hw.formats.mx import FP8
 from ...hw.units.mac import MacParams
-from ..common.block import Block, named, split
+from ...hw.units.mac_stages import INPUT_SUM_LEVELS, mac_schedule
+from ..common.block import named, split
 from ..common.heap import BitHeap
+from ..common.stages import StagedBlock
 from .digits import DigitScheme
 
 
@@ -15,8 +17,8 @@ def input_sum_bits(params: MacParams, rows: int) -> int:
     return params.activation_bits + ceil_log2(rows)
 
 
-class SegmentInputs(Block):
-    """Turns a segment's activations into their multiples, and their sum for the zero point. Combinational."""
+class SegmentInputs(StagedBlock):
+    """Turns a segment's activations into their multiples, and their sum for the zero point, for `select`."""
 
     elements: Signal
     multiples: Signal
@@ -25,35 +27,38 @@ class SegmentInputs(Block):
 
     def __init__(self, params: MacParams, rows: int) -> None:
         self.params = params
-        super().__init__(f"inputs{rows}", (params, rows), input_ports(params, rows))
+        ports = {
+            "elements": In(rows * (FP8.bits if params.has_mxfp8 else params.activation_bits)),
+            "multiples": Out(rows * DigitScheme(params).multiples_bits),
+        }
+        if params.has_int4:
+            ports["input_sum"] = Out(signed(input_sum_bits(params, rows)))
+        if params.has_mxfp8:
+            ports["nan"] = Out(1)
+        super().__init__(f"inputs{rows}", (params, rows), mac_schedule(params), ports)
 
     def build(self) -> Module:
         m, params = Module(), self.params
-        inputs, nan = decode_inputs(m, params, self.elements)
+        stages = self.stages(m)
+        inputs, nan = _decode_inputs(m, params, self.elements)
         if params.has_mxfp8:
             m.d.comb += self.nan.eq(nan)
-        m.d.comb += self.multiples.eq(multiples_of(m, params, inputs))
+        stages["inputs"] = Cat(inputs)
+        stages.enter("multiples")
+        inputs = split(stages["inputs"], params.activation_bits, is_signed=True)
+        m.d.comb += self.multiples.eq(stages.finish("multiples", _multiples_of(m, params, inputs), "multiples"))
         if params.has_int4:
             heap = BitHeap(m, "inputs", len(self.input_sum))
             for x in inputs:
                 heap.add(x)
-            m.d.comb += self.input_sum.eq(heap.total())
+            heap.place_constant()
+            heap.compress(INPUT_SUM_LEVELS)
+            stages.enter("select", heap)
+            m.d.comb += self.input_sum.eq(stages.total(heap))
         return m
 
 
-def input_ports(params: MacParams, rows: int) -> dict[str, Member]:
-    ports = {
-        "elements": In(rows * (FP8.bits if params.has_mxfp8 else params.activation_bits)),
-        "multiples": Out(rows * DigitScheme(params).multiples_bits),
-    }
-    if params.has_int4:
-        ports["input_sum"] = Out(signed(input_sum_bits(params, rows)))
-    if params.has_mxfp8:
-        ports["nan"] = Out(1)
-    return ports
-
-
-def decode_inputs(m: Module, params: MacParams, elements: Value) -> tuple[list[Value], Value]:
+def _decode_inputs(m: Module, params: MacParams, elements: Value) -> tuple[list[Value], Value]:
     """Each element as an integer, and whether any is NaN."""
     if not params.has_mxfp8:
         return split(elements, params.activation_bits, is_signed=True), Value.cast(0)
@@ -62,7 +67,7 @@ def decode_inputs(m: Module, params: MacParams, elements: Value) -> tuple[list[V
     return [_decode_fp8(m, f"x{row}", code, nans[row]) for row, code in enumerate(codes)], Cat(nans).any()
 
 
-def multiples_of(m: Module, params: MacParams, inputs: list[Value]) -> Value:
+def _multiples_of(m: Module, params: MacParams, inputs: list[Value]) -> Value:
     multiples = []
     for row, x in enumerate(inputs):
         for factor, shape in DigitScheme(params).multiples.items():

@@ -1,9 +1,8 @@
-"""One module as word-level operations, read from Yosys's JSON, with repeated and unread work removed."""
+"""One module as word-level operations, read from Yosys's JSON."""
 
-import operator
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 from ...hw.rtl import Port
@@ -17,9 +16,8 @@ INPUT_CELL = "input"
 OUTPUT_CELL = "output"
 
 # An output bit of these depends only on the same or lower bits of the operands, so unread top bits can go.
-_LOW_BITS_FIRST = {"$not", "$neg", "$and", "$or", "$xor", "$add", "$sub", "$mul", "$mux", "$shl"}
+LOW_BITS_FIRST = {"$not", "$neg", "$and", "$or", "$xor", "$add", "$sub", "$mul", "$mux", "$shl"}
 COMPARISONS = {"$eq": "==", "$ne": "!=", "$lt": "<", "$le": "<=", "$gt": ">", "$ge": ">="}
-_ORDERINGS = {"$lt": operator.lt, "$le": operator.le, "$gt": operator.gt, "$ge": operator.ge}
 SHIFTS = {"$shl": "<<", "$shr": ">>", "$sshr": ">>>"}
 
 
@@ -49,7 +47,10 @@ class Child:
 
 @dataclass
 class Dataflow:
-    """Operations are in the order that data flows through them. `names` are the generator's own."""
+    """Operations are in the order that data flows through them. `names` are the generator's own.
+
+    `enums` has the members of each name that holds an enumeration. A module that `is_probed` keeps all its registers.
+    """
 
     inputs: dict[str, Word]
     outputs: dict[str, Word]
@@ -57,6 +58,11 @@ class Dataflow:
     registers: list[Register]
     children: list[Child]
     names: dict[str, Word]
+    enums: dict[str, dict[int, str]]
+    is_probed: bool = False
+
+    def bits_read(self) -> set[Bit]:
+        return set[Bit]().union(*self.words_read())
 
     def words_read(self) -> Iterator[Word]:
         yield from self.outputs.values()
@@ -90,10 +96,30 @@ def read_dataflow(module: dict[str, Any], ports: dict[str, tuple[Port, ...]], na
             operations.append(_operation(cell["type"], cell["parameters"], pins))
     inputs, outputs = _by_direction(ports[name], own_pins)
     names = {name: _word(net["bits"]) for name, net in module["netnames"].items() if not name.startswith("$")}
-    flow = Dataflow(inputs, outputs, _in_flow_order(operations), registers, children, names)
-    _merge_repeats(flow)
-    _drop_unread(flow)
-    return flow
+    enums = {name: each for name in names if (each := _members(module["netnames"][name]["attributes"]))}
+    return Dataflow(inputs, outputs, _in_flow_order(operations), registers, children, names, enums)
+
+
+def _members(attributes: dict[str, str]) -> dict[int, str]:
+    """An enumeration's members as `TYPE_MEMBER`, by value."""
+    kind = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", attributes.get("enum_base_type", "").rpartition(".")[2]).strip("_")
+    members = (
+        (key.removeprefix("enum_value_"), name) for key, name in attributes.items() if key.startswith("enum_value_")
+    )
+    return {int(bits, 2): f"{kind}_{name.strip()}".upper() for bits, name in members}
+
+
+def is_constant(word: Word) -> bool:
+    return all(bit in ("0", "1") for bit in word)
+
+
+def number(word: Word) -> int:
+    """A constant's unsigned value."""
+    return int("0" + "".join(map(str, reversed(word))), 2)
+
+
+def word_of(value: int, width: int) -> Word:
+    return tuple(str(value >> place & 1) for place in range(width))
 
 
 def _stood_in_outputs(module: dict[str, Any], owner: str | None) -> dict[str, Word]:
@@ -126,7 +152,7 @@ def _operation(kind: str, parameters: dict[str, str], pins: dict[str, Word]) -> 
         operands = [extend(word, max(1, *map(len, operands))) for word in operands]
     elif kind in SHIFTS:
         operands = [extend(operands[0], len(result)), operands[1] or ("0",)]
-    elif kind in _LOW_BITS_FIRST and kind != "$mux":
+    elif kind in LOW_BITS_FIRST and kind != "$mux":
         operands = [extend(word, len(result)) for word in operands]
     # Verilog has no word of no bits. All of its bits are set, and none is.
     stand_in = ("1",) if kind == "$reduce_and" else ("0",)
@@ -146,57 +172,3 @@ def _in_flow_order(operations: list[Operation]) -> list[Operation]:
         else:
             placed.setdefault(waiting.pop(), operation)
     return [operation for operation in placed.values() if operation.result]
-
-
-def _merge_repeats(flow: Dataflow) -> None:
-    """Amaranth builds an expression anew wherever it is used."""
-    same: dict[Bit, Bit] = {}
-    seen: dict[tuple[object, ...], Word] = {}
-
-    def merged(word: Word) -> Word:
-        return tuple(same.get(bit, bit) for bit in word)
-
-    for operation in flow.operations:
-        operands = operation.operands = [merged(word) for word in operation.operands]
-        first = seen.setdefault((operation.kind, operation.is_signed, *operands), operation.result)
-        if operation.kind == "$mux" and operands[2] in (("0",), ("1",)):
-            first = operands[int(operands[2][0])]
-        if (verdict := _foregone_verdict(operation)) is not None:
-            first = (str(int(verdict)), *"0" * (len(operation.result) - 1))
-        same.update(zip(operation.result, first, strict=True))
-    for words in (flow.outputs, flow.names, *(child.inputs for child in flow.children)):
-        words.update({name: merged(word) for name, word in words.items()})
-    for register in flow.registers:
-        register.next_value = merged(register.next_value)
-
-
-def _foregone_verdict(operation: Operation) -> bool | None:
-    """The result of a comparison that its operands' ranges decide. Lint refuses those, and odd sizes make them."""
-    if operation.kind not in _ORDERINGS:
-        return None
-
-    def bounds(word: Word) -> list[int]:
-        worths = [1 << place for place in range(len(word))]
-        worths[-1] *= -1 if operation.is_signed else 1
-        known = sum(worth for worth, bit in zip(worths, word, strict=True) if bit == "1")
-        free = [worth for worth, bit in zip(worths, word, strict=True) if bit not in ("0", "1")]
-        return [known + sum(pick(worth, 0) for worth in free) for pick in (min, max)]
-
-    verdicts = {_ORDERINGS[operation.kind](*pair) for pair in product(*map(bounds, operation.operands))}
-    return verdicts.pop() if len(verdicts) == 1 else None
-
-
-def _drop_unread(flow: Dataflow) -> None:
-    operations, flow.operations = flow.operations, []
-    read = {bit for word in flow.words_read() for bit in word}
-    for operation in reversed(operations):
-        width = max((place + 1 for place, bit in enumerate(operation.result) if bit in read), default=0)
-        if not width:
-            continue
-        if operation.kind in _LOW_BITS_FIRST:
-            operation.result = operation.result[:width]
-            cut = 1 if operation.kind == "$shl" else 2
-            operation.operands[:cut] = [word[:width] for word in operation.operands[:cut]]
-        read.update(*operation.operands)
-        flow.operations.append(operation)
-    flow.operations.reverse()

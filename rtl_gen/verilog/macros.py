@@ -1,19 +1,31 @@
 """The bodies of macro modules: a model to simulate, or an instance of nano-kpu's own macro."""
 
 from ..common.rom import Rom
-from ..common.sram import Macro, Sram
+from ..common.sram import Macro, SinglePortSram, Sram
 from .names import ROM_FOLDER
+
+MODEL_SIGNALS = ("words", "read_word", "merged")
+_LINE_BITS = 256
 
 _SRAM_MODEL = """\
   reg [{top_bit}:0] words [0:{last_word}];
   reg [{top_bit}:0] read_word;
 {merging}
   always @(posedge clk) begin
-    if (we) words[waddr] <= {written};
-    if (re) read_word <= words[raddr];
+    if (we) words[{write_at}] <= {written};
+    if (re) read_word <= words[{read_at}];
   end
-
+{check}
   assign rdata = read_word;
+"""
+
+_ONE_ACCESS = """
+`ifndef SYNTHESIS
+`ifndef FORMAL
+  always @(posedge clk)
+    if (we && re) $fatal(1, "%m: a single-port macro is read and written in one cycle");
+`endif
+`endif
 """
 
 _MERGING = """
@@ -41,11 +53,21 @@ _ROM_MODEL = """\
 def macro_model(macro: Macro) -> str:
     sizes = {"top_bit": macro.width - 1, "last_word": macro.depth - 1}
     if isinstance(macro, Rom):
-        lines = (f"    words[{at}] = {macro.width}'h{word:x};\n" for at, word in enumerate(macro.words))
+        lines = (f"    words[{at}] = {_constant(word, macro.width)};\n" for at, word in enumerate(macro.words))
         return _ROM_MODEL.format(contents="".join(lines), **sizes)
-    assert isinstance(macro, Sram)
+    assert isinstance(macro, Sram | SinglePortSram)
     merging = _MERGING.format(lanes=macro.width // 8, **sizes) if macro.has_strobes else ""
-    return _SRAM_MODEL.format(merging=merging, written="merged(words[waddr])" if merging else "wdata", **sizes)
+    write_at, read_at, check = ("waddr", "raddr", "") if isinstance(macro, Sram) else ("addr", "addr", _ONE_ACCESS)
+    written = f"merged(words[{write_at}])" if merging else "wdata"
+    return _SRAM_MODEL.format(
+        merging=merging, written=written, write_at=write_at, read_at=read_at, check=check, **sizes
+    )
+
+
+def _constant(value: int, width: int) -> str:
+    sizes = [(low, min(_LINE_BITS, width - low)) for low in reversed(range(0, width, _LINE_BITS))]
+    parts = [f"{size}'h{value >> low & (1 << size) - 1:x}" for low, size in sizes]
+    return parts[0] if len(parts) == 1 else "{" + ",\n      ".join(parts) + "}"
 
 
 def macro_instance(macro: Macro, name: str) -> str:
@@ -54,6 +76,8 @@ def macro_instance(macro: Macro, name: str) -> str:
         kind = f'msh_rom #({sizes}, .INIT_FILE("{ROM_FOLDER}/{name}.hex"))'
     else:
         kind, pins = f"msh_sram #({sizes})", {"clk": "clk", "wstrb": f"{{{macro.width // 8}{{1'b1}}}}", **pins}
+        if address := pins.pop("addr", None):
+            pins |= {"waddr": address, "raddr": address}
     connections = ",\n".join(f"    .{pin}({net})" for pin, net in pins.items())
     return f"  {kind} macro (\n{connections}\n  );\n"
 

@@ -137,8 +137,9 @@ def test_merged_arcs_read_slightly_slower_never_faster(liberty, monkeypatch):
 
 def test_macros_two_levels_down_are_counted():
     result = synthesize(AttnResParams(width=20, lanes=1, sources=2, vector_bits=8))
-    # The queue holds 25 words of 8 + 10 bits, and the sums 20 words of 14 + 21; widths round up to bytes.
-    assert {row.name: row.bits for row in result.macros} == {"attnres_sram_25x24": 600, "attnres_sram_20x40": 800}
+    # The queue holds 25 words of 8 + 10 bits, and the sums 20 words of 14 and of 21; widths round up to bytes.
+    sizes = {"attnres_sram_25x24": 600, "attnres_sram_20x16": 320, "attnres_sram_20x24": 480}
+    assert {row.name: row.bits for row in result.macros} == sizes
     assert result.area_um2.macro == pytest.approx(1400 * 1e6 / 2**20, abs=0.01)
     assert result.area_um2.total == pytest.approx(result.area_um2.logic + result.area_um2.macro)
 

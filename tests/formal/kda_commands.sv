@@ -14,9 +14,9 @@ module proof (input clk, again, state_out_ready, outputs_ready);
   kda unit (
     .commands_op(op), .state_out_mantissas(), .state_out_exponents(), .outputs_mantissas(), .outputs_exponent(), .*
   );
-  // The unit never looks at whether its queue of destinations has room or entries.
-  (* hierconn *) wire \unit.steps.inlet_valid , \unit.steps.inlet_ready ;
-  (* hierconn *) wire \unit.steps.outlet_valid , \unit.core.state_out_valid ;
+  // The unit never looks at whether its queue of two destinations has room or entries.
+  (* hierconn *) wire \unit.steps.inlet_valid , \unit.steps.outlet_ready , \unit.core.state_out_valid ;
+  (* hierconn *) wire [1:0] \unit.steps.level ;
 
   wire done = commands_valid && commands_ready;
   wire saves = state_out_valid && state_out_ready, loads = state_in_valid && state_in_ready;
@@ -27,8 +27,8 @@ module proof (input clk, again, state_out_ready, outputs_ready);
     if (state_out_valid) assert (commands_valid && op == SAVE);
     if (loads) assert (commands_valid && op == LOAD);
     if (done) assert (moved == (op == SAVE || op == LOAD ? 4 : 0));
-    if (\unit.steps.inlet_valid ) assert (\unit.steps.inlet_ready );
-    if (\unit.core.state_out_valid ) assert (\unit.steps.outlet_valid );
+    if (\unit.steps.inlet_valid ) assert (\unit.steps.level < 2 || \unit.steps.outlet_ready );
+    if (\unit.core.state_out_valid ) assert (\unit.steps.level > 0);
   end
   soon #(10) ends (clk, rst, commands_valid && state_in_valid && state_out_ready && outputs_ready && !done);
   in_order #(1, 2, 4) outputs (clk, rst, done && op == STEP, 1'b0, 1'b1, outputs_valid, outputs_ready, 1'b0);

@@ -67,7 +67,7 @@ def test_wrong_arithmetic_is_refuted(proof):
     assert not weights(proof, "").with_fault("mac_dot1", "32'h8080f000", "32'h8000f000").holds()
     assert not exponents(proof).with_fault("mac_dequantizer", "scale[7:0] : 8'd0", "scale[8:1] : 8'd0").holds()
     scaling = column(proof, "weights=int4", 1, 2)
-    assert not scaling.with_fault("mac_dequantizer", "1'd0 ^ scale[0]", "1'd1 ^ scale[0]").holds()
+    assert not scaling.with_fault("mac_dequantizer", "{scale[0]}", "{~scale[0]}").holds()
 
 
 @pytest.mark.parametrize(("row", "verdict"), [("scaled_once7", "are equivalent"), ("1'd0", "NOT")])

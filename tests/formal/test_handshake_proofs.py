@@ -114,11 +114,15 @@ def test_a_wrong_queue_is_refuted(proof, good, bad):
 
 def test_wrong_stages_are_refuted(proof, tiny):
     faulty = (
-        proof(unit(MAC), "mac").with_fault("mac", "if (advance) summed <=", "summed <="),
+        proof(unit(MAC), "mac").with_fault(
+            "mac", "if (advance) valid_after_accumulate <=", "valid_after_accumulate <="
+        ),
         proof(unit(f"{KDA} state=stream"), "kda_core").with_fault(
             "kda", "if (word_room) word_valid <=", "word_valid <="
         ),
-        holding(proof, ATTNRES).with_fault("attnres", "if (advance) result_valid <=", "result_valid <="),
+        holding(proof, ATTNRES).with_fault(
+            "attnres", "if (room_after_round) valid_after_round <=", "valid_after_round <="
+        ),
         rows(proof, tiny, 4).with_fault("rows", "{1'd0, request_live} - 6'd1", "{1'd0, request_live}"),
     )
     assert [each.holds() for each in faulty] == [False] * len(faulty)

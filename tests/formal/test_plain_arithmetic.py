@@ -6,8 +6,12 @@ from amaranth.lib.wiring import In, Out
 
 from kpugen.hw.formats.arithmetic import ProductFormat
 from kpugen.hw.formats.tables import fit_table
+from kpugen.hw.units.stages import for_area
+from kpugen.hw.units.steps import partial_product_steps, sum_steps
 from kpugen.rtl_gen.common.block import Block
-from kpugen.rtl_gen.common.product import multiply, multiply_partly, sum_products
+from kpugen.rtl_gen.common.product import multiply
+from kpugen.rtl_gen.common.staged_products import multiply_partly, sum_products
+from kpugen.rtl_gen.common.stages import Stages
 from kpugen.rtl_gen.common.table import Interpolator
 from kpugen.rtl_gen.verilog.export import export
 from kpugen.sim.verilator import write_sources
@@ -27,9 +31,12 @@ class Products(Block):
         m, results = Module(), []
         for at, form in enumerate(self.forms):
             a, b = self.a[: form.a_bits].as_signed(), self.b[: form.b_bits].as_signed()
-            partials = [multiply_partly(m, f"one{at}", form, a, b), multiply_partly(m, f"other{at}", form, ~a, ~b)]
+            stages = Stages(m, for_area([*partial_product_steps("both", form), *sum_steps("both", 2)]), [])
+            partials = [multiply_partly(stages, f"part{at}", "both", form, *pair) for pair in ((a, b), (~a, ~b))]
             results.append(multiply(m, f"alone{at}", form, a, b))
-            results.append(sum_products(m, f"sum{at}_", form, partials, self.a[:2].as_signed(), form.bits + 2))
+            results.append(
+                sum_products(stages, f"sum{at}", "both", form, partials, self.a[:2].as_signed(), form.bits + 2)
+            )
         m.d.comb += self.y.eq(Cat(results))
         return m
 

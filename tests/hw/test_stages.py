@@ -3,9 +3,9 @@ from itertools import pairwise
 import pytest
 
 from kpugen.flows import predict
-from kpugen.hw import InputError, MacParams
+from kpugen.hw import AttnResParams, InputError, KdaParams, MacParams
 from kpugen.hw.units.mac_stages import mac_schedule
-from kpugen.hw.units.stages import balance
+from kpugen.hw.units.stages import Step, balance, cut_within
 
 STEPS = (("a", 3.0), ("b", 1.0), ("c", 1.0), ("d", 1.0), ("e", 2.0), ("f", 1.0))
 
@@ -28,6 +28,23 @@ def test_every_depth_has_its_registers_and_the_loop_has_a_stage_to_itself(size):
 
 def test_latency_can_be_read_on_the_class_and_on_a_design():
     assert (MacParams.latency, MacParams().latency, MacParams(pipeline=7).latency) == (3, 3, 7)
+    assert (AttnResParams.latency, AttnResParams(registered_ports=True).latency) == (7, 9)
+
+
+def test_the_cheapest_registers_keep_each_stage_within_its_delay():
+    steps = (Step("a", 1, cost=5), Step("b", 1), Step("c", 1, cost=5), Step("d", 3), Step("e", 1))
+    assert cut_within(steps, 2, ()).cuts == ("b", "c", "d")
+    assert cut_within(steps, 5, ()).cuts == ("b",)
+    assert cut_within(steps, 9, ("e",)).cuts == ("e",)
+
+
+@pytest.mark.parametrize("kind", [KdaParams, AttnResParams])
+def test_a_deeper_unit_has_more_latency_and_the_same_rate(kind):
+    designs = [kind(pipeline=depth, memories_ports=1, registered_ports=True) for depth in range(3, 13)]
+    latencies = [design.latency for design in designs]
+    assert latencies == sorted(latencies)
+    assert latencies[0] < latencies[1] < latencies[-1]
+    assert {next(iter(design.timing.values())) for design in designs} == {33 if kind is KdaParams else 4}
 
 
 @pytest.mark.parametrize("depth", [2, 13])

@@ -13,9 +13,11 @@ from kpugen.rtl_gen.common.lookahead import LookaheadAccumulator, halves_bits
 LOWEST_TOP = -2048
 
 
-@pytest.mark.parametrize("terms", [1, 3])
-def test_it_sums_as_the_model_does_through_gaps_and_stalls(terms):
-    form = AccumulatorFormat(terms=terms, term_bits=4, exponent_bits=12, precision=3)
+@pytest.mark.parametrize(("terms", "start"), [(1, 0), (3, 0), (1, 5)])
+def test_it_sums_as_the_model_does_through_gaps_and_stalls(terms, start):
+    form = AccumulatorFormat(
+        terms=terms, term_bits=4, exponent_bits=12, precision=3, start_total=start, start_top=start // 2
+    )
     unit, rng, met = LookaheadAccumulator(form), np.random.default_rng(terms), Counter()
     bits = halves_bits(form)
 

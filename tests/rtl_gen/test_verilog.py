@@ -1,13 +1,16 @@
 import re
+from importlib.metadata import version
 
 import pytest
 from amaranth import Fragment, Module
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from pyslang import ast, syntax
 
 from kpugen.flows import generate
 from kpugen.flows.generation import build_rtl
 from kpugen.hw import InputError, load_design
+from kpugen.hw.designs import PRESETS, UNITS
 from kpugen.rtl_gen.common.block import Block, place
 from kpugen.rtl_gen.common.fifo import RegisterFifo
 from kpugen.rtl_gen.common.records import join
@@ -33,6 +36,8 @@ def accepted_by_all_tools(folder, files, top=None):
         *(f"{design} arithmetic=plain" for design in SMALLEST),
         "kda heads=1 key_dim=3 value_dim=2 lanes=1",
         "attnres width=3 sources=1 lanes=1",
+        *(f"{design} pipeline=12 registered_ports=true" for design in SMALLEST),
+        f"{SMALLEST[1]} memories.ports=1",
     ],
 )
 def test_sizes_of_one_are_accepted_by_all_tools(tmp_path, design):
@@ -58,7 +63,41 @@ def test_the_text_is_plain(design):
     for text in build_rtl(load_design(*design.split())).files.values():
         assert text.isascii()
         assert not re.search(r"\binitial\b|\breg\b[^;]*=|\\|/\w+/", text)
-        assert re.findall(r"lint_off (\w+)", text) == ["UNUSEDSIGNAL"]
+        assert f"kpugen {version('kpugen')}" in text
+        assert max(map(len, text.splitlines())) <= 160
+        assert not re.search(r"\bt\d+\b", text)
+        constant = r"\d+'s?[dh][0-9a-f]+"
+        assert not re.search(rf"(= |\()~?{constant} ([-+*&|^?]|[=!]=) {constant}[;)]|\? ({constant}) : \3[;)]", text)
+        waived = re.findall(
+            r"lint_off UNUSEDSIGNAL \*/\n  (?:input )?(?:wire|reg) [^;/]*;?\n  /\* verilator lint_on", text
+        )
+        assert len(waived) == text.count("lint_off")
+
+
+@pytest.mark.parametrize("design", SMALLEST)
+def test_inner_modules_have_no_unused_port(design):
+    rtl = build_rtl(load_design(*design.split()))
+    for module in (module for module in rtl.modules[:-1] if not module.macro_bits):
+        body = module.verilog.partition("\n);\n")[2]
+        assert [port.name for port in module.ports if not re.search(rf"(?<![.\w]){port.name}\b", body)] == []
+
+
+def test_modules_that_share_a_label_are_named_by_their_roles_and_opcodes_by_name():
+    rtl = build_rtl(load_design(*SMALLEST[1].split()))
+    fifos = {module.name for module in rtl.modules if "fifo" in module.name}
+    assert fifos == {"kda_fifo_for_operands", "kda_fifo_for_decayed_words", "kda_fifo_for_steps"}
+    assert "commands_op == KDA_OP_SAVE" in rtl.top.verilog
+
+
+@pytest.mark.parametrize(
+    "preset", [name if name in UNITS else pytest.param(name, marks=pytest.mark.slow) for name in PRESETS]
+)
+def test_slang_accepts_a_preset_beside_a_file_with_a_timescale(preset):
+    compilation, rtl = ast.Compilation(), build_rtl(load_design(preset))
+    for text in ("`timescale 1ns / 1ps\nmodule bench;\nendmodule\n", *rtl.files.values()):
+        compilation.addSyntaxTree(syntax.SyntaxTree.fromText(text))
+    assert [str(each.code) for each in compilation.getAllDiagnostics() if each.isError()] == []
+    assert max(len(line) for text in rtl.files.values() for line in text.splitlines()) <= 160
 
 
 def test_ports_are_named_for_streams_and_fields():

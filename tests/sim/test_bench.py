@@ -51,10 +51,20 @@ def test_a_filter_that_matches_nothing_fails(kpugen):
 @pytest.mark.parametrize(
     ("good", "bad", "case", "message"),
     [
-        ("assign results_valid = result_valid;", "assign results_valid = 0;", "slow_producer", "hung"),
-        ("assign results_valid = result_valid;", "assign results_valid = summed;", "slow_producer", "results beat 0"),
-        ("if (rst) summed <= 1'd0;", "if (0) summed <= 1'd0;", "idle_after_reset", "valid is X"),
-        ("wire advance = (~result_valid) | results_ready;", "wire advance = 1;", "long_sum", "valid fell"),
+        ("assign results_valid = valid_after_round;", "assign results_valid = 0;", "slow_producer", "hung"),
+        (
+            "assign results_valid = valid_after_round;",
+            "assign results_valid = valid_after_accumulate;",
+            "slow_producer",
+            "results beat 0",
+        ),
+        (
+            "if (rst) valid_after_accumulate <= 1'd0;",
+            "if (0) valid_after_accumulate <= 1'd0;",
+            "idle_after_reset",
+            "valid is X",
+        ),
+        ("wire advance = (~valid_after_round) | results_ready;", "wire advance = 1;", "long_sum", "valid fell"),
     ],
 )
 def test_planted_faults_are_named(good, bad, case, message):
@@ -119,7 +129,9 @@ def test_a_seed_replays_a_case_alone():
 
 def test_a_lint_warning_fails_the_build():
     rtl = build_rtl(SMALL)
-    broken = replace(rtl.top, verilog=rtl.top.verilog.replace("results_valid = result_valid;", "results_valid = 2'd2;"))
+    broken = replace(
+        rtl.top, verilog=rtl.top.verilog.replace("results_valid = valid_after_round;", "results_valid = 2'd2;")
+    )
     with pytest.raises(ToolError, match="verilator failed"):
         run_cases(Rtl((*rtl.modules[:-1], broken)), SMALL.streams, [named_case(SMALL, "long_sum")])
 

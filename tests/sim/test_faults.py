@@ -40,7 +40,7 @@ def test_every_assignment_can_get_a_fault():
 def test_the_bench_catches_one_fault_and_a_proof_clears_another():
     rtl, cases = build_rtl(MAC), [case for case in cases_for(MAC, 0) if case.name == "mixed_tiles"]
     faults = draw_faults(rtl, ALL, 0)
-    harmful = dropped_enable(MAC, "summed")
+    harmful = dropped_enable(MAC, "valid_after_accumulate")
     # The two terms of a full adder's carry are never both high.
     carry = re.compile(r"  wire \S* ?tree_carry")
     lines = rtl.files["mac_dot1.v"].splitlines()
@@ -63,4 +63,7 @@ def test_the_bench_catches_one_fault_and_a_proof_clears_another():
 def test_an_enable_is_proved_needless_only_where_nothing_stalls(state, proof):
     """A macro takes each new word at once, but a port can make it wait."""
     design = KDA.replace(state=state)
-    assert prove_harmless(build_rtl(design), design.streams, dropped_enable(design, "updated_word")) == proof
+    assert (
+        prove_harmless(build_rtl(design), design.streams, dropped_enable(design, "new_word_after_read_sum_total"))
+        == proof
+    )
