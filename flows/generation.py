@@ -32,7 +32,16 @@ from .run_plans import Target
 FILE_LIST = "filelist.f"
 DROP_IN_TOP, DROP_IN_FOLDER = "msh_chip_top", "rtl/"
 # Choices that are left out of a default top name while they have their default, so that such names stay the same.
-_LATER_CHOICES = ("bus", "pipeline", "arithmetic", "mac_batch", "step_tokens", "step_sequences")
+_LATER_CHOICES = (
+    "bus",
+    "pipeline",
+    "arithmetic",
+    "registered_ports",
+    "memories_ports",
+    "mac_batch",
+    "step_tokens",
+    "step_sequences",
+)
 
 
 @dataclass(frozen=True)
