@@ -78,10 +78,10 @@ def run() -> bool:
 
 
 def _sample(simulated: Simulated) -> PowerSample:
-    """The cost model counts a chip's control with its vector engine."""
+    """The cost model counts a chip's control with its port's engines."""
     parts, states = simulated.activity.parts, {}
     for name, part in parts.items():
-        control = parts[CONTROL] if name == "vector" else None
+        control = parts[CONTROL] if name == "fetch" else None
         for is_busy, spent in ((True, part.busy), (False, part.idle)):
             if spent and name != CONTROL:
                 both = spent.plus((control and (control.busy if is_busy else control.idle)) or Spending())

@@ -26,6 +26,7 @@ from .instructions import (
     Recur,
     Space,
     Store,
+    Target,
     Vector,
 )
 from .state_words import state_word_bytes
@@ -109,6 +110,15 @@ class Build:
             for kind in (self.weight_loader, Load, Store, Matrix, Vector, *units)
             if kind.engine is not None
         }
+
+    @property
+    def used_spaces(self) -> tuple[Space, ...]:
+        return tuple(space for space in self.spaces if space != Space.CACHE or self.window_lines)
+
+    @cached_property
+    def vector_writes_window(self) -> bool:
+        targets = {each.target for each in self.rom if isinstance(each, Vector)} if self.rom else set(Target)
+        return self.window_lines > 0 and Target.WINDOW in targets
 
     def word_bytes(self, space: Space) -> int:
         return word_bytes(space, self.cache_passes, self.kda)

@@ -8,9 +8,22 @@ from functools import cache
 from typing import Any, get_args, get_type_hints
 
 from ..formats.blocks import ceil_div, ceil_log2
-from .instructions import KINDS, MOST_UNFINISHED, REGISTERS, ROW, Engine, Instruction
+from .instructions import (
+    KINDS,
+    MOST_UNFINISHED,
+    REGISTERS,
+    ROW,
+    Engine,
+    Instruction,
+    LoadRows,
+    LoadWeights,
+    Store,
+    Transfer,
+    Vector,
+)
 
 OPCODE_BITS, WAIT_BITS = ceil_log2(len(KINDS)), MOST_UNFINISHED.bit_length()
+SEQUENCERS_OWN = ("waits", "x", "y", "z", "w")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +57,20 @@ def field_bits(kind: type, widths: FieldWidths) -> dict[str, int]:
         return getattr(widths, get_args(hint)[1])
 
     return {name: bits(name, hint) for name, hint in field_types(kind).items()}
+
+
+def body_bits(kind: type[Instruction], widths: FieldWidths) -> int:
+    """Of the fields that follow those that all instructions have."""
+    return sum(bits for name, bits in field_bits(kind, widths).items() if name not in SEQUENCERS_OWN)
+
+
+def value_bits(kind: type[Instruction], widths: FieldWidths, tokens: int) -> dict[str, int]:
+    """What an engine gets of its registers. A vector command also marks the tokens that were routed at its dispatch."""
+    values = dict.fromkeys("xyzw", widths.count)
+    values |= {"x": widths.wide} if issubclass(kind, Transfer | LoadWeights) else {}
+    values |= {"z": widths.word} if kind is Store else {}
+    values |= dict.fromkeys("xyz", widths.wide) if kind is LoadRows else {}
+    return values | ({"routed_tokens": tokens} if kind is Vector else {})
 
 
 @cache

@@ -9,7 +9,7 @@ from ...hw.streams import Bus
 from ...hw.units.attnres import AttnResParams
 from ...hw.units.kda import KdaParams
 from ...hw.units.mac import MacParams
-from .chip_parts import chip_parts
+from .core.chip import chip_parts
 from .costs import CostsSource, load_costs
 from .gates import Logic, Memory
 from .unit_parts import attnres_parts, kda_parts, mac_parts

@@ -13,10 +13,13 @@ from .gates import Gates, Logic
 
 # How hard a kind's costs are held to the usual ones, where its own samples cannot tell them apart.
 PULL = 0.03
-_KIND_OF_LABEL = {
+# Each pattern is of the end of a module's path, whose labels are joined by slashes.
+_KIND_OF_PATH = {
     r"(dot|inputs)\d+": r"\1",
-    r"\w+_(rows|program|queue)": r"\1",
-    r"core": "kda",
+    r"control/\w+_queue": "command_queue",
+    r"\w+_rom": "rom",
+    r"kda_engine/core": "kda",
+    r"chip/control": "host_registers",
     r"rsqrt|exp2|reciprocal": "table",
 }
 
@@ -54,13 +57,14 @@ def kind_areas(sample: Sample) -> dict[str, float]:
     """A module that is of no kind counts towards the nearest above it that is."""
     areas = dict.fromkeys(kind_counts(sample.parts), 0.0)
     for labels, area in sample.modules_um2.items():
-        areas[next(kind for kind in map(_kind, reversed(labels)) if kind in areas)] += area
+        kinds = (_kind(labels[:end]) for end in range(len(labels), 0, -1))
+        areas[next(kind for kind in kinds if kind in areas)] += area
     return areas
 
 
-def _kind(label: str) -> str:
-    matches = (match.expand(kind) for key, kind in _KIND_OF_LABEL.items() if (match := re.fullmatch(key, label)))
-    return next(matches, label)
+def _kind(labels: tuple[str, ...]) -> str:
+    matches = ((re.search(f"(?:^|/)(?:{key})$", "/".join(labels)), kind) for key, kind in _KIND_OF_PATH.items())
+    return next((match.expand(kind) for match, kind in matches if match), labels[-1])
 
 
 def _fit_kind(rows: np.ndarray, usual: np.ndarray) -> dict[str, float]:

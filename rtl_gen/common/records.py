@@ -5,11 +5,9 @@ from typing import Any
 from amaranth import Module, Shape, Signal, Value
 from amaranth.lib import data, stream, wiring
 
+from ...hw.core.sizes import MOST_REGISTER_ENTRIES
 from .block import place
 from .fifo import RegisterFifo, SramFifo
-
-# A queue with more entries is in a macro.
-MOST_REGISTER_ENTRIES = 4
 
 
 def record(**shapes: int | Shape) -> data.StructLayout:

@@ -7,7 +7,7 @@ from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out, flipped
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import Engine, Space, Target, Vector
+from ...hw.core.instructions import Engine, Space
 from ..common.block import Block, place
 from ..common.records import drive, join, record, stream_in, stream_out
 from .blend import BlendEngine
@@ -85,15 +85,14 @@ class Engines(Block):
     def _engines(self) -> dict[Engine, Block]:
         build = self.sizes
         mac, floats, widths, passes = build.mac, build.floats, build.widths, build.cache_passes
-        spaces = tuple(space for space in build.spaces if space != Space.CACHE or build.window_lines)
-        targets = {each.target for each in build.rom if isinstance(each, Vector)} if build.rom else set(Target)
+        spaces = build.used_spaces
         vector = VectorParams(
             floats=floats,
             lanes=build.vector_lanes,
             mac=mac,
             mxfp8=build.mxfp8,
             cache_passes=passes,
-            writes_window=build.window_lines > 0 and Target.WINDOW in targets,
+            writes_window=build.vector_writes_window,
             widths=widths,
             tokens=build.tokens,
             ranks=build.ranks,

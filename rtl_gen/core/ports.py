@@ -6,8 +6,8 @@ from amaranth import Signal, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ...hw.core.encoding import FieldWidths, field_bits, field_types
-from ...hw.core.instructions import ELEMENT_BYTES, ROW, Instruction, LoadRows, LoadWeights, Store, Transfer, Vector
+from ...hw.core.encoding import SEQUENCERS_OWN, FieldWidths, field_bits, field_types, value_bits
+from ...hw.core.instructions import ELEMENT_BYTES, ROW, Instruction
 from ...hw.core.state_words import state_word_bits
 from ...hw.formats.blocks import EXPONENT_BITS
 from ...hw.formats.weights import CODE_BITS
@@ -16,7 +16,6 @@ from ...hw.units.mac import MacParams
 
 ELEMENT_BITS = 8 * ELEMENT_BYTES
 ROW_LAYOUT = data.ArrayLayout(ELEMENT_BITS, ROW)
-SEQUENCERS_OWN = ("waits", "x", "y", "z", "w")
 
 
 def fields_layout(kind: type, widths: FieldWidths) -> data.StructLayout:
@@ -30,16 +29,9 @@ def fields_layout(kind: type, widths: FieldWidths) -> data.StructLayout:
 
 
 def command_layout(kind: type[Instruction], widths: FieldWidths, tokens: int) -> data.StructLayout:
-    """An instruction as its engine gets it, with the low bits of its registers' values in place of their numbers.
-
-    A vector command also marks the tokens that were routed when it was dispatched.
-    """
+    """An instruction as its engine gets it, with the low bits of its registers' values in place of their numbers."""
     members = {name: each for name, each in fields_layout(kind, widths).members.items() if name not in SEQUENCERS_OWN}
-    values = dict.fromkeys("xyzw", widths.count)
-    values |= {"x": widths.wide} if issubclass(kind, Transfer | LoadWeights) else {}
-    values |= {"z": widths.word} if kind is Store else {}
-    values |= dict.fromkeys("xyz", widths.wide) if kind is LoadRows else {}
-    return data.StructLayout(members | values | ({"routed_tokens": tokens} if kind is Vector else {}))
+    return data.StructLayout(members | value_bits(kind, widths, tokens))
 
 
 def engine_ports(kind: type[Instruction], widths: FieldWidths, tokens: int) -> dict[str, wiring.Member]:

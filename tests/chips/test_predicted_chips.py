@@ -1,12 +1,16 @@
 """The cost model keeps in step with the generator. Other tests build the same chips."""
 
+import re
+from collections import Counter
+
 import pytest
 
 from kpugen.flows import predict, run
-from kpugen.flows.cost_fitting import design_inventory
-from kpugen.flows.generation import build_rtl
-from kpugen.hw import load_design
-from kpugen.models.cost.gates import Memory
+from kpugen.flows.generation import chip_rtl
+from kpugen.flows.model_files import compile_design
+from kpugen.flows.synthesis.activity import instances_of, owners_of
+from kpugen.models.cost.area import inventory
+from kpugen.models.cost.gates import Logic, Memory
 
 
 def test_a_chip_that_was_not_fitted_has_the_predicted_cycles_and_reads(tiny):
@@ -17,8 +21,24 @@ def test_a_chip_that_was_not_fitted_has_the_predicted_cycles_and_reads(tiny):
         assert predicted.busy[unit] == simulated.profile.units[unit]
 
 
-def test_the_macros_have_the_generators_sizes(tiny):
-    for design in (tiny, load_design("nano-lite")):
-        parts = (part for own in design_inventory(design).values() for part in own)
-        built = {module.macro_bits for module in build_rtl(design).modules if module.macro_bits}
-        assert {part.bits for part in parts if isinstance(part, Memory)} == built
+@pytest.mark.parametrize(("chip", "bus"), [("tiny", "native"), ("tiny", "axi"), ("small", "native")])
+def test_each_unit_has_the_generators_macros_and_about_its_flip_flops(request, chip, bus):
+    compiled = compile_design(request.getfixturevalue(chip).replace(bus=bus))
+    rtl = chip_rtl(compiled, arithmetic="plain")
+    places, modules = instances_of(rtl), {module.name: module for module in rtl.modules}
+    macros, flip_flops = Counter(), Counter()
+    for place, unit in owners_of(places, "fetch").items():
+        module = modules[places[place]]
+        if module.macro_bits:
+            macros[unit, module.macro_width, module.macro_bits] += 1
+        else:
+            flip_flops[unit] += sum(int(top or 0) + 1 for top in re.findall(r"\breg (?:\[(\d+):0\])?", module.verilog))
+
+    parts = inventory(compiled.build, bus).items()
+    memories = ((unit, part) for unit, own in parts for part in own if isinstance(part, Memory))
+    assert Counter((unit, part.macro_width, part.bits) for unit, part in memories) == macros
+    counted = {
+        unit: sum(part.count * part.gates.flip_flops for part in own if isinstance(part, Logic)) for unit, own in parts
+    }
+    # The Verilog also has registers that nothing reads, which synthesis removes and the model leaves out.
+    assert counted == pytest.approx(dict(flip_flops), rel=0.1, abs=8)

@@ -161,6 +161,6 @@ def test_a_chips_parts_are_the_cost_models_and_each_has_a_signal_that_says_when_
     rtl = build_rtl(tiny)
     places, modules = instances_of(rtl), {module.name: module for module in rtl.modules}
     parts, flags = set(owners_of(places, "control").values()), chip_flags(places)
-    assert parts == {*inventory(compile_design(tiny).machine), "control"} and parts < set(flags)
+    assert parts == {*inventory(compile_design(tiny).build), "control"} and parts < set(flags)
     for path, signal in re.findall(r"([\w.]+)\.(\w+)", " ".join(flags.values())):
         assert signal in signals_of(modules[places[tuple(path.split("."))]])

@@ -4,9 +4,9 @@ from amaranth import Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ....hw.core.encoding import OPCODE_BITS, WAIT_BITS, FieldWidths
+from ....hw.core.encoding import OPCODE_BITS, SEQUENCERS_OWN, WAIT_BITS, FieldWidths
 from ....hw.core.instructions import Engine, Scalar
-from ..ports import SEQUENCERS_OWN, fields_layout
+from ..ports import fields_layout
 
 COUNTS = data.ArrayLayout(WAIT_BITS, len(Engine))
 

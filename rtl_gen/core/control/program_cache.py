@@ -1,14 +1,13 @@
 """A program that lies in memory."""
 
-from math import gcd
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.build import PROGRAM_LINE, STEP_BITS, program_lines_ahead
 from ....hw.core.instructions import FIRST_INSTRUCTION
-from ....hw.formats.blocks import ceil_div, ceil_log2, round_up
+from ....hw.core.sizes import program_banks
+from ....hw.formats.blocks import ceil_div, ceil_log2
 from ...common.block import Block, flag, named, place, register, select
 from ...common.records import drive, moves, offer, queue, record
 from ...common.sram import Sram
@@ -44,9 +43,7 @@ class ProgramCache(Block):
             raise ValueError(f"a program cache cannot have {lines} lines; choose a power of two")
         self.lines, self.port_bytes, self.expected = lines, port_bytes, signature
         self.word_bytes = ceil_div(layout.size, 8)
-        # Any instruction lies within one beat of each bank.
-        self.banks = 1 << ceil_log2(self._most_beats(self.word_bytes))
-        self.line_beats = round_up(self._most_beats(PROGRAM_LINE * self.word_bytes), self.banks)
+        self.banks, self.line_beats = program_banks(self.word_bytes, port_bytes)
         ports = {
             "instructions": Out(instruction_port(layout, STEP_BITS)),
             "reads": Out(memory_reads(address_bits)),
@@ -55,10 +52,6 @@ class ProgramCache(Block):
             **dict.fromkeys(("refuses", "idle"), Out(1)),
         }
         super().__init__("program_cache", (layout.size, lines, port_bytes, address_bits, signature), ports)
-
-    def _most_beats(self, size: int) -> int:
-        """That one of several things of this size, laid end to end, can touch."""
-        return ceil_div(size + self.port_bytes - gcd(size, self.port_bytes), self.port_bytes)
 
     def build(self) -> Module:
         m, shown, slot_bits = Module(), self.instructions, ceil_log2(self.lines)

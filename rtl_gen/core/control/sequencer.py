@@ -12,13 +12,13 @@ from amaranth.lib.wiring import In, Out
 
 from ....hw.core.encoding import FieldWidths
 from ....hw.core.instructions import BRANCHES, FACTOR_BITS, KINDS, MOST_UNFINISHED, NO_EXPERT, Engine, Op, Scalar
+from ....hw.core.repertoire import Repertoire
 from ...common.block import Block, flag, is_any, named, place
 from ...common.records import drive, record, tally
 from ...common.sram import Sram
 from ..ports import ELEMENT_BITS, pick_read, table_write
 from .expert_search import ExpertSearch
 from .ports import COUNTS, Instructions, body_layout, instruction_layout, instruction_port
-from .repertoire import Repertoire
 
 
 @dataclass(frozen=True, kw_only=True)

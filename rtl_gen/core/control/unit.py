@@ -11,6 +11,7 @@ from ....hw.core.build import STEP_BITS, Build
 from ....hw.core.chip import STATUS_BAD_HEADER
 from ....hw.core.encoding import FieldWidths, instruction_bytes
 from ....hw.core.instructions import KINDS, Engine, Instruction
+from ....hw.core.repertoire import Repertoire, awaited_engines, used_values
 from ....hw.formats.blocks import ceil_div, ceil_log2
 from ...common.block import Block, place
 from ...common.records import drive, join, record
@@ -19,7 +20,6 @@ from .command_queue import CommandQueue
 from .logic_rom import look_up
 from .ports import body_layout, instruction_layout
 from .program_cache import ProgramCache
-from .repertoire import Repertoire, awaited_engines, used_values
 from .rom_program import RomContents, RomProgram
 from .sequencer import Sequencer, SequencerParams
 

@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In, Out, flipped
 from ....hw.core.encoding import FieldWidths
 from ....hw.core.instructions import ROW, Recur, State
 from ....hw.core.kda_tokens import gathering_lanes
+from ....hw.core.sizes import TOKEN_SLOTS
 from ....hw.formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2, round_up
 from ....hw.formats.floats import FLOAT_EXPONENT_MIN, FloatFormat
 from ....hw.units.kda import KdaParams
@@ -20,10 +21,8 @@ from ..loops import loop, stride
 from ..numbers import EXPONENT
 from ..ports import ReadPort, command_layout, scratch_read
 from ..rounder import RowRounder
-from .passes import WAITING_PASSES, Place, pass_layout
+from .passes import Place, pass_layout
 
-# Besides the passes that wait, the unit may be at one's last word while another is gathered.
-_SLOTS = WAITING_PASSES + 2
 _BLOCKS = ("q", "k", "v")
 
 
@@ -85,13 +84,13 @@ class TokenQueue(Block):
         sram = place(
             m,
             "slots",
-            Sram(_SLOTS, len(word), strobes=True),
+            Sram(TOKEN_SLOTS, len(word), strobes=True),
             we=self.write,
-            waddr=counter(m, "write_at", _SLOTS, completed)[0],
+            waddr=counter(m, "write_at", TOKEN_SLOTS, completed)[0],
             wdata=word,
             wstrb=Cat(we.replicate(len(value) // 8) for value, we in parts),
             re=fetch,
-            raddr=counter(m, "read_at", _SLOTS, fetch)[0],
+            raddr=counter(m, "read_at", TOKEN_SLOTS, fetch)[0],
         )
         low, token = 0, dict[str, Value]()
         for name, field in fields.items():
@@ -99,7 +98,7 @@ class TokenQueue(Block):
             token[name] = Cat(each[:bits] for each in split(sram.rdata[low : low + len(field) * width], width))
             low += len(field) * width
 
-        inlet, betas = queue(m, "betas", record(beta=len(self.beta)), _SLOTS - 1)
+        inlet, betas = queue(m, "betas", record(beta=len(self.beta)), TOKEN_SLOTS - 1)
         offer(m, inlet, writes[_Input.BETA], beta=self.beta)
         room = Signal()
         fetched = flag(m, "fetched", fetch, room)
@@ -107,7 +106,7 @@ class TokenQueue(Block):
         m.d.comb += [
             betas.ready.eq(moves(self.tokens)),
             room.eq(~fetched | betas.ready),
-            fetch.eq(room & tally(m, "level", _SLOTS, completed, fetch).any()),
+            fetch.eq(room & tally(m, "level", TOKEN_SLOTS, completed, fetch).any()),
         ]
         return m
 

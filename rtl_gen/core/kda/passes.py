@@ -8,9 +8,6 @@ from ....hw.core.instructions import State
 from ....hw.formats.blocks import ceil_log2
 from ...common.records import record
 
-# The next pass is ready while the state of this one is read.
-WAITING_PASSES = 2
-
 
 class Place(IntEnum):
     """A `State`, or the engine's own room for a head between two of its tokens."""

@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
+from ....hw.core.sizes import WAITING_PASSES
 from ....hw.core.state_words import state_word_bits
 from ....hw.formats.blocks import EXPONENT_BITS, EXPONENT_MIN
 from ....hw.units.kda import KdaParams
@@ -13,7 +14,7 @@ from ...common.block import Block, counter, flag, named, place, register
 from ...common.records import drive, moves, offer, queue, stream_in, stream_out, tally
 from ...common.sram import Sram
 from ..ports import state_words
-from .passes import WAITING_PASSES, Place, ending_layout, pass_layout
+from .passes import Place, ending_layout, pass_layout
 
 
 class StateMover(Block):

@@ -8,9 +8,9 @@ from amaranth.lib.wiring import In, Out
 
 from ....hw.core.encoding import FieldWidths
 from ....hw.core.instructions import MOST_UNFINISHED, ROW, Space, Store
+from ....hw.core.sizes import STORE_QUEUE_DEPTH
 from ....hw.core.transfer_steps import piece_sizes
 from ....hw.formats.blocks import ceil_log2
-from ....hw.technology.cells import MACRO_MIN_DEPTH
 from ....hw.units.kda import KdaParams
 from ...common.block import Block, counter, flag, named, place, register, select, split
 from ...common.records import drive, moves, offer, queue, tally
@@ -20,9 +20,6 @@ from .lanes import below, masked
 from .packer import Packer
 from .pieces import Piece, is_in, pieces
 from .reading import activity
-
-# Of state words on their way in, and of beats on their way out.
-_QUEUE_DEPTH = MACRO_MIN_DEPTH
 
 
 class StoreEngine(Block):
@@ -92,8 +89,8 @@ class StoreEngine(Block):
         with m.If(piece_ends):
             m.d.sync += [is_first.eq(piece.is_last), carried.eq(end)]
 
-        unwritten = tally(m, "unwritten", _QUEUE_DEPTH, steps & emits, moves(self.writes))
-        may_step = named(m, "may_step", self.commands.valid & (unwritten != _QUEUE_DEPTH))
+        unwritten = tally(m, "unwritten", STORE_QUEUE_DEPTH, steps & emits, moves(self.writes))
+        may_step = named(m, "may_step", self.commands.valid & (unwritten != STORE_QUEUE_DEPTH))
         has_source, source = self._source(m, piece, may_step, steps, piece_ends)
         m.d.comb += [steps.eq(may_step & has_source), packer.piece.eq(source)]
 
@@ -149,24 +146,24 @@ class StoreEngine(Block):
     def _state(self, m: Module, reads: Value, frees: Value) -> tuple[Value, Value]:
         """Whether a state word waits, and that word a cycle after it is read."""
         arrives = named(m, "state_arrives", moves(self.states))
-        level = tally(m, "state_level", _QUEUE_DEPTH, arrives, frees)
+        level = tally(m, "state_level", STORE_QUEUE_DEPTH, arrives, frees)
         words = place(
             m,
             "state_queue",
-            Sram(_QUEUE_DEPTH, len(self.states.payload)),
+            Sram(STORE_QUEUE_DEPTH, len(self.states.payload)),
             we=arrives,
-            waddr=counter(m, "state_in", _QUEUE_DEPTH, arrives)[0],
+            waddr=counter(m, "state_in", STORE_QUEUE_DEPTH, arrives)[0],
             wdata=self.states.payload,
             re=reads,
-            raddr=counter(m, "state_out", _QUEUE_DEPTH, frees)[0],
+            raddr=counter(m, "state_out", STORE_QUEUE_DEPTH, frees)[0],
         )
-        m.d.comb += self.states.ready.eq(level != _QUEUE_DEPTH)
+        m.d.comb += self.states.ready.eq(level != STORE_QUEUE_DEPTH)
         return level.any(), words.rdata
 
     def _write(self, m: Module, valid: Value, **fields: Value) -> None:
         """Queues the bytes of a beat from `start` to `stop`. Room for it was reserved in its step."""
         layout = data.StructLayout({name: len(value) for name, value in fields.items()})
-        inlet, outlet = queue(m, "beats", layout, _QUEUE_DEPTH, in_macro=True)
+        inlet, outlet = queue(m, "beats", layout, STORE_QUEUE_DEPTH, in_macro=True)
         offer(m, inlet, valid, **fields)
         beat, size = outlet.payload, self.port_bytes
         address = Cat(Const(0, len(beat.start)), beat.beat)

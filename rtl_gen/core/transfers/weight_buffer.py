@@ -7,6 +7,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from ....hw.core.sizes import WIDEST_MACRO
 from ....hw.core.weight_words import STRIP_COLUMNS
 from ....hw.formats.blocks import round_up
 from ....hw.formats.weights import CODE_BITS
@@ -14,9 +15,6 @@ from ....hw.units.mac import MacParams
 from ...common.block import Block, named, place, resized, split
 from ...common.sram import Sram
 from ..ports import ReadPort, weight_read
-
-# Amaranth cannot have a signal of twice this width.
-_WIDEST_MACRO = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -141,9 +139,9 @@ class WeightBuffer(Block):
         self, m: Module, name: str, write: Any, word: Value, strobes: Value | None, read: dict[str, Value]
     ) -> Value:
         parts = []
-        for at, part in enumerate(split(word, _WIDEST_MACRO)):
+        for at, part in enumerate(split(word, WIDEST_MACRO)):
             sram = Sram(self.shape.ring_words + self.shape.kept_words, len(part), strobes=strobes is not None)
-            marks = {} if strobes is None else {"wstrb": strobes[at * _WIDEST_MACRO // 8 :]}
+            marks = {} if strobes is None else {"wstrb": strobes[at * WIDEST_MACRO // 8 :]}
             place(m, f"{name}{at}", sram, we=write.valid, waddr=write.address, wdata=part, **marks, **read)
             parts.append(sram.rdata)
         return Cat(parts)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from ....hw.core.encoding import FieldWidths
-from ....hw.core.instructions import MOST_UNFINISHED, REGISTERS, Engine, Instruction, Op, Scalar, Vector
+from .encoding import FieldWidths
+from .instructions import MOST_UNFINISHED, REGISTERS, Engine, Instruction, Op, Scalar, Vector
 
 
 @dataclass(frozen=True, kw_only=True)

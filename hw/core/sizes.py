@@ -1,0 +1,29 @@
+"""Sizes of the core's queues and memories, which the generator builds and the cost model counts."""
+
+from math import gcd
+
+from ..formats.blocks import ceil_div, ceil_log2, round_up
+from ..technology.cells import MACRO_MIN_DEPTH
+from .build import PROGRAM_LINE
+
+# A queue with more entries is in a macro.
+MOST_REGISTER_ENTRIES = 4
+# Amaranth cannot have a signal of twice this width.
+WIDEST_MACRO = 1 << 15
+# Of state words on their way into the store engine, and of beats on their way out.
+STORE_QUEUE_DEPTH = MACRO_MIN_DEPTH
+# The KDA engine's next pass is ready while the state of this one is read.
+WAITING_PASSES = 2
+# Besides the passes that wait, the KDA unit may be at one's last word while another is gathered.
+TOKEN_SLOTS = WAITING_PASSES + 2
+
+
+def program_banks(instruction_bytes: int, port_bytes: int) -> tuple[int, int]:
+    """The program cache's banks, and the beats that it keeps for a line. An instruction lies in one beat of each."""
+
+    def most_beats(size: int) -> int:
+        """That one of several things of this size, laid end to end, can touch."""
+        return ceil_div(size + port_bytes - gcd(size, port_bytes), port_bytes)
+
+    banks = 1 << ceil_log2(most_beats(instruction_bytes))
+    return banks, round_up(most_beats(PROGRAM_LINE * instruction_bytes), banks)

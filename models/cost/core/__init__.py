@@ -1,0 +1,1 @@
+"""What a build of the core is made of. Each module follows a package of `rtl_gen/core`."""

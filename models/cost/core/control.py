@@ -1,0 +1,82 @@
+"""The program, the sequencer and the command queues."""
+
+from collections.abc import Sequence
+
+from ....hw.core.build import PROGRAM_LINE, STEP_BITS, Build, program_lines_ahead
+from ....hw.core.encoding import OPCODE_BITS, SEQUENCERS_OWN, WAIT_BITS, body_bits, value_bits
+from ....hw.core.instructions import FACTOR_BITS, Instruction, Op, Scalar
+from ....hw.core.repertoire import Repertoire, awaited_engines, used_values
+from ....hw.core.sizes import program_banks
+from ....hw.formats.blocks import ceil_log2
+from ..gates import Gates, Logic, Memory, Parts, counter, logic, maximum, registers, selects, times
+from .pieces import offsets, records
+
+# A program's words are much alike, so a bit of one costs about this share of a bit in a function's table.
+_SPARSENESS = 0.25
+
+
+def control_parts(build: Build) -> Parts:
+    yield from _rom_program(build) if build.rom else _program_cache(build)
+    yield from _sequencer(build)
+    for engine, kind in build.engines.items():
+        values, body = value_bits(kind, build.widths, build.tokens), body_bits(kind, build.widths)
+        depth = build.queue_depths[engine]
+        if not build.rom:
+            yield _command_queue(body + sum(values.values()), depth, len(build.engines))
+        elif own := [each for each in build.rom if each.engine == engine]:
+            distinct, used = _distinct(own), sum(values[name] for name in used_values(own))
+            awaited = {*awaited_engines(own)} & {*build.engines}
+            yield logic("rom", 1, Gates(lookups=distinct * body * _SPARSENESS))
+            yield _command_queue(max(1, ceil_log2(distinct)) + used, depth, len(awaited))
+
+
+def _distinct(commands: Sequence[Instruction]) -> int:
+    return len({tuple(value for name, value in vars(each).items() if name not in SEQUENCERS_OWN) for each in commands})
+
+
+def _command_queue(width: int, depth: int, awaited: int) -> Logic:
+    owed = depth * awaited * WAIT_BITS
+    entries = Gates(flip_flops=depth * width + owed, selects=(depth - 1) * width, carries=owed / 2)
+    return logic("command_queue", 1, entries, counter(depth + 1), times(2, counter(depth)))
+
+
+def _rom_program(build: Build) -> Parts:
+    """Only the bits that vary are built. A constant has few of those, and a target no more than a step has."""
+    step = len(build.rom).bit_length()
+    constants = max((each.immediate for each in build.rom if isinstance(each, Scalar)), default=0).bit_length()
+    columns = OPCODE_BITS + WAIT_BITS * len(build.engines) + 5 * build.widths.register + constants + step
+    yield logic("rom", 1, Gates(lookups=len(build.rom) * columns * _SPARSENESS))
+    yield logic("rom_program", 1, registers(columns + step), offsets(step))
+
+
+def _program_cache(build: Build) -> Parts:
+    lines, word, low = build.program_lines, build.instruction_bytes, ceil_log2(build.port_bytes)
+    banks, line_beats = program_banks(word, build.port_bytes)
+    yield from [Memory("program", lines * line_beats // banks, 8 * build.port_bytes)] * banks
+    yield from records("lines coming", ceil_log2(lines) + ceil_log2(line_beats), program_lines_ahead(lines) + 1)
+    tag = STEP_BITS - ceil_log2(PROGRAM_LINE * lines) + 2
+    aligning = sum(8 * (word + (1 << bit) - 1) for bit in range(low + ceil_log2(banks)))
+    counting = offsets(STEP_BITS + build.widths.wide - low + 2 * ceil_log2(line_beats))
+    yield logic("program_cache", 1, registers(lines * tag + STEP_BITS), selects(2 * lines * tag + aligning), counting)
+
+
+def _sequencer(build: Build) -> Parts:
+    wide, engines = build.widths.wide, len(build.engines)
+    able = Repertoire.of(build.rom) if build.rom else Repertoire.whole(build.widths)
+    reads = sum(
+        len(numbers) * bits
+        for numbers, bits in zip(able.registers, (wide, wide, wide, build.widths.count), strict=True)
+    )
+    yield logic(
+        "sequencer",
+        1,
+        registers(len(set().union(*able.registers)) * wide + engines * WAIT_BITS),
+        Gates(selects=reads + len(able.ops) * wide / 2, carries=3 * (wide + engines * WAIT_BITS)),
+        Gates(addends=sum(min(able.factor_bits, wide - bit) for bit in range(FACTOR_BITS))),
+    )
+    if build.table_entries:
+        yield Memory("table", build.table_entries, build.widths.word)
+    if Op.NEXT_EXPERT in able.ops and build.ranks:
+        routed = Gates(flip_flops=build.tokens + build.pick_bits, selects=2 * build.tokens)
+        counting = counter(build.tokens), counter(build.tokens + 1)
+        yield logic("expert_search", 1, routed, *counting, maximum(2 * build.ranks + 1, build.pick_bits))

@@ -1,0 +1,111 @@
+"""The vector engine and the scratchpad."""
+
+from ....hw.core.build import Build
+from ....hw.core.instructions import ROW, Space
+from ....hw.core.latencies import vector_forwards
+from ....hw.formats.blocks import ceil_div, ceil_log2
+from ....hw.formats.floats import FIXED_BITS, FLOAT_EXPONENT_BITS
+from ....hw.formats.weights import CODE_BITS
+from ..gates import (
+    Gates,
+    Logic,
+    Memory,
+    Parts,
+    carries,
+    interpolator,
+    length_finder,
+    logic,
+    maximum,
+    multiplier,
+    registers,
+    selects,
+    shifter,
+    times,
+    together,
+)
+from .pieces import loops, masks, offsets, stage
+
+_OPERANDS = 3
+
+
+def scratchpad_parts(build: Build) -> Parts:
+    row, banks, units = 8 * build.word_bytes(Space.SCRATCH), build.banks, bool(build.kda) + bool(build.attnres)
+    yield from [Memory("scratchpad", ceil_div(build.scratch_rows, banks), row)] * banks
+    # The store engine reads too. The vector, matrix and load engines write.
+    readers, writers = _OPERANDS + 1 + units, 3 + units
+    choosing = (readers * (banks - 1) + banks * (writers - 1)) * (row + build.widths.address) + banks * writers * ROW
+    yield logic("scratchpad", 1, Gates(flip_flops=readers * ceil_log2(banks), selects=choosing))
+
+
+def vector_parts(build: Build) -> Parts:
+    lanes, element, address = build.vector_lanes, build.floats.width, build.widths.address
+    part, forwarded = lanes * element, vector_forwards(lanes) * ROW * element
+    yield from _lanes(build)
+    yield from _writer(build)
+    yield _walker(build)
+    yield _picks(build)
+    choosing = ROW * element + 2 * part + 2 * forwarded
+    yield logic("vector_operand", _OPERANDS, stage(part + element + 10), Gates(selects=choosing, carries=address))
+    beat = lanes + address + build.pick_bits + ceil_log2(build.tokens) + ROW // lanes + 32
+    staged = part + forwarded + vector_forwards(lanes) * ROW + 2 * beat + lanes * FLOAT_EXPONENT_BITS / 4
+    yield logic("vector_engine", 1, stage(staged), masks(part), times(lanes / 4, maximum(4, FLOAT_EXPONENT_BITS)))
+
+
+def _walker(build: Build) -> Logic:
+    address, count, places = build.widths.address, build.widths.count, _OPERANDS + 1
+    products = places * sum(address - bit for bit in range(min(address, count - ceil_log2(ROW) + 1)))
+    return logic(
+        "vector_walker",
+        1,
+        loops(3 * count - ceil_log2(build.vector_lanes) + ceil_log2(build.tokens)),
+        offsets(places * address),
+        Gates(0, places * 4 * (address + count) + 4 * build.tokens, places * (2 * address + count), products),
+    )
+
+
+def _picks(build: Build) -> Logic:
+    picks = build.ranks * build.pick_bits
+    choosing = (build.tokens - 1) * (3 * picks + FIXED_BITS) + picks + build.ranks * build.vector_lanes
+    return logic("vector_picks", 1, Gates(build.tokens * (picks + FIXED_BITS), choosing, (FIXED_BITS + picks) / 2))
+
+
+def _lanes(build: Build) -> Parts:
+    form, lanes, exponent = build.floats, build.vector_lanes, FLOAT_EXPONENT_BITS
+    wide = form.product.bits
+
+    def normalizing(bits: int) -> Gates:
+        limiting = Gates(selects=2 * form.width, carries=form.bits / 2 + 2 * exponent)
+        return together(length_finder(bits), shifter(bits, form.bits, form.bits), limiting)
+
+    adding = Gates(selects=3 * wide, carries=wide + form.bits / 2 + 3 * exponent)
+    yield logic("multiply_add", lanes, multiplier(form.product), shifter(wide, wide), adding, normalizing(wide + 1))
+    fixing = together(shifter(form.bits, FIXED_BITS, form.headroom), Gates(selects=FIXED_BITS, carries=exponent))
+    yield logic("fixed_lane", lanes, fixing)
+    yield logic("function_lane", lanes, Gates(selects=3 * form.width, carries=2 * exponent))
+    yield interpolator(lanes, form.table)
+    yield logic("vector_finisher", 1, selects(3 * lanes * form.width), maximum(lanes // 4 + 2, exponent))
+    yield logic(
+        "vector_reducer",
+        1,
+        registers(form.width + (lanes < ROW) * (FIXED_BITS + ceil_log2(ROW + 1))),
+        Gates(selects=lanes * (form.width + FIXED_BITS / 2), addends=(lanes - 1) * FIXED_BITS, carries=FIXED_BITS),
+        maximum(lanes + 1, FIXED_BITS),
+        normalizing(FIXED_BITS + ceil_log2(ROW + 1)),
+        fixing,
+    )
+
+
+def _writer(build: Build) -> Parts:
+    lanes, bits = build.vector_lanes, build.mac.activation_bits
+    gathered = max(bits, build.vector_writes_window * build.cache_passes * CODE_BITS)
+    held, shared = (ROW - lanes) * gathered, (lanes < ROW) * build.vector_writes_window * lanes * gathered
+    yield logic(
+        "vector_writer",
+        1,
+        stage(held),
+        selects(1.5 * held + shared + build.mxfp8 * ROW * bits),
+        masks((ROW - lanes) * FIXED_BITS + (lanes < ROW) * lanes * gathered),
+        carries(lanes * bits),
+    )
+    if build.mxfp8:
+        yield logic("fp8_rounder", 1, times(ROW, Gates(selects=bits * (3 + ceil_log2(bits) / 2), carries=2 * bits)))
