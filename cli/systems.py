@@ -6,12 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from .. import flows, reports
+from ..hw.params import Choices
 from ..hw.technology.devices import GPUS
 from ..hw.technology.systems import SystemParams
+from ..hw.technology.targets import Target
 from .apps import new_app
 
 app = new_app()
-COMMANDS = ("inspect", "estimate", "calibrate")
+COMMANDS = ("inspect", "estimate", "calibrate", "plan")
 
 Model = Annotated[
     str, typer.Argument(metavar="MODEL", help="kimi-k3, k3-mini, nano, a config.json, a checkpoint folder or an image.")
@@ -19,10 +21,13 @@ Model = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
 
-def _option(key: str, metavar: str = "N") -> Any:
+def _option(key: str, metavar: str = "N", kind: type[Choices] = SystemParams) -> Any:
     """Sizes come as text, so that `8k` and `1M` are read like any other."""
-    field = SystemParams.model_fields[key]
-    text, default = field.description or "", f" [default: {field.default}]" * bool(field.default)
+    field = kind.model_fields[key]
+    text, default = (
+        field.description or "",
+        f" [default: {field.default}]" * bool(field.default and not field.is_required()),
+    )
     return typer.Option(f"--{key.replace('_', '-')}", metavar=metavar, help=f"{text[0].upper()}{text[1:]}.{default}")
 
 
@@ -32,6 +37,8 @@ Dense = Annotated[str | None, _option("dense", "FORMAT")]
 Experts = Annotated[str | None, _option("experts", "FORMAT")]
 State = Annotated[str | None, _option("state", "FORMAT")]
 Cache = Annotated[str | None, _option("cache", "FORMAT")]
+CalibrationFile = Annotated[Path | None, typer.Option(help="A file from calibrate. [default: the built-in one]")]
+ShowsAssumptions = Annotated[bool, typer.Option("--assumptions", help="Show every figure with its source.")]
 
 
 def _given(options: typer.Context) -> dict[str, Any]:
@@ -96,9 +103,9 @@ def estimate(
     images: Annotated[str | None, _option("images")] = None,
     image_size: Annotated[str | None, _option("image_size")] = None,
     engine: Annotated[str | None, _option("engine", "NAME")] = None,
-    calibration: Annotated[Path | None, typer.Option(help="A file from calibrate. [default: the built-in one]")] = None,
+    calibration: CalibrationFile = None,
     plots: Annotated[Path | None, typer.Option(help="Write five plots to this folder, as PNG and SVG.")] = None,
-    assumptions: Annotated[bool, typer.Option("--assumptions", help="Show every figure with its source.")] = False,
+    assumptions: ShowsAssumptions = False,
     as_json: AsJson = False,
 ) -> None:
     """Model a system's speed, memory and power. Without a layout, find the fastest that fits."""
@@ -140,3 +147,52 @@ def calibrate(
     """Fit efficiencies and latencies to measurements, and report the error on rows left out."""
     stated = {"model": model, "device": device, **_given(options)}
     _show(flows.calibrate(*tables, predict=predict, output=output, **stated), as_json)
+
+
+@app.command()
+def plan(
+    options: typer.Context,
+    model: Model,
+    device: Annotated[list[str], typer.Option(metavar="D...", help=f"{', '.join(GPUS)}, designs or their files.")],
+    users: Annotated[str, _option("users", kind=Target)],
+    speed: Annotated[str, _option("speed", "TOK_S", Target)],
+    first_token: Annotated[str, _option("first_token", "SECONDS", Target)],
+    prompt: Annotated[str, _option("prompt", kind=Target)],
+    output: Annotated[str, _option("output", kind=Target)],
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Figures to change, such as price.kwh=0.2.")
+    ] = None,
+    pools: Annotated[str | None, _option("pools", "any|shared|separate", Target)] = None,
+    max_count: Annotated[str | None, _option("max_count", kind=Target)] = None,
+    dense: Dense = None,
+    experts: Experts = None,
+    state: State = None,
+    cache: Cache = None,
+    drafts: Annotated[str | None, _option("drafts")] = None,
+    acceptance: Annotated[float | None, _option("acceptance", "P")] = None,
+    cached: Annotated[str | None, _option("cached")] = None,
+    engine: Annotated[str | None, _option("engine", "NAME")] = None,
+    calibration: CalibrationFile = None,
+    keep_core: Annotated[bool, typer.Option("--keep-core", help="Take a die's core as given, with no search.")] = False,
+    folder: Annotated[
+        Path | None, typer.Option("--plots", "-o", metavar="DIR", help="Write the plot and the winning cores here.")
+    ] = None,
+    assumptions: ShowsAssumptions = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find the cheapest fleet of each device that meets a service's targets, and what its tokens cost."""
+    from .progress import shown_progress
+
+    # An option takes one word, so the devices after the first arrive among the overrides.
+    overrides = [word for word in words or () if "=" in word]
+    named = [*device, *(word for word in words or () if word not in overrides)]
+    devices = [each for word in named for each in ([word] if Path(word).exists() else word.split(",")) if each]
+    keys = _given(options) | {key: options.params[key] for key in Target.model_fields}
+    with shown_progress() as progress:
+        result = flows.plan(
+            model, devices, *overrides, calibration=calibration, search_core=not keep_core, progress=progress, **keys
+        )
+    files = [] if folder is None else reports.write_plan(result, folder)
+    _show(result, as_json, assumptions=assumptions, files=files)
+    if files and not as_json:
+        print(f"Wrote {', '.join(each.name for each in files)} to {files[0].parent}")

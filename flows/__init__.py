@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .systems.calibration import CalibrateResult, calibrate
     from .systems.estimation import EstimateResult, estimate
     from .systems.inspection import InspectResult, inspect
+    from .systems.planning import PlanResult, plan
     from .systems.scores import SystemScore, score_systems
     from .tools import DoctorResult, doctor
     from .verification import VerifyResult, open_model, verify
@@ -40,6 +41,7 @@ __getattr__, __dir__ = on_first_use(
         "systems.calibration": ("CalibrateResult", "calibrate"),
         "systems.estimation": ("EstimateResult", "estimate"),
         "systems.inspection": ("InspectResult", "inspect"),
+        "systems.planning": ("PlanResult", "plan"),
         "systems.scores": ("SystemScore", "score_systems"),
         "tools": ("DoctorResult", "doctor"),
         "verification": ("VerifyResult", "open_model", "verify"),
@@ -57,6 +59,7 @@ __all__ = [
     "GenerateResult",
     "InspectResult",
     "LayoutResult",
+    "PlanResult",
     "PredictResult",
     "RunResult",
     "SweepResult",
@@ -73,6 +76,7 @@ __all__ = [
     "inspect",
     "layout",
     "open_model",
+    "plan",
     "predict",
     "run",
     "score_systems",

@@ -1,4 +1,4 @@
-"""`inspect`, `estimate` and `calibrate` for a terminal."""
+"""`inspect`, `estimate`, `calibrate` and `plan` for a terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,10 +8,13 @@ from rich.console import RenderableType
 from ..flows.systems.calibration import CalibrateResult, Errors, Prediction, Validation
 from ..flows.systems.estimation import EstimateResult, PartTime
 from ..flows.systems.inspection import InspectResult
+from ..flows.systems.planning import PlanResult
 from .figures import figure, scaled
+from .plans import plan_parts
 from .tables import table
+from .trust import assumption_table, engine_sentence
 
-SystemResult = InspectResult | EstimateResult | CalibrateResult
+SystemResult = InspectResult | EstimateResult | CalibrateResult | PlanResult
 _SMALLEST_SHARE, _WORST_ROWS = 0.01, 5
 
 
@@ -23,6 +26,8 @@ def system_parts(result: SystemResult, *, assumptions: bool = False) -> Iterator
             yield from _estimate(result, assumptions)
         case CalibrateResult():
             yield from _calibrate(result)
+        case PlanResult():
+            yield from plan_parts(result, assumptions=assumptions)
 
 
 def _inspect(result: InspectResult) -> Iterator[RenderableType]:
@@ -94,11 +99,8 @@ def _estimate(result: EstimateResult, assumptions: bool) -> Iterator[RenderableT
         ("$ per million tokens, decoding only", figure(result.dollars_per_million_tokens), "", ""),
     )
     yield table(("", "expected", "bound", "limited by"), rows, numbers=(1, 2))
-    for key, (quick, slow) in result.engine_range.items():
-        yield (
-            f"Between measured engines, the {key.removesuffix('_ms').replace('_', ' ')} takes from {figure(quick.ms)} "
-            f"ms ({quick.engine}) to {figure(slow.ms)} ms ({slow.engine})."
-        )
+    if result.engine_range:
+        yield engine_sentence(result.engine_range)
     if result.system.drafts:
         yield f"A step checks {result.system.drafts} drafts and gives {result.tokens_per_step:.2f} tokens."
     yield f"First token, ms: {_shares({part.name: part.ms for part in prefill.parts}, 4)}"
@@ -124,11 +126,7 @@ def _estimate(result: EstimateResult, assumptions: bool) -> Iterator[RenderableT
         )
         yield table(("scaling", "cores", "die, mm²", "MHz", "tok/s per user", "power, W"), ends, numbers=range(1, 6))
     if assumptions:
-        values = (
-            (each.name, each.value if isinstance(each.value, str) else f"{each.value:.4g}", each.source)
-            for each in result.assumptions
-        )
-        yield table(("key", "value", "source"), values, numbers=(1,))
+        yield assumption_table(result.assumptions)
     yield from result.notes
     yield from result.outside_measured
 

@@ -30,11 +30,15 @@ class Assembler:
     _devices: dict[tuple[Any, ...], Device] = field(default_factory=dict)
     _models: dict[tuple[str | None, ...], Served] = field(default_factory=dict)
 
-    def assemble(self, source: DeviceSource, keys: Mapping[str, Any]) -> tuple[System, Device]:
+    def keys_of(self, source: DeviceSource, keys: Mapping[str, Any]) -> dict[str, Any]:
+        """With those of the device's file."""
         if repr(source) not in self._opened:
             self._opened[repr(source)] = open_device(source, self.folder)
-        base, from_file = self._opened[repr(source)]
-        keys, known = {**from_file, **keys}, SystemParams.model_fields
+        return {**self._opened[repr(source)][1], **keys}
+
+    def assemble(self, source: DeviceSource, keys: Mapping[str, Any]) -> tuple[System, Device]:
+        keys, known = self.keys_of(source, keys), SystemParams.model_fields
+        base = self._opened[repr(source)][0]
         params = SystemParams(**{key: value for key, value in keys.items() if key in known and value is not None})
         rest = {key: value for key, value in keys.items() if key not in known}
 

@@ -1,11 +1,13 @@
-"""Opens a `DEVICE`: a GPU's or a design's preset, or a TOML file."""
+"""Opens a `DEVICE`: a GPU's or a design's preset, or a TOML file. Also writes a die's file."""
 
+import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ...hw.core.chip import ChipParams
-from ...hw.designs import PRESETS, design_in, in_lower_case
+from ...hw.designs import PRESETS, design_in, design_toml, in_lower_case
 from ...hw.params import UnitParams
 from ...hw.technology.devices import GPUS, DeviceParams
 from ...inputs.errors import InputError
@@ -41,3 +43,10 @@ def open_device(source: DeviceSource, folder: Path = Path()) -> tuple[DevicePara
     if (preset := GPUS.get(str(name).strip().lower())) is None:
         raise InputError(f"{path}: there is no device {show(name)}; {suggest(str(name), GPUS)}")
     return preset, in_lower_case(entries)
+
+
+def die_toml(core: ChipParams, keys: Mapping[str, Any]) -> str:
+    """A device file with every choice of the core, and those of `keys` that are not the core's."""
+    own = {key.replace(".", "_") for key in core.choices}
+    rest = {key.replace(".", "_"): (key, value) for key, value in keys.items() if key.replace(".", "_") not in own}
+    return design_toml(core) + "".join(f"{key} = {json.dumps(value, default=float)}\n" for key, value in rest.values())

@@ -8,7 +8,7 @@ from ...hw.designs import parse_override
 from ...hw.params import UnitParams
 from ...hw.technology.dies import RETICLE_MM2
 from ...hw.technology.systems import MAX_BATCH, MAX_CONTEXT, SystemParams
-from ...models.systems.calibration import groups_of
+from ...models.systems.calibration import Calibration, groups_of
 from ...models.systems.dies import Die
 from ...models.systems.layouts import candidates, with_layouts
 from ...models.systems.loads import expert_load
@@ -127,6 +127,10 @@ def estimate(
     """`keys`, and `key=value` overrides, set a `SystemParams`'s fields, the device's figures or any assumption."""
     assembler = Assembler(open_model(model), open_calibration(calibration))
     system, built = assembler.assemble(device, keys | dict(map(parse_override, overrides)))
+    return estimate_of(system, built, assembler.calibration, curves=curves)
+
+
+def estimate_of(system: System, built: Device, calibration: Calibration, *, curves: bool = False) -> EstimateResult:
     points, hardware = with_layouts([system]), system.hardware
     cores = built if isinstance(built, DieDevice) else None
     (score,) = scores_at(points)
@@ -166,8 +170,8 @@ def estimate(
         die=cores and cores.die,
         range=cores and _range(system, cores, score),
         curves=_curves(system) if curves else None,
-        engine_range=engine_range(assembler.calibration, system, built, score.layout),
-        outside_measured=tuple(extrapolations(assembler.calibration, system, built, score.layout)),
+        engine_range=engine_range(calibration, system, built, score.layout),
+        outside_measured=tuple(extrapolations(calibration, system, built, score.layout)),
     )
 
 

@@ -78,5 +78,9 @@ class Points:
         params, *rest = (Columns.of([getattr(each, field.name) for each in systems]) for field in fields(System)[1:])
         return cls(systems[0].model, params, *rest, layout=params)
 
+    def with_params(self, **columns: Values) -> "Points":
+        params = self.params
+        return replace(self, params=Columns(lambda name: columns[name] if name in columns else getattr(params, name)))
+
     def take(self, rows: Indices) -> "Points":
         return replace(self, **{field.name: getattr(self, field.name).take(rows) for field in fields(self)[1:]})
