@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...hw.technology.systems import SystemParams
-from ...inputs.errors import InputError
+from ...inputs.errors import ChoiceError, InputError
 from ...models.systems.calibration import Calibration
 from ...models.systems.layouts import candidates, with_count
 from ...models.systems.points import Served, System
@@ -16,6 +16,8 @@ from .devices import Device, DieDevice, configure
 from .models import served
 
 _FORMATS = ("dense", "experts", "state", "cache")
+# A die's cores keep nothing between steps. A design file may still state these, as it states every choice.
+_UNUSED_BY_CORES = ("program", "weights_kept_kib", "state_kept_kib")
 _ARRAY_FORMATS = ("int16", "int8", "int4", "mxfp4")
 
 
@@ -37,7 +39,7 @@ class Assembler:
         return {**self._opened[repr(source)][1], **keys}
 
     def assemble(self, source: DeviceSource, keys: Mapping[str, Any]) -> tuple[System, Device]:
-        keys, known = self.keys_of(source, keys), SystemParams.model_fields
+        given, keys, known = keys, self.keys_of(source, keys), SystemParams.model_fields
         base = self._opened[repr(source)][0]
         params = SystemParams(**{key: value for key, value in keys.items() if key in known and value is not None})
         rest = {key: value for key, value in keys.items() if key not in known}
@@ -50,6 +52,8 @@ class Assembler:
             return self._devices[identity]
 
         system = self._system(params, device := configured(rest))
+        if isinstance(device, DieDevice):
+            _refuse_unused(given)
         if isinstance(device, DieDevice) and device.params.links is None and system.params.count == 1:
             system = self._system(params, device := configured(rest | {"die.links": False}))
         return system, device
@@ -79,3 +83,10 @@ class Assembler:
         ):
             formats["experts"] = formats["dense"]
         return params.model_copy(update={name: getattr(params, name) or each for name, each in formats.items()})
+
+
+def _refuse_unused(keys: Mapping[str, Any]) -> None:
+    for key in keys:
+        if key.replace(".", "_") in _UNUSED_BY_CORES:
+            cause = "whose cores hold weights, state and program in memory"
+            raise ChoiceError(f"{key} changes nothing on a die, {cause}; leave it out", key)

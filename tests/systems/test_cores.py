@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from kpugen import flows
+from kpugen.hw import InputError
 
 SHARED_WEIGHTS, CACHED, SCORE_PRODUCTS, STATE_BYTES = 12_155_092_992, 13_824, 24 * 96 * 1088, 4 * 108_527_616
 # Cycles are then nanoseconds, and memory is never the limit.
@@ -73,3 +74,13 @@ def test_a_prompt_goes_in_steps_and_its_recurrence_token_by_token():
 def test_batches_and_steps_cost_area():
     plain, stepped, batched = (each.die for each in (estimate(1), estimate(64), estimate(1, array_batch=8)))
     assert stepped.sram_mm2 > plain.sram_mm2 and batched.logic_mm2 > plain.logic_mm2
+
+
+@pytest.mark.parametrize("word", ["weights.kept_kib=all", "state.kept_kib=64", "program=auto"])
+def test_a_key_that_a_core_ignores_is_refused(word):
+    with pytest.raises(InputError, match="changes nothing"):
+        flows.estimate("kimi-k3", "k3-mini", word)
+
+
+def test_a_design_file_that_states_those_keys_still_opens(data):
+    assert flows.estimate("kimi-k3", data / "release-1" / "design-k3-mini.toml").fits
