@@ -1,8 +1,10 @@
 """Named fields that travel together between the blocks of a chip."""
 
+from enum import EnumType
 from typing import Any
 
 from amaranth import Module, Shape, Signal, Value
+from amaranth.hdl import Format
 from amaranth.lib import data, stream, wiring
 
 from ...hw.core.chip_sizes import MOST_REGISTER_ENTRIES
@@ -10,8 +12,24 @@ from .block import place
 from .fifo import RegisterFifo, SramFifo
 
 
+class Record(data.StructLayout):
+    """Where a field's shape is an enumeration, the Verilog names the members with which the field is compared."""
+
+    def format(self, value: Any, format_spec: str) -> Any:
+        whole, fields = Value.cast(value), {}
+        for name, field in self:
+            bits = whole[field.offset : field.offset + field.width]
+            if isinstance(field.shape, EnumType):
+                fields[name] = Format.Enum(bits, field.shape, name=field.shape.__name__)
+            elif isinstance(field.shape, data.Layout):
+                fields[name] = field.shape.format(bits, format_spec)
+            else:
+                fields[name] = Format("{}", bits.as_signed() if Shape.cast(field.shape).signed else bits)
+        return Format.Struct(whole, fields)
+
+
 def record(**shapes: int | Shape) -> data.StructLayout:
-    return data.StructLayout(shapes)
+    return Record(shapes)
 
 
 def stream_in(layout: Any) -> wiring.Member:

@@ -1,7 +1,8 @@
 """What passes between the blocks of the core. Each signature is as the side that starts the exchange sees it."""
 
 import dataclasses
-from enum import IntEnum
+from enum import EnumType, IntEnum
+from typing import Any
 
 from amaranth import Signal, signed
 from amaranth.lib import data, stream, wiring
@@ -14,6 +15,7 @@ from ...hw.formats.blocks import EXPONENT_BITS
 from ...hw.formats.weights import CODE_BITS
 from ...hw.units.kda import KdaParams
 from ...hw.units.mac import MacParams
+from ..common.records import Record
 
 ELEMENT_BITS = 8 * ELEMENT_BYTES
 ROW_LAYOUT = data.ArrayLayout(ELEMENT_BITS, ROW)
@@ -23,11 +25,13 @@ SEQUENCERS_OWN = ("waits", "x", "y", "z", "w")
 def fields_layout(kind: type, widths: FieldWidths) -> data.StructLayout:
     """The fields of an instruction or an operand, where `hw.core.encoding` puts them."""
     types = field_types(kind)
-    members = {
-        name: fields_layout(types[name], widths) if dataclasses.is_dataclass(types[name]) else bits
-        for name, bits in field_bits(kind, widths).items()
-    }
-    return data.StructLayout(members)
+    members: dict[str, Any] = dict(field_bits(kind, widths))
+    for name in members:
+        if dataclasses.is_dataclass(types[name]):
+            members[name] = fields_layout(types[name], widths)
+        elif isinstance(types[name], EnumType):
+            members[name] = types[name]
+    return Record(members)
 
 
 def command_layout(kind: type[Instruction], widths: FieldWidths, tokens: int) -> data.StructLayout:
@@ -40,7 +44,7 @@ def command_layout(kind: type[Instruction], widths: FieldWidths, tokens: int) ->
     values |= {"x": widths.wide} if issubclass(kind, Transfer | LoadWeights) else {}
     values |= {"z": widths.word} if kind is Store else {}
     values |= dict.fromkeys("xyz", widths.wide) if kind is LoadRows else {}
-    return data.StructLayout(members | values | ({"routed_tokens": tokens} if kind is Vector else {}))
+    return Record(members | values | ({"routed_tokens": tokens} if kind is Vector else {}))
 
 
 class Activity(IntEnum):

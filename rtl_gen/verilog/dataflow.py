@@ -18,6 +18,7 @@ OUTPUT_CELL = "output"
 # An output bit of these depends only on the same or lower bits of the operands, so unread top bits can go.
 LOW_BITS_FIRST = {"$not", "$neg", "$and", "$or", "$xor", "$add", "$sub", "$mul", "$mux", "$shl"}
 COMPARISONS = {"$eq": "==", "$ne": "!=", "$lt": "<", "$le": "<=", "$gt": ">", "$ge": ">="}
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 SHIFTS = {"$shl": "<<", "$shr": ">>", "$sshr": ">>>"}
 
 
@@ -102,11 +103,11 @@ def read_dataflow(module: dict[str, Any], ports: dict[str, tuple[Port, ...]], na
 
 def _members(attributes: dict[str, str]) -> dict[int, str]:
     """An enumeration's members as `TYPE_MEMBER`, by value."""
-    kind = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", attributes.get("enum_base_type", "").rpartition(".")[2]).strip("_")
+    kind = attributes.get("enum_base_type", "").rpartition(".")[2].strip("_")
     members = (
         (key.removeprefix("enum_value_"), name) for key, name in attributes.items() if key.startswith("enum_value_")
     )
-    return {int(bits, 2): f"{kind}_{name.strip()}".upper() for bits, name in members}
+    return {int(bits, 2): _WORD_START.sub("_", f"{kind}_{name.strip()}").upper() for bits, name in members}
 
 
 def is_constant(word: Word) -> bool:

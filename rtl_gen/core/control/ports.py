@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from ....hw.core.encoding import OPCODE_BITS, WAIT_BITS, FieldWidths
 from ....hw.core.instructions import Engine, Scalar
+from ...common.records import Record
 from ..ports import SEQUENCERS_OWN, fields_layout
 
 COUNTS = data.ArrayLayout(WAIT_BITS, len(Engine))
@@ -14,7 +15,7 @@ COUNTS = data.ArrayLayout(WAIT_BITS, len(Engine))
 def body_layout(kind: type, widths: FieldWidths) -> data.StructLayout:
     """The fields that follow those that all instructions have."""
     members = fields_layout(kind, widths).members
-    return data.StructLayout({name: each for name, each in members.items() if name not in SEQUENCERS_OWN})
+    return Record({name: each for name, each in members.items() if name not in SEQUENCERS_OWN})
 
 
 def instruction_layout(widths: FieldWidths, body_bits: int) -> data.StructLayout:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -19,6 +20,8 @@ from ..ports import ELEMENT_BITS, pick_read, table_write
 from .expert_search import ExpertSearch
 from .ports import COUNTS, Instructions, body_layout, instruction_layout, instruction_port
 from .repertoire import Repertoire
+
+_Opcode = IntEnum("Opcode", [kind.__name__ for kind in KINDS], start=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,9 +78,10 @@ class Sequencer(Block):
     def build(self) -> Module:
         m, params, program = Module(), self.params, self.instructions
         layout = body_layout(Scalar, params.widths)
-        scalar = layout(program.word.body[: layout.size])
+        scalar = Signal(layout)
+        m.d.comb += scalar.eq(program.word.body[: layout.size])
         self._dispatch(m)
-        is_scalar = program.word.opcode == KINDS.index(Scalar)
+        is_scalar = named(m, "opcode", program.word.opcode, _Opcode) == KINDS.index(Scalar)
         runs = named(m, "runs", program.valid & is_scalar & ~Value.cast(self.owed).any())
         is_op = {op: named(m, f"is_{op.name.lower()}", scalar.op == op) for op in params.repertoire.ops}
 

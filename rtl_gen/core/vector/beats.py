@@ -5,6 +5,7 @@ from amaranth.lib import data
 
 from ....hw.core.instructions import ROW, Finish, Target
 from ....hw.formats.floats import FloatFormat
+from ...common.records import Record
 from .params import VectorParams
 
 
@@ -26,8 +27,8 @@ def finish_layout(params: VectorParams) -> data.StructLayout:
     """What the finishing stage needs to know of a beat."""
     widths = params.widths
     members = {
-        "finish": range(len(Finish)),
-        "target": range(len(Target)),
+        "finish": Finish,
+        "target": Target,
         "point": widths.small,
         "mxfp8": int(params.mxfp8),
         "live": params.lanes,
@@ -50,7 +51,7 @@ def finish_layout(params: VectorParams) -> data.StructLayout:
         "first_pick": params.pick_bits,
         "opens_pick": 1,
     }
-    return data.StructLayout(members)
+    return Record(members)
 
 
 def beat_layout(params: VectorParams) -> data.StructLayout:
