@@ -1,6 +1,8 @@
 """What passes between the blocks of the core. Each signature is as the side that starts the exchange sees it."""
 
 import dataclasses
+from enum import EnumType
+from typing import Any
 
 from amaranth import Signal, signed
 from amaranth.lib import data, stream, wiring
@@ -13,6 +15,7 @@ from ...hw.formats.blocks import EXPONENT_BITS
 from ...hw.formats.weights import CODE_BITS
 from ...hw.units.kda import KdaParams
 from ...hw.units.mac import MacParams
+from ..common.records import Record
 
 ELEMENT_BITS = 8 * ELEMENT_BYTES
 ROW_LAYOUT = data.ArrayLayout(ELEMENT_BITS, ROW)
@@ -21,17 +24,19 @@ ROW_LAYOUT = data.ArrayLayout(ELEMENT_BITS, ROW)
 def fields_layout(kind: type, widths: FieldWidths) -> data.StructLayout:
     """The fields of an instruction or an operand, where `hw.core.encoding` puts them."""
     types = field_types(kind)
-    members = {
-        name: fields_layout(types[name], widths) if dataclasses.is_dataclass(types[name]) else bits
-        for name, bits in field_bits(kind, widths).items()
-    }
-    return data.StructLayout(members)
+    members: dict[str, Any] = dict(field_bits(kind, widths))
+    for name in members:
+        if dataclasses.is_dataclass(types[name]):
+            members[name] = fields_layout(types[name], widths)
+        elif isinstance(types[name], EnumType):
+            members[name] = types[name]
+    return Record(members)
 
 
 def command_layout(kind: type[Instruction], widths: FieldWidths, tokens: int) -> data.StructLayout:
     """An instruction as its engine gets it, with the low bits of its registers' values in place of their numbers."""
     members = {name: each for name, each in fields_layout(kind, widths).members.items() if name not in SEQUENCERS_OWN}
-    return data.StructLayout(members | value_bits(kind, widths, tokens))
+    return Record(members | value_bits(kind, widths, tokens))
 
 
 def engine_ports(kind: type[Instruction], widths: FieldWidths, tokens: int) -> dict[str, wiring.Member]:
