@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from kpugen.flows import fit_costs, predict
 from kpugen.flows.datasheet import markdown_table
@@ -16,36 +17,47 @@ from kpugen.reports.prediction_plot import prediction_plot
 
 from .pages import ROOT, progress, publish, test_data
 
-CYCLE_LIMIT, AREA_LIMIT = 0.03, 0.08
+CYCLE_LIMIT, AREA_LIMIT = 0.02, 0.03
 SHIPPED_RECIPES = ("baseline", "area")
 # A thousand points in a minute on two cores.
 POINT_LIMIT_MS = 120
 
+
+class Chip(NamedTuple):
+    """Each of its `sequences` takes a `prompt` of random tokens. With none, it runs what `run` gives it."""
+
+    design: str
+    sequences: int = 0
+    prompt: int = 0
+    generate: int = 0
+
+    @property
+    def workload(self) -> str:
+        return f"{self.sequences} × ({self.prompt} + {self.generate})" if self.sequences else "its own"
+
+
 NANO_CHIPS = (
-    "nano mac.cols=16 vector.lanes=16 weights.kept_kib=64 mac.queue=4",
-    "nano mac.rows=64 mac.cols=64 port.bits=512 mac.queue=4",
-    "nano mac.cols=8 mac.queue=0 kda.lanes=16 attnres.lanes=8 weights.kept_kib=0 port.bits=1024",
-    "nano-lite mac.cols=1 vector.lanes=4 kda.lanes=1 attnres.lanes=1 weights.prefetch_kib=1 mac.queue=2",
-    "nano-lite mac.rows=256 mac.activations=int14 vector.lanes=16 vector.bits=19 kda.vector_bits=14 "
-    "attnres.vector_bits=14 weights.kept_kib=all port.bits=256 mac.cols=4 mac.queue=2 kda.lanes=8 attnres.lanes=4 "
-    "weights.prefetch_kib=10",
-    "nano-lite mac.cols=16 mac.activations=int18 kda.state_bits=18 cache.bits=20 weights.kept_kib=24 "
-    "weights.prefetch_kib=3 port.bits=256 mac.queue=2 kda.lanes=8 attnres.lanes=4 vector.lanes=8",
-    "nano-lite model=odd mac.cols=8 weights.kept_kib=16 port.bits=512 mac.queue=2 kda.lanes=8 attnres.lanes=4 "
-    "vector.lanes=8 weights.prefetch_kib=10",
-    "nano model=odd mac.rows=64 mac.cols=4 vector.lanes=16 vector.bits=25 kda.lanes=48 mac.queue=4",
+    Chip("nano mac.cols=16 vector.lanes=16 weights.kept_kib=64 mac.queue=4"),
+    Chip("nano mac.cols=8 mac.queue=0 kda.lanes=16 attnres.lanes=8 weights.kept_kib=0 port.bits=1024"),
+    Chip("nano-lite mac.cols=1 vector.lanes=4 kda.lanes=1 attnres.lanes=1 weights.prefetch_kib=1 mac.queue=2"),
+    Chip("nano-lite mac.rows=128 mac.activations=int14 vector.bits=19 kda.vector_bits=14 attnres.vector_bits=14"),
+    Chip("nano-lite model=odd mac.cols=8 weights.kept_kib=16 port.bits=512 kda.lanes=8 attnres.lanes=4"),
 )
 K3_CHIPS = (
-    "k3-mini dense=int8 mac.cols=4 port.bits=2048",
-    "k3-mini model=k3-tiny dense=int4 weights.kept_kib=200 port.bits=1024",
-    "k3-mini program=memory dense=int4 mac.cols=32 vector.lanes=32 weights.kept_kib=all port.bits=256",
-    "k3-mini program=memory dense=int4 mac.cols=16 kda.lanes=8 weights.kept_kib=all port.bits=2048",
-    "k3-mini program=memory dense=int4 kda.lanes=2 attnres.lanes=2 weights.kept_kib=all",
-    "k3-mini program=memory dense=mxfp4 mac.rows=128 mac.cols=2 vector.lanes=8 cache.window=3 "
-    "weights.prefetch_kib=8 port.bits=128",
-    "k3-mini program=memory model=k3-tiny expert_activations=mxfp8 mac.rows=64 mac.cols=16 kda.lanes=32 "
-    "weights.prefetch_kib=24",
+    Chip("k3-mini dense=int8 mac.cols=4 port.bits=2048"),
+    Chip("k3-mini model=k3-tiny dense=int4 weights.kept_kib=200 port.bits=1024"),
+    Chip(
+        "k3-mini dense=int4 mac.cols=4 mac.batch=4 step.tokens=16 step.sequences=4 state.kept_kib=0 kda.lanes=4 "
+        "attnres.lanes=2 vector.lanes=8 port.bits=128",
+        *(4, 6, 3),
+    ),
+    Chip("k3-mini program=memory dense=int4 mac.batch=2 step.tokens=8 kda.lanes=8 weights.kept_kib=all", 1, 40, 2),
+    Chip("k3-mini dense=mxfp4 mac.rows=128 mac.cols=2 step.tokens=3 step.sequences=3 cache.window=32", 3, 2, 4),
+    Chip("k3-serve model=k3-tiny expert_activations=mxfp8 mac.cols=8 mac.batch=4 vector.lanes=16", 8, 4, 4),
+    Chip("k3-serve dense=int8 mac.cols=4 step.tokens=64 step.sequences=2 cache.bits=8 port.bits=256", 1, 128, 0),
 )
+# Every model here has at least so many words.
+VOCABULARY = 200
 # A nano image whose sizes fill neither rows nor panels.
 ODD_SHAPE = NanoShape(NanoSizes(3, 96, 3, 24, 8, 32, 64, 4, 24, 3, 6, 3, 1, 32, 2, 202, 40), 0b101, 32)
 
@@ -93,16 +105,19 @@ def k3() -> bool:
     return _check("k3", K3_CHIPS, {"model=k3-tiny": f"model={test_data() / 'k3-tiny'}"})
 
 
-def _check(name: str, chips: tuple[str, ...], models: dict[str, str]) -> bool:
-    checks: dict[str, PredictionCheck] = {}
+def _check(name: str, chips: tuple[Chip, ...], models: dict[str, str]) -> bool:
+    checks: dict[Chip, PredictionCheck] = {}
     for number, chip in enumerate(chips, start=1):
-        progress(f"chip {number} of {len(chips)}: {chip}")
-        design = load_design(*(models.get(word, word) for word in chip.split()))
-        checks[chip] = check_prediction(design, progress=progress)
+        progress(f"chip {number} of {len(chips)}: {chip.design}")
+        design = load_design(*(models.get(word, word) for word in chip.design.split()))
+        rng = random.Random(number)
+        prompts = [rng.choices(range(VOCABULARY), k=chip.prompt) for _ in range(chip.sequences)]
+        checks[chip] = check_prediction(design, tokens=prompts or None, generate=chip.generate, progress=progress)
     rows = (
         (
             number,
-            f"`{chip}`",
+            f"`{chip.design}`",
+            chip.workload,
             f"{check.simulated_cycles_per_token:,.0f}",
             f"{check.cycle_error:+.2%}",
             f"{check.synthesized_um2 / 1e6:.3f}",
@@ -111,7 +126,7 @@ def _check(name: str, chips: tuple[str, ...], models: dict[str, str]) -> bool:
         )
         for number, (chip, check) in enumerate(checks.items(), start=1)
     )
-    header = ("", "chip", "simulated cycles per token", "error", "synthesized mm²", "error", "in logic alone")
+    header = ("", "chip", "run", "simulated cycles per token", "error", "synthesized mm²", "error", "in logic alone")
     cycles, area = (max(abs(getattr(each, key)) for each in checks.values()) for key in ("cycle_error", "area_error"))
     plot = f"prediction-{name}.svg"
     (ROOT / "docs" / plot).write_text(prediction_plot(list(checks.values()), CYCLE_LIMIT, AREA_LIMIT))

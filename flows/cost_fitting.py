@@ -27,19 +27,16 @@ from .synthesis.recipes import RECIPES, RecipeName
 
 # Between them, these take each width and size near both its ends. Most are small, since like modules map only once.
 FIT_DESIGNS = (
-    "nano mac.queue=4",
-    "nano-lite mac.cols=4 mac.queue=2 kda.lanes=8 attnres.lanes=4 vector.lanes=8 weights.prefetch_kib=10",
-    "k3-mini",
-    "nano-lite mac.rows=64 mac.cols=2 mac.activations=int12 mac.queue=0 kda.lanes=2 kda.state_bits=16 "
-    "kda.vector_bits=12 attnres.lanes=2 attnres.vector_bits=12 vector.lanes=4 vector.bits=18 cache.bits=12 "
-    "port.bits=256 weights.prefetch_kib=10",
+    "nano",
+    "nano-lite",
+    "k3-serve",
+    "k3-mini mac.rows=64 mac.cols=2 mac.batch=2 step.tokens=8 step.sequences=2 state.kept_kib=0 kda.lanes=4 "
+    "attnres.lanes=2 vector.lanes=4 cache.bits=12 port.bits=256 bus=axi",
+    "nano-lite mac.rows=64 mac.cols=2 mac.activations=int12 kda.lanes=2 kda.state_bits=16 kda.vector_bits=12 "
+    "attnres.vector_bits=12 vector.lanes=4 vector.bits=18 cache.bits=12 port.bits=256",
     "nano mac.rows=128 mac.cols=8 mac.activations=int24 mac.queue=8 kda.lanes=64 kda.state_bits=30 "
-    "kda.vector_bits=24 attnres.lanes=8 attnres.vector_bits=24 vector.lanes=64 vector.bits=26 weights.kept_kib=48 "
-    "port.bits=2048",
-    "k3-mini dense=int4 mac.rows=64 mac.cols=16 mac.activations=int16 kda.lanes=4 kda.state_bits=20 "
-    "kda.vector_bits=16 attnres.lanes=1 attnres.vector_bits=16 vector.lanes=8 vector.bits=20 weights.kept_kib=all "
-    "port.bits=1024",
-    "k3-mini program=memory expert_activations=mxfp8",
+    "kda.vector_bits=24 attnres.lanes=8 attnres.vector_bits=24 vector.bits=24 weights.kept_kib=48 port.bits=2048",
+    "k3-mini program=memory expert_activations=mxfp8 port.bits=1024",
     "mac weights=int4",
     "mac weights=mxfp4",
     "mac",

@@ -10,6 +10,7 @@ from .cost_fitting import logic_area
 from .decoding import run
 from .generation import build_rtl
 from .prediction import PredictResult, predict
+from .run_plans import Prompts
 from .synthesis.census import take_census
 from .synthesis.libraries import open_library
 from .synthesis.recipes import RecipeName
@@ -40,15 +41,19 @@ class PredictionCheck:
 
 
 def check_prediction(
-    design: ChipParams, *, recipe: RecipeName = DEFAULT_RECIPE, progress: Progress = quiet
+    design: ChipParams,
+    *,
+    tokens: Prompts | None = None,
+    generate: int = 0,
+    recipe: RecipeName = DEFAULT_RECIPE,
+    progress: Progress = quiet,
 ) -> PredictionCheck:
-    """The chip runs its model's own tokens. It is mapped as `synthesize` maps it, but not timed."""
-    simulated = run(design, progress=progress)
+    """Without `tokens`, the chip runs its model's own. It is mapped as `synthesize` maps it, but not timed."""
+    simulated = run(design, tokens=tokens, generate=generate, progress=progress)
     if not (simulated.passed and simulated.cycles_per_token):
         raise ToolError(f"the chip's RTL differs from its exact model: {simulated.difference}")
     library = open_library(progress=progress)
     census = take_census(build_rtl(design, progress=progress), recipe, library, progress)
     macros = census.all_macro_bits * library.technology.macro_um2_per_bit
-    return PredictionCheck(
-        predict(design, recipe=recipe), simulated.cycles_per_token, logic_area(census, library), macros
-    )
+    predicted = predict(design, tokens=tokens, generate=generate, recipe=recipe)
+    return PredictionCheck(predicted, simulated.cycles_per_token, logic_area(census, library), macros)

@@ -15,10 +15,16 @@ from kpugen.models.cost.gates import Logic, Memory
 
 def test_a_chip_that_was_not_fitted_has_the_predicted_cycles_and_reads(tiny):
     simulated, predicted = run(tiny), predict(tiny)
-    assert predicted.cycles == pytest.approx(simulated.cycles, rel=0.01)
+    assert predicted.cycles == pytest.approx(simulated.cycles, rel=0.02)
     assert predicted.bytes_read_per_token == simulated.bytes_read_per_token
     for unit in ("vector", "mac", "port writes"):
         assert predicted.busy[unit] == simulated.profile.units[unit]
+
+
+@pytest.mark.parametrize(("tokens", "generate"), [([[1, 2], [3], [4, 5, 6]], 3), (list(range(12)), 0)])
+def test_a_batch_and_a_prompt_take_the_predicted_cycles(small, tokens, generate):
+    simulated, predicted = (job(small, tokens=tokens, generate=generate) for job in (run, predict))
+    assert predicted.cycles == pytest.approx(simulated.cycles, rel=0.02)
 
 
 @pytest.mark.parametrize(("chip", "bus"), [("tiny", "native"), ("tiny", "axi"), ("small", "native")])

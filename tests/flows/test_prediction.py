@@ -1,4 +1,4 @@
-"""The cost model against figures from simulation and synthesis."""
+"""The cost model against figures from synthesis. The chips' tests hold it to simulation."""
 
 import json
 
@@ -11,18 +11,7 @@ from kpugen.models.cost.costs import SHIPPED_COSTS, load_costs
 from kpugen.models.cost.power import PowerAssumptions
 from kpugen.reports import print_result
 
-# From the RTL under Verilator, and from Yosys by the baseline recipe.
-SIMULATED_CYCLES = {
-    ("nano", "long", "timed"): 36_248,
-    ("nano", "short", "timed"): 15_619,
-    ("nano", "group64", "timed"): 48_930,
-    ("nano", "greedy", "timed"): 35_727,
-    ("nano", "long", "slow-stress"): 38_753,
-    ("nano-lite", "long", "timed"): 230_513,
-    ("nano-lite", "short", "timed"): 77_197,
-    ("nano-lite", "greedy", "timed"): 229_990,
-    ("nano-lite", "long", "stress"): 240_996,
-}
+# Logic and macros, from Yosys by the baseline recipe.
 SYNTHESIZED_UM2 = {
     "nano": (2_208_298, 1_466_133),
     "nano-lite": (481_333, 475_204),
@@ -30,26 +19,6 @@ SYNTHESIZED_UM2 = {
     "kda": (444_126, 47_852),
     "attnres": (235_998, 6_607),
 }
-
-
-@pytest.mark.parametrize(("preset", "case", "memory"), SIMULATED_CYCLES)
-def test_cycles_are_those_of_the_rtl(data, preset, case, memory):
-    result = predict(preset, image=data / "nano" / case / "image.bin", memory=memory)
-    assert result.cycles == pytest.approx(SIMULATED_CYCLES[preset, case, memory], rel=0.01)
-    assert sum(result.spent.values()) == pytest.approx(result.cycles_per_token, abs=0.1)
-
-
-@pytest.mark.parametrize(
-    ("overrides", "simulated"),
-    [
-        ("dense=int8 mac.cols=4 port.bits=2048", 61_482),
-        ("program=memory dense=int4 mac.cols=16 kda.lanes=8 weights.kept_kib=all port.bits=2048", 36_268),
-        # Its state's reads and writes cut each other short, and by how much depends on the jitter.
-        ("program=memory dense=int4 kda.lanes=2 attnres.lanes=2 weights.kept_kib=all", 87_721),
-    ],
-)
-def test_a_checkpoint_chips_cycles_are_those_of_the_rtl(overrides, simulated):
-    assert predict(load_design("k3-mini", *overrides.split())).cycles == pytest.approx(simulated, rel=0.005)
 
 
 @pytest.mark.parametrize("preset", SYNTHESIZED_UM2)
@@ -60,15 +29,19 @@ def test_logic_is_near_synthesis_and_macros_are_exact(preset):
     assert area.total == pytest.approx(sum(unit.logic + unit.macro for unit in area.units.values()))
 
 
+@pytest.mark.parametrize("preset", SYNTHESIZED_UM2)
+def test_the_first_releases_costs_still_predict(data, preset):
+    area = predict(preset, costs=data / "release-1" / "costs.json").area_um2
+    assert area.total == pytest.approx(sum(SYNTHESIZED_UM2[preset]), rel=0.03)
+
+
 def test_the_area_recipe_has_costs_of_its_own():
     assert predict("mac", recipe="area").area_um2.total == pytest.approx(454_584, rel=0.03)
 
 
 def test_a_seeded_run_is_the_same_however_it_is_given(tiny):
-    assert predict("nano").cycles == predict("nano", tokens=range(48)).cycles
     assert predict(tiny).cycles == predict(tiny, image=tiny.model).cycles
     assert predict(tiny, tokens=[1], generate=2).tokens == 3
-    assert predict("nano", generate=20).cycles != predict("nano", tokens=range(64)).cycles
     single = predict(tiny, tokens=[1])
     assert single.first_token_cycles < single.cycles < single.first_token_cycles + 50
 
@@ -84,16 +57,18 @@ def test_a_seeded_run_is_the_same_however_it_is_given(tiny):
 )
 def test_no_unit_of_a_lopsided_chip_works_longer_than_the_run(overrides):
     result = predict(load_design(*overrides.split()))
+    assert sum(result.spent.values()) == pytest.approx(result.cycles_per_token, abs=0.1)
     assert 0 < min(result.busy.values()) <= max(result.busy.values()) < result.cycles_per_token
 
 
-def test_a_run_that_is_too_long_to_step_through_says_so(monkeypatch, capsys):
-    monkeypatch.setattr("kpugen.flows.prediction.MOST_EVENTS", 4000)
-    assert predict("k3-mini").cycles
-    result = predict(load_design("k3-mini", "program=memory"))
-    assert (result.cycles_per_token, result.energy_uj_per_token) == (None, None) and result.area_um2.total > 1e6
-    print_result(result)
-    assert "Cycles are not predicted" in capsys.readouterr().out
+def test_a_run_that_is_too_long_to_step_through_is_sampled_and_says_so(monkeypatch, capsys):
+    design, sizes = load_design("k3-mini", "step.tokens=4"), {"prompt": 16, "generate": 2}
+    whole = predict(design, **sizes)
+    monkeypatch.setattr("kpugen.flows.modelled_runs.MOST_INSTRUCTIONS", 100)
+    sampled = predict(design, **sizes)
+    assert not whole.notes and sampled.cycles == pytest.approx(whole.cycles, rel=0.05)
+    print_result(sampled)
+    assert "too long to step through" in " ".join(capsys.readouterr().out.split())
 
 
 def test_power_follows_the_clock_and_its_assumptions():

@@ -68,11 +68,12 @@ def test_attention_takes_a_pass_of_the_array_for_each_4_bits(bits, passes):
 def test_a_prompt_goes_in_steps_and_its_recurrence_token_by_token():
     state = part(estimate(64, prompt=640, kda_lanes=16).prefill.parts, "recurrent state")
     assert state.ms == pytest.approx(640 * STATE_BYTES / 4 / 16 / 1e6)
-    assert state.size_bytes == pytest.approx(10 * 2 * (STATE_BYTES + 2 * 7_630_848))
+    # A word of 16 mantissas of 24 bits and an exponent takes 50 bytes.
+    assert state.size_bytes == pytest.approx(10 * 2 * (STATE_BYTES / 4 * 50 / 16 + 2 * 7_630_848))
 
 
 def test_batches_and_steps_cost_area():
-    plain, stepped, batched = (each.die for each in (estimate(1), estimate(64), estimate(1, array_batch=8)))
+    plain, stepped, batched = (each.die for each in (estimate(1, 1), estimate(64, 1), estimate(1, 1, array_batch=8)))
     assert stepped.sram_mm2 > plain.sram_mm2 and batched.logic_mm2 > plain.logic_mm2
 
 
