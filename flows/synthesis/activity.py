@@ -187,7 +187,7 @@ def instances_of(rtl: Rtl) -> dict[Place, str]:
 
 
 def _label(places: Mapping[Place, str], place: Place) -> str:
-    return re.sub(r"_\d+$", "", places[place].removeprefix(f"{places[()]}_"))
+    return re.sub(r"_for_\w+$", "", places[place].removeprefix(f"{places[()]}_"))
 
 
 def owners_of(places: Mapping[Place, str], outermost: str) -> dict[Place, str]:
