@@ -46,5 +46,5 @@ def test_each_unit_has_the_generators_macros_and_about_its_flip_flops(request, c
     counted = {
         unit: sum(part.count * part.gates.flip_flops for part in own if isinstance(part, Logic)) for unit, own in parts
     }
-    # The Verilog also has registers that nothing reads, which synthesis removes and the model leaves out.
+    # Flags and short counters are not counted one by one.
     assert counted == pytest.approx(dict(flip_flops), rel=0.1, abs=8)
