@@ -28,6 +28,7 @@ PARTS = {
     "power": "power.run",
     "libraries": "libraries.run",
     "memories": "memories.run",
+    "tiling": "tiling.run",
     "layout": "layouts.run",
     "faults": "faults.run",
     "limits": "inputs.limits",

@@ -23,8 +23,8 @@ LIBRARIES = {
     "IHP SG13G2": "sg13g2_stdcell_typ_1p20V_25C.lib",
     "ASAP7 RVT": "asap7",
 }
-ARRAY = "mac rows=16 cols=4"
-DESIGNS = (ARRAY, "kda lanes=4", "attnres lanes=4")
+ARRAY = "mac rows=8 cols=2"
+DESIGNS = (ARRAY, "kda key_dim=8 value_dim=8 lanes=2", "attnres lanes=2")
 MOST_LEAKAGE_ERROR = 0.02
 # These give leakage only by state, which OpenSTA 2.0.17 counts twice.
 DOUBLED_BY_OPENSTA = ("GF180 7-track", "ASAP7 RVT")

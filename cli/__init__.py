@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -61,6 +62,8 @@ def _outcome(arguments: list[str]) -> tuple[int, str | None]:
     try:
         return _run(arguments), None
     except InputError as error:
+        # Amaranth would list every part of a design that was refused while it was being built.
+        warnings.filterwarnings("ignore", ".* created but never used")
         return 2, str(error)
     except (ToolError, OSError) as error:
         return 1, str(error)

@@ -15,7 +15,7 @@ from ..inputs.errors import InputError
 from ..sim.chip.memory import MemoryName
 from .apps import new_app
 from .progress import shown_progress
-from .technology_options import InputDelay, OutputDelay, Uncertainty
+from .technology_options import FlipFlopsBelow, InputDelay, Macros, OutputDelay, Uncertainty
 
 if TYPE_CHECKING:
     from ..reports.terminal import Result
@@ -81,6 +81,8 @@ def generate(
     top: Annotated[str | None, typer.Option(help="Name of the top module, and prefix of all the others.")] = None,
     drop_in: Annotated[bool, typer.Option("--drop-in", help="Lay a chip out for nano-kpu's test bench.")] = False,
     clock_mhz: Annotated[float, clock_option("Clock for the SDC file.")] = DEFAULT_CLOCK_MHZ,
+    macros: Macros = None,
+    flip_flops_below: FlipFlopsBelow = None,
     input_delay: InputDelay = "0",
     output_delay: OutputDelay = "0",
     uncertainty: Uncertainty = "0",
@@ -101,6 +103,8 @@ def generate(
             output_delay=output_delay,
             uncertainty=uncertainty,
             bench=bench,
+            macros=macros,
+            flip_flops_below=flip_flops_below,
             progress=progress,
         )
     show_result(result, as_json)

@@ -13,7 +13,7 @@ from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..hw.technology.memories import MemoryPricing
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress
-from .technology_options import DontUse, InputDelay, Liberty, OutputDelay, Uncertainty
+from .technology_options import DontUse, FlipFlopsBelow, InputDelay, Liberty, Macros, OutputDelay, Uncertainty
 
 
 @app.command()
@@ -32,6 +32,8 @@ def synth(
     memories: Annotated[
         MemoryPricing, typer.Option(help="A flat price per bit, or area and access time by shape.")
     ] = "flat",
+    macros: Macros = None,
+    flip_flops_below: FlipFlopsBelow = None,
     input_delay: InputDelay = "0",
     output_delay: OutputDelay = "0",
     uncertainty: Uncertainty = "0",
@@ -50,6 +52,8 @@ def synth(
             liberty=liberty,
             dont_use=dont_use or (),
             memories=memories,
+            macros=macros,
+            flip_flops_below=flip_flops_below,
             input_delay=input_delay,
             output_delay=output_delay,
             uncertainty=uncertainty,

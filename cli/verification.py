@@ -13,7 +13,7 @@ from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..sim.runner import Simulator
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress
-from .technology_options import DontUse, Liberty
+from .technology_options import DontUse, FlipFlopsBelow, Liberty, Macros
 
 
 @app.command()
@@ -33,6 +33,8 @@ def verify(
     recipe: Annotated[RecipeName | None, typer.Option(help="The netlist's recipe. [default: area]")] = None,
     liberty: Liberty = None,
     dont_use: DontUse = None,
+    macros: Macros = None,
+    flip_flops_below: FlipFlopsBelow = None,
     coverage: Annotated[bool, typer.Option("--coverage", help="Report line, toggle and functional coverage.")] = False,
     as_json: AsJson = False,
 ) -> int:
@@ -57,6 +59,8 @@ def verify(
             dont_use=dont_use or (),
             coverage=coverage,
             rtl=rtl,
+            macros=macros,
+            flip_flops_below=flip_flops_below,
             progress=progress,
         )
     show_result(result, as_json)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from ..hw.designs import DesignSource, load_design
 from ..hw.params import Arithmetic, UnitParams
 from ..hw.rtl import Rtl
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..hw.technology.tiling import MacroSet, read_macro_set
 from ..inputs.errors import InputError
 from ..rtl_gen.axi.header import c_header
 from ..rtl_gen.verilog.names import ROM_FOLDER, check_top_name
@@ -28,6 +30,7 @@ from .handoff import core_file, memory_list
 from .model_files import compile_design, open_layout
 from .output_folders import MARK, is_marked, replace_files
 from .portable_designs import MODEL_ENDING, copied_files, design_files
+from .tiling import Tiling, tiling_of
 
 FILE_LIST = "filelist.f"
 DROP_IN_TOP, DROP_IN_FOLDER = "msh_chip_top", "rtl/"
@@ -45,6 +48,7 @@ class GenerateResult:
     files: tuple[Path, ...]
     sources: tuple[Path, ...]
     bench: Path | None = None
+    tiling: Tiling | None = None
 
 
 def generate(
@@ -58,6 +62,8 @@ def generate(
     output_delay: Time = 0,
     uncertainty: Time = 0,
     bench: bool = True,
+    macros: str | Sequence[str] | None = None,
+    flip_flops_below: int | None = None,
     progress: Progress = quiet,
 ) -> GenerateResult:
     """Writes standalone Verilog, `filelist.f`, and the files that describe it.
@@ -65,15 +71,22 @@ def generate(
     Those are an SDC file, a FuseSoC core, a list of memories, a data sheet, a design file, handshake assertions, a
     self-checking `bench`, and a chip's listing and C header.
     The default top name differs between any two designs. Files that kpugen did not write are never replaced.
-    With `drop_in`, a chip is laid out for nano-kpu's test bench, and uses its macros.
+    With `drop_in`, a chip is laid out for nano-kpu's test bench, and uses its macros. With `macros`, a list of
+    sizes such as `256x32`, memories are tiled onto those, or are flip-flops if under `flip_flops_below` bits.
     """
     params = load_design(design)
     check_clock(clock_mhz)
     budgets = read_budgets(clock_mhz, input_delay, output_delay, uncertainty)
+    if (given := read_macro_set(macros, flip_flops_below)) and drop_in:
+        raise InputError("a drop-in uses nano-kpu's macros, which come in any size; leave --macros out")
     top = _drop_in_top(params, top) if drop_in else top_name(params, top)
     compiled = compile_design(params) if isinstance(params, ChipParams) else None
     target = make_folder(Path(folder))
-    rtl = chip_rtl(compiled, top, progress, drop_in=drop_in) if compiled else build_rtl(params, top, progress)
+    rtl = (
+        chip_rtl(compiled, top, progress, drop_in=drop_in, macros=given)
+        if compiled
+        else build_rtl(params, top, progress, macros=given)
+    )
     within = DROP_IN_FOLDER if drop_in else ""
     sources = {within + name: text for name, text in rtl.files.items()}
     contents = {
@@ -104,7 +117,9 @@ def generate(
 
     written = replace_files(target, contents, earlier, partial(_is_ours, target))
     bench_list = next((file for file in written if file.name == f"{top}_bench.f"), None)
-    return GenerateResult(params, top, target, written, written[: len(sources)], bench_list)
+    return GenerateResult(
+        params, top, target, written, written[: len(sources)], bench_list, given and tiling_of(rtl, given)
+    )
 
 
 def _rom_files(rtl: Rtl) -> dict[str, str]:
@@ -140,11 +155,18 @@ def _identity(design: UnitParams, layout: Layout | None = None) -> tuple[object,
     return design.model_dump(exclude={"model", *unsaid}), (layout or open_layout(design)).identity
 
 
-def build_rtl(design: UnitParams, top: str | None = None, progress: Progress = quiet, *, drop_in: bool = False) -> Rtl:
+def build_rtl(
+    design: UnitParams,
+    top: str | None = None,
+    progress: Progress = quiet,
+    *,
+    drop_in: bool = False,
+    macros: MacroSet | None = None,
+) -> Rtl:
     """Without `top`, modules are named for the kind alone, so that other sizes can share their mapped gates."""
     if isinstance(design, ChipParams):
-        return chip_rtl(compile_design(design), top, progress, drop_in=drop_in)
-    return _exported(design, None, top, progress, drop_in=drop_in)
+        return chip_rtl(compile_design(design), top, progress, drop_in=drop_in, macros=macros)
+    return _exported(design, None, top, progress, drop_in=drop_in, macros=macros)
 
 
 def chip_rtl(
@@ -154,15 +176,29 @@ def chip_rtl(
     *,
     drop_in: bool = False,
     arithmetic: Arithmetic | None = None,
+    macros: MacroSet | None = None,
 ) -> Rtl:
     """`arithmetic` takes the place of the design's own."""
     design = compiled.machine.params
     return _exported(
-        design.replace(arithmetic=arithmetic or design.arithmetic), compiled, top, progress, drop_in=drop_in
+        design.replace(arithmetic=arithmetic or design.arithmetic),
+        compiled,
+        top,
+        progress,
+        drop_in=drop_in,
+        macros=macros,
     )
 
 
-def _exported(design: UnitParams, chip: Compiled | None, top: str | None, progress: Progress, *, drop_in: bool) -> Rtl:
+def _exported(
+    design: UnitParams,
+    chip: Compiled | None,
+    top: str | None,
+    progress: Progress,
+    *,
+    drop_in: bool,
+    macros: MacroSet | None,
+) -> Rtl:
     name = top or design.kind
 
     def make() -> Rtl:
@@ -172,13 +208,16 @@ def _exported(design: UnitParams, chip: Compiled | None, top: str | None, progre
 
         progress(f"generating {design.kind if chip else design}")
         block = build_chip(chip.machine) if chip else build_unit(design)
-        rtl = export(block, name, drop_in=drop_in, arithmetic=design.choices["arithmetic"])
+        rtl = export(block, name, drop_in=drop_in, arithmetic=design.choices["arithmetic"], macros=macros)
         gc.collect()  # a large array leaves a gigabyte of Amaranth's cyclic garbage, and the tools need the room
         return rtl
 
     code = source_digest("hw", "rtl_gen", *["compiler", "networks"] * bool(chip))
     return cached(
-        "rtl", digest(design.kind, *_identity(design, chip.layout if chip else None), name, drop_in, code), Rtl, make
+        "rtl",
+        digest(design.kind, *_identity(design, chip.layout if chip else None), name, drop_in, repr(macros), code),
+        Rtl,
+        make,
     )
 
 

@@ -15,6 +15,7 @@ from ..hw.designs import DesignSource, load_design
 from ..hw.params import UnitParams
 from ..hw.rtl import Rtl
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..hw.technology.tiling import read_macro_set
 from ..inputs.errors import InputError, ToolError
 from ..inputs.messages import show
 from ..sim.bins import chip_bins, unit_bins
@@ -38,6 +39,7 @@ from .synthesis.libraries import CellLibrary, open_library
 from .synthesis.measurement import build_netlist
 from .synthesis.netlist import instance_counts
 from .synthesis.recipes import RECIPES, RecipeName
+from .tiling import Tiling, tiling_of
 from .workloads import check_size
 
 
@@ -77,6 +79,7 @@ class VerifyResult:
     coverage: Coverage | None = None
     rtl: Path | None = None
     unchecked_files: tuple[Path, ...] = ()
+    tiling: Tiling | None = None
 
     @classmethod
     def of(
@@ -105,6 +108,8 @@ def verify(
     dont_use: Sequence[str] = (),
     coverage: bool = False,
     rtl: str | os.PathLike[str] | None = None,
+    macros: str | Sequence[str] | None = None,
+    flip_flops_below: int | None = None,
     progress: Progress = quiet,
 ) -> VerifyResult:
     """Runs the cases whose names contain `only`, and writes a trace to `waves`, a .vcd or .fst file, if that is given.
@@ -112,6 +117,7 @@ def verify(
     A seed gives a case the same data and stalls, whichever other cases run. With `netlist`, the cases run on the gates
     that `synthesize` measures for the same `recipe`, `liberty` and `clock_mhz`. With `coverage`, the result says what
     they reached of the RTL. `rtl` is a generated folder, whose Verilog then runs as it is now, with any edits.
+    `macros` and `flip_flops_below` tile the memories, as they do for `generate`.
     """
     params = load_design(design)
     check_choice("simulator", simulator, SIMULATORS)
@@ -123,8 +129,11 @@ def verify(
         raise InputError("a recipe or a cell library is for the mapped gates; add --netlist, or leave it out")
     if coverage and (netlist or simulator != "verilator"):
         raise InputError("coverage is measured on the RTL under Verilator; leave out --netlist and --sim")
-    if rtl is not None and (netlist or coverage):
-        raise InputError("your own Verilog is only simulated; leave out --netlist and --coverage, or --rtl")
+    given = read_macro_set(macros, flip_flops_below)
+    if rtl is not None and (netlist or coverage or given):
+        raise InputError(
+            "your own Verilog is simulated as it is; leave out --netlist, --coverage and --macros, or --rtl"
+        )
     edited, file_list = (None, "") if rtl is None else open_folder(Path(rtl), params)
     recipe = recipe or "area"
     check_choice("recipe", recipe, RECIPES)
@@ -142,7 +151,10 @@ def verify(
         raise ToolError(f"no test matches {show(only)!r}, so nothing was checked; choose from {names}")
     home = edited or folder_of(design)
     top = home and home.top
-    tested = chip_rtl(compiled, top, progress) if compiled else build_rtl(params, top, progress)
+    tested = (
+        chip_rtl(compiled, top, progress, macros=given) if compiled else build_rtl(params, top, progress, macros=given)
+    )
+    tiling = given and tiling_of(tested, given)
     unchecked = home.changed_files(tested) if home and not edited else ()
     if edited:
         tested = preprocessed(tested.top, edited.path, file_list, SIMULATORS[simulator].get(progress))
@@ -163,7 +175,9 @@ def verify(
         passed = [case for case, result in zip(cases, results, strict=True) if result.passed]
         covered = probes and probes.read(folder, chip_bins(passed) if compiled else unit_bins(params, passed))
     result = VerifyResult.of(params, simulator, seed, results, trace)
-    return replace(result, netlist=gates, coverage=covered, rtl=edited and edited.path, unchecked_files=unchecked)
+    return replace(
+        result, netlist=gates, coverage=covered, rtl=edited and edited.path, unchecked_files=unchecked, tiling=tiling
+    )
 
 
 def _mapped(

@@ -11,6 +11,7 @@ from ..flows.synthesis.power import PowerReport
 from ..hw.units.mac import MacParams
 from .figures import fine_figure
 from .tables import table
+from .tiling import tiling_parts
 from .wording import MODELLED_CAVEAT, SYNTHESIS_CAVEAT, area_each, timer_note
 
 
@@ -22,6 +23,7 @@ def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
     yield table(("module", "instances", "cells each", "µm² each", "µm² in all"), rows, numbers=range(1, 5))
     if result.macros:
         yield _macro_table(result)
+    yield from tiling_parts(result.tiling)
     yield table(
         ("critical path", "ns"),
         ((point.signal, f"{point.arrival_ns:.2f}") for point in result.critical_path),

@@ -27,6 +27,7 @@ from .sweeps import summary, sweep_parts
 from .synthesis import synth_parts
 from .systems import SystemResult, system_parts
 from .tables import print_parts, table
+from .tiling import tiling_parts
 from .verification import verdict, verify_parts
 from .wording import SYNTHESIS_CAVEAT, speed, timer_note
 
@@ -59,6 +60,7 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             yield f"{result.design}\nWrote {len(result.sources)} Verilog modules to {result.folder}"
             file_list = result.files[-1].relative_to(result.folder)
             yield f"The top is {result.top}. Sources are listed in {file_list}; the data sheet is {result.top}.md."
+            yield from tiling_parts(result.tiling)
             if result.bench:
                 yield f"To check it there: iverilog -g2012 -o bench -f {result.bench.name} && vvp bench"
         case RunResult():

@@ -9,6 +9,7 @@ from rich.text import Text
 from ..flows import VerifyResult
 from ..sim.coverage import Coverage, Share
 from .tables import table
+from .tiling import tiling_parts
 from .wording import command_words
 
 MOST_MISSES_SHOWN = 10
@@ -25,6 +26,7 @@ def verify_parts(result: VerifyResult) -> Iterator[RenderableType]:
     yield f"{result.design}\n{subject} against the exact model, simulated with {result.simulator}, seed {result.seed}"
     rows = ((case.name, f"{case.cycles:,}", f"{case.beats_checked:,}", verdict(case.passed)) for case in result.cases)
     yield table(("case", "cycles", "beats checked", "result"), rows, numbers=(1, 2))
+    yield from tiling_parts(result.tiling)
     if result.coverage:
         yield from _coverage_parts(result.coverage)
     for case in result.cases:
@@ -32,6 +34,8 @@ def verify_parts(result: VerifyResult) -> Iterator[RenderableType]:
             yield f"{case.name}: {case.failure}"
             options = f"--sim {result.simulator} --seed {result.seed} --filter {case.name} --waves"
             options += f" --rtl {shlex.quote(str(result.rtl))}" if result.rtl else ""
+            if tiling := result.tiling:
+                options += f" --macros {','.join(tiling.sizes)} --flip-flops-below {tiling.flip_flops_below}"
             yield f"  replay: kpugen verify {command_words(result.design)} {options}{_netlist_options(result)}"
     yield f"{sum(case.passed for case in result.cases)} of {result.tests} cases passed in {result.cycles:,} cycles."
     if result.waves:

@@ -10,12 +10,14 @@ from ...hw.designs import DesignSource, load_design
 from ...hw.params import UnitParams
 from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ...hw.technology.memories import MemoryPricing
+from ...hw.technology.tiling import read_macro_set
 from ...toolchain.programs import OPENSTA
 from ...toolchain.progress import Progress, quiet
 from ..checks import check_choice, check_clock, make_folder, output_file
 from ..constraints import NO_BUDGETS, Budgets, Time, read_budgets
 from ..generation import build_rtl
 from ..output_folders import check_replaceable
+from ..tiling import Tiling, tiling_of
 from .liberty.files import LibertyPath, liberty_files
 from .libraries import open_library
 from .measurement import ModuleArea, TimerChoice, YosysChoice, build_netlist, measure
@@ -66,6 +68,7 @@ class SynthResult:
     memories: MemoryPricing = "flat"
     budgets: Budgets = NO_BUDGETS
     files: tuple[Path, ...] = ()
+    tiling: Tiling | None = None
 
 
 def synthesize(
@@ -78,6 +81,8 @@ def synthesize(
     liberty: LibertyPath = None,
     dont_use: Sequence[str] = (),
     memories: MemoryPricing = "flat",
+    macros: str | Sequence[str] | None = None,
+    flip_flops_below: int | None = None,
     input_delay: Time = 0,
     output_delay: Time = 0,
     uncertainty: Time = 0,
@@ -90,6 +95,7 @@ def synthesize(
     If the `area` recipe misses a clock above the default, the design is mapped again with more effort.
     With `power`, it also simulates the design, and prices the changes of its gates at that clock.
     The delays and the uncertainty are in ns, or are texts such as `20%`. `output` is a folder for the netlist.
+    `macros` and `flip_flops_below` tile the memories, as they do for `generate`.
     """
     params = load_design(design)
     check_choice("recipe", recipe, RECIPES)
@@ -98,12 +104,13 @@ def synthesize(
     check_choice("memory pricing", memories, get_args(MemoryPricing))
     check_clock(clock_mhz)
     conditions = Conditions(memories, read_budgets(clock_mhz, input_delay, output_delay, uncertainty))
+    given = read_macro_set(macros, flip_flops_below)
     if folder := None if output is None else make_folder(Path(output)):
         check_replaceable(folder, FIXED_NAMES)
         output_file(folder / "cells.lib", *liberty_files(liberty))
     library = open_library(liberty, progress, dont_use)
     job = PowerJob(params, library, progress) if power else None
-    rtl = build_rtl(params, progress=progress)
+    rtl = build_rtl(params, progress=progress, macros=given)
     found = measure(
         rtl,
         recipe,
@@ -150,4 +157,5 @@ def synthesize(
         memories=memories,
         budgets=conditions.budgets,
         files=files,
+        tiling=given and tiling_of(rtl, given),
     )

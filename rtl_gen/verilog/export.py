@@ -15,12 +15,14 @@ from amaranth.lib import data, wiring
 
 from ...hw.params import Arithmetic
 from ...hw.rtl import Port, Rtl, RtlModule
+from ...hw.technology.tiling import MacroSet
 from ...toolchain.cache import scratch_folder
 from ...toolchain.process import run_tool
 from ..common.arithmetic import built_with, is_plain
 from ..common.block import WIDEST_SIGNAL, Block, Library, split
 from ..common.rom import Rom
 from ..common.sram import Macro
+from ..common.tiling import Substitute, substitute
 from .dataflow import INPUT_CELL, OUTPUT_CELL, Dataflow, read_dataflow
 from .hierarchy import drop_unused_ports, names_by_role
 from .macros import MODEL_SIGNALS, macro_instance, macro_model, rom_contents
@@ -45,13 +47,15 @@ class _Draft:
     rtlil: str = ""
 
 
-def export(block: Block, top: str, *, drop_in: bool = False, arithmetic: Arithmetic = "heaps") -> Rtl:
+def export(
+    block: Block, top: str, *, drop_in: bool = False, arithmetic: Arithmetic = "heaps", macros: MacroSet | None = None
+) -> Rtl:
     """Every module's name starts with `top`, so that designs with different tops never clash.
 
     With `drop_in`, each macro module holds one of nano-kpu's macros in place of a model. Those have no
-    timescale, so neither has a drop-in.
+    timescale, so neither has a drop-in. With `macros`, memories are built of those sizes, or of gates.
     """
-    library = _ModuleLibrary(top)
+    library = _ModuleLibrary(top, macros)
     with built_with(arithmetic):
         library.convert(block, top)
     drafts = {draft.name: draft for draft in library.finished.values()}
@@ -74,6 +78,8 @@ def export(block: Block, top: str, *, drop_in: bool = False, arithmetic: Arithme
             if isinstance(block, Macro)
             else _logic(name, draft.ports, flows[draft.name], instance_names[name])
         )
+        if isinstance(block, Substitute):
+            module = replace(module, replaced_bits=block.memory.depth * block.memory.width)
         summary = (block.__doc__ or block.label).splitlines()[0]
         modules.append(replace(module, verilog=_FILE.format(summary=summary, module=module.verilog, **stamp)))
     return Rtl(tuple(modules))
@@ -115,9 +121,9 @@ def _logic(name: str, ports: tuple[Port, ...], flow: Dataflow, instance_names: s
 class _ModuleLibrary(Library):
     """Converts a block when it first meets one of its kind, and answers with an instance every time."""
 
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: str, macros: MacroSet | None) -> None:
         self.finished: dict[tuple[object, ...], _Draft] = {}
-        self._prefix = prefix
+        self._prefix, self._macros = prefix, macros
         self._open: list[_Draft] = []
 
     def convert(self, block: Block, name: str) -> _Draft:
@@ -147,7 +153,9 @@ class _ModuleLibrary(Library):
             for stand_in in parent.stand_ins:
                 fragment.add_subfragment(stand_in)
             return fragment
-        child = self.finished.get(_identity(block)) or self.convert(block, self._new_name(block.label))
+        if not (child := self.finished.get(_identity(block))):
+            built = substitute(block, self._macros)
+            child = self.finished[_identity(block)] = self.convert(built, self._new_name(built.label))
         values = {"clk": ClockSignal(), "rst": ResetSignal()} | {port.name: value for port, value in _flat_ports(block)}
         pins = [(port.direction[0], port.name, values[port.name]) for port in child.ports]
         if sum(len(value) for direction, _, value in pins if direction == "o") <= WIDEST_SIGNAL:
