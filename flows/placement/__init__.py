@@ -29,7 +29,7 @@ from ..synthesis.measurement import build_netlist, measure
 from ..synthesis.recipes import RECIPES, RecipeName
 from ..synthesis.timing import Conditions, logic_verilog, port_conditions
 from .blocks import MacroBlock, blocks_lef
-from .floorplan import Floorplan, plan_floor
+from .floorplan import PORT_PITCH, Floorplan, plan_floor
 from .ties import tie_constants
 
 DEFAULT_UTILIZATION, UTILIZATION_RANGE = 0.6, (0.1, 0.85)
@@ -164,6 +164,7 @@ def _script(rtl: Rtl, floorplan: Floorplan, budgets: Budgets, utilization: float
         "density": f"{utilization + _DENSITY_ABOVE_MEAN:.3f}",
         "input_delay": budgets.input_delay_ns,
         "output_delay": budgets.output_delay_ns,
+        "ports_are_crowded": int(sum(port.width for port in rtl.top.ports) * PORT_PITCH > 2 * sum(floorplan.die_um)),
         "detailed": int(detailed),
         "macro_places": f"{{{places}}}",
     }

@@ -8,8 +8,10 @@ from ..output_folders import MARK
 from .blocks import MacroBlock
 
 SITE, SITE_WIDTH, ROW_HEIGHT, UNITS_PER_UM = "FreePDK45_38x28_10R_NP_162NW_34O", 0.19, 1.4, 2000
-# In µm: around the core, which is whole sites and whole rows; around each macro; and along the edge for each port.
-MARGIN_X, MARGIN_Y, HALO, PORT_PITCH = 30 * SITE_WIDTH, 4 * ROW_HEIGHT, 5.6, 0.7
+# In µm: around the core, which is whole sites and whole rows, and around each macro.
+MARGIN_X, MARGIN_Y, HALO = 30 * SITE_WIDTH, 4 * ROW_HEIGHT, 5.6
+# The edge that a port needs, in µm, if ports are on one layer. On two layers it needs half.
+PORT_PITCH = 0.7
 # Rows of this length always lie under both nets of the power grid.
 LEAST_ROW = 40.0
 # Of metal1 and up, in x and in y. They are written here because PyPI's OpenROAD crashes in `make_tracks`.
@@ -52,9 +54,9 @@ class Floorplan:
 def plan_floor(rows_um2: float, blocks: Mapping[str, MacroBlock], ports: int) -> Floorplan:
     """As square as the macros allow, with `rows_um2` of rows. `blocks` are by instance."""
     (corner_width, corner_height), places = _pack(blocks)
-    area = rows_um2 + corner_width * corner_height
-    width = max(math.sqrt(area), corner_width + LEAST_ROW, ports * PORT_PITCH / 4)
-    height = max(area / width, corner_height + LEAST_ROW, ports * PORT_PITCH / 2 - width)
+    area, least_edge = rows_um2 + corner_width * corner_height, ports * PORT_PITCH / 2
+    width = max(math.sqrt(area), corner_width + LEAST_ROW, least_edge / 4)
+    height = max(area / width, corner_height + LEAST_ROW, least_edge / 2 - width)
     return Floorplan(
         math.ceil(width / SITE_WIDTH), math.ceil(height / ROW_HEIGHT), (corner_width, corner_height), places
     )

@@ -56,7 +56,11 @@ pdngen
 
 stage "placing the cells"
 global_placement -density $density -skip_io
-place_pins -hor_layers metal5 -ver_layers metal6
+if {$ports_are_crowded} {
+  place_pins -hor_layers {metal3 metal5} -ver_layers {metal4 metal6}
+} else {
+  place_pins -hor_layers metal5 -ver_layers metal6
+}
 global_placement -density $density
 estimate_parasitics -placement
 repair_design
