@@ -153,7 +153,8 @@ class WeightBuffer(Block):
         held_bits = round_up(shape.bundle_bits, 8) if self.splits_scales else shape.bundle_bits
         word = Cat(resized(bundle, held_bits) for bundle in split(write.data, shape.bundle_bits))
         strobes = Cat(mark.replicate(held_bits // 8) for mark in write.strobes) if self.splits_scales else None
-        bundles = split(self._memory(m, "scales", write, word, strobes, read), held_bits)
+        held = self._memory(m, "scales", write, word, strobes, read)
+        bundles = [named(m, f"bundle{at}", bundle) for at, bundle in enumerate(split(held, held_bits))]
 
         def by_column(first: int, bits: int) -> Value:
             return Cat(

@@ -122,11 +122,11 @@ class WordLoader(Loader):
 
         size, group_bytes = behind.part_bytes, max(each.group_bytes for each in _layouts(shape.mac))
         piece = recent_bytes(m, self.beats.payload, moves(self.beats), step.last_byte, group_bytes + size)
-        group, codes = piece[: 8 * group_bytes], piece[8 * group_bytes :]
+        group, codes = named(m, "group", piece[: 8 * group_bytes]), named(m, "part", piece[8 * group_bytes :])
         drive(m, self.codes, valid=writes, address=self.fill.address, data=codes.replicate(behind.parts))
         drive(m, self.codes, strobes=only(step.part, behind.parts, size))
 
-        fresh = named(m, "fresh_scales", _by_layout(shape.mac, job, lambda each: self._bundles(each, group)))
+        fresh = named(m, "fresh_scales", _by_layout(shape.mac, job, lambda each: self._bundles(m, each, group)))
         held = register(m, "held_scales", fresh, writes & step.starts_group)
         scales = held if behind.parts > 1 else Mux(step.starts_group, fresh, held)
         drive(m, self.scales, valid=word_ends, address=self.fill.address, strobes=-1, data=scales)
@@ -134,10 +134,12 @@ class WordLoader(Loader):
         self.show_activity(m, steps, has_room)
         return m
 
-    def _bundles(self, layout: PanelLayout, recent: Value) -> Value:
+    def _bundles(self, m: Module, layout: PanelLayout, recent: Value) -> Value:
         """The scales and zero points of the group with which `recent` ends, as the buffer holds them."""
         shape, mac, group = self.shape, layout.mac, recent[-8 * layout.group_bytes :]
-        wide, narrow = split(group[: 8 * layout.scale_bytes], 16), split(group[8 * layout.scale_bytes :], 8)
+        # Amaranth rebuilds an expression for each slice that is taken of it, but not a signal.
+        wide = split(named(m, "wide_part", group[: 8 * layout.scale_bytes]), 16)
+        narrow = split(named(m, "narrow_part", group[8 * layout.scale_bytes :]), 8)
         scales = [resized(each, mac.scale_bits) for each in wide or narrow]
         zeros = [each[:CODE_BITS] for each in narrow] if wide and narrow else [Const(0, CODE_BITS)] * len(scales)
         sharing = len(mac.segments) // layout.groups_per_word
