@@ -1,8 +1,9 @@
 """How long a command occupies its engine when nothing holds it up, and how much later it has finished."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
-from ..formats.blocks import ceil_div, round_up
+from ..formats.blocks import ceil_div
 from .build import Build
 from .instructions import (
     ROW,
@@ -20,10 +21,11 @@ from .instructions import (
 )
 from .kda_tokens import cycles_per_token, gathering_cycles
 from .latencies import Latencies, vector_beats
-from .weight_words import STRIP_COLUMNS, PanelLayout
+from .transfer_steps import Steps, load_steps, piece_sizes, row_steps, store_steps, weight_steps
+from .weight_words import PanelLayout
 
-# What the compiler expects of a memory. The cycle model is told.
-USUAL_READ_LATENCY = 36
+# What the compiler expects of a memory and of a nano image. The cycle model is told.
+USUAL_READ_LATENCY, _USUAL_GROUP_ORDER = 36, 2
 
 
 class Cost(NamedTuple):
@@ -53,35 +55,29 @@ def matrix_cycles(build: Build, each: Matrix, y: int, z: int) -> int:
     return panels * (whole * max(words, mac.batch * writes) + (max(words, rest * writes) if rest else 0))
 
 
-def weight_bytes(build: Build, each: LoadWeights | LoadRows, group_order: int = 2) -> int:
-    """A `LoadRows` has its `group_order` in a register."""
-    if isinstance(each, LoadWeights):
-        return each.panels * PanelLayout(build.mac, each.format, each.group_order, each.panel_words).size_bytes
-    return each.outputs * (each.inputs // 2 + 3 * ceil_div(each.inputs, ROW << group_order))
+def loader_steps(build: Build, each: LoadWeights | LoadRows, group_order: int) -> Steps:
+    """A `LoadRows` has its `group_order` in a register. Any other matrix starts on a beat."""
+    if isinstance(each, LoadRows):
+        return _row_steps(each.inputs, each.columns, each.first, each.outputs, group_order)
+    return weight_steps(
+        PanelLayout(build.mac, each.format, each.group_order, each.panel_words), 0, each.panels, build.port_bytes
+    )
 
 
-def row_loader_steps(build: Build, each: LoadRows, group_order: int) -> tuple[int, int]:
-    """Its steps and its beats. A row that spans two blocks is counted as often as its alignment makes it."""
-    groups, pairs = ceil_div(each.inputs, ROW << group_order), each.inputs // 2
-    steps, beats = 0, 0
-    for first in range(each.first, each.first + each.outputs, STRIP_COLUMNS):
-        columns = min(STRIP_COLUMNS, each.first + each.outputs - first)
-        for rows, size in ((groups, 2), (groups, 1), (pairs, 1)):
-            starts = [(row * each.columns + first) * size for row in range(min(rows, STRIP_COLUMNS))]
-            blocks = [ceil_div(start % STRIP_COLUMNS + columns * size, STRIP_COLUMNS) for start in starts]
-            own = sum(blocks) * rows // len(blocks)
-            steps, beats = steps + own, beats + min(own, ceil_div(rows * each.columns * size, STRIP_COLUMNS))
-        steps += -pairs % (ROW // 2)
-    return steps, beats
+@lru_cache(maxsize=4096)
+def _row_steps(inputs: int, columns: int, first: int, outputs: int, group_order: int) -> Steps:
+    return row_steps(LoadRows(inputs=inputs, columns=columns, first=first, outputs=outputs), group_order)
 
 
-def transfer_steps(build: Build, each: Transfer, x: int, y: int) -> tuple[int, int]:
-    """Its steps and its beats."""
-    records, piece = each.records + y, build.word_bytes(each.space)
-    piece = min(piece, build.port_bytes) if each.space == Space.SCRATCH else piece
-    pieces = records * (1 if each.space == Space.SCALAR else ceil_div(each.record_bytes, piece))
-    beats = ceil_div((x + each.offset) % build.port_bytes + records * each.record_bytes, build.port_bytes)
-    return max(pieces, beats), beats
+def transfer_steps(build: Build, each: Transfer, x: int, y: int) -> Steps:
+    (piece_bytes,) = piece_sizes([each.space], build.port_bytes, build.cache_passes, build.kda).values()
+    sizes = (x + each.offset) % build.port_bytes, max(1, each.records + y), piece_bytes, build.port_bytes
+    return _transfer_steps(type(each), each.space, each.record_bytes, sizes)
+
+
+@lru_cache(maxsize=4096)
+def _transfer_steps(kind: type[Transfer], space: Space, record_bytes: int, sizes: tuple[int, int, int, int]) -> Steps:
+    return (load_steps if kind is Load else store_steps)(kind(space=space, record_bytes=record_bytes), *sizes)
 
 
 def cost(build: Build, latencies: Latencies, each: Instruction, y: int, z: int) -> Cost:
@@ -92,11 +88,11 @@ def cost(build: Build, latencies: Latencies, each: Instruction, y: int, z: int) 
         return Cost(matrix_cycles(build, each, y, z), latencies.matrix_write + build.mac.latency)
     if isinstance(each, Transfer):
         return Cost(
-            transfer_steps(build, each, 0, y)[0],
+            transfer_steps(build, each, 0, y).using,
             USUAL_READ_LATENCY if isinstance(each, Load) else latencies.store_write,
         )
     if isinstance(each, LoadWeights | LoadRows):
-        return Cost(round_up(weight_bytes(build, each), build.port_bytes) // build.port_bytes, USUAL_READ_LATENCY)
+        return Cost(loader_steps(build, each, _USUAL_GROUP_ORDER).using, USUAL_READ_LATENCY)
     if isinstance(each, Recur) and build.kda:
         period = cycles_per_token(build.kda)
         return Cost(each.heads * max(1, y) * period, gathering_cycles(build.kda) + 2 + build.kda.latency - period)

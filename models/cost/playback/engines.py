@@ -11,7 +11,7 @@ from ....hw.core.build import READS_IN_FLIGHT, STATE_QUEUE_WORDS, Build
 from ....hw.core.instructions import INTEGER_SPACES, ROW, Engine, Space, State, Weights
 from ....hw.core.kda_tokens import cycles_per_token, gathering_cycles
 from ....hw.core.latencies import LOAD_QUEUE_BEATS, Latencies
-from ....hw.core.timing import matrix_cycles, matrix_shape, row_loader_steps, transfer_steps, weight_bytes
+from ....hw.core.timing import loader_steps, matrix_cycles, matrix_shape, transfer_steps
 from ....hw.core.weight_words import STRIP_COLUMNS
 from ....hw.formats.blocks import ceil_div
 from ...exact.core.storage import Values
@@ -143,12 +143,12 @@ class Engines:
         build, each, mac = self._build, job.instruction, self._build.mac
         if isinstance(each, isa.LoadRows):
             tiles, panels = ceil_div(each.inputs, mac.rows), ceil_div(each.outputs, mac.cols)
-            (steps, beats), words = row_loader_steps(build, each, job.values.w), tiles * panels
+            words = tiles * panels
             together = tiles * min(panels, ceil_div(STRIP_COLUMNS, mac.cols))
             turn = (STRIP_COLUMNS // mac.cols + 1) * (mac.cols < STRIP_COLUMNS)
         else:
-            words, beats = each.panels * each.panel_words, ceil_div(weight_bytes(build, each), build.port_bytes)
-            steps, together, turn = max(words, beats), 1, 0
+            words, together, turn = each.panels * each.panel_words, 1, 0
+        beats, _, steps = loader_steps(build, each, job.values.w)
         job.working = steps
         if not each.keeps:
             self._arrivals.append((job, together))
@@ -162,7 +162,7 @@ class Engines:
 
     def _load(self, job: Job) -> None:
         each, (x, y, _, _) = job.instruction, job.values
-        steps, beats = transfer_steps(self._build, each, x, y)
+        beats, _, steps = transfer_steps(self._build, each, x, y)
         latency, job.working = self._memory.last_of(beats) if beats * 2 > steps else self._memory.last_of(2), steps
         words, rate = steps, 1.0
         if each.space == Space.STATE:
@@ -179,7 +179,7 @@ class Engines:
 
     def _store(self, job: Job) -> None:
         each, delay = job.instruction, self._latencies.store_write
-        job.working, beats = transfer_steps(self._build, each, job.values.x, job.values.y)
+        beats, _, job.working = transfer_steps(self._build, each, job.values.x, job.values.y)
         if each.space == Space.STATE:
             self._state_stores.append(job)
             self._store_state()
