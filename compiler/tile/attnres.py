@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...hw.core.instructions import Blend
 from ..graph import Axis, Mix
 from ..program import Buffer, Memory, Span
-from .rows import Stored
+from .rows import Stored, Tokens
 from .tiling import Tiling
 
 _UNIT = Buffer("AttnRes unit", Memory.ORDER).span()
@@ -27,8 +27,9 @@ def tile_mix(t: Tiling, node: Mix) -> None:
     wide = [replace(bank, heads=1, start=bank.span(range(at, at + 1)).start) for at in range(len(sources))]
     gains = [math.sqrt(tensor.width / unit.width), *[factor] * len(sources)]
     for given, padded, gain in zip([query, *sources], [wide_query, *wide], gains, strict=True):
-        t.vector(padded.buffer.name, padded.rows(), length=unit.width)
-        t.vector(padded.buffer.name, padded.rows(), given.rows(), gain, length=tensor.width)
+        tokens = Tokens() if padded is wide_query else t.tokens
+        t.vector(padded.buffer.name, padded.rows(), length=unit.width, tokens=tokens)
+        t.vector(padded.buffer.name, padded.rows(), given.rows(), gain, length=tensor.width, tokens=tokens)
     mixed = t.temporary(tensor.name, unit.width, 1, Axis.TOKENS)
     _blend(t, tensor.name, wide_query, wide, mixed)
     t.vector(tensor.name, t.allocate(tensor).rows(), mixed.rows(), 1 / factor, length=tensor.width)
