@@ -1,6 +1,7 @@
 """The three units on five cell libraries, with leakage beside OpenSTA's. A rerun resumes from the result cache."""
 
 import re
+from dataclasses import replace
 
 from kpugen.flows import synthesize, verify
 from kpugen.flows.datasheet import markdown_table
@@ -63,7 +64,9 @@ def _leakage_nw(design: UnitParams, library: CellLibrary) -> tuple[float, float]
     )
     with scratch_folder() as folder:
         (folder / "cells.lib").symlink_to(library.path)
-        (folder / "netlist.v").write_text(structural_verilog(logic))
+        # OpenSTA's power report crashes on a black box, so each macro is an empty module.
+        hollow = {name: logic.get(name) or replace(module, gates=[]) for name, module in netlist.items()}
+        (folder / "netlist.v").write_text(structural_verilog(hollow))
         script = f"read_liberty cells.lib\nread_verilog netlist.v\nlink_design {rtl.top.name}\n"
         (folder / "power.tcl").write_text(script + "create_clock -period 1000 clk\nreport_power -digits 6\n")
         report = OPENSTA.get().run(["-no_splash", "-no_init", "-exit", "power.tcl"], folder)
