@@ -51,9 +51,13 @@ def names_by_use(flow: Dataflow, given: dict[Bit, str]) -> dict[Bit, str]:
     def use_of(word: Word) -> str:
         return next((uses[bit] for bit in word if bit in uses), "loop")
 
+    # A name for some bits of a wire says more than where they lead. The narrowest is the most exact.
+    parts = sorted(_names(flow), key=lambda each: (len(each[2]), len(each[1]), each[1]), reverse=True)
+    in_part = {bit: name for _, name, word in parts for bit in word}
     names = {}
     for operation in reversed(flow.operations):
-        use = given.get(operation.result[0]) or use_of(operation.result)
+        own = next((in_part[bit] for bit in operation.result if bit in in_part), None)
+        use = given.get(operation.result[0]) or own or use_of(operation.result)
         names[operation.result[0]] = f"{use}_{_ROLES[operation.kind]}"
         for word in operation.operands:
             uses |= dict.fromkeys(word, use)

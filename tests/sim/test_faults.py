@@ -34,7 +34,8 @@ def test_every_assignment_can_get_a_fault():
     rtl = build_rtl(KDA)
     for module in (module for module in rtl.modules if not module.macro_bits):
         ends = {found.end for found in expressions(rtl, module)}
-        assert {statement.end() for statement in re.finditer(r" <?= [^;]*", module.verilog)} <= ends
+        statements = re.finditer(r"^(?!  localparam).* <?= [^;]*", module.verilog, re.M)
+        assert {statement.end() for statement in statements} <= ends
 
 
 def test_the_bench_catches_one_fault_and_a_proof_clears_another():
@@ -42,10 +43,9 @@ def test_the_bench_catches_one_fault_and_a_proof_clears_another():
     faults = draw_faults(rtl, ALL, 0)
     harmful = dropped_enable(MAC, "valid_after_accumulate")
     # The two terms of a full adder's carry are never both high.
-    carry = re.compile(r"  wire \S* ?tree_carry")
-    lines = rtl.files["mac_dot1.v"].splitlines()
+    carry = re.search(r"tree_carry\d+ = ", rtl.files["mac_dot1.v"])
     swaps = (each for each in faults if each.module == "mac_dot1" and each.old == " | ")
-    harmless = replace(next(each for each in swaps if carry.match(lines[each.line - 1])), new=" ^ ")
+    harmless = replace(next(each for each in swaps if each.expression.start == carry.end()), new=" ^ ")
     planted = [harmful, harmless, *faults[:40]]
 
     trial = FaultTrial(rtl, MAC.streams, cases, planted, 0)
