@@ -99,8 +99,8 @@ def _efficiencies(fleet: Fleet) -> dict[str, Any]:
     return {each.name: each.value for each in fleet.assumptions if each.name in Efficiencies.model_fields}
 
 
-def _suppositions(fleets: Mapping[str, Fleet]) -> Iterator[tuple[str, str, str, str]]:
-    """Each case also under prompts that are mostly cached, where decoding decides the cost."""
+def _suppositions(fleets: Mapping[str, Fleet]) -> Iterator[tuple[str, ...]]:
+    """Each case also under prompts that are mostly cached or short, where decoding decides the cost."""
     quick, slow = fleets["GB300"].pools[-1].engine_range["step_ms"]
     scaled = {
         outlook: {f"die.{key}": each for key, each in DieParams().figures(outlook).items()}
@@ -118,7 +118,11 @@ def _suppositions(fleets: Mapping[str, Fleet]) -> Iterator[tuple[str, str, str, 
         ("GB300", f"under the one with the slowest, {slow.engine}", {"engine": slow.engine}),
     ]
     for device, label, keys in cases:
-        yield device, label, _brief(_fleet(device, keys)), _brief(_fleet(device, {**keys, "cached": "28k"}))
+        yield (
+            device,
+            label,
+            *(_brief(_fleet(device, {**keys, **more})) for more in ({}, {"cached": "28k"}, {"prompt": "2k"})),
+        )
 
 
 def _one_user(core: Keys) -> Iterator[tuple[str, ...]]:
@@ -152,7 +156,7 @@ def run() -> bool:
     publish("sizes", markdown_table(header, _sizes(ours.core)), PAGE)
     rows = ((label, *(_brief(_fleet(name, keys)) for name in DEVICES)) for label, keys in SERVICES.items())
     publish("services", markdown_table(("the same, with", *DEVICES), rows), PAGE)
-    header = ("device", "supposing", "the target", "with 28k cached")
+    header = ("device", "supposing", "the target", "with 28k cached", "with prompts of 2k")
     publish("assumed", markdown_table(header, _suppositions(fleets)), PAGE)
     header = ("tok/s for one user", "at 8k", "at 1M", "at 8k, 4-bit dense weights", "and 7 drafts, 80% accepted")
     publish("one-user", markdown_table(header, _one_user(ours.core)), PAGE)
