@@ -7,6 +7,7 @@ PARTS = {
     "drift": "precision.drift",
     "decoding": "chips.decoding",
     "comparison": "chips.comparison",
+    "recipes": "chips.recipes",
     "checkpoints": "checkpoints.formats",
     "shapes": "checkpoints.shapes",
     "serve": "batches.serve",

@@ -1,5 +1,7 @@
 """The preset chips beside nano-kpu. A rerun resumes from the result cache."""
 
+from itertools import product
+
 from kpugen.flows import RunResult, run, synthesize, verify
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.profile import STATES
@@ -33,7 +35,6 @@ def decoding() -> bool:
         long = runs["long", "timed"]
         passed &= runs["greedy", "timed"].cycles <= 1.05 * long.cycles and verify(preset, progress=progress).passed
         passed &= runs["long", "slow"].cycles <= 1.1 * long.cycles
-        publish(f"profile-{preset}", _profile_table(long))
     header = ("chip", "case", "memory", "tokens", "cycles per token", "bytes read per token", "worst 1 - cos")
     publish("decoding", markdown_table((*header, "RTL equals model"), rows))
     return passed
@@ -63,29 +64,31 @@ def comparison() -> bool:
             NANO_KPU.critical_path_ns,
         )
     ]
-    recipes, passed = [], True
+    passed = True
     for preset, (most_cycles, most_mm2) in LIMITS.items():
-        long = _run(preset, "long")
-        for recipe in RECIPES:
-            gates = synthesize(preset, recipe=recipe, timer="opensta", progress=progress)
-            area, path = gates.area_um2, f"{gates.critical_path_ns:.2f}"
-            top_speed = f"{gates.max_clock_mhz * 1e6 / long.cycles_per_token:,.0f}"
-            figures = (
-                f"{area.total / 1e6:.2f}",
-                f"{area.total_with_macro_overhead / 1e6:.2f}",
-                path,
-                f"{gates.max_clock_mhz:.0f}",
-            )
-            recipes.append((f"`{preset}`", recipe, *figures, top_speed))
-            if recipe == "baseline":
-                speeds = (f"{long.cycles_per_token:,.0f}", f"{long.tokens_per_s:,.0f}")
-                areas = (f"{each / 1e6:.2f}" for each in (area.total, area.logic, area.macro))
-                rows.append((f"`{preset}`", *speeds, f"{long.tokens_per_s / their_speed:.1f}×", *areas, path))
-                passed &= long.passed and long.cycles_per_token <= most_cycles and area.total <= most_mm2 * 1e6
-                passed &= gates.critical_path_ns <= CLOCK_NS
+        long, gates = _run(preset, "long"), synthesize(preset, recipe="baseline", timer="opensta", progress=progress)
+        area, speeds = gates.area_um2, (f"{long.cycles_per_token:,.0f}", f"{long.tokens_per_s:,.0f}")
+        areas, path = (f"{each / 1e6:.2f}" for each in (area.total, area.logic, area.macro)), gates.critical_path_ns
+        rows.append((f"`{preset}`", *speeds, f"{long.tokens_per_s / their_speed:.1f}×", *areas, f"{path:.2f}"))
+        passed &= long.passed and long.cycles_per_token <= most_cycles and area.total <= most_mm2 * 1e6
+        passed &= path <= CLOCK_NS
+        publish(f"profile-{preset}", _profile_table(long))
     header = ("chip", "cycles per token", "tok/s at 100 MHz", "speed", "area, mm²", "logic", "macros", "path, ns")
     publish("comparison", markdown_table(header, rows))
     publish("chips", markdown_table((*header[:5], header[7]), [(*row[:5], row[7]) for row in rows]), "README.md")
+    return passed
+
+
+def recipes() -> bool:
+    rows, passed = [], True
+    for preset, recipe in product(LIMITS, RECIPES):
+        gates = synthesize(preset, recipe=recipe, timer="opensta", progress=progress)
+        areas = (f"{each / 1e6:.2f}" for each in (gates.area_um2.total, gates.area_um2.total_with_macro_overhead))
+        clock, top_speed = gates.max_clock_mhz, gates.max_clock_mhz * 1e6 / _run(preset, "long").cycles_per_token
+        rows.append(
+            (f"`{preset}`", recipe, *areas, f"{gates.critical_path_ns:.2f}", f"{clock:.0f}", f"{top_speed:,.0f}")
+        )
+        passed &= gates.critical_path_ns <= CLOCK_NS
     header = ("chip", "recipe", "area, mm²", "with macro overhead, mm²", "path, ns", "top clock, MHz", "tok/s there")
-    publish("recipes", markdown_table(header, recipes))
+    publish("recipes", markdown_table(header, rows))
     return passed

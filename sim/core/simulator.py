@@ -9,9 +9,6 @@ from ...hw.core.timeline import Activity
 from ...hw.params import Arithmetic
 from ...hw.rtl import Rtl
 from ...hw.streams import Bus
-from ...rtl_gen.core.engines import SCRATCH_WRITES
-from ...rtl_gen.core.top import build_core
-from ...rtl_gen.verilog.export import export
 from ...toolchain.cache import cached, digest, source_digest
 from ...toolchain.progress import Progress, quiet
 from ..chip.board import build_board, child_module, chip_module
@@ -21,6 +18,8 @@ HARNESS = Path(__file__).with_name("harness.cpp")
 SCRAMBLER = 0x9E3779B97F4A7C15
 # The watchdog lets engines work for this many cycles without finishing any command.
 LONGEST_COMMAND = 1 << 26
+# What engines call the port by which they write the scratchpad.
+_SCRATCH_WRITES = ("write", "writes", "scratch")
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,10 @@ class Simulator:
 
 def core_rtl(build: Build, bus: Bus = "native", arithmetic: Arithmetic = "plain", progress: Progress = quiet) -> Rtl:
     def make() -> Rtl:
+        # Amaranth is slow to load, and a cached build does not need it.
+        from ...rtl_gen.core.top import build_core
+        from ...rtl_gen.verilog.export import export
+
         progress("generating the core")
         return export(build_core(build, bus), "core", arithmetic=arithmetic)
 
@@ -44,12 +47,13 @@ def build_simulator(build: Build, bus: Bus = "native", rtl: Rtl | None = None, p
     probes = [(child_module(rtl, inner, "control").name, signal) for signal in ("step", "dispatched")]
     entries = []
     for engine in build.engines:
-        module, port = child_module(rtl, inner, engine.name.lower()), SCRATCH_WRITES.get(engine)
+        module = child_module(rtl, inner, engine.name.lower())
         signals = ["commands_valid", "commands_ready", "finished", "activity"]
-        writes = any(each.name == f"{port}_strobes" for each in module.ports)
-        signals += [f"{port}_{pin}" for pin in ("valid", "ready", "address", "strobes", "data")] * writes
+        names = {each.name for each in module.ports}
+        port = next((each for each in _SCRATCH_WRITES if f"{each}_strobes" in names), None)
+        signals += [f"{port}_{pin}" for pin in ("valid", "ready", "address", "strobes", "data") if port]
         probes += [(module.name, signal) for signal in signals]
-        entries.append(f'{{{engine.value}, "{engine.name.lower()}", ' + (f'"{port}"}}' if writes else "nullptr}"))
+        entries.append(f'{{{engine.value}, "{engine.name.lower()}", ' + (f'"{port}"}}' if port else "nullptr}"))
     numbers = {
         "ROW": ROW,
         "ACTIVITIES": len(Activity),
