@@ -7,10 +7,11 @@ column, and within a column by group if a tile holds several. Wider codes are ce
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..formats.blocks import Ints, ceil_div, unpack_nibbles
+from ..formats.blocks import Ints, ceil_div, split_blocks
 from ..formats.weights import CODE_BITS
 from ..units.mac import MacParams
 from .instructions import Format
@@ -49,28 +50,32 @@ class PanelLayout:
     group_order: int
     words: int
 
-    @property
+    @cached_property
+    def segments(self) -> int:
+        return len(self.mac.segments)
+
+    @cached_property
     def code_bytes(self) -> int:
         return self.mac.rows * self.mac.cols // 2
 
-    @property
+    @cached_property
     def groups_per_word(self) -> int:
-        return max(1, len(self.mac.segments) >> self.group_order)
+        return max(1, self.segments >> self.group_order)
 
-    @property
+    @cached_property
     def words_per_group(self) -> int:
-        return max(1, (1 << self.group_order) // len(self.mac.segments)) * self.format.passes
+        return max(1, (1 << self.group_order) // self.segments) * self.format.passes
 
-    @property
+    @cached_property
     def scale_bytes(self) -> int:
         return 0 if self.format == Format.MXFP4 else 2 * self.mac.cols * self.groups_per_word
 
-    @property
+    @cached_property
     def group_bytes(self) -> int:
         """What stands before a word that starts a group."""
         return self.scale_bytes + self.mac.cols * self.groups_per_word * (self.format.passes == 1)
 
-    @property
+    @cached_property
     def size_bytes(self) -> int:
         return self.words * self.code_bytes + ceil_div(self.words, self.words_per_group) * self.group_bytes
 
@@ -83,7 +88,7 @@ class PanelLayout:
 
         def per_group(values: Ints, kind: str) -> np.ndarray:
             firsts = values.reshape(len(content), self.words, -1)[:, :: self.words_per_group]
-            chosen = firsts[..., :: len(self.mac.segments) // self.groups_per_word]
+            chosen = firsts[..., :: self.segments // self.groups_per_word]
             return np.ascontiguousarray(chosen.astype(kind)).view(np.uint8)
 
         parts = {
@@ -94,20 +99,24 @@ class PanelLayout:
         return content.tobytes()
 
     def unpack(self, content: np.ndarray) -> WeightWords:
-        code_places, group_places = self._places()
-        panels, mac = content.reshape(-1, self.size_bytes), self.mac
-        groups = panels[:, group_places]
+        mac, count = self.mac, len(content) // self.size_bytes
+        # A panel's last group may be short.
+        whole = split_blocks(content.reshape(count, -1), self.group_bytes + self.words_per_group * self.code_bytes)
+        groups, pairs = whole[..., : self.group_bytes], whole[..., self.group_bytes :].astype("<u2")
+        pairs = pairs.reshape(count, -1, self.code_bytes)[:, : self.words]
 
         def per_word(values: np.ndarray) -> Ints:
             words = values.repeat(self.words_per_group, axis=1)[:, : self.words].reshape(
                 -1, mac.cols, self.groups_per_word
             )
-            return words.repeat(len(mac.segments) // self.groups_per_word, axis=-1).astype(np.int64)
+            return words.repeat(self.segments // self.groups_per_word, axis=-1).astype(np.int64)
 
-        codes = unpack_nibbles(panels[:, code_places]).astype(np.uint8).reshape(-1, mac.cols, mac.rows)
+        # Each byte's two codes move apart, into a byte each.
+        spread = ((pairs | pairs << CODE_BITS) & 0x0F0F).astype("<u2", copy=False)
+        codes = spread.view(np.uint8).reshape(-1, mac.cols, mac.rows)
         is_mx = self.format == Format.MXFP4
         scales = per_word(groups if is_mx else np.ascontiguousarray(groups[..., : self.scale_bytes]).view("<i2"))
-        zeros = per_word(groups[..., self.scale_bytes :] & 15) if self.format == Format.INT4 else np.zeros_like(scales)
+        zeros = per_word(groups[..., self.scale_bytes :] & 15) if self.format == Format.INT4 else 0 * scales
         return WeightWords(codes, scales, zeros)
 
     def _places(self) -> tuple[Ints, Ints]:

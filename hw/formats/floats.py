@@ -72,4 +72,4 @@ class FloatFormat:
         return min(round(math.ldexp(fraction, self.bits - 1)), (1 << (self.bits - 1)) - 1), power - (self.bits - 1)
 
     def pack(self, mantissa: Integers, exponent: Integers) -> Integers:
-        return mantissa % (1 << self.bits) | exponent % (1 << FLOAT_EXPONENT_BITS) << self.bits
+        return mantissa & (1 << self.bits) - 1 | (exponent & (1 << FLOAT_EXPONENT_BITS) - 1) << self.bits

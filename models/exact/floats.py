@@ -1,13 +1,11 @@
 """The vector engine's arithmetic, bit for bit. `rtl_gen.core.vector` builds the same operations."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ...hw.core.instructions import Finish
-from ...hw.formats.blocks import Blocks, Floats, Ints, join_blocks, split_blocks
+from ...hw.formats.blocks import Blocks, Floats, Ints, ceil_div, join_blocks, split_blocks
 from ...hw.formats.floats import (
     EXP2_PIECE,
     FIXED_BITS,
@@ -21,125 +19,150 @@ from ...hw.formats.floats import (
     FloatFormat,
 )
 from ...hw.formats.mx import FP8, MX_BLOCK, quantize_mx
-from .arithmetic import bit_length, full_scale, look_up, product, saturate, shift_rounded
+from .arithmetic import bit_length, clip, fill_products, full_scale, look_up, saturate, shift, shift_rounded
+from .compiling import Integers, compilable, compiled, unchecked, where
 
 
 class Numbers(NamedTuple):
-    """Elements that each have their own exponent."""
+    """An element with its own exponent, or an array of them."""
 
-    mantissas: Ints
-    exponents: Ints
-
-    @classmethod
-    def zeros(cls, *shape: int) -> "Numbers":
-        return cls(np.zeros(shape, np.int64), np.full(shape, FLOAT_EXPONENT_MIN))
-
-    @classmethod
-    def unpack(cls, form: FloatFormat, words: Ints) -> "Numbers":
-        """Undoes `FloatFormat.pack`."""
-        return cls(words << 64 - form.bits >> 64 - form.bits, words << 64 - form.width >> 64 - FLOAT_EXPONENT_BITS)
-
-    def pack(self, form: FloatFormat) -> Ints:
-        return form.pack(self.mantissas, self.exponents)
-
-    def each(self, change: Callable[[Ints], Ints]) -> "Numbers":
-        """The same rearrangement of both parts."""
-        return Numbers(change(self.mantissas), change(self.exponents))
-
-    def at(self, *index: Any) -> "Numbers":
-        return Numbers(self.mantissas[index], self.exponents[index])
-
-    def put(self, index: Any, values: "Numbers") -> None:
-        self.mantissas[index], self.exponents[index] = values
-
-    def where(self, kept: ArrayLike) -> "Numbers":
-        """Zero where not `kept`."""
-        return Numbers(np.where(kept, self.mantissas, 0), np.where(kept, self.exponents, FLOAT_EXPONENT_MIN))
+    mantissas: Integers
+    exponents: Integers
 
     def values(self) -> Floats:
         return np.ldexp(self.mantissas.astype(np.float64), self.exponents)
 
 
-def in_range(form: FloatFormat, mantissas: Ints, exponents: Ints) -> Numbers:
-    if exponents.max() > FLOAT_EXPONENT_MAX:
-        limited = np.where(exponents > FLOAT_EXPONENT_MAX, full_scale(mantissas, form.bits), mantissas)
-        mantissas, exponents = np.where(mantissas == 0, 0, limited), np.minimum(exponents, FLOAT_EXPONENT_MAX)
+ZERO = Numbers(0, FLOAT_EXPONENT_MIN)
+_pack_fields = compilable(FloatFormat.pack)
+
+
+@compilable
+def pack(form: FloatFormat, x: Numbers) -> Integers:
+    return _pack_fields(form, x.mantissas, x.exponents)
+
+
+@compilable
+def unpack(form: FloatFormat, words: Integers) -> Numbers:
+    """Undoes `pack`, and ignores any higher bits."""
+    return Numbers(words << 64 - form.bits >> 64 - form.bits, words << 64 - form.width >> 64 - FLOAT_EXPONENT_BITS)
+
+
+@compilable
+def in_range(form: FloatFormat, mantissas: Integers, exponents: Integers) -> Numbers:
+    limited = where(exponents > FLOAT_EXPONENT_MAX, full_scale(mantissas, form.bits), mantissas)
     kept = (mantissas != 0) & (exponents >= FLOAT_EXPONENT_MIN)
-    return Numbers(mantissas, exponents) if kept.all() else Numbers(mantissas, exponents).where(kept)
+    return Numbers(where(kept, limited, 0), where(kept, np.minimum(exponents, FLOAT_EXPONENT_MAX), FLOAT_EXPONENT_MIN))
 
 
-def normalize(form: FloatFormat, totals: Ints, exponents: ArrayLike) -> Numbers:
+@compilable
+def normalize(form: FloatFormat, totals: Integers, exponents: Integers) -> Numbers:
     distance = bit_length(totals) - (form.bits - 1)
-    return in_range(form, saturate(shift_rounded(totals, distance), form.bits), distance + np.asarray(exponents))
+    return in_range(form, saturate(shift_rounded(totals, distance), form.bits), distance + exponents)
 
 
-def multiply(form: FloatFormat, a: Numbers, b: Numbers) -> Numbers:
-    """A product with its guard bits, which only `add` can finish."""
-    return Numbers(product(form.product, a.mantissas, b.mantissas), a.exponents + b.exponents + form.product.drop)
+@unchecked
+def multiply_add(form: FloatFormat, operands: Ints, subtract: bool, results: Ints) -> None:
+    """Fills `results` with `a * b ± c`. `operands` has a row of words for each, and two spare rows, all as long."""
+    a, b, c, a_mantissas, b_mantissas = operands[0], operands[1], operands[2], operands[3], operands[4]
+    for lane in range(len(results)):
+        a_mantissas[lane], b_mantissas[lane] = unpack(form, a[lane]).mantissas, unpack(form, b[lane]).mantissas
+    fill_products(form.product, a_mantissas, b_mantissas, results)
+    for lane in range(len(results)):
+        exponent = unpack(form, a[lane]).exponents + unpack(form, b[lane]).exponents + form.product.drop
+        results[lane] = pack(form, _add(form, Numbers(results[lane], exponent), unpack(form, c[lane]), subtract))
 
 
-def add(form: FloatFormat, left: Numbers, c: Numbers, subtract: bool = False) -> Numbers:
-    right, right_exponents = (
-        (-c.mantissas if subtract else c.mantissas) << PRODUCT_GUARD_BITS,
-        c.exponents - PRODUCT_GUARD_BITS,
-    )
+@compilable
+def _add(form: FloatFormat, left: Numbers, c: Numbers, subtract: bool) -> Numbers:
+    """`left` is a product, with its guard bits."""
+    right = (-c.mantissas if subtract else c.mantissas) << PRODUCT_GUARD_BITS
+    right_exponents = c.exponents - PRODUCT_GUARD_BITS
     exponents = np.maximum(left.exponents, right_exponents)
-    totals = (left.mantissas >> exponents - left.exponents) + (right >> exponents - right_exponents)
+    totals = shift(left.mantissas, exponents - left.exponents) + shift(right, exponents - right_exponents)
     return normalize(form, totals, exponents)
 
 
-def to_fixed(form: FloatFormat, x: Numbers, top: ArrayLike) -> Ints:
+@compilable
+def to_fixed(form: FloatFormat, x: Numbers, top: Integers) -> Integers:
     """Integers that a mantissa with the exponent `top` would fill, rounded down. Larger ones saturate."""
-    distance = np.asarray(top) - x.exponents
-    return np.where(distance < 0, full_scale(x.mantissas, FIXED_BITS), x.mantissas << form.headroom >> distance)
+    distance = top - x.exponents
+    return where(distance < 0, full_scale(x.mantissas, FIXED_BITS), shift(x.mantissas << form.headroom, distance))
 
 
-def at_point(form: FloatFormat, x: Numbers, point: int) -> Ints:
+@compilable
+def at_point(form: FloatFormat, x: Numbers, point: int) -> Integers:
     return to_fixed(form, x, form.headroom - point)
 
 
+@compilable
 def apply_function(form: FloatFormat, finish: Finish, x: Numbers) -> Numbers:
     bits = form.fraction_bits
+    argument, own_power = x.mantissas, x.exponents + bits
     if finish == Finish.EXP2:
         argument = at_point(form, x, bits)
         piece, power = EXP2_PIECE, argument >> bits
+    elif finish == Finish.RSQRT:
+        piece, power = RSQRT_PIECE | own_power & 1, ~(own_power >> 1)
     else:
-        argument, own_power = x.mantissas, x.exponents + bits
-        is_root = finish == Finish.RSQRT
-        piece, power = (RSQRT_PIECE | own_power & 1, ~(own_power >> 1)) if is_root else (RECIPROCAL_PIECE, ~own_power)
+        piece, power = RECIPROCAL_PIECE, ~own_power
     mantissas = look_up(form.table, piece << bits | argument & ((1 << bits) - 1))
     return in_range(form, saturate(mantissas, form.bits), power - bits)
 
 
-def running_sums(form: FloatFormat, rows: Numbers) -> Numbers:
-    """The sum of `[..., rows, lanes]`. The total so far is rounded, and joins each row as one more lane."""
-    total = Numbers.zeros(*rows.mantissas.shape[:-2])
-    for index in range(rows.mantissas.shape[-2]):
-        row = rows.at(..., index, slice(None))
-        top = np.maximum(row.exponents.max(axis=-1), total.exponents)
-        fixed = to_fixed(form, row, top[..., None]).sum(axis=-1) + to_fixed(form, total, top)
+@compilable
+def highest_exponent(form: FloatFormat, words: Ints) -> Integers:
+    """Along the first axis."""
+    top = FLOAT_EXPONENT_MIN
+    for word in words:
+        top = np.maximum(top, unpack(form, word).exponents)
+    return top
+
+
+@compilable
+def running_sums(form: FloatFormat, rows: Ints) -> Numbers:
+    """The sum of `[rows, lanes, ...]` words. The total so far is rounded, and joins each row as one more lane."""
+    total = ZERO
+    for at in range(len(rows)):
+        top = np.maximum(highest_exponent(form, rows[at]), total.exponents)
+        fixed = to_fixed(form, total, top)
+        for word in rows[at]:
+            fixed = fixed + to_fixed(form, unpack(form, word), top)
         total = normalize(form, fixed, top - form.headroom)
     return total
 
 
-def to_blocks(form: FloatFormat, x: Numbers, bits: int, size: int) -> Blocks:
+def to_blocks(form: FloatFormat, words: Ints, bits: int, size: int) -> Blocks:
     """Vectors as a unit takes them: `size` mantissas of `bits` to an exponent."""
-    lifted = split_blocks(x.exponents - FLOAT_EXPONENT_MIN, size)
-    blocks = Numbers(split_blocks(x.mantissas, size), lifted + FLOAT_EXPONENT_MIN)
-    top = blocks.exponents.max(axis=-1)
-    mantissas = saturate(shift_rounded(to_fixed(form, blocks, top[..., None]), FIXED_BITS - bits), bits)
-    return Blocks(join_blocks(mantissas, x.mantissas.shape[-1]), top + form.bits - bits, size)
+    *vectors, length = words.shape
+    mantissas, exponents = words.copy(), np.empty((*vectors, ceil_div(length, size)), np.int64)
+    _round_words(form, mantissas.reshape(-1, length), exponents.reshape(-1, exponents.shape[-1]), bits, size)
+    return Blocks(mantissas, exponents, size)
+
+
+@compiled
+def _round_words(form: FloatFormat, vectors: Ints, exponents: Ints, bits: int, size: int) -> None:
+    """Each word of `vectors` gives way to its mantissa."""
+    for vector in range(len(vectors)):
+        for at in range(exponents.shape[1]):
+            block = vectors[vector, at * size : (at + 1) * size]
+            top = highest_exponent(form, block)
+            for lane in range(len(block)):
+                fixed = to_fixed(form, unpack(form, block[lane]), top)
+                block[lane] = saturate(shift_rounded(fixed, FIXED_BITS - bits), bits)
+            exponents[vector, at] = top + form.bits - bits
 
 
 def to_fraction(form: FloatFormat, x: Numbers, bits: int) -> Ints:
     """A value from 0 to 1. One itself becomes the largest code."""
-    return np.clip(at_point(form, x, FRACTION_POINT) >> (FRACTION_POINT - bits), 0, (1 << bits) - 1)
+    return clip(at_point(form, x, FRACTION_POINT) >> (FRACTION_POINT - bits), 0, (1 << bits) - 1)
 
 
-def from_blocks(form: FloatFormat, blocks: Blocks, bits: int) -> Numbers:
-    """A unit's result as an operand. It is not normalized."""
-    exponents = np.clip(blocks.element_exponents() - (form.bits - bits), FLOAT_EXPONENT_MIN, FLOAT_EXPONENT_MAX)
-    return Numbers(blocks.mantissas << (form.bits - bits), exponents)
+@compilable
+def from_unit(form: FloatFormat, mantissas: Integers, exponents: Integers, bits: int) -> Integers:
+    """The words that hold a unit's result. They are not normalized."""
+    spare = form.bits - bits
+    return pack(form, Numbers(mantissas << spare, clip(exponents - spare, FLOAT_EXPONENT_MIN, FLOAT_EXPONENT_MAX)))
 
 
 def round_to_mxfp8(x: Blocks, bits: int) -> Blocks:

@@ -1,13 +1,15 @@
 """The KDA state update, bit for bit. The result does not depend on `lanes`."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...hw.formats.blocks import EXPONENT_MAX, EXPONENT_MIN, Blocks, Flags, Ints, quantize, quantize_fraction
 from ...hw.units.kda import GUARD_BITS, KdaParams
-from .arithmetic import product, saturate, share_exponent, shift, top_of
+from .arithmetic import NO_TOP, fill_products, product, round_to_block, saturate, shift, top_of
+from .compiling import compilable, compiled, unchecked
 
 
 @dataclass(frozen=True)
@@ -46,42 +48,122 @@ def zero_state(params: KdaParams, heads: tuple[int, ...] = ()) -> Blocks:
     return quantize(np.zeros((*heads, params.value_dim, params.key_dim)), params.state_bits)
 
 
+class _Vectors(NamedTuple):
+    """`[head, channel]` mantissas, and an exponent for each head."""
+
+    mantissas: Ints
+    exponents: Ints
+
+
 def step(params: KdaParams, state: Blocks, token: Token) -> KdaResult:
-    old_exponents = state.exponents[..., 0]
-    k, q = token.k.mantissas[..., None, :], token.q.mantissas[..., None, :]
-    decayed = product(params.decay_product, state.mantissas, token.alpha[..., None, :])
-    prediction = product(params.read_product, decayed >> GUARD_BITS, k).sum(axis=-1)
-    correction, correction_exponents = _correction(params, token, prediction, old_exponents)
+    heads = np.broadcast_shapes(state.mantissas.shape[:-2], token.q.mantissas.shape[:-1])
+
+    def by_head(values: Ints, *shape: int) -> Ints:
+        copy = np.empty((*heads, *shape), np.int64)
+        copy[...] = values
+        return copy.reshape(-1, *shape)
+
+    keys, values = params.key_dim, params.value_dim
+    q, k, v = (
+        _Vectors(by_head(each.mantissas, size), by_head(each.exponents[..., 0]))
+        for each, size in ((token.q, keys), (token.k, keys), (token.v, values))
+    )
+    mantissas, exponents = by_head(state.mantissas, values, keys), by_head(state.exponents[..., 0], values)
+    output = _Vectors(np.empty_like(exponents), np.empty(len(exponents), np.int64))
+    overflow = np.zeros(len(exponents), bool)
+    spare = np.empty(keys, np.int64), np.empty(keys, np.int64), np.empty(values, np.int64)
+    alpha, beta = by_head(token.alpha, keys), by_head(token.beta)
+    _step_heads(params, mantissas, exponents, q, k, v, alpha, beta, output, overflow, spare)
+    return KdaResult(
+        Blocks.whole(mantissas.reshape(*heads, values, keys), exponents.reshape(*heads, values)),
+        Blocks.whole(output.mantissas.reshape(*heads, values), output.exponents.reshape(heads)),
+        overflow.reshape(heads),
+    )
+
+
+@compiled
+def _step_heads(
+    params: KdaParams,
+    state: Ints,
+    exponents: Ints,
+    q: _Vectors,
+    k: _Vectors,
+    v: _Vectors,
+    alpha: Ints,
+    beta: Ints,
+    output: _Vectors,
+    overflow: Flags,
+    spare: tuple[Ints, Ints, Ints],
+) -> None:
+    """Updates the state and its exponents in place, and fills the output."""
+    decayed, products, read_exponents = spare
+    for head in range(len(state)):
+        key, query = (k.mantissas[head], k.exponents[head]), q.mantissas[head]
+        for at in range(params.value_dim):
+            column, value = state[head, at], (v.mantissas[head, at], v.exponents[head])
+            fill_products(params.decay_product, column, alpha[head], decayed)
+            exponent = _update_column(params, decayed, exponents[head, at], key, value, beta[head], column, products)
+            overflow[head] |= exponent > EXPONENT_MAX
+            exponents[head, at] = min(exponent, EXPONENT_MAX)
+            output.mantissas[head, at] = _read(params, column, query, products)
+            read_exponents[at] = exponents[head, at] + q.exponents[head] + params.read_product.drop
+        output.exponents[head], saturated = round_to_block(output.mantissas[head], read_exponents, params.vector_bits)
+        overflow[head] |= saturated
+
+
+@unchecked
+def _read(params: KdaParams, column: Ints, vector: Ints, products: Ints) -> int:
+    fill_products(params.read_product, column, vector, products)
+    total = 0
+    for row in range(params.key_dim):
+        total += products[row]
+    return total
+
+
+@unchecked
+def _update_column(
+    params: KdaParams,
+    decayed: Ints,
+    old_exponent: int,
+    key: tuple[Ints, int],
+    v: tuple[int, int],
+    beta: int,
+    column: Ints,
+    products: Ints,
+) -> int:
+    """Fills `column` with one value's new state. Returns its exponent, which may be past the range."""
+    (k, k_exponent), decayed_top = key, NO_TOP
+    for row in range(params.key_dim):
+        column[row] = decayed[row] >> GUARD_BITS
+        decayed_top = max(decayed_top, top_of(decayed[row], old_exponent - GUARD_BITS))
+    prediction = _read(params, column, k, products)
+    prediction_exponent = old_exponent + k_exponent + params.read_product.drop
+    correction, correction_exponent = _correction(params, v, (prediction, prediction_exponent), beta)
+    # The correction's exponent includes k's full scale.
+    correction_exponent += k_exponent + params.update_product.drop
 
     # One bit above the larger of the two addends holds their sum.
-    decayed_tops = top_of(decayed, state.exponents - GUARD_BITS).max(axis=-1)
-    tops = np.maximum(decayed_tops, top_of(correction, correction_exponents)) + 1
-    exponents = np.maximum(tops - (params.state_bits - 1), EXPONENT_MIN)
-
-    scaled = shift(correction, exponents - GUARD_BITS - correction_exponents)
-    update = product(params.update_product, scaled[..., None], k)
-    updated = _round_to_even(shift(decayed, (exponents - old_exponents)[..., None]) + update)
-    new_state = Blocks.whole(saturate(updated, params.state_bits), np.minimum(exponents, EXPONENT_MAX))
-
-    read_out = product(params.read_product, new_state.mantissas, q).sum(axis=-1)
-    read_exponents = new_state.exponents[..., 0] + token.q.exponents + params.read_product.drop
-    mantissas, exponent, overflow = share_exponent(read_out, read_exponents, params.vector_bits)
-    overflow = overflow | np.any(exponents > EXPONENT_MAX, axis=-1)
-    return KdaResult(new_state, Blocks.whole(mantissas, exponent), overflow)
+    top = max(decayed_top, top_of(correction, correction_exponent)) + 1
+    exponent = max(top - (params.state_bits - 1), EXPONENT_MIN)
+    for row in range(params.key_dim):
+        column[row] = shift(correction, exponent - GUARD_BITS - correction_exponent)
+    fill_products(params.update_product, column, k, products)
+    for row in range(params.key_dim):
+        updated = shift(decayed[row], exponent - old_exponent) + products[row]
+        column[row] = saturate(_round_to_even(updated), params.state_bits)
+    return exponent
 
 
-def _correction(params: KdaParams, token: Token, prediction: Ints, state_exponents: Ints) -> tuple[Ints, Ints]:
-    """`beta (v - prediction)`. Its exponent includes k's full scale."""
-    v, v_exponent = token.v.mantissas, token.v.exponents
-    prediction_exponents = state_exponents + token.k.exponents + params.read_product.drop
-    exponents = np.maximum(top_of(v, v_exponent), top_of(prediction, prediction_exponents)) - params.error_precision
-    error = shift(v, exponents - v_exponent) - shift(prediction, exponents - prediction_exponents)
-    correction = product(params.beta_product, error, token.beta[..., None])
-    beta_exponent = params.beta_product.drop - params.state_bits
-    return correction, exponents + beta_exponent + token.k.exponents + params.update_product.drop
+@compilable
+def _correction(params: KdaParams, v: tuple[int, int], prediction: tuple[int, int], beta: int) -> tuple[int, int]:
+    """`beta (v - prediction)`. Each number is a mantissa and an exponent."""
+    exponent = max(top_of(v[0], v[1]), top_of(prediction[0], prediction[1])) - params.error_precision
+    error = shift(v[0], exponent - v[1]) - shift(prediction[0], exponent - prediction[1])
+    return product(params.beta_product, error, beta), exponent + params.beta_product.drop - params.state_bits
 
 
-def _round_to_even(guarded: Ints) -> Ints:
+@compilable
+def _round_to_even(guarded: int) -> int:
     raised = guarded + (1 << (GUARD_BITS - 1))
-    tie = raised & ((1 << GUARD_BITS) - 1) == 0
-    return raised >> GUARD_BITS & ~tie.astype(np.int64)
+    is_tie = raised & ((1 << GUARD_BITS) - 1) == 0
+    return raised >> GUARD_BITS & (~1 if is_tie else ~0)

@@ -10,6 +10,7 @@ from ...hw.formats.weights import CODE_BITS, Weights
 from ...hw.units.mac import FP4_EXPONENT_OFFSET, FP8_EXPONENT_OFFSET, MacParams
 from ...hw.units.mac_tiles import Activations, Tiles, cut_tiles
 from .arithmetic import NO_TOP, Sum, bit_length, share_exponent
+from .compiling import Integers, compilable, where
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,18 @@ def run_tiles(params: MacParams, tiles: Tiles) -> dict[str, np.ndarray]:
         weights, scales, weight_exponents, weight_nan = _decode_weights(params, tiles, step)
         dots = np.einsum("tbsr,tcsr->tbcs", inputs, weights)
         exponents = input_exponents[:, :, None] + weight_exponents[:, None]
-        terms = dots * scales[:, None]
-        lengths = bit_length(dots) + (bit_length(scales[:, None]) if params.has_int4 else 0)
-        sums = sums.add(terms, exponents, np.where(terms == 0, NO_TOP, exponents + lengths))
+        terms, tops = scale_dots(params, dots, scales[:, None], exponents)
+        sums = sums.add(terms, exponents, tops)
         nan |= input_nan[:, :, None] | weight_nan[:, None]
     mantissas, exponents, overflow = share_exponent(np.where(nan, 0, sums.total), sums.exponent, params.output_bits)
     return {"mantissas": mantissas, "exponents": exponents, "overflow": overflow, "nan": nan}
+
+
+@compilable
+def scale_dots(params: MacParams, dots: Integers, scales: Integers, exponents: Integers) -> tuple[Integers, Integers]:
+    """The accumulator's terms, and their tops, which the array finds from the factors."""
+    terms, lengths = dots * scales, bit_length(dots) + (bit_length(scales) if params.has_int4 else 0)
+    return terms, where(terms == 0, NO_TOP, exponents + lengths)
 
 
 def _decode_activations(params: MacParams, tiles: Tiles, step: int) -> tuple[Ints, Ints, Flags]:

@@ -1,6 +1,6 @@
 """Finds the first command whose results differ between a simulated core and its exact model."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from ...models.exact.core.storage import Segments, Storage, Values, sparse_memor
 from ..chip.memory import MemoryTiming
 from .simulation import NEVER, SimulationError, simulate
 from .simulator import SCRAMBLER, Simulator
+
+# A mark above an element's word. A write clears it, even if it leaves the word as it was.
+_UNWRITTEN = 1 << 62
 
 
 class Difference(NamedTuple):
@@ -37,14 +40,14 @@ def first_difference(
     except SimulationError as error:
         timeline = error.run.timeline
     storage = Storage(simulator.build, sparse_memory(segments))
-    storage.scratch = scratch = _WatchedScratch(storage.scratch)
+    storage.scratch |= _UNWRITTEN
     commands = (each for each in execute(storage) if each.instruction.engine is not None)
     for number, each in enumerate(commands):
         if number == len(timeline) or timeline["step"][number] != each.place:
             return Difference(number, *each, "was not dispatched in its turn")
         if timeline["finished"][number] == NEVER:
             return Difference(number, *each, "never finished")
-        if timeline["checksum"][number] != scratch.checksum():
+        if timeline["checksum"][number] != _checksum_of_writes(storage.scratch):
             return Difference(number, *each, "wrote other results than the exact model")
     return None
 
@@ -56,25 +59,10 @@ def scrambled(places: np.ndarray, words: np.ndarray) -> np.ndarray:
     return bits
 
 
-class _WatchedScratch(np.ndarray):
-    """Notes the elements that are written, even with the values that they had."""
-
-    _places: np.ndarray
-    _written: list[np.ndarray]
-
-    def __new__(cls, rows: np.ndarray) -> "_WatchedScratch":
-        watched = rows.view(cls)
-        watched._places, watched._written = np.arange(rows.size).reshape(rows.shape), []
-        return watched
-
-    def __getitem__(self, key: Any) -> Any:
-        return np.asarray(self)[key]
-
-    def __setitem__(self, key: Any, words: Any) -> None:
-        np.asarray(self)[key] = words
-        self._written.append(np.ravel(self._places[key]))
-
-    def checksum(self) -> np.uint64:
-        """Of the elements written since the last call."""
-        places, self._written = np.unique(np.concatenate([np.zeros(0, np.int64), *self._written])), []
-        return scrambled(places, np.asarray(self).ravel()[places]).sum(dtype=np.uint64)
+def _checksum_of_writes(scratch: np.ndarray) -> np.uint64:
+    """Of the elements written since the last call, which it marks again."""
+    elements = scratch.reshape(-1)
+    places = np.flatnonzero(elements < _UNWRITTEN)
+    words = elements[places]
+    elements[places] |= _UNWRITTEN
+    return scrambled(places, words).sum(dtype=np.uint64)

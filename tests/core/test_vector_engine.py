@@ -5,7 +5,7 @@ from kpugen.hw import MacParams
 from kpugen.hw.core.instructions import ROW, Element, Finish, Operand, Rows, Source, Target, Vector
 from kpugen.models.exact.core.storage import Storage, Values
 from kpugen.models.exact.core.vector import run_vector
-from kpugen.models.exact.floats import Numbers
+from kpugen.models.exact.floats import unpack
 from kpugen.sim.core.benches import failures, run_scripts
 from kpugen.sim.core.vector import VectorProgram, random_programs, vector_engine
 from kpugen.sim.core.vector_commands import VectorCommand
@@ -107,6 +107,6 @@ def test_the_model_is_near_floating_point(small_build, finish, expected):
     storage.scratch[8:14] = np.reshape([form.pack(*form.nearest(x)) for x in (*a, *b, *c)], (6, ROW))
     run_vector(storage, step(0, row(8), row(10, lane=3), row(12), finish=finish, length=length), Values())
     wanted = expected((a * b[3] + c)[:length])
-    got = Numbers.unpack(form, storage.scratch[:2].ravel()).values()
+    got = unpack(form, storage.scratch[:2].ravel()).values()
     np.testing.assert_allclose(got[: len(wanted)], wanted, rtol=3e-4)
     assert not got[len(wanted) :].any()

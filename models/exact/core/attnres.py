@@ -3,9 +3,9 @@
 import numpy as np
 
 from ....hw.core.instructions import ROW, Blend
-from ....hw.formats.blocks import Blocks, ceil_div
+from ....hw.formats.blocks import Blocks, Ints, ceil_div
 from .. import attnres
-from ..floats import Numbers, from_blocks, to_blocks
+from ..floats import ZERO, from_unit, pack, to_blocks
 from .storage import Storage, Values
 
 
@@ -14,22 +14,20 @@ def run_attnres(storage: Storage, instruction: Blend, values: Values) -> None:
     assert params
     row, token = np.arange(ceil_div(params.width, ROW)), np.arange(values.y)[:, None]
 
-    def beats_of(rows: Numbers) -> Blocks:
+    def beats_of(rows: Ints) -> Blocks:
         """The beats of a row share its exponent. The unit has at most a row's lanes."""
-        x = rows.each(lambda part: part.reshape(*part.shape[:-2], -1)[..., : params.width])
-        blocks = to_blocks(form, x, params.vector_bits, ROW)
+        blocks = to_blocks(form, rows.reshape(*rows.shape[:-2], -1)[..., : params.width], params.vector_bits, ROW)
         return Blocks(blocks.mantissas, blocks.element_exponents()[..., :: params.lanes], params.lanes)
 
     source = np.arange(each.sources)[:, None, None]
     if each.opens:
-        storage.blended = [storage.read(each.query + row)]
-    storage.blended.append(storage.read(each.first + (source * len(row) + row) * each.row_step + token))
+        storage.blended = [storage.scratch[each.query + row]]
+    storage.blended.append(storage.scratch[each.first + (source * len(row) + row) * each.row_step + token])
     if not each.closes:
         return
     query, *parts = storage.blended
     storage.blended = [query]
-    sources = Numbers(*map(np.concatenate, zip(*parts, strict=True)))
-    mixed = from_blocks(form, attnres.mix(params, beats_of(sources), beats_of(query)).mix, params.vector_bits)
-    result = Numbers.zeros(values.y, len(row) * ROW)
-    result.put((..., slice(params.width)), mixed)
-    storage.write(each.result + row * each.row_step + token, result.each(lambda part: part.reshape(values.y, -1, ROW)))
+    mixed = attnres.mix(params, beats_of(np.concatenate(parts)), beats_of(query)).mix
+    result = np.full((values.y, len(row) * ROW), pack(form, ZERO))
+    result[:, : params.width] = from_unit(form, mixed.mantissas, mixed.element_exponents(), params.vector_bits)
+    storage.scratch[each.result + row * each.row_step + token] = result.reshape(values.y, -1, ROW)

@@ -7,7 +7,7 @@ from ....hw.core.state_words import pack_heads, unpack_heads
 from ....hw.formats.blocks import Blocks, Ints, ceil_div
 from ....hw.units.kda import KdaParams
 from .. import kda
-from ..floats import Numbers, from_blocks, to_blocks, to_fraction
+from ..floats import ZERO, from_unit, pack, to_blocks, to_fraction, unpack
 from .storage import Storage, Values
 
 
@@ -32,20 +32,19 @@ def _take_tokens(storage: Storage, params: KdaParams, each: Recur, token: Ints, 
     form, rows_per_head, head = storage.build.floats, ceil_div(params.key_dim, ROW), np.arange(each.heads)
     offsets = token[..., None] + (head[:, None] * rows_per_head + np.arange(rows_per_head)) * each.row_step
 
-    def heads_at(base: int) -> Numbers:
-        """`[token, head, channel]`."""
-        rows = storage.read(base + offsets)
-        return rows.each(lambda part: part.reshape(len(token), each.heads, -1)[..., : params.key_dim])
+    def heads_at(base: int) -> Ints:
+        """`[token, head, channel]` words."""
+        return storage.scratch[base + offsets].reshape(len(token), each.heads, -1)[..., : params.key_dim]
 
     q, k, v = (to_blocks(form, heads_at(base), params.vector_bits, params.key_dim) for base in (each.q, each.k, each.v))
     element = each.first_head + head
-    strengths = Numbers.unpack(form, storage.scratch[each.beta + token + element // ROW * each.row_step, element % ROW])
-    alpha, beta = (to_fraction(form, x, params.state_bits) for x in (heads_at(each.alpha), strengths))
+    strengths = storage.scratch[each.beta + token + element // ROW * each.row_step, element % ROW]
+    alpha, beta = (to_fraction(form, unpack(form, x), params.state_bits) for x in (heads_at(each.alpha), strengths))
 
-    outputs = Numbers.zeros(len(token), each.heads, rows_per_head * ROW)
+    outputs = np.full((len(token), each.heads, rows_per_head * ROW), pack(form, ZERO))
     for at in range(len(token)):
         result = kda.step(params, state, kda.Token(q[at], k[at], v[at], alpha[at], beta[at]))
-        outputs.put((at, ..., slice(params.value_dim)), from_blocks(form, result.output, params.vector_bits))
-        state = result.state
-    storage.write(each.result + offsets, outputs.each(lambda part: part.reshape(*offsets.shape, ROW)))
+        state, output = result.state, result.output
+        outputs[at, :, : params.value_dim] = from_unit(form, output.mantissas, output.exponents, params.vector_bits)
+    storage.scratch[each.result + offsets] = outputs.reshape(*offsets.shape, ROW)
     return state

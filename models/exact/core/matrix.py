@@ -1,16 +1,56 @@
 """The matrix engine."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ....hw.core.instructions import ROW, Format, Matrix, Weights
 from ....hw.core.weight_words import CENTRE, WeightWords
-from ....hw.formats.blocks import Blocks, Ints, ceil_div, round_up
+from ....hw.formats.blocks import Ints, ceil_div, round_up
+from ....hw.formats.floats import FloatFormat
 from ....hw.formats.mx import FP4, SCALE_NAN
 from ....hw.formats.weights import CODE_BITS
 from ....hw.units.mac import FP4_EXPONENT_OFFSET, MacParams
-from ..arithmetic import NO_TOP, Sum, bit_length, share_exponent
-from ..floats import from_blocks
+from ..arithmetic import aligned, least_top, round_to_block, shift
+from ..compiling import compilable, compiled, unchecked
+from ..floats import from_unit
+from ..mac import scale_dots
 from .storage import Storage, Values
+
+_NO_VALUES = np.zeros(0, np.int64)
+
+
+class _Shape(NamedTuple):
+    """A head's matrix. Only the first `segments` of its inputs count, and the first `columns` are written."""
+
+    tiles: int
+    panels: int
+    passes: int
+    segments: int
+    columns: int
+    result_rows: int
+
+
+class _Words(NamedTuple):
+    """`WeightWords`, with the value of each code if they are MXFP4. A `centre` stands in for the zero points."""
+
+    codes: np.ndarray
+    scales: Ints
+    zeros: Ints
+    centre: int
+    mx_values: Ints
+
+
+class _Registers(NamedTuple):
+    """The innermost loops run along the columns, so that the processor takes several at once."""
+
+    totals: Ints  # [vector, column]
+    tops: Ints
+    new_tops: Ints  # [column]
+    weights: Ints  # [segment, column, row]
+    scales: Ints  # [segment, column]
+    powers: Ints
+    terms: Ints
 
 
 def run_matrix(storage: Storage, instruction: Matrix, values: Values) -> None:
@@ -18,83 +58,173 @@ def run_matrix(storage: Storage, instruction: Matrix, values: Values) -> None:
     inputs = values.z if each.weights == Weights.VALUES else each.inputs
     outputs = values.z if each.weights == Weights.KEYS else each.outputs
     tiles, panels = ceil_div(inputs, mac.rows), ceil_div(outputs, mac.cols)
-    if each.weights in (Weights.KEYS, Weights.VALUES):
-        passes, words = storage.build.cache_passes, _window_words(storage, each, values, tiles, panels)
+    is_window = each.weights in (Weights.KEYS, Weights.VALUES)
+    passes = storage.build.cache_passes if is_window else each.format.passes
+    columns = min(panels * mac.cols, round_up(outputs, ROW))
+    shape = _Shape(tiles, panels, passes, ceil_div(inputs, ROW), columns, ceil_div(outputs, ROW))
+    if is_window:
+        held = _window_words(storage, each, values, shape)
+    elif each.weights == Weights.RING:
+        held = storage.ring.popleft()
     else:
-        passes = each.format.passes
-        words = (
-            storage.ring.popleft() if each.weights == Weights.RING else storage.kept_weights[each.address + values.w]
-        )
+        held = storage.kept_weights[each.address + values.w]
 
-    vector = np.arange(values.y + each.vectors)
-    if not vector.size:
-        return
-    head = np.arange(each.heads)[:, None, None]
-    tile = head * tiles * (not each.shares_inputs) + np.arange(tiles)[:, None]
-    place = each.activations + tile * each.tile_step + vector // mac.batch, vector % mac.batch
-    is_live = np.arange(tiles * len(mac.segments)).reshape(tiles, 1, -1, 1) < ceil_div(inputs, ROW)
-    activations = Blocks(storage.activations[place] * is_live, storage.activation_exponents[place], ROW)
-    is_centred = each.weights in (Weights.KEYS, Weights.VALUES) or passes > 1
-    sums = _multiply(mac, each, words, activations, passes, is_centred=is_centred)
-
-    form, column = storage.build.floats, np.arange(min(panels * mac.cols, round_up(outputs, ROW)))
-    row = head * ceil_div(outputs, ROW) + column // ROW
-    rows = each.result + row * each.row_step + vector[:, None] * each.vector_step
-    storage.scratch[rows, column % ROW] = from_blocks(form, sums, mac.output_bits).pack(form)[..., column]
+    centre = CENTRE if is_window or passes > 1 else 0
+    mx_values = FP4.integers if each.format == Format.MXFP4 and not centre else _NO_VALUES
+    scales, zeros = np.ascontiguousarray(held.scales), np.ascontiguousarray(held.zeros)
+    words = _Words(np.ascontiguousarray(held.codes, np.uint8), scales, zeros, centre, mx_values)
+    sums, terms = (values.y + each.vectors, mac.cols), (mac.rows // ROW, mac.cols)
+    sizes = sums, sums, mac.cols, (*terms, ROW), terms, terms, terms
+    registers = _Registers(*[np.empty(size, np.int64) for size in sizes])
+    activations = storage.activations, storage.activation_exponents
+    _multiply(mac, storage.build.floats, each, shape, words, activations, registers, storage.scratch)
 
 
-def _window_words(storage: Storage, each: Matrix, values: Values, tiles: int, panels: int) -> WeightWords:
+def _window_words(storage: Storage, each: Matrix, values: Values, shape: _Shape) -> WeightWords:
     """The window as the array takes it: centred codes, with a scale of one."""
-    mac, passes, is_keys = storage.build.mac, storage.build.cache_passes, each.weights == Weights.KEYS
-    position, channel = (
-        np.arange(values.z)[:, None],
-        np.arange(ceil_div(each.inputs if is_keys else each.outputs, ROW) * ROW),
-    )
-    held = storage.window[
-        each.address + values.w + position // ROW * each.line_step + channel // ROW, position % ROW, channel % ROW
-    ]
-    matrix = np.zeros((panels * mac.cols, tiles * mac.rows), np.int64)
-    held = (held if is_keys else held.T)[: len(matrix)]
-    matrix[: held.shape[0], : held.shape[1]] = held
-    centred = matrix.reshape(panels, mac.cols, tiles, 1, mac.rows) + (1 << (passes * CODE_BITS - 1))
-    codes = (
-        (centred >> CODE_BITS * np.arange(passes)[:, None] & 15)
-        .transpose(0, 2, 3, 1, 4)
-        .reshape(-1, mac.cols, mac.rows)
-    )
-    scales = np.ones((len(codes), mac.cols, len(mac.segments)), np.int64)
+    mac, is_keys = storage.build.mac, each.weights == Weights.KEYS
+    codes = np.empty((shape.panels * shape.tiles * shape.passes, mac.cols, mac.rows), np.uint8)
+    channels = round_up(each.inputs if is_keys else each.outputs, ROW)
+    _cut_window(storage.window[each.address + values.w :], each.line_step, is_keys, values.z, channels, shape, codes)
+    scales = np.ones((len(codes), mac.cols, mac.rows // ROW), np.int64)
     return WeightWords(codes, scales, 0 * scales)
 
 
+@compiled
+def _cut_window(
+    lines: Ints, line_step: int, is_keys: bool, positions: int, channels: int, shape: _Shape, codes: np.ndarray
+) -> None:
+    _, cols, rows = codes.shape
+    for panel in range(shape.panels):
+        for tile in range(shape.tiles):
+            word = (panel * shape.tiles + tile) * shape.passes
+            for column in range(cols):
+                for row in range(rows):
+                    output, source = panel * cols + column, tile * rows + row
+                    position, channel = (output, source) if is_keys else (source, output)
+                    centred = 1 << (shape.passes * CODE_BITS - 1)
+                    if position < positions and channel < channels:
+                        centred += lines[position // ROW * line_step + channel // ROW, position % ROW, channel % ROW]
+                    for nibble in range(shape.passes):
+                        codes[word + nibble, column, row] = centred >> CODE_BITS * nibble & 15
+
+
+@compiled
 def _multiply(
-    mac: MacParams, each: Matrix, words: WeightWords, activations: Blocks, passes: int, *, is_centred: bool
-) -> Blocks:
-    """`[head, vector, output]` sums of `[head, tile, vector, segment, row]` activations."""
-    heads, tiles, vectors, segments, _ = activations.mantissas.shape
-    is_mx = each.format == Format.MXFP4 and not is_centred
+    mac: MacParams,
+    form: FloatFormat,
+    each: Matrix,
+    shape: _Shape,
+    words: _Words,
+    activations: tuple[Ints, Ints],
+    registers: _Registers,
+    scratch: Ints,
+) -> None:
+    inputs, input_exponents = activations
+    for head in range(each.heads):
+        for panel in range(shape.panels):
+            first_word = (head * shape.panels + panel) * shape.tiles * shape.passes
+            for vector in range(len(registers.totals)):
+                for column in range(mac.cols):
+                    registers.totals[vector, column] = mac.accumulator.start_total
+                    registers.tops[vector, column] = mac.accumulator.start_top
+            for step in range(shape.tiles * shape.passes):
+                tile, nibble = divmod(step, shape.passes)
+                word, live = first_word + step, shape.segments - tile * len(registers.weights)
+                held = words.codes[word], words.scales[word], words.zeros[word]
+                _decode(held, words, nibble == shape.passes - 1, CODE_BITS * nibble - each.point, registers)
+                line = each.activations + (tile if each.shares_inputs else head * shape.tiles + tile) * each.tile_step
+                for vector in range(len(registers.totals)):
+                    at = line + vector // mac.batch, vector % mac.batch
+                    _dot(inputs[at], live, registers.weights, registers.terms)
+                    _add_terms(mac, input_exponents[at], registers, vector)
+            if len(words.mx_values):
+                _clear_nans(words.scales[first_word : first_word + shape.tiles], registers.totals)
+            _write_panel(mac, form, each, shape, head, panel, registers, scratch)
 
-    def by_step(values: Ints) -> Ints:
-        """`[step, head, segment, output, ...]`."""
-        split = values.reshape(heads, -1, tiles * passes, mac.cols, segments, values[0, 0].size // segments)
-        return split.transpose(2, 0, 4, 1, 3, 5).reshape(tiles * passes, heads, segments, -1, split.shape[-1])
 
-    codes, scales, zeros = by_step(words.codes), by_step(words.scales), by_step(words.zeros)
-    # Doubles hold every dot product exactly, and multiply far sooner than integers do.
-    inputs = activations.mantissas.transpose(1, 0, 3, 2, 4).astype(np.float64)
-    sums = Sum.start(mac.accumulator)
-    for step in range(tiles * passes):
-        tile, nibble = divmod(step, passes)
-        zero = CENTRE * (nibble == passes - 1) if is_centred else zeros[step]
-        weights = FP4.integers[codes[step]] if is_mx else codes[step].astype(np.float64) - zero
-        dots = (inputs[tile] @ weights.swapaxes(-1, -2)).astype(np.int64).transpose(0, 2, 3, 1)
-        scale = scales[step, ..., 0].swapaxes(1, 2)[:, None]
-        exponents = activations.exponents[:, tile, :, None] + CODE_BITS * nibble - each.point
-        if is_mx:
-            scale, exponents = np.ones(1, np.int64), exponents + scale + FP4_EXPONENT_OFFSET
-        terms, lengths = dots * scale, bit_length(dots) + (bit_length(scale) if mac.has_int4 else 0)
-        sums = sums.add(terms, exponents, np.where(terms == 0, NO_TOP, exponents + lengths))
-    is_nan = is_mx & (scales == SCALE_NAN).any(axis=(0, 2, 4))[:, None]
-    shape = heads, vectors, -1, mac.cols
-    totals = np.where(is_nan, 0, sums.total).reshape(shape)
-    mantissas, exponents, _ = share_exponent(totals, sums.exponent.reshape(shape), mac.output_bits)
-    return Blocks(mantissas.reshape(heads, vectors, -1), exponents, mac.cols)
+@unchecked
+def _decode(
+    word: tuple[np.ndarray, Ints, Ints], words: _Words, is_top_nibble: bool, power: int, registers: _Registers
+) -> None:
+    """Turns a word into integer weights, each times its scale and its power of two."""
+    (codes, scales, zeros), (segments, columns, rows) = word, registers.weights.shape
+    for segment in range(segments):
+        for column in range(columns):
+            source, weights = codes[column, segment * ROW :], registers.weights[segment, column]
+            if len(words.mx_values):
+                registers.scales[segment, column] = 1
+                registers.powers[segment, column] = power + scales[column, segment] + FP4_EXPONENT_OFFSET
+                for row in range(rows):
+                    weights[row] = words.mx_values[source[row] & 15]
+            else:
+                registers.scales[segment, column], registers.powers[segment, column] = scales[column, segment], power
+                zero = words.centre * is_top_nibble if words.centre else zeros[column, segment]
+                for row in range(rows):
+                    weights[row] = source[row] - zero
+
+
+@unchecked
+def _dot(inputs: Ints, live_segments: int, weights: Ints, dots: Ints) -> None:
+    """Fills `dots` with the products of one vector's `[segment, row]` inputs and the weights."""
+    segments, columns, rows = weights.shape
+    for segment in range(segments):
+        for column in range(columns):
+            total = 0
+            for row in range(rows if segment < live_segments else 0):
+                # Both fit 32 bits, and processors multiply several of those at once.
+                total += np.int64(np.int32(inputs[segment, row])) * np.int32(weights[segment, column, row])
+            dots[segment, column] = total
+
+
+@unchecked
+def _add_terms(mac: MacParams, input_exponents: Ints, registers: _Registers, vector: int) -> None:
+    """Scales the dot products in `registers.terms`, and adds them to one vector's sums."""
+    totals, tops, new_tops = registers.totals[vector], registers.tops[vector], registers.new_tops
+    form, columns = mac.accumulator, len(totals)
+    for column in range(columns):
+        new_tops[column] = least_top(form, totals[column], tops[column])
+    for segment in range(len(registers.terms)):
+        terms, scales, powers = registers.terms[segment], registers.scales[segment], registers.powers[segment]
+        exponent = input_exponents[segment]
+        for column in range(columns):
+            terms[column], top = scale_dots(mac, terms[column], scales[column], exponent + powers[column])
+            new_tops[column] = max(new_tops[column], top)
+    for column in range(columns):
+        totals[column], tops[column] = shift(totals[column], new_tops[column] - tops[column]), new_tops[column]
+    for segment in range(len(registers.terms)):
+        terms, powers, exponent = registers.terms[segment], registers.powers[segment], input_exponents[segment]
+        for column in range(columns):
+            totals[column] += aligned(form, terms[column], exponent + powers[column], tops[column])
+
+
+@compilable
+def _clear_nans(scales: Ints, totals: Ints) -> None:
+    """A sum that met MXFP4's NaN scale reads as zero."""
+    for word in range(len(scales)):
+        for column in range(scales.shape[1]):
+            for scale in scales[word, column]:
+                if scale == SCALE_NAN:
+                    for vector in range(len(totals)):
+                        totals[vector, column] = 0
+
+
+@compilable
+def _write_panel(
+    mac: MacParams,
+    form: FloatFormat,
+    each: Matrix,
+    shape: _Shape,
+    head: int,
+    panel: int,
+    registers: _Registers,
+    scratch: Ints,
+) -> None:
+    for vector in range(len(registers.totals)):
+        sums, exponents = registers.totals[vector], registers.tops[vector]
+        for column in range(mac.cols):
+            exponents[column] -= mac.accumulator.precision
+        exponent, _ = round_to_block(sums, exponents, mac.output_bits)
+        for output in range(panel * mac.cols, min((panel + 1) * mac.cols, shape.columns)):
+            row = each.result + (head * shape.result_rows + output // ROW) * each.row_step + vector * each.vector_step
+            scratch[row, output % ROW] = from_unit(form, sums[output - panel * mac.cols], exponent, mac.output_bits)

@@ -1,7 +1,7 @@
 """Runs the program in a memory image."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ COMMANDS: dict[type[Instruction], Callable[[Storage, Any, Values], None]] = {
     Recur: run_kda,
     Blend: run_attnres,
 }
+# Each start of a chip runs the same program again.
+_decode = lru_cache(maxsize=1 << 15)(decode)
 
 
 def execute(storage: Storage) -> Iterator[Issued]:
@@ -50,7 +52,7 @@ def execute(storage: Storage) -> Iterator[Issued]:
     def fetch(place: int) -> Instruction:
         if storage.build.rom:
             return storage.build.rom[place - FIRST_INSTRUCTION]
-        return decode(storage.memory[place * size : (place + 1) * size].tobytes(), storage.build.widths)
+        return _decode(storage.memory[place * size : (place + 1) * size].tobytes(), storage.build.widths)
 
     for issued in follow(storage, fetch):
         if issued.instruction.engine is not None:

@@ -11,7 +11,7 @@ from ....hw.core.build import Build
 from ....hw.core.instructions import ROW
 from ....hw.core.weight_words import WeightWords
 from ....hw.formats.blocks import Ints
-from ..floats import Numbers
+from ..floats import Numbers, unpack
 
 WORD_MASK = (1 << 32) - 1
 
@@ -42,7 +42,10 @@ class Values(NamedTuple):
 
 
 class Storage:
-    """Elements of the scratchpad and entries of the table are unsigned 32-bit words."""
+    """Elements of the scratchpad and entries of the table are unsigned 32-bit words.
+
+    Whatever reads the scratchpad ignores higher bits, so a watcher may mark elements with them.
+    """
 
     def __init__(self, build: Build, memory: np.ndarray) -> None:
         self.build, self.memory = build, memory
@@ -61,11 +64,8 @@ class Storage:
         # State is held as the bytes of whole heads.
         self.states_in, self.states_out = deque[np.ndarray](), deque[np.ndarray]()
         self.kept_states: dict[int, np.ndarray] = {}
-        # The query and then the sources of an AttnRes mix that is still open.
-        self.blended: list[Numbers] = []
+        # The words of the query and then of the sources of an AttnRes mix that is still open.
+        self.blended: list[Ints] = []
 
     def read(self, rows: Ints) -> Numbers:
-        return Numbers.unpack(self.build.floats, self.scratch[rows])
-
-    def write(self, rows: Ints, values: Numbers) -> None:
-        self.scratch[rows] = values.pack(self.build.floats)
+        return unpack(self.build.floats, self.scratch[rows])

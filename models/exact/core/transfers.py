@@ -1,5 +1,7 @@
 """The three engines that use the memory port."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ....hw.core.instructions import ROW, Load, LoadRows, LoadWeights, Space, Store
@@ -7,10 +9,10 @@ from ....hw.core.weight_words import PanelLayout, WeightWords
 from ....hw.formats.bit_fields import pack_integers, unpack_integers
 from ....hw.formats.blocks import Ints, ceil_div, unpack_nibbles
 from ....hw.formats.weights import CODE_BITS
-from ..floats import Numbers
 from .storage import WORD_MASK, Storage, Values
 
 _INTEGER_TYPES = {Space.INT16: "<i2", Space.UINT16: "<u2", Space.UINT8: "u1"}
+_panel_layout = lru_cache(maxsize=256)(PanelLayout)
 
 
 def _bytes_at(storage: Storage, address: int, size: int) -> np.ndarray:
@@ -20,7 +22,7 @@ def _bytes_at(storage: Storage, address: int, size: int) -> np.ndarray:
 
 
 def load_weights(storage: Storage, instruction: LoadWeights, values: Values) -> None:
-    layout = PanelLayout(storage.build.mac, instruction.format, instruction.group_order, instruction.panel_words)
+    layout = _panel_layout(storage.build.mac, instruction.format, instruction.group_order, instruction.panel_words)
     content = _bytes_at(storage, values.x + instruction.offset, instruction.panels * layout.size_bytes)
     _hold(storage, layout.unpack(content), keeps=instruction.keeps)
 
@@ -47,7 +49,7 @@ def load_rows(storage: Storage, instruction: LoadRows, values: Values) -> None:
         columns_at(at, group[-1] + 1, kind)[:, group] for at, kind in ((values.y, "<i2"), (values.z, "u1"))
     )
     codes = by_word(unpack_nibbles(columns_at(values.x, each.inputs // 2, "u1")), mac.rows)
-    words = WeightWords(codes, by_word(scales, len(mac.segments)), by_word(zeros & 15, len(mac.segments)))
+    words = WeightWords(codes, by_word(scales, mac.rows // ROW), by_word(zeros & 15, mac.rows // ROW))
     _hold(storage, words, keeps=each.keeps)
 
 
@@ -73,11 +75,13 @@ def load(storage: Storage, instruction: Load, values: Values) -> None:
             storage.table[each.address + position] = words.view("<u4")[:, :1]
         case Space.NIBBLES:
             nibbles = unpack_nibbles(words[-1]).astype(np.int64).reshape(-1, ROW)
-            storage.write(each.address + values.z + word * each.step, Numbers(nibbles, np.array(-each.point)))
+            storage.scratch[each.address + values.z + word * each.step] = build.floats.pack(
+                nibbles, np.array(-each.point)
+            )
         case Space.INT16 | Space.UINT16 | Space.UINT8:
-            numbers = Numbers(words.view(_INTEGER_TYPES[each.space]).astype(np.int64), np.array(-each.point))
+            integers = words.view(_INTEGER_TYPES[each.space]).astype(np.int64)
             rows = each.address + values.z + position // ROW * each.step + word
-            storage.scratch[rows, position % ROW] = numbers.pack(build.floats)
+            storage.scratch[rows, position % ROW] = build.floats.pack(integers, np.array(-each.point))
         case Space.STATE:
             storage.states_in.extend(words)
         case Space.CACHE:

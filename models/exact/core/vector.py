@@ -1,123 +1,198 @@
 """The vector engine."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ....hw.core.instructions import FUNCTIONS, ROW, Element, Finish, Index, Operand, Rows, Source, Target, Vector
+from ....hw.core.instructions import ROW, Element, Finish, Index, Operand, Rows, Source, Target, Vector
 from ....hw.formats.blocks import Ints, ceil_div
 from ....hw.formats.floats import FLOAT_EXPONENT_MIN, FloatFormat
 from ....hw.formats.weights import CODE_BITS
-from ..floats import Numbers, add, apply_function, at_point, multiply, round_to_mxfp8, running_sums, to_blocks
+from ..compiling import compilable, compiled, unchecked
+from ..floats import (
+    ZERO,
+    Numbers,
+    apply_function,
+    at_point,
+    multiply_add,
+    normalize,
+    pack,
+    round_to_mxfp8,
+    running_sums,
+    to_blocks,
+    unpack,
+)
 from .storage import WORD_MASK, Storage, Values
 
-_LOWEST = -(1 << 40)
+
+class _Memories(NamedTuple):
+    scratch: Ints
+    picks: Ints
+    best: Ints
+    routed: Ints
+    window: Ints
+    cache_bits: int
 
 
-def order_key(form: FloatFormat, x: Numbers) -> Ints:
-    """An integer that rises with a normalized value."""
-    octaves = (x.exponents - FLOAT_EXPONENT_MIN) << form.bits
-    return np.where(x.mantissas < 0, -octaves, octaves) + x.mantissas
+class _Turn(NamedTuple):
+    """One repeat of one token, with the register `w`."""
 
-
-class _Pass:
-    """Every array is `[repeat, token, row, lane]`, or has size one along an axis that it does not depend on."""
-
-    def __init__(self, storage: Storage, instruction: Vector, values: Values) -> None:
-        self.storage, self.instruction, self.values, self.form = storage, instruction, values, storage.build.floats
-        count, length = values.y + instruction.tokens, instruction.length + values.z
-        self.ordinal = np.arange(count)[None, :, None]
-        self.token = storage.routed[self.ordinal] if instruction.routed else self.ordinal + values.x
-        self.repeat = np.arange(instruction.repeats)[:, None, None]
-        self.row = np.arange(ceil_div(length, ROW))[None, None, :]
-        self.element = self.row[..., None] * ROW + np.arange(ROW)
-        self.live = self.element < length
-        self.shape = (instruction.repeats, count, self.row.size, ROW)
-
-    def start(self, rows: Rows) -> Ints | int:
-        index = {Index.ORDINAL: self.ordinal, Index.TOKEN: self.token, Index.REGISTER: self.values.w}
-        return rows.address + index.get(rows.index, 0)
-
-    def own_rows(self, rows: Rows) -> Ints:
-        return self.start(rows) + self.row * rows.row_step + self.repeat * rows.repeat_step
-
-    def operand(self, operand: Operand, constant: int) -> Numbers:
-        form, storage = self.form, self.storage
-        if operand.source == Source.ZERO:
-            return Numbers.zeros(1, 1, 1, 1)
-        if operand.source == Source.CONSTANT:
-            return Numbers.unpack(form, np.full((1, 1, 1, 1), constant))
-        if operand.source == Source.PICKED:
-            picks = storage.picks[self.token, : self.instruction.rank]
-            is_picked = (self.element[..., None] == picks[..., None, :]).any(axis=-1)
-            return Numbers(*map(np.array, form.nearest(1))).where(is_picked)
-        if operand.element == Element.OWN:
-            return storage.read(self.own_rows(operand))
-        chosen = operand.lane + {Element.REPEAT: self.repeat, Element.REGISTER: self.values.w}.get(operand.element, 0)
-        words = storage.scratch[self.start(operand) + chosen // ROW * operand.row_step, chosen % ROW]
-        return Numbers.unpack(form, np.broadcast_to(words, (*self.shape[:2], 1))[..., None])
-
-    def computed(self) -> Numbers:
-        form, each = self.form, self.instruction
-        product = multiply(form, self.operand(each.a, 0), self.operand(each.b, each.b_constant))
-        total = add(form, product, self.operand(each.c, each.c_constant), each.subtract)
-        return total.where(np.broadcast_to(self.live, self.shape))
-
-    def reduced(self, x: Numbers) -> Numbers:
-        if self.instruction.finish == Finish.SUM:
-            return running_sums(self.form, x)
-        _, first = self.largest(order_key(self.form, x))
-        return x.each(lambda part: np.take_along_axis(part.reshape(*first.shape, -1), first[..., None], -1)[..., 0])
-
-    def largest(self, keys: Ints) -> tuple[Ints, Ints]:
-        """Of each repeat and token, with its lowest index."""
-        ranked = np.where(self.live, keys, _LOWEST).reshape(*self.shape[:2], -1)
-        return ranked.max(axis=-1), ranked.argmax(axis=-1)
-
-    def pick(self, fixed: Ints) -> None:
-        storage, each, tokens = self.storage, self.instruction, self.token.ravel()
-        (best,), (index,) = self.largest(fixed)
-        wins = (best > storage.best[tokens]) | (each.first_index == 0)
-        storage.best[tokens[wins]] = best[wins]
-        storage.picks[tokens[wins], each.rank] = index[wins] + each.first_index
-
-    def stage(self, x: Numbers) -> None:
-        storage, each, mac = self.storage, self.instruction, self.storage.build.mac
-        blocks = to_blocks(self.form, x, mac.activation_bits, ROW)
-        blocks = round_to_mxfp8(blocks, mac.activation_bits) if each.mxfp8 else blocks
-        by_token = each.target == Target.TOKEN_VECTORS
-        vector, row = (
-            (self.ordinal, self.repeat * each.result.repeat_step + self.row) if by_token else (self.repeat, self.row)
-        )
-        line = each.result.address + row // len(mac.segments) * each.result.row_step + vector // mac.batch
-        place = line, vector % mac.batch, row % len(mac.segments)
-        storage.activations[place], storage.activation_exponents[place] = blocks.mantissas, blocks.exponents[..., 0]
+    repeat: int
+    ordinal: int
+    token: int
+    w: int
 
 
 def run_vector(storage: Storage, instruction: Vector, values: Values) -> None:
-    each, form, finish, result = (
-        _Pass(storage, instruction, values),
-        storage.build.floats,
-        instruction.finish,
-        instruction.result,
-    )
-    if instruction.target == Target.NOWHERE and finish != Finish.PICK:
+    each, build = instruction, storage.build
+    if each.target == Target.NOWHERE and each.finish != Finish.PICK:
         return
-    x = each.computed()
-    if instruction.target in (Target.TOKEN_VECTORS, Target.REPEAT_VECTORS):
-        each.stage(x)
-    elif finish in (Finish.SUM, Finish.MAX):
-        element = each.repeat + instruction.first_index + values.w * (instruction.target == Target.SHIFTED)
-        rows = each.start(result) + element // ROW * result.row_step
-        storage.scratch[rows, element % ROW] = each.reduced(x).pack(form)[..., None]
-    elif finish in (Finish.FIX, Finish.PICK):
-        fixed = at_point(form, x, instruction.point)
-        if finish == Finish.PICK:
-            each.pick(fixed)
-        if instruction.target == Target.SCRATCH:
-            storage.scratch[each.own_rows(result)] = fixed & WORD_MASK
-        elif instruction.target == Target.WINDOW:
-            spare = 64 - storage.build.cache_passes * CODE_BITS
-            lines = result.address + values.w // ROW * result.row_step + each.row.ravel()
-            storage.window[lines, values.w % ROW] = fixed[0, 0] << spare >> spare
+    words = np.empty((each.repeats, values.y + each.tokens, ceil_div(each.length + values.z, ROW), ROW), np.int64)
+    cache_bits = build.cache_passes * CODE_BITS
+    memories = _Memories(storage.scratch, storage.picks, storage.best, storage.routed, storage.window, cache_bits)
+    _run(build.floats, each, values, memories, words, np.empty((5, ROW), np.int64))
+    if each.target in (Target.TOKEN_VECTORS, Target.REPEAT_VECTORS):
+        bits = build.mac.activation_bits
+        blocks = to_blocks(build.floats, words, bits, ROW)
+        blocks = round_to_mxfp8(blocks, bits) if each.mxfp8 else blocks
+        mantissas, exponents = np.ascontiguousarray(blocks.mantissas), np.ascontiguousarray(blocks.exponents)
+        by_token = each.target == Target.TOKEN_VECTORS
+        _stage(each.result, by_token, mantissas, exponents, storage.activations, storage.activation_exponents)
+
+
+@compiled
+def _run(form: FloatFormat, each: Vector, values: Values, memories: _Memories, words: Ints, operands: Ints) -> None:
+    """Fills the `[repeat, token, row, lane]` words with `a * b ± c`, and finishes those that are not for the array."""
+    length = each.length + values.z
+    for repeat in range(words.shape[0]):
+        for ordinal in range(words.shape[1]):
+            turn = _Turn(repeat, ordinal, memories.routed[ordinal] if each.routed else values.x + ordinal, values.w)
+            _compute(form, each, memories, turn, length, operands, words[repeat, ordinal])
+    if each.target == Target.TOKEN_VECTORS or each.target == Target.REPEAT_VECTORS:
+        return
+    for repeat in range(words.shape[0]):
+        for ordinal in range(words.shape[1]):
+            turn = _Turn(repeat, ordinal, memories.routed[ordinal] if each.routed else values.x + ordinal, values.w)
+            if each.finish == Finish.SUM or each.finish == Finish.MAX:
+                _reduce(form, each, memories, turn, length, words[repeat, ordinal])
+            else:
+                _finish(form, each, memories, turn, length, words[repeat, ordinal])
+
+
+@unchecked
+def _copy(source: Ints, target: Ints, mask: int) -> None:
+    for lane in range(ROW):
+        target[lane] = source[lane] & mask
+
+
+@compilable
+def _start(rows: Rows, turn: _Turn) -> int:
+    if rows.index == Index.ORDINAL:
+        return rows.address + turn.ordinal
+    if rows.index == Index.TOKEN:
+        return rows.address + turn.token
+    return rows.address + (turn.w if rows.index == Index.REGISTER else 0)
+
+
+@compilable
+def _own_row(rows: Rows, turn: _Turn, row: int) -> int:
+    return _start(rows, turn) + row * rows.row_step + turn.repeat * rows.repeat_step
+
+
+@compilable
+def _read(operand: Operand, word: int, scratch: Ints, turn: _Turn, row: int, lanes: Ints) -> None:
+    """Fills the lanes with a row of an operand. `word` is its value unless it lies in the scratchpad."""
+    if operand.source == Source.SCRATCH:
+        if operand.element == Element.OWN:
+            _copy(scratch[_own_row(operand, turn, row)], lanes, WORD_MASK)
+            return
+        element = operand.lane + (turn.repeat if operand.element == Element.REPEAT else 0)
+        element += turn.w if operand.element == Element.REGISTER else 0
+        word = scratch[_start(operand, turn) + element // ROW * operand.row_step, element % ROW]
+    for lane in range(ROW):
+        lanes[lane] = word
+
+
+@compilable
+def _compute(
+    form: FloatFormat, each: Vector, memories: _Memories, turn: _Turn, length: int, operands: Ints, rows: Ints
+) -> None:
+    a, b, c, zero = operands[0], operands[1], operands[2], pack(form, ZERO)
+    for row in range(len(rows)):
+        _read(each.a, zero, memories.scratch, turn, row, a)
+        _read(each.b, each.b_constant if each.b.source == Source.CONSTANT else zero, memories.scratch, turn, row, b)
+        _read(each.c, each.c_constant if each.c.source == Source.CONSTANT else zero, memories.scratch, turn, row, c)
+        if each.a.source == Source.PICKED:
+            for pick in memories.picks[turn.token, : each.rank]:
+                if pick // ROW == row:
+                    a[pick % ROW] = pack(form, normalize(form, 1, 0))
+        multiply_add(form, operands, each.subtract, rows[row])
+        for lane in range(length - row * ROW, ROW):
+            rows[row, lane] = zero
+
+
+@compilable
+def order_key(form: FloatFormat, x: Numbers) -> int:
+    """An integer that rises with a normalized value."""
+    octaves = (x.exponents - FLOAT_EXPONENT_MIN) << form.bits
+    return (-octaves if x.mantissas < 0 else octaves) + x.mantissas
+
+
+@compilable
+def _reduce(form: FloatFormat, each: Vector, memories: _Memories, turn: _Turn, length: int, rows: Ints) -> None:
+    if each.finish == Finish.SUM:
+        result = running_sums(form, rows)
     else:
-        x = apply_function(form, finish, x).where(each.live) if finish in FUNCTIONS else x
-        storage.write(each.own_rows(result), x)
+        result = unpack(form, rows[0, 0])
+        for element in range(length):
+            x = unpack(form, rows[element // ROW, element % ROW])
+            if order_key(form, x) > order_key(form, result):
+                result = x
+    element = turn.repeat + each.first_index + (turn.w if each.target == Target.SHIFTED else 0)
+    row = _start(each.result, turn) + element // ROW * each.result.row_step
+    memories.scratch[row, element % ROW] = pack(form, result)
+
+
+@compilable
+def _finish(form: FloatFormat, each: Vector, memories: _Memories, turn: _Turn, length: int, rows: Ints) -> None:
+    result, is_fixed = each.result, each.finish == Finish.FIX or each.finish == Finish.PICK
+    for row in range(len(rows)):
+        lanes = rows[row]
+        if is_fixed:
+            for lane in range(ROW):
+                lanes[lane] = at_point(form, unpack(form, lanes[lane]), each.point)
+        elif each.finish != Finish.NONE:
+            for lane in range(min(ROW, length - row * ROW)):
+                lanes[lane] = pack(form, apply_function(form, each.finish, unpack(form, lanes[lane])))
+
+        if each.target == Target.WINDOW:
+            line = memories.window[result.address + turn.w // ROW * result.row_step + row, turn.w % ROW]
+            for lane in range(ROW):
+                line[lane] = lanes[lane] << 64 - memories.cache_bits >> 64 - memories.cache_bits
+        elif each.target != Target.NOWHERE:
+            _copy(lanes, memories.scratch[_own_row(result, turn, row)], WORD_MASK)
+    if each.finish == Finish.PICK:
+        _pick(each, memories, turn.token, length, rows)
+
+
+@compilable
+def _pick(each: Vector, memories: _Memories, token: int, length: int, fixed: Ints) -> None:
+    for element in range(length):
+        value = fixed[element // ROW, element % ROW]
+        if each.first_index + element == 0 or value > memories.best[token]:
+            memories.best[token], memories.picks[token, each.rank] = value, each.first_index + element
+
+
+@compiled
+def _stage(
+    result: Rows, by_token: bool, mantissas: Ints, exponents: Ints, activations: Ints, activation_exponents: Ints
+) -> None:
+    """Puts a block for each `[repeat, token, row]` where the array takes it."""
+    _, batch, segments = activation_exponents.shape
+    for repeat in range(mantissas.shape[0]):
+        for ordinal in range(mantissas.shape[1]):
+            for own_row in range(mantissas.shape[2]):
+                vector, row = (ordinal, repeat * result.repeat_step + own_row) if by_token else (repeat, own_row)
+                line = result.address + row // segments * result.row_step + vector // batch
+                activation_exponents[line, vector % batch, row % segments] = exponents[repeat, ordinal, own_row, 0]
+                _copy(mantissas[repeat, ordinal, own_row], activations[line, vector % batch, row % segments], -1)

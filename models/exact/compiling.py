@@ -1,0 +1,145 @@
+"""Compiles the exact models' loops with Numba, which is imported only when the first of them runs.
+
+A `compilable` function stays plain Python. Called with arrays it runs on NumPy, and in a `compiled` loop it becomes
+machine code for single 64-bit integers. There a shift must be by 0 to 63 bits, and no array can be made.
+"""
+
+import dataclasses
+import weakref
+from collections import namedtuple
+from collections.abc import Callable
+from functools import cache, cached_property, partial, wraps
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from ...hw.core import instructions
+from ...hw.params import UnitParams
+from ...toolchain.cache import digest, file_digest, source_digest
+
+# One integer, or an array of them.
+Integers = Any
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+
+# Counting references to arrays would cost more than the arithmetic. A bad index is an IndexError, as in NumPy.
+_OPTIONS = {"_nrt": False, "boundscheck": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_POWERS_OF_TWO = 1 << np.arange(63, dtype=np.int64)
+_unregistered: list[tuple[Callable[..., Any], dict[str, bool]]] = []
+_tuples: dict[int, tuple[Any, ...]] = {}
+_typed_kinds: dict[type, type] = {}
+
+
+def where(condition: Any, chosen: Integers, other: Integers) -> Integers:
+    return np.where(condition, chosen, other)
+
+
+def unsigned_bit_length(values: Integers) -> Integers:
+    return _POWERS_OF_TWO.searchsorted(values, side="right")
+
+
+def compilable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Lets compiled code call the function."""
+    _unregistered.append((function, _OPTIONS))
+    return function
+
+
+def unchecked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """As `compilable`, without checks of indices, which keep a loop from using the processor's vectors."""
+    _unregistered.append((function, _OPTIONS | {"boundscheck": False}))
+    return function
+
+
+def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Compiles a function when it is first called, or loads it from Numba's cache.
+
+    It takes integers, arrays and tuples. Of a format, an instruction or a unit's parameters it sees only the fields and
+    properties that are integers, arrays or formats.
+    """
+    machine_code = cache(partial(_compile, function))
+
+    @wraps(function)
+    def call(*arguments: Any) -> Result:
+        return machine_code()(*[_tuple_of(each) if _is_record(type(each)) else each for each in arguments])
+
+    return call  # pyright: ignore[reportReturnType]
+
+
+def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    from numba import njit
+    from numba.extending import register_jitable
+
+    _register_primitives()
+    while _unregistered:
+        helper, options = _unregistered.pop()
+        register_jitable(forceinline=True, **options)(helper)
+    # Numba's cache notices edits only to the function's own file, so its name stands for all that it may use.
+    function.__qualname__ += "_" + _source_key()
+    return njit(cache=True, **_OPTIONS)(function)
+
+
+@cache
+def _source_key() -> str:
+    return digest(source_digest("models/exact", "hw/formats", "hw/units"), file_digest(instructions.__file__))
+
+
+@cache
+def _register_primitives() -> None:
+    """NumPy has no form of these two for single integers."""
+    from numba.cpython.unsafe.numbers import leading_zeros
+    from numba.extending import overload
+
+    native = partial(overload, strict=False, jit_options=_OPTIONS | {"forceinline": True})
+    native(where)(lambda condition, chosen, other: lambda condition, chosen, other: chosen if condition else other)
+    native(unsigned_bit_length)(lambda values: lambda values: 64 - leading_zeros(values))  # pyright: ignore
+
+
+@cache
+def _is_record(kind: type) -> bool:
+    return dataclasses.is_dataclass(kind) or issubclass(kind, UnitParams)
+
+
+def _tuple_of(record: Any) -> tuple[Any, ...]:
+    """Goes by identity while the record lives, since hashing it takes as long as a short instruction does."""
+    if id(record) not in _tuples:
+        _tuples[id(record)] = _typed(_as_tuple(record))
+        weakref.finalize(record, _tuples.pop, id(record), None)
+    return _tuples[id(record)]
+
+
+def _typed(members: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A tuple that states its type, which Numba would otherwise work out from every field in every call."""
+    if type(members) not in _typed_kinds:
+        from numba import typeof
+        from numba.extending import typeof_impl
+
+        stated = typeof(members)
+        kind = type("Typed", (tuple,), {"_numba_type_": stated})
+        typeof_impl.register(kind)(lambda *_: stated)
+        _typed_kinds[type(members)] = kind
+    return _typed_kinds[type(members)](members)
+
+
+def _as_tuple(record: Any) -> tuple[Any, ...]:
+    members = {}
+    for name in _member_names(type(record)):
+        member = getattr(record, name)
+        if isinstance(member, int | np.integer):
+            members[name] = int(member)
+        elif isinstance(member, np.ndarray):
+            members[name] = member
+        elif _is_record(type(member)):
+            members[name] = _as_tuple(member)
+    return _tuple_type(f"{type(record).__name__}Tuple", tuple(members))(**members)
+
+
+@cache
+def _member_names(kind: Any) -> list[str]:
+    fields = kind.model_fields if issubclass(kind, UnitParams) else [each.name for each in dataclasses.fields(kind)]
+    return [*fields, *(name for name, member in vars(kind).items() if isinstance(member, property | cached_property))]
+
+
+@cache
+def _tuple_type(name: str, fields: tuple[str, ...]) -> Any:
+    """Numba's cache finds a type again by its name in this module."""
+    globals()[name] = namedtuple(name, fields)  # pyright: ignore[reportUntypedNamedTuple]
+    return globals()[name]
