@@ -19,10 +19,11 @@ from ...toolchain.cache import digest, file_digest, source_digest
 
 # One integer, or an array of them.
 Integers = Any
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 # Counting references to arrays would cost more than the arithmetic. A bad index is an IndexError, as in NumPy.
-_OPTIONS = {"_nrt": False, "boundscheck": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"_nrt": False, "boundscheck": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _POWERS_OF_TWO = 1 << np.arange(63, dtype=np.int64)
 _unregistered: list[tuple[Callable[..., Any], dict[str, bool]]] = []
 _tuples: dict[int, tuple[Any, ...]] = {}

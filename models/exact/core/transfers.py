@@ -1,5 +1,6 @@
 """The three engines that use the memory port."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -12,7 +13,7 @@ from ....hw.formats.weights import CODE_BITS
 from .storage import WORD_MASK, Storage, Values
 
 _INTEGER_TYPES = {Space.INT16: "<i2", Space.UINT16: "<u2", Space.UINT8: "u1"}
-_panel_layout = lru_cache(maxsize=256)(PanelLayout)
+_panel_layout: Callable[..., PanelLayout] = lru_cache(maxsize=256)(PanelLayout)
 
 
 def _bytes_at(storage: Storage, address: int, size: int) -> np.ndarray:
