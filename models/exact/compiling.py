@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from ...hw import params
 from ...hw.core import instructions
 from ...hw.params import UnitParams
 from ...toolchain.cache import digest, file_digest, source_digest
@@ -80,7 +81,8 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @cache
 def _source_key() -> str:
-    return digest(source_digest("models/exact", "hw/formats", "hw/units"), file_digest(instructions.__file__))
+    files = instructions.__file__, params.__file__
+    return digest(source_digest("models/exact", "hw/formats", "hw/units"), file_digest(*files))
 
 
 @cache
