@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from ..hw.formats.storage import Storage
-from .census.inventory import EMBEDDING, HEAD, NORMS, Attention, Census, Recurrence, Routing, Weights, merged
+from .census import EMBEDDING, HEAD, NORMS, Attention, Census, Recurrence, Routing, Weights, merged
 from .description import Network
 from .layers.spec import Role, Shape, SubLayer
 from .nano import NanoShape, small_format

@@ -10,7 +10,7 @@ from ...inputs.errors import ChoiceError, InputError
 from ...models.systems.calibration import Calibration
 from ...models.systems.layouts import candidates, with_count
 from ...models.systems.points import Served, System
-from ...networks.census.inventory import ROUTED, Census
+from ...networks.census import ROUTED, Census
 from .device_files import DeviceSource, open_device
 from .devices import Device, DieDevice, configure
 from .models import served

@@ -29,7 +29,7 @@ from ...models.systems.cores import PASS_BITS, Core, cache_passes
 from ...models.systems.dies import Die, project
 from ...models.systems.hardware import Hardware, sheet_hardware
 from ...models.systems.pricing import Tariff, tariff
-from ...networks.census.inventory import Census
+from ...networks.census import Census
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from ...hw.technology.systems import SystemParams
 from ...models.systems.loads import HISTORY_BYTES
 from ...models.systems.routing import distinct_experts
-from ...networks.census.inventory import EMBEDDING, ROUTED, Census, Routing
+from ...networks.census import EMBEDDING, ROUTED, Census, Routing
 from .models import Source, open_model, served
 
 

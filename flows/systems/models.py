@@ -11,7 +11,7 @@ from ...hw.technology.systems import SystemParams
 from ...inputs.errors import InputError
 from ...inputs.files import read_limited
 from ...models.systems.points import Served
-from ...networks.census.inventory import Census
+from ...networks.census import Census
 from ...networks.checkpoint_writer import config_of
 from ...networks.config import CONFIG_FILE, MAX_CONFIG_BYTES, parse_config
 from ...networks.counting import count_nano

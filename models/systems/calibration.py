@@ -12,7 +12,7 @@ import numpy as np
 
 from ...hw.technology.assumptions import Efficiencies
 from ...hw.technology.devices import DeviceParams
-from ...networks.census.inventory import Census
+from ...networks.census import Census
 from .coverage import Coverage
 from .points import Values
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...networks.census.inventory import STATE_OPERATIONS
+from ...networks.census import STATE_OPERATIONS
 from .passes import Pass
 from .points import Points, Values
 

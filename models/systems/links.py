@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...networks.census.inventory import ROUTED, Routing
+from ...networks.census import ROUTED, Routing
 from .loads import SCAN_BYTES, ExpertLoad
 from .passes import Pass, expert_group
 from .points import Points, Values

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...hw.formats.storage import NVFP4, Storage
-from ...networks.census.inventory import EMBEDDING, HEAD, ROUTED, Attention, Recurrence, Routing, Weights
+from ...networks.census import EMBEDDING, HEAD, ROUTED, Attention, Recurrence, Routing, Weights
 from .cores import SOFTMAX_OPERATIONS, array_vectors, cache_passes, expert_vectors
 from .passes import Pass, expert_group, tokens_per_step
 from .points import Points, Values

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...networks.census.inventory import EMBEDDING, HEAD, ROUTED
+from ...networks.census import EMBEDDING, HEAD, ROUTED
 from .loads import CACHE, HISTORY_BYTES, STATE, copied_share, state_bytes
 from .passes import expert_group, fullest_share, prompt_tokens
 from .points import Points, Values

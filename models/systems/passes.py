@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...networks.census.inventory import Vision
+from ...networks.census import Vision
 from .points import Points, Values
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ...hw.formats.storage import Storage
 from ...hw.technology.assumptions import Assumptions, Efficiencies
 from ...hw.technology.systems import SystemParams
-from ...networks.census.inventory import Census
+from ...networks.census import Census
 from .hardware import Hardware
 
 Values = NDArray[np.float64]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...networks.census.inventory import ROUTED
+from ...networks.census import ROUTED
 from .loads import STATE, VECTOR
 from .passes import expert_group
 from .points import Values

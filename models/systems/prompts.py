@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...networks.census.inventory import Vision
+from ...networks.census import Vision
 from .loads import Load
 from .passes import Pass, expert_group, image_tokens, prompt_tokens
 from .points import Columns, Points, Values

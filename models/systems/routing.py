@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...networks.census.inventory import Routing
+from ...networks.census import Routing
 from .points import Values
 
 

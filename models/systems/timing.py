@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from ...networks.census.inventory import ROUTED
+from ...networks.census import ROUTED
 from .cores import in_steps
 from .links import Transfers, transfers_of
 from .loads import CACHE, OFF_THE_ARRAY, Load, expert_load, loads_of

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...hw.formats.storage import FP32
 from ...inputs.errors import InputError
-from ..census.inventory import Census, Weights
+from ..census import Census, Weights
 from ..config import MXFP4_FORMAT, Settings, config_entries
 from ..counting import Counted, count_network
 from ..description import Network

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ...hw.formats.storage import BF16, MXFP4, NVFP4, Storage, weight_storage
 from ...inputs.errors import InputError
-from ..census.inventory import EMBEDDING, HEAD, LATENT, ROUTED, ROUTERS, Weights
+from ..census import EMBEDDING, HEAD, LATENT, ROUTED, ROUTERS, Weights
 from ..checkpoint_names import module_of
 from ..config import CONFIG_FILE, MXFP4_FORMAT, Settings, config_entries
 from ..counting import Counted

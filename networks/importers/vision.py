@@ -1,6 +1,6 @@
 """The sizes of a vision encoder, Moonshot's or Qwen's. It is counted and not run."""
 
-from ..census.inventory import Vision
+from ..census import Vision
 from ..config import MAX_LAYERS, Settings
 
 _COLOURS = 3

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ..census.inventory import Recurrence
+from ..census import Recurrence
 from .spec import Role, Shape, SubLayer, Work
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ..census.inventory import DENSE, pieces_of
+from ..census import DENSE, pieces_of
 from .spec import Role, Shape, SubLayer, Work
 
 # SiTU's soft limits on the gate and on the linear branch, or None for SiLU.

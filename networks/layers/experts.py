@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from ..census.inventory import LATENT, ROUTED, ROUTERS, SHARED, Routing, pieces_of
+from ..census import LATENT, ROUTED, ROUTERS, SHARED, Routing, pieces_of
 from .dense import Dense, Situ
 from .spec import Role, Shape, SubLayer, Work
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from ...hw.formats.blocks import Floats
-from ..census.inventory import Attention
+from ..census import Attention
 from .spec import Role, Shape, SubLayer, Work
 
 

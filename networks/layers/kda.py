@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ..census.inventory import Recurrence
+from ..census import Recurrence
 from .spec import Role, Shape, SubLayer, Work
 
 # Added to the squared length of a query or a key before it is scaled to one.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ..census.inventory import Attention
+from ..census import Attention
 from .spec import Role, Shape, SubLayer, Work
 
 # Moonshot's code does not pass its eps on to the two low-rank norms.

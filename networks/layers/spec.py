@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from ..census.inventory import Attention, Recurrence, Routing
+from ..census import Attention, Recurrence, Routing
 
 Shape = tuple[int, ...]
 

@@ -14,7 +14,7 @@ from kpugen.hw.technology.assumptions import Assumptions
 from kpugen.hw.technology.dies import DieParams
 from kpugen.hw.technology.systems import read_size
 from kpugen.models.systems.routing import fullest_rank
-from kpugen.networks.census.inventory import Routing
+from kpugen.networks.census import Routing
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples" / "devices"

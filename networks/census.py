@@ -1,13 +1,13 @@
-"""A model of any family, reduced to what its costs depend on."""
+"""A network reduced to what its costs depend on. `counting` adds it up from the specs of its sub-layers."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ...hw.formats.blocks import ceil_div
-from ...hw.formats.mx import MX_BLOCK
-from ...hw.formats.storage import BF16, Storage
+from ..hw.formats.blocks import ceil_div
+from ..hw.formats.mx import MX_BLOCK
+from ..hw.formats.storage import BF16, Storage
 
 ROUTED, SHARED, LATENT, ROUTERS = "routed experts", "shared experts", "latent projections", "routers"
 DENSE, NORMS, HEAD, EMBEDDING = "dense blocks", "layer norms", "output head", "embedding"

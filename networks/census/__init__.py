@@ -1,1 +1,0 @@
-"""What a model holds, reads and computes, counted from its sizes alone."""
