@@ -1,16 +1,16 @@
 """The three units on five cell libraries, with leakage beside OpenSTA's. A rerun resumes from the result cache."""
 
 import re
-from dataclasses import replace
 
 from kpugen.flows import synthesize, verify
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.generation import build_rtl
 from kpugen.flows.synthesis.libraries import CellLibrary, open_library
 from kpugen.flows.synthesis.measurement import build_netlist
-from kpugen.flows.synthesis.netlist import instance_counts, structural_verilog
+from kpugen.flows.synthesis.netlist import Gate, MappedModule, instance_counts, structural_verilog
 from kpugen.hw import load_design
 from kpugen.hw.params import UnitParams
+from kpugen.hw.rtl import Port
 from kpugen.reports.figures import figure
 from kpugen.toolchain.cache import scratch_folder
 from kpugen.toolchain.programs import OPENSTA
@@ -51,23 +51,28 @@ def run() -> bool:
 
 
 def _leakage_nw(design: UnitParams, library: CellLibrary) -> tuple[float, float]:
-    """Of the logic: the sum that `--power` reports, and OpenSTA's `report_power` on the same gates."""
+    """Of the logic: the sum that `--power` reports, and OpenSTA's `report_power` on the same cells."""
     rtl = build_rtl(design)
     netlist, _ = build_netlist(rtl, "area", library=library)
-    logic = {module.name: netlist[module.name] for module in rtl.modules if not module.macro_bits}
     instances = instance_counts(netlist)
-    ours = sum(
-        instances[name] * library.liberty.cell(gate.kind).leakage_nw
-        for name, module in logic.items()
-        for gate in module.gates
-        if gate.kind not in netlist
-    )
+    cells = [
+        library.liberty.cell(gate.kind)
+        for module in rtl.modules
+        for gate in netlist[module.name].gates * instances[module.name]
+        if not module.macro_bits and gate.kind not in netlist
+    ]
+    # OpenSTA 2.0.17's power report crashes on the KDA unit's netlist, so it gets the same cells side by side.
+    gates = [
+        Gate(f"g{at}", cell.name, {pin: [int(pin == cell.clock_pin)] for pin in cell.inputs})
+        for at, cell in enumerate(cells)
+    ]
+    bare = MappedModule("cells", (Port("data", "input", 1), Port("clk", "input", 1)), {"data": [0], "clk": [1]}, gates)
     with scratch_folder() as folder:
         (folder / "cells.lib").symlink_to(library.path)
-        # OpenSTA's power report crashes on a black box, so each macro is an empty module.
-        hollow = {name: logic.get(name) or replace(module, gates=[]) for name, module in netlist.items()}
-        (folder / "netlist.v").write_text(structural_verilog(hollow))
-        script = f"read_liberty cells.lib\nread_verilog netlist.v\nlink_design {rtl.top.name}\n"
+        (folder / "netlist.v").write_text(structural_verilog({bare.name: bare}))
+        script = f"read_liberty cells.lib\nread_verilog netlist.v\nlink_design {bare.name}\n"
         (folder / "power.tcl").write_text(script + "create_clock -period 1000 clk\nreport_power -digits 6\n")
         report = OPENSTA.get().run(["-no_splash", "-no_init", "-exit", "power.tcl"], folder)
-    return ours, float(re.findall(r"^Total\s+\S+\s+\S+\s+(\S+)", report, re.M)[0]) * 1e9
+    return sum(cell.leakage_nw for cell in cells), float(
+        re.findall(r"^Total\s+\S+\s+\S+\s+(\S+)", report, re.M)[0]
+    ) * 1e9
