@@ -18,13 +18,14 @@ from ..toolchain.process import run_together
 from ..toolchain.progress import Progress, quiet
 from .accuracy import Accuracy, measure_accuracy
 from .checks import make_folder
-from .decoding import RunResult, run
+from .decoding import RunResult, SequenceResult, run
 from .generation import GenerateResult, generate
 from .layer_costs import LayerCost
 from .profile import Profile
 from .sweeps.results import SweepResult
 from .sweeps.sweeping import sweep
 from .synthesis import SynthResult, synthesize
+from .timed_runs import PhaseCost
 from .tools import doctor
 from .verification import VerifyResult, verify
 
@@ -102,18 +103,20 @@ def _verify_once(design: UnitParams, simulator: Simulator, progress: Progress) -
 def _decode_once(progress: Progress) -> RunResult:
     def decode() -> dict[str, Any]:
         result = run(SMALL_CHIP, tokens=PROMPT, generate=GENERATED, progress=progress)
-        kept = {name: value for name, value in vars(result).items() if name != "design"}
+        kept = {name: value for name, value in vars(result).items() if name not in ("design", "sequences")}
         return kept | {"logits": result.logits.tolist()}
 
     code = source_digest("hw", "networks", "compiler", "models", "rtl_gen", "sim", "flows")
     kept = cached(
         "decoded", digest(str(SMALL_CHIP), SIMULATORS["verilator"].get().version, code), dict[str, Any], decode
     )
+    sequence = SequenceResult(tuple(kept["inputs"]), tuple(kept["argmaxes"]), np.array(kept["logits"]))
     rebuilt = {
-        "logits": np.array(kept["logits"]),
+        **vars(sequence),
+        "sequences": (sequence,),
         "profile": TypeAdapter(Profile | None).validate_python(kept["profile"]),
         "layers": TypeAdapter(tuple[LayerCost, ...]).validate_python(kept["layers"]),
-        **{name: tuple(kept[name]) for name in ("inputs", "argmaxes")},
+        **{name: TypeAdapter(PhaseCost | None).validate_python(kept[name]) for name in ("prefill", "decode")},
     }
     return RunResult(design=SMALL_CHIP, **kept | rebuilt)
 

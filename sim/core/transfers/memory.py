@@ -9,9 +9,9 @@ import numpy as np
 
 from ....hw.core.build import Build
 from ....hw.core.instructions import Instruction
+from ....hw.core.timeline import Activity
 from ....hw.core.transfer_steps import Steps
 from ....models.exact.core.storage import Storage, Values
-from ....rtl_gen.core.ports import Activity
 from ...drivers import BenchError
 from ..benches import Bench, Commands, Part, Receiver, Script, Sender, command, expect_equal
 
