@@ -110,7 +110,7 @@ def _check(name: str, chips: tuple[Chip, ...], models: dict[str, str]) -> bool:
     for number, chip in enumerate(chips, start=1):
         progress(f"chip {number} of {len(chips)}: {chip.design}")
         design = load_design(*(models.get(word, word) for word in chip.design.split()))
-        rng = random.Random(number)
+        rng = random.Random(chip.design)
         prompts = [rng.choices(range(VOCABULARY), k=chip.prompt) for _ in range(chip.sequences)]
         checks[chip] = check_prediction(design, tokens=prompts or None, generate=chip.generate, progress=progress)
     rows = (

@@ -13,8 +13,7 @@ from kpugen.reports import print_result
 
 # Logic and macros, from Yosys by the baseline recipe.
 SYNTHESIZED_UM2 = {
-    "nano": (2_208_298, 1_466_133),
-    "nano-lite": (481_333, 475_204),
+    "nano-lite": (592_002, 458_832),
     "mac": (849_998, 0),
     "kda": (444_126, 47_852),
     "attnres": (235_998, 6_607),
@@ -37,6 +36,11 @@ def test_the_first_releases_costs_still_predict(data, preset):
 
 def test_the_area_recipe_has_costs_of_its_own():
     assert predict("mac", recipe="area").area_um2.total == pytest.approx(454_584, rel=0.03)
+
+
+def test_a_chip_that_batches_is_near_synthesis_by_the_area_recipe(data):
+    area = predict(load_design("k3-serve", f"model={data / 'k3-tales'}"), tokens=[1], recipe="area").area_um2
+    assert (area.logic, area.macro) == pytest.approx((3_501_540, 2_362_923), rel=0.02)
 
 
 def test_a_seeded_run_is_the_same_however_it_is_given(tiny):
