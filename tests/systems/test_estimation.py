@@ -186,10 +186,11 @@ def test_cores_take_the_passes_of_their_rtl(dense, passes):
     assert result.peak_tb_s == pytest.approx(10 * 64 * 100e6 / 1e12)
 
 
-def test_one_core_takes_the_cycles_of_a_streaming_chip(data):
+def test_one_core_takes_the_cycles_of_a_chip_that_loads_everything(data):
+    """A die is assumed to reach 90% of its port's rate, and a lone chip reaches nearly all of it."""
     chip = flows.predict(load_design("k3-mini", f"model={data / 'k3-tiny'}", "program=memory"))
     alone = flows.estimate(data / "k3-tiny", "k3-mini", "die.cores=1", "die.node=45", "layer_us=0", context=4)
-    assert alone.bound_ms * 1e5 < chip.cycles_per_token == pytest.approx(alone.step_ms * 1e5, 0.1)
+    assert alone.bound_ms * 1e5 < chip.cycles_per_token == pytest.approx(0.9 * alone.step_ms * 1e5, 0.03)
 
 
 def test_a_die_scales_logic_and_sram_but_not_phys():
@@ -202,9 +203,9 @@ def test_a_die_scales_logic_and_sram_but_not_phys():
     assert any("interconnect is assumed" in note for note in new.notes)
 
 
-@pytest.mark.parametrize(("lanes", "bits", "stored"), [(16, 24, "int32"), (16, 12, "int16"), (1, 12, "int32")])
+@pytest.mark.parametrize(("lanes", "bits", "stored"), [(16, 24, "int25"), (16, 12, "int13"), (1, 12, "int24")])
 def test_a_dies_state_takes_its_words_exponents_and_padding(lanes, bits, stored):
-    """A word also holds a 10-bit exponent, so one 12-bit element takes 32 bits."""
+    """A word also holds a 10-bit exponent, and ends on a byte, so one 12-bit element takes 24 bits."""
     assert k3(device="k3-mini", count=8, kda_lanes=lanes, kda_state_bits=bits).system.state == stored
 
 
