@@ -16,13 +16,15 @@ _ROLES = {
 
 
 def _names(flow: Dataflow) -> Iterator[tuple[str, str, Word]]:
-    """Each of the generator's names, as it is and as Verilog. That of a child's input starts with the child's."""
-    pins = {(port, word): f"{child.name}_{port}" for child in flow.children for port, word in child.inputs.items()}
+    """Each of the generator's names, as it is and as Verilog. An input of one child alone starts with the child's."""
+    takers = defaultdict(list)
+    for child in flow.children:
+        for pin in child.inputs.items():
+            takers[pin].append(child.name)
     for raw_name, word in flow.names.items():
         name = re.sub(r"\$\d+|__payload(?=\.)", "", raw_name).replace(".", "_").replace("__", "_")
-        # Many lanes may take one value, which then has no one owner.
-        owner = pins.get((name, word), name)
-        yield raw_name, name if re.search(r"\d_", owner) else owner, word
+        owners = takers.get((name, word), ())
+        yield raw_name, f"{owners[0]}_{name}" if len(owners) == 1 else name, word
 
 
 def given_names(flow: Dataflow, wires: dict[Bit, Word]) -> dict[Bit, str]:

@@ -29,7 +29,7 @@ LONGEST_LINE = 120
 # In bits, by the last: leading zeros take no room.
 _LONGEST_CONSTANT: dict[Bit, int] = {"0": 4096, "1": 256}
 # Brackets, and the spaces that follow a comma or come before an operator.
-_BREAK = re.compile(r"[(){}]|(?<=,) | (?=(?:[-+*&|^?:]|[=!]=|<<|>>>?) )")
+_BREAK = re.compile(r"[(){}]|(?<=,) | (?=(?:[-+*&|^?:<>]|[=!>]=|<<|>>>?) )")
 
 
 class _Slice(NamedTuple):
