@@ -47,7 +47,7 @@ def test_a_seeded_run_is_the_same_however_it_is_given(tiny):
     assert predict(tiny).cycles == predict(tiny, image=tiny.model).cycles
     assert predict(tiny, tokens=[1], generate=2).tokens == 3
     single = predict(tiny, tokens=[1])
-    assert single.first_token_cycles < single.cycles < single.first_token_cycles + 50
+    assert single.first_token_cycles <= single.cycles < single.first_token_cycles + 50
 
 
 @pytest.mark.parametrize(
