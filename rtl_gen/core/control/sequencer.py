@@ -21,7 +21,7 @@ from .expert_search import ExpertSearch
 from .ports import COUNTS, Instructions, body_layout, instruction_layout, instruction_port
 from .repertoire import Repertoire
 
-_Opcode = IntEnum("Opcode", [kind.__name__ for kind in KINDS], start=0)
+_Opcode: Any = IntEnum("Opcode", [kind.__name__ for kind in KINDS], start=0)
 
 
 @dataclass(frozen=True, kw_only=True)
