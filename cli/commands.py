@@ -10,8 +10,10 @@ from .. import flows, reports
 from ..flows.decoding import Engine
 from ..flows.generation import DROP_IN_TOP, top_name
 from ..hw.designs import PRESETS, load_design
+from ..hw.params import UnitParams
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..inputs.errors import InputError
+from ..inputs.outputs import check_output
 from ..sim.chip.memory import MemoryName
 from .apps import new_app
 from .progress import shown_progress
@@ -34,6 +36,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on s
 
 def clock_option(purpose: str) -> Any:
     return typer.Option("--clock-mhz", help=purpose)
+
+
+def design_beside(design: str, overrides: list[str] | None, *outputs: Path | None) -> UnitParams:
+    """Loads a design whose file none of the outputs may replace. A flow gets the parameters, so it cannot tell."""
+    for output in filter(None, outputs):
+        check_output(output, [design])
+    return load_design(design, *overrides or ())
 
 
 def show_result(result: "Result", as_json: bool, *, profile: bool = False, **extra: Any) -> None:
@@ -118,7 +127,7 @@ def decode(
         Path | None, typer.Option(help="A nano image, or one whose tokens a checkpoint is to take.")
     ] = None,
     tokens: Annotated[
-        list[Path] | None, typer.Option(help="Ids, as .npy or text. Give it once for each sequence.")
+        list[Path] | None, typer.Option(help="Ids, as .npy or text. Repeat it, or give a list of lists, for several.")
     ] = None,
     generate: Annotated[int, typer.Option(help="Further positions, each fed by the argmax before it.")] = 0,
     engine: Annotated[Engine, typer.Option(help="The Verilog, its exact model, or the float reference.")] = "rtl",
@@ -137,7 +146,7 @@ def decode(
     as_json: AsJson = False,
 ) -> int:
     """Decode tokens on a chip."""
-    params = load_design(design, *overrides or ())
+    params = design_beside(design, overrides, logits, save, trace)
     if profile and engine != "rtl":
         raise InputError(f"the {engine} engine counts no cycles, so it has no profile; choose --engine rtl")
     with shown_progress() as progress:
@@ -179,7 +188,7 @@ def compile_model(
     as_json: AsJson = False,
 ) -> None:
     """Compile a chip's program and memory plan. Only an image needs weights."""
-    params = load_design(design, *overrides or ())
+    params = design_beside(design, overrides, listing, write_image)
     with shown_progress() as progress:
         result = flows.compile_model(
             params,

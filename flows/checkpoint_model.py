@@ -13,12 +13,13 @@ from ..compiler.images.checkpoint_job import CheckpointJob
 from ..compiler.images.contents import tensor_contents
 from ..compiler.images.job import Job, Request
 from ..compiler.pipeline import Compiled
-from ..hw.core.chip import BUILT_IN_MODELS, ChipParams
+from ..hw.core.chip import SEEDED_MODELS, ChipParams
 from ..hw.formats.blocks import ceil_div
 from ..inputs.errors import InputError
 from ..networks.checkpoint import Checkpoint
 from ..networks.description import Network
 from ..networks.k3_workload import K3Workload, seeded_k3
+from ..networks.text import Tokenizer
 from .chip_model import ChipModel, Loaded
 from .image_files import requests_in
 
@@ -37,7 +38,7 @@ def check_size(network: Network) -> int:
 
 @dataclass(frozen=True)
 class K3Model(ChipModel):
-    """One that is built in, or is only a config, has no `checkpoint`. Its tensors lie from `data_address` on."""
+    """One that is seeded, or is only a config, has no `checkpoint`. Its tensors lie from `data_address` on."""
 
     seeded_positions = 8
 
@@ -49,7 +50,16 @@ class K3Model(ChipModel):
 
     @property
     def has_weights(self) -> bool:
-        return bool(self.checkpoint) or self.name in BUILT_IN_MODELS
+        return bool(self.checkpoint) or self.name in SEEDED_MODELS
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.checkpoint.warnings if self.checkpoint else ()
+
+    def tokenizer(self) -> Tokenizer:
+        if not self.checkpoint:
+            raise InputError(f"{self.name} has no trained weights and no tokenizer; choose model=k3-tales, or give ids")
+        return Tokenizer(self.checkpoint.folder, self.network.vocabulary)
 
     def image(self, params: ChipParams) -> CheckpointImage:
         return CheckpointImage(params, self.network, packed_experts=self.packed_experts, data_address=self.data_address)

@@ -10,6 +10,7 @@ from ..hw.core.chip import ChipParams
 from ..hw.designs import CHIPS, DesignSource, load_design
 from ..inputs.errors import InputError
 from ..inputs.messages import show, suggest
+from ..inputs.outputs import check_output
 
 CLOCK_RANGE_MHZ = (0.001, 100_000)
 MAX_SEED = 2**63 - 1
@@ -49,16 +50,8 @@ def make_folder(folder: Path) -> Path:
 
 
 def output_file(file: Path, *inputs: object) -> Path:
-    """Writing replaces the file, so it must be an ordinary one, and none of the paths among `inputs`."""
-    try:
-        if file.exists() and not file.is_file():
-            kind = "a folder" if file.is_dir() else "not an ordinary file"
-            raise InputError(f"{file} is {kind}; give the path of a file to write")
-        paths = (Path(each) for each in inputs if isinstance(each, str | os.PathLike))
-        if file.exists() and any(path.exists() and path.samefile(file) for path in paths):
-            raise InputError(f"{file} is also an input, and would be lost; choose another name to write to")
-    except OSError as error:
-        raise InputError(f"cannot write {show(file)}: {error.strerror}; choose another name") from None
+    """A file that may be written, in a folder that now exists."""
+    check_output(file, inputs)
     return make_folder(file.parent) / file.name
 
 

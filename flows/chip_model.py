@@ -32,6 +32,11 @@ class ChipModel(ABC):
     seeded_positions: ClassVar[int]
     name: str
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What its files hold and a run leaves out."""
+        return ()
+
     @abstractmethod
     def image(self, params: ChipParams) -> Image: ...
 

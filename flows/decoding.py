@@ -29,6 +29,7 @@ from .model_files import model_files
 from .prefixes import Prefix, check_prefix_file, prefix_bytes, read_prefix
 from .profile import Profile, profile
 from .run_plans import FilePath, Prompts, Target, Tokens, read_ids, several
+from .run_warnings import accuracy_warnings
 from .runner import ExactRun, SimulatedRun, run_exactly, run_rtl
 from .timed_runs import PhaseCost
 from .trace import trace_json
@@ -54,7 +55,8 @@ class RunResult:
     of the generated ones, and `drafting` the check of drafts with its replay.
     `worst_cosine_gap` is the largest `1 - cos` between a row of logits and the float reference's for the same inputs.
     `difference` names the first instruction in which the RTL left its exact model.
-    `arithmetic` is the form of the Verilog that was simulated.
+    `arithmetic` is the form of the Verilog that was simulated. `warnings` tell of results that are far from the
+    float reference's, and of a checkpoint that was run in part.
     """
 
     design: ChipParams
@@ -84,6 +86,7 @@ class RunResult:
     drafting: PhaseCost | None = None
     profile: Profile | None = field(default=None, repr=False)
     arithmetic: Arithmetic | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def run(
@@ -191,6 +194,7 @@ def run(
             contents["the prefix"] = prefix_bytes(
                 Prefix(before + results[0].inputs, results[0].argmaxes[-1], context), target, loaded
             )
+    stated["warnings"] = (*target.model.warnings, *stated.get("warnings", ()))
     if logits is not None:
         contents["the logits"] = _logits_bytes(stated["sequences"])
     for name, content in contents.items():
@@ -233,16 +237,22 @@ def _compared(
 ) -> dict[str, Any]:
     """With the float reference for the same inputs."""
     gaps, outputs, wanted, parameters = list[float](), list[Any](), list[Floats](), loaded.parameters()
+    warnings = list[str]()
     for at, (result, own) in enumerate(zip(results, exact.sequences, strict=True)):
         # A faulty chip's argmax may be no token at all.
         sequence = [token % target.network.vocabulary for token in before + result.inputs]
         expected, layers = decode_layers(target.network, parameters, sequence, len(sequence))
         gaps.append(float(cosine_gaps(result.logits, expected[len(before) :]).max()))
         positions = range(len(before), len(before) + min(len(result.inputs), len(own.inputs)))
-        outputs += [exact.outputs[at, position] for position in positions]
+        outputs += (streams := [exact.outputs[at, position] for position in positions])
+        found = accuracy_warnings(
+            target.network, parameters, sequence, result.logits, np.array(streams), expected[len(before) :]
+        )
+        warnings += (f"Sequence {at}: " * (len(results) > 1) + each for each in found)
         wanted.append(layers[positions.start : positions.stop])
     return _sequences(results, max(gaps)) | {
-        "layers": layer_costs(target.compiled, np.array(outputs), np.concatenate(wanted), spent)
+        "layers": layer_costs(target.compiled, np.array(outputs), np.concatenate(wanted), spent),
+        "warnings": tuple(warnings),
     }
 
 

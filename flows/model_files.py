@@ -4,15 +4,17 @@ import os
 from pathlib import Path
 
 from ..compiler.pipeline import Compiled, compile_chip
-from ..hw.core.chip import BUILT_IN_MODELS, ChipParams
+from ..hw.core.chip import SEEDED_MODELS, ChipParams
 from ..inputs.errors import InputError
 from ..networks.checkpoint import Checkpoint
 from ..networks.config import CONFIG_FILE, config_entries
-from ..networks.importers.families import describe, packs_experts
+from ..networks.folders import SETTINGS_FILES, named_folder
+from ..networks.importers.families import describe, packs_experts, read_config
 from ..networks.k3_workload import K3_MINI
 from ..networks.presets import KIMI_K3
 from ..networks.tensor_files import checkpoint_folder, weight_files
-from .checkpoint_model import K3Model
+from ..networks.text import TEXT_FILES
+from .checkpoint_model import MAX_PARAMETERS, K3Model
 from .chip_model import ChipModel
 from .nano_model import NanoModel
 
@@ -22,9 +24,12 @@ def open_k3(model: str) -> K3Model | None:
     path = Path(model)
     if model == "nano":
         return None
-    if model in BUILT_IN_MODELS:
+    if model in SEEDED_MODELS:
         return K3Model(model, K3_MINI if model == "k3-mini" else describe(KIMI_K3, path), packed_experts=True)
-    folder = checkpoint_folder(path)
+    # A model that is too large to run is not worth its download.
+    if (folder := named_folder(model)) and read_config(folder / CONFIG_FILE).parameter_count <= MAX_PARAMETERS:
+        folder = named_folder(model, whole=True)
+    folder = folder or checkpoint_folder(path)
     if folder and weight_files(folder):
         checkpoint = Checkpoint(folder)
         return K3Model(model, checkpoint.network, checkpoint.has_packed_experts, checkpoint)
@@ -50,6 +55,7 @@ def compile_design(design: ChipParams) -> Compiled:
 
 def model_files(model: str | os.PathLike[str]) -> list[Path]:
     """The path, and then the other files of the checkpoint that it stands for, if any."""
-    folder = checkpoint_folder(path := Path(model))
-    others = [folder / CONFIG_FILE, *weight_files(folder)] if folder else []
-    return [path, *others]
+    path = Path(model)
+    folder = named_folder(os.fspath(model)) or checkpoint_folder(path)
+    others = [*(folder / name for name in SETTINGS_FILES + TEXT_FILES), *weight_files(folder)] if folder else []
+    return [path, *filter(Path.exists, others)]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from ..inputs.errors import InputError
 from ..inputs.messages import show
 from .chip_model import ChipModel, Loaded
 from .model_files import open_guest, open_model
-from .token_files import read_token_file
+from .token_files import MAX_SEQUENCES, read_token_file
 
-MAX_LOGITS, MAX_SEQUENCES = 1 << 28, 4096
+MAX_LOGITS = 1 << 28
 
 FilePath = str | os.PathLike[str]
 Tokens = FilePath | Iterable[int]
@@ -111,13 +112,27 @@ def several(tokens: Prompts) -> list[Tokens]:
 
 
 def read_prompts(tokens: Prompts, vocabulary: int) -> list[tuple[int, ...]]:
-    return [read_ids(each, vocabulary) for each in several(tokens)]
+    """A file may hold several."""
+    prompts = list[tuple[int, ...]]()
+    for each in several(tokens):
+        if isinstance(each, str | os.PathLike):
+            prompts += (_checked(ids, each, vocabulary) for ids in read_token_file(Path(each), vocabulary))
+        else:
+            prompts.append(_checked(list(islice(each, MAX_POSITIONS + 1)), "the list of tokens", vocabulary))
+        if len(prompts) > MAX_SEQUENCES:
+            raise InputError(f"there are over {MAX_SEQUENCES:,} sequences; give fewer")
+    return prompts
 
 
 def read_ids(tokens: Tokens, vocabulary: int) -> tuple[int, ...]:
-    is_file = isinstance(tokens, str | os.PathLike)
-    ids = read_token_file(Path(tokens), vocabulary) if is_file else list(islice(tokens, MAX_POSITIONS + 1))
-    where = tokens if is_file else "the list of tokens"
+    """Where only one sequence will do."""
+    first, *others = read_prompts([tokens], vocabulary)
+    if others:
+        raise InputError(f"{tokens} holds {1 + len(others):,} sequences; give one")
+    return first
+
+
+def _checked(ids: list[Any], where: object, vocabulary: int) -> tuple[int, ...]:
     if not ids:
         raise InputError(f"{where} has no tokens; give at least one id")
     if len(ids) > MAX_POSITIONS:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..inputs.errors import ChoiceError, InputError
-from ..inputs.files import Entries, read_toml
+from ..inputs.files import Entries, is_hub_name, read_toml
 from ..inputs.messages import show, suggest
 from ..inputs.numerals import read_value
 from .core.chip import BUILT_IN_MODELS, ChipParams
@@ -93,7 +93,7 @@ def design_toml(design: UnitParams, model: str | None = None) -> str:
     `model` is a path from the file to a copy of the design's model.
     """
     entries = {"format_version": DESIGN_FORMAT_VERSION, "design": design.kind, **design.choices}
-    if "model" in entries and entries["model"] not in BUILT_IN_MODELS:
+    if "model" in entries and entries["model"] not in BUILT_IN_MODELS and not is_hub_name(entries["model"]):
         entries["model"] = model or str(Path(entries["model"]).absolute())
     text = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries.items())
     return text.replace("\x7f", "\\u007f")  # the one character that JSON leaves bare and TOML does not
@@ -109,9 +109,11 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 
 def model_path(text: str, folder: Path) -> str:
-    """A path keeps its letter case, and starts from `folder`."""
+    """A path keeps its letter case, and starts from `folder`. A name on Hugging Face stays as it is."""
     if text.strip().lower() in BUILT_IN_MODELS:
         return text.strip().lower()
+    if is_hub_name(text, folder):
+        return text
     path = folder / os.path.expanduser(text)  # noqa: PTH111  # Path's own raises on an unknown user
     return f"./{path}" if str(path) in BUILT_IN_MODELS else str(path)
 

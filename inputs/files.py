@@ -53,7 +53,7 @@ def read_limited(path: Path, limit: int, what: str, presets: Collection[str] = (
 def is_hub_name(model: str, folder: Path = Path()) -> bool:
     """Whether a model is `owner/name` on Hugging Face. A folder that has the owner's name makes it a path."""
     match = re.fullmatch(r"(\w[\w-]{0,95})/\w[\w.-]{0,95}", model, re.ASCII)
-    is_file = model.lower().endswith((".json", ".bin", ".safetensors"))
+    is_file = model.lower().endswith((".json", ".toml", ".bin", ".safetensors"))
     return match is not None and not is_file and not os.path.lexists(folder / match[1])
 
 

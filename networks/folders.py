@@ -1,5 +1,6 @@
 """Finds the folder of a model that is given by name: the one that kpugen ships, or one on the Hugging Face hub."""
 
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -25,10 +26,12 @@ def named_folder(model: str, *, whole: bool = False) -> Path | None:
 def _download(name: str, whole: bool) -> Path:
     # The client takes a second to import.
     from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     patterns = [*SETTINGS_FILES, *(("model*.safetensors", INDEX_FILE, *TEXT_FILES, "*tiktoken*") if whole else ())]
     try:
-        folder = Path(snapshot_download(name, allow_patterns=patterns))
+        with nullcontext() if whole else disable_progress_bars():
+            folder = Path(snapshot_download(name, allow_patterns=patterns))
     except errors.GatedRepoError:
         raise InputError(f"{name} is gated on Hugging Face; accept its terms there, and run `hf auth login`") from None
     except (OSError, errors.HFValidationError) as error:

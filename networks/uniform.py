@@ -1,6 +1,6 @@
 """A network in K3's form, whose layers of one type are all alike, as Moonshot's configs and release 0.1 state it."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -41,7 +41,7 @@ def _uniform(network: Network, stated: tuple[Any, ...]) -> Uniform:
 
     dense_layers = len(network.specs(Dense))
     if network.specs(Gqa):
-        raise InputError("a chip has no layer for Llama's grouped-query attention; give a model in the form of K3")
+        raise InputError("the model has grouped-query attention, which Moonshot's configs cannot state")
     if not all(isinstance(layer.feed_forward, Dense) for layer in network.layers[:dense_layers]):
         raise InputError("the model has a dense block after a layer of experts; give one whose dense layers are first")
     return Uniform(
@@ -57,14 +57,10 @@ def _uniform(network: Network, stated: tuple[Any, ...]) -> Uniform:
 
 def released_settings(network: Network) -> list[Any]:
     """What the tensors' shapes do not imply. Prefixes of format version 1 hash this list as it is."""
-    flat = uniform(network)
+    try:
+        flat = uniform(network)
+    except InputError:
+        # Release 0.1 ran no such model, so nothing stored depends on this form.
+        return [network.eps, network.block_size, *map(asdict, network.specs())]
     rest = network.eps, flat.mla.eps, flat.situ, network.block_size, flat.kda.decay_floor
     return [*rest, flat.experts.chosen, flat.experts.scale]
-
-
-def released_identity(network: Network) -> tuple[Any, ...]:
-    """The sizes that the fingerprint of release 0.1's images hashes, in its order."""
-    flat = uniform(network)
-    specs = astuple(flat.kda)[:6], astuple(flat.mla)[:8], astuple(flat.experts)[:6]
-    rest = network.block_size, flat.dense_layers, flat.dense_width, flat.situ, network.eps
-    return network.hidden, network.vocabulary, network.max_positions, flat.layers, *specs, *rest

@@ -125,6 +125,7 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
         yield from phases(result)
     else:
         yield f"{result.tokens} tokens from the {result.engine} engine, which counts no cycles."
+    yield from (f"Warning: {each}" for each in result.warnings)
     files = {"Logits": result.logits_file, "Prefix": result.prefix_file, "Trace": result.trace_file}
     yield from (f"{name}: {file}" for name, file in files.items() if file)
 

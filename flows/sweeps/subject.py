@@ -11,8 +11,9 @@ from weakref import WeakKeyDictionary
 from ...hw.designs import with_choices
 from ...hw.params import UnitParams
 from ...inputs.errors import InputError
+from ...inputs.files import is_hub_name
 from ...toolchain.cache import cached_folder, digest, file_digest, source_digest
-from ..model_files import model_files
+from ..model_files import model_files, open_k3
 from ..synthesis.recipes import RecipeName
 from .metrics import Constraint, Kind
 from .ranges import Value
@@ -43,6 +44,8 @@ class Parcel:
     @classmethod
     def of(cls, path: Path, *, needs_weights: bool) -> "Parcel":
         """A checkpoint is sent as its config alone if that will do and its weights are large."""
+        if needs_weights and is_hub_name(str(path)):
+            open_k3(str(path))  # fetches them
         _, *checkpoint = model_files(path)
         files, entry = checkpoint or [path], "" if checkpoint else path.name
         try:

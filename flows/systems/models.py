@@ -1,10 +1,10 @@
-"""Opens a `MODEL`: a preset, a `config.json`, a checkpoint folder or a nano image. No weight is read."""
+"""Opens a `MODEL`: a preset, a `config.json`, a checkpoint folder or name, or a nano image. No weight is read."""
 
 import os
 from functools import cache
 from pathlib import Path
 
-from ...hw.core.chip import BUILT_IN_MODELS
+from ...hw.core.chip import BUILT_IN_MODELS, SEEDED_MODELS
 from ...hw.designs import model_path
 from ...hw.formats.storage import value_storage, weight_storage
 from ...hw.technology.systems import SystemParams
@@ -15,6 +15,7 @@ from ...networks.census import Census
 from ...networks.checkpoint_writer import config_of
 from ...networks.config import CONFIG_FILE, MAX_CONFIG_BYTES, parse_config
 from ...networks.counting import count_nano
+from ...networks.folders import named_folder
 from ...networks.importers.families import count_config
 from ...networks.k3_workload import K3_MINI
 from ...networks.nano import NanoShape
@@ -27,10 +28,11 @@ Source = str | os.PathLike[str]
 
 def open_model(source: Source, folder: Path = Path()) -> Census:
     """A relative path starts from `folder`."""
-    if isinstance(source, str) and model_path(source, folder) in BUILT_IN_MODELS:
+    if isinstance(source, str) and model_path(source, folder) in SEEDED_MODELS:
         return _preset(model_path(source, folder))
     path, name = Path(model_path(source, folder)) if isinstance(source, str) else folder / source, os.fspath(source)
-    if checkpoint := checkpoint_folder(path):
+    named = named_folder(model_path(source, folder)) if isinstance(source, str) else None
+    if checkpoint := named or checkpoint_folder(path):
         path = checkpoint / CONFIG_FILE
     data = read_limited(path, MAX_IMAGE_BYTES, "a config or a nano image", () if checkpoint else BUILT_IN_MODELS)
     if data.startswith(MAGIC.to_bytes(4, "little")):

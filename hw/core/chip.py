@@ -14,7 +14,9 @@ START_COMMAND, DONE_RESPONSE = 1, 0xD0DE
 STATUS_DONE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN = 0x600DD00D, 0xBAD00001, 0xBAD00002
 MAX_KEPT_KIB, WIDEST_AXI_BITS = 16_384, 1024
 MAX_POSITIONS, MOST_KEPT_POSITIONS = 1 << 20, 4096
-BUILT_IN_MODELS = ("nano", "k3-mini", "kimi-k3")
+# These have no weights of their own, so a seed gives them some.
+SEEDED_MODELS = ("nano", "k3-mini", "kimi-k3")
+BUILT_IN_MODELS = (*SEEDED_MODELS, "k3-tales")
 
 
 def _power_of_two(default: int, low: int, high: int, description: str) -> Any:
@@ -30,7 +32,7 @@ class ChipParams(UnitParams):
     model: str = Choice(
         default="nano",
         min_length=1,
-        examples=["nano, k3-mini, kimi-k3, a nano image, a checkpoint folder or a config"],
+        examples=["nano, k3-mini, k3-tales, kimi-k3, a nano image, a checkpoint's folder or name, or a config"],
         description="the model to run",
     )
     dense: Literal["int16", "int8", "int4", "mxfp4"] = Choice(

@@ -54,7 +54,7 @@ def test_tokens_are_read_as_people_save_them(tmp_path, content):
         (b"1.5", "holds '1.5'"),
         (b"\x80\x81", "not UTF-8 text"),
         (b"1 " * 65, "65 tokens and 0 more pass the model's 64 positions"),
-        (npy(np.zeros((2, 3), int)), r"has the shape \(2, 3\)"),
+        (npy(np.zeros((2, 3, 2), int)), r"has the shape \(2, 3, 2\)"),
         (npy(np.arange(9))[:-8], "not a whole array"),
         (npy(np.array([{}])), "not a whole array"),
         (npy(np.array([True])), "holds 'true'"),

@@ -9,7 +9,7 @@ import pytest
 from kpugen import flows
 from kpugen.cli import main
 from kpugen.flows.model_files import open_k3
-from kpugen.flows.run_plans import read_ids
+from kpugen.flows.run_plans import read_ids, read_prompts
 from kpugen.flows.sweeps.spec import read_spec
 from kpugen.flows.systems.calibration_files import open_calibration
 from kpugen.flows.systems.measurements import read_table
@@ -176,10 +176,28 @@ def savetxt(ids):
         "sep=;\n3,0;14,0;1590,0",
         "(3, 14,\n 1590)  # 3 ids",
         savetxt([3, 14, 1590]),
+        "[   3.   14. 1590.]",
+        "[[3], [14], [1590]]",
+        "[[3, 14, 1590]]",
+        "3, 14, 1590.",
     ],
 )
 def test_tokens_with_titles_remarks_and_decimals(saved, text):
     assert read_ids(saved(text), VOCABULARY) == (3, 14, 1590)
+
+
+@pytest.mark.parametrize(
+    "text", ["[[3, 14, 159], [26, 53]]", "[3,14,159]\n[26,53]\n", "[\n [\n  3,\n  14,\n  159\n ],\n [26, 53]\n]"]
+)
+def test_lists_of_tokens_are_sequences(saved, text):
+    assert read_prompts(saved(text), VOCABULARY) == [(3, 14, 159), (26, 53)]
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_so_are_an_arrays_rows(tmp_path, order):
+    np.save(tmp_path / "ids.npy", rows := np.array([[3, 14, 159], [26, 53, 58]], order=order))
+    for given in (tmp_path / "ids.npy", rows, rows.tolist()):
+        assert read_prompts(given, VOCABULARY) == [(3, 14, 159), (26, 53, 58)]
 
 
 def test_commas_part_ids_that_could_not_be_thousands(saved):
@@ -199,6 +217,16 @@ def test_commas_part_ids_that_could_not_be_thousands(saved):
         ("token\n#DIV/0!\n14", "holds '#DIV/0!'"),
         ("1 3\n2 14\n3 15", "numbered rows"),
         ("tensor([3, 14,\n 15])", "holds 'tensor'"),
+        (",0\n0,3\n1,14\n2,159\n3,26\n", "several columns"),
+        (",0\n7,3\n9,14\n", "several columns"),
+        ("0\n0 3\n1 14", "numbered rows"),
+        ("0,3\n1,14", "numbered rows"),
+        ("1. 3\n2. 14\n3. 159\n4. 26", "numbered list"),
+        ("1. 3 2. 14", "numbered list"),
+        ("1) 3\n2) 14", "numbered"),
+        ("[1] 3 14 159", "numbered list"),
+        ("[(0, 3), (1, 14), (2, 159)]", "numbered rows"),
+        ("[[3, 14], [26, 53]]", "holds 2 sequences"),
     ],
 )
 def test_tokens_that_could_be_misread_are_refused(saved, text, message):

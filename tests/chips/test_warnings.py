@@ -1,0 +1,53 @@
+"""A run that equals its exact model can still be wrong. It must then agree with float, or say that it does not."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from kpugen import flows
+from kpugen.hw import InputError, load_design
+from kpugen.networks.checkpoint_writer import checkpoint_files
+from kpugen.networks.k3_workload import seeded_k3
+from kpugen.networks.variations import LLAMA_MINI, VERY_SMALL, restacked
+from kpugen.toolchain.files import write_files
+
+
+def agrees_or_warns(folder, count, warning, *overrides):
+    design = load_design("k3-mini", f"model={folder}", *overrides)
+    chip, wanted = (flows.run(design, tokens=range(count), engine=engine) for engine in ("exact", "float"))
+    if chip.argmaxes == wanted.argmaxes and chip.worst_cosine_gap < 1e-4:
+        return not chip.warnings
+    return re.search(warning, " ".join(chip.warnings))
+
+
+def test_a_steep_router(data):
+    assert agrees_or_warns(data / "reported" / "steep-router", 24, "Layer L0 .*experts")
+
+
+def test_large_scores(data):
+    assert agrees_or_warns(data / "reported" / "large-scores", 8, "saturat", "program=memory")
+
+
+@pytest.mark.parametrize("gain", [1, 30_000])
+def test_large_logits(tmp_path, gain):
+    tensors = dict(seeded_k3(VERY_SMALL, 0, 0).tensors)
+    tensors["final_norm.w"] = tensors["final_norm.w"].astype(np.float32) * gain
+    write_files(tmp_path, checkpoint_files(VERY_SMALL, tensors))
+    assert agrees_or_warns(tmp_path, 8, "saturate at ±8,192")
+
+
+def test_a_llama_is_refused_by_name(tmp_path):
+    write_files(tmp_path, checkpoint_files(LLAMA_MINI, seeded_k3(LLAMA_MINI, 0, 0).tensors))
+    with pytest.raises(InputError, match="Gqa"):
+        agrees_or_warns(tmp_path, 4, "")
+
+
+def test_a_checkpoint_that_is_run_in_part(kpugen, tmp_path):
+    deeper = restacked(VERY_SMALL, "kda", "mla", "kda")
+    write_files(tmp_path, checkpoint_files(deeper, seeded_k3(deeper, 0, 0).tensors))
+    config = checkpoint_files(VERY_SMALL, seeded_k3(VERY_SMALL, 0, 0).tensors)["config.json"]
+    (tmp_path / "config.json").write_bytes(config)
+    (warning,) = json.loads(kpugen("run", "k3-mini", "model=.", "--engine", "float", "--json").stdout)["warnings"]
+    assert "3 layers" in warning
