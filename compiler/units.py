@@ -43,7 +43,7 @@ def units_for(graph: Graph, image: Image, *, has_spare: bool) -> Build:
         vector_bits=params.float_bits,
         vector_lanes=min(params.vector_lanes, ROW),
         mxfp8=image.storage.mxfp8,
-        cache_passes=ceil_div(min(params.cache_bits, params.float_bits), CODE_BITS),
+        cache_passes=ceil_div(params.stored_cache_bits, CODE_BITS),
         port_bytes=params.port_bytes,
         widths=FieldWidths(address=0, count=0, wide=params.port_address_bits),
         tokens=params.step_tokens,

@@ -19,7 +19,7 @@ _TINY = 2.0**-100
 
 def largest_integer(t: Tiling) -> float:
     """A little room is left for the error of the table of roots, and for rounding up."""
-    return 2.0 ** (min(t.image.params.cache_bits, t.build.vector_bits) - 1) * (1 - 2.0**-10) - 1
+    return 2.0 ** (t.image.params.stored_cache_bits - 1) * (1 - 2.0**-10) - 1
 
 
 @dataclass(frozen=True)

@@ -93,8 +93,8 @@ class DieDevice(_Device):
 
     @property
     def formats(self) -> dict[str, str]:
-        """The core's. In memory, a word of state is padded to a power of two, and a cached value to whole passes."""
-        cache_bits = PASS_BITS * cache_passes(self.chip.cache_bits)
+        """The core's. In memory, a word of state is padded to whole bytes, and a cached value to whole passes."""
+        cache_bits = PASS_BITS * cache_passes(self.chip.stored_cache_bits)
         return {"dense": self.chip.dense, "state": f"int{self.core.state_bits}", "cache": f"int{cache_bits}"}
 
     def at(self, outlook: Outlook) -> tuple[Die, Hardware, Efficiencies]:

@@ -151,6 +151,11 @@ class ChipParams(UnitParams):
         } <= self.model_fields_set and "step_tokens" not in self.model_fields_set
 
     @property
+    def stored_cache_bits(self) -> int:
+        """The cache takes the place of weights in the array, which has none wider than 16 bits."""
+        return min(self.cache_bits, 16)
+
+    @property
     def float_bits(self) -> int:
         """A mantissa and its exponent share a 32-bit word."""
         return min(self.vector_bits, 24)

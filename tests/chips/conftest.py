@@ -41,6 +41,6 @@ def folder_of(tmp_path_factory):
 def small(folder_of):
     """A chip that builds quickly, with room for other models. It batches, and keeps a few matrices."""
     sizes = "mac.rows=64 mac.cols=1 mac.batch=2 kda.lanes=2 attnres.lanes=1 vector.lanes=4 port.bits=128"
-    steps = "step.tokens=5 step.sequences=3 cache.window=32 cache.bits=16 program=memory"
+    steps = "step.tokens=5 step.sequences=3 cache.window=32 program=memory"
     weights = "dense=int8 expert_activations=mxfp8 weights.kept_kib=6 weights.prefetch_kib=1"
     return load_design("k3-mini", f"model={folder_of(VERY_SMALL)}", *f"{sizes} {steps} {weights}".split())

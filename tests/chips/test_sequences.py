@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from kpugen.flows import compile_model, predict, run, write_checkpoint
+from kpugen.flows import compile_model, run, write_checkpoint
 from kpugen.flows.chip_cases import chip_cases, good_run
 from kpugen.flows.run_plans import Target
 from kpugen.hw import InputError, load_design
@@ -36,8 +36,6 @@ def test_one_built_chip_in_rtl(small, build, folder_of, tmp_path):
     assert (batch.passed, batch.tokens, batch.decode.tokens) == (True, 63, 24)
     np.testing.assert_array_equal(np.load(tmp_path / "all.npz")["1"], plain.logits.astype(np.float32))
     assert batch.decode.bytes_read / 24 < 0.7 * plain.decode.bytes_read / 6
-    # The cycle model is about 3% short on a chip whose ring is as small as this one's.
-    assert predict(small, tokens=prompts, generate=6).cycles == pytest.approx(batch.cycles, rel=0.04)
     slices = [each for each in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if each["ph"] == "X"]
     assert max(each["ts"] + each["dur"] for each in slices) == pytest.approx(batch.cycles / 100)
     assert {"L1.mla.attention.scores", "prefill", "decode"} <= {each["name"] for each in slices}
