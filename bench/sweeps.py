@@ -70,7 +70,8 @@ def nano() -> bool:
     verdict = (
         f"As modelled, a point beats {' and '.join(beaten)}." if beaten else "As modelled, no point beats a preset."
     )
-    publish("sweep-nano", f"{summary(result)}\n\n{table}\n\n{verdict}")
+    plot = "![Tokens per second against area, with nano-kpu beside the front](nano-sweep.png)"
+    publish("sweep-nano", f"{plot}\n\n{summary(result)}\n\n{table}\n\n{verdict}")
     return good >= FEWEST_CONFIRMED and not beaten
 
 

@@ -82,6 +82,11 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in (re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_files_that_a_page_names_exist(page):
+    assert [name for name in re.findall(r"`(\w+/[\w/]+\.py)`", page.read_text()) if not (ROOT / name).exists()] == []
+
+
 def test_the_readme_lists_every_page():
     assert {page.name for page in PAGES[1:]} == set(re.findall(r"\(docs/([\w-]+\.md)", PAGES[0].read_text()))
 

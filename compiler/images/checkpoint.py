@@ -15,6 +15,7 @@ from ...hw.formats.blocks import ceil_div, ceil_log2, round_up
 from ...hw.formats.weights import CODE_BITS
 from ...inputs.errors import InputError
 from ...networks.description import Network
+from ...networks.quantizers.grids import SCALE_POINT_PAST_BITS
 from ..expressions import ONE, ZERO, Expression, Variable, of, table
 from ..graph import Parameter, Role, Weights
 from ..layers.functions import Storage
@@ -70,7 +71,7 @@ class CheckpointImage(Image):
     def scale_point(self, weights: Weights) -> int:
         """It is fixed, so that a program needs no weights, and reaches weights of ±30."""
         form = self.format_of(weights)
-        return 0 if form == Format.MXFP4 else form.passes * CODE_BITS + 9
+        return 0 if form == Format.MXFP4 else form.passes * CODE_BITS + SCALE_POINT_PAST_BITS
 
     def panel_layout(self, block: Block) -> PanelLayout:
         form = self.format_of(block.weights)

@@ -7,12 +7,13 @@ import numpy as np
 
 from ...hw.core.instructions import ROW, Format
 from ...hw.core.weight_words import PanelLayout, WeightWords
-from ...hw.formats.blocks import Floats, join_blocks, split_blocks
+from ...hw.formats.blocks import Floats, split_blocks
 from ...hw.formats.floats import FLOAT_EXPONENT_MIN, FloatFormat
-from ...hw.formats.mx import FP4, MxBlocks, quantize_mx
-from ...hw.formats.weights import CODE_BITS, INT_SCALE_BITS, IntWeights
+from ...hw.formats.mx import MxBlocks
+from ...hw.formats.weights import CODE_BITS, IntWeights
 from ...inputs.errors import InputError
 from ...networks.k3_workload import K3Workload
+from ...networks.quantizers.grids import covering_grid
 from ..program import Buffer
 from .checkpoint import GROUP_ORDER, CheckpointImage
 from .image import Block
@@ -31,9 +32,9 @@ def tensor_contents(image: CheckpointImage, workload: K3Workload) -> Iterator[tu
     rows = split_blocks(stored_floats(form, "emb", workload.values("emb")), image.embedding_bytes // 4)
     yield image.embedding, 0, rows.astype("<u4").tobytes()
     for block, buffer in image.blocks.items():
-        layout, point = image.panel_layout(block), image.scale_point(block.weights)
+        layout = image.panel_layout(block)
         for expert in range(block.weights.experts):
-            heads = (_weights(workload, block, expert, head, layout.format, point) for head in block.heads)
+            heads = (_weights(workload, block, expert, head, layout.format) for head in block.heads)
             yield (
                 buffer,
                 expert * image.block_bytes(block),
@@ -41,47 +42,23 @@ def tensor_contents(image: CheckpointImage, workload: K3Workload) -> Iterator[tu
             )
 
 
-def _weights(
-    workload: K3Workload, block: Block, expert: int, head: int, form: Format, point: int
-) -> IntWeights | MxBlocks:
+def _weights(workload: K3Workload, block: Block, expert: int, head: int, form: Format) -> IntWeights | MxBlocks:
     name, (_, width, inputs) = block.weights.name.format(expert), block.shape
     outputs, columns = slice(block.outputs.start, block.outputs.stop), slice(block.inputs.start, block.inputs.stop)
     if block.weights.transposed:
         return quantize_matrix(
-            name, workload.values(name, slice(head * inputs, (head + 1) * inputs)).T[outputs, columns], form, point
+            name, workload.values(name, slice(head * inputs, (head + 1) * inputs)).T[outputs, columns], form
         )
     rows, stored = slice(head * width + outputs.start, head * width + outputs.stop), workload.tensors[name]
     if isinstance(stored, MxBlocks) and form == Format.MXFP4:
         segments = slice(columns.start // ROW, -(-columns.stop // ROW))
         return replace(stored, codes=stored.codes[rows, columns], scales=stored.scales[rows, segments])
-    return quantize_matrix(name, workload.values(name, rows)[:, columns], form, point)
+    return quantize_matrix(name, workload.values(name, rows)[:, columns], form)
 
 
-def quantize_matrix(name: str, matrix: Floats, form: Format, point: int) -> IntWeights | MxBlocks:
-    """Codes of over four bits are centred."""
-    if form == Format.MXFP4:
-        return quantize_mx(matrix, FP4, "round-up")
-    bits, group = form.passes * CODE_BITS, ROW << GROUP_ORDER
-    groups, largest_code, middle, is_centred = (
-        split_blocks(matrix, group),
-        (1 << bits) - 1,
-        1 << (bits - 1),
-        form.passes > 1,
-    )
-    low, high = np.minimum(groups.min(axis=-1), 0), np.maximum(groups.max(axis=-1), 0)
-    wanted = np.maximum(high, -low) / (middle - 1) if is_centred else (high - low) / largest_code
-    scales = np.maximum(np.ceil(np.ldexp(wanted, point)), 1)
-    if scales.max() >= 1 << (INT_SCALE_BITS - 1):
-        raise InputError(
-            f"{name} holds a weight of size {np.abs(matrix).max():g}, past an integer format's 30; choose dense=mxfp4"
-        )
-    steps = np.ldexp(scales, -point)
-    zeros = np.full(steps.shape, middle) if is_centred else np.minimum(np.rint(-low / steps), largest_code)
-    codes = join_blocks(
-        np.clip(np.rint(groups / steps[..., None]) + zeros[..., None], 0, largest_code), matrix.shape[1]
-    )
-    codes, scales, zeros = (each.astype(np.int64) for each in (codes, scales, zeros))
-    return IntWeights(codes, scales, zeros, -point, group, bits)
+def quantize_matrix(name: str, matrix: Floats, form: Format) -> IntWeights | MxBlocks:
+    grid = covering_grid(name, matrix, None if form == Format.MXFP4 else form.passes * CODE_BITS, ROW << GROUP_ORDER)
+    return grid.weights(grid.codes(matrix, grid.groups(matrix.shape[1])))
 
 
 def _words(layout: PanelLayout, weights: IntWeights | MxBlocks) -> WeightWords:

@@ -102,8 +102,7 @@ def test_each_dense_format_is_as_near_as_its_bits_allow(kind, error):
     matrix = np.random.default_rng(0).normal(0, 0.05, (40, 200))
     assert (
         error / 2
-        < np.linalg.norm(quantize_matrix("m", matrix, kind, 4 * kind.passes + 9).values() - matrix)
-        / np.linalg.norm(matrix)
+        < np.linalg.norm(quantize_matrix("m", matrix, kind).values() - matrix) / np.linalg.norm(matrix)
         < error
     )
 
@@ -147,7 +146,7 @@ def test_what_a_chip_cannot_take_is_refused(data, tmp_path):
     with pytest.raises(InputError, match="a drop-in runs nano images"):
         generate(MINI, tmp_path, drop_in=True)
     with pytest.raises(InputError, match=r"m holds a weight of size 70, past .* choose dense=mxfp4"):
-        quantize_matrix("m", np.full((1, 2), 70.0), Format.INT16, 25)
+        quantize_matrix("m", np.full((1, 2), 70.0), Format.INT16)
 
 
 def test_a_bias_that_the_router_cannot_rank_is_refused():
