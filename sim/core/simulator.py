@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import ROW
+from ...hw.core.instructions import ROW, Engine
 from ...hw.core.timeline import Activity
 from ...hw.params import Arithmetic
 from ...hw.rtl import Rtl
@@ -49,7 +49,8 @@ def build_simulator(build: Build, bus: Bus = "native", rtl: Rtl | None = None, p
     for engine in build.engines:
         module = child_module(rtl, inner, engine.name.lower())
         signals = ["commands_valid", "commands_ready", "finished", "activity"]
-        names = {each.name for each in module.ports}
+        # What the store engine writes is the memory.
+        names = {each.name for each in module.ports if engine != Engine.STORE}
         port = next((each for each in _SCRATCH_WRITES if f"{each}_strobes" in names), None)
         signals += [f"{port}_{pin}" for pin in ("valid", "ready", "address", "strobes", "data") if port]
         probes += [(module.name, signal) for signal in signals]
