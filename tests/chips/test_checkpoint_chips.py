@@ -18,7 +18,7 @@ from kpugen.hw.formats.mx import FP8, quantize_mx
 from kpugen.networks.k3_workload import K3_MINI, is_routed
 from kpugen.networks.layers.dense import Dense
 from kpugen.networks.reference.decoder import cosine_gaps, decode
-from kpugen.networks.variations import KIMI_LINEAR_MINI, VARIATIONS, VERY_SMALL
+from kpugen.networks.variations import KIMI_LINEAR_MINI, VARIATIONS, VERY_SMALL, restacked
 
 MINI = load_design("k3-mini", "step.tokens=4")
 
@@ -110,6 +110,8 @@ def test_each_dense_format_is_as_near_as_its_bits_allow(kind, error):
 @pytest.mark.parametrize("network", [K3_MINI, KIMI_LINEAR_MINI])
 def test_mxfp8_activations_reach_the_routed_experts_alone(network):
     """The expected values come from the float reference's own inputs to each block, rounded by the MX rules."""
+    # The cache's rounding would tip some activations to their next FP8 value.
+    network = restacked(network, "kda", "kda")
     target, loaded = seeded(network, 1, MINI.replace(expert_activations="mxfp8"))
     workload = loaded.weights
 

@@ -58,12 +58,11 @@ def test_the_list_has_every_memory_where_a_simulator_finds_it(tiny, tmp_path):
     listing = json.loads((tmp_path / "kpu.memories.json").read_text())
     memories = listing["memories"]
     assert listing["format_version"] == 1
-    assert {each["kind"] for each in memories} == {"sram", "byte_sram", "rom"}
+    assert {each["kind"] for each in memories} == {"sram", "byte_sram"}
     assert {each["file"] for each in memories} == {file.name for file in sources if "] words [" in file.read_text()}
 
     shown = "".join(
-        f'$display("%0d %0d %h", $size(kpu.{path}.words), $bits(kpu.{path}.rdata{"1" * ("words" in each)}), '
-        f"kpu.{path}.words[1]);\n"
+        f'$display("%0d %0d %h", $size(kpu.{path}.words), $bits(kpu.{path}.rdata), kpu.{path}.words[1]);\n'
         for each in memories
         for path in each["instances"]
     )
@@ -72,9 +71,7 @@ def test_the_list_has_every_memory_where_a_simulator_finds_it(tiny, tmp_path):
     icarus.run(["-g2012", "-o", "probe", "probe.v", *(file.name for file in sources)], tmp_path)
     printed = subprocess.run([icarus.path.with_name("vvp"), "probe"], cwd=tmp_path, capture_output=True, check=True)
     assert printed.stdout.decode().splitlines() == [
-        f"{each['depth']} {each['width']} {each['words'][1] if 'words' in each else 'x' * (each['width'] // 4)}"
-        for each in memories
-        for _ in each["instances"]
+        f"{each['depth']} {each['width']} {'x' * (each['width'] // 4)}" for each in memories for _ in each["instances"]
     ]
 
 

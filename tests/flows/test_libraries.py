@@ -14,7 +14,6 @@ from kpugen.reports import print_result
 from kpugen.toolchain.programs import NANGATE45_LIBERTY
 
 SMALL = "mac rows=1 cols=1 weights=mxfp4 activations=int8 output_bits=8"
-NANGATE45_UM2 = 3093
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +38,7 @@ def test_costs_can_be_fitted_to_another_library(other_text, tmp_path, monkeypatc
     assert gates.library == fit.library == "other" and 0.5 < gates.critical_path_ns < 10
     assert fit.designs[0].synthesized_um2 == pytest.approx(gates.area_um2.logic)
     assert predict(design, costs=fit.file).area_um2.total == pytest.approx(gates.area_um2.total, rel=0.01)
-    assert gates.area_um2.logic == pytest.approx(2 * NANGATE45_UM2, rel=0.02)
+    assert gates.area_um2.logic == pytest.approx(2 * synthesize(design, recipe="baseline").area_um2.logic, rel=0.02)
     leakages = (load_costs(each).of("baseline").leakage_nw_per_um2 for each in (fit.file, None))
     assert next(leakages) == pytest.approx(next(leakages) / 200, rel=0.2)
     print_result(fit)

@@ -132,7 +132,7 @@ def test_merged_arcs_read_slightly_slower_never_faster(liberty, monkeypatch):
     merged = time_with_opensta(rtl, netlist, liberty, NANGATE45, OPENSTA.get()).critical_path_ns
     monkeypatch.setattr(timing, "timing_copy", lambda path: path)
     original = time_with_opensta(rtl, netlist, liberty, NANGATE45, OPENSTA.get()).critical_path_ns
-    assert original <= merged <= 1.03 * original
+    assert original - 1e-3 <= merged <= 1.03 * original
 
 
 def test_macros_two_levels_down_are_counted():

@@ -33,10 +33,10 @@ class Lookup(Block):
     def build(self):
         m = Module()
         if self.is_rom:
-            word = place(m, "words", Rom("words", range(256), 64), raddr1=self.address, raddr2=0).rdata1
+            word = place(m, "entries", Rom("words", range(256), 64), raddr1=self.address, raddr2=0).rdata1
         else:
             pins = {"we": self.write, "waddr": self.address, "wdata": self.d, "re": 1, "raddr": self.address}
-            word = place(m, "words", Sram(256, 64), **pins).rdata
+            word = place(m, "entries", Sram(256, 64), **pins).rdata
         m.d.comb += self.q.eq(word)
         return m
 
@@ -58,7 +58,7 @@ def test_timing_counts_a_modelled_access_and_the_budgets(is_rom):
     )
     assert flat.timing.critical_path_ns < 0.3 and flat.macros[0].total_um2 == 1e6 / 64
     assert modelled.timing.critical_path_ns == pytest.approx(model.access_ns, abs=0.05)
-    assert any(point.signal.startswith("words.rdata") for point in modelled.timing.points)
+    assert any(point.signal.startswith("entries.rdata") for point in modelled.timing.points)
     assert modelled.macros[0].total_um2 == model.area_um2
     # Only a ROM's path starts at an input.
     added = budgeted.timing.critical_path_ns - modelled.timing.critical_path_ns
