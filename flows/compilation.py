@@ -6,9 +6,11 @@ from pathlib import Path
 from ..compiler.images.image import Region
 from ..compiler.printing import PASSES, listing
 from ..compiler.units import limits_of
+from ..hw.core.build import Build
 from ..hw.core.chip import ChipParams
-from ..hw.core.instructions import Vector
+from ..hw.core.instructions import ROW, Vector
 from ..hw.designs import DesignSource
+from ..hw.formats.blocks import ceil_div
 from ..inputs.errors import InputError
 from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
@@ -99,8 +101,13 @@ def compile_model(
         cache_bytes_per_position=sum(compiled.placement.cache_widths),
         state_bytes=compiled.placement.state_bytes,
         regions=compiled.image.regions,
-        limits=limits_of(compiled.build) if is_loadable else {},
+        limits=_limits(compiled.build, params) if is_loadable else {},
         files=tuple(contents),
         printed={name: listing(compiled, name) for name in after},
         notes=(_REBUILD,) if loaded and is_loadable and params.is_from_first_release else (),
     )
+
+
+def _limits(build: Build, design: ChipParams) -> dict[str, int]:
+    entry_rows = build.window_lines // ceil_div(design.cache_window, ROW)
+    return limits_of(build) | {"rows in a layer's cache entry": entry_rows}

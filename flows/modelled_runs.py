@@ -34,8 +34,11 @@ def with_fewer_layers(target: Target) -> tuple[Target, list[float]]:
     if few is target.model:
         return target, [1.0] * layers.total()
     chosen = few.image(target.design).network.layers
-    design = target.design.replace(state_kept_kib=target.design.state_kept_kib * len(chosen) // layers.total())
-    return Target(design, model=few), [layers[each] / chosen.count(each) for each in chosen]
+    kept = {
+        name: getattr(target.design, name) * len(chosen) // layers.total()
+        for name in ("state_kept_kib", "weights_kept_kib")
+    }
+    return Target(target.design.replace(**kept), model=few), [layers[each] / chosen.count(each) for each in chosen]
 
 
 def model_run(

@@ -95,9 +95,13 @@ def predict(
         requests, is_real = _requests(
             target, image, tokens, generate, {"batch": batch, "context": context, "prompt": prompt}
         )
-        target, layer_weights = with_fewer_layers(target)
-        run = model_run(target, requests, MEMORY_TIMINGS[memory], layer_weights, routes=is_real)
-        parts, count = inventory(target.compiled.build, params.bus), sum(each.tokens for each in requests)
+        few, layer_weights = with_fewer_layers(target)
+        run = model_run(few, requests, MEMORY_TIMINGS[memory], layer_weights, routes=is_real)
+        build = few.compiled.build
+        # Only what a chip keeps grows with the layers, and compiling them all is slow.
+        if build.rom or build.kept_words or build.kept_state_words:
+            build = target.compiled.build
+        parts, count = inventory(build, params.bus), sum(each.tokens for each in requests)
         spent = profile(run, count)
         shares, speed = (
             _shares(spent),

@@ -100,6 +100,8 @@ def several(tokens: Prompts) -> list[Tokens]:
     """One sequence is a file or its ids, and several are a list of those."""
     if isinstance(tokens, str | os.PathLike):
         return [tokens]
+    if not isinstance(tokens, Iterable):
+        raise InputError("the tokens are not a list or a file; give a list of ids, such as [5]")
     first = list(islice(rest := iter(tokens), 1))
     if not (first and isinstance(first[0], os.PathLike | Iterable)):
         return [list(islice(chain(first, rest), MAX_POSITIONS + 1))]  # pyright: ignore[reportReturnType]

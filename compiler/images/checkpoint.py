@@ -199,6 +199,13 @@ class CheckpointImage(Image):
         if (bits := end.bit_length()) > self.params.port_address_bits:
             raise InputError(f"the model takes {end:,} bytes of memory; raise port.address_bits to {bits}")
 
+    def check_arena(self, size: int) -> None:
+        if size > (reach := self.records.page_bytes << _PAGE_NUMBER_BITS):
+            raise InputError(
+                f"the sequences take {size:,} bytes of memory, and this chip reaches {reach:,}; "
+                "give fewer or shorter ones in a run"
+            )
+
     def host_layout(self) -> dict[str, int]:
         records, words = self.records, {name: at for at, name in enumerate(STEP_WORDS)}
         words |= {"ids": records.first_id, "bytes": records.words}

@@ -27,6 +27,7 @@ class CheckpointJob(Job):
         self._tokens, self._sequences = image.params.step_tokens, image.params.step_sequences
         self._arena = Arena(image, placement, requests)
         self.status_address, self.rewritten = base, range(base + self._arena.records_size, base + self._arena.size)
+        image.check_arena(self._arena.size)
         image.check_addresses(base + self._arena.size)
 
     @property

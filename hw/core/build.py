@@ -131,6 +131,7 @@ class Build:
             "wide": self.mac.wide_weights,
             "kda": self.kda and [self.kda.key_dim, self.kda.lanes, self.kda.state_bits, self.kda.vector_bits],
             "attnres": self.attnres and [self.attnres.width, self.attnres.sources, self.attnres.eps],
+            "mix": self.attnres and [self.attnres.lanes, self.attnres.vector_bits],
             "widths": dataclasses.astuple(self.widths),
             "queues": self.queue_depths,
             "spaces": self.spaces,

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from kpugen.compiler.images.job import Request
 from kpugen.flows import compile_model, run, write_checkpoint
 from kpugen.flows.chip_cases import chip_cases, good_run
 from kpugen.flows.run_plans import Target
@@ -17,6 +18,7 @@ from kpugen.networks.k3_workload import K3_MINI
 from kpugen.networks.layers.dense import Dense
 from kpugen.networks.layers.experts import Experts
 from kpugen.networks.layers.kda import Kda
+from kpugen.networks.layers.mla import Mla
 from kpugen.networks.variations import VARIATIONS, VERY_SMALL, restacked
 
 ROOMY = load_design("k3-mini", "program=memory", "step.tokens=4")
@@ -118,6 +120,7 @@ def test_a_chip_that_is_sized_for_ten_times_the_layers_is_hardly_larger():
 def test_chips_that_would_misread_each_others_images_have_other_signatures(small):
     changes = [{}, {"port_bits": 256}, {"mac_cols": 2}, {"mac_rows": 32}, {"mac_batch": 4}, {"vector_bits": 22}]
     changes += [{"kda_lanes": 4}, {"kda_state_bits": 20}, {"cache_bits": 12}, {"step_tokens": 6}]
+    changes += [{"attnres_lanes": 2}, {"attnres_vector_bits": 12}]
     assert len({Target(small.replace(**each)).compiled.build.signature for each in changes}) == len(changes)
 
 
@@ -137,12 +140,27 @@ def test_what_only_one_sequence_can_do_is_refused_for_several(small, tmp_path):
         ({"drafts": [1]}, "check drafts for one sequence"),
         ({"logits": tmp_path / "out.npy"}, "are an .npz file"),
         ({"tokens": [[1], 2]}, "mix ids with sequences"),
+        ({"tokens": 5}, "not a list or a file"),
         ({"tokens": [[1], []]}, "has no tokens"),
     ):
         with pytest.raises(InputError, match=message):
             run(small, engine="exact", **{"tokens": [[1], [2]]} | options)
     with pytest.raises(InputError, match="only a chip for a checkpoint can take several sequences"):
         run("nano", tokens=[[1], [2]], engine="exact")
+
+
+def test_sequences_past_the_reach_of_page_numbers_are_refused():
+    own = Target(ROOMY).model
+    network = restacked(K3_MINI, "kda", "kda", "kda", "kda").with_sizes(Kda, head_dim=128, heads=8)
+    target = Target(ROOMY, model=replace(own, network=network))
+    with pytest.raises(InputError, match=r"this chip reaches 4,294,967,296; give fewer"):
+        target.model.job(target.compiled, None, [Request((1,))] * 4096)
+
+
+def test_the_limits_keep_the_rows_of_a_cache_entry():
+    (mla,) = set(K3_MINI.specs(Mla))
+    rows = sum(-(-width // 32) for width in (mla.latent_dim, mla.extra_dim))
+    assert compile_model(ROOMY).limits["rows in a layer's cache entry"] >= rows
 
 
 def test_an_image_gives_back_the_sequences_that_it_was_written_with(small, tmp_path):
