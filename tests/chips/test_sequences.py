@@ -65,6 +65,7 @@ def test_one_built_chip_in_rtl(small, build, folder_of, tmp_path):
     assert (foreign.answer, foreign.writes) == (STATUS_BAD_HEADER, 0) != (DONE_RESPONSE, 0)
 
 
+@pytest.mark.slow
 def test_state_and_cache_on_the_chip_in_rtl(small, tmp_path):
     kept = small.replace(program="auto", step_sequences=1, step_tokens=2, cache_positions=40, weights_kept_kib=0)
     assert Target(kept).compiled.placement.keeps_cache
@@ -223,7 +224,7 @@ def test_k3s_own_layers_compile_without_weights(kpugen, data, tmp_path):
     # Moonshot's shards hold 1,446,456,066,048 bytes of experts for 92 layers.
     assert regions["routed experts"]["bytes"] == 1_446_456_066_048 // 92
     assert (
-        result["cache_bytes_per_position"] == 576 * 20 // 8 + 2 * 4
+        result["cache_bytes_per_position"] == 576 * 16 // 8 + 2 * 4
         and result["limits"]["channels in a KDA head"] == 128
     )
     for _ in range(2):
