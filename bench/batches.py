@@ -8,7 +8,6 @@ from pathlib import Path
 from time import process_time
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from kpugen.compiler.images.job import Request
 from kpugen.compiler.program import Scope
@@ -48,11 +47,8 @@ POSITIONS, ABOVE_4_GIB = 2048, 5 << 30
 
 
 def _serving() -> tuple[ChipParams, list[int]]:
-    folder = test_data() / "k3-tales"
-    text = (test_data() / "alice.txt").read_text()
-    return CHIPS["k3-serve"].replace(model=str(folder)), Tokenizer.from_file(str(folder / "tokenizer.json")).encode(
-        text
-    ).ids
+    design = CHIPS["k3-serve"].replace(model=str(test_data() / "k3-tales"))
+    return design, list(open_k3(design.model).tokenizer().encode_file(test_data() / "alice.txt"))
 
 
 def serve() -> bool:
