@@ -51,7 +51,7 @@ class VectorProgram(Script):
 
         def compare(number: int) -> None:
             instruction, values, routed = self.commands[number]
-            expected.routed = np.array(routed)
+            expected.routed = np.array(routed, np.int64)
             run_vector(expected, instruction, values)
             for name in ("scratch", "activations", "activation_exponents", "window"):
                 expect_equal(f"after {self.commands[number]}, {name}", getattr(got, name), getattr(expected, name))

@@ -6,7 +6,7 @@ from kpugen.sim.core.simulator import core_rtl
 
 
 def test_the_cores_verilog_names_its_opcodes_and_fields_and_slang_accepts_it(small_build):
-    files, compilation = core_rtl(small_build).files, ast.Compilation()
+    files, compilation = core_rtl(small_build()).files, ast.Compilation()
     assert "== OPCODE_SCALAR" in files["core_sequencer.v"]
     assert re.search(r"_op == OP_\w+", files["core_sequencer.v"])
     assert re.search(r"_finish == FINISH_\w+", "".join(files.values()))
