@@ -53,14 +53,14 @@ def model_run(
     compiled, memory = target.compiled, MemoryModel(timing.latency, timing.jitter, timing.stall_percent)
     design, is_whole = target.design, set(layer_weights) <= {1.0}
     fewest_steps = sum(each.tokens for each in requests) // design.step_tokens
-    if not compiled.image.has_contexts or (is_whole and fewest_steps * len(compiled.program) < 4 * MOST_INSTRUCTIONS):
+    # A run can be sampled only if its steps can start from a context.
+    most = 4 * MOST_INSTRUCTIONS if compiled.image.has_contexts else None
+    if most is None or (is_whole and fewest_steps * len(compiled.program) < most):
         job, run = target.model.job(compiled, None, requests), TimedRun(compiled)
         picker = reference_picker(target, requests, job) if routes else None
         for steps, issued in _walks(compiled, job, picker):
-            if (
-                len(first := list(islice(issued, 4 * MOST_INSTRUCTIONS if compiled.image.has_contexts else None)))
-                == 4 * MOST_INSTRUCTIONS
-            ):
+            first = list(islice(issued, most))
+            if len(first) == most:
                 break
             _play(run, steps, first, memory)
         else:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...hw.core.instructions import ROW, Format
 from ...hw.core.weight_words import PanelLayout, WeightWords
-from ...hw.formats.blocks import Floats, split_blocks
+from ...hw.formats.blocks import Floats, ceil_div, split_blocks
 from ...hw.formats.floats import FLOAT_EXPONENT_MIN, FloatFormat
 from ...hw.formats.mx import MxBlocks
 from ...hw.formats.weights import CODE_BITS, IntWeights
@@ -51,7 +51,7 @@ def _weights(workload: K3Workload, block: Block, expert: int, head: int, form: F
         )
     rows, stored = slice(head * width + outputs.start, head * width + outputs.stop), workload.tensors[name]
     if isinstance(stored, MxBlocks) and form == Format.MXFP4:
-        segments = slice(columns.start // ROW, -(-columns.stop // ROW))
+        segments = slice(columns.start // ROW, ceil_div(columns.stop, ROW))
         return replace(stored, codes=stored.codes[rows, columns], scales=stored.scales[rows, segments])
     return quantize_matrix(name, workload.values(name, rows)[:, columns], form)
 

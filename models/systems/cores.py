@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...hw.formats.blocks import ceil_div
 from ...networks.census import STATE_OPERATIONS
 from .passes import Pass
 from .points import Points, Values
@@ -57,7 +58,7 @@ class Core:
 
 
 def cache_passes(bits: int) -> int:
-    return -(-bits // PASS_BITS)
+    return ceil_div(bits, PASS_BITS)
 
 
 def in_steps(points: Points, whole: Pass) -> tuple[Values, Pass]:
