@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal
 
+from ..networks.layers.gqa import Rotary
+
 Function = Literal["exp2", "reciprocal", "rsqrt"]
 
 
@@ -79,6 +81,13 @@ class Embed(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Turns(Node):
+    """Two heads: the cosines and the sines of the angles by which each token's position turns the pairs of a head."""
+
+    rotary: Rotary
+
+
+@dataclass(frozen=True, eq=False)
 class Parameter(Node):
     """The network's small tensor of the result's name. No value's size may pass `bound`."""
 
@@ -103,6 +112,14 @@ class Spread(Node):
     """The channels of `x` as heads of one channel."""
 
     x: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Half(Node):
+    """Every second head of `x`, from the `first` on."""
+
+    x: Tensor
+    first: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,8 @@ def check_network(network: Network) -> None:
 def check_graph(graph: Graph, image: Image) -> None:
     entry = 0
     for node in graph.all_nodes():
-        _check("heads", node.result.heads, MAX_HEADS)
+        if isinstance(node, Attend | DeltaRule):
+            _check("heads", node.result.heads, MAX_HEADS)
         _check("elements in its longest vector", node.result.heads * node.result.width, MAX_WIDTH)
         match node:
             case DeltaRule():

@@ -17,13 +17,13 @@ from ...inputs.errors import InputError
 from ...networks.description import Network
 from ...networks.quantizers.grids import SCALE_POINT_PAST_BITS
 from ..expressions import ONE, ZERO, Expression, Variable, of, table
-from ..graph import Parameter, Role, Weights
+from ..graph import Parameter, Role, Turns, Weights
 from ..layers.functions import Storage
 from ..program import TABLE, Buffer, Code, Command, Fence, Memory, Span, below, equal
 from .image import CONTEXTS, STORE_STATUS, STORE_WORD, Block, Image, Pieces, Region, Run
 from .records import PAGE_WORDS, RUN_WORDS, STEP_WORDS, Mode, RecordFormat
 
-REGIONS = ("small tensors", "embedding", "dense matrices", "routed experts")
+REGIONS = ("small tensors", "embedding", "rotary angles", "dense matrices", "routed experts")
 # An integer matrix has a scale for each 2^GROUP_ORDER segments.
 GROUP_ORDER = 2
 # The arena starts with the status word, and the records follow it.
@@ -62,6 +62,7 @@ class CheckpointImage(Image):
         self.table_entries, self._log_bytes = self.records.words + params.step_sequences, log_bytes
         self.embedding = Buffer("emb", Memory.EXTERNAL, self.embedding_bytes * self.network.vocabulary)
         self.blocks, self.parameters = dict[Block, Buffer](), dict[Parameter, Buffer]()
+        self.turns = dict[Turns, Buffer]()
 
     def format_of(self, weights: Weights) -> Format:
         return (
@@ -105,6 +106,10 @@ class CheckpointImage(Image):
         with code.count("token", self.step_tokens) as token:
             spans = {"reads": {"offset": self.embedding.span()}, "writes": {"address": rows}}
             code.add(code.command("emb", load, **spans, x=self._id(token) * self.embedding_bytes, z=token))
+
+    def table_of(self, node: Turns, row_bytes: int) -> Buffer:
+        self.turns[node] = Buffer(node.result.name, Memory.EXTERNAL, row_bytes * self.network.max_positions)
+        return self.turns[node]
 
     def _id(self, token: Expression) -> Expression:
         return table(token + self.records.first_id)
@@ -186,7 +191,8 @@ class CheckpointImage(Image):
         ]
         addresses, regions = dict[Buffer, int](), [Region("program", 0, program_bytes)]
         end = round_up(max(program_bytes, self._data_address), self.params.port_bytes)
-        for name, buffers in zip(REGIONS, (self.parameters.values(), [self.embedding], *matrices), strict=True):
+        vectors = self.parameters.values(), [self.embedding], self.turns.values()
+        for name, buffers in zip(REGIONS, (*vectors, *matrices), strict=True):
             start = end
             for buffer in buffers:
                 addresses[buffer], end = end, round_up(end + buffer.size, self.params.port_bytes)

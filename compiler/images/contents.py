@@ -18,6 +18,8 @@ from ..program import Buffer
 from .checkpoint import GROUP_ORDER, CheckpointImage
 from .image import Block
 
+_ROWS_AT_ONCE = 1024
+
 
 def tensor_contents(image: CheckpointImage, workload: K3Workload) -> Iterator[tuple[Buffer, int, bytes]]:
     """Each piece, with its offset in its buffer."""
@@ -29,8 +31,14 @@ def tensor_contents(image: CheckpointImage, workload: K3Workload) -> Iterator[tu
         by_value = values.reshape(tensor.heads, tensor.width, tensor.depth).swapaxes(1, 2)
         rows = split_blocks(by_value, ROW).swapaxes(1, 2)
         yield buffer, 0, stored_floats(form, tensor.name, rows).tobytes()[: buffer.size]
-    rows = split_blocks(stored_floats(form, "emb", workload.values("emb")), image.embedding_bytes // 4)
-    yield image.embedding, 0, rows.astype("<u4").tobytes()
+    for words in _stretches(image.network.vocabulary):
+        rows = split_blocks(stored_floats(form, "emb", workload.values("emb", words)), image.embedding_bytes // 4)
+        yield image.embedding, words.start * image.embedding_bytes, rows.astype("<u4").tobytes()
+    for node, buffer in image.turns.items():
+        for positions in _stretches(image.network.max_positions):
+            angles = np.outer(np.r_[positions], node.rotary.frequencies(2 * node.result.width))
+            rows = stored_floats(form, "turns", split_blocks(np.stack([np.cos(angles), np.sin(angles)], axis=1), ROW))
+            yield buffer, positions.start * rows[0].nbytes, rows.tobytes()
     for block, buffer in image.blocks.items():
         layout = image.panel_layout(block)
         for expert in range(block.weights.experts):
@@ -40,6 +48,11 @@ def tensor_contents(image: CheckpointImage, workload: K3Workload) -> Iterator[tu
                 expert * image.block_bytes(block),
                 b"".join(layout.pack(_words(layout, each)) for each in heads),
             )
+
+
+def _stretches(rows: int) -> Iterator[slice]:
+    """A long table is converted a part at a time, since that takes many times its size."""
+    return (slice(first, min(first + _ROWS_AT_ONCE, rows)) for first in range(0, rows, _ROWS_AT_ONCE))
 
 
 def _weights(workload: K3Workload, block: Block, expert: int, head: int, form: Format) -> IntWeights | MxBlocks:

@@ -13,7 +13,7 @@ from ...hw.formats.blocks import ceil_div
 from ...hw.units.mac import MacParams
 from ...networks.description import Network
 from ..expressions import ZERO, Expression
-from ..graph import Parameter, Product, Weights
+from ..graph import Parameter, Product, Turns, Weights
 from ..layers.functions import Storage
 from ..program import Buffer, Code, Command, Memory, Span, Statement
 
@@ -145,6 +145,10 @@ class Image(ABC):
     @abstractmethod
     def embed(self, code: Code, rows: Span) -> None:
         """Row r of token t goes to row `r * step.tokens + t`."""
+
+    def table_of(self, node: Turns, row_bytes: int) -> Buffer:
+        """Has the node's result for each position. Only an image whose networks can have that node needs it."""
+        raise NotImplementedError
 
     @abstractmethod
     def each_run(self, code: Code) -> AbstractContextManager[Run]:

@@ -7,6 +7,7 @@ from ...inputs.errors import InputError
 from ...networks.description import Network
 from ...networks.layers.dense import Dense
 from ...networks.layers.experts import Experts
+from ...networks.layers.gqa import Gqa
 from ...networks.layers.kda import Kda
 from ...networks.layers.mla import Mla
 from ...networks.layers.spec import SubLayer
@@ -14,6 +15,7 @@ from ..graph import Embed, Graph, Logits, Mix, Operand, Tensor, Weights
 from .dense import dense_layer
 from .experts import experts_layer
 from .functions import LayerBuilder, Normed, Storage
+from .gqa import gqa_layer
 from .kda import kda_layer
 from .mla import mla_layer
 
@@ -21,6 +23,7 @@ from .mla import mla_layer
 SUB_LAYERS: dict[type[SubLayer], Callable[[LayerBuilder, Any, Normed, Operand], Tensor]] = {
     Kda: kda_layer,
     Mla: mla_layer,
+    Gqa: gqa_layer,
     Dense: dense_layer,
     Experts: experts_layer,
 }
@@ -40,7 +43,9 @@ def step_graph(network: Network, storage: Storage) -> Graph:
 
     def sub_layer(spec: SubLayer, x: Normed, residual: Operand) -> Tensor:
         if type(spec) not in SUB_LAYERS:
-            raise InputError(f"a chip cannot run {type(spec).__name__} layers; give a model of the Kimi family")
+            raise InputError(
+                f"a chip cannot run {type(spec).__name__} layers; give a model of the Kimi or the Llama family"
+            )
         return SUB_LAYERS[type(spec)](b, spec, x, residual)
 
     b.part = "emb"

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..graph import Axis, Formula, GraphBuilder, Operand, Parameter, Tensor
+from ...networks.layers.gqa import Rotary
+from ..graph import Axis, Formula, GraphBuilder, Operand, Parameter, Tensor, Turns
 
 LOG2_E = 1 / math.log(2)
 
@@ -25,12 +26,20 @@ class LayerBuilder(GraphBuilder):
     def __init__(self, storage: Storage, hidden: int, eps: float) -> None:
         super().__init__()
         self.storage, self.hidden, self.eps = storage, hidden, eps
+        self._turns: dict[tuple[Rotary, int], Tensor] = {}
 
     def parameter(self, name: str, width: int, heads: int = 1, *, depth: int = 1, bound: float | None = None) -> Tensor:
         """`name` is the whole of it."""
         stored = self.add(Parameter(Tensor(name, width, heads, Axis.CONSTANT, depth), bound))
         offset = self.storage.offset_of(name)
         return self.map("gain", stored, 1.0, offset) if offset else stored
+
+    def turns(self, rotary: Rotary, head_dim: int) -> Tensor:
+        """They are read once in a step, and serve all layers."""
+        if (rotary, head_dim) not in self._turns:
+            self.nodes.append(Turns(Tensor("turns", head_dim // 2, heads=2), rotary, part="emb"))
+            self._turns[rotary, head_dim] = self.nodes[-1].result
+        return self._turns[rotary, head_dim]
 
     def inverse_root(self, name: str, x: Tensor, factor: float, offset: float) -> Tensor:
         """`1 / sqrt(factor * sum(x²) + offset)`, for each head."""

@@ -50,7 +50,7 @@ def tile_attend(t: Tiling, node: Attend) -> None:
 
     chunks, groups, batch = list[_Chunk](), max(x.heads for x in node.cached), t.build.mac.batch
     together = result.heads // groups
-    step = round_up(ceil_div(together, _CHUNKS), batch)
+    step = round_up(ceil_div(result.heads, _CHUNKS), batch)
     for group in range(groups):
         *keys, values = (cached[x, group * x.heads // groups] for x in (*node.keys, node.values))
         for first in range(group * together, (group + 1) * together, step):

@@ -15,6 +15,7 @@ from .arithmetic import tile_embed, tile_map, tile_parameter, tile_spread, tile_
 from .attention import tile_attend
 from .attnres import tile_mix
 from .experts import tile_choose, tile_route
+from .positions import tile_half, tile_turns
 from .products import tile_logits, tile_product, tile_stage
 from .recurrences import tile_convolve, tile_delta_rule, tile_logged
 from .rows import Tokens
@@ -22,10 +23,12 @@ from .tiling import Tiling
 
 TILERS: dict[type[g.Node], Callable[[Tiling, Any], None]] = {
     g.Embed: tile_embed,
+    g.Turns: tile_turns,
     g.Parameter: tile_parameter,
     g.Map: tile_map,
     g.Total: tile_total,
     g.Spread: tile_spread,
+    g.Half: tile_half,
     g.Stage: tile_stage,
     g.Product: tile_product,
     g.Logits: tile_logits,

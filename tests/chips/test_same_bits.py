@@ -9,18 +9,19 @@ from kpugen.flows import run
 from kpugen.flows.run_plans import Target
 from kpugen.networks.layers.kda import Kda
 from kpugen.networks.layers.mla import Mla
-from kpugen.networks.variations import VERY_SMALL, restacked
+from kpugen.networks.variations import LLAMA_MINI, VERY_SMALL, restacked
 
 # Heads that fill rows are tiled in another way than those that do not.
 NETWORKS = [
     VERY_SMALL,
     restacked(VERY_SMALL, "mla", "kda").with_sizes(Kda, head_dim=32, decay_rank=32).with_sizes(Mla, value_dim=32),
+    LLAMA_MINI,
 ]
 ALONE = {"step_tokens": 1, "step_sequences": 1, "mac_batch": 1}
 LENGTH = 38
 
 
-@pytest.fixture(scope="module", params=NETWORKS, ids=["narrow heads", "whole rows"])
+@pytest.fixture(scope="module", params=NETWORKS, ids=["narrow heads", "whole rows", "Llama"])
 def plain(request, small, folder_of):
     """A design, and one sequence on it that passes the first window, decoded one token at a time."""
     design = small.replace(model=str(folder_of(request.param)), mac_rows=32, mac_cols=4)

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from kpugen import flows
-from kpugen.hw import InputError, load_design
+from kpugen.hw import load_design
 from kpugen.networks.checkpoint_writer import checkpoint_files
 from kpugen.networks.k3_workload import seeded_k3
-from kpugen.networks.variations import LLAMA_MINI, VERY_SMALL, restacked
+from kpugen.networks.variations import VERY_SMALL, restacked
 from kpugen.toolchain.files import write_files
 
 
@@ -36,12 +36,6 @@ def test_large_logits(tmp_path, gain):
     tensors["final_norm.w"] = tensors["final_norm.w"].astype(np.float32) * gain
     write_files(tmp_path, checkpoint_files(VERY_SMALL, tensors))
     assert agrees_or_warns(tmp_path, 8, "saturate at ±8,192")
-
-
-def test_a_llama_is_refused_by_name(tmp_path):
-    write_files(tmp_path, checkpoint_files(LLAMA_MINI, seeded_k3(LLAMA_MINI, 0, 0).tensors))
-    with pytest.raises(InputError, match="Gqa"):
-        agrees_or_warns(tmp_path, 4, "")
 
 
 def test_a_checkpoint_that_is_run_in_part(kpugen, tmp_path):

@@ -1,0 +1,38 @@
+"""The Llama family on the core. `make bench-llama` has SmolLM2."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from kpugen.flows import run
+from kpugen.flows.run_plans import Target
+from kpugen.hw import load_design
+from kpugen.hw.core.instructions import Engine
+from kpugen.networks.layers.gqa import Gqa
+from kpugen.networks.reference.decoder import cosine_gaps
+from kpugen.networks.variations import LLAMA_MINI
+
+
+@pytest.mark.parametrize("engine", ["exact", pytest.param("rtl", marks=pytest.mark.slow)])
+def test_a_small_llama_gives_the_logits_of_transformers(data, engine):
+    tokens, expected = (np.load(data / "llama-tiny" / f"{name}.npy") for name in ("tokens", "logits"))
+    design = load_design("k3-mini", f"model={data / 'llama-tiny'}", "cache.window=32", "step.tokens=3")
+    result = run(design, tokens=tokens.tolist(), engine=engine)
+    assert result.passed and not result.warnings
+    assert cosine_gaps(result.logits, expected).max() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("heads", "cache_heads", "head_dim", "step_tokens"),
+    [(3, 3, 2, 1), (2, 1, 64, 1), (4, 1, 80, 3), (2, 2, 128, 4), (70, 7, 6, 2)],
+)
+def test_heads_of_any_size_and_grouping_agree_with_float(folder_of, heads, cache_heads, head_dim, step_tokens):
+    network = replace(LLAMA_MINI, tied=False).with_sizes(Gqa, heads=heads, cache_heads=cache_heads, head_dim=head_dim)
+    design = load_design("k3-mini", f"model={folder_of(network)}", f"step.tokens={step_tokens}")
+    assert run(design, tokens=range(5), generate=1, engine="exact").worst_cosine_gap < 1e-6
+
+
+def test_its_chip_has_no_kda_and_no_attnres(folder_of):
+    build = Target(load_design("k3-serve", f"model={folder_of(LLAMA_MINI)}")).compiled.build
+    assert set(Engine) - set(build.engines) == {Engine.KDA, Engine.ATTNRES}
