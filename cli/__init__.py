@@ -77,7 +77,7 @@ def _run(arguments: list[str]) -> int:
 
     if arguments and arguments[0] in systems.COMMANDS:
         return invoke(systems.app, arguments)
-    from . import layout, prediction, sweeps, synthesis, verification  # noqa: F401  # they add their commands
+    from . import evaluation, layout, prediction, sweeps, synthesis, verification  # noqa: F401  # they add commands
     from .commands import app
 
     app.add_typer(systems.app)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from enum import Enum, IntEnum
+from enum import IntEnum
 from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal
@@ -130,14 +130,6 @@ class Stage(Node):
     mxfp8: bool = False
 
 
-class Role(Enum):
-    """Which of a design's formats a matrix takes."""
-
-    DENSE = "dense"
-    ROUTER = "router"
-    EXPERT = "expert"
-
-
 @dataclass(frozen=True)
 class Weights:
     """A matrix of the network. A routed expert's name has `{}` for its number, and there are `experts` of them.
@@ -146,7 +138,6 @@ class Weights:
     """
 
     name: str
-    role: Role = Role.DENSE
     transposed: bool = False
     experts: int = 1
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .cost_fitting import CostFitResult, fit_costs
     from .decoding import RunResult, run
     from .demonstration import DemoResult, demo
+    from .evaluation import EvaluateResult, evaluate
     from .generation import GenerateResult, generate
     from .placement import LayoutResult, layout
     from .prediction import PredictResult, predict
@@ -31,6 +32,7 @@ __getattr__, __dir__ = on_first_use(
         "cost_fitting": ("CostFitResult", "fit_costs"),
         "decoding": ("RunResult", "run"),
         "demonstration": ("DemoResult", "demo"),
+        "evaluation": ("EvaluateResult", "evaluate"),
         "generation": ("GenerateResult", "generate"),
         "placement": ("LayoutResult", "layout"),
         "prediction": ("PredictResult", "predict"),
@@ -56,6 +58,7 @@ __all__ = [
     "DemoResult",
     "DoctorResult",
     "EstimateResult",
+    "EvaluateResult",
     "GenerateResult",
     "InspectResult",
     "LayoutResult",
@@ -71,6 +74,7 @@ __all__ = [
     "demo",
     "doctor",
     "estimate",
+    "evaluate",
     "fit_costs",
     "generate",
     "inspect",

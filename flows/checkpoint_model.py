@@ -11,19 +11,25 @@ import numpy as np
 from ..compiler.images.checkpoint import CheckpointImage
 from ..compiler.images.checkpoint_job import CheckpointJob
 from ..compiler.images.contents import tensor_contents
+from ..compiler.images.image import Image
 from ..compiler.images.job import Job, Request
 from ..compiler.pipeline import Compiled
 from ..hw.core.chip import SEEDED_MODELS, ChipParams
-from ..hw.formats.blocks import ceil_div
+from ..hw.formats.blocks import Ints, ceil_div
 from ..inputs.errors import InputError
 from ..networks.checkpoint import Checkpoint
 from ..networks.description import Network
 from ..networks.k3_workload import K3Workload, seeded_k3
+from ..networks.quantizers.matrices import Quantized, quantize_network
 from ..networks.text import Tokenizer
 from .chip_model import ChipModel, Loaded
 from .image_files import requests_in
+from .texts import file_windows, own_windows
 
 MAX_PARAMETERS = 1 << 30
+# No user's seed is this large, so text that is sampled to be scored is never the calibration's.
+CALIBRATION_SEED = 1 << 63
+SAMPLED_CALIBRATION_WINDOWS, MOST_CALIBRATION_WINDOWS = 16, 128
 
 
 def check_size(network: Network) -> int:
@@ -57,9 +63,7 @@ class K3Model(ChipModel):
         return self.checkpoint.warnings if self.checkpoint else ()
 
     def tokenizer(self) -> Tokenizer:
-        if not self.checkpoint:
-            raise InputError(f"{self.name} has no trained weights and no tokenizer; choose model=k3-tales, or give ids")
-        return Tokenizer(self.checkpoint.folder, self.network.vocabulary)
+        return Tokenizer(self.checkpoint.folder, self.network.vocabulary) if self.checkpoint else super().tokenizer()
 
     def image(self, params: ChipParams) -> CheckpointImage:
         return CheckpointImage(params, self.network, packed_experts=self.packed_experts, data_address=self.data_address)
@@ -110,7 +114,23 @@ class K3Model(ChipModel):
         assert isinstance(image, CheckpointImage) and image.arena
         return CheckpointJob(image, compiled.placement, compiled.addresses[image.arena], requests)
 
+    def given_calibration(self, design: ChipParams) -> Ints | None:
+        if design.dense_rounding != "calibrated" or not design.calibration_file:
+            return None
+        file = Path(design.calibration_file)
+        return file_windows(self.network, self.tokenizer(), file, None, MOST_CALIBRATION_WINDOWS)
+
+    def quantized(self, image: Image, loaded: Loaded) -> Quantized:
+        assert isinstance(image, CheckpointImage)
+        calibration = self.given_calibration(image.params)
+        if calibration is None and image.formats.rounding == "calibrated":
+            calibration = own_windows(self.network, loaded.weights, SAMPLED_CALIBRATION_WINDOWS, CALIBRATION_SEED)
+        return quantize_network(self.network, loaded.weights, image.formats, calibration)
+
     def fixed_segments(self, compiled: Compiled, loaded: Loaded) -> dict[int, np.ndarray]:
+        return self.segments_of(compiled, self.quantized(compiled.image, loaded))
+
+    def segments_of(self, compiled: Compiled, weights: Quantized) -> dict[int, np.ndarray]:
         image = compiled.image
         assert isinstance(image, CheckpointImage) and image.arena
         program, first = image.regions[0], image.regions[1].address
@@ -118,6 +138,6 @@ class K3Model(ChipModel):
             compiled.program_bytes.ljust(min(first, program.bytes + image.params.port_bytes), b"\0"), np.uint8
         )
         data = np.zeros(compiled.addresses[image.arena] - first, np.uint8)
-        for buffer, offset, content in tensor_contents(image, loaded.weights):
+        for buffer, offset, content in tensor_contents(image, weights):
             data[compiled.addresses[buffer] + offset - first :][: len(content)] = np.frombuffer(content, np.uint8)
         return {0: code, first: data}

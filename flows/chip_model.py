@@ -12,7 +12,10 @@ from ..compiler.images.image import Image
 from ..compiler.images.job import Job, Request
 from ..compiler.pipeline import Compiled
 from ..hw.core.chip import ChipParams
+from ..hw.formats.blocks import Ints
+from ..inputs.errors import InputError
 from ..networks.description import Parameters
+from ..networks.text import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,13 @@ class ChipModel(ABC):
     @property
     def has_weights(self) -> bool:
         return True
+
+    def tokenizer(self) -> Tokenizer:
+        raise InputError(f"{self.name} has no trained weights and no tokenizer; choose model=k3-tales, or give ids")
+
+    def given_calibration(self, design: ChipParams) -> Ints | None:
+        """The windows of the design's file of text, if its rounding uses one. They need no weights."""
+        return None
 
     def sample(self) -> "ChipModel":
         """Itself, or if it is too large to run, a few of its layers that need the same chip."""

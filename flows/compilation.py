@@ -16,7 +16,7 @@ from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, check_seed, load_chip, output_files
 from .layer_costs import weight_bytes
-from .model_files import model_files
+from .model_files import design_inputs
 from .run_plans import FilePath, Prompts, Target, several
 
 _REBUILD = (
@@ -74,7 +74,7 @@ def compile_model(
         check_choice("pass", name, PASSES)
     if image_file is None and (tokens is not None or generate):
         raise InputError("tokens go into an image; add --write-image FILE, or leave them out")
-    inputs = design, *(prompts or ()), *model_files(params.model), *model_files(checkpoint or params.model)
+    inputs = design, *(prompts or ()), *design_inputs(params, checkpoint)
     files = output_files({"the listing": listing_file, "the image": image_file}, inputs)
     progress("compiling")
     target, contents = Target(params, checkpoint), dict[Path, str | bytes]()

@@ -25,11 +25,11 @@ from .checks import check_choice, check_clock, check_seed, load_chip, output_fil
 from .chip_model import Loaded
 from .generation import chip_rtl
 from .layer_costs import LayerCost, layer_costs
-from .model_files import model_files
+from .model_files import design_inputs
 from .prefixes import Prefix, check_prefix_file, prefix_bytes, read_prefix
 from .profile import Profile, profile
 from .run_plans import FilePath, Prompts, Target, Tokens, read_ids, several
-from .run_warnings import accuracy_warnings
+from .run_warnings import accuracy_warnings, design_warnings
 from .runner import ExactRun, SimulatedRun, run_exactly, run_rtl
 from .timed_runs import PhaseCost
 from .trace import trace_json
@@ -138,14 +138,7 @@ def run(
     if resume is not None:
         check_prefix_file(Path(resume))
     loaded = target.load(image, given, generate, seed)
-    inputs = (
-        design,
-        image,
-        drafts,
-        *(prompts or ()),
-        *model_files(params.model),
-        *model_files(checkpoint or params.model),
-    )
+    inputs = design, image, drafts, *(prompts or ()), *design_inputs(params, checkpoint)
     files = output_files({"the logits": logits, "the prefix": save, "the trace": trace}, inputs, {"the prefix": resume})
 
     first, *others = loaded.requests
@@ -194,7 +187,7 @@ def run(
             contents["the prefix"] = prefix_bytes(
                 Prefix(before + results[0].inputs, results[0].argmaxes[-1], context), target, loaded
             )
-    stated["warnings"] = (*target.model.warnings, *stated.get("warnings", ()))
+    stated["warnings"] = (*target.model.warnings, *design_warnings(params), *stated.get("warnings", ()))
     if logits is not None:
         contents["the logits"] = _logits_bytes(stated["sequences"])
     for name, content in contents.items():

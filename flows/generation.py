@@ -10,7 +10,7 @@ from pathlib import Path
 from ..compiler.pipeline import Compiled
 from ..compiler.printing import listing
 from ..hw.axi import top_streams
-from ..hw.core.chip import ChipParams
+from ..hw.core.chip import DENSE_FIELDS, ChipParams
 from ..hw.designs import DesignSource, load_design
 from ..hw.params import Arithmetic, UnitParams
 from ..hw.rtl import Rtl
@@ -44,6 +44,7 @@ _LATER_CHOICES = (
     "mac_batch",
     "step_tokens",
     "step_sequences",
+    *DENSE_FIELDS,
 )
 
 
@@ -165,7 +166,7 @@ def _identity(design: UnitParams) -> tuple[object, ...]:
     unsaid = {name for name in _LATER_CHOICES if name in fields and getattr(design, name) == fields[name].default}
     if not isinstance(design, ChipParams):
         return (design.model_dump(exclude=unsaid),)
-    return design.model_dump(exclude={"model", *unsaid}), open_model(design.model).identity()
+    return design.model_dump(exclude={"model", "dense_calibration", *unsaid}), open_model(design.model).identity()
 
 
 def build_rtl(

@@ -53,6 +53,12 @@ def compile_design(design: ChipParams) -> Compiled:
     return compile_chip(open_model(design.model).image(design))
 
 
+def design_inputs(design: ChipParams, checkpoint: str | os.PathLike[str] | None = None) -> list[Path]:
+    """The files that a design names, and those of another `checkpoint` that it runs."""
+    text = [Path(design.calibration_file)] if design.calibration_file else []
+    return [*model_files(design.model), *model_files(checkpoint or design.model), *text]
+
+
 def model_files(model: str | os.PathLike[str]) -> list[Path]:
     """The path, and then the other files of the checkpoint that it stands for, if any."""
     path = Path(model)

@@ -11,7 +11,7 @@ from ..compiler.images.job import Job, Request
 from ..compiler.images.nano import NanoImage, run_time_groups
 from ..compiler.images.nano_job import NanoJob
 from ..compiler.pipeline import Compiled
-from ..hw.core.chip import BUILT_IN_MODELS, ChipParams
+from ..hw.core.chip import BUILT_IN_MODELS, DENSE_FIELDS, ChipParams
 from ..inputs.errors import InputError
 from ..inputs.files import read_limited
 from ..networks.description import Parameters
@@ -19,7 +19,7 @@ from ..networks.nano import NanoShape, NanoWorkload, seeded_workload
 from ..networks.nano_image import MAX_IMAGE_BYTES, read_image, with_header_word, write_image
 from .chip_model import ChipModel, Loaded
 
-_FOR_CHECKPOINTS = ("dense", "expert_activations", "program")
+_FOR_CHECKPOINTS = ("dense", *DENSE_FIELDS, "expert_activations", "program")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class NanoModel(ChipModel):
         for key in _FOR_CHECKPOINTS:
             if (value := getattr(params, key)) != ChipParams.model_fields[key].default:
                 raise InputError(
-                    f"chip: {key}={value} is for checkpoints; a nano image is used as it is, so leave it out"
+                    f"chip: {params.key_of(key)}={value} is for checkpoints; a nano image is used as it is, "
+                    "so leave it out"
                 )
         return NanoImage(params, self.shape)
 

@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ..compiler.images.job import Request
-from ..hw.core.chip import MAX_POSITIONS
+from ..hw.core.chip import DENSE_FIELDS, MAX_POSITIONS, SAMPLED_TEXT, ChipParams
 from ..hw.formats.mx import MxBlocks
 from ..inputs.errors import InputError
 from ..inputs.messages import show
@@ -32,6 +32,7 @@ _HEADER_BYTES, _MOST_PADDING = 1 << 16, 8
 _DECIDING = (
     *("dense", "expert_activations", "mac.rows", "mac.cols", "mac.activations", "kda.state_bits", "kda.vector_bits"),
     *("attnres.lanes", "attnres.vector_bits", "vector.bits", "cache.bits", "cache.window"),
+    *map(ChipParams.key_of, DENSE_FIELDS),
 )
 
 
@@ -56,6 +57,9 @@ def _model_hash(target: Target, loaded: Loaded) -> str:
 
 def _chip(target: Target) -> dict[str, Any]:
     kda, choices = target.compiled.build.kda, target.design.choices
+    # A text counts by what it holds, wherever its file is.
+    text = target.model.given_calibration(target.design)
+    choices["dense.calibration"] = SAMPLED_TEXT if text is None else _checksum({"ids": text.astype("<u4")})[:16]
     return {key: choices[key] for key in _DECIDING} | {"KDA unit": kda and f"{kda.size_label} with {kda.lanes} lanes"}
 
 

@@ -67,6 +67,7 @@ class Target:
         """The weights, with the `given` requests or else the seed's."""
         positions = self.seeded_positions(generate)
         self.check_lengths(given or [Request((0,) * positions, generate)])
+        self.model.given_calibration(self.design)  # a wrong file is refused before the weights are read
         loaded = self.model.load(None if image is None else Path(image), seed, positions)
         return replace(loaded, requests=given or tuple(replace(each, generate=generate) for each in loaded.requests))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..hw.core.chip import ChipParams
 from ..hw.formats.blocks import Floats
 from ..hw.formats.floats import LOGIT_POINT
 from ..networks.description import Network, Parameters
@@ -13,6 +14,12 @@ from ..networks.reference.decoder import Decoder, cosine_gaps
 LARGEST_LOGIT = 2 ** (31 - LOGIT_POINT)
 # Rounding alone may part two logits or two routers' scores that are this close, or move a row this far.
 _TIED_LOGITS, _TIED_SCORES, _USUAL_GAP = 0.01, 1e-3, 1e-3
+
+
+def design_warnings(design: ChipParams) -> Iterator[str]:
+    """A sweep may try several roundings with one text, so this is no error."""
+    if design.calibration_file and design.dense_rounding != "calibrated":
+        yield f"{design.calibration_file} was not used; add dense.rounding=calibrated."
 
 
 def accuracy_warnings(

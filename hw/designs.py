@@ -10,7 +10,7 @@ from ..inputs.errors import ChoiceError, InputError
 from ..inputs.files import Entries, is_hub_name, read_toml
 from ..inputs.messages import show, suggest
 from ..inputs.numerals import read_value
-from .core.chip import BUILT_IN_MODELS, ChipParams
+from .core.chip import BUILT_IN_MODELS, SAMPLED_TEXT, ChipParams
 from .params import UnitParams
 from .units.attnres import AttnResParams
 from .units.kda import KdaParams
@@ -95,7 +95,12 @@ def design_toml(design: UnitParams, model: str | None = None) -> str:
     entries = {"format_version": DESIGN_FORMAT_VERSION, "design": design.kind, **design.choices}
     if "model" in entries and entries["model"] not in BUILT_IN_MODELS and not is_hub_name(entries["model"]):
         entries["model"] = model or str(Path(entries["model"]).absolute())
-    text = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries.items())
+    if isinstance(design, ChipParams) and design.calibration_file:
+        entries["dense.calibration"] = str(Path(design.calibration_file).absolute())
+    # TOML lets no key be both a value and a table, as `dense` would be.
+    keys = (json.dumps(key) if key.startswith("dense.") else key for key in entries)
+    values = (json.dumps(value, ensure_ascii=False) for value in entries.values())
+    text = "".join(f"{key} = {value}\n" for key, value in zip(keys, values, strict=True))
     return text.replace("\x7f", "\\u007f")  # the one character that JSON leaves bare and TOML does not
 
 
@@ -103,8 +108,8 @@ def parse_override(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip().lower() for part in text.partition("="))
     if not (key and equals and value):
         raise InputError(f"{show(text)!r} is not an override; write key=value, such as rows=32")
-    if key == "model":
-        return key, model_path(text.partition("=")[2].strip(), Path())
+    if key in PATH_KEYS:
+        return key, PATH_KEYS[key](text.partition("=")[2].strip(), Path())
     return key, read_value(value)
 
 
@@ -118,6 +123,17 @@ def model_path(text: str, folder: Path) -> str:
     return f"./{path}" if str(path) in BUILT_IN_MODELS else str(path)
 
 
+def text_path(text: str, folder: Path) -> str:
+    if text.strip().lower() in (SAMPLED_TEXT, ""):
+        return text.strip().lower()
+    path = folder / os.path.expanduser(text)  # noqa: PTH111
+    return f"./{path}" if str(path).lower() == SAMPLED_TEXT else str(path)
+
+
+# The keys whose values may be paths, and what finds each from a folder.
+PATH_KEYS = {"model": model_path, "dense.calibration": text_path}
+
+
 def design_in(entries: Entries, path: Path) -> tuple[UnitParams, dict[str, Any]]:
     """The preset that a design file's entries start from, and their changes to it."""
     entries.take_version(DESIGN_FORMAT_VERSION)
@@ -127,8 +143,9 @@ def design_in(entries: Entries, path: Path) -> tuple[UnitParams, dict[str, Any]]
     if name.strip().lower() not in _BASES:
         raise InputError(f"{path}: there is no preset {show(name)}; {suggest(name, PRESETS)}")
     choices = in_lower_case(entries)
-    if isinstance(model := entries.get("model"), str):
-        choices["model"] = model_path(model, path.parent)
+    for key, locate in PATH_KEYS.items():
+        if isinstance(text := entries.get(key), str):
+            choices[key] = locate(text, path.parent)
     return _BASES[name.strip().lower()], choices
 
 

@@ -169,8 +169,17 @@ def _explained(error: tomllib.TOMLDecodeError, text: str) -> str:
     cause, place = str(error).partition(" (at ")[0].lower(), re.search(r"at line (\d+)", str(error))
     lines = text.rstrip().split("\n")
     number = min(len(lines), int(place[1])) if place else len(lines)
+    if clash := _clashing_key(lines[:number]) if cause.startswith("cannot") else None:
+        return f'line {number} uses a key both as a value and as a table; put the longer one in quotes, as in "{clash}"'
     fix = "give each key once, as key = value, with words in straight quotes and decimals after a point"
     return f"{cause} in line {number}, {show(lines[number - 1].strip())!r}; {fix}, and start a remark with #"
+
+
+def _clashing_key(lines: list[str]) -> str | None:
+    """The dotted key that clashes with a shorter one, if the last line has either."""
+    *earlier, last = (line.partition("=")[0].strip() for line in lines)
+    pairs = (sorted((key, last), key=len) for key in earlier)
+    return next((show(longer) for shorter, longer in pairs if shorter and longer.startswith(f"{shorter}.")), None)
 
 
 def _past_limit(where: object, kind: str, error: Exception) -> InputError:

@@ -1,5 +1,6 @@
 """A model in K3's own form with a run of it, from a checkpoint or from a seed."""
 
+import hashlib
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -54,6 +55,14 @@ class K3Workload:
 
     def parameters(self) -> Parameters:
         return _AsFloats(self)
+
+    def digest(self) -> str:
+        """Of the tensors' bytes."""
+        total = hashlib.sha256()
+        for tensor in self.tensors.values():
+            for part in (tensor.codes, tensor.scales) if isinstance(tensor, MxBlocks) else (tensor,):
+                total.update(part.tobytes())
+        return total.hexdigest()
 
 
 class _AsFloats(Parameters):

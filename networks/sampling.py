@@ -11,6 +11,8 @@ from ..inputs.messages import show
 from .description import Network, Parameters
 from .reference.decoder import Decoder
 
+_WINDOWS_AT_ONCE = 16
+
 
 @dataclass(frozen=True)
 class Sampler:
@@ -37,10 +39,13 @@ class Sampler:
 
 def sampled_windows(network: Network, parameters: Parameters, count: int, length: int, seed: int) -> Ints:
     """`[window, position]` ids of the model's own text. Each window starts from a random token."""
-    rng, sampler, windows = np.random.default_rng(seed), Sampler(), []
-    for first in rng.integers(network.vocabulary, size=count).tolist():
-        decoder, ids = Decoder(network, parameters), [first]
-        while len(ids) < length:
-            ids.append(sampler.choose(decoder.step(ids[-1]), rng))
-        windows.append(ids)
-    return np.array(windows)
+    rngs, sampler = np.random.default_rng(seed).spawn(count), Sampler()
+    windows = np.zeros((count, length), np.int64)
+    windows[:, 0] = [rng.integers(network.vocabulary) for rng in rngs]
+    for first in range(0, count, _WINDOWS_AT_ONCE):
+        own = slice(first, first + _WINDOWS_AT_ONCE)
+        decoder = Decoder(network, parameters, sequences=len(rngs[own]))
+        for position in range(1, length):
+            rows = decoder.extend(windows[own, position - 1].tolist())
+            windows[own, position] = list(map(sampler.choose, rows, rngs[own]))
+    return windows

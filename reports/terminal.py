@@ -11,6 +11,7 @@ from ..flows import (
     CostFitResult,
     DemoResult,
     DoctorResult,
+    EvaluateResult,
     GenerateResult,
     LayoutResult,
     PredictResult,
@@ -20,6 +21,7 @@ from ..flows import (
     VerifyResult,
 )
 from .compilation import checkpoint_parts, compile_parts
+from .evaluation import evaluation_parts
 from .layout import layout_parts
 from .prediction import cost_fit_parts, prediction_parts
 from .profile import profile_parts
@@ -41,6 +43,7 @@ Result = (
     | SynthResult
     | DoctorResult
     | DemoResult
+    | EvaluateResult
     | RunResult
     | SystemResult
     | PredictResult
@@ -69,6 +72,8 @@ def _parts(result: Result) -> Iterator[RenderableType]:
                 yield f"To check it there: iverilog -g2012 -o bench -f {result.bench.name} && vvp bench"
         case RunResult():
             yield from _run(result)
+        case EvaluateResult():
+            yield from evaluation_parts(result)
         case CompileResult():
             yield from compile_parts(result)
         case CheckpointResult():

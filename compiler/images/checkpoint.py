@@ -16,16 +16,15 @@ from ...hw.formats.weights import CODE_BITS
 from ...inputs.errors import InputError
 from ...networks.description import Network
 from ...networks.quantizers.grids import SCALE_POINT_PAST_BITS
+from ...networks.quantizers.matrices import WeightFormats
 from ..expressions import ONE, ZERO, Expression, Variable, of, table
-from ..graph import Parameter, Role, Turns, Weights
+from ..graph import Parameter, Turns, Weights
 from ..layers.functions import Storage
 from ..program import TABLE, Buffer, Code, Command, Fence, Memory, Span, below, equal
 from .image import CONTEXTS, STORE_STATUS, STORE_WORD, Block, Image, Pieces, Region, Run
 from .records import PAGE_WORDS, RUN_WORDS, STEP_WORDS, Mode, RecordFormat
 
 REGIONS = ("small tensors", "embedding", "rotary angles", "dense matrices", "routed experts")
-# An integer matrix has a scale for each 2^GROUP_ORDER segments.
-GROUP_ORDER = 2
 # The arena starts with the status word, and the records follow it.
 FIRST_RECORD = ELEMENT_BYTES
 _PROGRAM_LINES, _COUNT_BITS, _PAGE_NUMBER_BITS = 16, 24, 24
@@ -39,7 +38,8 @@ class CheckpointImage(Image):
     has_contexts, loads_heads, longest_sum = True, True, 4096
 
     def __init__(self, params: ChipParams, network: Network, *, packed_experts: bool, data_address: int = 0) -> None:
-        self.params, self.packed_experts, self._data_address = params, packed_experts, data_address
+        self.params, self._data_address = params, data_address
+        self.formats = WeightFormats.of(params, packed_experts=packed_experts)
         self.position_limit = network.max_positions
         self.network = replace(network, max_positions=min(network.max_positions, params.cache_positions))
         self.storage = Storage(lambda _: 0.0, transposes=True, mxfp8=params.expert_activations == "mxfp8")
@@ -65,9 +65,7 @@ class CheckpointImage(Image):
         self.turns = dict[Turns, Buffer]()
 
     def format_of(self, weights: Weights) -> Format:
-        return (
-            Format.MXFP4 if weights.role == Role.EXPERT and self.packed_experts else Format[self.params.dense.upper()]
-        )
+        return Format[self.formats.format_of(weights.name.format(0)).upper()]
 
     def scale_point(self, weights: Weights) -> int:
         """It is fixed, so that a program needs no weights, and reaches weights of ±30."""
@@ -77,7 +75,7 @@ class CheckpointImage(Image):
     def panel_layout(self, block: Block) -> PanelLayout:
         form = self.format_of(block.weights)
         words = ceil_div(len(block.inputs), self.mac.rows) * form.passes
-        return PanelLayout(self.mac, form, 0 if form == Format.MXFP4 else GROUP_ORDER, words)
+        return PanelLayout(self.mac, form, 0 if form == Format.MXFP4 else ceil_log2(self.formats.group // ROW), words)
 
     def block_bytes(self, block: Block) -> int:
         return round_up(block.panels(self.mac) * self.panel_layout(block).size_bytes, self.params.port_bytes)

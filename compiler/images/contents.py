@@ -5,25 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...hw.core.instructions import ROW, Format
+from ...hw.core.instructions import ROW
 from ...hw.core.weight_words import PanelLayout, WeightWords
 from ...hw.formats.blocks import Floats, ceil_div, split_blocks
 from ...hw.formats.floats import FLOAT_EXPONENT_MIN, FloatFormat
-from ...hw.formats.mx import MxBlocks
-from ...hw.formats.weights import CODE_BITS, IntWeights
+from ...hw.formats.mx import MX_BLOCK
+from ...hw.formats.weights import CODE_BITS, IntWeights, Weights
 from ...inputs.errors import InputError
-from ...networks.k3_workload import K3Workload
-from ...networks.quantizers.grids import covering_grid
+from ...networks.quantizers.matrices import Quantized
 from ..program import Buffer
-from .checkpoint import GROUP_ORDER, CheckpointImage
+from .checkpoint import CheckpointImage
 from .image import Block
 
 _ROWS_AT_ONCE = 1024
 
 
-def tensor_contents(image: CheckpointImage, workload: K3Workload) -> Iterator[tuple[Buffer, int, bytes]]:
+def tensor_contents(image: CheckpointImage, model: Quantized) -> Iterator[tuple[Buffer, int, bytes]]:
     """Each piece, with its offset in its buffer."""
-    form = FloatFormat(image.params.float_bits)
+    form, workload = FloatFormat(image.params.float_bits), model.workload
     for node, buffer in image.parameters.items():
         tensor, values = node.result, workload.values(node.result.name)
         if node.bound and (largest := np.abs(values).max()) > node.bound:
@@ -42,7 +41,7 @@ def tensor_contents(image: CheckpointImage, workload: K3Workload) -> Iterator[tu
     for block, buffer in image.blocks.items():
         layout = image.panel_layout(block)
         for expert in range(block.weights.experts):
-            heads = (_weights(workload, block, expert, head, layout.format) for head in block.heads)
+            heads = (_part(model.stored(block.weights.name.format(expert)), block, head) for head in block.heads)
             yield (
                 buffer,
                 expert * image.block_bytes(block),
@@ -55,26 +54,16 @@ def _stretches(rows: int) -> Iterator[slice]:
     return (slice(first, min(first + _ROWS_AT_ONCE, rows)) for first in range(0, rows, _ROWS_AT_ONCE))
 
 
-def _weights(workload: K3Workload, block: Block, expert: int, head: int, form: Format) -> IntWeights | MxBlocks:
-    name, (_, width, inputs) = block.weights.name.format(expert), block.shape
-    outputs, columns = slice(block.outputs.start, block.outputs.stop), slice(block.inputs.start, block.inputs.stop)
-    if block.weights.transposed:
-        return quantize_matrix(
-            name, workload.values(name, slice(head * inputs, (head + 1) * inputs)).T[outputs, columns], form
-        )
-    rows, stored = slice(head * width + outputs.start, head * width + outputs.stop), workload.tensors[name]
-    if isinstance(stored, MxBlocks) and form == Format.MXFP4:
-        segments = slice(columns.start // ROW, ceil_div(columns.stop, ROW))
-        return replace(stored, codes=stored.codes[rows, columns], scales=stored.scales[rows, segments])
-    return quantize_matrix(name, workload.values(name, rows)[:, columns], form)
+def _part(matrix: Weights, block: Block, head: int) -> Weights:
+    """A block's inputs start at a whole group."""
+    first, inputs = head * block.shape[1], block.inputs
+    rows, group = slice(first + block.outputs.start, first + block.outputs.stop), getattr(matrix, "group", MX_BLOCK)
+    groups = slice(inputs.start // group, ceil_div(inputs.stop, group))
+    part = replace(matrix, codes=matrix.codes[rows, inputs.start : inputs.stop], scales=matrix.scales[rows, groups])
+    return replace(part, zeros=part.zeros[rows, groups]) if isinstance(part, IntWeights) else part
 
 
-def quantize_matrix(name: str, matrix: Floats, form: Format) -> IntWeights | MxBlocks:
-    grid = covering_grid(name, matrix, None if form == Format.MXFP4 else form.passes * CODE_BITS, ROW << GROUP_ORDER)
-    return grid.weights(grid.codes(matrix, grid.groups(matrix.shape[1])))
-
-
-def _words(layout: PanelLayout, weights: IntWeights | MxBlocks) -> WeightWords:
+def _words(layout: PanelLayout, weights: Weights) -> WeightWords:
     mac, passes = layout.mac, layout.format.passes
 
     def by_word(values: np.ndarray, per_tile: int) -> np.ndarray:

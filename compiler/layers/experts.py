@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ...networks.layers.dense import Dense
 from ...networks.layers.experts import Experts
-from ..graph import Axis, Choose, Formula, Map, Operand, Role, Route, Stage, Tensor, Weights
+from ..graph import Axis, Choose, Formula, Map, Operand, Route, Stage, Tensor, Weights
 from .dense import gated_block
 from .functions import LayerBuilder, Normed
 
@@ -14,8 +14,7 @@ LARGEST_BIAS = 16
 
 def experts_layer(b: LayerBuilder, experts: Experts, x: Normed, residual: Operand) -> Tensor:
     # The router comes first, so that the choice is known before the shared experts' weights have been read.
-    router = Weights(b.name("router"), Role.ROUTER)
-    scores = b.sigmoid("router", b.product("router", x.staged, experts.count, weights=router))
+    scores = b.sigmoid("router", b.product("router", x.staged, experts.count))
     bias = b.parameter(b.name("bias"), experts.count, bound=LARGEST_BIAS)
     chosen = b.add(Choose(b.like("chosen", scores), scores, bias, experts.chosen))
     share = b.map("share", b.total("total", chosen, scores), 1 / experts.scale, then="reciprocal")
@@ -29,7 +28,7 @@ def experts_layer(b: LayerBuilder, experts: Experts, x: Normed, residual: Operan
 
     def routed(inputs: Formula, start: Operand) -> Tensor:
         def multiply(name: str, staged: Tensor, size: int) -> Tensor:
-            matrix = Weights(b.name(f"e{{}}.{name}"), Role.EXPERT, experts=experts.count)
+            matrix = Weights(b.name(f"e{{}}.{name}"), experts=experts.count)
             return b.product(f"expert.{name}", staged, size, weights=matrix)
 
         result, mxfp8 = inputs.result(b.name("routed")), b.storage.mxfp8

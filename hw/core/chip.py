@@ -17,6 +17,13 @@ MAX_POSITIONS, MOST_KEPT_POSITIONS = 1 << 20, 4096
 # These have no weights of their own, so a seed gives them some.
 SEEDED_MODELS = ("nano", "k3-mini", "kimi-k3")
 BUILT_IN_MODELS = (*SEEDED_MODELS, "k3-tales")
+# Each has a key of its own under `dense`.
+MATRIX_KINDS = ("attention", "blocks", "routers", "experts", "head")
+# In place of a file of text, this asks for text that the float model samples.
+SAMPLED_TEXT = "sampled"
+
+Rounding = Literal["nearest", "searched", "calibrated"]
+KindFormat = Literal["auto", "int16", "int8", "int4", "mxfp4"]
 
 
 def _power_of_two(default: int, low: int, high: int, description: str) -> Any:
@@ -38,6 +45,19 @@ class ChipParams(UnitParams):
     dense: Literal["int16", "int8", "int4", "mxfp4"] = Choice(
         default="int16", description="format of a checkpoint's matrices, but for experts that are MXFP4 already"
     )
+    dense_group: int = _power_of_two(128, 32, 128, "inputs that share the scale of an integer weight")
+    dense_rounding: Rounding = Choice(default="nearest", description="how scales and codes are chosen")
+    dense_calibration: str = Choice(
+        default=SAMPLED_TEXT,
+        min_length=1,
+        examples=[f"{SAMPLED_TEXT}, or a text file"],
+        description="the text for `calibrated` rounding",
+    )
+    dense_attention: KindFormat = Choice(default="auto", description="format of attention's matrices, if not `dense`")
+    dense_blocks: KindFormat = Choice(default="auto", description="of dense blocks, shared experts and latent matrices")
+    dense_routers: KindFormat = Choice(default="auto", description="of the routers")
+    dense_experts: KindFormat = Choice(default="auto", description="of the routed experts; `auto` keeps MXFP4 ones")
+    dense_head: KindFormat = Choice(default="auto", description="of the head")
     expert_activations: Literal["int", "mxfp8"] = Choice(
         default="int", description="what a checkpoint's routed experts take: as `mac.activations`, or rounded to MXFP8"
     )
@@ -92,7 +112,7 @@ class ChipParams(UnitParams):
     def key_of(cls, field: str) -> str:
         return field if field == "expert_activations" else field.replace("_", ".", 1)
 
-    @field_validator("mac_rows", "mac_cols", "mac_batch", "attnres_lanes", "vector_lanes", "port_bits")
+    @field_validator("dense_group", "mac_rows", "mac_cols", "mac_batch", "attnres_lanes", "vector_lanes", "port_bits")
     @classmethod
     def _check_power_of_two(cls, size: int) -> int:
         if size & (size - 1):
@@ -139,6 +159,15 @@ class ChipParams(UnitParams):
             activations=self.mac_activations,
             output_bits=self.float_bits,
         )
+
+    @property
+    def kind_formats(self) -> dict[str, str]:
+        """The kinds of matrix that have a format of their own."""
+        return {kind: form for kind in MATRIX_KINDS if (form := getattr(self, f"dense_{kind}")) != "auto"}
+
+    @property
+    def calibration_file(self) -> str | None:
+        return None if self.dense_calibration == SAMPLED_TEXT else self.dense_calibration
 
     @property
     def is_from_first_release(self) -> bool:
@@ -196,3 +225,7 @@ class ChipParams(UnitParams):
             Stream("mem_req", "out", request),
             Stream("mem_rsp", "in", (Field("rdata", self.port_bits, "a read's data, in the order of the requests"),)),
         )
+
+
+# The choices under `dense`, which decide how a checkpoint's matrices are stored.
+DENSE_FIELDS = tuple(field for field in ChipParams.model_fields if field.startswith("dense_"))

@@ -4,16 +4,7 @@ import numpy as np
 
 from ...hw.formats.blocks import Floats, Ints
 from ..description import Network, Parameters
-from ..quality import WINDOW
 from ..reference.decoder import Decoder
-from ..sampling import sampled_windows
-
-# Text that is sampled to be scored must come from another seed.
-CALIBRATION_SEED, CALIBRATION_WINDOWS = 1 << 63, 16
-
-
-def sampled_calibration(network: Network, parameters: Parameters, count: int = CALIBRATION_WINDOWS) -> Ints:
-    return sampled_windows(network, parameters, count, min(WINDOW, network.max_positions), CALIBRATION_SEED)
 
 
 def input_moments(network: Network, parameters: Parameters, windows: Ints) -> dict[str, np.ndarray]:

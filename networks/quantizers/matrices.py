@@ -1,11 +1,12 @@
 """Chooses a format for each of a network's matrices, and rounds them all."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Self, get_args
 
 import numpy as np
 
+from ...hw.core.chip import MATRIX_KINDS, ChipParams, Rounding
 from ...hw.formats.blocks import Floats, Ints
 from ...hw.formats.mx import SCALE_BITS, MxBlocks
 from ...hw.formats.weights import CODE_BITS, GROUP_SIZES, INT_SCALE_BITS, Weights
@@ -13,15 +14,14 @@ from ...inputs.errors import InputError
 from ...inputs.messages import show, suggest
 from ..description import Network
 from ..k3_workload import K3Workload, is_routed
-from .calibration import input_moments, sampled_calibration
-from .feedback import round_with_feedback
+from .calibration import input_moments
+from .feedback import Feedback
 from .grids import covering_grid, searched_grid
 
-Rounding = Literal["nearest", "searched", "calibrated"]
-ROUNDINGS = ("nearest", "searched", "calibrated")
 # The bits of each format's integer codes.
 FORMATS = {"int16": 16, "int8": 8, "int4": 4, "mxfp4": None}
-KINDS = ("attention", "blocks", "routers", "experts", "head")
+# Rounding takes many times a matrix's size in memory, so a large one goes in parts of about so many weights.
+_WEIGHTS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,15 +38,21 @@ class WeightFormats:
     kinds: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
-        choices = [("rounding", self.rounding, ROUNDINGS), *(("kind of matrix", each, KINDS) for each in self.kinds)]
         for what, value, known in (
-            *choices,
+            ("rounding", self.rounding, get_args(Rounding)),
+            *(("kind of matrix", each, MATRIX_KINDS) for each in self.kinds),
             *(("format", each, FORMATS) for each in (self.dense, *self.kinds.values())),
         ):
             if value not in known:
                 raise InputError(f"there is no {what} {show(value)}; {suggest(str(value), known)}")
         if self.group not in GROUP_SIZES:
             raise InputError(f"a group of {show(self.group)} weights is not supported; choose 32, 64 or 128")
+
+    @classmethod
+    def of(cls, design: ChipParams, *, packed_experts: bool) -> Self:
+        """With `packed_experts`, the checkpoint's routed experts are MXFP4, and stay so unless the design says not."""
+        kinds = ({"experts": "mxfp4"} if packed_experts else {}) | design.kind_formats
+        return cls(dense=design.dense, group=design.dense_group, rounding=design.dense_rounding, kinds=kinds)
 
     def format_of(self, matrix: str) -> str:
         return self.kinds.get(kind_of(matrix), self.dense)
@@ -70,7 +76,7 @@ def is_turned(matrix: str) -> bool:
 class Quantized(Mapping[str, Floats]):
     """A model's parameters, with its matrices rounded. `matrices` are as a chip holds them.
 
-    One that `is_turned` is `[heads × latent, content]`. Experts that came in MXFP4 are kept, and are not among them.
+    One that `is_turned` is `[heads × latent, content]`. Experts that keep their MXFP4 codes are not among them.
     """
 
     network: Network
@@ -89,6 +95,12 @@ class Quantized(Mapping[str, Floats]):
         values = self.matrices[name].values()
         return _turned(values, self.network.spec_of(name).heads) if is_turned(name) else values
 
+    def stored(self, name: str) -> Weights:
+        """Any matrix, as a chip holds it."""
+        weights = self.matrices.get(name) or self.workload.tensors[name]
+        assert not isinstance(weights, np.ndarray)
+        return weights
+
     @property
     def dense_bits_per_weight(self) -> float:
         """Over the matrices outside the routed experts, with their scales and a byte for each zero point."""
@@ -99,17 +111,13 @@ class Quantized(Mapping[str, Floats]):
 def quantize_network(
     network: Network, workload: K3Workload, formats: WeightFormats, calibration: Ints | None = None
 ) -> Quantized:
-    """`calibration` is `[window, position]` ids. By default it is text that the float model samples."""
-    moments = {}
-    if formats.rounding == "calibrated":
-        parameters = workload.parameters()
-        windows = sampled_calibration(network, parameters) if calibration is None else calibration
-        moments = input_moments(network, parameters, windows)
-    matrices = {}
+    """`calibration` is the `[window, position]` ids that calibrated rounding needs."""
+    moments = {} if calibration is None else input_moments(network, workload.parameters(), calibration)
+    matrices, keeps_experts = {}, formats.kinds.get("experts", "mxfp4") == "mxfp4"
     for name, shape in network.tensors():
-        is_kept = is_routed(name) and isinstance(workload.tensors[name], MxBlocks)
+        is_kept = keeps_experts and is_routed(name) and isinstance(workload.tensors[name], MxBlocks)
         if len(shape) == 2 and name != "emb" and not name.endswith("conv") and not is_kept:
-            matrix, seen = workload.values(name), moments.get(name)
+            matrix, seen = workload.values(name), moments.pop(name, None)
             if is_turned(name):
                 matrix, seen = _turned(matrix, network.spec_of(name).heads), None
             matrices[name] = quantize_matrix(name, matrix, formats, seen)
@@ -119,13 +127,19 @@ def quantize_network(
 def quantize_matrix(name: str, matrix: Floats, formats: WeightFormats, moments: np.ndarray | None = None) -> Weights:
     """Without the `moments` of its inputs, calibrated rounding is only searched."""
     bits = FORMATS[formats.format_of(name)]
-    if formats.rounding == "nearest":
-        grid = covering_grid(name, matrix, bits, formats.group)
-    else:
-        grid = searched_grid(name, matrix, bits, formats.group, 1 if moments is None else np.diag(moments))
-    if moments is None:
-        return grid.weights(grid.codes(matrix, grid.groups(matrix.shape[1])))
-    return grid.weights(round_with_feedback(matrix, grid, moments.astype(np.float64)))
+    feedback = None if moments is None else Feedback(moments.astype(np.float64))
+
+    def rounded(rows: Floats) -> Weights:
+        if formats.rounding == "nearest":
+            grid = covering_grid(name, rows, bits, formats.group)
+        else:
+            grid = searched_grid(name, rows, bits, formats.group, feedback.squares if feedback else 1)
+        return grid.weights(feedback.codes(rows, grid) if feedback else grid.codes(rows, grid.groups(rows.shape[1])))
+
+    count = max(1, _WEIGHTS_AT_ONCE // matrix.shape[1])
+    parts = [rounded(matrix[first : first + count]) for first in range(0, len(matrix), count)]
+    arrays = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
+    return replace(parts[0], **{name: np.concatenate([getattr(each, name) for each in parts]) for name in arrays})
 
 
 def _turned(matrix: Floats, heads: int) -> Floats:

@@ -29,6 +29,8 @@ REFERENCES: dict[type[SubLayer], Callable[[Any, Scope, Floats], Floats]] = {
     Dense: dense_layer,
     Experts: experts_layer,
 }
+# Is given a layer's number and its `[token, channel]` output, and returns what is to take that output's place.
+Alteration = Callable[[int, Floats], Floats]
 # A long prompt is taken in chunks, which bounds the memory of its attention scores.
 _CHUNK_TOKENS = 256
 
@@ -41,25 +43,31 @@ def cosine_gaps(rows: Floats, expected: Floats) -> Floats:
 
 
 class Decoder:
-    """Decodes one sequence. `traces` has the latest call's inner values by name, with a row for each token."""
+    """Decodes one sequence. `traces` has the latest call's inner values by name, with a row for each token.
 
-    def __init__(self, network: Network, parameters: Parameters, observer: Observer | None = None) -> None:
-        self.network, self.position = network, 0
+    With several `sequences`, a call takes as many tokens for each, one sequence after another, and attention's traces
+    are those of the last. That reads each matrix from memory once for them all.
+    """
+
+    def __init__(
+        self, network: Network, parameters: Parameters, observer: Observer | None = None, *, sequences: int = 1
+    ) -> None:
+        self.network, self.position, self._sequences = network, 0, sequences
         self.traces: dict[str, np.ndarray] = {}
         self._outer = Scope("", parameters, network.eps, observer)
-        self._scopes: dict[str, Scope] = {}
+        self._scopes: dict[tuple[str, int], Scope] = {}
 
     @property
     def trace(self) -> dict[str, np.ndarray]:
         """The latest token's row of `traces`, and the recurrent states after it."""
-        states = {f"{name}state": each.memory["state"] for name, each in self._scopes.items() if "state" in each.memory}
+        states = {f"{each.name}state": each.memory["state"] for each in self._scopes.values() if "state" in each.memory}
         return {name: rows[-1] for name, rows in self.traces.items()} | states
 
     def step(self, token: int, experts: Ints | None = None) -> Floats:
         """The logits that follow this token. `experts` overrules the routers, with a row for each layer."""
         return self.extend([token], None if experts is None else experts[None])[0]
 
-    def extend(self, tokens: Sequence[int], experts: Ints | None = None) -> Floats:
+    def extend(self, tokens: Sequence[int], experts: Ints | None = None, alter: Alteration | None = None) -> Floats:
         """The `[token, vocabulary]` logits that follow each of these tokens. `experts` is `[token, layer, rank]`."""
         network, bank, current = self.network, [], self._outer["emb"][list(tokens)]
         for index, layer in enumerate(network.layers):
@@ -68,18 +76,22 @@ class Decoder:
             if network.block_size and index % network.block_size == 0:
                 bank.append(current)
                 current = np.zeros_like(current)
-            attended = self._apply(name, layer.attention, x)
+            each_sequence = enumerate(np.split(x, self._sequences))
+            attended = np.concatenate(
+                [self._apply(name, layer.attention, own, sequence=at) for at, own in each_sequence]
+            )
             y = self._read(bank, current + attended, f"{name}res_mlp", f"{name}norm2")
             fed = self._apply(name, layer.feed_forward, y, None if experts is None else experts[:, index])
             current = current + attended + fed
+            current = alter(index, current) if alter else current
             inner = {"attn_in": x, "attn_out": attended, "ffn_in": y, "ffn_out": fed, "out": current}
             self.traces |= {name + key: value for key, value in inner.items()}
-        self.position += len(tokens)
+        self.position += len(tokens) // self._sequences
         return self._outer.product("head", self._read(bank, current, "res_out", "final_norm"))
 
-    def _apply(self, layer: str, spec: SubLayer, x: Floats, experts: Ints | None = None) -> Floats:
+    def _apply(self, layer: str, spec: SubLayer, x: Floats, experts: Ints | None = None, sequence: int = 0) -> Floats:
         name, outer = f"{layer}{spec.prefix}.", self._outer
-        scope = self._scopes.setdefault(name, Scope(name, outer.parameters, outer.eps, outer.observer))
+        scope = self._scopes.setdefault((name, sequence), Scope(name, outer.parameters, outer.eps, outer.observer))
         scope.position, scope.experts = self.position, experts
         output = REFERENCES[type(spec)](spec, scope, x)
         self.traces |= {name + key: value for key, value in scope.traces.items()}

@@ -6,17 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kpugen.compiler.images.contents import quantize_matrix
 from kpugen.compiler.images.job import Request
 from kpugen.flows import generate, run, verify
 from kpugen.flows.checkpoint_model import K3Model
 from kpugen.flows.run_plans import Target
 from kpugen.flows.runner import run_exactly
 from kpugen.hw import InputError, load_design
-from kpugen.hw.core.instructions import Format
 from kpugen.hw.formats.mx import FP8, quantize_mx
 from kpugen.networks.k3_workload import K3_MINI, is_routed
 from kpugen.networks.layers.dense import Dense
+from kpugen.networks.quantizers.matrices import WeightFormats, quantize_matrix
 from kpugen.networks.reference.decoder import cosine_gaps, decode
 from kpugen.networks.variations import KIMI_LINEAR_MINI, VARIATIONS, VERY_SMALL, restacked
 
@@ -95,14 +94,13 @@ def test_a_softplus_decay_is_right_at_any_rate():
     np.testing.assert_allclose(logits_of(target, loaded), expected_of(target, loaded), atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("kind", "error"), [(Format.INT16, 3e-5), (Format.INT8, 8e-3), (Format.INT4, 0.12), (Format.MXFP4, 0.14)]
-)
+@pytest.mark.parametrize(("kind", "error"), [("int16", 3e-5), ("int8", 8e-3), ("int4", 0.12), ("mxfp4", 0.14)])
 def test_each_dense_format_is_as_near_as_its_bits_allow(kind, error):
     matrix = np.random.default_rng(0).normal(0, 0.05, (40, 200))
     assert (
         error / 2
-        < np.linalg.norm(quantize_matrix("m", matrix, kind).values() - matrix) / np.linalg.norm(matrix)
+        < np.linalg.norm(quantize_matrix("head", matrix, WeightFormats(dense=kind)).values() - matrix)
+        / np.linalg.norm(matrix)
         < error
     )
 
@@ -147,8 +145,8 @@ def test_what_a_chip_cannot_take_is_refused(data, tmp_path):
         verify(MINI.replace(model="kimi-k3"))
     with pytest.raises(InputError, match="a drop-in runs nano images"):
         generate(MINI, tmp_path, drop_in=True)
-    with pytest.raises(InputError, match=r"m holds a weight of size 70, past .* choose dense=mxfp4"):
-        quantize_matrix("m", np.full((1, 2), 70.0), Format.INT16)
+    with pytest.raises(InputError, match=r"head holds a weight of size 70, past .* choose dense=mxfp4"):
+        quantize_matrix("head", np.full((1, 2), 70.0), WeightFormats())
 
 
 def test_a_bias_that_the_router_cannot_rank_is_refused():

@@ -3,8 +3,6 @@ import pytest
 
 from kpugen.hw import InputError
 from kpugen.hw.formats.mx import MxBlocks
-from kpugen.networks.quality import compare, float_logits, windows_of
-from kpugen.networks.quantizers.calibration import sampled_calibration
 from kpugen.networks.quantizers.matrices import WeightFormats, quantize_matrix, quantize_network
 
 
@@ -65,12 +63,11 @@ def test_a_wrong_choice_is_named(choices, message):
         WeightFormats(**choices)
 
 
-@pytest.mark.slow
-def test_calibrated_four_bit_weights_keep_k3_tales_close(tales, data):
-    calibration = sampled_calibration(tales.network, tales.parameters)
-    text = windows_of(tales.tokenizer.encode_file(data / "alice.txt"), 16)
-    for dense, most in (("int4", 0.032), ("mxfp4", 0.06)):
-        formats = WeightFormats(dense=dense, group=32, rounding="calibrated", kinds={"routers": "int8"})
-        quantized = quantize_network(tales.network, tales.workload, formats, calibration)
-        assert quantized.dense_bits_per_weight <= 5
-        assert compare(float_logits(tales.network, dict(quantized)), tales.logits, text).kl <= most
+def test_a_large_matrix_is_rounded_in_parts_to_the_same_codes(monkeypatch):
+    rng = np.random.default_rng(0)
+    matrix, seen = rng.normal(size=(10, 40)), rng.normal(size=(100, 40))
+    whole = rounded(matrix, seen.T @ seen, dense="int4", rounding="calibrated")
+    monkeypatch.setattr("kpugen.networks.quantizers.matrices._WEIGHTS_AT_ONCE", 120)
+    np.testing.assert_array_equal(
+        rounded(matrix, seen.T @ seen, dense="int4", rounding="calibrated").values(), whole.values()
+    )

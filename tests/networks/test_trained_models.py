@@ -7,7 +7,7 @@ import pytest
 from kpugen.hw import InputError
 from kpugen.networks import folders
 from kpugen.networks.quality import compare, perplexity, windows_of
-from kpugen.networks.reference.decoder import decode
+from kpugen.networks.reference.decoder import Decoder, decode
 from kpugen.networks.sampling import Sampler, sampled_windows
 from kpugen.networks.text import Tokenizer
 
@@ -93,6 +93,12 @@ def test_sampling(sampler, shares):
 def test_sampled_text_follows_its_seed(tales):
     first, again, other = (sampled_windows(tales.network, tales.parameters, 1, 8, seed) for seed in (0, 0, 1))
     assert first.tolist() == again.tolist() != other.tolist()
+
+
+def test_sequences_that_are_decoded_together_do_not_meet(tales):
+    ids, decoder = np.array([[5, 9, 200], [700, 9, 31]]), Decoder(tales.network, tales.parameters, sequences=2)
+    together = np.stack([decoder.extend(column) for column in ids.T.tolist()], axis=1)
+    np.testing.assert_allclose(together, [tales.logits(each) for each in ids.tolist()], atol=1e-9)
 
 
 def test_quality_of_known_distributions():
