@@ -9,6 +9,8 @@ PARTS = {
     "comparison": "chips.comparison",
     "recipes": "chips.recipes",
     "checkpoints": "checkpoints.formats",
+    "quality": "quality.run",
+    "quality-costs": "quality.costs",
     "shapes": "checkpoints.shapes",
     "serve": "batches.serve",
     "serve-area": "batches.serve_area",

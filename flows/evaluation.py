@@ -20,9 +20,8 @@ from .model_files import open_k3
 from .run_plans import FilePath, Target
 from .run_warnings import design_warnings
 from .runner import run_exactly
-from .texts import file_windows, own_windows, share_a_passage, window_length
+from .texts import MAX_WINDOWS, USUAL_WINDOWS, file_windows, own_windows, share_a_passage, window_length
 
-USUAL_WINDOWS, MAX_WINDOWS = 16, 4096
 # These change no bit of a logit, and the exact model is quickest with many tokens and heads in an instruction.
 _QUICK_CHOICES = {
     "step_tokens": WINDOW,

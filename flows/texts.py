@@ -14,6 +14,9 @@ from ..networks.sampling import sampled_windows
 from ..networks.text import Tokenizer
 from ..toolchain.cache import cached, digest, source_digest
 
+# Of a text that is scored.
+USUAL_WINDOWS, MAX_WINDOWS = 16, 4096
+
 
 def window_length(network: Network) -> int:
     return min(WINDOW, network.max_positions)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from ..flows import SweepResult
-from ..flows.sweeps.metrics import METRICS
+from ..flows.sweeps.metrics import METRICS, QUALITY_METRICS
 from ..flows.sweeps.results import SweepPoint
 from ..hw.formats.blocks import ceil_div
 from .figures import fine_figure
@@ -30,6 +30,8 @@ def summary(result: SweepResult) -> str:
     basis = (
         "" if result.kind == "system" else f" Figures are for the {result.recipe} recipe at {result.clock_mhz:g} MHz."
     )
+    if any(name in result.points.metrics for name in QUALITY_METRICS):
+        basis += f" Quality is the exact model's, on {result.text or 'text that the float model sampled itself'}."
     return (
         f"{how} {result.grid_size:,} points. {counts['ok']:,}{limits}{f' ({others})' * bool(others)}; {front}.{basis}"
     )

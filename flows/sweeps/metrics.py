@@ -37,6 +37,8 @@ METRICS: dict[Kind, dict[str, Metric]] = {
         "power_mw": _POWER,
         "energy_uj_per_token": Metric("energy per token, µJ"),
         "error": Metric("worst 1 - cos"),
+        "perplexity": Metric("perplexity"),
+        "kl": Metric("KL from float, nats"),
     },
     "system": {
         "devices": Metric("devices"),
@@ -52,6 +54,9 @@ METRICS: dict[Kind, dict[str, Metric]] = {
         "dollars_per_hour": Metric("$ per hour"),
     },
 }
+# These take a run of the exact model, so they are found only if they are asked for.
+QUALITY_METRICS = ("perplexity", "kl")
+SLOW_METRICS = ("error", *QUALITY_METRICS)
 _SIGNS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 
 

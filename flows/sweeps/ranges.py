@@ -44,7 +44,7 @@ def _is_finite(value: Value) -> bool:
 
 
 def _is_path(key: str) -> bool:
-    return key in ("model", "device")
+    return key in ("model", "device", "dense.calibration")
 
 
 def _is_span(key: str, text: str) -> bool:

@@ -162,6 +162,7 @@ class SweepResult:
 
     If the sweep `searched`, it scored only some of the `grid_size` points. `reused` results came from the store.
     It has `passed` unless a point that was to be confirmed did not, and `runs_nano` if its model is nano-kpu's.
+    `text` is the file on which perplexity and KL were found, unless the float model sampled its own.
     """
 
     name: str
@@ -177,6 +178,7 @@ class SweepResult:
     grid_size: int
     searched: bool
     seed: int
+    text: str | None = None
     computed: int
     reused: int
     counts: dict[Status, int]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...hw.core.chip import BUILT_IN_MODELS, ChipParams
-from ...hw.designs import PRESETS, load_design, model_path
+from ...hw.core.chip import BUILT_IN_MODELS, SAMPLED_TEXT, ChipParams
+from ...hw.designs import PATH_KEYS, PRESETS, load_design, model_path
 from ...hw.params import UnitParams
 from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ...hw.technology.devices import GPUS
@@ -18,20 +18,27 @@ from ...inputs.messages import show, suggest
 from ...inputs.numerals import read_number, read_size
 from ..checks import check_choice, check_clock, check_seed
 from ..synthesis.recipes import RECIPES, RecipeName
-from .metrics import METRICS, Constraint, Kind, metric_named
+from ..texts import MAX_WINDOWS
+from .metrics import METRICS, QUALITY_METRICS, SLOW_METRICS, Constraint, Kind, metric_named
 from .ranges import Value, read_range, split_values
 
 SWEEP_FORMAT_VERSION = 1
 MAX_POINTS, MAX_KEYS, MAX_CONFIRMED, MAX_NAME = 2_000_000, 100, 1000, 200
 # The keys whose values are paths, unless they are one of these names.
-PATH_PRESETS = {"model": BUILT_IN_MODELS, "device": (*GPUS, *PRESETS)}
+PATH_PRESETS = {"model": BUILT_IN_MODELS, "device": (*GPUS, *PRESETS), "dense.calibration": (SAMPLED_TEXT,)}
 _BUDGETS: dict[Kind, int] = {"unit": 100_000, "chip": 10_000, "system": 1_000_000}
-_SETTINGS = ("name", "objectives", "constraints", "confirm", "budget", "seed", "recipe", "clock_mhz", "calibration")
+_SETTINGS = (
+    *("name", "objectives", "constraints", "confirm", "budget", "seed", "recipe", "clock_mhz", "calibration"),
+    *("text", "windows"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Spec:
-    """A system has no `design`. Each key of `ranges` has two or more values; the others are `fixed`."""
+    """A system has no `design`. Each key of `ranges` has two or more values; the others are `fixed`.
+
+    `text` and `windows` are as `evaluate` takes them.
+    """
 
     name: str
     kind: Kind
@@ -46,6 +53,8 @@ class Spec:
     recipe: RecipeName
     clock_mhz: float
     calibration: str | None
+    text: str | None
+    windows: int | None
 
     @property
     def size(self) -> int:
@@ -53,9 +62,8 @@ class Spec:
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        """The error is slow to find, so it is left out unless it is asked for."""
         asked = (*self.objectives, *(each.metric for each in self.constraints))
-        return tuple(name for name in METRICS[self.kind] if name != "error" or name in asked)
+        return tuple(name for name in METRICS[self.kind] if name not in SLOW_METRICS or name in asked)
 
     def choices_at(self, place: Sequence[int]) -> dict[str, Value]:
         return {key: values[at] for (key, values), at in zip(self.ranges.items(), place, strict=True)}
@@ -91,7 +99,8 @@ def _located(key: str, values: tuple[Value, ...], folder: Path) -> tuple[Value, 
     """A preset's name loses its letter case, and a path starts from `folder`."""
     if (presets := PATH_PRESETS.get(key)) is None:
         return values
-    return tuple(text.lower() if text.lower() in presets else model_path(text, folder) for text in map(str, values))
+    locate = PATH_KEYS.get(key, model_path)
+    return tuple(text.lower() if text.lower() in presets else locate(text, folder) for text in map(str, values))
 
 
 def _check_count(keys: int) -> None:
@@ -119,7 +128,7 @@ def _read_file(path: Path) -> tuple[UnitParams | None, dict[str, tuple[Value, ..
         if key.startswith("sweep."):
             if (setting := key.removeprefix("sweep.")) not in _SETTINGS:
                 raise InputError(f"{path}: [sweep] has no {show(setting)}; {suggest(setting, _SETTINGS)}")
-            settings[setting] = str(path.parent / str(value)) if setting == "calibration" else value
+            settings[setting] = str(path.parent / str(value)) if setting in ("calibration", "text") else value
         elif key in _SETTINGS:
             raise InputError(f"{path}: {key} is a setting of the sweep; move it under [sweep]")
         else:
@@ -154,6 +163,8 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
             raise InputError(f"{design.kind}: there is no parameter {show(key)}; {suggest(key, design.choices)}")
     if design and "model" in design.choices:
         ranges = {"model": (design.choices["model"],)} | ranges
+    if isinstance(design, ChipParams) and design.calibration_file:
+        ranges = {"dense.calibration": (design.calibration_file,)} | ranges
     varied = {key: values for key, values in ranges.items() if len(values) > 1}
     if not varied:
         raise InputError("nothing varies; give a key two or more values, as in rows=16,32,64, or under [ranges]")
@@ -170,6 +181,11 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
         raise InputError(f"a system has no {min(unused)}; leave it out, and set a die's keys as `estimate` takes them")
     if calibration and design:
         raise InputError("a calibration is for a system's devices; leave it out")
+    asked = {*objectives, *(each.metric for each in constraints)}
+    if (unused := {"text", "windows"} & set(settings)) and asked.isdisjoint(QUALITY_METRICS):
+        raise InputError(
+            f"the {min(unused)} setting serves a chip's perplexity or kl; name one of those, or leave it out"
+        )
     name, recipe = settings["name"], str(settings.get("recipe", "baseline")).strip().lower()
     if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and name.isprintable()):
         raise InputError(f"the name {show(repr(name))} is not usable; give 1 to {MAX_NAME} printable characters")
@@ -189,4 +205,6 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
         recipe=next(each for each in RECIPES if each == recipe),
         clock_mhz=float(clock_mhz),
         calibration=calibration and os.fspath(calibration),
+        text=os.fspath(settings["text"]) if "text" in settings else None,
+        windows=_whole(settings, "windows", 1, 1, MAX_WINDOWS) if "windows" in settings else None,
     )

@@ -11,15 +11,18 @@ from weakref import WeakKeyDictionary
 from ...hw.designs import with_choices
 from ...hw.params import UnitParams
 from ...inputs.errors import InputError
-from ...inputs.files import is_hub_name
+from ...inputs.files import is_hub_name, read_limited
+from ...networks.text import MAX_TEXT_BYTES
 from ...toolchain.cache import cached_folder, digest, file_digest, source_digest
 from ..model_files import model_files, open_k3
 from ..synthesis.recipes import RecipeName
-from .metrics import Constraint, Kind
+from .metrics import SLOW_METRICS, Constraint, Kind
 from .ranges import Value
 from .spec import PATH_PRESETS, Spec
 
 MAX_SENT_BYTES, _SMALL_BYTES = 1 << 29, 1 << 24
+# The choices whose values may be parcels' paths. A `text` is a choice only of the task that scores it.
+FILE_KEYS = (*PATH_PRESETS, "text")
 # Not a subject's own attribute, which would travel with it to another machine.
 _UNPACKED = WeakKeyDictionary["Subject", dict[Any, str]]()
 
@@ -54,13 +57,22 @@ class Parcel:
             if not all(map(Path.is_file, files)):
                 raise InputError(f"{files[0]} is neither a preset nor an ordinary file; check the path")
             if sum(file.stat().st_size for file in files) > MAX_SENT_BYTES:
-                fix = "leave out the error and --confirm, which need its weights" if checkpoint else "check the path"
+                fix = (
+                    "leave out error, perplexity, kl and --confirm, which need weights"
+                    if checkpoint
+                    else "check the path"
+                )
                 raise InputError(f"{path} is over {MAX_SENT_BYTES:,} bytes, too large to send to workers; {fix}")
             contents = {file.name: file.read_bytes() for file in sorted(files)}
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
         sums = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
         return cls(entry, contents, digest(entry, sums))
+
+    @classmethod
+    def of_text(cls, path: Path) -> "Parcel":
+        content = read_limited(path, MAX_TEXT_BYTES, "a text")
+        return cls(path.name, {path.name: content}, digest(path.name, hashlib.sha256(content).hexdigest()))
 
     def unpack(self) -> str:
         def fill(folder: Path) -> None:
@@ -89,20 +101,20 @@ class Subject:
 
     @classmethod
     def of(cls, spec: Spec) -> "Subject":
-        named = (
-            str(each) for key, presets in PATH_PRESETS.items() for each in spec.values_of(key) if each not in presets
-        )
-        paths = (*named, *filter(None, [spec.calibration]))
+        def named(key: str) -> list[str]:
+            return [str(each) for each in spec.values_of(key) if each not in PATH_PRESETS[key]]
+
+        paths = (*named("model"), *named("device"), *filter(None, [spec.calibration]))
+        texts = (*named("dense.calibration"), *filter(None, [spec.text]))
+        needs_weights = bool(spec.confirm) or any(each in spec.metrics for each in SLOW_METRICS)
         return cls(
             kind=spec.kind,
             design=spec.design,
             recipe=spec.recipe,
             clock_mhz=spec.clock_mhz,
             calibration=spec.calibration,
-            parcels={
-                path: Parcel.of(Path(path), needs_weights=bool(spec.confirm) or "error" in spec.metrics)
-                for path in paths
-            },
+            parcels={path: Parcel.of(Path(path), needs_weights=needs_weights) for path in paths}
+            | {path: Parcel.of_text(Path(path)) for path in texts},
             code=code_digest(),
             objectives=() if spec.design else spec.objectives,
             constraints=() if spec.design else spec.constraints,
@@ -119,9 +131,7 @@ class Subject:
         """A file counts by what it holds. Choices that follow others by default are left out."""
         design = self.design
         stated = {design.key_of(field): getattr(design, field) for field in design.model_fields_set} if design else {}
-        files = {
-            key: self.parcels[str(choices[key])].digest for key in PATH_PRESETS if choices.get(key) in self.parcels
-        }
+        files = {key: self.parcels[str(choices[key])].digest for key in FILE_KEYS if choices.get(key) in self.parcels}
         return sorted({**stated, **choices, **files}.items())
 
     def unpacked(self) -> dict[Any, str]:

@@ -20,7 +20,7 @@ from ..systems.models import open_model
 from . import tasks
 from .cluster import Workers
 from .front import spread
-from .metrics import Kind
+from .metrics import QUALITY_METRICS, Kind
 from .results import Measured, Points, SweepResult
 from .screening import check_values, no_valid_point
 from .search import search, whole_grid
@@ -45,6 +45,8 @@ def sweep(
     budget: int | None = None,
     seed: int | None = None,
     name: str | None = None,
+    text: str | os.PathLike[str] | None = None,
+    windows: int | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
     progress: Progress = quiet,
@@ -52,9 +54,10 @@ def sweep(
     """Sweeps a sweep file, a design or a model. Each of `ranges` is a word such as `rows=16,32,64`.
 
     The options take the place of a file's. Work runs at a Dask `scheduler`'s address, or on local `workers`.
+    A chip's perplexity and KL are those of `evaluate`, on its `text` and `windows`.
     """
     settings = {"objectives": objectives, "constraints": constraints, "confirm": confirm, "budget": budget}
-    spec = read_spec(source, ranges, settings | {"seed": seed, "name": name})
+    spec = read_spec(source, ranges, settings | {"seed": seed, "name": name, "text": text, "windows": windows})
     assembler = (
         None if spec.design else Assembler(open_model(str(spec.fixed["model"])), open_calibration(spec.calibration))
     )
@@ -78,7 +81,7 @@ def sweep(
     return SweepResult(
         **{
             key: getattr(spec, key)
-            for key in ("name", "kind", "fixed", "ranges", "objectives", "recipe", "clock_mhz", "seed")
+            for key in ("name", "kind", "fixed", "ranges", "objectives", "recipe", "clock_mhz", "seed", "text")
         },
         runs_nano=spec.kind == "chip" and all(_is_nano(str(model)) for model in spec.values_of("model")),
         base=spec.design,
@@ -117,7 +120,8 @@ class _Sweep:
         self._store, self.computed, self.reused = Store(subject.store_name), 0, 0
         self._total = min(spec.size, spec.budget)
         self.points = Points(spec, self._total)
-        self._scored, self._errors = Tally("scored", self._total, progress), dict[Any, Outcome]()
+        self._scored = Tally("scored", self._total, progress)
+        self._by_precision = defaultdict[Task, dict[Any, Outcome]](dict)
 
     def choices(self, number: int) -> Choices:
         return self._spec.fixed | self._spec.choices_at(self.points.places[number].tolist())
@@ -127,28 +131,32 @@ class _Sweep:
         task = tasks.predict_designs if spec.design else tasks.estimate_systems
         self._get(task, self._subject, numbers, self.choices, self.points.record, self._scored)
         if "error" in spec.metrics:
-            self._add_errors([number for number in numbers if self.points.has_figures(number)])
+            self._add_by_precision(numbers, tasks.measure_errors, "found the error of")
+        if any(name in spec.metrics for name in QUALITY_METRICS):
+            options = {key: value for key in ("text", "windows") if (value := getattr(spec, key))}
+            self._add_by_precision(numbers, tasks.measure_quality, "evaluated", **options)
 
     def explore(self, places: Ints) -> Ints:
         self.score(places)
         return self.points.most_promising()
 
-    def _add_errors(self, numbers: Sequence[int]) -> None:
+    def _add_by_precision(self, numbers: Sequence[int], task: Task, done: str, **options: Any) -> None:
         """Each precision setting is tried once, at the kind's default sizes."""
         assert self._spec.design
         kind, alike = self._spec.design, defaultdict[Any, list[int]](list)
-        for number in numbers:
+        found = self._by_precision[task]
+        for number in filter(self.points.has_figures, numbers):
             choices = self._subject.design_at(self.choices(number)).choices
             alike[tuple((key, choices[key]) for key in tasks.PRECISION_KEYS[kind.kind])].append(number)
         new, plain = (
-            [setting for setting in alike if setting not in self._errors],
+            [setting for setting in alike if setting not in found],
             replace(self._subject, design=type(kind)()),
         )
-        tally = Tally("found the error of", len(new), self._progress, "precision settings")
-        self._get(tasks.measure_errors, plain, new, dict, self._errors.__setitem__, tally)
+        tally = Tally(done, len(new), self._progress, "precision settings")
+        self._get(task, plain, new, lambda setting: dict(setting, **options), found.__setitem__, tally)
         for setting, members in alike.items():
             for number in members:
-                self.points.record(number, self._errors[setting])
+                self.points.record(number, found[setting])
 
     def confirm(self, numbers: Sequence[int]) -> None:
         tally = Tally("simulated and synthesized", len(numbers), self._progress)

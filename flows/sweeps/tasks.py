@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import flows
-from ...hw.core.chip import ChipParams
+from ...hw.core.chip import DENSE_FIELDS, ChipParams
 from ...hw.params import UnitParams
 from ...hw.units.attnres import AttnResParams
 from ...hw.units.kda import KdaParams
 from ...inputs.errors import InputError, ToolError
 from ..systems.scores import ranked_scores
+from .metrics import QUALITY_METRICS
 from .ranges import Value
-from .subject import Subject, code_digest
+from .subject import FILE_KEYS, Subject, code_digest
 from .systems import figures_of, ranking_of
 
 Choices = Mapping[str, Value]
@@ -24,7 +25,7 @@ PRECISION_KEYS = {
     "attnres": ("width", "sources", "vector_bits", "eps"),
     "chip": (
         *("model", "dense", "expert_activations", "mac.activations", "kda.state_bits", "kda.vector_bits"),
-        *("attnres.vector_bits", "vector.bits", "cache.bits"),
+        *("attnres.vector_bits", "vector.bits", "cache.bits", *map(ChipParams.key_of, DENSE_FIELDS)),
     ),
 }
 
@@ -48,7 +49,7 @@ def _located(subject: Subject, points: Sequence[Choices]) -> tuple[list[Choices]
     if code_digest() != subject.code:
         raise OtherVersionError
     places = subject.unpacked()
-    moved = ({key: places[point[key]] for key in ("model", "device") if point.get(key) in places} for point in points)
+    moved = ({key: places[point[key]] for key in FILE_KEYS if point.get(key) in places} for point in points)
     return [{**point, **paths} for point, paths in zip(points, moved, strict=True)], places
 
 
@@ -59,14 +60,15 @@ def _reason(error: Exception, places: Mapping[Any, str]) -> str:
     return text
 
 
-def _each(
-    subject: Subject, points: Sequence[Choices], figures: Callable[[UnitParams], dict[str, Any]]
-) -> list[Outcome]:
+def _each(subject: Subject, points: Sequence[Choices], figures: Callable[..., dict[str, Any]]) -> list[Outcome]:
+    """`figures` takes a point's design, and those of its choices that are options of `evaluate`."""
     located, places = _located(subject, points)
 
     def outcome(choices: Choices) -> Outcome:
+        own = dict(choices)
+        options = {key: own.pop(key) for key in ("text", "windows") if key in own}
         try:
-            return figures(subject.design_at(choices))
+            return figures(subject.design_at(own), **options)
         except InputError as error:
             return _reason(error, places)
         except (ToolError, OSError) as error:
@@ -103,6 +105,14 @@ def measure_errors(subject: Subject, settings: Sequence[Choices]) -> list[Outcom
         if isinstance(design, ChipParams):
             return {"error": flows.run(design, engine="exact").worst_cosine_gap}
         return {"error": max(row.error for row in measure_accuracy(design))}
+
+    return _each(subject, settings, figures)
+
+
+def measure_quality(subject: Subject, settings: Sequence[Choices]) -> list[Outcome]:
+    def figures(design: UnitParams, **options: Any) -> dict[str, Any]:
+        result = flows.evaluate(design, by_layer=False, **options)
+        return {name: getattr(result, name) for name in QUALITY_METRICS}
 
     return _each(subject, settings, figures)
 

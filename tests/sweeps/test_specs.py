@@ -61,6 +61,7 @@ def test_the_examples_are_of_each_kind():
     specs = [read_spec(EXAMPLES / f"{name}-sweep.toml", [], {}) for name in ("mac", "nano", "k3")]
     assert [spec.kind for spec in specs] == ["unit", "chip", "system"]
     assert Path(specs[2].ranges["device"][-1]).is_file()
+    assert read_spec(EXAMPLES / "quality-sweep.toml", [], {}).metrics[-2:] == ("perplexity", "kl")
 
 
 @pytest.mark.parametrize(
@@ -80,6 +81,7 @@ def test_the_examples_are_of_each_kind():
         ("nano", ["mac.cols=1,2"], {"constraints": ["area <= 2,500"]}, "decimals or thousands"),
         ("nano", ["mac.cols=1,2"], {"budget": 10**9}, "from 2 to 2,000,000"),
         ("nano", ["mac.cols=1,2"], {"name": "a\nb"}, "printable"),
+        ("k3-mini", ["mac.cols=1,2"], {"windows": 2}, "serves a chip's perplexity or kl"),
         ("kimi-k3", ["count=8,16"], {}, "at least one device"),
         ("kimi-k3", ["device=b300,h200"], {"confirm": 1}, "only modelled"),
         ("nanno", ["mac.cols=1,2"], {}, "did you mean nano"),
@@ -114,6 +116,17 @@ def test_bad_files_are_refused(tmp_path, text, message):
         read_spec(tmp_path / "a.toml", [], {})
 
 
+def test_texts_are_sent_to_workers_and_count_by_their_content(tmp_path):
+    lines = ('design = "k3-mini"', 'sweep.text = "Book.txt"', 'sweep.objectives = ["kl", "speed"]')
+    (tmp_path / "a.toml").write_text("\n".join((*lines, 'ranges."dense.calibration" = ["Sampled", "Other.txt"]')))
+    spec, identities = read_spec(tmp_path / "a.toml", [], {}), []
+    for book, other in ("ab", "ac", "bc"):
+        (tmp_path / "Book.txt").write_text(book)
+        (tmp_path / "Other.txt").write_text(other)
+        identities.append(str(Subject.of(spec).identity(spec.choices_at([1]) | {"text": spec.text})))
+    assert len(set(identities)) == 3 and spec.ranges["dense.calibration"][0] == "sampled"
+
+
 def test_large_weights_are_sent_to_workers_only_if_they_are_needed(tmp_path):
     (tmp_path / "config.json").write_text("{}")
     with (tmp_path / "model.safetensors").open("wb") as weights:
@@ -121,5 +134,5 @@ def test_large_weights_are_sent_to_workers_only_if_they_are_needed(tmp_path):
     words = [f"model={tmp_path}", "mac.cols=4,8"]
     (parcel,) = Subject.of(read_spec("k3-mini", words, {})).parcels.values()
     assert (parcel.entry, parcel.contents) == ("config.json", {"config.json": b"{}"})
-    with pytest.raises(InputError, match="too large to send to workers; leave out the error and --confirm"):
+    with pytest.raises(InputError, match="too large to send to workers; leave out error, perplexity, kl and --confirm"):
         Subject.of(read_spec("k3-mini", words, {"confirm": 1}))

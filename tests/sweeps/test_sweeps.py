@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 from kpugen.cli import main
-from kpugen.flows import estimate, predict, sweep
+from kpugen.flows import estimate, evaluate, predict, sweep
 from kpugen.flows.sweeps import subject, sweeping, tasks
 from kpugen.hw import InputError, MacParams, ToolError, load_design
 from kpugen.reports import write_sweep
@@ -260,3 +260,13 @@ def test_the_page_works_in_a_browser_and_a_name_stays_text(cluster, empty_store,
     (out / "sweep.json").write_text("{}")
     with pytest.raises(InputError, match="is not from a sweep, and would be lost"):
         write_sweep(result, out)
+
+
+@pytest.mark.slow
+def test_quality_is_found_once_for_each_choice_of_formats(cluster, empty_store, data):
+    words, text = ("model=k3-tales", "dense=int8,int4", "port.bits=256,512"), data / "alice.txt"
+    options = {"objectives": ["perplexity", "speed"], "constraints": ["kl < 0.01"], "text": text, "windows": 1}
+    result = sweep("k3-mini", *words, **options, scheduler=cluster.have_workers(1))
+    assert result.computed == 4 + 2 and result.counts["outside"] == 2
+    alone = evaluate(load_design("k3-mini", "model=k3-tales", "dense=int8"), text=text, windows=1, by_layer=False)
+    assert result.pareto[0].predicted["perplexity"] == pytest.approx(alone.perplexity, rel=1e-3)
