@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..hw.core.build import Build
+from ..hw.core.chip import ChipParams
 from ..hw.core.encoding import FieldWidths
 from ..hw.core.instructions import MOST_UNFINISHED, ROW, Engine, Matrix, Weights
 from ..hw.core.timing import matrix_shape
@@ -18,6 +19,7 @@ from .program import Memory, Statement, commands_in
 
 # With `program=memory` there is room beyond the model's own need, so that other models of about its size fit too.
 SPARE_ROOM, FEWEST_SOURCES, FEWEST_RANKS, FEWEST_PICK_BITS = 1.5, 9, 16, 20
+_TOKENS_FOR_MORE_BANKS = 8
 _QUEUE_DEPTHS = {Engine.WEIGHTS: 8, Engine.LOAD: 8, Engine.STORE: 4, Engine.VECTOR: 8, Engine.KDA: 2, Engine.ATTNRES: 2}
 _MEMORIES = {
     Memory.SCRATCH: ("scratch_rows", "scratch rows"),
@@ -51,8 +53,7 @@ def units_for(graph: Graph, image: Image, *, has_spare: bool) -> Build:
         pick_bits=max(1, ceil_log2(picked), FEWEST_PICK_BITS * has_spare),
         queue_depths=tuple(depths[engine] for engine in Engine),
         spaces=(),
-        # Fewer lanes take several beats for a row, so a clash of banks costs them less than its cure.
-        banks=4 if params.vector_lanes >= ROW else 2,
+        banks=_banks(params),
         scratch_rows=0,
         activation_lines=0,
         ring_words=0,
@@ -62,6 +63,16 @@ def units_for(graph: Graph, image: Image, *, has_spare: bool) -> Build:
         table_entries=0,
         program_lines=0,
     )
+
+
+def _banks(params: ChipParams) -> int:
+    """Fewer lanes take several beats for a row, so a clash of banks costs them less than its cure.
+
+    A single token's operands can be given banks of their own, but those that move with the tokens meet every bank.
+    """
+    if params.vector_lanes < ROW:
+        return 2
+    return 4 if params.step_tokens < _TOKENS_FOR_MORE_BANKS else 8
 
 
 def _kda(image: Image, size: int) -> KdaParams:

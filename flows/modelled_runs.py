@@ -13,8 +13,7 @@ from ..compiler.program import Scope
 from ..hw.core.instructions import ROW
 from ..hw.core.latencies import Latencies
 from ..hw.formats.blocks import round_up
-from ..models.cost.playback.engines import MemoryModel
-from ..models.cost.playback.player import play
+from ..models.cost.playback.player import MemoryModel, play
 from ..models.cost.playback.walk import Picker, uniform_picker, walk
 from ..models.exact.core.sequencer import Issued
 from ..networks.context import Context
@@ -76,7 +75,7 @@ def _walks(compiled: Compiled, job: Job, picker: Picker | None = None) -> Iterat
 
 def _play(run: TimedRun, steps: list[Step], issued: Iterator[Issued] | list[Issued], memory: MemoryModel) -> None:
     played = play(run.compiled.build, issued, memory, Latencies())
-    run.add(steps, round(played.cycles), round(played.reads), round(played.writes), played.timeline)
+    run.add(steps, *played)
 
 
 def _sampled(

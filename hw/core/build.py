@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..formats.blocks import ceil_div
 from ..formats.floats import FloatFormat
 from ..formats.weights import CODE_BITS
 from ..units.attnres import AttnResParams
@@ -44,6 +45,11 @@ STATE_QUEUE_WORDS = 64
 def program_lines_ahead(lines: int) -> int:
     """How many lines a cache of `lines` fetches beyond the one in use. A loop stays in it if the others hold it."""
     return min(3, lines // 2)
+
+
+def state_queue_words(port_bytes: int, word_bytes: int) -> int:
+    """On their way to the KDA engine. A beat is asked for only once all the words that end in it have room."""
+    return max(STATE_QUEUE_WORDS, ceil_div(port_bytes, word_bytes))
 
 
 def word_bytes(space: Space, cache_passes: int, kda: KdaParams | None) -> int:

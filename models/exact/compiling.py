@@ -9,6 +9,8 @@ import weakref
 from collections import namedtuple
 from collections.abc import Callable
 from functools import cache, cached_property, partial, wraps
+from inspect import getfile
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -75,7 +77,9 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
         helper, options = _unregistered.pop()
         register_jitable(forceinline=True, **options)(helper)
     # Numba's cache notices edits only to the function's own file, so its name stands for all that it may use.
-    function.__qualname__ += "_" + _source_key()
+    function.__qualname__ += "_" + digest(
+        _source_key(), file_digest(*sorted(Path(getfile(function)).parent.glob("*.py")))
+    )
     return njit(cache=True, **_OPTIONS)(function)
 
 

@@ -13,7 +13,6 @@ from kpugen.models.cost.area import inventory
 from kpugen.models.cost.gates import Logic, Memory
 
 
-@pytest.mark.xfail(strict=True, reason="the cycle model leaves out clashes of banks, and is 6.6% low on this chip")
 def test_a_chip_that_was_not_fitted_has_the_predicted_cycles(tiny):
     assert predict(tiny).cycles == pytest.approx(run(tiny).cycles, rel=0.02)
 
@@ -25,7 +24,6 @@ def test_a_chip_that_was_not_fitted_has_the_predicted_work_and_reads(tiny):
         assert predicted.busy[unit] == simulated.profile.units[unit]
 
 
-@pytest.mark.xfail(strict=True, reason="on this chip the cycle model is 4.5% low for the batch and 2.6% for the prompt")
 @pytest.mark.parametrize(("tokens", "generate"), [([[1, 2], [3], [4, 5, 6]], 3), (list(range(12)), 0)])
 def test_a_batch_and_a_prompt_take_the_predicted_cycles(small, tokens, generate):
     simulated, predicted = (job(small, tokens=tokens, generate=generate) for job in (run, predict))

@@ -1,12 +1,12 @@
 """The load engine, the store engine and the memory port."""
 
-from ....hw.core.build import READS_IN_FLIGHT, STATE_QUEUE_WORDS, Build
+from ....hw.core.build import READS_IN_FLIGHT, Build, state_queue_words
 from ....hw.core.instructions import ROW, Space
 from ....hw.core.latencies import COMMANDS_AWAITED, LOAD_QUEUE_BEATS
 from ....hw.core.sizes import STORE_QUEUE_DEPTH
 from ....hw.core.state_words import state_word_bits
 from ....hw.core.transfer_steps import piece_sizes
-from ....hw.formats.blocks import ceil_div, ceil_log2
+from ....hw.formats.blocks import ceil_log2
 from ....hw.formats.weights import CODE_BITS
 from ..gates import Gates, Logic, Memory, Parts, carries, logic, queue, registers, selects, together
 from .pieces import aligner, loops, masks, offsets
@@ -25,7 +25,7 @@ def load_parts(build: Build) -> Parts:
     yield from queue("loads awaited", job, COMMANDS_AWAITED - 1, in_macro=True)
     yield from queue("loaded beats", port, LOAD_QUEUE_BEATS, in_macro=True)
     if build.kda and Space.STATE in sizes:
-        depth = max(STATE_QUEUE_WORDS, ceil_div(build.port_bytes, sizes[Space.STATE]))
+        depth = state_queue_words(build.port_bytes, sizes[Space.STATE])
         yield from queue("loaded state", state_word_bits(build.kda), depth, in_macro=True)
     yield logic("record_walker", 2, _cutting(widths.count), offsets(widths.count + 1), registers(low))
     part = 8 * sizes.get(Space.SCRATCH, 0)

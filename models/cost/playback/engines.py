@@ -1,238 +1,243 @@
-"""When each engine takes and finishes a command that has become valid."""
+"""A cycle of each engine that computes."""
 
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from ....hw.core.instructions import Engine
+from ....hw.core.sizes import STORE_QUEUE_DEPTH, WAITING_PASSES
+from ...exact.compiling import unchecked
+from .state import (
+    AWAITING_MEMORY,
+    WORKING,
+    Core,
+    EngineState,
+    Jobs,
+    Queue,
+    Sizes,
+    Works,
+    advance,
+    entry,
+    finish,
+    is_due,
+    is_valid,
+    length,
+    pop,
+    postpone,
+    push,
+    row_at,
+    take,
+    try_read,
+    try_write,
+)
+from .work import NO_ROW, PICKS, Work
 
-from ....hw.core import instructions as isa
-from ....hw.core.build import READS_IN_FLIGHT, STATE_QUEUE_WORDS, Build
-from ....hw.core.instructions import INTEGER_SPACES, ROW, Engine, Space, State, Weights
-from ....hw.core.kda_tokens import cycles_per_token, gathering_cycles
-from ....hw.core.latencies import LOAD_QUEUE_BEATS, Latencies
-from ....hw.core.timing import loader_steps, matrix_cycles, matrix_shape, transfer_steps
-from ....hw.core.weight_words import STRIP_COLUMNS
-from ....hw.formats.blocks import ceil_div
-from ...exact.core.storage import Values
-from .port import Flow, Pipe, Port
-from .vector import vector_timing
-
-UNKNOWN = -1.0
-
-
-@dataclass(frozen=True)
-class MemoryModel:
-    """A read's data is ready after `latency` and up to `jitter` more cycles, and never before the read ahead of it."""
-
-    latency: int
-    jitter: int
-    stall_percent: int
-
-    @cache  # noqa: B019  # there are only a few memories
-    def last_of(self, beats: int) -> float:
-        """The mean latency of the last of so many reads in a row."""
-        mean, count = float(self.latency), self.jitter + 1
-        for delay in range(1, count):
-            sooner = 1.0
-            for ahead in range(min(beats, count)):
-                sooner *= min(1.0, (delay + ahead) / count)
-            mean += 1 - sooner
-        return mean
+VECTOR, MATRIX, KDA, ATTNRES = (int(Engine[name]) for name in ("VECTOR", "MATRIX", "KDA", "ATTNRES"))
+# What a pass of a head through the KDA unit does with the state queues.
+_DRAINS, _FILLS = 1, 2
 
 
-@dataclass(eq=False, slots=True)
-class Job:
-    """A command. It `needs` others to have finished. `working` and `starved` are its engine's cycles on it."""
-
-    place: int
-    instruction: Any
-    values: Values
-    dispatched: float
-    needs: list["Job"]
-    valid: float = UNKNOWN
-    taken: float = UNKNOWN
-    finished: float = UNKNOWN
-    working: float = 0.0
-    starved: float = 0.0
-    beats: tuple[float, float] = (0.0, 0.0)
+@unchecked
+def vector(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
+    """A result's entry counts the parts of its row that it writes, as bits."""
+    engine = core.engines[VECTOR]
+    if is_valid(core, sizes, jobs, engine):
+        _start_beat(core, sizes, jobs, works, engine)
+    if is_due(engine.results, core.now):
+        result = entry(engine.results, 0)
+        if result.count:
+            try_write(core, sizes, result.row)
+        if result.is_last:
+            finish(core, jobs, engine)
+        pop(engine.results)
 
 
-def _nothing(now: float) -> None:
-    """For a flow that nothing waits for."""
+@unchecked
+def _start_beat(core: Core, sizes: Sizes, jobs: Jobs, works: Works, engine: EngineState) -> None:
+    at, work = engine.job, works[jobs[engine.job].work]
+    row, beat = divmod(engine.step, work.per_row)
+    beats = work.last_row if row == work.rows - 1 else work.per_row
+    surveys = beats // 2 if work.is_slow else 0
+    part, unread = beat + 1 if beat < surveys else beat - surveys, 0
+    for operand in range(3):
+        walk = work.reads[operand]
+        if walk.row != NO_ROW and (walk.lane < 0 or engine.step == 0):
+            own_part = part if walk.lane < 0 else walk.lane // sizes.lanes
+            if _is_early(core, sizes, jobs, works, row_at(walk, row, engine.group, engine.round), own_part):
+                return
+            unread |= (walk.row != PICKS) << operand
+    for operand in range(3):
+        is_wanted = (unread & ~core.operands_read) >> operand & 1
+        if is_wanted and try_read(core, sizes, row_at(work.reads[operand], row, engine.group, engine.round)):
+            core.operands_read |= 1 << operand
+    if core.operands_read != unread:
+        return
+
+    parts = (-1 if beat == beats - 1 else 1) << part
+    if work.result.lane >= 0:
+        parts = (engine.step == work.steps - 1) << work.result.lane // sizes.lanes
+    written, core.operands_read = row_at(work.result, row, engine.group, engine.round), 0
+    engine.activity[WORKING] += 1
+    is_last = advance(core, jobs, engine, work)
+    push(engine.results, core.now + sizes.vector_write, at, written, parts * (work.result.row != NO_ROW), is_last)
 
 
-class Engines:
-    """`start` sets a job's times at once, or leaves that to the port."""
+@unchecked
+def _is_early(core: Core, sizes: Sizes, jobs: Jobs, works: Works, row: int, part: int) -> bool:
+    """Whether a beat on its way has yet to give this part of a row."""
+    results, is_early = core.engines[VECTOR].results, False
+    for place in range(length(results)):
+        result = entry(results, place)
+        work = works[jobs[result.job].work]
+        if row == PICKS:
+            is_early |= work.fills and result.is_last and core.now < result.due
+        elif result.row == row and result.count >> part & 1:
+            is_early |= core.now < result.due - sizes.vector_write + work.delay
+    return is_early
 
-    def __init__(self, build: Build, latencies: Latencies, memory: MemoryModel) -> None:
-        self._build, self._latencies, self._memory = build, latencies, memory
-        self._latency = memory.last_of(READS_IN_FLIGHT)
-        self._program, self._loads, self._stores, self._weights, self._drains, self._recurs = (
-            deque[Flow]() for _ in range(6)
+
+@unchecked
+def _write_result(core: Core, sizes: Sizes, jobs: Jobs, engine: EngineState, row: int) -> bool:
+    """The next of the oldest result's `count` writes. Says whether its bank was free."""
+    results = engine.results
+    result = entry(results, 0)
+    if result.count and not try_write(core, sizes, row):
+        return False
+    results.done += 1
+    if results.done >= result.count:
+        if result.is_last:
+            finish(core, jobs, engine)
+        pop(results)
+    return True
+
+
+@unchecked
+def _stands_still(results: Queue, now: int) -> bool:
+    """A unit does when a result comes while the one before it is still being written."""
+    is_held = length(results) > 1 and entry(results, 1).due <= now
+    if is_held:
+        postpone(results, 1, 1)
+    return is_held
+
+
+@unchecked
+def matrix(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
+    engine, ring = core.engines[MATRIX], core.ring
+    is_held = _stands_still(engine.results, core.now)
+    if is_due(engine.results, core.now):
+        result = entry(engine.results, 0)
+        work = works[jobs[result.job].work]
+        vector, row = divmod(engine.results.done, work.rows)
+        _write_result(core, sizes, jobs, engine, result.row + row * work.result.inner + vector * work.result.middle)
+    if not is_valid(core, sizes, jobs, engine) or is_held:
+        return
+
+    at, work = engine.job, works[jobs[engine.job].work]
+    releases = engine.group == work.groups - 1
+    if work.drains and ring.released + (0 if releases else engine.step) >= ring.arrived:
+        engine.activity[AWAITING_MEMORY] += 1
+        return
+    ring.released += work.drains and releases
+    engine.activity[WORKING] += 1
+    ends_sum, first = engine.step == work.steps - 1, engine.group * sizes.batch
+    row = row_at(work.result, engine.round // work.per_row * work.rows, first, 0) if ends_sum else 0
+    is_last = advance(core, jobs, engine, work)
+    if ends_sum:
+        push(
+            engine.results, core.now + work.delay, at, row, min(sizes.batch, work.vectors - first) * work.rows, is_last
         )
-        clients = [self._program, self._loads, self._stores, self._recurs, self._weights, self._drains]
-        self.port = Port(clients, 1 - memory.stall_percent / 100, self._latency + 1)
-        self._ring, self._states = Pipe(build.ring_words), Pipe(STATE_QUEUE_WORDS)
-        self._finished = dict.fromkeys(Engine, UNKNOWN)
-        self._written, self._vector_timing = dict[int, float](), cache(self._time_vector)
-        self._vectors = dict[int, isa.Vector]()
-        self._arrivals, self._sinks, self._state_stores = deque[tuple[Job, float]](), deque[Job](), deque[Job]()
-        self._kda_free = self._blend_free = 0.0
-        self._starts: dict[type, Callable[[Job], None]] = {
-            isa.Vector: self._vector,
-            isa.Matrix: self._matrix,
-            isa.LoadWeights: self._load_weights,
-            isa.LoadRows: self._load_weights,
-            isa.Load: self._load,
-            isa.Store: self._store,
-            isa.Recur: self._recur,
-            isa.Blend: self._blend,
-        }
 
-    def start(self, job: Job) -> None:
-        self._starts[type(job.instruction)](job)
 
-    def fetch(self, asked: float, beats: int) -> float:
-        """Returns when a line of the program has come. It goes before all else."""
-        self._program.append(Flow(asked + self._latency, beats, 1, 1, _nothing))
-        return asked + self._memory.last_of(beats) + beats / self.port.rate
+@unchecked
+def kda(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
+    """A pass's entry counts what it does with the state queues, as bits."""
+    engine = core.engines[KDA]
+    is_held = _stands_still(engine.results, core.now)
+    if is_due(engine.results, core.now):
+        result = entry(engine.results, 0)
+        _write_result(
+            core, sizes, jobs, engine, result.row + engine.results.done * works[jobs[result.job].work].result.inner
+        )
+    is_working = not is_held and is_due(core.passes, core.now) and _move_state(core, sizes, jobs, works)
+    if is_valid(core, sizes, jobs, engine):
+        is_working |= _gather(core, sizes, jobs, works[jobs[engine.job].work], engine)
+    engine.activity[WORKING] += is_working
 
-    def _finish(self, job: Job, taken: float, finished: float, gap: float = 1) -> None:
-        engine = job.instruction.engine
-        job.taken, job.finished = max(taken, job.valid), max(finished, self._finished[engine] + gap)
-        self._finished[engine], job.beats = job.finished, (self.port.moved[0], self.port.moved[1])
 
-    def _time_vector(self, place: int, values: Values) -> Any:
-        return vector_timing(self._build, self._latencies, self._vectors[place], values)
+@unchecked
+def _gather(core: Core, sizes: Sizes, jobs: Jobs, work: Work, engine: EngineState) -> bool:
+    """Says whether it read a row."""
+    at, head, token, sends = engine.job, engine.round, engine.group, engine.step >= work.steps - 1
+    if sends and length(core.passes) >= WAITING_PASSES:
+        return False
+    if work.steps:
+        vector, row = divmod(engine.step * 4 * work.rows // (work.steps - 1), work.rows)
+        if not try_read(core, sizes, row_at(work.reads[vector], row, token, head)):
+            return False
+    is_last = advance(core, jobs, engine, work)
+    if sends:
+        moves = _DRAINS * (work.drains and token == 0) + _FILLS * (work.fills and token == work.groups - 1)
+        push(core.passes, core.now + sizes.kda_read, at, row_at(work.result, 0, token, head), moves, is_last)
+    return work.steps > 0
 
-    def _vector(self, job: Job) -> None:
-        self._vectors[job.place], values, written = job.instruction, job.values, self._written
-        timing = self._vector_timing(job.place, values)
-        start = max([job.valid, *(written[row] - offset for row, offset in timing.reads if row in written)])
-        last, job.working = start + timing.cycles - 1, timing.cycles
-        self._written = {row: time for row, time in written.items() if time > last + 1}
-        self._written.update((row, last + offset) for row, offset in reversed(timing.writes))
-        self._finish(job, last, last + self._latencies.vector_write)
 
-    def _matrix(self, job: Job) -> None:
-        build, each, (_, y, z, _) = self._build, job.instruction, job.values
-        (panels, words), mac, vectors = matrix_shape(build, each, z), build.mac, each.vectors + y
-        rows = ceil_div(min(mac.cols, z if each.weights == Weights.KEYS else each.outputs), ROW)
-        groups, last_writes = ceil_div(vectors, mac.batch), ((vectors - 1) % mac.batch + 1) * rows
-        cycles, job.working = matrix_cycles(build, each, y, z) - max(0, last_writes - words), panels * groups * words
-        delay = self._latencies.matrix_write + mac.latency + last_writes - 1
+@unchecked
+def _move_state(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> bool:
+    """Says whether a word moved."""
+    engine, passes, now = core.engines[KDA], core.passes, core.now
+    current = entry(passes, 0)
+    work = works[jobs[current.job].work]
+    delay = sizes.state_latency if work.steps else 0
+    if not passes.done and now < core.pass_free_at:
+        return False
+    if (current.count & _DRAINS and not is_due(core.states_in, now)) or (
+        current.count & _FILLS and length(core.states_out) >= STORE_QUEUE_DEPTH + delay
+    ):
+        engine.activity[AWAITING_MEMORY] += 1
+        return False
+    if current.count & _DRAINS:
+        pop(core.states_in)
+        core.states.released += 1
+    if current.count & _FILLS:
+        push(core.states_out, now + delay + 1, current.job, NO_ROW, 0, False)
+    if not passes.done:
+        core.pass_free_at = now + delay + 2
+    passes.done += 1
+    if passes.done == sizes.head_words:
+        due = now + 1 + (sizes.kda_latency - sizes.head_words if work.steps else 0)
+        push(engine.results, due, current.job, current.row, work.rows if work.steps else 0, current.is_last)
+        pop(passes)
+    return True
 
-        def finish(last: float) -> None:
-            self._finish(job, last, last + delay, panels * vectors * rows)
 
-        if each.weights != Weights.RING:
-            finish(job.valid + cycles - 1)
+@unchecked
+def attnres(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
+    engine, is_working = core.engines[ATTNRES], False
+    if is_due(engine.results, core.now):
+        result = entry(engine.results, 0)
+        work, is_working = works[jobs[result.job].work], result.count > 0
+        row = result.row + engine.results.done // work.per_row * work.result.inner
+        if not _write_result(core, sizes, jobs, engine, row):
+            # The unit gives a result as it works it out, so it waits with the write.
+            postpone(engine.results, 1, 1)
+            is_valid(core, sizes, jobs, engine)
             return
+    if is_valid(core, sizes, jobs, engine):
+        is_working |= _read_source(core, sizes, jobs, works[jobs[engine.job].work], engine)
+    engine.activity[WORKING] += is_working
 
-        def done(now: float) -> None:
-            # Words come a panel or a strip at a time, so the last of them are all still to be used.
-            load, together = self._arrivals.popleft()
-            last = max(now - 1, load.finished + together + (groups - 1) * words)
-            job.starved = last + 1 - job.valid - cycles
-            finish(last)
 
-        self._drains.append(Flow(job.valid, panels * words, panels * words / cycles, 0, done, drains=self._ring))
-
-    def _load_weights(self, job: Job) -> None:
-        build, each, mac = self._build, job.instruction, self._build.mac
-        if isinstance(each, isa.LoadRows):
-            tiles, panels = ceil_div(each.inputs, mac.rows), ceil_div(each.outputs, mac.cols)
-            words = tiles * panels
-            together = tiles * min(panels, ceil_div(STRIP_COLUMNS, mac.cols))
-            turn = (STRIP_COLUMNS // mac.cols + 1) * (mac.cols < STRIP_COLUMNS)
-        else:
-            words, together, turn = each.panels * each.panel_words, 1, 0
-        beats, _, steps = loader_steps(build, each, job.values.w)
-        job.working = steps
-        if not each.keeps:
-            self._arrivals.append((job, together))
-            self._ring.capacity = max(together, build.ring_words - together + 1)
-
-        def done(now: float) -> None:
-            self._finish(job, now - 1 - self._latency, now - 1 + turn)
-
-        pipe = None if each.keeps else self._ring
-        self._weights.append(Flow(job.valid + self._latency, words, words / steps, beats / words, done, fills=pipe))
-
-    def _load(self, job: Job) -> None:
-        each, (x, y, _, _) = job.instruction, job.values
-        beats, _, steps = transfer_steps(self._build, each, x, y)
-        latency, job.working = self._memory.last_of(beats) if beats * 2 > steps else self._memory.last_of(2), steps
-        words, rate = steps, 1.0
-        if each.space == Space.STATE:
-            words = (each.records + y) * each.record_bytes // self._build.word_bytes(Space.STATE)
-        elif each.space in INTEGER_SPACES:
-            rate = min(rate, LOAD_QUEUE_BEATS * steps / beats / (latency + steps / beats))
-        wait = self._latencies.load_queue * (steps > beats)
-
-        def done(now: float) -> None:
-            self._finish(job, now - 1 - latency, now - 1 + wait)
-
-        pipe = self._states if each.space == Space.STATE else None
-        self._loads.append(Flow(job.valid + latency, words, rate * words / steps, beats / words, done, fills=pipe))
-
-    def _store(self, job: Job) -> None:
-        each, delay = job.instruction, self._latencies.store_write
-        beats, _, job.working = transfer_steps(self._build, each, job.values.x, job.values.y)
-        if each.space == Space.STATE:
-            self._state_stores.append(job)
-            self._store_state()
-            return
-
-        def done(now: float) -> None:
-            self._finish(job, now - 1 - delay, now - 1)
-
-        self._stores.append(Flow(job.valid + delay, job.working, 1, beats / job.working, done, writes=True))
-
-    def _store_state(self) -> None:
-        """Its beats are counted with the recurrence, which cannot run ahead of it."""
-        if self._sinks and self._state_stores:
-            recurrence, store = self._sinks.popleft(), self._state_stores.popleft()
-            last = max(recurrence.finished, store.valid)
-            self._finish(store, last, last + self._latencies.store_write)
-
-    def _recur(self, job: Job) -> None:
-        build, each, (_, tokens, position, _) = self._build, job.instruction, job.values
-        assert build.kda
-        kda, reads, writes = build.kda, each.source == State.QUEUE and position > 0, each.sink == State.QUEUE
-        beats, period = build.word_bytes(Space.STATE) / build.port_bytes * writes, cycles_per_token(kda)
-        words, gathering = kda.words_per_head, gathering_cycles(kda) * (tokens > 0)
-        cycles = each.heads * (tokens * period or words)
-        start, job.working = max(job.valid + gathering + 1, self._kda_free), each.heads * words * max(1, tokens)
-
-        def done(now: float) -> None:
-            job.starved, self._kda_free = now - start - cycles, now
-            ahead = period + 1 if tokens else 0
-            self._finish(
-                job, now - ahead, now - period + kda.latency + ceil_div(kda.value_dim, ROW) - 1 if tokens else now + 1
-            )
-            if writes:
-                self._sinks.append(job)
-                self._store_state()
-
-        pipe, rate = self._states if reads else None, words / (period if tokens else words)
-        if not (reads or writes):
-            done(start + cycles)
-        elif tokens <= 1:
-            self._recurs.append(Flow(start, each.heads * words, rate, beats, done, drains=pipe, writes=True))
-        else:
-            # A head's first token takes its state in, and its last gives it out.
-            for head in range(1, each.heads + 1):
-                self._recurs.append(Flow(start, words, rate, 0, _nothing, drains=pipe))
-                self._recurs.extend([Flow(start, words * (tokens - 2), rate, 0, _nothing)] * (tokens > 2))
-                self._recurs.append(
-                    Flow(start, words, rate, beats, done if head == each.heads else _nothing, writes=True)
-                )
-
-    def _blend(self, job: Job) -> None:
-        each, unit = job.instruction, self._build.attnres
-        assert unit
-        job.working = (each.opens + job.values.y * each.sources) * unit.beats
-        last = job.valid + job.working - 1
-        self._finish(job, last, last + self._latencies.blend_read + (unit.latency + unit.beats - 1) * each.closes)
+@unchecked
+def _read_source(core: Core, sizes: Sizes, jobs: Jobs, work: Work, engine: EngineState) -> bool:
+    """The engine counts the beats of the query as `asked`. Says whether it read a row."""
+    at, token, is_query = engine.job, engine.round, engine.asked < work.opening
+    beat = engine.asked if is_query else engine.step
+    if not try_read(core, sizes, row_at(work.reads[1 - is_query], beat // work.per_row, engine.group, token)):
+        return False
+    ends_mix = beat == work.steps - 1 and engine.group + (not is_query) == work.groups
+    is_last = ends_mix and is_query
+    engine.asked += is_query
+    if is_last:
+        take(core, jobs, engine)
+    elif not is_query:
+        is_last = advance(core, jobs, engine, work)
+    if ends_mix:
+        row = row_at(work.result, 0, 0, token)
+        push(engine.results, core.now + work.delay, at, row, work.steps * work.fills, is_last)
+    return True

@@ -1,131 +1,109 @@
-"""Plays instructions through the sequencer, its program cache and the engines' queues."""
+"""Plays a program's instructions through the core, a cycle at a time, with no values."""
 
-from collections import deque
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....hw.core.build import PROGRAM_LINE, Build, program_lines_ahead
-from ....hw.core.instructions import MOST_UNFINISHED, Engine, Instruction, Op, Scalar
+from ....hw.core.build import PROGRAM_LINE, Build, program_lines_ahead, state_queue_words
+from ....hw.core.instructions import Engine, Space
 from ....hw.core.latencies import Latencies
-from ....hw.core.timeline import TIMELINE, Activity
-from ....hw.formats.blocks import ceil_div
+from ....hw.core.timeline import TIMELINE
+from ...exact.compiling import compiled
 from ...exact.core.sequencer import Issued
-from .engines import UNKNOWN, Engines, Job, MemoryModel
+from .engines import attnres, kda, matrix, vector
+from .jobs import tables
+from .sequencer import sequencer
+from .skipping import SHORTEST_WATCH, Watch, begin_watch, skip
+from .state import ENGINES, NO_JOB, SEQUENCER, WORKING, Core, Jobs, Sizes, Works, dtype_of
+from .transfers import load, open_port, store, weights
+
+
+class MemoryModel(NamedTuple):
+    """A read's data is ready after `latency` and up to `jitter` more cycles, and never before the read ahead of it."""
+
+    latency: int
+    jitter: int
+    stall_percent: int
 
 
 class Played(NamedTuple):
-    cycles: float
-    reads: float
-    writes: float
+    """`reads` and `writes` are beats of the port."""
+
+    cycles: int
+    reads: int
+    writes: int
     timeline: np.ndarray
 
 
-class _Player:
-    """Whatever can be known is worked out at once. The port runs only when something waits for one of its flows."""
+def play(
+    build: Build, issued: Iterable[Issued], memory: MemoryModel, latencies: Latencies, *, skips: bool = True
+) -> Played:
+    """Without `skips`, it plays every cycle of even the longest command."""
+    jobs, works = tables(build, latencies, issued)
+    cores: Any = np.zeros(1, dtype_of(Core))
+    cores["now"], cores["ready_at"], cores["random"], cores["program"]["lines"] = 1, 1, 1, -1
+    firsts = [next(iter(np.flatnonzero(jobs["engine"] == engine)), NO_JOB) for engine in Engine]
+    cores["engines"]["job"] = cores["engines"]["oldest"] = firsts
+    records: Any = jobs, works, np.zeros(1, dtype_of(Watch))
+    if not _play(cores, _sizes(build, latencies, memory), *records, skips):
+        raise RuntimeError(f"the program waits for ever at instruction {jobs['step'][cores['job'][0]]}")
+    commands = jobs[jobs["engine"] != SEQUENCER]
+    timeline = np.zeros(len(commands), TIMELINE)
+    for name in set(TIMELINE.names or ()) & set(jobs.dtype.names or ()):
+        timeline[name] = commands[name]
+    return Played(*(int(cores[name][0]) for name in ("now", "reads", "writes")), timeline)
 
-    def __init__(self, build: Build, latencies: Latencies, memory: MemoryModel) -> None:
-        self._build, self._latencies, self._engines = build, latencies, Engines(build, latencies, memory)
-        self._jobs, self._in_order = [list[Job]() for _ in Engine], list[Job]()
-        self._unstarted, self._latest = [deque[Job]() for _ in Engine], list[Job | None]([None] * len(Engine))
-        self._awaited = dict[int, list[tuple[int, int]]]()
-        self._lines, self._line, self._fetching = dict[int, tuple[int, float]](), -1, 0.0
-        self._clock = 1.0
 
-    def play(self, issued: Iterable[Issued]) -> Played:
-        latencies, expected = self._latencies, 1
-        for place, each, values in issued:
-            self._clock += (latencies.taken_branch - latencies.scalar) * (place != expected)
-            if self._build.program_lines and (place != expected or place // PROGRAM_LINE != self._line):
-                self._fetch(place // PROGRAM_LINE)
-            expected, needs = place + 1, self._needs(place, each)
-            if isinstance(each, Scalar):
-                for job in needs:
-                    self._clock = max(self._clock, self._known(job, "finished") + latencies.hand_over)
-                cycles = {Op.READ: latencies.table_read, Op.NEXT_EXPERT: latencies.expert_search + max(1, values.y)}
-                self._clock += cycles.get(each.op, latencies.scalar)
-            else:
-                self._dispatch(Job(place, each, values, 0.0, needs))
-        reads, writes = self._engines.port.moved
-        return Played(self._clock, reads, writes, self._timeline())
+def _sizes(build: Build, latencies: Latencies, memory: MemoryModel) -> Sizes:
+    unit = build.kda
+    return Sizes(
+        banks=build.banks,
+        lanes=build.vector_lanes,
+        batch=build.mac.batch,
+        ring_words=build.ring_words,
+        port_bytes=build.port_bytes,
+        line_bytes=PROGRAM_LINE * build.instruction_bytes,
+        program_lines=build.program_lines,
+        lines_ahead=program_lines_ahead(build.program_lines),
+        state_queue_words=state_queue_words(build.port_bytes, build.word_bytes(Space.STATE)) if unit else 0,
+        head_words=unit.words_per_head if unit else 0,
+        state_latency=unit.state_latency if unit else 0,
+        kda_latency=unit.latency if unit else 0,
+        branch_penalty=latencies.taken_branch - latencies.scalar,
+        **{name: cycles for name, cycles in vars(latencies).items() if name in Sizes._fields},
+        **memory._asdict(),
+    )
 
-    def _needs(self, place: int, each: Instruction) -> list[Job]:
-        if place not in self._awaited:
-            self._awaited[place] = [(engine, wait) for engine, wait in enumerate(each.waits) if wait < MOST_UNFINISHED]
-        return [
-            self._jobs[engine][-1 - wait] for engine, wait in self._awaited[place] if wait < len(self._jobs[engine])
-        ]
 
-    def _dispatch(self, job: Job) -> None:
-        engine = job.instruction.engine
-        jobs, depth = self._jobs[engine], self._build.queue_depths[engine]
-        if len(jobs) >= depth:
-            self._clock = max(self._clock, self._known(jobs[-depth], "taken") + 1)
-        if len(jobs) >= MOST_UNFINISHED:
-            self._clock = max(self._clock, self._known(jobs[-MOST_UNFINISHED], "finished") + 1)
-        job.dispatched, self._clock = self._clock, self._clock + 1
-        jobs.append(job)
-        self._in_order.append(job)
-        self._unstarted[engine].append(job)
-        if len(self._unstarted[engine]) == 1 and self._start(engine):
-            self._settle()
+@compiled
+def _play(cores: list[Core], sizes: Sizes, jobs: Jobs, works: Works, watches: list[Watch], skips: bool) -> bool:
+    """False if the program would never end. Engines take their turns as the banks and the port rank them."""
+    core, watch = cores[0], watches[0]
+    while core.job < len(jobs):
+        for bank in range(sizes.banks):
+            core.read_rows[bank] = -1
+        core.writing, released = 0, core.ring.released
+        open_port(core, sizes)
+        vector(core, sizes, jobs, works)
+        matrix(core, sizes, jobs, works)
+        kda(core, sizes, jobs, works)
+        attnres(core, sizes, jobs, works)
+        sequencer(core, sizes, jobs, works)
+        load(core, sizes, jobs, works)
+        store(core, sizes, jobs, works)
+        weights(core, sizes, jobs, works, released)
+        core.now += 1
 
-    def _start(self, engine: int) -> bool:
-        """Starts the engine's next command if all that it waits for is known."""
-        job, before, latencies = self._unstarted[engine][0], self._latest[engine], self._latencies
-        if before and before.taken == UNKNOWN:
-            return False
-        valid = max(job.dispatched + latencies.dispatch, before.taken + 1 if before else 0)
-        for other in job.needs:
-            if other.finished == UNKNOWN:
+        # The first cycles after a change are not yet steady.
+        if core.now - core.changed_at == SHORTEST_WATCH // 4:
+            begin_watch(core, jobs, works, watch, SHORTEST_WATCH)
+        elif watch.since > core.changed_at and core.now == watch.since + watch.cycles:
+            busy = 0
+            for at in range(ENGINES):
+                busy += core.engines[at].activity[WORKING] - watch.working[at]
+            if not busy:
                 return False
-            valid = max(valid, other.finished + latencies.hand_over)
-        job.valid, job.needs, self._latest[engine] = valid, [], self._unstarted[engine].popleft()
-        self._engines.start(job)
-        return True
-
-    def _settle(self) -> None:
-        while any([self._start(engine) for engine, waiting in enumerate(self._unstarted) if waiting]):  # noqa: C419
-            pass
-
-    def _known(self, job: Job, moment: str) -> float:
-        while getattr(job, moment) == UNKNOWN:
-            if not self._engines.port.run_until_one_ends():
-                raise RuntimeError(f"the program waits for ever for instruction {job.place}")
-            self._settle()
-        return getattr(job, moment)
-
-    def _fetch(self, line: int) -> None:
-        build, self._line = self._build, line
-        beats, asked = (
-            ceil_div(PROGRAM_LINE * build.instruction_bytes, build.port_bytes),
-            max(self._clock - 1, self._fetching),
-        )
-        for wanted in range(line, line + 1 + program_lines_ahead(build.program_lines)):
-            asked += 1
-            if self._lines.get(wanted % build.program_lines, (-1,))[0] != wanted:
-                self._lines[wanted % build.program_lines] = wanted, self._engines.fetch(asked, beats) + 1
-                self._fetching = asked = asked + beats
-        self._clock = max(self._clock, self._lines[line % build.program_lines][1])
-
-    def _timeline(self) -> np.ndarray:
-        jobs, timeline = self._in_order, np.zeros(len(self._in_order), TIMELINE)
-        rows = [
-            (j.instruction.engine, j.place, j.dispatched, j.valid, j.taken, j.finished, *j.beats, j.working, j.starved)
-            for j in jobs
-        ]
-        *columns, working, starved = np.array(rows).T
-        for name, column in zip(
-            ("engine", "step", "dispatched", "valid", "taken", "finished", "reads", "writes"), columns, strict=True
-        ):
-            timeline[name] = np.rint(column)
-        for engine in Engine:
-            own = timeline["engine"] == engine
-            for activity, cycles in ((Activity.WORKING, working), (Activity.AWAITING_MEMORY, starved)):
-                timeline["activity"][own, activity] = np.rint(np.maximum(cycles[own], 0).cumsum())
-        return timeline
-
-
-def play(build: Build, issued: Iterable[Issued], memory: MemoryModel, latencies: Latencies) -> Played:
-    return _Player(build, latencies, memory).play(issued)
+            if not (skips and skip(core, jobs, works, watch)):
+                begin_watch(core, jobs, works, watch, 2 * watch.cycles)
+    return True

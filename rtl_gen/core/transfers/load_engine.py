@@ -6,12 +6,11 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ....hw.core.build import READS_IN_FLIGHT, STATE_QUEUE_WORDS
+from ....hw.core.build import READS_IN_FLIGHT, state_queue_words
 from ....hw.core.encoding import FieldWidths
 from ....hw.core.instructions import ELEMENT_BYTES, INTEGER_SPACES, ROW, Load, Space
 from ....hw.core.latencies import COMMANDS_AWAITED, LOAD_QUEUE_BEATS
 from ....hw.core.transfer_steps import piece_sizes
-from ....hw.formats.blocks import ceil_div
 from ....hw.formats.floats import FLOAT_EXPONENT_BITS, FloatFormat
 from ....hw.formats.weights import CODE_BITS
 from ....hw.units.kda import KdaParams
@@ -154,8 +153,7 @@ class LoadEngine(Block):
         """Returns whether the step ahead has room for its word."""
         if Space.STATE not in self.sizes:
             return Const(1)
-        # A beat is asked for only once all the words that end in it have room.
-        depth = max(STATE_QUEUE_WORDS, ceil_div(self.port_bytes, self.sizes[Space.STATE]))
+        depth = state_queue_words(self.port_bytes, self.sizes[Space.STATE])
         queue = place(m, "state_queue", SramFifo(len(self.states.payload), depth))
         wiring.connect(m, queue.outlet, wiring.flipped(self.states))
         m.d.comb += [queue.inlet.valid.eq(arrives), queue.inlet.payload.eq(piece)]

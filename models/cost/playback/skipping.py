@@ -1,0 +1,95 @@
+"""Skips the middle of long commands at the pace that their engines have kept, so that large models play quickly."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from ...exact.compiling import unchecked
+from .state import AWAITING_MEMORY, ENGINES, NO_JOB, WORKING, Core, Jobs, Works, postpone
+from .transfers import STORE
+
+# A pace is measured over so many cycles in which no job began or ended, or over twice as many if that skips nothing.
+SHORTEST_WATCH = 1024
+
+
+@dataclass
+class Watch:
+    """Where each engine stood in a cycle, in rounds."""
+
+    since: int
+    cycles: int
+    reads: int
+    writes: int
+    working: Annotated[list[int], ENGINES]
+    awaiting: Annotated[list[int], ENGINES]
+    rounds: Annotated[list[float], ENGINES]
+    paces: Annotated[list[float], ENGINES]
+
+
+@unchecked
+def _rounds_done(core: Core, jobs: Jobs, works: Works, at: int) -> float:
+    engine = core.engines[at]
+    if engine.job == NO_JOB:
+        return 0.0
+    work = works[jobs[engine.job].work]
+    if at <= STORE:
+        return engine.step * work.rounds / work.asking
+    return engine.round + (engine.group + engine.step / max(1, work.steps)) / max(1, work.groups)
+
+
+@unchecked
+def begin_watch(core: Core, jobs: Jobs, works: Works, watch: Watch, cycles: int) -> None:
+    watch.since, watch.cycles, watch.reads, watch.writes = core.now, cycles, core.reads, core.writes
+    for at in range(ENGINES):
+        activity = core.engines[at].activity
+        watch.working[at], watch.awaiting[at] = activity[WORKING], activity[AWAITING_MEMORY]
+        watch.rounds[at] = _rounds_done(core, jobs, works, at)
+
+
+@unchecked
+def _served(core: Core, jobs: Jobs, at: int) -> int:
+    return NO_JOB if core.engines[at].job == NO_JOB else jobs[core.engines[at].job].serves
+
+
+@unchecked
+def skip(core: Core, jobs: Jobs, works: Works, watch: Watch) -> bool:
+    """Jobs that serve the same one lose the same rounds, at the pace of the slowest. Says whether any did."""
+    for at in range(ENGINES):
+        watch.rounds[at] = _rounds_done(core, jobs, works, at) - watch.rounds[at]
+    # Time is skipped in watches, up to a whole round of the job that is nearest to its end.
+    watches, leader = 1e18, NO_JOB
+    for at in range(ENGINES):
+        engine, served, members = core.engines[at], _served(core, jobs, at), 0
+        watch.paces[at] = watch.rounds[at]
+        for other in range(ENGINES):
+            if served != NO_JOB and _served(core, jobs, other) == served:
+                watch.paces[at], members = min(watch.paces[at], watch.rounds[other]), members + 1
+        if watch.rounds[at] or engine.activity[WORKING] != watch.working[at]:
+            if not watch.paces[at] or members != jobs[served].members:
+                return False
+            spare = int(jobs[engine.job].rounds - _rounds_done(core, jobs, works, at)) - 1
+            if spare / watch.paces[at] < watches:
+                watches, leader = spare / watch.paces[at], at
+    # A pace is known well only over whole rounds.
+    if leader == NO_JOB or watches < 1 or watch.paces[leader] < 2:
+        return False
+
+    for at in range(ENGINES):
+        engine = core.engines[at]
+        if watch.paces[at]:
+            jobs[engine.job].rounds -= int(watch.paces[at] * watches + 1e-6)
+        engine.activity[WORKING] += round((engine.activity[WORKING] - watch.working[at]) * watches)
+        engine.activity[AWAITING_MEMORY] += round((engine.activity[AWAITING_MEMORY] - watch.awaiting[at]) * watches)
+    core.reads += round((core.reads - watch.reads) * watches)
+    core.writes += round((core.writes - watch.writes) * watches)
+    _pass_time(core, round(watch.cycles * watches))
+    return True
+
+
+@unchecked
+def _pass_time(core: Core, cycles: int) -> None:
+    core.now, core.pass_free_at = core.now + cycles, core.pass_free_at + cycles
+    core.changed_at = core.now
+    for at in range(ENGINES):
+        postpone(core.engines[at].results, 0, cycles)
+    for queue in (core.passes, core.states_in, core.states_out, core.replies, core.load_beats):
+        postpone(queue, 0, cycles)
