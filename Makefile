@@ -13,6 +13,8 @@ setup: .venv/.installed
 	@$(PYTHON) -c 'import sys; sys.exit("kpugen needs Python 3.11 or later: run make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@# Numba compiles the cycle model when it first runs.
+	$(BIN)/kpugen predict nano-lite > /dev/null
 	@touch $@
 
 demo: setup

@@ -14,9 +14,12 @@ from ...exact.core.sequencer import Issued
 from .engines import attnres, kda, matrix, vector
 from .jobs import tables
 from .sequencer import sequencer
-from .skipping import SHORTEST_WATCH, Watch, begin_watch, skip
+from .skipping import Watch, keep_watch
 from .state import ENGINES, NO_JOB, SEQUENCER, WORKING, Core, Jobs, Sizes, Works, dtype_of
 from .transfers import load, open_port, store, weights
+
+# A core that does nothing for so many cycles never will.
+_PATIENCE = 1 << 16
 
 
 class MemoryModel(NamedTuple):
@@ -79,11 +82,11 @@ def _sizes(build: Build, latencies: Latencies, memory: MemoryModel) -> Sizes:
 @compiled
 def _play(cores: list[Core], sizes: Sizes, jobs: Jobs, works: Works, watches: list[Watch], skips: bool) -> bool:
     """False if the program would never end. Engines take their turns as the banks and the port rank them."""
-    core, watch = cores[0], watches[0]
+    core, watch, worked = cores[0], watches[0], 0
     while core.job < len(jobs):
         for bank in range(sizes.banks):
             core.read_rows[bank] = -1
-        core.writing, released = 0, core.ring.released
+        core.writing, core.ends_round, released = 0, False, core.ring.released
         open_port(core, sizes)
         vector(core, sizes, jobs, works)
         matrix(core, sizes, jobs, works)
@@ -94,16 +97,12 @@ def _play(cores: list[Core], sizes: Sizes, jobs: Jobs, works: Works, watches: li
         store(core, sizes, jobs, works)
         weights(core, sizes, jobs, works, released)
         core.now += 1
-
-        # The first cycles after a change are not yet steady.
-        if core.now - core.changed_at == SHORTEST_WATCH // 4:
-            begin_watch(core, jobs, works, watch, SHORTEST_WATCH)
-        elif watch.since > core.changed_at and core.now == watch.since + watch.cycles:
-            busy = 0
+        if skips and core.ends_round:
+            keep_watch(core, jobs, works, watch)
+        if not core.now & _PATIENCE - 1:
+            earlier, worked = worked, 0
             for at in range(ENGINES):
-                busy += core.engines[at].activity[WORKING] - watch.working[at]
-            if not busy:
+                worked += core.engines[at].activity[WORKING]
+            if worked == earlier and core.changed_at < core.now - _PATIENCE:
                 return False
-            if not (skips and skip(core, jobs, works, watch)):
-                begin_watch(core, jobs, works, watch, 2 * watch.cycles)
     return True

@@ -4,21 +4,22 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from ...exact.compiling import unchecked
-from .state import AWAITING_MEMORY, ENGINES, NO_JOB, WORKING, Core, Jobs, Works, postpone
-from .transfers import STORE
+from .state import AWAITING_MEMORY, ENGINES, NO_JOB, WORKING, Core, Job, Jobs, Works, postpone
+from .transfers import STORE, total
+from .work import Work
 
-# A pace is measured over so many cycles in which no job began or ended, or over twice as many if that skips nothing.
-SHORTEST_WATCH = 1024
+# A pace is measured over so many cycles in which no job began or ended, and then over twice as many each time.
+_SHORTEST_WATCH = 1024
+# The memory's delays are random, so one watch stands for at most this many more.
+_MOST_WATCHES = 128
 
 
 @dataclass
 class Watch:
-    """Where each engine stood in a cycle, in rounds."""
+    """It lasts at least so many `cycles`, and has where each engine stood when it began."""
 
     since: int
     cycles: int
-    reads: int
-    writes: int
     working: Annotated[list[int], ENGINES]
     awaiting: Annotated[list[int], ENGINES]
     rounds: Annotated[list[float], ENGINES]
@@ -37,8 +38,19 @@ def _rounds_done(core: Core, jobs: Jobs, works: Works, at: int) -> float:
 
 
 @unchecked
-def begin_watch(core: Core, jobs: Jobs, works: Works, watch: Watch, cycles: int) -> None:
-    watch.since, watch.cycles, watch.reads, watch.writes = core.now, cycles, core.reads, core.writes
+def keep_watch(core: Core, jobs: Jobs, works: Works, watch: Watch) -> None:
+    """For the end of a round. An engine's pace varies within one, and in the first cycles after a change."""
+    if watch.since <= core.changed_at:
+        if core.now - core.changed_at >= _SHORTEST_WATCH // 4:
+            _begin_watch(core, jobs, works, watch, _SHORTEST_WATCH)
+    elif core.now - watch.since >= watch.cycles:
+        _skip(core, jobs, works, watch)
+        _begin_watch(core, jobs, works, watch, 2 * watch.cycles)
+
+
+@unchecked
+def _begin_watch(core: Core, jobs: Jobs, works: Works, watch: Watch, cycles: int) -> None:
+    watch.since, watch.cycles = core.now, cycles
     for at in range(ENGINES):
         activity = core.engines[at].activity
         watch.working[at], watch.awaiting[at] = activity[WORKING], activity[AWAITING_MEMORY]
@@ -51,8 +63,8 @@ def _served(core: Core, jobs: Jobs, at: int) -> int:
 
 
 @unchecked
-def skip(core: Core, jobs: Jobs, works: Works, watch: Watch) -> bool:
-    """Jobs that serve the same one lose the same rounds, at the pace of the slowest. Says whether any did."""
+def _skip(core: Core, jobs: Jobs, works: Works, watch: Watch) -> None:
+    """Jobs that serve the same one lose the same rounds, at the pace of the slowest."""
     for at in range(ENGINES):
         watch.rounds[at] = _rounds_done(core, jobs, works, at) - watch.rounds[at]
     # Time is skipped in watches, up to a whole round of the job that is nearest to its end.
@@ -65,30 +77,36 @@ def skip(core: Core, jobs: Jobs, works: Works, watch: Watch) -> bool:
                 watch.paces[at], members = min(watch.paces[at], watch.rounds[other]), members + 1
         if watch.rounds[at] or engine.activity[WORKING] != watch.working[at]:
             if not watch.paces[at] or members != jobs[served].members:
-                return False
+                return
             spare = int(jobs[engine.job].rounds - _rounds_done(core, jobs, works, at)) - 1
+            spare = min(spare, int(_MOST_WATCHES * watch.paces[at]) + 1)
             if spare / watch.paces[at] < watches:
                 watches, leader = spare / watch.paces[at], at
-    # A pace is known well only over whole rounds.
-    if leader == NO_JOB or watches < 1 or watch.paces[leader] < 2:
-        return False
+    if leader == NO_JOB or watches < 1:
+        return
 
     for at in range(ENGINES):
         engine = core.engines[at]
         if watch.paces[at]:
-            jobs[engine.job].rounds -= int(watch.paces[at] * watches + 1e-6)
+            _shorten(core, jobs[engine.job], works[jobs[engine.job].work], int(watch.paces[at] * watches + 1e-6))
         engine.activity[WORKING] += round((engine.activity[WORKING] - watch.working[at]) * watches)
         engine.activity[AWAITING_MEMORY] += round((engine.activity[AWAITING_MEMORY] - watch.awaiting[at]) * watches)
-    core.reads += round((core.reads - watch.reads) * watches)
-    core.writes += round((core.writes - watch.writes) * watches)
-    _pass_time(core, round(watch.cycles * watches))
-    return True
+    _pass_time(core, round((core.now - watch.since) * watches))
+
+
+@unchecked
+def _shorten(core: Core, job: Job, work: Work, rounds: int) -> None:
+    beats = total(work.beats, job, work)
+    job.rounds -= rounds
+    if job.engine == STORE:
+        core.writes += beats - total(work.beats, job, work)
+    else:
+        core.reads += beats - total(work.beats, job, work)
 
 
 @unchecked
 def _pass_time(core: Core, cycles: int) -> None:
     core.now, core.pass_free_at = core.now + cycles, core.pass_free_at + cycles
-    core.changed_at = core.now
     for at in range(ENGINES):
         postpone(core.engines[at].results, 0, cycles)
     for queue in (core.passes, core.states_in, core.states_out, core.replies, core.load_beats):

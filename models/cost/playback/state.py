@@ -124,6 +124,7 @@ class Core:
     job: int
     ready_at: int
     changed_at: int
+    ends_round: int
     program: ProgramCache
     engines: Annotated[list[EngineState], ENGINES]
 
@@ -292,7 +293,7 @@ def advance(core: Core, jobs: Jobs, engine: EngineState, work: Work) -> bool:
     if engine.step >= work.steps:
         engine.step, engine.group = 0, engine.group + 1
     if engine.group >= work.groups:
-        engine.group, engine.round = 0, engine.round + 1
+        engine.group, engine.round, core.ends_round = 0, engine.round + 1, True
     is_taken = engine.round >= jobs[engine.job].rounds
     if is_taken:
         take(core, jobs, engine)

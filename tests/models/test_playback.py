@@ -1,0 +1,50 @@
+"""The cycle model against itself. The chips' tests hold it to the RTL."""
+
+from dataclasses import replace
+
+import pytest
+
+from kpugen.compiler.images.job import Request
+from kpugen.flows.checkpoint_model import K3Model
+from kpugen.flows.model_files import open_k3
+from kpugen.flows.run_plans import Target
+from kpugen.hw import load_design
+from kpugen.hw.core.instructions import Engine
+from kpugen.hw.core.latencies import Latencies
+from kpugen.models.cost.playback.player import MemoryModel, play
+from kpugen.models.cost.playback.walk import uniform_picker, walk
+from kpugen.networks.context import Context
+from kpugen.networks.description import Layer
+from kpugen.networks.layers.dense import Dense
+from kpugen.networks.layers.kda import Kda
+
+TIMED, STRESS = MemoryModel(24, 12, 0), MemoryModel(48, 24, 5)
+
+
+def one_wide_step(choices, tokens):
+    k3 = open_k3("kimi-k3").network
+    network = replace(k3, layers=(Layer(replace(k3.specs(Kda)[0], heads=16), Dense(512)),), vocabulary=512)
+    target = Target(load_design("k3-serve", "dense=int4", *choices.split()), model=K3Model("wide", network, True))
+    compiled = target.compiled
+    job = target.model.job(compiled, None, [Request((1,) * tokens, context=Context(5, b"", b""))])
+    ((memory, _),) = job.rehearse()
+    return compiled.build, list(walk(compiled.build, compiled.program, memory, job.base, uniform_picker(1)))
+
+
+@pytest.mark.parametrize(
+    ("choices", "tokens", "memory"),
+    [("", 1, STRESS), ("port.bits=2048 kda.lanes=8", 24, TIMED), ("weights.prefetch_kib=1 step.tokens=1", 1, TIMED)],
+    ids=["port-bound", "compute-bound", "latency-bound"],
+)
+def test_skipping_through_long_commands_keeps_their_time_and_their_beats(choices, tokens, memory):
+    build, issued = one_wide_step(choices, tokens)
+    quick, whole = (play(build, issued, memory, Latencies(), skips=skips) for skips in (True, False))
+    assert quick.cycles == pytest.approx(whole.cycles, rel=0.005)
+    assert (quick.reads, quick.writes) == (whole.reads, whole.writes)
+
+
+def test_a_program_that_would_wait_for_ever_is_an_error():
+    build, issued = one_wide_step("", 1)
+    assert any(each.instruction.engine == Engine.WEIGHTS for each in issued)
+    with pytest.raises(RuntimeError, match="waits for ever"):
+        play(replace(build, ring_words=0), issued, TIMED, Latencies())
