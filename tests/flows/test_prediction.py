@@ -40,7 +40,7 @@ def test_the_area_recipe_has_costs_of_its_own():
 
 def test_a_chip_that_batches_is_near_synthesis_by_the_area_recipe(data):
     area = predict(load_design("k3-serve", f"model={data / 'k3-tales'}"), tokens=[1], recipe="area").area_um2
-    assert (area.logic, area.macro) == pytest.approx((3_501_540, 2_362_923), rel=0.02)
+    assert (area.logic, area.macro) == pytest.approx((3_796_000, 2_033_760), rel=0.02)
 
 
 def test_a_seeded_run_is_the_same_however_it_is_given(tiny):

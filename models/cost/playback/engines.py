@@ -86,7 +86,7 @@ def _is_early(core: Core, sizes: Sizes, jobs: Jobs, works: Works, row: int, part
         result = entry(results, place)
         work = works[jobs[result.job].work]
         if row == PICKS:
-            is_early |= work.fills and result.is_last and core.now < result.due
+            is_early |= work.fills and result.is_last > 0 and core.now < result.due
         elif result.row == row and result.count >> part & 1:
             is_early |= core.now < result.due - sizes.vector_write + work.delay
     return is_early

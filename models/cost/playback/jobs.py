@@ -15,8 +15,8 @@ from .state import NO_JOB, SEQUENCER, Job, dtype_of
 from .work import Work, work_of
 
 
-def tables(build: Build, latencies: Latencies, issued: Iterable[Issued]) -> tuple[np.ndarray, np.ndarray]:
-    """The `Job` of each instruction, and the `Work` that they name."""
+def tables(build: Build, latencies: Latencies, issued: Iterable[Issued]) -> tuple[Any, Any]:
+    """Arrays of the `Job` of each instruction, and of the `Work` that they name."""
     known, works, instructions, indices = dict[Any, int](), list[Work](), list[tuple[int, ...]](), list[int]()
     for place, each, values in issued:
         key = place, _telling(each, values, build.port_bytes)

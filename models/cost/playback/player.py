@@ -48,14 +48,14 @@ def play(
     cores["now"], cores["ready_at"], cores["random"], cores["program"]["lines"] = 1, 1, 1, -1
     firsts = [next(iter(np.flatnonzero(jobs["engine"] == engine)), NO_JOB) for engine in Engine]
     cores["engines"]["job"] = cores["engines"]["oldest"] = firsts
-    records: Any = jobs, works, np.zeros(1, dtype_of(Watch))
-    if not _play(cores, _sizes(build, latencies, memory), *records, skips):
+    watches: Any = np.zeros(1, dtype_of(Watch))
+    if not _play(cores, _sizes(build, latencies, memory), jobs, works, watches, skips):
         raise RuntimeError(f"the program waits for ever at instruction {jobs['step'][cores['job'][0]]}")
     commands = jobs[jobs["engine"] != SEQUENCER]
     timeline = np.zeros(len(commands), TIMELINE)
     for name in set(TIMELINE.names or ()) & set(jobs.dtype.names or ()):
         timeline[name] = commands[name]
-    return Played(*(int(cores[name][0]) for name in ("now", "reads", "writes")), timeline)
+    return Played(cores["now"].item(), cores["reads"].item(), cores["writes"].item(), timeline)
 
 
 def _sizes(build: Build, latencies: Latencies, memory: MemoryModel) -> Sizes:

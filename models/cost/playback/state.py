@@ -182,7 +182,8 @@ class Sizes(NamedTuple):
 
 
 # Arrays of records, which Numba lets code index like lists.
-Jobs, Works = list[Job], list[Work]
+Jobs = list[Job]
+Works = list[Work]
 
 
 @cache
