@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
-from ..hw.core.instructions import Engine, Instruction, Op, Scalar
+from ..hw.core.instructions import MOST_UNFINISHED, SATURATING, Engine, Instruction, Op, Scalar
 from .expressions import ONE, ZERO, Expression, Value, Variable, of
 
 
@@ -181,6 +181,12 @@ class Code:
         spans = {"reads": {"picks": PICKS}, "writes": {"routed": ROUTED}}
         command = self.command(variable.name, Scalar(op=op, immediate=ranks), **spans, **values)
         self.add(replace(command, result=variable))
+        return of(variable)
+
+    def read_saturations(self) -> Expression:
+        waits = tuple(0 if engine in SATURATING else MOST_UNFINISHED for engine in Engine)
+        command = self.command("saturations", Scalar(op=Op.SATURATIONS, waits=waits))
+        self.add(Fence(), replace(command, result=(variable := Variable("saturations"))))
         return of(variable)
 
     def write_table(self, index: Value, value: Value) -> None:

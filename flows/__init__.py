@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .decoding import RunResult, run
     from .demonstration import DemoResult, demo
     from .evaluation import EvaluateResult, evaluate
+    from .firmware import run_firmware
     from .generation import GenerateResult, generate
     from .placement import LayoutResult, layout
     from .prediction import PredictResult, predict
@@ -33,6 +34,7 @@ __getattr__, __dir__ = on_first_use(
         "decoding": ("RunResult", "run"),
         "demonstration": ("DemoResult", "demo"),
         "evaluation": ("EvaluateResult", "evaluate"),
+        "firmware": ("run_firmware",),
         "generation": ("GenerateResult", "generate"),
         "placement": ("LayoutResult", "layout"),
         "prediction": ("PredictResult", "predict"),
@@ -83,6 +85,7 @@ __all__ = [
     "plan",
     "predict",
     "run",
+    "run_firmware",
     "score_systems",
     "sweep",
     "synthesize",

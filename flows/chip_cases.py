@@ -18,6 +18,7 @@ def run_of(target: Target, loaded: Loaded) -> Run:
     run = Run(
         image=b"",
         expected=b"",
+        positions=sum(each.tokens for each in loaded.requests),
         status_address=job.status_address,
         # That is far more than a step takes, even with its loops.
         patience=2000 + 4 * target.design.step_tokens * max(each.finish for each in target.compiled.times.values()),
@@ -42,12 +43,14 @@ def good_run(target: Target, seed: int, positions: int, prompt: int = 0, *, vari
 def bad_token_run(target: Target, seed: int, position: int, token: int) -> Run:
     """The steps before that of the bad id are decoded and written."""
     loaded = target.model.seeded(seed, position + 1)
-    return run_of(target, replace(loaded, requests=(Request((*loaded.requests[0].prompt[:position], token)),)))
+    run = run_of(target, replace(loaded, requests=(Request((*loaded.requests[0].prompt[:position], token)),)))
+    return replace(run, positions=position - position % target.design.step_tokens)
 
 
 def chip_cases(target: Target, seed: int) -> list[ChipCase]:
     network, one_token = target.network, good_run(target, seed, 1)
-    refused = (with_image(target, one_token, image) for image in target.model.refused_images(one_token.image))
+    unread = replace(one_token, positions=0)
+    refused = (with_image(target, unread, image) for image in target.model.refused_images(one_token.image))
     bad_token = bad_token_run(target, seed, min(1, network.max_positions - 1), network.vocabulary)
     faults = (replace(one_token, fault=fault) for fault in (Status.READ_ERROR, Status.WRITE_ERROR, Status.ABORTED))
     cases = [

@@ -29,7 +29,7 @@ from .model_files import design_inputs
 from .prefixes import Prefix, check_prefix_file, prefix_bytes, read_prefix
 from .profile import Profile, profile
 from .run_plans import FilePath, Prompts, Target, Tokens, read_ids, several
-from .run_warnings import accuracy_warnings, design_warnings
+from .run_warnings import accuracy_warnings, design_warnings, saturation_warnings
 from .runner import ExactRun, SimulatedRun, run_exactly, run_rtl
 from .timed_runs import PhaseCost
 from .trace import trace_json
@@ -56,7 +56,8 @@ class RunResult:
     `worst_cosine_gap` is the largest `1 - cos` between a row of logits and the float reference's for the same inputs.
     `difference` names the first instruction in which the RTL left its exact model.
     `arithmetic` is the form of the Verilog that was simulated. `warnings` tell of results that are far from the
-    float reference's, and of a checkpoint that was run in part.
+    float reference's, and of a checkpoint that was run in part. `saturations` counts the rows of vectors and the
+    AttnRes mixes that left their range.
     """
 
     design: ChipParams
@@ -86,6 +87,7 @@ class RunResult:
     drafting: PhaseCost | None = None
     profile: Profile | None = field(default=None, repr=False)
     arithmetic: Arithmetic | None = None
+    saturations: int | None = None
     warnings: tuple[str, ...] = ()
 
 
@@ -230,7 +232,7 @@ def _compared(
 ) -> dict[str, Any]:
     """With the float reference for the same inputs."""
     gaps, outputs, wanted, parameters = list[float](), list[Any](), list[Floats](), loaded.parameters()
-    warnings = list[str]()
+    warnings = list(saturation_warnings(exact.saturations))
     for at, (result, own) in enumerate(zip(results, exact.sequences, strict=True)):
         # A faulty chip's argmax may be no token at all.
         sequence = [token % target.network.vocabulary for token in before + result.inputs]
@@ -245,6 +247,7 @@ def _compared(
         wanted.append(layers[positions.start : positions.stop])
     return _sequences(results, max(gaps)) | {
         "layers": layer_costs(target.compiled, np.array(outputs), np.concatenate(wanted), spent),
+        "saturations": exact.saturations.total(),
         "warnings": tuple(warnings),
     }
 

@@ -17,7 +17,7 @@ from ..hw.rtl import Rtl
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..hw.technology.tiling import MacroSet, read_macro_set
 from ..inputs.errors import InputError
-from ..rtl_gen.axi.header import c_header
+from ..rtl_gen.axi.header import c_header, driver_files
 from ..rtl_gen.verilog.names import ROM_FOLDER, check_top_name
 from ..toolchain.cache import cached, digest, source_digest
 from ..toolchain.progress import Progress, quiet
@@ -109,11 +109,7 @@ def generate(
         **design_files(params, top, target),
         **bench_files(params, chip, rtl, with_bench=bench and not drop_in),
         **({f"{top}.lst": f"# {MARK}.\n{listing(compiled)}"} if compiled else {}),
-        **(
-            {f"{top}.h": c_header(top, compiled.image.host_layout())}
-            if compiled and compiled.image.params.bus == "axi"
-            else {}
-        ),
+        **(host_files(compiled, top) if compiled and compiled.image.params.bus == "axi" else {}),
         within + FILE_LIST: "".join(f"{name}\n" for name in sources),
     }
 
@@ -128,13 +124,22 @@ def generate(
             *target.glob(f"{bench.name}.*.mem"),
             *copied_files(target / f"{top}{MODEL_ENDING}"),
         )
-        return [*modules, *extras, target / f"{top}.h", target / f"{top}.lst"]
+        return [*modules, *extras, *(target / name for name in (f"{top}.h", f"{top}.lst", *driver_files(top)))]
 
     written = replace_files(target, contents, earlier, partial(_is_ours, target))
     bench_list = next((file for file in written if file.name == f"{top}_bench.f"), None)
     return GenerateResult(
         params, top, target, written, written[: len(sources)], bench_list, given and tiling_of(rtl, given)
     )
+
+
+def host_files(compiled: Compiled, top: str) -> dict[str, str]:
+    """A chat goes on from state in memory, so only a chip that has it there gets the driver."""
+    image, network = compiled.image, compiled.image.network
+    limits = {"vocabulary": network.vocabulary, "max_positions": network.max_positions}
+    layout = {"The model's words, and the most positions of a sequence on this chip.": limits, **image.host_layout()}
+    header = c_header(top, image.params.port_address_bits, layout)
+    return {f"{top}.h": header, **(driver_files(top) if image.has_contexts else {})}
 
 
 def _rom_files(rtl: Rtl) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Says where a chip's results leave the float reference's, which equality with its exact model does not show."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -39,6 +40,12 @@ def accuracy_warnings(
         yield f"The logits are far from the float reference's: 1 - cos reaches {gaps.max():.2g}."
     if len(outputs) == len(logits) and (wrong.any() or gaps.max() > _USUAL_GAP):
         yield from _first_cause(network, parameters, sequence, outputs)
+
+
+def saturation_warnings(counts: Counter[str]) -> Iterator[str]:
+    if counts:
+        times = "once, in" if counts.total() == 1 else f"{counts.total():,} times, first in"
+        yield f"The chip's numbers saturated {times} {next(iter(counts))}."
 
 
 def _first_cause(network: Network, parameters: Parameters, sequence: Sequence[int], outputs: Floats) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Runs a job on the exact model, and on the RTL beside it."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -28,11 +29,15 @@ Segments = dict[int, np.ndarray]
 
 @dataclass
 class ExactRun:
-    """`outputs` has each layer's output, by sequence and position. `starts` are the host's bytes at each start."""
+    """`outputs` has each layer's output, by sequence and position. `starts` are the host's bytes at each start.
+
+    `saturations` go by the names of their instructions, with the earliest first.
+    """
 
     sequences: list[Decoded] = field(default_factory=list)
     outputs: dict[tuple[int, int], list[Floats]] = field(default_factory=dict)
     starts: list[np.ndarray] = field(default_factory=list)
+    saturations: Counter[str] = field(default_factory=Counter)
     memory: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
 
 
@@ -42,10 +47,13 @@ def run_exactly(compiled: Compiled, fixed: Segments, job: Job) -> ExactRun:
 
     def start(steps: list[Step]) -> None:
         run.starts.append(run.memory.copy())
-        storage, step = Storage(compiled.build, memory), 0
+        storage, step, counted = Storage(compiled.build, memory), 0, 0
         for place, _, _ in execute(storage):
             line = compiled.lines[place - FIRST_INSTRUCTION]
             step += line.ends_step
+            if storage.saturations > counted:
+                run.saturations[line.name] += storage.saturations - counted
+                counted = storage.saturations
             if line.shows:
                 stop_if_abandoned()
                 span, rows = line.shows.span, steps[step].rows

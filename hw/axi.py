@@ -11,7 +11,8 @@ from .params import UnitParams
 from .streams import Field, Stream
 
 PAGE_BITS = 12  # no burst may cross a 4 KB boundary
-INCREMENTING, NORMAL_BUFFERABLE, NON_SECURE_DATA = 0b01, 0b0011, 0b010
+# Only the memory itself may respond to a write that is not bufferable, so results are there before `irq` rises.
+INCREMENTING, NORMAL_NON_BUFFERABLE, NON_SECURE_DATA = 0b01, 0b0010, 0b010
 # Of beats, and of bursts. The copier's queue holds one more than its depth.
 MOST_OPEN_READS, MOST_OPEN_WRITES = READS_IN_FLIGHT + 1, 127
 
@@ -70,7 +71,7 @@ def memory_channels(port_bytes: int, address_bits: int) -> Iterator[Channel]:
             Field("size", 3, "always the whole width"),
             Field("burst", 2, "always INCR"),
             Field("lock", 1, "always 0"),
-            Field("cache", 4, "always normal, bufferable and not cacheable"),
+            Field("cache", 4, "always normal, and neither bufferable nor cacheable"),
             Field("prot", 3, "always unprivileged, non-secure data"),
         )
         yield Channel(f"m_axi_{name}", "out", fields)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...hw.core.build import PROGRAM_LINE, Build
-from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, ChipParams
+from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, STATUS_END_TOKEN, ChipParams
 from ...hw.core.encoding import FieldWidths
 from ...hw.core.instructions import ELEMENT_BYTES, ROW, Format, Instruction, Load, LoadWeights, Op, Space
 from ...hw.core.weight_words import PanelLayout, least_ring_for_weights
@@ -21,12 +21,12 @@ from ..expressions import ONE, ZERO, Expression, Variable, of, table
 from ..graph import Parameter, Turns, Weights
 from ..layers.functions import Storage
 from ..program import TABLE, Buffer, Code, Command, Fence, Memory, Span, below, equal
-from .image import CONTEXTS, STORE_STATUS, STORE_WORD, Block, Image, Pieces, Region, Run
-from .records import PAGE_WORDS, RUN_WORDS, STEP_WORDS, Mode, RecordFormat
+from .image import CONTEXTS, STORE_ARGMAX, STORE_STATUS, STORE_WORD, Block, Image, Pieces, Region, Run
+from .records import CAPACITY_STEP, PAGE_WORDS, RUN_WORDS, STEP_WORDS, Mode, RecordFormat
 
 REGIONS = ("small tensors", "embedding", "rotary angles", "dense matrices", "routed experts")
-# The arena starts with the status word, and the records follow it.
-FIRST_RECORD = ELEMENT_BYTES
+# The arena starts with the status word and the count of saturations, and the records follow them.
+SATURATIONS, FIRST_RECORD = ELEMENT_BYTES, 2 * ELEMENT_BYTES
 _PROGRAM_LINES, _COUNT_BITS, _PAGE_NUMBER_BITS = 16, 24, 24
 # Beyond the sequences' state and cache, the arena's pages reach this far, for logits and records.
 _OUTPUT_BYTES = 1 << 31
@@ -146,10 +146,6 @@ class CheckpointImage(Image):
             command = code.command("record", load, reads=arena | CONTEXTS, writes={"table": TABLE}, x=record)
             code.add(replace(command, ends_step=address != ZERO), Fence())
 
-        def end(status: int) -> None:
-            code.add(Fence(), code.command("status", STORE_STATUS, reads=arena, z=status))
-            code.end(DONE_RESPONSE)
-
         read_record(ZERO)
         code.add(*pieces.setup)
         with code.when(~equal(mode, Mode.END)), code.repeat_while(~equal(mode, Mode.END)):
@@ -164,22 +160,54 @@ class CheckpointImage(Image):
                 code.count("token", self.step_tokens) as token,
                 code.when(~below(self._id(token), self.network.vocabulary)),
             ):
-                end(STATUS_BAD_TOKEN)
+                self._end(code, STATUS_BAD_TOKEN)
             with code.when(equal(mode, Mode.STEP)) as otherwise:
                 code.add(*pieces.step, Fence())
                 with self.each_run(code) as run, code.count("token", run.count) as offset:
                     argmax = code.read_picks(Variable("argmax"), Op.PICK, x=run.first + offset)
-                    store = replace(STORE_WORD, offset=ELEMENT_BYTES * self.network.vocabulary)
+                    store = replace(STORE_ARGMAX, offset=ELEMENT_BYTES * self.network.vocabulary)
                     code.add(
                         code.command("argmax", store, reads=arena, x=run.logits + offset * self.logits_bytes, z=argmax)
                     )
                     code.write_table(run.slot + self.records.words, argmax)
-                otherwise += pieces.replay
+                with code.into(otherwise), code.when(equal(mode, Mode.REPLAY)) as neither:
+                    code.add(*pieces.replay)
+                    with code.into(neither):
+                        self._stop_or_wait(code, mode, pieces)
             with self._each_record(code) as (run, words), code.when(~equal(words["leaves"], 0)):
                 pieces.leave(run)
             code.add(Fence())
             read_record(of(self._record) + record_bytes)
-        end(STATUS_DONE)
+            # This takes no time, since the sequencer has to wait for the record.
+            count = code.read_saturations()
+            code.add(
+                code.command("saturations", replace(STORE_WORD, offset=SATURATIONS), reads=arena, z=count), Fence()
+            )
+        self._end(code, STATUS_DONE)
+
+    def _stop_or_wait(self, code: Code, mode: Expression, pieces: Pieces) -> None:
+        assert self.arena
+        with code.when(equal(mode, Mode.STOP)):
+            has_ended = code.assign(variable := Variable("has ended"), 0)
+            with (
+                self.each_run(code) as run,
+                code.count("token", run.count) as offset,
+                code.when(equal(self._id(run.first + offset), table(run.slot + self.records.words))),
+            ):
+                code.assign(variable, 1)
+            with code.when(~equal(has_ended, 0)):
+                with self.each_run(code) as run:
+                    pieces.leave(run)
+                self._end(code, STATUS_END_TOKEN)
+        with code.when(equal(mode, Mode.WAIT)), code.repeat_while(equal(mode, Mode.WAIT)):
+            load = Load(offset=FIRST_RECORD, space=Space.SCALAR, record_bytes=ELEMENT_BYTES)
+            spans = {"reads": {"offset": self.arena.span()}, "writes": {"table": TABLE}}
+            code.add(code.command("mode", load, **spans, x=self._record), Fence())
+
+    def _end(self, code: Code, status: int) -> None:
+        assert self.arena
+        code.add(Fence(), code.command("status", STORE_STATUS, reads={"offset": self.arena.span()}, z=status))
+        code.end(DONE_RESPONSE)
 
     def external_addresses(self, program_bytes: int) -> dict[Buffer, int]:
         assert self.arena
@@ -210,20 +238,35 @@ class CheckpointImage(Image):
                 "give fewer or shorter ones in a run"
             )
 
-    def host_layout(self) -> dict[str, int]:
-        records, words = self.records, {name: at for at, name in enumerate(STEP_WORDS)}
+    def host_layout(self) -> dict[str, dict[str, int]]:
+        records, params, words = self.records, self.params, {name: at for at, name in enumerate(STEP_WORDS)}
         words |= {"ids": records.first_id, "bytes": records.words}
         words |= {f"run_{name}": records.first_run + at * records.runs for at, name in enumerate(RUN_WORDS)}
-        arena = round_up(self.regions[-1].end, self.params.port_bytes)
-        sizes = {
-            "arena": arena,
-            "first_record": FIRST_RECORD,
-            "page_bytes": records.page_bytes,
-            "logits_row_bytes": self.logits_bytes,
+        sizes = {"page_bytes": records.page_bytes, "logits_row_bytes": self.logits_bytes, **self._sizes}
+        sizes["cache_overrun_bytes"] = ELEMENT_BYTES * round_up(
+            max(self.network.max_positions, params.cache_window), ROW
+        )
+        return {
+            "The most tokens in a step, the most runs of them, and the sequences that have a slot.": {
+                "step_tokens": records.tokens,
+                "step_runs": records.runs,
+                "slots": params.step_sequences,
+            },
+            "The arena's offset in the image, and the offsets of its first words in it, in bytes.": {
+                "image_arena": round_up(self.regions[-1].end, params.port_bytes),
+                "image_status": 0,
+                "image_saturations": SATURATIONS,
+                "image_first_record": FIRST_RECORD,
+            },
+            "What a sequence takes in the arena. Each part starts on a page, and reads may overrun the cache.": {
+                f"image_{name}": size for name, size in sizes.items()
+            },
+            "A cache's capacity is a multiple of this.": {"capacity_step": CAPACITY_STEP},
+            "The offsets of a record's 32-bit words, in bytes. The ids and each word of the runs are arrays.": {
+                f"record_{name}": ELEMENT_BYTES * at for name, at in words.items()
+            },
+            "A record's modes.": {f"mode_{mode.name}": mode.value for mode in Mode},
         }
-        layout = {f"image_{name}": size for name, size in (sizes | self._sizes).items()}
-        layout |= {f"record_{name}": ELEMENT_BYTES * at for name, at in words.items()}
-        return layout | {f"mode_{mode.name}": mode.value for mode in Mode}
 
     def least_ring(self, panel_words: int) -> int:
         held = 2 * panel_words if self.params.step_tokens > self.mac.batch else 1

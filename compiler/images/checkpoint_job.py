@@ -10,7 +10,7 @@ from ...networks.context import Context
 from ..passes.place import Placement
 from .arena import Arena
 from .batching import draft_steps, plan_steps, replay_steps
-from .checkpoint import CheckpointImage
+from .checkpoint import SATURATIONS, CheckpointImage
 from .job import Decoded, Job, Request, Step, inputs_of
 from .records import Mode, StepRecord
 
@@ -26,7 +26,7 @@ class CheckpointJob(Job):
         self.base, self._requests, self._has_state = base, requests, placement.state_bytes > 0
         self._tokens, self._sequences = image.params.step_tokens, image.params.step_sequences
         self._arena = Arena(image, placement, requests)
-        self.status_address, self.rewritten = base, range(base + self._arena.records_size, base + self._arena.size)
+        self.status_address, self.rewritten = base, range(base + SATURATIONS, base + self._arena.size)
         image.check_arena(self._arena.size)
         image.check_addresses(base + self._arena.size)
 

@@ -20,6 +20,8 @@ from ..program import Buffer, Code, Command, Memory, Span, Statement
 # Every store to a sequence's state, cache or log writes this, and a step starts by reading it.
 CONTEXTS = {"contexts": Buffer("contexts", Memory.ORDER).span()}
 STORE_WORD = Store(space=Space.SCALAR, record_bytes=ELEMENT_BYTES)
+# It follows the stores of the position's logits.
+STORE_ARGMAX = replace(STORE_WORD, ends_position=True)
 # A host that sees the status may read every result, so it waits for all other stores.
 STORE_STATUS = replace(STORE_WORD, waits=(0,) * len(Engine))
 
@@ -163,8 +165,8 @@ class Image(ABC):
         """Places the buffers that it made in memory."""
 
     @abstractmethod
-    def host_layout(self) -> dict[str, int]:
-        """What firmware must know of it to give tokens and read results, by name."""
+    def host_layout(self) -> dict[str, dict[str, int]]:
+        """What firmware must know of it to give tokens and read results: values by name, under their descriptions."""
 
     @abstractmethod
     def least_ring(self, panel_words: int) -> int:

@@ -18,7 +18,7 @@ from ..expressions import ONE, ZERO, Expression, Variable, of, table
 from ..graph import Parameter, Weights
 from ..layers.functions import Storage
 from ..program import TABLE, Buffer, Code, Command, Fence, Span, below, equal
-from .image import STORE_WORD, Block, Image, Pieces, Run
+from .image import STORE_ARGMAX, Block, Image, Pieces, Run
 from .nano_header import check_header, header, store_status
 from .nano_tensors import dequantize_row, normalize
 
@@ -123,7 +123,7 @@ class NanoImage(Image):
     def _store_argmax(self, code: Code, argmax: Expression) -> None:
         """That of the position before."""
         address = header("argmax_address") + (of(self._position) - 1) * ELEMENT_BYTES
-        code.add(replace(code.command("argmax", STORE_WORD, x=address, z=argmax), ends_step=True))
+        code.add(replace(code.command("argmax", STORE_ARGMAX, x=address, z=argmax), ends_step=True))
 
     @contextmanager
     def each_run(self, code: Code) -> Iterator[Run]:
@@ -175,8 +175,9 @@ class NanoImage(Image):
     def external_addresses(self, program_bytes: int) -> dict[Buffer, int]:
         return {}
 
-    def host_layout(self) -> dict[str, int]:
-        return {f"image_{word}": ELEMENT_BYTES * HEADER_WORDS.index(word) for word in _HOST_WORDS}
+    def host_layout(self) -> dict[str, dict[str, int]]:
+        offsets = {f"image_{word}": ELEMENT_BYTES * HEADER_WORDS.index(word) for word in _HOST_WORDS}
+        return {"The offsets of 32-bit words in the image's header, in bytes.": offsets}
 
     def least_ring(self, panel_words: int) -> int:
         return least_ring_for_rows(self.mac, panel_words * self.mac.rows, STRIP_COLUMNS)

@@ -15,11 +15,19 @@ CAPACITY_STEP = 4
 
 
 class Mode(IntEnum):
-    """A replay takes only the recurrent state through tokens whose inputs to it are in the log."""
+    """A replay takes only the recurrent state through tokens whose inputs to it are in the log.
+
+    The last three decode nothing. At a `STOP`, if a run's ids include its slot's latest argmax, all the record's runs
+    leave and the program ends. At a `WAIT`, the chip reads the mode until the host has changed it to `PASS`. The runs
+    of a `PASS` only arrive or leave.
+    """
 
     END = 0
     STEP = 1
     REPLAY = 2
+    STOP = 3
+    WAIT = 4
+    PASS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,11 +103,13 @@ class RecordFormat:
         return records.tobytes()
 
     def runs_in(self, content: bytes) -> Iterator[tuple[dict[str, int], tuple[int, ...]]]:
-        """The words and the ids of each run of the records with which `content` starts."""
+        """The words and the ids of each run of the steps with which `content` starts."""
         size = 4 * self.words
         for record in np.frombuffer(content[: len(content) // size * size], "<u4").reshape(-1, self.words):
             if record[0] == Mode.END:
                 return
+            if record[0] != Mode.STEP:
+                continue
             for words in record[self.first_run :].reshape(-1, self.runs).T[: record[STEP_WORDS.index("runs")]].tolist():
                 run = dict[str, int](zip(RUN_WORDS, words, strict=True))
                 yield run, tuple(record[self.first_id + run["first"] :][: run["count"]].tolist())

@@ -24,12 +24,14 @@ from .instructions import (
     LoadRows,
     LoadWeights,
     Matrix,
+    Op,
     Recur,
     Space,
     Store,
     Target,
     Vector,
 )
+from .repertoire import Repertoire
 from .state_words import state_word_bytes
 
 IMAGE_MAGIC, IMAGE_VERSION = b"KPUG", 2
@@ -125,6 +127,10 @@ class Build:
     def vector_writes_window(self) -> bool:
         targets = {each.target for each in self.rom if isinstance(each, Vector)} if self.rom else set(Target)
         return self.window_lines > 0 and Target.WINDOW in targets
+
+    @cached_property
+    def counts_saturations(self) -> bool:
+        return not self.rom or Op.SATURATIONS in Repertoire.of(self.rom).ops
 
     def word_bytes(self, space: Space) -> int:
         return word_bytes(space, self.cache_passes, self.kda)

@@ -45,6 +45,10 @@ class Engine(IntEnum):
     ATTNRES = auto()
 
 
+# The other units have wider exponents than any input from the scratchpad can fill.
+SATURATING = (Engine.VECTOR, Engine.ATTNRES)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Instruction:
     """`waits` says, for each engine, how many of the latest commands before this one may still be unfinished.
@@ -73,6 +77,7 @@ class Op(IntEnum):
     PICK = auto()  # token x's pick of rank 0
     NEXT_EXPERT = auto()  # the lowest pick from x on, among the first y tokens' first `immediate` ranks
     ROUTED = auto()  # how many tokens had the pick that NEXT_EXPERT last found; those are the routed tokens
+    SATURATIONS = auto()  # how many rows of vectors and AttnRes mixes have saturated in this run, modulo 2^32
     BRANCH_EQUAL = auto()  # to `target` if x == y + immediate; like the rest, no result
     BRANCH_UNEQUAL = auto()
     BRANCH_BELOW = auto()
@@ -192,9 +197,12 @@ class Store(Transfer):
     """A `CACHE` word is the low bits of each element of a row, found as for `SCRATCH`. A `SCALAR` word is `z`.
 
     Only `STATE` takes more than one record. A store has finished once the memory will show it to any later read.
+    The host is told when one that `ends_position` has.
     """
 
     engine = Engine.STORE
+
+    ends_position: bool = False
 
 
 class Weights(IntEnum):
@@ -325,6 +333,9 @@ class Vector(Instruction):
     It takes `y + tokens` tokens, at least one: those from number `x` on, or else the `routed` ones in ascending order.
     Lanes past the length give zero, and take no part in a reduction or a pick. A result may replace an operand row
     for row, but overlaps none in any other way. A pick has one repeat.
+
+    A row saturates if `a * b ± c` is too large for its integer, or else has the highest exponent. None that goes into a
+    function does: those level off well before.
     """
 
     engine = Engine.VECTOR

@@ -17,8 +17,8 @@ from .ports import AxiTop
 class AxiChip(AxiTop):
     """A decoder with an AXI4 manager for its memory, and AXI4-Lite registers and an interrupt for its host.
 
-    The `chip` has nano-kpu's ports and `writes_open`. It needs some `queued_replies` if its `ready` follows a reply's
-    `valid`, and one for each open read if it may take no reply until one of its writes has gone on.
+    The `chip` has nano-kpu's ports, `writes_open` and `ends_position`. It needs some `queued_replies` if its `ready`
+    follows a reply's `valid`, and one for each open read if it may take no reply until one of its writes has gone on.
     """
 
     irq: Signal
@@ -54,5 +54,6 @@ class AxiChip(AxiTop):
         drive(m, control, bus_open=manager.reads_open | manager.writes_open)
         drive(m, control.events, read_wait_cycles=chip.mem_rsp.ready & ~chip.mem_rsp.valid)
         drive(m, control.events, read_beats=moves(manager.m_axi_r), write_beats=moves(manager.m_axi_w))
+        drive(m, control.events, positions=chip.ends_position)
         m.d.comb += self.irq.eq(self.rst_n & control.irq)
         return m

@@ -7,7 +7,17 @@ from amaranth.lib.wiring import In, Out
 
 from ...hw.axi import PAGE_BITS, control_channels
 from ...hw.core.chip import START_COMMAND
-from ...hw.core.registers import COUNTER_BITS, COUNTERS, IDENTITY, OFFSETS, REGISTER_BITS, REGISTERS, Control, Status
+from ...hw.core.registers import (
+    COUNTER_BITS,
+    COUNTERS,
+    IDENTITY,
+    OFFSETS,
+    REGISTER_BITS,
+    REGISTERS,
+    Control,
+    Interrupt,
+    Status,
+)
 from ..common.block import Block, flag, named, register, select, split, stream_ports
 from ..common.records import drive, moves, offer, record, stream_in, stream_out
 
@@ -17,8 +27,8 @@ _WORD_BYTES = REGISTER_BITS // 8
 class ControlBlock(Block):
     """Starts runs and reports on them. A register takes two cycles to read and three to write.
 
-    A bus error or an abort `stops` the chip. A run ends once the chip has answered or stopped, and nothing is open on
-    the bus. `events` has a bit for each counter after the first.
+    A bad base, a bus error or an abort `stops` the chip. A run ends once the chip has answered or stopped, and nothing
+    is open on the bus. `events` has a bit for each counter after the first.
     """
 
     s_axil_aw: Any
@@ -62,10 +72,12 @@ class ControlBlock(Block):
         def since_start(name: str, event: Value) -> Signal:
             return flag(m, name, ~starts, starts | event)
 
+        base, is_bad_base = self._base(m, writes & ~busy)
         faults = {
             Status.READ_ERROR: since_start("read_error", self.read_fails),
             Status.WRITE_ERROR: since_start("write_error", self.write_fails),
             Status.ABORTED: since_start("aborted", given("control", Control.ABORT) & busy),
+            Status.BAD_BASE: flag(m, "bad_base", is_bad_base, starts),
         }
         answered = since_start("answered", self.answers.valid)
         m.d.comb += [
@@ -78,9 +90,15 @@ class ControlBlock(Block):
         done = named(m, "done", answered & ~busy & ~self.stops)
         status = {Status.BUSY: busy, Status.DONE: done, **faults}
 
-        enabled = flag(m, "interrupt_enabled", data[0], self._addressed(writes, "interrupt_enable", 0))
-        pending = flag(m, "interrupt_pending", ends, ends | starts | given("interrupt", 1))
-        m.d.comb += self.irq.eq(flag(m, "interrupting", enabled & pending, 1))
+        enabled = Signal(len(Interrupt), name="interrupts_enabled")
+        with m.If(self._addressed(writes, "interrupt_enable", 0)):
+            m.d.sync += enabled.eq(data)
+        causes = {Interrupt.END: ends, Interrupt.POSITION: busy & self.events.positions & enabled[1]}
+        pending = Cat(
+            flag(m, f"{str(each.name).lower()}_pending", cause, cause | starts | given("interrupt", each))
+            for each, cause in causes.items()
+        )
+        m.d.comb += self.irq.eq(flag(m, "interrupting", (enabled & pending).any(), 1))
         values = {
             "identity": Const(IDENTITY),
             "control": Const(0),
@@ -88,7 +106,7 @@ class ControlBlock(Block):
             "interrupt_enable": enabled,
             "interrupt": pending,
             "answer": Mux(done, register(m, "answer", self.answers.payload.data, self.answers.valid), 0),
-            "base": self._base(m, writes & ~busy),
+            "base": base,
         }
         for name in COUNTERS:
             values[name] = count = Signal(COUNTER_BITS, name=name)
@@ -108,14 +126,20 @@ class ControlBlock(Block):
         word, lane = divmod(OFFSETS[name] + byte, _WORD_BYTES)
         return writes & (self.s_axil_aw.payload.addr[2:] == word) & self.s_axil_w.payload.strb[lane]
 
-    def _base(self, m: Module, writes: Value) -> Value:
-        lanes, parts = split(self.s_axil_w.payload.data, 8), []
-        for byte in range(PAGE_BITS // 8, (PAGE_BITS + len(self.base_page) + 7) // 8):
-            parts.append(Signal(8, name=f"base{byte}"))
-            with m.If(self._addressed(writes, "base", byte)):
-                m.d.sync += parts[-1].eq(lanes[byte % _WORD_BYTES])
+    def _base(self, m: Module, writes: Value) -> tuple[Value, Value]:
+        """The address, and whether the host has set a bit of it that is not kept."""
+        lanes, parts, strays = split(self.s_axil_w.payload.data, 8), [], []
+        kept = ((1 << len(self.base_page)) - 1 << PAGE_BITS).to_bytes(REGISTERS["base"].words * _WORD_BYTES, "little")
+        for byte, mask in enumerate(kept):
+            lane, is_written = lanes[byte % _WORD_BYTES], self._addressed(writes, "base", byte)
+            if mask != 0xFF:
+                strays.append(flag(m, f"stray_base{byte}", (lane & (mask ^ 0xFF)).any(), is_written))
+            if mask:
+                parts.append(Signal(8, name=f"base{byte}"))
+                with m.If(is_written):
+                    m.d.sync += parts[-1].eq(lane)
         m.d.comb += self.base_page.eq(Cat(parts)[PAGE_BITS % 8 :])
-        return Cat(Const(0, PAGE_BITS), self.base_page)
+        return Cat(Const(0, PAGE_BITS), self.base_page), Cat(strays).any()
 
     def _answer_reads(self, m: Module, values: dict[str, Value]) -> None:
         asks, replies, words = self.s_axil_ar, self.s_axil_r, []

@@ -10,7 +10,7 @@ from ...hw.axi import (
     MOST_OPEN_READS,
     MOST_OPEN_WRITES,
     NON_SECURE_DATA,
-    NORMAL_BUFFERABLE,
+    NORMAL_NON_BUFFERABLE,
     PAGE_BITS,
     READ_GATHERING,
     WAITING_BURSTS,
@@ -72,7 +72,7 @@ class AxiManager(Block):
         place(m, f"{name}_gatherer", gatherer, base_page=self.base_page)
         offer(m, gatherer.beats, valid, addr=self.requests.payload.addr)
         inlet, bursts = queue(m, f"{name}_bursts", gatherer.bursts.payload.shape(), WAITING_BURSTS)
-        kind = {"burst": INCREMENTING, "cache": NORMAL_BUFFERABLE, "prot": NON_SECURE_DATA}
+        kind = {"burst": INCREMENTING, "cache": NORMAL_NON_BUFFERABLE, "prot": NON_SECURE_DATA}
         burst = {"addr": bursts.payload.addr, "len": bursts.payload.len, "size": ceil_log2(self.port_bytes)}
         offer(m, channel, bursts.valid, **burst, **kind)
         m.d.comb += [bursts.ready.eq(channel.ready), inlet.payload.eq(gatherer.bursts.payload)]

@@ -36,23 +36,28 @@ class BlendEngine(Block):
     and `finished` comes with the last token's last write. A command that does not close finishes in cycle t + 2, or
     just after the one before it; it may have no sources if it opens.
 
-    The engine is working in the cycles in which it reads or writes.
+    The engine is working in the cycles in which it reads or writes. With `reports_saturations`, `saturates` comes with
+    the last write of each mix in which a score did.
     """
 
     commands: stream.Interface
     finished: Signal
     activity: Signal
+    saturates: Signal
     reads: ReadPort
     writes: stream.Interface
 
-    def __init__(self, attnres: AttnResParams, floats: FloatFormat, widths: FieldWidths) -> None:
+    def __init__(
+        self, attnres: AttnResParams, floats: FloatFormat, widths: FieldWidths, *, reports_saturations: bool = True
+    ) -> None:
         if ROW % attnres.lanes and not attnres.lanes == attnres.width < ROW:
             raise ValueError(f"attnres.lanes={attnres.lanes} would split a beat between two rows of {ROW}")
         self.params, self.floats, self.address_bits = attnres, floats, widths.address
         self.part_bits = ceil_log2(ROW // attnres.lanes) if attnres.beats > 1 else 0
         ports = engine_ports(Blend, widths, tokens=0)
         ports |= {"reads": Out(scratch_read(widths.address)), "writes": Out(scratch_write(widths.address))}
-        super().__init__("blend_engine", (attnres, floats, widths), ports)
+        ports |= {"saturates": Out(1)} if reports_saturations else {}
+        super().__init__("blend_engine", (attnres, floats, widths, reports_saturations), ports)
 
     def build(self) -> Module:
         m, params, bits = Module(), self.params, self.address_bits
@@ -161,3 +166,5 @@ class BlendEngine(Block):
             mixes.ready.eq(~mix.closes | written & last_beat),
             self.finished.eq(moves(mixes) & mix.ends_command),
         ]
+        if hasattr(self, "saturates"):
+            m.d.comb += self.saturates.eq(written & last_beat & results.payload.overflow)

@@ -7,7 +7,7 @@ from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out, flipped
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import Engine, Space
+from ...hw.core.instructions import SATURATING, Engine, Space
 from ..common.block import Block, place
 from ..common.records import drive, join, record, stream_in, stream_out
 from .blend import BlendEngine
@@ -34,11 +34,11 @@ SCRATCH_WRITES = {
 
 
 def memory_ports(build: Build, *, posted_writes: bool) -> dict[str, Any]:
-    """With `posted_writes`, `writes_open` says that some write was taken and has not happened yet."""
+    """With `posted_writes`, there are also the store engine's `writes_open` and `ends_position`."""
     bits = 8 * build.port_bytes
     request = record(write=1, addr=build.widths.wide, wdata=bits, wstrb=build.port_bytes)
     ports = {"mem_req": stream_out(request), "mem_rsp": stream_in(record(rdata=bits))}
-    return ports | ({"writes_open": In(1)} if posted_writes else {})
+    return ports | ({"writes_open": In(1), "ends_position": Out(1)} if posted_writes else {})
 
 
 class Engines(Block):
@@ -47,6 +47,7 @@ class Engines(Block):
     mem_req: stream.Interface
     mem_rsp: stream.Interface
     writes_open: Signal
+    ends_position: Signal
     ends: Signal
     answer: Signal
 
@@ -65,6 +66,8 @@ class Engines(Block):
             engine.is_probed = True
             join(m, control.commands(name), engine.commands)
             m.d.comb += control.finished[name].eq(engine.finished)
+            if hasattr(engine, "saturates"):
+                m.d.comb += control.saturates[SATURATING.index(name)].eq(engine.saturates)
         self._scratchpad(m, engines)
         self._memory_port(m, control, engines)
 
@@ -93,6 +96,7 @@ class Engines(Block):
             mxfp8=build.mxfp8,
             cache_passes=passes,
             writes_window=build.vector_writes_window,
+            reports_saturations=build.counts_saturations,
             widths=widths,
             tokens=build.tokens,
             ranks=build.ranks,
@@ -121,7 +125,9 @@ class Engines(Block):
             state = {"tokens": build.tokens, "kept_words": build.kept_state_words}
             engines[Engine.KDA] = KdaEngine(build.kda, floats, widths, has_queues=Space.STATE in spaces, **state)
         if build.attnres:
-            engines[Engine.ATTNRES] = BlendEngine(build.attnres, floats, widths)
+            engines[Engine.ATTNRES] = BlendEngine(
+                build.attnres, floats, widths, reports_saturations=build.counts_saturations
+            )
         return engines
 
     def _scratchpad(self, m: Module, engines: dict[Engine, Any]) -> None:
@@ -148,3 +154,4 @@ class Engines(Block):
         join(m, flipped(self.mem_rsp), port.mem_rsp)
         if self.posted_writes:
             drive(m, store, writes_open=self.writes_open)
+            drive(m, self, ends_position=store.ends_position)

@@ -28,6 +28,7 @@ class Core(Block):
     mem_req: stream.Interface
     mem_rsp: stream.Interface
     writes_open: Signal
+    ends_position: Signal
 
     def __init__(self, build: Build, *, posted_writes: bool = False) -> None:
         self.sizes, self.posted_writes, word = build, posted_writes, record(data=build.widths.word)
@@ -53,6 +54,7 @@ class Core(Block):
         drive(m, self.mem_req, valid=self.rst_n & running & engines.mem_req.valid)
         if self.posted_writes:
             drive(m, engines, writes_open=self.writes_open)
+            drive(m, self, ends_position=running & engines.ends_position)
         return m
 
 

@@ -9,6 +9,9 @@
 
 class Bench : public Board {
 public:
+    // The image lies high, and at an odd page, so that the base must be added, not just joined on.
+    static constexpr uint64_t BASE = (uint64_t(1) << (ADDRESS_BITS - 3)) + 3 * KPU_BASE_ALIGNMENT;
+
     using Board::Board;
 
     void power_up() {
@@ -23,10 +26,10 @@ public:
         Outcome& outcome = run.outcome;
         set(run, KPU_BASE, uint32_t(BASE));
         set(run, KPU_BASE + 4, BASE >> 32);
-        set(run, KPU_INTERRUPT_ENABLE, 1);
-        set(run, KPU_INTERRUPT, 1);
+        set(run, KPU_INTERRUPT_ENABLE, KPU_INTERRUPT_END);
+        set(run, KPU_INTERRUPT, KPU_INTERRUPT_END);
         set(run, KPU_CONTROL, KPU_CONTROL_START);
-        while (outcome.failure.empty() && !cycle(run, true).interrupts) {}
+        await_interrupt(run);
         if (!outcome.failure.empty()) return;
         if (!replies.empty() || !addresses.empty() || !beats.empty() || !writes.empty())
             outcome.failure = "the chip interrupted with a burst still open";
@@ -37,9 +40,27 @@ public:
             outcome.failure = "a counter differs from what happened on the bus";
     }
 
+    void await_interrupt(Run& run) {
+        while (run.outcome.failure.empty() && !cycle(run, true).interrupts) {}
+    }
+
+    void set(Run& run, unsigned offset, uint32_t word) {
+        chip.s_axil_awaddr = offset;
+        chip.s_axil_wdata = word;
+        chip.s_axil_awvalid = chip.s_axil_wvalid = 1;
+        await(run, &Seen::takes_write);
+        chip.s_axil_awvalid = chip.s_axil_wvalid = 0;
+    }
+
+    uint32_t get(Run& run, unsigned offset) {
+        chip.s_axil_araddr = offset;
+        chip.s_axil_arvalid = 1;
+        await(run, &Seen::takes_read);
+        chip.s_axil_arvalid = 0;
+        return await(run, &Seen::replies).word;
+    }
+
 private:
-    // The image lies high, and at an odd page, so that the base must be added, not just joined on.
-    static constexpr uint64_t BASE = (uint64_t(1) << (ADDRESS_BITS - 3)) + 3 * KPU_BASE_ALIGNMENT;
     static constexpr int CYCLES_TO_INTERRUPT = 2, REGISTER_PATIENCE = 100;
 
     struct Burst {
@@ -57,22 +78,6 @@ private:
         bool interrupts, takes_write, takes_read, replies;
         uint32_t word;
     };
-
-    void set(Run& run, unsigned offset, uint32_t word) {
-        chip.s_axil_awaddr = offset;
-        chip.s_axil_wdata = word;
-        chip.s_axil_awvalid = chip.s_axil_wvalid = 1;
-        await(run, &Seen::takes_write);
-        chip.s_axil_awvalid = chip.s_axil_wvalid = 0;
-    }
-
-    uint32_t get(Run& run, unsigned offset) {
-        chip.s_axil_araddr = offset;
-        chip.s_axil_arvalid = 1;
-        await(run, &Seen::takes_read);
-        chip.s_axil_arvalid = 0;
-        return await(run, &Seen::replies).word;
-    }
 
     Seen await(Run& run, bool Seen::*event) {
         for (int waited = 0; waited < REGISTER_PATIENCE; waited++)
@@ -132,6 +137,8 @@ private:
         check_held(run, held_aw, chip.m_axi_awvalid, chip.m_axi_awready, joined(chip.m_axi_awaddr, chip.m_axi_awlen));
         check_held(run, held_w, chip.m_axi_wvalid, chip.m_axi_wready,
                    joined(chip.m_axi_wdata, chip.m_axi_wstrb, chip.m_axi_wlast));
+        if (chip.m_axi_awvalid && chip.m_axi_awcache & 1)
+            run.outcome.failure = "a write is bufferable, so its response does not show that it has reached memory";
         if (chip.m_axi_awvalid && chip.m_axi_awready)
             addresses.push_back(checked(run, chip.m_axi_awaddr, chip.m_axi_awlen, chip.m_axi_awsize));
         const bool sends = chip.m_axi_wvalid && chip.m_axi_wready;

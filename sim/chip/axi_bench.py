@@ -15,7 +15,7 @@ from cocotb.triggers import ClockCycles, RisingEdge
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiSlave
 
 from ...hw.axi import PAGE_BITS
-from ...hw.core.registers import IDENTITY, OFFSETS, REGISTER_BITS, REGISTERS, Control, Status
+from ...hw.core.registers import IDENTITY, OFFSETS, REGISTER_BITS, REGISTERS, Control, Interrupt, Status
 from ..drivers import BenchError, read_port, record_result
 from .memory import RESET_CYCLES
 from .watched import WatchedMemory
@@ -97,7 +97,18 @@ class Bench:
             await self._reset()
         for run in self.case["runs"]:
             await self._decode(run)
+        await self._refuse_bad_bases()
         await self._stay_idle()
+
+    async def _refuse_bad_bases(self) -> None:
+        self.asked.clear()
+        for base in (1, PAGE // 2, 1 << PLAN["address_bits"], 1 << 63):
+            await self._set(base=base, control=Control.START)
+            await ClockCycles(self.dut.clk, 4)
+            await self._expect(status=Status.BAD_BASE, interrupt=Interrupt.END)
+            await self._set(interrupt=Interrupt.END)
+        if self.asked:
+            raise BenchError("the chip used the memory with a bad base")
 
     async def _reset(self) -> None:
         self.dut.rst_n.value = 0
@@ -110,7 +121,7 @@ class Bench:
         self.target = self.subordinate.read_if.target = self.subordinate.write_if.target = target = Target(run, base)
         self.moved.clear()
         self.asked.clear()
-        await self._set(base=base + PAGE - 1, interrupt_enable=1, control=Control.START)
+        await self._set(base=base, interrupt_enable=1, control=Control.START)
         self.started, self.quiet = self.cycle, 0
         return target
 
@@ -134,6 +145,7 @@ class Bench:
             raise BenchError(f"the counters give {counted} cycles, {waited} of them waiting, for a run of {cycles}")
         if not fault:
             target.memory.check_end(await self._get("answer"))
+            await self._expect(positions=run["positions"])
         elif target.memory.last_write == target.memory.status_address:
             raise BenchError("a status was written after a fault")
         for silencing in ({"interrupt_enable": 0}, {"interrupt": 1, "interrupt_enable": 1}):

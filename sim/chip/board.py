@@ -1,7 +1,7 @@
 """Builds a chip with Verilator, on a board whose memory and host are in C++."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ...hw.core.chip import START_COMMAND
@@ -25,11 +25,16 @@ def chip_module(rtl: Rtl, bus: Bus) -> RtlModule:
 
 
 def build_board(
-    rtl: Rtl, bus: Bus, harness: Mapping[str, str], probes: Iterable[tuple[str, str]], progress: Progress = quiet
+    rtl: Rtl,
+    bus: Bus,
+    harness: Mapping[str, str],
+    probes: Iterable[tuple[str, str]],
+    progress: Progress = quiet,
+    linking: Sequence[str] = (),
 ) -> Path:
     """The executable. The `harness` has C++ files by name, and includes bench.h. A probe is a module and a signal."""
     verilator = VERILATOR.get(progress)
-    options = ["--cc", "--exe", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation"]
+    options = ["--cc", "--exe", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation", *linking]
     options += [*KEEP_MODULES_SHARED, *RANDOM_POWER_UP]
     widths = {port.name: port.width for port in chip_module(rtl, bus).ports}
     sizes = {
@@ -42,7 +47,7 @@ def build_board(
     own = {"board.h": "board.h", "bench.h": f"{bus}_bench.h"}
     files = {**harness, **{name: Path(__file__).with_name(source).read_text() for name, source in own.items()}}
     files["chip.h"] = "".join(f"#define {name} {value}\n" for name, value in sizes.items())
-    files |= {"kpu.h": c_header("kpu", {})} if bus == "axi" else {}
+    files |= {"kpu.h": c_header("kpu", widths["mem_req_addr"], {})} if bus == "axi" else {}
     exposed = (f'public_flat_rd -module "{module}" -var "{signal}"\n' for module, signal in probes)
     files["probes.vlt"] = "`verilator_config\n" + "".join(exposed)
 

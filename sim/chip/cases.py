@@ -10,7 +10,7 @@ from .memory import MEMORY_TIMINGS, MemoryTiming
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """Memory before and after, and the answer. Only `rewritten` bytes may hold other values on the way.
+    """Memory before and after, the answer, and the finished `positions`. Only `rewritten` bytes may differ on the way.
 
     A chip that asks nothing of memory for `patience` cycles has hung. `describe` says what lies at an address.
     On AXI, a `fault` is the bit of the status register that the bench is to provoke in mid-run.
@@ -19,6 +19,7 @@ class Run:
     image: bytes
     expected: bytes
     answer: int = DONE_RESPONSE
+    positions: int = 0
     status_address: int
     patience: int
     rewritten: range = range(0)

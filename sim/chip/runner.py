@@ -18,7 +18,7 @@ def run_chip_cases(rtl: Rtl, params: ChipParams, cases: Sequence[ChipCase], **op
 
     def as_files(run: Run) -> dict[str, Any]:
         image, expected = (names.setdefault(each, f"memory{len(names)}") for each in (run.image, run.expected))
-        given = {name: getattr(run, name) for name in ("answer", "status_address", "fault")}
+        given = {name: getattr(run, name) for name in ("answer", "positions", "status_address", "fault")}
         return given | {"image": image, "expected": expected, "rewritten": (run.rewritten.start, run.rewritten.stop)}
 
     def described(case: ChipCase, result: CaseResult) -> CaseResult:

@@ -21,7 +21,8 @@ from .vector_commands import VectorCommand, finishing_cycles, random_commands, r
 def vector_engine(build: Build) -> VectorEngine:
     names = ("floats", "mac", "mxfp8", "cache_passes", "widths", "tokens", "ranks", "pick_bits")
     shared = {name: getattr(build, name) for name in names}
-    return VectorEngine(VectorParams(lanes=build.vector_lanes, writes_window=build.window_lines > 0, **shared))
+    ports = {"writes_window": build.window_lines > 0, "reports_saturations": True}
+    return VectorEngine(VectorParams(lanes=build.vector_lanes, **ports, **shared))
 
 
 @dataclass
@@ -55,6 +56,7 @@ class VectorProgram(Script):
             run_vector(expected, instruction, values)
             for name in ("scratch", "activations", "activation_exponents", "window"):
                 expect_equal(f"after {self.commands[number]}, {name}", getattr(got, name), getattr(expected, name))
+            expect_equal(f"after {self.commands[number]}, saturations", [got.saturations], [expected.saturations])
             picks.may_check = True
 
         payloads = [
@@ -65,12 +67,30 @@ class VectorProgram(Script):
         reads = [f"reads.{port}" for port in range(3)]
         scratch = ScratchModel(bench, got.scratch, reads, ["write"], read_chance=chance, banks=self.build.banks)
         windows = [Receiver(bench, "window", take_channels)] if self.build.window_lines else []
-        await bench.run([scratch, Receiver(bench, "activations", take_block), *windows, picks, commands])
+        await bench.run(
+            [
+                scratch,
+                Receiver(bench, "activations", take_block),
+                *windows,
+                picks,
+                _SaturationCounter(bench, got),
+                commands,
+            ]
+        )
         for _ in range(self.build.tokens):
             picks.may_check = True
             await bench.step([picks])
         if self.cycles:
             expect_equal("the cycle that finished command ", commands.finished, self.cycles)
+
+
+class _SaturationCounter(Part):
+    def __init__(self, bench: Bench, storage: Storage) -> None:
+        self.bench, self.storage = bench, storage
+
+    def sample(self) -> bool:
+        self.storage.saturations += self.bench["saturates"].bits()
+        return False
 
 
 class _PickReader(Part):

@@ -20,9 +20,11 @@ DOCS = Path(__file__).parents[2] / "docs"
 HOST = """
 int main(void)
 {
-    uint32_t registers[16] = {0};
+    uint32_t registers[32] = {0}, unused[32];
     registers[2] = 2, registers[8] = 755, registers[9] = 1;
     uint64_t cycles = decode(registers, 0x500003000u);
+    if (kpu_start(unused, 1ull << 36) != -1 || kpu_start(unused, 0x800) != -1) return 1;
+    if (kpu_start(unused, 1ull << 35)) return 1;
     return !(cycles == 0x100000000u + 755 && registers[1] == 1 && registers[6] == 0x3000 && registers[7] == 5);
 }
 """

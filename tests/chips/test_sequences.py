@@ -14,12 +14,14 @@ from kpugen.flows.chip_cases import chip_cases, good_run
 from kpugen.flows.run_plans import Target
 from kpugen.hw import InputError, load_design
 from kpugen.hw.core.chip import DONE_RESPONSE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
-from kpugen.networks.k3_workload import K3_MINI
+from kpugen.networks.checkpoint_writer import checkpoint_files
+from kpugen.networks.k3_workload import K3_MINI, seeded_k3
 from kpugen.networks.layers.dense import Dense
 from kpugen.networks.layers.experts import Experts
 from kpugen.networks.layers.kda import Kda
 from kpugen.networks.layers.mla import Mla
 from kpugen.networks.variations import VARIATIONS, VERY_SMALL, restacked
+from kpugen.toolchain.files import write_files
 
 ROOMY = load_design("k3-mini", "program=memory", "step.tokens=4")
 PROMPT = [3, 1, 4, 1, 5]
@@ -54,6 +56,14 @@ def test_one_built_chip_in_rtl(small, build, folder_of, tmp_path):
     linear = linear.with_sizes(Dense, situ=None).with_sizes(Experts, latent_dim=None, situ=None)
     for network in (deeper, linear):
         assert run(small, checkpoint=folder_of(network), tokens=PROMPT).passed
+
+    # The chip's own count lies in the memory that `passed` compares.
+    tensors = dict(seeded_k3(VERY_SMALL, 0, 0).tensors)
+    tensors |= {name: tensors[name].astype(np.float32) * 1e5 for name in ("final_norm.w", "res_out.proj")}
+    (folder := tmp_path / "loud").mkdir()
+    write_files(folder, checkpoint_files(VERY_SMALL, tensors))
+    loud = run(small, checkpoint=folder, tokens=PROMPT)
+    assert (loud.passed, loud.saturations, plain.saturations) == (True, len(PROMPT) * (1 + 2), 0)
 
     chip, outcomes = build(small), []
     for each in (each for case in chip_cases(chip, 0)[2:4] for each in case.runs):

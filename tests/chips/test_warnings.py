@@ -18,7 +18,7 @@ def agrees_or_warns(folder, count, warning, *overrides):
     design = load_design("k3-mini", f"model={folder}", *overrides)
     chip, wanted = (flows.run(design, tokens=range(count), engine=engine) for engine in ("exact", "float"))
     if chip.argmaxes == wanted.argmaxes and chip.worst_cosine_gap < 1e-4:
-        return not chip.warnings
+        return not (chip.warnings or chip.saturations)
     return re.search(warning, " ".join(chip.warnings))
 
 
@@ -27,7 +27,9 @@ def test_a_steep_router(data):
 
 
 def test_large_scores(data):
-    assert agrees_or_warns(data / "reported" / "large-scores", 8, "saturat", "program=memory")
+    assert agrees_or_warns(
+        data / "reported" / "large-scores", 8, r"saturated \d+ times, first in L\d.res_", "program=memory"
+    )
 
 
 @pytest.mark.parametrize("gain", [1, 30_000])
@@ -36,6 +38,10 @@ def test_large_logits(tmp_path, gain):
     tensors["final_norm.w"] = tensors["final_norm.w"].astype(np.float32) * gain
     write_files(tmp_path, checkpoint_files(VERY_SMALL, tensors))
     assert agrees_or_warns(tmp_path, 8, "saturate at ±8,192")
+    design = load_design("k3-mini", f"model={tmp_path}")
+    chip, wanted = (flows.run(design, tokens=range(8), engine=engine) for engine in ("exact", "float"))
+    too_large = np.abs(wanted.logits) > 8192
+    assert chip.saturations == too_large[:, :32].any(axis=1).sum() + too_large[:, 32:].any(axis=1).sum()
 
 
 def test_a_checkpoint_that_is_run_in_part(kpugen, tmp_path):

@@ -27,7 +27,8 @@ def run_attnres(storage: Storage, instruction: Blend, values: Values) -> None:
         return
     query, *parts = storage.blended
     storage.blended = [query]
-    mixed = attnres.mix(params, beats_of(np.concatenate(parts)), beats_of(query)).mix
+    outcome = attnres.mix(params, beats_of(np.concatenate(parts)), beats_of(query))
+    mixed, storage.saturations = outcome.mix, storage.saturations + int(outcome.overflow[..., -1].sum())
     result = np.full((values.y, len(row) * ROW), pack(form, ZERO))
     result[:, : params.width] = from_unit(form, mixed.mantissas, mixed.element_exponents(), params.vector_bits)
     storage.scratch[each.result + row * each.row_step + token] = result.reshape(values.y, -1, ROW)

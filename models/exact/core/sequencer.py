@@ -68,6 +68,8 @@ def _result(storage: Storage, each: Scalar, values: Values, mask: int) -> int:
             return int(storage.table[x + each.immediate & mask])
         case Op.PICK:
             return int(storage.picks[x, 0])
+        case Op.SATURATIONS:
+            return storage.saturations & WORD_MASK
         case Op.NEXT_EXPERT:
             picks = storage.picks[:y, : each.immediate]
             expert = int(picks.min(where=picks >= x, initial=NO_EXPERT))

@@ -57,6 +57,7 @@ class Storage:
         self.table = np.zeros(build.table_entries, np.int64)
         self.picks, self.best = np.zeros((build.tokens, build.ranks), np.int64), np.zeros(build.tokens, np.int64)
         self.routed: Ints = np.zeros(0, np.int64)
+        self.saturations = 0
         # A product takes the words of one whole load.
         self.ring = deque[WeightWords]()
         self.kept_weights: dict[int, WeightWords] = {}

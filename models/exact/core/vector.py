@@ -6,7 +6,7 @@ import numpy as np
 
 from ....hw.core.instructions import ROW, Element, Finish, Index, Operand, Rows, Source, Target, Vector
 from ....hw.formats.blocks import Ints, ceil_div
-from ....hw.formats.floats import FLOAT_EXPONENT_MIN, FloatFormat
+from ....hw.formats.floats import FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN, FloatFormat
 from ....hw.formats.weights import CODE_BITS
 from ..compiling import compilable, compiled, unchecked
 from ..floats import (
@@ -14,6 +14,7 @@ from ..floats import (
     Numbers,
     apply_function,
     at_point,
+    highest_exponent,
     multiply_add,
     normalize,
     pack,
@@ -45,12 +46,10 @@ class _Turn(NamedTuple):
 
 def run_vector(storage: Storage, instruction: Vector, values: Values) -> None:
     each, build = instruction, storage.build
-    if each.target == Target.NOWHERE and each.finish != Finish.PICK:
-        return
     words = np.empty((each.repeats, values.y + each.tokens, ceil_div(each.length + values.z, ROW), ROW), np.int64)
     cache_bits = build.cache_passes * CODE_BITS
     memories = _Memories(storage.scratch, storage.picks, storage.best, storage.routed, storage.window, cache_bits)
-    _run(build.floats, each, values, memories, words, np.empty((5, ROW), np.int64))
+    storage.saturations += _run(build.floats, each, values, memories, words, np.empty((5, ROW), np.int64))
     if each.target in (Target.TOKEN_VECTORS, Target.REPEAT_VECTORS):
         bits = build.mac.activation_bits
         blocks = to_blocks(build.floats, words, bits, ROW)
@@ -61,15 +60,20 @@ def run_vector(storage: Storage, instruction: Vector, values: Values) -> None:
 
 
 @compiled
-def _run(form: FloatFormat, each: Vector, values: Values, memories: _Memories, words: Ints, operands: Ints) -> None:
-    """Fills the `[repeat, token, row, lane]` words with `a * b ± c`, and finishes those that are not for the array."""
-    length = each.length + values.z
+def _run(form: FloatFormat, each: Vector, values: Values, memories: _Memories, words: Ints, operands: Ints) -> int:
+    """Fills the `[repeat, token, row, lane]` words with `a * b ± c`, and finishes those that are not for the array.
+
+    Returns how many rows saturate.
+    """
+    length, saturated = each.length + values.z, 0
     for repeat in range(words.shape[0]):
         for ordinal in range(words.shape[1]):
             turn = _Turn(repeat, ordinal, memories.routed[ordinal] if each.routed else values.x + ordinal, values.w)
             _compute(form, each, memories, turn, length, operands, words[repeat, ordinal])
-    if each.target == Target.TOKEN_VECTORS or each.target == Target.REPEAT_VECTORS:
-        return
+            saturated += _saturated_rows(form, each, words[repeat, ordinal])
+    is_staged = each.target == Target.TOKEN_VECTORS or each.target == Target.REPEAT_VECTORS
+    if is_staged or (each.target == Target.NOWHERE and each.finish != Finish.PICK):
+        return saturated
     for repeat in range(words.shape[0]):
         for ordinal in range(words.shape[1]):
             turn = _Turn(repeat, ordinal, memories.routed[ordinal] if each.routed else values.x + ordinal, values.w)
@@ -77,6 +81,19 @@ def _run(form: FloatFormat, each: Vector, values: Values, memories: _Memories, w
                 _reduce(form, each, memories, turn, length, words[repeat, ordinal])
             else:
                 _finish(form, each, memories, turn, length, words[repeat, ordinal])
+    return saturated
+
+
+@compilable
+def _saturated_rows(form: FloatFormat, each: Vector, rows: Ints) -> int:
+    if each.finish == Finish.EXP2 or each.finish == Finish.RECIPROCAL or each.finish == Finish.RSQRT:
+        return 0
+    is_fixed, count = each.finish == Finish.FIX or each.finish == Finish.PICK, 0
+    for row in range(len(rows)):
+        count += highest_exponent(form, rows[row]) > (
+            form.headroom - each.point if is_fixed else FLOAT_EXPONENT_MAX - 1
+        )
+    return count
 
 
 @unchecked

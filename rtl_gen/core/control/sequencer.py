@@ -12,7 +12,17 @@ from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.encoding import FieldWidths
-from ....hw.core.instructions import BRANCHES, FACTOR_BITS, KINDS, MOST_UNFINISHED, NO_EXPERT, Engine, Op, Scalar
+from ....hw.core.instructions import (
+    BRANCHES,
+    FACTOR_BITS,
+    KINDS,
+    MOST_UNFINISHED,
+    NO_EXPERT,
+    SATURATING,
+    Engine,
+    Op,
+    Scalar,
+)
 from ....hw.core.repertoire import Repertoire
 from ...common.block import Block, flag, is_any, named, place
 from ...common.records import drive, record, tally
@@ -46,12 +56,14 @@ class Sequencer(Block):
     engine's queue has `room` and fewer than `MOST_UNFINISHED` of its commands were unfinished when the cycle began.
     A scalar instruction starts in the cycle after the last pulse that it waits for, at the soonest. `Op.READ` takes two
     cycles, and `Op.NEXT_EXPERT` one for each token, but at least one. `Op.WRITE` waits while the load engine writes.
-    From the start of `Op.END` on, it `ends` with its `answer`.
+    From the start of `Op.END` on, it `ends` with its `answer`. `Op.SATURATIONS` has counted the bits of `saturates` up
+    to the cycle before.
     """
 
     instructions: Instructions
     room: Signal
     finished: Signal
+    saturates: Signal
     dispatched: Signal
     values: data.View
     owed: data.View
@@ -73,6 +85,7 @@ class Sequencer(Block):
             "ends": Out(1),
             "answer": Out(widths.word),
         }
+        ports |= {"saturates": In(len(SATURATING))} if Op.SATURATIONS in params.repertoire.ops else {}
         super().__init__("sequencer", params, ports)
 
     def build(self) -> Module:
@@ -104,6 +117,9 @@ class Sequencer(Block):
         if params.table_entries:
             results[Op.READ], waits = self._table(m, total, runs & is_among(Op.READ), runs & is_among(Op.WRITE))
             holds.append(waits)
+        if Op.SATURATIONS in is_op:
+            results[Op.SATURATIONS] = count = Signal(ELEMENT_BITS, name="saturations")
+            m.d.sync += count.eq(count + sum(self.saturates[at] for at in range(len(SATURATING))))
         if Op.NEXT_EXPERT in is_op and params.ranks:
             search = self._search(m, runs & is_op[Op.NEXT_EXPERT], scalar.immediate)
             results |= {Op.NEXT_EXPERT: Mux(search.none, NO_EXPERT, search.expert), Op.ROUTED: search.count}

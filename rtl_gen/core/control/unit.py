@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out, flipped
 from ....hw.core.build import STEP_BITS, Build
 from ....hw.core.chip import STATUS_BAD_HEADER
 from ....hw.core.encoding import FieldWidths, instruction_bytes
-from ....hw.core.instructions import KINDS, Engine, Instruction
+from ....hw.core.instructions import KINDS, SATURATING, Engine, Instruction
 from ....hw.core.repertoire import Repertoire, awaited_engines, used_values
 from ....hw.formats.blocks import ceil_div, ceil_log2
 from ...common.block import Block, place
@@ -39,6 +39,7 @@ class ControlParams:
     program_lines: int
     port_bytes: int
     signature: bytes
+    counts_saturations: bool
 
     @property
     def engines(self) -> dict[Engine, type[Instruction]]:
@@ -59,6 +60,7 @@ class Control(Block):
     """
 
     finished: Signal
+    saturates: Signal
     picks: Any
     table: stream.Interface
     reads: stream.Interface
@@ -83,6 +85,7 @@ class Control(Block):
             "step": Out(STEP_BITS),
             "dispatched": Out(len(Engine)),
         }
+        ports |= {"saturates": In(len(SATURATING))} if params.counts_saturations else {}
         if not params.rom:
             ports |= {"reads": Out(memory_reads(widths.wide)), "beats": In(memory_beats(params.port_bytes))}
         super().__init__("control", params, ports)
@@ -106,6 +109,8 @@ class Control(Block):
             table_entries=params.table_entries,
         )
         sequencer = place(m, "sequencer", Sequencer(sizes), finished=self.finished)
+        if params.counts_saturations:
+            drive(m, sequencer, saturates=self.saturates)
         join(m, program.instructions, sequencer.instructions)
         join(m, sequencer.picks, flipped(self.picks))
         join(m, flipped(self.table), sequencer.table)

@@ -32,7 +32,8 @@ class StoreEngine(Block):
     step, and the command finishes when its last is taken.
 
     With `posted_writes`, as on AXI, a write that was taken has not yet happened. `writes_open` is then high from the
-    next cycle until all have, and a command finishes only while it is low.
+    next cycle until all have, and a command finishes only while it is low. `ends_position` then has a pulse for each
+    command that does, no later than its `finished`.
     """
 
     commands: stream.Interface
@@ -42,6 +43,7 @@ class StoreEngine(Block):
     states: stream.Interface
     writes: stream.Interface
     writes_open: Signal
+    ends_position: Signal
 
     def __init__(
         self,
@@ -61,7 +63,7 @@ class StoreEngine(Block):
         if Space.STATE in spaces and kda:
             ports["states"] = In(state_words(kda))
         if posted_writes:
-            ports["writes_open"] = In(1)
+            ports |= {"writes_open": In(1), "ends_position": Out(1)}
         super().__init__("store_engine", (spaces, widths, port_bytes, cache_passes, kda, posted_writes), ports)
 
     def build(self) -> Module:
@@ -111,6 +113,7 @@ class StoreEngine(Block):
             stop=later("stop", Mux(is_partial, end[:low_bits], self.port_bytes)),
             data=packer.beat,
             finishes=later("finishes", self.commands.ready),
+            **({"ends_position": later("ends_position", command.ends_position)} if self.posted_writes else {}),
         )
         has_work = self.commands.valid | unwritten.any()
         m.d.comb += self.activity.eq(activity(works=steps, is_blocked=may_step, has_work=has_work))
@@ -173,5 +176,7 @@ class StoreEngine(Block):
         m.d.comb += outlet.ready.eq(self.writes.ready)
         finishes = moves(outlet) & beat.finishes
         if self.posted_writes:
+            positions = tally(m, "posted_positions", MOST_UNFINISHED, finishes & beat.ends_position, self.ends_position)
+            m.d.comb += self.ends_position.eq(positions.any() & ~self.writes_open)
             finishes = tally(m, "posted", MOST_UNFINISHED, finishes, self.finished).any() & ~self.writes_open
         m.d.comb += self.finished.eq(finishes)

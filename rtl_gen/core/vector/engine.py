@@ -29,7 +29,8 @@ class VectorEngine(Block):
     `reads` are for a, b and c. They and `write` must be the scratchpad's first ports, since writes never wait.
 
     A beat that starts in cycle t has its multiply-add in t + 1, and its finish and write in t + 2. That of a command's
-    last beat is also its `finished`. `hw.core.latencies.vector_beats` counts the beats of a row.
+    last beat is also its `finished`. `hw.core.latencies.vector_beats` counts the beats of a row. If the engine reports
+    saturations, `saturates` comes with the finish of the last beat of a row that does.
 
     A beat begins to read in the first cycle that is all of these:
     - after the start of the beat before, whichever command that was of, and not before its own command is valid;
@@ -43,6 +44,7 @@ class VectorEngine(Block):
     commands: Any
     finished: Signal
     activity: Signal
+    saturates: Signal
     reads: Sequence[ReadPort]
     write: Any
     activations: Any
@@ -56,6 +58,7 @@ class VectorEngine(Block):
             "picks": In(pick_read(params.tokens, params.ranks, params.pick_bits)),
         }
         ports |= engine_ports(Vector, params.widths, params.tokens) | write_ports(params)
+        ports |= {"saturates": Out(1)} if params.reports_saturations else {}
         super().__init__("vector_engine", params, ports)
 
     def build(self) -> Module:
@@ -125,6 +128,8 @@ class VectorEngine(Block):
         writer = place(m, "writer", Writer(self.params), valid=valid, beat=beat, **finished)
         for name in write_ports(self.params):
             wiring.connect(m, getattr(writer, name), wiring.flipped(getattr(self, name)))
+        if self.params.reports_saturations:
+            m.d.comb += self.saturates.eq(finisher.saturates)
         drive(m, offer, valid=valid & (beat.finish == Finish.PICK), token=beat.token, rank=beat.rank)
         drive(m, offer, opens=beat.opens_pick, value=finisher.largest, pick=beat.first_pick + finisher.largest_lane)
 

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ....hw.core.instructions import FUNCTIONS, REDUCTIONS, Finish
 from ....hw.formats.blocks import ceil_div
-from ....hw.formats.floats import FIXED_BITS, FloatFormat
+from ....hw.formats.floats import FIXED_BITS, FLOAT_EXPONENT_MAX, FloatFormat
 from ...common.block import Block, is_any, named, place, register, split
 from ...common.scaling import largest
 from ..numbers import EXPONENT, elements, parts
@@ -43,6 +43,7 @@ class Finisher(Block):
     top: Signal
     largest: Signal
     largest_lane: Signal
+    saturates: Signal
 
     def __init__(self, params: VectorParams) -> None:
         self.params = params
@@ -57,6 +58,7 @@ class Finisher(Block):
             "largest": Out(signed(FIXED_BITS)),
             "largest_lane": Out(params.lane_bits),
         }
+        ports |= {"saturates": Out(1)} if params.reports_saturations else {}
         super().__init__("vector_finisher", params, ports)
 
     def build(self) -> Module:
@@ -72,6 +74,8 @@ class Finisher(Block):
             earlier = Mux(beat.opens_row, earlier, register(m, "row_top", self.top, self.valid))
         highest = largest(m, "highest", [*split(self.exponents, EXPONENT.width, is_signed=True), earlier])
         m.d.comb += self.top.eq(Mux(fixes | exp2, form.headroom - Mux(exp2, form.fraction_bits, beat.point), highest))
+        if self.params.reports_saturations:
+            self._report_saturations(m, Mux(fixes, form.headroom - beat.point, FLOAT_EXPONENT_MAX - 1), applies)
 
         all_fixed, words = [], []
         for at, x in enumerate(elements(form, self.computed)):
@@ -90,3 +94,15 @@ class Finisher(Block):
             self.largest_lane.eq(reducer.largest_lane),
         ]
         return m
+
+    def _report_saturations(self, m: Module, limit: Value, applies: Value) -> None:
+        limit = named(m, "highest_allowed", limit)
+        passes = Cat(each > limit for each in split(self.exponents, EXPONENT.width, is_signed=True)).any()
+        so_far = Signal(name="row_saturates")
+        earlier = (
+            register(m, "row_saturated", so_far, self.valid) & ~self.beat.opens_row if self.params.parts > 1 else 0
+        )
+        m.d.comb += [
+            so_far.eq(passes | earlier),
+            self.saturates.eq(self.valid & self.beat.closes_row & ~applies & so_far),
+        ]

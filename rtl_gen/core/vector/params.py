@@ -20,6 +20,7 @@ class VectorParams:
     mxfp8: bool
     cache_passes: int
     writes_window: bool
+    reports_saturations: bool
     widths: FieldWidths
     tokens: int
     ranks: int
