@@ -12,6 +12,8 @@ PARTS = {
     "quality": "quality.run",
     "quality-costs": "quality.costs",
     "shapes": "checkpoints.shapes",
+    "llama": "trained_chips.llama",
+    "chat": "trained_chips.chat",
     "serve": "batches.serve",
     "serve-area": "batches.serve_area",
     "true-size": "batches.true_size",

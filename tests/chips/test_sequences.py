@@ -59,7 +59,7 @@ def test_one_built_chip_in_rtl(small, build, folder_of, tmp_path):
 
     # The chip's own count lies in the memory that `passed` compares.
     tensors = dict(seeded_k3(VERY_SMALL, 0, 0).tensors)
-    tensors |= {name: tensors[name].astype(np.float32) * 1e5 for name in ("final_norm.w", "res_out.proj")}
+    tensors |= {name: tensors[name].astype(np.float32) * 1e9 for name in ("final_norm.w", "res_out.proj")}
     (folder := tmp_path / "loud").mkdir()
     write_files(folder, checkpoint_files(VERY_SMALL, tensors))
     loud = run(small, checkpoint=folder, tokens=PROMPT)

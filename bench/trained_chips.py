@@ -1,0 +1,76 @@
+"""Trained models in RTL: a public Llama continues a sentence, and firmware holds a chat with `k3-tales`."""
+
+import json
+import os
+from time import monotonic
+
+import numpy as np
+
+from kpugen.flows import run, run_firmware
+from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.model_files import open_k3
+from kpugen.hw.designs import CHIPS
+from kpugen.networks.reference.decoder import cosine_gaps
+from kpugen.networks.sampling import Sampler
+
+from .pages import ROOT, progress, publish, test_data
+from .speed import machine
+
+SMOLLM2, QUESTION, ANSWER = "HuggingFaceTB/SmolLM2-135M-Instruct", "The capital of France is", " Paris"
+MOST_MINUTES, COSINE_LIMIT = 20, 1e-4
+TURNS, REPLY_TOKENS = ("Once upon a time", " The king said"), 6
+
+
+def _verdict(is_right: bool) -> str:
+    return "yes" if is_right else "NO"
+
+
+def llama() -> bool:
+    folder = test_data() / "llama-tiny"
+    tokens, expected = (np.load(folder / f"{name}.npy") for name in ("tokens", "logits"))
+    tiny = run(CHIPS["k3-mini"].replace(model=str(folder)), tokens=tokens.tolist(), progress=progress)
+    gap = cosine_gaps(tiny.logits, expected).max()
+
+    started, cpu_before = monotonic(), sum(os.times()[:4])
+    tokenizer = open_k3(SMOLLM2).tokenizer()
+    ids = json.loads((test_data() / "smollm2" / "expected.json").read_text())["greedy"][QUESTION]["ids"]
+    prompt = list(tokenizer.encode(QUESTION))
+    smol = run(CHIPS["k3-serve"].replace(model=SMOLLM2, dense="int8"), tokens=prompt, progress=progress)
+    minutes, cpu_minutes = (monotonic() - started) / 60, (sum(os.times()[:4]) - cpu_before) / 60
+    word = tokenizer.decode(smol.argmaxes[-1:])
+
+    rows = [
+        ("`llama-tiny`", "`k3-mini`", tiny.tokens, f"{tiny.cycles:,}", f"{gap:.1e}", _verdict(tiny.passed)),
+        (
+            *("SmolLM2-135M-Instruct", "`k3-serve dense=int8`", smol.tokens, f"{smol.cycles:,}"),
+            *(f"{smol.worst_cosine_gap:.1e}", _verdict(smol.passed)),
+        ),
+    ]
+    table = markdown_table(("model", "chip", "tokens", "cycles", "worst `1 - cos`", "RTL equals model"), rows)
+    summary = (
+        f'SmolLM2 continues "{QUESTION}" with "{word}". That run took {minutes:.1f} minutes (limit {MOST_MINUTES}), '
+        f"and {cpu_minutes:.1f} of CPU time. {machine()}"
+    )
+    publish("llama", f"{table}\n\n{summary}")
+    is_right = word == ANSWER and [*prompt, smol.argmaxes[-1]] == ids[: len(prompt) + 1]
+    return tiny.passed and gap <= COSINE_LIMIT and smol.passed and is_right and minutes <= MOST_MINUTES
+
+
+def chat() -> bool:
+    design, tokenizer = CHIPS["k3-mini"].replace(model="k3-tales", bus="axi"), open_k3("k3-tales").tokenizer()
+    prompts, rows, passed = [list(tokenizer.encode(each)) for each in TURNS], [], True
+    for name, sampler in {"greedy": Sampler(0), "sampled on the host": Sampler(1)}.items():
+        draws = np.random.default_rng(0).random(REPLY_TOKENS * bool(sampler.temperature)).tolist()
+        lists = (" ".join(map(str, each)) for each in ([], draws, *prompts))
+        printed = run_firmware(design, ROOT / "examples" / "chat.c", str(REPLY_TOKENS), *lists, progress=progress)
+        tokens, texts, is_right = list[int](), list[str](), True
+        for turn, prompt, line in zip(TURNS, prompts, printed.splitlines(), strict=True):
+            reply, rng = list(map(int, line.split())), np.random.default_rng(0)
+            tokens += prompt + reply
+            logits = run(design, tokens=tokens[:-1], engine="exact").logits[-REPLY_TOKENS:]
+            is_right &= reply == [sampler.choose(row, rng) for row in logits]
+            texts.append(f"**{turn.strip()}** {' '.join(tokenizer.decode(reply).split())}")
+        rows.append((name, " ".join(texts), _verdict(is_right)))
+        passed &= is_right
+    publish("chat", markdown_table(("replies", "the chat", "the tokens are `run`'s"), rows), "docs/firmware.md")
+    return passed
