@@ -18,7 +18,7 @@ from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..hw.technology.tiling import MacroSet, read_macro_set
 from ..inputs.errors import InputError
 from ..rtl_gen.axi.header import c_header, driver_files
-from ..rtl_gen.verilog.names import ROM_FOLDER, check_top_name
+from ..rtl_gen.verilog.names import check_top_name
 from ..toolchain.cache import cached, digest, source_digest
 from ..toolchain.progress import Progress, quiet
 from .benches import bench_files
@@ -102,7 +102,7 @@ def generate(
     sources = {within + name: text for name, text in rtl.files.items()}
     contents = {
         **sources,
-        **(_rom_files(rtl) if drop_in else {f"{top}.core": core_file(rtl, f"{params.kind} {params.size_label}")}),
+        **({} if drop_in else {f"{top}.core": core_file(rtl, f"{params.kind} {params.size_label}")}),
         f"{top}.sdc": sdc(rtl.top, clock_mhz, budgets),
         f"{top}.memories.json": memory_list(rtl, within),
         f"{top}.md": datasheet(params, rtl),
@@ -140,10 +140,6 @@ def host_files(compiled: Compiled, top: str) -> dict[str, str]:
     layout = {"The model's words, and the most positions of a sequence on this chip.": limits, **image.host_layout()}
     header = c_header(top, image.params.port_address_bits, layout)
     return {f"{top}.h": header, **(driver_files(top) if image.has_contexts else {})}
-
-
-def _rom_files(rtl: Rtl) -> dict[str, str]:
-    return {f"{ROM_FOLDER}/{module.name}.hex": module.contents for module in rtl.modules if module.contents}
 
 
 def _drop_in_top(design: UnitParams, wanted: str | None) -> str:
@@ -249,9 +245,6 @@ def _is_ours(folder: Path, file: Path) -> bool:
         return file in copied_files(file.parent)
     if file.name == FILE_LIST:
         return _lists_one_design(folder, file)
-    if file.suffix == ".hex":
-        # A ROM's words have no room for a mark, so its module vouches for them.
-        return _is_ours(folder, folder / DROP_IN_FOLDER / f"{file.stem}.v")
     return is_marked(file)
 
 

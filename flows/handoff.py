@@ -39,9 +39,10 @@ class MemoryEntry:
     """One wrapper module, and the paths of its instances from the top."""
 
     module: str
-    kind: Literal["sram", "byte_sram", "rom"]
+    kind: Literal["sram", "byte_sram"]
     depth: int
     width: int
+    ports: int
     instances: tuple[str, ...]
 
 
@@ -71,21 +72,18 @@ def memories(rtl: Rtl) -> list[MemoryEntry]:
 
     placed, entries = [each for each in below(rtl.top, "") if by_name[each[0]].macro_bits], []
     for module in (module for module in rtl.modules if module.macro_bits):
-        kind = "rom" if module.contents else "byte_sram" if "wstrb" in (port.name for port in module.ports) else "sram"
+        kind = "byte_sram" if "wstrb" in (port.name for port in module.ports) else "sram"
         paths = tuple(path for name, path in placed if name == module.name)
-        entries.append(MemoryEntry(module.name, kind, module.macro_depth, module.macro_width, paths))
+        entries.append(
+            MemoryEntry(module.name, kind, module.macro_depth, module.macro_width, module.macro_ports, paths)
+        )
     return entries
 
 
 def memory_list(rtl: Rtl, within: str) -> str:
-    """As JSON. `within` is the sources' folder. A ROM has its words, in hexadecimal."""
+    """As JSON. `within` is the sources' folder."""
     by_name = {module.name: module for module in rtl.modules}
-    entries = [
-        asdict(entry)
-        | {"file": within + by_name[entry.module].file_name}
-        | ({"words": by_name[entry.module].contents.split()} if entry.kind == "rom" else {})
-        for entry in memories(rtl)
-    ]
+    entries = [asdict(entry) | {"file": within + by_name[entry.module].file_name} for entry in memories(rtl)]
     return (
         json.dumps({"format_version": MEMORY_LIST_FORMAT_VERSION, "note": MARK, "memories": entries}, indent=1) + "\n"
     )

@@ -15,7 +15,7 @@ class Port:
 class RtlModule:
     """One Verilog module. A macro has `macro_bits`, and its Verilog is only a model for simulation.
 
-    A ROM's `contents` are its words, as `$readmemh` reads them. `instances` pairs each child's name with its module.
+    `instances` pairs each child's name with its module.
     A module that takes the place of a memory, in other macros or in gates, has that memory's size as `replaced_bits`.
     """
 
@@ -25,7 +25,6 @@ class RtlModule:
     children: tuple[str, ...]
     macro_bits: int = 0
     macro_depth: int = 0
-    contents: str = ""
     instances: tuple[tuple[str, str], ...] = ()
     replaced_bits: int = 0
 

@@ -38,8 +38,7 @@ def macros_of(rtl: Rtl) -> list[RtlModule]:
 
 
 def macro_model(macro: RtlModule) -> MemoryModel:
-    """The table has no ROMs, so one is priced as a single-port SRAM, which is larger."""
-    return model_memory(macro.macro_depth, macro.macro_width, 1 if macro.contents else macro.macro_ports)
+    return model_memory(macro.macro_depth, macro.macro_width, macro.macro_ports)
 
 
 def macro_liberty(macros: Iterable[RtlModule]) -> str:
@@ -59,30 +58,23 @@ def _cell(macro: RtlModule) -> Iterator[str]:
     for port in macro.ports:
         is_bus = port.width > 1
         yield f"    bus ({port.name}) {{ bus_type : bits{port.width};" if is_bus else f"    pin ({port.name}) {{"
-        lines = _input(macro, port, model) if port.direction == "input" else _output(macro, port, model)
+        lines = _input(port, model) if port.direction == "input" else _output(model)
         yield from (f"      {line}" for line in lines)
         yield "    }"
     yield "  }"
 
 
-def _input(macro: RtlModule, port: Port, model: MemoryModel) -> Iterator[str]:
+def _input(port: Port, model: MemoryModel) -> Iterator[str]:
     yield f"direction : input; capacitance : {INPUT_FF};{' clock : true;' * (port.name == CLOCK)}"
-    for kind, ns in {"setup": model.set_up_ns, "hold": 0}.items() if port.name != CLOCK and not macro.contents else ():
+    for kind, ns in {"setup": model.set_up_ns, "hold": 0}.items() if port.name != CLOCK else ():
         tables = " ".join(f'{edge}_constraint (scalar) {{ values ("{ns}"); }}' for edge in ("rise", "fall"))
         yield f'timing () {{ related_pin : "{CLOCK}"; timing_type : {kind}_rising; {tables} }}'
 
 
-def _output(macro: RtlModule, port: Port, model: MemoryModel) -> Iterator[str]:
-    """An SRAM's data follows the clock, and a ROM's follows the address of the same read port."""
+def _output(model: MemoryModel) -> Iterator[str]:
     delays = f"{model.access_ns}, {model.access_ns + DELAY_NS_PER_FF * MOST_LOAD_FF:.4f}"
     slews = f"{LEAST_SLEW_NS}, {LEAST_SLEW_NS + SLEW_NS_PER_FF * MOST_LOAD_FF:.4f}"
     values = {"cell_rise": delays, "cell_fall": delays, "rise_transition": slews, "fall_transition": slews}
     tables = " ".join(f'{name} (by_load) {{ values ("{each}"); }}' for name, each in values.items())
-    causes = [CLOCK]
-    if macro.contents:
-        (address,) = (each for each in macro.ports if each.name == port.name.replace("data", "addr"))
-        causes = [f"{address.name}[{place}]" for place in range(address.width)]
-    kind = "combinational; timing_sense : non_unate" if macro.contents else "rising_edge"
     yield f"direction : output; max_capacitance : {MOST_LOAD_FF:g};"
-    for cause in causes:
-        yield f'timing () {{ related_pin : "{cause}"; timing_type : {kind}; {tables} }}'
+    yield f'timing () {{ related_pin : "{CLOCK}"; timing_type : rising_edge; {tables} }}'

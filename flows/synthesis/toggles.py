@@ -6,8 +6,6 @@ Each net is one integer with a bit for every instance and cycle, so a gate is ev
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 
 import numpy as np
 
@@ -84,12 +82,8 @@ def net_values(circuit: Circuit, lanes: Lanes, own: Columns, children: Mapping[s
 
 
 def accessed_bits(macro: RtlModule, lanes: Lanes, own: Columns, mask: int) -> tuple[int, int]:
-    """The bits read, and those written: whole words, or the bytes that are marked. A new address reads a ROM."""
+    """The bits read, and those written: whole words, or the bytes that are marked."""
     width = macro.macro_width
-    if "we" not in own:
-        addresses = (bits for name, bits in own.items() if name.startswith("raddr"))
-        moves = (reduce(or_, map(lanes.changes, bits)) for bits in addresses)
-        return width * sum((each & mask).bit_count() for each in moves), 0
     reads, writes = (own[name][0] >> lanes.half & mask for name in ("re", "we"))
     if "wstrb" in own:
         return width * reads.bit_count(), 8 * sum((writes & each >> lanes.half).bit_count() for each in own["wstrb"])

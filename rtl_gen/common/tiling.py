@@ -5,7 +5,6 @@ from amaranth import Cat, Const, Module, Mux, Value
 from ...hw.formats.blocks import ceil_div, ceil_log2
 from ...hw.technology.tiling import MacroSet, MacroSize, Strip
 from .block import Block, named, place, register, select, split
-from .rom import Rom
 from .sram import Macro, SinglePortSram, Sram
 
 
@@ -39,27 +38,11 @@ class Substitute(Block):
 def substitute(block: Block, macros: MacroSet | None) -> Block:
     if not macros or not isinstance(block, Macro) or isinstance(block, GivenMacro):
         return block
-    if isinstance(block, Rom):
-        return _LogicRom(block)
     assert isinstance(block, Sram | SinglePortSram)
     if block.depth * block.width < macros.flip_flops_below:
         return _FlipFlopMemory(block)
     size = MacroSize(block.depth, block.width, 2 if isinstance(block, Sram) else 1, block.has_strobes)
     return _TiledMemory(block, macros.strips(size))
-
-
-class _LogicRom(Substitute):
-    """A ROM, as logic."""
-
-    def __init__(self, rom: Rom) -> None:
-        self._words = [Const(word, rom.width) for word in rom.words]
-        super().__init__(rom, "logic")
-
-    def build(self) -> Module:
-        m = Module()
-        for name in (name for name in self.signature.members if name.startswith("rdata")):
-            m.d.comb += self.port(name).eq(select(self._words, self.port(name.replace("data", "addr"))))
-        return m
 
 
 class _FlipFlopMemory(Substitute):

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out, flipped
 
 from ...hw.core.build import Build
 from ...hw.core.instructions import SATURATING, Engine, Space
+from ...hw.core.scratchpad import SCRATCH_READS, SCRATCH_WRITES
 from ..common.block import Block, place
 from ..common.records import drive, join, record, stream_in, stream_out
 from .blend import BlendEngine
@@ -21,16 +22,6 @@ from .transfers.store_engine import StoreEngine
 from .transfers.weight_engine import WeightEngine
 from .vector.engine import VectorEngine
 from .vector.params import VectorParams
-
-# Each engine's ports to the scratchpad, in the order in which a bank serves them.
-SCRATCH_READS = {Engine.VECTOR: "reads", Engine.KDA: "reads", Engine.ATTNRES: "reads", Engine.STORE: "scratch"}
-SCRATCH_WRITES = {
-    Engine.VECTOR: "write",
-    Engine.MATRIX: "writes",
-    Engine.KDA: "writes",
-    Engine.ATTNRES: "writes",
-    Engine.LOAD: "scratch",
-}
 
 
 def memory_ports(build: Build, *, posted_writes: bool) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """Turns a tree of blocks into Verilog with one module for each distinct block."""
 
+import gc
 import json
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 
@@ -20,12 +22,11 @@ from ...toolchain.cache import scratch_folder
 from ...toolchain.process import run_tool
 from ..common.arithmetic import built_with, is_plain
 from ..common.block import WIDEST_SIGNAL, Block, Library, split
-from ..common.rom import Rom
 from ..common.sram import Macro
 from ..common.tiling import Substitute, substitute
 from .dataflow import INPUT_CELL, OUTPUT_CELL, Dataflow, read_dataflow
 from .hierarchy import drop_unused_ports, names_by_role
-from .macros import MODEL_SIGNALS, macro_instance, macro_model, rom_contents
+from .macros import MODEL_SIGNALS, macro_instance, macro_model
 from .simplify import simplify
 from .writer import module_header, write_module
 
@@ -56,7 +57,7 @@ def export(
     timescale, so neither has a drop-in. With `macros`, memories are built of those sizes, or of gates.
     """
     library = _ModuleLibrary(top, macros)
-    with built_with(arithmetic):
+    with built_with(arithmetic), _collecting_seldom():
         library.convert(block, top)
     drafts = {draft.name: draft for draft in library.finished.values()}
     flows = _lowered(drafts)
@@ -85,6 +86,17 @@ def export(
     return Rtl(tuple(modules))
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Amaranth makes an object for each bit, and a fifth of the time would go into looking them over for garbage."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def _lowered(drafts: dict[str, _Draft]) -> dict[str, Dataflow]:
     ports = {name: draft.ports for name, draft in drafts.items()}
     logic, flows = [name for name, draft in drafts.items() if not isinstance(draft.block, Macro)], {}
@@ -105,10 +117,9 @@ def _lowered(drafts: dict[str, _Draft]) -> dict[str, Dataflow]:
 
 
 def _macro(name: str, macro: Macro, ports: tuple[Port, ...], *, drop_in: bool) -> RtlModule:
-    body = macro_instance(macro, name) if drop_in else macro_model(macro)
-    contents, unused = (rom_contents(macro), ["clk"]) if isinstance(macro, Rom) else ("", [])
-    text = f"{module_header(name, ports, unused)}{body}endmodule\n"
-    return RtlModule(name, text, ports, (), macro.depth * macro.width, macro.depth, contents)
+    body = macro_instance(macro) if drop_in else macro_model(macro)
+    text = f"{module_header(name, ports)}{body}endmodule\n"
+    return RtlModule(name, text, ports, (), macro.depth * macro.width, macro.depth)
 
 
 def _logic(name: str, ports: tuple[Port, ...], flow: Dataflow, instance_names: set[str]) -> RtlModule:
@@ -129,7 +140,7 @@ class _ModuleLibrary(Library):
     def convert(self, block: Block, name: str) -> _Draft:
         draft = _Draft(name, block, tuple(port for port, _ in _flat_ports(block)))
         if isinstance(block, Macro):
-            clocking = ["clk"]  # a ROM has no use for it, but its paths must end somewhere when it is timed
+            clocking = ["clk"]
         else:
             draft.outputs = {port.name: _output_pieces(port) for port in draft.ports if port.direction == "output"}
             outputs = [piece for pieces in draft.outputs.values() for piece in pieces]

@@ -6,8 +6,6 @@ from ...inputs.errors import InputError
 from ...inputs.messages import show
 
 MAX_TOP_LENGTH = 64
-# Where a drop-in's ROMs name their contents.
-ROM_FOLDER = "rtl/roms"
 
 # IEEE 1800's keywords, since Verilator and many users read every file as SystemVerilog, and Icarus's own.
 RESERVED_WORDS = frozenset(

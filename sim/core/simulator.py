@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import ROW, Engine
+from ...hw.core.instructions import ROW
+from ...hw.core.scratchpad import SCRATCH_WRITES
 from ...hw.core.timeline import Activity
 from ...hw.params import Arithmetic
 from ...hw.rtl import Rtl
@@ -18,8 +19,6 @@ HARNESS = Path(__file__).with_name("harness.cpp")
 SCRAMBLER = 0x9E3779B97F4A7C15
 # The watchdog lets engines work for this many cycles without finishing any command.
 LONGEST_COMMAND = 1 << 26
-# What engines call the port by which they write the scratchpad.
-_SCRATCH_WRITES = ("write", "writes", "scratch")
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,7 @@ def build_simulator(build: Build, bus: Bus = "native", rtl: Rtl | None = None, p
     for engine in build.engines:
         module = child_module(rtl, inner, engine.name.lower())
         signals = ["commands_valid", "commands_ready", "finished", "activity"]
-        # What the store engine writes is the memory.
-        names = {each.name for each in module.ports if engine != Engine.STORE}
-        port = next((each for each in _SCRATCH_WRITES if f"{each}_strobes" in names), None)
+        port = SCRATCH_WRITES.get(engine)
         signals += [f"{port}_{pin}" for pin in ("valid", "ready", "address", "strobes", "data") if port]
         probes += [(module.name, signal) for signal in signals]
         entries.append(f'{{{engine.value}, "{engine.name.lower()}", ' + (f'"{port}"}}' if port else "nullptr}"))

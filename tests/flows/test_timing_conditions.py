@@ -15,7 +15,6 @@ from kpugen.flows.synthesis.timing import Conditions
 from kpugen.hw import InputError, MacParams
 from kpugen.hw.technology.memories import model_memory
 from kpugen.rtl_gen.common.block import Block, place
-from kpugen.rtl_gen.common.rom import Rom
 from kpugen.rtl_gen.common.sram import Sram
 from kpugen.rtl_gen.verilog.export import export
 from kpugen.toolchain.programs import OPENSTA
@@ -26,18 +25,13 @@ KDA = "kda heads=1 key_dim=2 value_dim=2 state_bits=12 vector_bits=8"
 class Lookup(Block):
     """A memory and nothing else."""
 
-    def __init__(self, is_rom):
-        self.is_rom = is_rom
-        super().__init__("lookup", is_rom, {"write": In(1), "address": In(8), "d": In(64), "q": Out(64)})
+    def __init__(self):
+        super().__init__("lookup", (), {"write": In(1), "address": In(8), "d": In(64), "q": Out(64)})
 
     def build(self):
         m = Module()
-        if self.is_rom:
-            word = place(m, "entries", Rom("words", range(256), 64), raddr1=self.address, raddr2=0).rdata1
-        else:
-            pins = {"we": self.write, "waddr": self.address, "wdata": self.d, "re": 1, "raddr": self.address}
-            word = place(m, "entries", Sram(256, 64), **pins).rdata
-        m.d.comb += self.q.eq(word)
+        pins = {"we": self.write, "waddr": self.address, "wdata": self.d, "re": 1, "raddr": self.address}
+        m.d.comb += self.q.eq(place(m, "entries", Sram(256, 64), **pins).rdata)
         return m
 
 
@@ -49,9 +43,8 @@ def test_the_model_follows_cacti_and_slices_what_would_be_slow():
     assert model_memory(8, 8, 1).area_um2 > 100 and model_memory(1 << 20, 8192, 1).area_um2 > 0.35 * 2**33
 
 
-@pytest.mark.parametrize("is_rom", [False, True], ids=["sram", "rom"])
-def test_timing_counts_a_modelled_access_and_the_budgets(is_rom):
-    rtl, model = export(Lookup(is_rom), "lookup"), model_memory(256, 64, 1 if is_rom else 2)
+def test_timing_counts_a_modelled_access_and_the_budgets():
+    rtl, model = export(Lookup(), "lookup"), model_memory(256, 64, 2)
     flat, modelled, budgeted = (
         measure(rtl, "area", conditions=each)
         for each in (Conditions(), Conditions("modelled"), Conditions("modelled", Budgets(0.25, 0.5, 0.125)))
@@ -60,9 +53,9 @@ def test_timing_counts_a_modelled_access_and_the_budgets(is_rom):
     assert modelled.timing.critical_path_ns == pytest.approx(model.access_ns, abs=0.05)
     assert any(point.signal.startswith("entries.rdata") for point in modelled.timing.points)
     assert modelled.macros[0].total_um2 == model.area_um2
-    # Only a ROM's path starts at an input.
+    # The path starts at the macro, so the inputs' budget is not on it.
     added = budgeted.timing.critical_path_ns - modelled.timing.critical_path_ns
-    assert added == pytest.approx(0.5 + 0.125 + 0.25 * is_rom, abs=1e-3)
+    assert added == pytest.approx(0.5 + 0.125, abs=1e-3)
 
 
 @pytest.mark.parametrize("memories", ["flat", "modelled"])

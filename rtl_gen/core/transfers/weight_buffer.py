@@ -75,12 +75,11 @@ class BufferShape:
 
 
 class WeightBuffer(Block):
-    """Gives a word a cycle after it is read. `start` empties the ring and the kept words.
+    """Gives a word a cycle after it is read. Reset empties the ring and the kept words.
 
     Without `splits_codes` or `splits_scales`, that part of a word is always written whole.
     """
 
-    start: Signal
     fill: Any
     codes: Any
     scales: Any
@@ -89,7 +88,7 @@ class WeightBuffer(Block):
     def __init__(self, shape: BufferShape, count_bits: int, *, splits_codes: bool, splits_scales: bool) -> None:
         self.shape, self.splits_codes, self.splits_scales = shape, splits_codes, splits_scales
         ports = {name: member.flip() for name, member in shape.fill_ports.items()}
-        ports |= {"start": In(1), "weights": In(weight_read(count_bits, shape.mac))}
+        ports |= {"weights": In(weight_read(count_bits, shape.mac))}
         super().__init__("weight_buffer", (shape, count_bits, splits_codes, splits_scales), ports)
 
     def build(self) -> Module:
@@ -126,7 +125,7 @@ class WeightBuffer(Block):
 
     def _count(self, m: Module, name: str, bits: int, change: Any) -> Signal:
         count = Signal(bits, name=name)
-        m.d.sync += count.eq(Mux(self.start, 0, change(count)))
+        m.d.sync += count.eq(change(count))
         return count
 
     def _around(self, place: Value, distance: Value) -> Value:

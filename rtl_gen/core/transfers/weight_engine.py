@@ -21,7 +21,7 @@ class WeightEngine(Block):
     A command is a series of steps. One is taken in each cycle from that in which the command is valid, and asks for at
     most one beat. The next command starts in the cycle after the last, with up to `COMMANDS_AWAITED` unfinished. The
     same steps are taken again as the beats come, a step a cycle. A word can be read a cycle after it is complete.
-    `start` empties the buffer. `hw.core.weight_words` has the least ring that each loader needs.
+    Reset empties the buffer. `hw.core.weight_words` has the least ring that each loader needs.
 
     `LoadWeights` takes a step for each beat, or for each word if its codes are shorter than a beat, and then one for
     each beat in which no word ends. A step that starts a word waits for room for it. A word is complete, and a command
@@ -36,7 +36,6 @@ class WeightEngine(Block):
     commands: stream.Interface
     finished: Signal
     activity: Signal
-    start: Signal
     reads: stream.Interface
     beats: stream.Interface
     weights: ReadPort
@@ -54,7 +53,6 @@ class WeightEngine(Block):
         self.kind, self.widths, self.port_bytes = loader, widths, port_bytes
         self.shape = BufferShape(mac, ring_words, kept_words)
         ports = engine_ports(loader, widths, 1) | {
-            "start": In(1),
             "reads": Out(memory_reads(widths.wide)),
             "beats": In(memory_beats(port_bytes)),
             "weights": In(weight_read(widths.count, mac)),
@@ -66,7 +64,7 @@ class WeightEngine(Block):
         loader = place(m, "loader", kind(self.shape, self.widths, self.port_bytes))
         splits = {"splits_codes": loader.splits_codes, "splits_scales": loader.splits_scales}
         buffer = WeightBuffer(self.shape, self.widths.count, **splits)
-        place(m, "buffer", buffer, start=self.start, codes=loader.codes, scales=loader.scales)
+        place(m, "buffer", buffer, codes=loader.codes, scales=loader.scales)
         wiring.connect(m, loader.fill, buffer.fill)
         join(m, wiring.flipped(self.weights), buffer.weights)
         for name in ("commands", "reads", "beats"):

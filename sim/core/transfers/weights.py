@@ -65,7 +65,7 @@ class _Panel(NamedTuple):
 class WeightScript(TransferScript[Any]):
     """Reads each panel as the matrix engine would, in any order and not always once, and then releases it.
 
-    With `reads_wait`, nothing is read until the ring is full. All is done `runs` times, with a `start` between.
+    With `reads_wait`, nothing is read until the ring is full. All is done `runs` times, with a reset between.
     """
 
     reads_wait: bool = False
@@ -75,9 +75,7 @@ class WeightScript(TransferScript[Any]):
     async def run(self, bench: Bench) -> None:
         for _ in range(self.runs):
             await self._run_once(bench)
-            for level in (1, 0):
-                bench["start"].set(level)
-                await bench.step([])
+            await bench.reset()
 
     async def _run_once(self, bench: Bench) -> None:
         storage, by_rows = self.storage(bench), self.build.weight_loader is LoadRows
