@@ -17,12 +17,13 @@ from .weights import weight_parts
 def chip_parts(build: Build, bus: Bus) -> dict[str, list[Logic | Memory]]:
     """The control and the bus go with `fetch`."""
     top = [logic("chip", 1, registers(build.widths.word + 2)), *(axi_parts(build) if bus == "axi" else ())]
+    stores = store_parts(build, posted_writes=bus == "axi")
     units = {
         "mac": matrix_parts(build),
         "weights": weight_parts(build),
         "vector": chain(vector_parts(build), scratchpad_parts(build)),
         "cache": window_parts(build),
-        "fetch": chain(top, control_parts(build), load_parts(build), store_parts(build), port_parts(build)),
+        "fetch": chain(top, control_parts(build), load_parts(build), stores, port_parts(build)),
     }
     if build.kda:
         units["kda"] = recurrence_parts(build, build.kda)

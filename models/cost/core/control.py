@@ -74,6 +74,8 @@ def _sequencer(build: Build) -> Parts:
         Gates(selects=reads + len(able.ops) * wide / 2, carries=3 * (wide + engines * WAIT_BITS)),
         Gates(addends=sum(min(able.factor_bits, wide - bit) for bit in range(FACTOR_BITS))),
     )
+    if Op.SATURATIONS in able.ops:
+        yield logic("sequencer", 1, counter(1 << build.widths.word))
     if build.table_entries:
         yield Memory("table", build.table_entries, build.widths.word)
     if Op.NEXT_EXPERT in able.ops and build.ranks:

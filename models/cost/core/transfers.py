@@ -43,11 +43,11 @@ def load_parts(build: Build) -> Parts:
     )
 
 
-def store_parts(build: Build) -> Parts:
+def store_parts(build: Build, *, posted_writes: bool) -> Parts:
     widths, port, low = build.widths, 8 * build.port_bytes, ceil_log2(build.port_bytes)
     spaces = (Space.SCRATCH, Space.SCALAR, *({Space.CACHE, Space.STATE} & {*build.used_spaces}))
     sizes = piece_sizes(spaces, build.port_bytes, build.cache_passes, build.kda)
-    yield from queue("stored beats", widths.wide + low + 1 + port + 1, STORE_QUEUE_DEPTH, in_macro=True)
+    yield from queue("stored beats", widths.wide + low + 1 + port + 1 + posted_writes, STORE_QUEUE_DEPTH, in_macro=True)
     if build.kda and Space.STATE in sizes:
         yield Memory("stored state", STORE_QUEUE_DEPTH, state_word_bits(build.kda))
     yield _packer(build.port_bytes, max(sizes.values()))
