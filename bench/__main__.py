@@ -19,6 +19,8 @@ PARTS = {
     "true-size": "batches.true_size",
     "calibration": "systems.calibration",
     "estimates": "systems.estimates",
+    "cores": "cores.run",
+    "scaling": "scaling.run",
     "serving": "serving.run",
     "sweep-nano": "sweeps.nano",
     "sweep-speed": "sweeps.speed",

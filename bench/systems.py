@@ -78,7 +78,7 @@ def calibration() -> bool:
         markdown_table(("key", "meaning", "start", "fitted", "assumed for a die"), rows),
         "docs/calibration.md",
     )
-    publish("sources", "\n".join(f"- `{each}`" for each in result.calibration.sources), "docs/calibration.md")
+    publish("sources", ", ".join(f"`{each}`" for each in result.calibration.sources), "docs/calibration.md")
     is_close = all(own.leave_one_row_out.median <= LIMITS[timed] for timed, own in kinds.items())
     return is_close and not result.rows_under_bound
 
@@ -131,14 +131,14 @@ def key_tables() -> dict[str, str]:
         )
         for size, node in NODES.items()
     )
-    scaled = ("`die.node`", *(f"`die.{field.name}`" for field in fields(Node)))
+    scaled = ("`die.node`", *(f"`die.{field.name}`" for field in fields(Node)[:-1]), "clock, against 45 nm")
     tables = {"gpus": markdown_table(header, gpus), "nodes": markdown_table(scaled, nodes), "prices": price_table()}
     return tables | {name: key_table(kind) for name, kind in kinds.items()}
 
 
 def estimates() -> bool:
     for name, table in key_tables().items():
-        publish(name, table, "docs/devices.md")
+        publish(name, table, "docs/dies.md" if name in ("nodes", "die-keys") else "docs/devices.md")
     words = "estimate kimi-k3 --device b300 --count 8 --tp 8"
 
     def command_seconds() -> float:

@@ -40,7 +40,7 @@ def units_for(graph: Graph, image: Image, *, has_spare: bool) -> Build:
     depths = _QUEUE_DEPTHS | {Engine.MATRIX: min(2 + params.mac_queue, MOST_UNFINISHED // 2)}
     return Build(
         mac=image.mac,
-        kda=_kda(image, head_size) if head_size else None,
+        kda=kda_unit(params, head_size) if head_size else None,
         attnres=_attnres(image, mixes, FEWEST_SOURCES * has_spare) if mixes else None,
         vector_bits=params.float_bits,
         vector_lanes=min(params.vector_lanes, ROW),
@@ -75,8 +75,7 @@ def _banks(params: ChipParams) -> int:
     return 4 if params.step_tokens < _TOKENS_FOR_MORE_BANKS else 8
 
 
-def _kda(image: Image, size: int) -> KdaParams:
-    params = image.params
+def kda_unit(params: ChipParams, size: int) -> KdaParams:
     whole = (lanes for lanes in range(1, params.kda_lanes + 1) if size % lanes == 0 or lanes % size == 0)
     bits: dict[str, Any] = {"state_bits": params.kda_state_bits, "vector_bits": params.kda_vector_bits}
     return KdaParams(heads=1, key_dim=size, value_dim=size, lanes=min(max(whole), size * size), state="stream", **bits)

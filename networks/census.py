@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from ..hw.formats.blocks import ceil_div
 from ..hw.formats.mx import MX_BLOCK
@@ -119,10 +120,11 @@ class Vision:
 class Census:
     """With `tied`, the embedding is the head's matrix. `vector_operations` is a rough count of a token's other work.
 
-    `cache` is the format that the model's files ask for.
+    `cache` is the format that the model's files ask for, and `network` is the `Network` that was counted.
     """
 
     name: str
+    network: Any
     hidden: int
     vocabulary: int
     layers: int

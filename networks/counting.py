@@ -57,6 +57,7 @@ def count_network(name: str, network: Network, stored: Callable[[Counted], Itera
     (recurrence,) = recurrences or (None,)
     return Census(
         name=name,
+        network=network,
         hidden=network.hidden,
         vocabulary=network.vocabulary,
         layers=len(network.layers),

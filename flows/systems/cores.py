@@ -1,80 +1,91 @@
-"""A design as a core of a die: what it does in a cycle, and its predicted area and power."""
+"""A design as a core of a die, and the formats in which it serves a model."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from ...hw.core.build import Build
-from ...hw.core.chip import ChipParams
+from ...compiler.units import kda_unit
+from ...hw.core.chip import MAX_KEPT_KIB, ChipParams
+from ...hw.core.instructions import ROW
 from ...hw.core.state_words import state_word_bytes
 from ...hw.designs import CHIPS
-from ...hw.formats.blocks import ceil_div
+from ...hw.formats.blocks import ceil_div, round_up
+from ...hw.formats.storage import FP32, MXFP4, Storage, value_storage, weight_storage
+from ...hw.formats.weights import CODE_BITS
 from ...hw.params import UnitParams
-from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
-from ...hw.units.kda import KdaParams
+from ...hw.technology.systems import SystemParams
 from ...hw.units.mac import MacParams
 from ...inputs.errors import InputError
-from ...models.cost.area import area_of, inventory
-from ...models.cost.costs import DEFAULT_RECIPE, load_costs
-from ...models.cost.power import PowerAssumptions, predict_power
-from ...models.systems.cores import Core
-from ..model_files import compile_design
+from ...models.systems.points import Served
+from ...models.systems.sizing import core_for
+from ...networks.census import DENSE, HEAD, LATENT, ROUTED, ROUTERS, SHARED, Census, Weights, merged
+from ...networks.quantizers.matrices import FORMATS
+from .models import open_model
 
-_ARRAY_UNITS = ("mac", "weights", "cache", "fetch")
+_KINDS = {HEAD: "head", ROUTERS: "routers", **dict.fromkeys((DENSE, SHARED, LATENT), "blocks")}
 
-
-def core_of(design: UnitParams, dense: str | None) -> tuple[UnitParams, ChipParams, Core]:
-    """The design as it is copied, the chip that it is or that it stands in, and their figures."""
-    return _built(type(design), tuple(vars(design).items()), dense)
+Choices = tuple[tuple[str, Any], ...]
 
 
-@lru_cache(maxsize=4096)
-def _built(
-    kind: type[UnitParams], choices: tuple[tuple[str, Any], ...], dense: str | None
-) -> tuple[UnitParams, ChipParams, Core]:
-    """A core streams its state and cache. One for nano's images has no MXFP4, so it is built for `k3-mini` instead."""
-    design, array = kind(**dict(choices)), None
+def chip_of(design: UnitParams, dense: str | None) -> tuple[UnitParams, ChipParams]:
+    """The design as it is copied, and the chip that it is or that it stands in.
+
+    A chip for nano's images has no MXFP4, so it is built for `k3-mini`. Its `all` is of nano's few weights, so none.
+    """
+    array = None
     if isinstance(design, MacParams):
         array = design.replace(weights="both", wide_weights=True)
         design = CHIPS["k3-mini"].replace(mac_cols=1, step_tokens=array.batch, step_sequences=array.batch)
     if not isinstance(design, ChipParams):
         raise InputError(f"{design.kind} multiplies no matrices, so it cannot serve a model; choose a chip, or mac")
-    model = "k3-mini" if design.model == "nano" else design.model
-    chip = design.replace(model=model, program="memory", weights_kept_kib=0, dense=dense or design.dense)
-    return array or chip, chip, _figures(chip, array)
+    if design.model == "nano":
+        design = design.replace(model="k3-mini", weights_kept_kib=design.weights_kept_kib % MAX_KEPT_KIB)
+    chip = design.replace(dense=dense or design.dense)
+    return array or chip, chip
 
 
-@lru_cache(maxsize=4096)
-def _build(choices: tuple[tuple[str, Any], ...]) -> Build:
-    return compile_design(ChipParams(**dict(choices))).build
+def formats_of(chip: ChipParams, census: Census) -> dict[str, str]:
+    """The core's own. Experts keep a format that the array has, and otherwise take the dense one."""
+    matrices = [each.storage.name for each in census.parts.get(ROUTED, ()) if each.is_matrix]
+    experts = chip.kind_formats.get("experts") or (None if set(matrices) <= set(FORMATS) else chip.dense)
+    cache = f"int{round_up(chip.stored_cache_bits, CODE_BITS)}"
+    formats = {"dense": chip.dense, "state": _state_storage(chip, census).name, "cache": cache}
+    return formats | ({"experts": experts} if experts else {})
 
 
-def _figures(chip: ChipParams, array: MacParams | None) -> Core:
-    build, costs = _build(tuple(vars(chip).items())), load_costs(None)
-    parts = dict(inventory(build, chip.bus))
-    parts |= {name: list(own) for name, own in (inventory(array) if array else {}).items()}
-    area = area_of(parts, DEFAULT_RECIPE, costs)
+def _state_storage(chip: ChipParams, census: Census) -> Storage:
+    """A word of state also has its exponents, and ends on a byte."""
+    unit = kda_unit(chip, census.recurrence.key_dim if census.recurrence else ROW)
+    bits = 8 * state_word_bytes(unit)
+    return Storage(f"int{ceil_div(bits, unit.lanes)}", unit.state_bits, bits - unit.lanes * unit.state_bits, unit.lanes)
 
-    def watts(is_busy: dict[str, bool]) -> tuple[float, float]:
-        busy = {name: float(is_busy.get(name, False)) for name in parts}
-        power = predict_power(parts, area, busy, DEFAULT_CLOCK_MHZ, costs, DEFAULT_RECIPE, PowerAssumptions())
-        return power.leakage / 1000, power.dynamic / 1000
 
-    (leakage, idle), mac = watts({}), array or build.mac
-    kda = build.kda or KdaParams()
-    return Core(
-        multiply_adds=mac.multiply_adds,
-        array_batch=mac.batch,
-        step_tokens=chip.step_tokens,
-        step_sequences=chip.step_sequences,
-        state_lanes=build.kda.lanes if build.kda else chip.kda_lanes,
-        state_bits=ceil_div(8 * state_word_bytes(kda), kda.lanes),
-        vector_lanes=chip.vector_lanes,
-        # An array alone has a port for a whole tile.
-        port_bytes=mac.rows * mac.cols / 2 if array else chip.port_bytes,
-        logic_um2=area.logic,
-        macro_um2=area.macro,
-        leakage_watts=leakage,
-        idle_watts=idle,
-        matrix_watts=watts(dict.fromkeys(_ARRAY_UNITS, True))[1] - idle,
-        vector_watts=watts({name: name not in _ARRAY_UNITS for name in parts})[1] - idle,
+def served_by(design: UnitParams, chip: ChipParams, census: Census, params: SystemParams) -> Served:
+    """Systems that differ only outside their cores share the result, so that they are scored together."""
+    if params.experts not in (None, *FORMATS):
+        raise InputError(f"the MAC array has no experts={params.experts}; choose {', '.join(FORMATS)}")
+    array = tuple(vars(design).items()) if isinstance(design, MacParams) else None
+    return _served(tuple(vars(chip).items()), array, census, params.experts, params.state, params.cache)
+
+
+@lru_cache(maxsize=256)
+def _served(
+    choices: Choices, array: Choices | None, census: Census, experts: str | None, state: str, cache: str
+) -> Served:
+    chip = ChipParams(**dict(choices))
+
+    def stored(weights: Weights) -> Weights:
+        name = chip.kind_formats.get(_KINDS.get(weights.part, "attention"), chip.dense)
+        if not (weights.is_matrix and (name := experts if weights.part == ROUTED else name)):
+            return weights
+        storage = weight_storage(name)
+        return replace(
+            weights, storage=storage if storage == MXFP4 else replace(storage, group=chip.dense_group), extra_bytes=0
+        )
+
+    own = _state_storage(chip, census)
+    formats = own if state == own.name else value_storage(state), value_storage(cache), FP32
+    model = Served(replace(census, weights=merged(map(stored, census.weights))), *formats)
+    return replace(
+        model, core=core_for(chip, MacParams(**dict(array)) if array else None, model, open_model(chip.model).network)
     )

@@ -22,12 +22,14 @@ from ...hw.technology.prices import (
 )
 from ...hw.technology.scaling import Outlook, Span
 from ...hw.technology.systems import SystemParams
+from ...hw.units.mac import MacParams
 from ...inputs.errors import ChoiceError
 from ...inputs.messages import show, suggest
 from ...models.systems.calibration import Calibration, groups_of
-from ...models.systems.cores import PASS_BITS, Core, cache_passes
+from ...models.systems.core import Core
 from ...models.systems.dies import Die, project
 from ...models.systems.hardware import Hardware, sheet_hardware
+from ...models.systems.points import Served
 from ...models.systems.pricing import Tariff, tariff
 from ...networks.census import Census
 
@@ -79,23 +81,26 @@ class SheetDevice(_Device):
 
 @dataclass(frozen=True, kw_only=True)
 class DieDevice(_Device):
-    """`design` is `chip`, or the array that stands in for the chip's own. `die` is the central projection."""
+    """`design` is `chip`, or the array that stands in for the chip's own. `die` is the central projection.
+
+    `formats` are the core's own, and `model` is in those that were asked for.
+    """
 
     params: DieParams
     design: UnitParams
     chip: ChipParams
+    formats: dict[str, str]
+    model: Served
     core: Core
     die: Die
 
     @property
     def name(self) -> str:
-        return f"a die of {self.die.cores:,} {self.design.size_label} cores at {self.params.node} nm"
+        cores = f"{self.die.cores:,} core{'s' * (self.die.cores > 1)} ({self.design.size_label})"
+        return f"a die of {cores} at {self.params.node} nm"
 
-    @property
-    def formats(self) -> dict[str, str]:
-        """The core's. In memory, a word of state is padded to whole bytes, and a cached value to whole passes."""
-        cache_bits = PASS_BITS * cache_passes(self.chip.stored_cache_bits)
-        return {"dense": self.chip.dense, "state": f"int{self.core.state_bits}", "cache": f"int{cache_bits}"}
+    def with_formats(self, system: SystemParams) -> SystemParams:
+        return _with_formats(system, self.formats)
 
     def at(self, outlook: Outlook) -> tuple[Die, Hardware, Efficiencies]:
         die, hardware, efficiency = project(self.params, self.core, outlook)
@@ -119,8 +124,7 @@ def configure(
     keys: Mapping[str, Any],
     calibration: Calibration,
     census: Census,
-    engine: str,
-    dense: str | None,
+    system: SystemParams,
 ) -> Device:
     """`keys` are all that are not a `SystemParams`'s."""
     efficiencies, assumptions, priced, own, *changes = _sorted(keys, _kinds(base))
@@ -128,10 +132,10 @@ def configure(
     assume = Assumptions(**assumptions)
     if not isinstance(base, UnitParams):
         sheet = base.replace(**own) if base else DeviceParams(**own)
-        groups = groups_of(census, sheet, engine)
+        groups = groups_of(census, sheet, system.engine)
         prices = DevicePrices(**priced).spans({"device": GPU_PRICES.get((base or sheet).name, UNKNOWN_PRICE)})
         return SheetDevice(
-            hardware=_priced(sheet_hardware(sheet, engine), prices, None),
+            hardware=_priced(sheet_hardware(sheet, system.engine), prices, None),
             prices=prices,
             efficiency=calibration.efficiencies(groups).model_copy(update=given),
             given=given,
@@ -140,10 +144,15 @@ def configure(
             basis=tuple(calibration.basis(groups)),
         )
 
-    from .cores import core_of  # the compiler is slow to import, and a GPU does not need it
+    from .cores import chip_of, formats_of, served_by  # the compiler is slow to import, and a GPU does not need it
 
-    params, (design, chip, core) = DieParams(**own), core_of(base.replace(**changes[0]), dense)
-    die, hardware, efficiency = project(params, core, "central")
+    design, chip = chip_of(base.replace(**changes[0]), system.dense)
+    # An array alone has a depth of its own.
+    params = DieParams(**own).replace(pipeline=design.pipeline) if isinstance(design, MacParams) else DieParams(**own)
+    formats = formats_of(chip, census)
+    model = served_by(design, chip, census, _with_formats(system, formats))
+    assert model.core
+    die, hardware, efficiency = project(params, model.core, "central")
     prices = DiePrices(**priced).spans({"wafer": WAFER_PRICES[params.node], **MEMORY_PRICES[params.hbm], **DIE_PRICES})
     return DieDevice(
         hardware=_priced(hardware, prices, die),
@@ -154,9 +163,15 @@ def configure(
         params=params,
         design=design,
         chip=chip,
-        core=core,
+        formats=formats,
+        model=model,
+        core=model.core,
         die=die,
     )
+
+
+def _with_formats(system: SystemParams, formats: Mapping[str, str]) -> SystemParams:
+    return system.model_copy(update={name: getattr(system, name) or each for name, each in formats.items()})
 
 
 def has_key(base: DeviceParams | UnitParams | None, key: str) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ...hw.technology.dies import DieParams
+from ...hw.technology.scaling import FASTEST_DEPTH
 from ...hw.technology.targets import Target
 from ...inputs.errors import InputError
 from ...models.systems.figures import Figures
@@ -19,9 +20,12 @@ from .device_files import DeviceSource
 from .devices import DieDevice
 
 # Sizes that change a core's speed and area. Formats are left alone, since they change its accuracy too.
-CORE_KEYS = ("step.tokens", "mac.batch", "mac.cols", "mac.rows", "port.bits", "vector.lanes", "kda.lanes")
+CORE_KEYS = (
+    "step.tokens", "mac.batch", "mac.cols", "mac.rows", "port.bits", "vector.lanes", "kda.lanes", "cache.window",
+    "weights.prefetch_kib",
+)  # fmt: skip
 # A second start, since a small preset is many doublings from any core that serves well.
-_SERVING_CORE = {"step.tokens": 64, "mac.batch": 8, "mac.rows": 128}
+_SERVING_CORE = {"step.tokens": 64, "mac.batch": 8, "mac.rows": 128, "vector.lanes": 32, "pipeline": FASTEST_DEPTH}
 MOST_CORES, _LEAST_GAIN = 60, 0.005
 
 
@@ -87,9 +91,10 @@ class Trial:
 
 def best_core(start: Trial, device: DieDevice, progress: Progress) -> tuple[Trial, int]:
     """Doubles or halves one size at a time while that helps, and counts the cores tried. Keys that were given stay."""
-    given = {key.replace("_", ".", 1) for key in start.keys}
+    given = {key if "." in key else key.replace("_", ".", 1) for key in start.keys}
     free = [key for key in CORE_KEYS if key not in given]
     best, sizes = start, {key: device.chip.choices[key] for key in free}
+    sizes |= {} if "pipeline" in given else {"pipeline": device.params.pipeline}
     seen = [sizes]
 
     def improves(changes: Mapping[str, int]) -> bool:
@@ -117,7 +122,7 @@ def best_core(start: Trial, device: DieDevice, progress: Progress) -> tuple[Tria
             while improves({key: 2 * sizes[key]}) or improves({key: sizes[key] // 2}):
                 yield True
 
-    improves({key: max(size, sizes[key]) for key, size in _SERVING_CORE.items() if key in free})
+    improves({key: max(size, sizes[key]) for key, size in _SERVING_CORE.items() if key in sizes})
     while list(moves()):
         pass
     return best, len(seen)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ...hw.technology.systems import SystemParams
-from ...models.systems.loads import HISTORY_BYTES
 from ...models.systems.routing import distinct_experts
 from ...networks.census import EMBEDDING, ROUTED, Census, Routing
 from .models import Source, open_model, served
@@ -131,7 +130,7 @@ def inspect(
         state_elements=elements,
         state_bytes=round(elements * stored.state.bytes_each),
         history_elements=history,
-        history_bytes=history * HISTORY_BYTES,
+        history_bytes=round(history * stored.history.bytes_each),
         cache_format=stored.cache.name,
         cache_elements_per_token=growth,
         cache_bytes_per_token=round(growth * stored.cache.bytes_each),

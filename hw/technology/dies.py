@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from ..params import Choices
 from .assumptions import Efficiencies, sourced
-from .scaling import NODES, STACKS, Outlook, Span
+from .scaling import DEPTHS, NODES, STACKS, Outlook, Span
 
 RETICLE_MM2 = 800
 _RANGE = "a range, by the node"
@@ -30,6 +30,8 @@ DIE_EFFICIENCIES = {
     "graph_factor": 1.0,
     "request_ms": 0.0,
 }
+# A lone core shares nothing, so it takes the cycles of its chip.
+LONE_CORE_EFFICIENCIES = {f"{name}_efficiency": 1.0 for name in ("memory", "expert", "compute", "attention")}
 assert set(DIE_EFFICIENCIES) == set(Efficiencies.model_fields) - {"layer_us"}
 
 
@@ -51,8 +53,9 @@ class DieParams(Choices):
     phy_mm2: float | None = sourced(None, 0, 1e3, "a memory PHY of 1,024 bits, at any node", "a range, by the kind")
     logic_scale: float | None = sourced(None, 1e-4, 100, "logic's area against 45 nm", _RANGE)
     energy_scale: float | None = sourced(None, 1e-4, 100, "logic's energy against 45 nm", _RANGE)
-    sram_mbit_mm2: float | None = sourced(None, 1e-2, 1e4, "density of the macros", _RANGE)
-    clock_mhz: float | None = sourced(None, 1, 1e5, "the cores' clock", _RANGE)
+    sram_mbit_mm2: float | None = sourced(None, 1e-2, 1e4, "density of a large macro with one port", _RANGE)
+    pipeline: int = sourced(3, min(DEPTHS), max(DEPTHS), "stages of the array, which the other engines match", "chosen")
+    clock_mhz: float | None = sourced(None, 1, 1e5, "the cores' clock", "a range, by the node and `pipeline`")
     placed_share: float = sourced(0.6, 0.01, 1, "cells' and macros' share of the cores' area, after wires and fabric")
     layer_cycles: float | None = sourced(None, 0, 1e9, "cycles in each layer that cores wait for each other", "a range")
     links: bool | None = Choice(default=None, description="has links; by default, unless it is alone", title="chosen")
@@ -64,7 +67,7 @@ class DieParams(Choices):
 
     @classmethod
     def key_of(cls, field: str) -> str:
-        return f"die.{field}"
+        return field if field == "pipeline" else f"die.{field}"
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -77,7 +80,11 @@ class DieParams(Choices):
     @property
     def spans(self) -> dict[str, Span]:
         """The figures that have a range. One that was given has none."""
-        usual = vars(NODES[self.node]) | {
+        usual, clock = dict(vars(NODES[self.node])), DEPTHS[self.pipeline].clock_mhz
+        speed = usual.pop("speed_scale")
+        source = f"{clock:g} MHz as synthesized on Nangate45, times a scale: {speed.source}"
+        usual |= {
+            "clock_mhz": Span(clock * speed.worst, clock * speed.best, source),
             "stack_tb_s": STACKS[self.hbm].tb_s,
             "memory_pj_per_bit": STACKS[self.hbm].pj_per_bit,
             "phy_mm2": STACKS[self.hbm].phy_mm2,

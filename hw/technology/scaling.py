@@ -21,12 +21,12 @@ class Span:
 
 @dataclass(frozen=True, kw_only=True)
 class Node:
-    """Logic's area and energy are against 45 nm."""
+    """Logic's area, energy and speed are against 45 nm. `sram_mbit_mm2` is that of a large macro with one port."""
 
     logic_scale: Span
     energy_scale: Span
     sram_mbit_mm2: Span
-    clock_mhz: Span
+    speed_scale: Span
 
 
 def _logic(scale: float, source: str = "Stillmaker and Baas, 2017") -> Span:
@@ -34,25 +34,24 @@ def _logic(scale: float, source: str = "Stillmaker and Baas, 2017") -> Span:
 
 
 def _sram(density: float, source: str = "trade press") -> Span:
-    return Span(density / 2, density, f"{source}; half that at worst, assumed for small macros")
-
-
-def _clock(worst: float, best: float) -> Span:
-    return Span(worst, best, "assumed; the RTL meets 100 MHz at 45 nm")
+    return Span(0.8 * density, density, f"{source}; a fifth less at worst, assumed")
 
 
 _AT_7_NM = "Stillmaker and Baas, 2017, at best and DeepScaleTool at worst"
 _LOGIC_AT_7_NM, _SRAM_AT_7_NM = 0.059, 25.0
+_SPEED_AT_7_NM = Span(1.4, 2, "our units synthesized on ASAP7 at worst; assumed at best, for faster cells")
+# CACTI's densest macro at 45 nm, which has one port.
+SRAM_AT_45_NM = 1 / 0.41
 
 
-def _between(scale: float, clock: Span) -> Node:
-    """No energy or SRAM figure is quoted for these nodes, so they follow the logic's area from those at 7 nm."""
+def _following(scale: float) -> Node:
+    """No other figure is quoted for such a node, so they follow its logic's area from those at 7 nm."""
     progress, source = math.log(scale) / math.log(_LOGIC_AT_7_NM), "assumed, from 7 nm by the logic's area"
     return Node(
         logic_scale=_logic(scale),
         energy_scale=Span(0.175**progress, 0.04**progress, source),
-        sram_mbit_mm2=_sram(_SRAM_AT_7_NM * _LOGIC_AT_7_NM / scale, source),
-        clock_mhz=clock,
+        sram_mbit_mm2=_sram(SRAM_AT_45_NM * (_SRAM_AT_7_NM / SRAM_AT_45_NM) ** progress, source),
+        speed_scale=Span(_SPEED_AT_7_NM.worst**progress, _SPEED_AT_7_NM.best**progress, source),
     )
 
 
@@ -60,24 +59,49 @@ NODES = {
     45: Node(
         logic_scale=Span(1, 1, "Nangate45 itself"),
         energy_scale=Span(1, 1, "Nangate45 itself"),
-        sram_mbit_mm2=Span(2**20 / 1e6, 2**20 / 1e6, "the flat price of a macro"),
-        clock_mhz=Span(100, 100, "synthesized"),
+        sram_mbit_mm2=Span(SRAM_AT_45_NM, SRAM_AT_45_NM, "CACTI itself"),
+        speed_scale=Span(1, 1, "Nangate45 itself"),
     ),
-    16: _between(0.19, _clock(150, 250)),
-    10: _between(0.10, _clock(175, 300)),
+    16: _following(0.19),
+    10: _following(0.10),
     7: Node(
         logic_scale=_logic(_LOGIC_AT_7_NM),
         energy_scale=Span(0.175, 0.04, _AT_7_NM),
         sram_mbit_mm2=_sram(_SRAM_AT_7_NM),
-        clock_mhz=_clock(200, 350),
+        speed_scale=_SPEED_AT_7_NM,
     ),
     5: Node(
         logic_scale=_logic(_LOGIC_AT_7_NM / 1.8, "a foundry's claim of 1.8 times the density at 7 nm"),
         energy_scale=Span(0.175, 0.04, f"as at 7 nm: {_AT_7_NM}"),
         sram_mbit_mm2=_sram(31.8),
-        clock_mhz=_clock(220, 400),
+        speed_scale=_following(_LOGIC_AT_7_NM / 1.8).speed_scale,
     ),
 }
+
+
+@dataclass(frozen=True)
+class Depth:
+    """What a `pipeline` gives on Nangate45: the clock, and the logic's area against that at the least depth."""
+
+    clock_mhz: float
+    area: float
+
+
+# At 3, whole chips are synthesized for 100 MHz. The others are the MAC array's synthesized figures, with the clock
+# held to the KDA unit's at 7, the one depth at which all three units were synthesized.
+DEPTHS = {
+    3: Depth(100, 1),
+    4: Depth(404, 1.68),
+    5: Depth(490, 1.70),
+    6: Depth(603, 1.92),
+    7: Depth(709, 1.74),
+    8: Depth(709, 1.75),
+    9: Depth(709, 1.81),
+    10: Depth(709, 1.83),
+    11: Depth(709, 1.94),
+    12: Depth(709, 1.99),
+}
+FASTEST_DEPTH = max(DEPTHS, key=lambda depth: DEPTHS[depth].clock_mhz)
 
 
 @dataclass(frozen=True)

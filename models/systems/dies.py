@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from ...hw.technology.assumptions import Efficiencies
-from ...hw.technology.cells import DEFAULT_CLOCK_MHZ, NANGATE45
-from ...hw.technology.dies import DIE_EFFICIENCIES, RETICLE_MM2, DieParams
-from ...hw.technology.scaling import STACKS, Outlook
+from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ...hw.technology.dies import DIE_EFFICIENCIES, LONE_CORE_EFFICIENCIES, RETICLE_MM2, DieParams
+from ...hw.technology.scaling import DEPTHS, SRAM_AT_45_NM, STACKS, Outlook
 from ...inputs.errors import InputError
-from .cores import Core
+from .core import Core
 from .hardware import Hardware
 
 
@@ -28,17 +28,21 @@ class Die:
 
 def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardware, Efficiencies]:
     figures, stack = params.figures(outlook), STACKS[params.hbm]
-    logic = core.logic_um2 / 1e6 * figures["logic_scale"] / params.placed_share
-    sram = core.macro_um2 / NANGATE45.macro_um2_per_bit / 1e6 / figures["sram_mbit_mm2"] / params.placed_share
+    costs, growth = core.costs, DEPTHS[params.pipeline].area
+    logic = costs.logic_um2 * growth / 1e6 * figures["logic_scale"] / params.placed_share
+    sram_scale = SRAM_AT_45_NM / figures["sram_mbit_mm2"] / 1e6 / params.placed_share
+    sram, scratch, step = (sram_scale * each for each in (costs.macro_um2, costs.scratch_um2, costs.step_um2))
     has_links = params.links is not False
     phys = params.stacks * stack.bus_bits / 1024 * figures["phy_mm2"] + params.link_mm2 * has_links
     area = params.area_mm2 or RETICLE_MM2
-    cores = params.cores or int((area - phys) / (logic + sram))
+    # The scratchpads grow if together they would not hold a step.
+    cores = params.cores or int(min((area - phys) / (logic + sram), (area - phys - step) / (logic + sram - scratch)))
     if cores < 1:
         raise InputError(
             f"a die of {area:g} mm² may hold no core: its PHYs take {phys:.0f} mm² and a core up to "
-            f"{logic + sram:.2f}; raise die.area_mm2, or lower die.stacks"
+            f"{logic + sram + max(0, step - scratch):.2f}; raise die.area_mm2, or lower die.stacks"
         )
+    sram += max(0, step / cores - scratch)
     cycles = cores * figures["clock_mhz"] * 1e6
     die = Die(
         cores=cores,
@@ -49,9 +53,9 @@ def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardw
         phy_mm2=phys,
         memory_gb=params.stacks * (params.stack_gb or stack.gb),
         hbm_tb_s=params.stacks * figures["stack_tb_s"],
-        ports_tb_s=cycles * core.port_bytes / 1e12,
+        ports_tb_s=cycles * core.build.port_bytes / 1e12,
     )
-    leaking = cores * figures["energy_scale"]
+    leaking = cores * growth * figures["energy_scale"]
     switching = leaking * die.clock_mhz / DEFAULT_CLOCK_MHZ
     hardware = Hardware(
         memory_bytes=die.memory_gb * 1e9,
@@ -60,15 +64,18 @@ def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardw
         link_rate=params.link_gb_s * 1e9 / 2,
         network_rate=params.network_gb_s * 1e9 / 2,
         domain=params.domain,
-        idle_watts=params.link_watts * has_links + leaking * core.leakage_watts + switching * core.idle_watts,
-        matrix_watts=switching * core.matrix_watts,
-        vector_watts=switching * core.vector_watts,
+        idle_watts=params.link_watts * has_links + leaking * costs.leakage_watts + switching * costs.idle_watts,
+        matrix_watts=switching * costs.matrix_watts,
+        vector_watts=switching * costs.vector_watts,
         joules_per_byte=8e-12 * figures["memory_pj_per_bit"],
-        array_batch=core.array_batch,
-        step_tokens=core.step_tokens,
-        step_sequences=core.step_sequences,
+        array_batch=core.build.mac.batch,
+        step_tokens=core.chip.step_tokens,
+        step_sequences=core.chip.step_sequences,
         is_cores=True,
+        cores=cores,
+        clock_hz=die.clock_mhz * 1e6,
         area_mm2=die.area_mm2,
     )
-    layer_us = figures["layer_cycles"] / die.clock_mhz
-    return die, hardware, Efficiencies.model_construct(None, layer_us=layer_us, **DIE_EFFICIENCIES)
+    waits = figures["layer_cycles"] if cores > 1 or params.layer_cycles else 0
+    efficiencies = DIE_EFFICIENCIES | (LONE_CORE_EFFICIENCIES if cores == 1 else {})
+    return die, hardware, Efficiencies.model_construct(None, layer_us=waits / die.clock_mhz, **efficiencies)

@@ -11,8 +11,8 @@ UNLIMITED = 1e30
 class Hardware:
     """Link rates are for one direction. `fp4_rate` is for NVFP4, and `mixed_rate` for other 4-bit weights.
 
-    `is_cores` marks a die of our designs, which works as `cores.py` says, and cuts the matrices that a GPU engine
-    copies to every rank. Only a die has an `area_mm2`.
+    `is_cores` marks a die of our designs, which cuts the matrices that a GPU engine copies to every rank. Only a die
+    has `cores`, their `clock_hz` and an `area_mm2`.
     """
 
     memory_bytes: float
@@ -34,6 +34,8 @@ class Hardware:
     step_tokens: float = UNLIMITED
     step_sequences: float = UNLIMITED
     is_cores: bool = False
+    cores: int = 0
+    clock_hz: float = 0
     area_mm2: float = 0
     dollars_per_s: float = 0
     dollars_per_joule: float = 0

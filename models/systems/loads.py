@@ -4,19 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...hw.formats.blocks import ceil_div
 from ...hw.formats.storage import NVFP4, Storage
+from ...hw.formats.weights import CODE_BITS
 from ...networks.census import EMBEDDING, HEAD, ROUTED, Attention, Recurrence, Routing, Weights
-from .cores import SOFTMAX_OPERATIONS, array_vectors, cache_passes, expert_vectors
 from .passes import Pass, expert_group, tokens_per_step
 from .points import Points, Values
+from .residency import kept_of
 from .routing import distinct_experts, fullest_rank
+from .steps import array_vectors, expert_vectors
+from .tasks import CACHE, STATE, VECTOR
 
-STATE, CACHE, VECTOR = "recurrent state", "attention cache", "vector work"
 # The loads that a bound lets overlap the weights' products.
 OFF_THE_ARRAY = (STATE, CACHE, VECTOR)
 # A scan composes transitions in float32.
 SCAN_BYTES = 4
-HISTORY_BYTES = 2
+# A score is compared, exponentiated and scaled, each a multiply-add's time on a vector lane.
+SOFTMAX_OPERATIONS = 6
 
 
 @dataclass(frozen=True)
@@ -60,27 +64,28 @@ def expert_load(points: Points, step: Pass, routing: Routing) -> ExpertLoad:
 
 def loads_of(points: Points, step: Pass, experts: ExpertLoad | None) -> dict[str, Load]:
     census, tokens = points.model.census, step.sequences * step.tokens
-    loads: dict[str, Load] = {}
+    loads, core, kept = dict[str, Load](), points.model.core, kept_of(points, step)
 
-    def add(part: str, load: Load) -> None:
+    def add(part: str, load: Load, kept_share: Values | float = 0) -> None:
+        load = Load(load.size_bytes * (1 - kept_share), load.operations, load.compute_seconds) if core else load
         loads[part] = loads[part] + load if part in loads else load
 
     for weights in census.weights:
         if weights.part == ROUTED and census.routing and experts:
-            add(ROUTED, _routed(points, step, weights, census.routing, experts))
+            add(ROUTED, _routed(points, step, weights, census.routing, experts), kept.experts)
         elif weights.part == EMBEDDING:
             rows = tokens * weights.size_bytes / census.vocabulary / points.layout.tp
             add(EMBEDDING, Load(rows, 0 * rows, 0 * rows))
         else:
-            # Only a prompt's last token needs logits.
-            is_last_only = step.is_prompt and weights.part == HEAD
-            add(weights.part, _dense(points, step, weights, step.sequences if is_last_only else tokens))
+            # Only a prompt's last token needs logits, but a core works out those of every token.
+            used = step.sequences if step.is_prompt and weights.part == HEAD and not core else tokens
+            add(weights.part, _dense(points, step, weights, used), kept.dense if weights.is_matrix else kept.small)
     if census.recurrence:
-        add(STATE, _state(points, step, census.recurrence))
-    operations = tokens * census.vector_operations / points.layout.tp
+        add(STATE, _state(points, step, census.recurrence), kept.state)
+    operations = tokens * (core or census).vector_operations / points.layout.tp
     for attention in census.attention:
         load, softmax = _cache(points, step, attention)
-        add(CACHE, load)
+        add(CACHE, load, kept.cache)
         operations = operations + softmax
     add(VECTOR, Load(0 * operations, operations, operations / points.hardware.vector_rate))
     return loads
@@ -99,11 +104,6 @@ def matrix_rate(points: Points, storage: Storage) -> Values:
 def copied_share(points: Points) -> Values:
     """What a rank holds of the weights whose result every rank needs."""
     return np.where(points.hardware.is_cores, 1 / points.layout.tp, 1)
-
-
-def state_bytes(points: Points, recurrence: Recurrence) -> float:
-    """Of one sequence, with its convolutions' history."""
-    return recurrence.elements * points.model.state.bytes_each + recurrence.layers * recurrence.history * HISTORY_BYTES
 
 
 def _matrices(points: Points, weights: Weights, share: Values, reads: Values, uses: Values, vectors: Values) -> Load:
@@ -129,7 +129,7 @@ def _state(points: Points, step: Pass, recurrence: Recurrence) -> Load:
     hardware, share = points.hardware, step.sequences * step.share(recurrence.heads, points.layout.tp)
     replayed = (points.params.drafts > 0) * tokens_per_step(points) / (1 + points.params.drafts)
     tokens = step.tokens if step.is_prompt else step.tokens * (1 + replayed)
-    size_bytes = 2 * state_bytes(points, recurrence) * share
+    size_bytes = 2 * points.model.state_bytes * share
     operations = recurrence.operations * share * tokens
     if not step.is_prompt:
         return Load(size_bytes, operations, operations / hardware.state_rate)
@@ -162,7 +162,7 @@ def _cache(points: Points, step: Pass, attention: Attention) -> tuple[Load, Valu
         operations = operations * np.where(hardware.is_cores, 1, expanded)
     bits = points.model.cache.bits
     queries = (1 if attention.chosen else step.tokens) * attention.heads * heads / (attention.cache_heads * cache_heads)
-    array_rate = hardware.mixed_rate / cache_passes(bits) * queries / array_vectors(points, step, queries)
+    array_rate = hardware.mixed_rate / ceil_div(bits, CODE_BITS) * queries / array_vectors(points, step, queries)
     # A GPU can multiply an 8-bit cache as it is, and its softmax hides behind the products.
     rate = np.where(hardware.is_cores, array_rate, hardware.byte_rate if bits <= 8 else hardware.wide_rate)
     softmax = SOFTMAX_OPERATIONS * attention.layers * attention.heads * heads * positions * step.tokens

@@ -3,9 +3,10 @@
 import numpy as np
 
 from ...networks.census import EMBEDDING, HEAD, ROUTED
-from .loads import CACHE, HISTORY_BYTES, STATE, copied_share, state_bytes
+from .loads import copied_share
 from .passes import expert_group, fullest_share, prompt_tokens
 from .points import Points, Values
+from .tasks import CACHE, STATE
 from .timing import total
 
 
@@ -37,14 +38,16 @@ def held_bytes(points: Points) -> dict[str, Values]:
 
     if state := census.recurrence:
         share = sequences * stage * fullest_share(state.heads, layout.tp)
-        each = state_bytes(points, state)
+        each = points.model.state_bytes
         held[STATE] = each * share
         spacing = params.checkpoint_every
         spaced = total(count * (length // np.maximum(spacing, 1)) for count, length in lengths) / sequences
         saved = np.where(spacing > 0, spaced, params.cached > 0)
         held["state checkpoints"] = each * share * saved
         # A key, a decay, a value and a strength for each head and unconfirmed token.
-        inputs = state.layers * state.heads * (2 * state.key_dim + state.value_dim + 1) * HISTORY_BYTES
+        inputs = (
+            state.layers * state.heads * (2 * state.key_dim + state.value_dim + 1) * points.model.history.bytes_each
+        )
         held["draft inputs"] = inputs * share * (params.drafts + (params.drafts > 0))
     for attention in census.attention:
         positions = total(

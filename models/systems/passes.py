@@ -13,7 +13,7 @@ class Pass:
     """`sequences` are on one data-parallel group, and `pooled` on all those that share their experts.
 
     Each has `tokens` new tokens, which see `context` positions. `busy` is how many groups have any. An `ideal` pass is
-    the bound's: work divides exactly, and no rank is fuller than another.
+    the bound's: work divides exactly, and no rank is fuller than another. It is the mean of a prompt's `pieces`.
     """
 
     sequences: Values
@@ -24,6 +24,7 @@ class Pass:
     microbatches: Values
     ideal: bool
     is_prompt: bool = False
+    pieces: Values | float = 1
 
     def share(self, pieces: int, ranks: Values) -> Values:
         """The fullest rank's part of something that comes in `pieces`."""

@@ -6,10 +6,11 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ...hw.formats.storage import Storage
+from ...hw.formats.storage import BF16, Storage
 from ...hw.technology.assumptions import Assumptions, Efficiencies
 from ...hw.technology.systems import SystemParams
 from ...networks.census import Census
+from .core import Core
 from .hardware import Hardware
 
 Values = NDArray[np.float64]
@@ -43,11 +44,25 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class Served:
-    """A model in the formats that it is served in."""
+    """A model in the formats that it is served in. On a die it has the `core` that serves it."""
 
     census: Census
     state: Storage
     cache: Storage
+    history: Storage = BF16
+    core: Core | None = None
+
+    @property
+    def state_bytes(self) -> float:
+        """Of one sequence, with its convolutions' history."""
+        if not (state := self.census.recurrence):
+            return 0
+        return state.elements * self.state.bytes_each + state.layers * state.history * self.history.bytes_each
+
+    @property
+    def entry_bytes(self) -> float:
+        """Of one position in the caches of all layers."""
+        return self.cache.bytes_each * sum(each.layers * each.cached for each in self.census.attention)
 
 
 @dataclass(frozen=True)

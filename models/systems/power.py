@@ -3,9 +3,9 @@
 import numpy as np
 
 from ...networks.census import ROUTED
-from .loads import STATE, VECTOR
 from .passes import expert_group
 from .points import Values
+from .tasks import STATE, VECTOR
 from .timing import Work, total
 
 

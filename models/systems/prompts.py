@@ -45,6 +45,7 @@ class Prompt:
             microbatches=one,
             ideal=ideal,
             is_prompt=True,
+            pieces=pieces,
         )
         stages = points.layout.pp
         repeats = np.maximum(1, pieces / stages) if ideal else (pieces + stages - 1) / stages

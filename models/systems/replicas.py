@@ -7,12 +7,12 @@ import numpy as np
 
 from ...hw.technology.systems import MAX_DEVICES
 from .layouts import candidates, laid_out
-from .loads import CACHE, STATE
 from .memory import held_bytes, missing_bytes
 from .passes import expert_group, fullest_share
 from .points import Indices, Points, System, Values
 from .power import pass_joules
 from .prompts import Prompt, piece_tokens
+from .tasks import CACHE, STATE
 from .timing import total
 
 SIZES = sorted(

@@ -7,11 +7,14 @@ from functools import reduce
 import numpy as np
 
 from ...networks.census import ROUTED
-from .cores import in_steps
+from .core import Core
 from .links import Transfers, transfers_of
-from .loads import CACHE, OFF_THE_ARRAY, Load, expert_load, loads_of
-from .passes import Pass, fullest_share
+from .loads import OFF_THE_ARRAY, Load, expert_load, loads_of
+from .passes import Pass, fullest_share, tokens_per_step
 from .points import Columns, Points, Values
+from .steps import full_and_last, in_steps
+from .tasks import CACHE, STATE
+from .timeline import step_cycles
 
 MEMORY, COMPUTE, LATENCY, LINKS = "memory bandwidth", "compute", "layer latency", "links"
 PER_TOKEN, IMBALANCE, DRAFTING, CHUNKS = "overhead per token", "uneven stages", "drafting", "recurrence over chunks"
@@ -21,10 +24,11 @@ PER_TOKEN, IMBALANCE, DRAFTING, CHUNKS = "overhead per token", "uneven stages", 
 class Work:
     """All of a pass that does not depend on the efficiencies, so that a fit works it out once.
 
-    The pass is `steps` of `step`, which is more than one only on our cores. Loads and transfers are of them all.
+    The `whole` pass is `steps` of `step`, more than one only on our cores. Loads and transfers are of them all.
     """
 
     points: Points
+    whole: Pass
     steps: Values
     step: Pass
     loads: dict[str, Load]
@@ -36,7 +40,7 @@ class Work:
         experts = expert_load(points, step, routing) if routing else None
         loads = {part: load.times(steps) for part, load in loads_of(points, step, experts).items()}
         sent = [(name, replace(each, count=each.count * steps)) for name, each in transfers_of(points, step, experts)]
-        return cls(points, steps, step, loads, sent)
+        return cls(points, whole, steps, step, loads, sent)
 
     def bound_seconds(self) -> Values:
         """The busiest resource at its peak rate, with all the others hidden behind it."""
@@ -62,7 +66,10 @@ class Work:
     def part_seconds(self, efficiency: Columns) -> dict[str, Values]:
         """Parts follow one another, so these add up to the pass's time."""
         points, step, census = self.points, self.step, self.points.model.census
-        seconds = {part: np.maximum(*self.load_seconds(part, efficiency)) for part in self.loads}
+        if points.model.core:
+            seconds = self._core_seconds(points.model.core, efficiency)
+        else:
+            seconds = {part: np.maximum(*self.load_seconds(part, efficiency)) for part in self.loads}
         # Engines have their leanest kernels and collectives for the fewest tokens, and leave them one by one.
         doublings = 0 if step.is_prompt else np.log2(np.maximum(1, step.sequences * step.tokens))
         layers = census.layers * self.steps
@@ -72,7 +79,7 @@ class Work:
         for name, each in self.transfers:
             seconds[name] = seconds.get(name, 0) + self._transfer_seconds(each, efficiency)
         if step.is_prompt:
-            if census.recurrence:
+            if census.recurrence and not points.model.core:
                 seconds[CHUNKS] = (
                     census.recurrence.layers * _chunks_in_turn(points, step) * points.assume.chunk_us / 1e6
                 )
@@ -85,6 +92,21 @@ class Work:
 
     def seconds(self, efficiency: Columns | None = None) -> Values:
         return total(self.part_seconds(efficiency or self.points.efficiency).values())
+
+    def _core_seconds(self, core: Core, efficiency: Columns) -> dict[str, Values]:
+        points, seconds = self.points, dict[str, Values]()
+        for count, step in full_and_last(points, self.whole):
+            cycles = step_cycles(points, step, efficiency, core.blocks)
+            if core.replay and not step.is_prompt and (drafts := points.params.drafts).any():
+                accepted = replace(step, tokens=step.tokens * tokens_per_step(points) / (1 + drafts))
+                replay = total(step_cycles(points, accepted, efficiency, core.replay).values())
+                cycles[STATE] = cycles[STATE] + (drafts > 0) * replay
+            for part, each in cycles.items():
+                seconds[part] = seconds.get(part, 0) + count * each / points.hardware.clock_hz
+        # The ring's lead passes from one kind of sub-layer to the next, which could gain a little on the memory.
+        reading = total(load.size_bytes for load in self.loads.values()) / points.hardware.memory_rate
+        stretch = np.maximum(1, reading / total(seconds.values()))
+        return {part: stretch * each for part, each in seconds.items()}
 
     def _transfer_seconds(self, each: Transfers, efficiency: Columns) -> Values:
         """A message that is cut into its best number of pieces takes (√latency + √time on the wire)²."""
@@ -104,5 +126,4 @@ def total(terms: Iterable[Values]) -> Values:
 def _chunks_in_turn(points: Points, step: Pass) -> Values:
     """A segment under context parallelism goes over its chunks twice: for its transition, and for its outputs."""
     cp = points.layout.cp
-    chunks = np.ceil(step.tokens / (points.assume.chunk_tokens * cp)) * np.minimum(cp, 2)
-    return chunks * (1 - points.hardware.is_cores)
+    return np.ceil(step.tokens / (points.assume.chunk_tokens * cp)) * np.minimum(cp, 2)

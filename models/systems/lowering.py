@@ -1,0 +1,218 @@
+"""From a sub-layer's graph to its tasks on one build of the core, as `compiler/tile` would lay it out."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ...compiler import graph as g
+from ...compiler.images.checkpoint import CheckpointImage
+from ...hw.core.build import Build
+from ...hw.core.instructions import ELEMENT_BYTES, ROW, Engine, Finish
+from ...hw.core.kda_tokens import cycles_per_token, gathering_cycles
+from ...hw.core.latencies import Latencies
+from ...hw.core.timing import USUAL_READ_LATENCY
+from ...hw.formats.blocks import ceil_div
+from ...hw.formats.weights import CODE_BITS
+from ...networks.census import HEAD, ROUTED
+from .points import Served
+from .sub_graphs import SubGraph, tensor_name
+from .tasks import CACHE, STATE, VECTOR, Attend, Block, Commands, Product, Recur, Route, Task, row_beats
+
+# The instructions that each kind of node compiles to, with its loops, beside one for each command that is counted.
+_INSTRUCTIONS = {g.Convolve: 42, g.DeltaRule: 28, g.Logged: 6, g.Attend: 30, g.Route: 24}
+_PER_CACHED_HEAD, _PER_LOGITS_CHUNK = 19, 14
+# The sequencer's cycles to work out the addresses of a token's cached head, of a chunk of its logits, and of a
+# sequence's history of convolutions.
+_CACHING_CYCLES, _LOGITS_CYCLES, _HISTORY_CYCLES = 28, 19, 20
+_FEWEST_LOGIT_ROWS = 4
+# By the operands of a beat, how often two of them share a bank, times the banks.
+_CLASHES = (0, 0, 0.5, 1.5)
+_LATENCIES = Latencies()
+
+
+def lower(graph: SubGraph, model: Served, build: Build) -> Block:
+    lowering = _Lowering(graph, model, build)
+    if graph.sources:
+        lowering.mix()
+    lowering.add_nodes(graph.nodes)
+    return lowering.block()
+
+
+def lower_replay(graph: SubGraph, model: Served, build: Build) -> Block:
+    """What takes a sub-layer's state through the drafts that were accepted."""
+    nodes, lowering = g.Graph(graph.nodes), _Lowering(graph, model, build)
+    lowering.add_nodes(nodes.replay().nodes if any(isinstance(node, g.Logged) for node in graph.nodes) else ())
+    return lowering.block()
+
+
+class _Lowering:
+    def __init__(self, graph: SubGraph, model: Served, build: Build) -> None:
+        self._graph, self._model, self._census, self._build = graph, model, model.census, build
+        self._tasks, self._makers = list[Task](), dict[g.Tensor, tuple[int, ...]]()
+        self._caches = list(graph.spec.work(model.census.hidden).attention) if graph.spec else []
+        self._instructions = 0
+
+    def block(self) -> Block:
+        spec, build = self._graph.spec, self._build
+        roles = [spec.role(name) for name in spec.shapes(self._census.hidden, one_expert=True)] if spec else []
+        return Block(
+            count=self._graph.count,
+            pieces=max((role.pieces for role in roles if role.part != ROUTED), default=0) or self._census.hidden,
+            tasks=tuple(self._tasks),
+            program_beats=self._instructions * build.instruction_bytes / build.port_bytes,
+            small_beats=self._graph.small_bytes / build.port_bytes,
+        )
+
+    def mix(self) -> None:
+        unit, hidden = self._build.attnres, self._census.hidden
+        assert unit
+        beats, latency = ceil_div(hidden, unit.lanes), _LATENCIES.blend_read + unit.latency
+        # With one token in a step, it starts on the bank while the newest source is still being computed.
+        sources = self._graph.sources if self._build.tokens > 1 else 1
+        cycles = beats * (sources + 1 / self._build.tokens)
+        self._add(Commands(part=VECTOR, needs=(), engine=Engine.ATTNRES, latency=latency, token_cycles=cycles))
+        self._makers[self._graph.nodes[0].inputs[0]] = (0,)
+        self._instructions += 4
+
+    def add_nodes(self, nodes: Sequence[g.Node]) -> None:
+        for node in nodes:
+            inputs = [node.initial, node.weights] if isinstance(node, g.Route) else node.inputs
+            needs = tuple({at for tensor in inputs for at in self._makers.get(tensor, ())})
+            self._instructions += _INSTRUCTIONS.get(type(node), 0)
+            self._instructions += node.result.axis == g.Axis.CONSTANT
+            if node.result.axis != g.Axis.CONSTANT:
+                for task in self._tasks_of(node, needs):
+                    needs = (self._add(replace(task, needs=needs)),)
+            self._makers[node.result] = needs
+
+    def _add(self, task: Task) -> int:
+        """Vector commands in a row become one task, if the later ones wait for no other engine."""
+        last = self._tasks[-1] if self._tasks else None
+        if _is_vector(last) and _is_vector(task) and last and last.part == task.part:
+            assert isinstance(last, Commands) and isinstance(task, Commands)
+            if all(_is_vector(self._tasks[at]) or at in last.needs for at in task.needs):
+                sizes = ("least_cycles", "token_cycles", "token_beats", "state_beats", "state_cycles")
+                self._tasks[-1] = replace(last, **{name: getattr(last, name) + getattr(task, name) for name in sizes})
+                return len(self._tasks) - 1
+        self._tasks.append(task)
+        return len(self._tasks) - 1
+
+    def _vector(self, width: int, heads: int = 1, operands: int = 1, *, aligns: bool = False) -> Commands:
+        """Operands that share a bank are read in turn."""
+        build = self._build
+        self._instructions += 1
+        clashes = max(0, operands - build.banks) + _CLASHES[operands] / build.banks
+        beats = heads * float(row_beats(build.vector_lanes, width, aligns=aligns)) * (1 + clashes)
+        waits = {
+            "latency": _LATENCIES.vector_write,
+            "least_cycles": _LATENCIES.vector_dependency(build.vector_lanes, Finish.SUM),
+        }
+        return Commands(part=VECTOR, needs=(), engine=Engine.VECTOR, token_cycles=beats, **waits)
+
+    def _formula(self, formula: g.Formula, *, aligns: bool = False) -> Commands:
+        shape = formula.result("")
+        operands = len({each for each in formula.tensors if each.width == shape.width})
+        if shape.width == 1:
+            return self._vector(shape.heads)
+        return self._vector(shape.width, shape.heads, operands, aligns=aligns)
+
+    def _tasks_of(self, node: g.Node, needs: tuple[int, ...]) -> Iterator[Task]:
+        """Each follows the one before."""
+        build, width, heads = self._build, node.result.width, node.result.heads
+        match node:
+            case g.Map():
+                yield self._formula(node.formula) if node.formula.tensors else self._vector(width, heads)
+            case g.Total() | g.Stage():
+                yield self._formula(node.formula, aligns=True)
+                given = node.formula.result("")
+                # Heads that end inside a row are joined an element at a time.
+                if isinstance(node, g.Stage) and given.heads > heads and given.width % ROW:
+                    yield from (self._vector(1, width), self._vector(width))
+            case g.Choose():
+                yield from (self._vector(width, operands=2) for _ in range(node.count + (node.count > 1)))
+            case g.Product():
+                yield from self._product(node)
+            case g.Convolve():
+                taps = node.taps.depth
+                moved = (taps - 1) * heads * ceil_div(width, ROW) * ROW * ELEMENT_BYTES / build.port_bytes
+                steps = max(moved, (taps - 1) * heads * ceil_div(width, ROW))
+                yield from (self._vector(width, heads, 3) for _ in range(taps - 1))
+                yield replace(
+                    self._vector(width, heads, 2), state_beats=2 * moved, state_cycles=steps + _HISTORY_CYCLES
+                )
+            case g.DeltaRule():
+                assert build.kda
+                size_bytes = build.kda.key_dim * width * self._model.state.bytes_each
+                sizes: dict[str, Any] = {"period": cycles_per_token(build.kda), "beats": size_bytes / build.port_bytes}
+                latency = gathering_cycles(build.kda) + max(0, build.kda.latency - sizes["period"])
+                yield Recur(part=STATE, needs=(), heads=heads, latency=latency + USUAL_READ_LATENCY, **sizes)
+            case g.Attend():
+                yield from self._attend(node)
+            case g.Route():
+                yield self._route(node)
+            case g.Logged(x=None):
+                beats = ELEMENT_BYTES * heads * width / build.port_bytes
+                yield Commands(
+                    part=STATE, needs=(), engine=Engine.LOAD, latency=0, token_cycles=beats, token_beats=beats
+                )
+
+    def _product(self, node: g.Product) -> Iterator[Task]:
+        build, mac, spec, result = self._build, self._build.mac, self._graph.spec, node.result
+        part = spec.role(tensor_name(node)).part if spec else HEAD
+        matrices = (each for each in self._census.parts[part] if each.is_matrix)
+        storage, inputs = max(matrices, key=lambda each: each.count).storage, node.x.width
+        is_joined = node.x.heads == 1 and result.width % ROW == 0
+        heads, outputs = (1, result.heads * result.width) if is_joined else (result.heads, result.width)
+        panels, tiles = heads * ceil_div(outputs, mac.cols), ceil_div(inputs, mac.rows)
+        words, sums = tiles * ceil_div(storage.bits, CODE_BITS), ceil_div(inputs, CheckpointImage.longest_sum)
+        bits = words * mac.rows * CODE_BITS + ceil_div(tiles * mac.rows, storage.group) * storage.scale_bits
+        product = Product(
+            part=part,
+            needs=(),
+            panels=panels * sums,
+            words=panels * words,
+            beats=panels * mac.cols * bits / 8 / build.port_bytes,
+            writes=panels * sums * ceil_div(min(mac.cols, outputs), ROW),
+        )
+        if isinstance(node, g.Logits):
+            rows = _FEWEST_LOGIT_ROWS * ceil_div(inputs, ROW * _FEWEST_LOGIT_ROWS)
+            chunks = ceil_div(outputs, ROW * rows)
+            self._instructions += chunks * (_PER_LOGITS_CHUNK + 3 * (sums - 1))
+            storing = max(product.writes, chunks * _LOGITS_CYCLES)
+            yield replace(product, writes=storing, token_beats=ELEMENT_BYTES * outputs / build.port_bytes)
+            yield replace(self._vector(min(outputs, ROW * rows)), part=HEAD)
+            return
+        self._instructions += 2 * sums
+        yield product
+        # The vector engine adds up a long sum's pieces, and only the last of those holds anything up.
+        yield from (self._vector(outputs, heads, 2) for _ in range(sums > 1))
+
+    def _attend(self, node: g.Attend) -> Iterator[Task]:
+        attention, cached = self._caches.pop(), node.cached
+        for each in cached:
+            yield from (self._vector(size, each.heads) for size in (each.width, 1, each.width, 1))
+        heads = sum(each.heads for each in cached)
+        self._instructions += _PER_CACHED_HEAD * heads
+        rows = sum(each.heads * ceil_div(each.width, ROW) for each in cached)
+        storing = max(_CACHING_CYCLES * heads, rows * math.ceil(self._build.cache_passes * 16 / self._build.port_bytes))
+        yield Commands(part=CACHE, needs=(), engine=Engine.STORE, latency=_LATENCIES.store_write, token_cycles=storing)
+        widths = {"key_widths": node.keys, "cached_widths": cached}
+        sizes = {name: tuple(each.width for each in own) for name, own in widths.items()}
+        yield Attend(part=CACHE, needs=(), attention=attention, **sizes)
+        yield from (self._vector(node.result.width, node.result.heads) for _ in range(2))
+
+    def _route(self, node: g.Route) -> Route:
+        assert self._graph.spec
+        body = _Lowering(self._graph, self._model, self._build)
+        body.add_nodes(node.body)
+        adding = body._vector(node.result.width, operands=2)
+        body._add(replace(adding, needs=body._makers[node.output]))
+        self._instructions += body._instructions
+        tasks = tuple(replace(task, part=ROUTED) for task in body._tasks)
+        (choice,), pieces = self._makers[node.chosen], self._graph.spec.role("e0.g").pieces
+        return Route(part=ROUTED, needs=(), choice=choice, pieces=pieces, body=tasks)
+
+
+def _is_vector(task: Task | None) -> bool:
+    return isinstance(task, Commands) and task.engine == Engine.VECTOR

@@ -1,0 +1,111 @@
+"""Sizes a core for the model that it serves, without compiling that."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...compiler import graph as g
+from ...compiler.images.checkpoint import CheckpointImage
+from ...compiler.units import units_for
+from ...hw.core.build import Build
+from ...hw.core.chip import ChipParams
+from ...hw.core.instructions import ELEMENT_BYTES, ROW, Engine
+from ...hw.formats.blocks import ceil_div
+from ...hw.formats.weights import CODE_BITS
+from ...hw.units.mac import MacParams
+from ...networks.description import Network
+from .core import Core
+from .core_costs import costs_of
+from .lowering import lower, lower_replay
+from .points import Served
+from .sub_graphs import SubGraph, sub_graphs
+from .tasks import Block, Commands, Product, Route, Task
+
+
+def core_for(chip: ChipParams, array: MacParams | None, model: Served, own: Network) -> Core:
+    """Its units, ring and window suit the served model. It takes a slice of each layer, as large as its `own` has.
+
+    An `array` stands in for the chip's, and has a port for a whole tile.
+    """
+    census, graphs = model.census, sub_graphs(model.census.network)
+    build = _build(chip, model, own)
+    timed = replace(build, mac=array, port_bytes=ceil_div(array.rows * array.cols, 2)) if array else build
+    blocks, word_bytes = (
+        tuple(lower(each, model, timed) for each in graphs),
+        ceil_div(timed.mac.rows * timed.mac.cols, 2),
+    )
+    kept_weights = min(1024 * chip.weights_kept_kib, sum(each.size_bytes for each in census.weights if each.is_matrix))
+    sizes = {
+        "ring_words": max(1024 * chip.weights_prefetch_kib // word_bytes, _least_ring(blocks, timed)),
+        "kept_words": ceil_div(int(kept_weights), word_bytes),
+    }
+    room = 1024 * chip.state_kept_kib * (chip.program == "auto")
+    wanted = sum(each.small_bytes * each.count for each in graphs) + chip.step_sequences * model.state_bytes
+    wanted += model.entry_bytes * chip.cache_positions * (chip.step_sequences == 1)
+    chosen = census.routing.chosen if census.routing else 0
+    step_rows = _scratch_rows(census.network, chip.step_tokens)
+    return Core(
+        chip=chip,
+        build=replace(timed, **sizes),
+        blocks=blocks,
+        replay=tuple(block for each in graphs if (block := lower_replay(each, model, timed)).tasks),
+        kept_weight_bytes=kept_weights,
+        kept_state_bytes=room,
+        costs=costs_of(replace(build, **sizes), chip.bus, array, min(room, wanted), step_rows),
+        vector_operations=2 * build.vector_lanes * sum(x.count * _vector_cycles(x.tasks, chosen) for x in blocks),
+    )
+
+
+def _build(chip: ChipParams, model: Served, own: Network) -> Build:
+    """It has no weight buffer yet."""
+    network: Network = model.census.network
+    graphs, image = sub_graphs(network), CheckpointImage(chip, network, packed_experts=True)
+    nodes = [node for each in graphs for node in each.nodes]
+    if network.block_size:
+        stream = g.Tensor("stream", own.hidden)
+        nodes.append(g.Mix(stream, stream, (stream,) * int(graphs[-1].sources), network.eps))
+    units = units_for(g.Graph(tuple(nodes)), image, has_spare=False)
+    caches = (node.cached for node in nodes if isinstance(node, g.Attend))
+    entry_rows = max((sum(x.heads * ceil_div(x.width, ROW) for x in each) for each in caches), default=0)
+    staged = [node.result for each in sub_graphs(own) for node in each.nodes if isinstance(node, g.Stage)]
+    tiles = max(each.heads * ceil_div(each.width, chip.mac_rows) for each in staged) + ceil_div(
+        own.hidden, chip.mac_rows
+    )
+    return image.finish_build(
+        replace(
+            units,
+            attnres=units.attnres and units.attnres.replace(width=own.hidden),
+            cache_passes=ceil_div(model.cache.bits, CODE_BITS),
+            scratch_rows=_scratch_rows(own, chip.step_tokens),
+            activation_lines=tiles * ceil_div(chip.step_tokens, chip.mac_batch),
+            window_lines=ceil_div(chip.cache_window, ROW) * entry_rows,
+            table_entries=image.table_entries,
+        )
+    )
+
+
+def _scratch_rows(network: Network, tokens: int) -> int:
+    """For the fullest sub-layer, beside the residual streams."""
+    graphs = sub_graphs(network)
+
+    def elements(graph: SubGraph) -> float:
+        streams = (graphs[-1].sources + 1) * network.hidden
+        return tokens * (graph.live_elements + streams) + graph.small_bytes / ELEMENT_BYTES
+
+    return ceil_div(int(max(map(elements, graphs))), ROW)
+
+
+def _least_ring(blocks: Sequence[Block], build: Build) -> int:
+    """A panel that serves several groups of tokens fits twice."""
+
+    def panel(task: Task) -> int:
+        if isinstance(task, Route):
+            return max(map(panel, task.body))
+        return ceil_div(task.words, task.panels) if isinstance(task, Product) else 1
+
+    return 2 * (max(panel(task) for block in blocks for task in block.tasks) if build.tokens > build.mac.batch else 1)
+
+
+def _vector_cycles(tasks: Sequence[Task], chosen: int) -> float:
+    """Of one token, outside attention."""
+    own = sum(each.token_cycles for each in tasks if isinstance(each, Commands) and each.engine == Engine.VECTOR)
+    return own + chosen * sum(_vector_cycles(each.body, 0) for each in tasks if isinstance(each, Route))

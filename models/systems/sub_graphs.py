@@ -1,0 +1,114 @@
+"""A network as the compiler's graph of each distinct sub-layer, which is all that a core's work depends on."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+from ...compiler import graph as g
+from ...compiler.layers.decoder import SUB_LAYERS
+from ...compiler.layers.functions import LayerBuilder, Normed, Storage
+from ...hw.core.instructions import ELEMENT_BYTES
+from ...hw.formats.blocks import ceil_div
+from ...networks.description import Network
+from ...networks.layers.experts import Experts
+from ...networks.layers.gqa import Gqa
+from ...networks.layers.spec import SubLayer
+
+
+@dataclass(frozen=True)
+class SubGraph:
+    """It stands for `count` sub-layers, whose AttnRes mixes have so many `sources` on average. A head has no `spec`."""
+
+    spec: SubLayer | None
+    count: int
+    sources: float
+    nodes: tuple[g.Node, ...]
+
+    @cached_property
+    def small_bytes(self) -> int:
+        """Of its tensors that are no matrices. A mix has two, as wide as the gain that comes first here."""
+        tensors = [node.result for node in self.nodes if isinstance(node, g.Parameter)]
+        tensors += tensors[:1] * 2 * bool(self.sources)
+        return ELEMENT_BYTES * sum(each.heads * each.width * each.depth for each in tensors)
+
+    @cached_property
+    def live_elements(self) -> int:
+        """The most that one token has in the scratchpad at once, beside the residual streams."""
+        last_uses = {tensor: at for at, node in enumerate(self.nodes) for tensor in node.inputs}
+        made = [
+            (at, last_uses.get(node.result, at), node.result.heads * node.result.width)
+            for at, node in enumerate(self.nodes)
+            if node.result.axis == g.Axis.TOKENS and not isinstance(node, g.Logged | g.Logits | g.Half)
+        ]
+        return max(sum(size for first, last, size in made if first <= at < last) for at in range(len(self.nodes)))
+
+
+@lru_cache(maxsize=32)
+def sub_graphs(network: Network) -> tuple[SubGraph, ...]:
+    """In the order of their first use, and then the head."""
+    block, layers, sources = network.block_size, len(network.layers), Counter[SubLayer]()
+    for index, layer in enumerate(network.layers if block else ()):
+        sources[layer.attention] += (ceil_div(index, block or 1) + 1) * (index > 0)
+        sources[layer.feed_forward] += ceil_div(index + 1, block or 1) + 1
+    graphs = [
+        SubGraph(spec, count, sources[spec] / count, _nodes(network, spec))
+        for spec, count in Counter(network.specs()).items()
+    ]
+    return *graphs, SubGraph(None, 1, ceil_div(layers, block) + 1 if block else 0, _nodes(network, None))
+
+
+def _nodes(network: Network, spec: SubLayer | None) -> tuple[g.Node, ...]:
+    def start() -> tuple[LayerBuilder, Normed]:
+        b = LayerBuilder(Storage(lambda _: 0.0, transposes=True, mxfp8=False), network.hidden, network.eps)
+        formula = b.normed("norm.w", stream, network.eps)
+        return b, Normed(formula, b.stage("input", formula))
+
+    stream = g.Tensor("stream", network.hidden)
+    b, x = start()
+    if spec is None:
+        b.add(g.Logits(g.Tensor("head", network.vocabulary), x.staged, g.Weights("head")))
+        return tuple(b.nodes)
+    if isinstance(spec, Experts):
+        spec = replace(spec, shared=ceil_div(spec.shared_width, spec.width))
+    if type(spec) in SUB_LAYERS and not (isinstance(spec, Gqa) and spec.rotary is None):
+        SUB_LAYERS[type(spec)](b, spec, x, stream)
+        used = {tensor_name(node) for node in b.nodes if isinstance(node, g.Product)}
+        if isinstance(spec, Experts) or used >= {name for name, *_ in _matrices(spec, network.hidden)}:
+            return tuple(b.nodes)
+    b, x = start()
+    _stand_in(b, spec, x, stream)
+    return tuple(b.nodes)
+
+
+def tensor_name(product: g.Product) -> str:
+    """As its sub-layer's spec has it."""
+    return product.weights.name.removeprefix(".")
+
+
+def _matrices(spec: SubLayer, hidden: int) -> Iterator[tuple[str, int, int]]:
+    for name, shape in spec.shapes(hidden, one_expert=True).items():
+        if len(shape) == 2 and not name.endswith("conv"):
+            yield name, *shape
+
+
+def _stand_in(b: LayerBuilder, spec: SubLayer, x: Normed, stream: g.Tensor) -> None:
+    """For attention that no chip runs yet: its products, then its recurrence or caches, and then its way out."""
+    work, latest, width = spec.work(b.hidden), x.staged, b.hidden
+    for name, outputs, inputs in _matrices(spec, b.hidden):
+        if name == "o":
+            width = inputs
+        else:
+            staged = x.staged if inputs == b.hidden else b.add(g.Stage(g.Tensor(name, inputs), g.Formula(latest)))
+            latest = b.product(name, staged, outputs)
+    if state := work.recurrence:
+        convolved = g.Tensor("conv", state.key_dim, ceil_div(state.history, 3 * state.key_dim))
+        total = b.add(g.Convolve(convolved, latest, replace(convolved, axis=g.Axis.CONSTANT, depth=4)))
+        latest = b.map("silu", total, b.sigmoid("conv", total))
+        latest = b.add(g.DeltaRule(g.Tensor("state", state.value_dim, state.heads), *[latest] * 5))
+    for each in reversed(work.attention):
+        keys = g.Tensor("keys", each.key_dim, each.cache_heads)
+        rest = each.cached // each.cache_heads - each.key_dim
+        values = g.Tensor("values", rest, each.cache_heads) if rest else keys
+        latest = b.add(g.Attend(g.Tensor("attention", each.value_dim, each.heads), (latest,), (keys,), values, 1))
+    b.plus(b.product("o", b.add(g.Stage(g.Tensor("heads", width), g.Formula(latest))), b.hidden), stream)

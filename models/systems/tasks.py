@@ -1,0 +1,91 @@
+"""A step of a model on one core, as tasks whose cycles grow with the step's tokens. Beats are those of the port."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...hw.core.instructions import ROW, Engine
+from ...networks.census import Attention
+
+STATE, CACHE, VECTOR = "recurrent state", "attention cache", "vector work"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """It starts when its engine is free and it has the results of the earlier tasks that it `needs`."""
+
+    part: str
+    needs: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Commands(Task):
+    """Commands in a row. They take `token_cycles` for each token, or `least_cycles` if each must wait for the last.
+
+    Unless the state is kept, they move `state_beats` for each sequence, and wait `state_cycles` for them.
+    """
+
+    engine: Engine
+    latency: int
+    least_cycles: float = 1
+    token_cycles: float
+    token_beats: float = 0
+    state_beats: float = 0
+    state_cycles: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Product(Task):
+    """A matrix of `words` in `panels`, which takes `beats` to read. A token's results take `writes`."""
+
+    panels: int
+    words: int
+    beats: float
+    writes: int
+    token_beats: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recur(Task):
+    """Each of its `heads` takes `period` for a token, and `beats` to read its state, and again to write it."""
+
+    heads: int
+    period: int
+    beats: float
+    latency: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attend(Task):
+    """A score is the sum of a product for each of `key_widths`. A cache head has vectors of `cached_widths`."""
+
+    attention: Attention
+    key_widths: tuple[int, ...]
+    cached_widths: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route(Task):
+    """`body` runs for each distinct expert, whose weights can be asked for once the task `choice` has ended."""
+
+    choice: int
+    pieces: int
+    body: tuple[Task, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    """A sub-layer that comes `count` times, and that tensor parallelism cuts into at most `pieces`."""
+
+    count: int
+    pieces: int
+    tasks: tuple[Task, ...]
+    program_beats: float
+    small_beats: float
+
+
+def row_beats(lanes: int, elements: NDArray[np.float64] | float, *, aligns: bool = False) -> NDArray[np.float64]:
+    """The sum of `vector_beats` over a vector's rows. A sum, or a block for the array, `aligns` its elements."""
+    beats = np.ceil(elements / lanes)
+    return 2 * beats - np.ceil(elements / ROW) if aligns else beats

@@ -1,0 +1,158 @@
+"""The cycles of a step on a die's cores, which each take an even share of every task.
+
+Each engine takes its tasks in order. The port reads weights ahead of the array, as far as the ring has room.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from ...hw.core.instructions import ELEMENT_BYTES, ROW, Engine
+from ...hw.core.latencies import Latencies
+from ...hw.core.timing import USUAL_READ_LATENCY
+from ...networks.census import EMBEDDING, ROUTED
+from .core import Core
+from .loads import expert_load
+from .passes import Pass, expert_group
+from .points import Columns, Points, Values
+from .residency import Kept, kept_of
+from .steps import expert_vectors
+from .tasks import Attend, Block, Commands, Product, Recur, Route, Task
+from .windows import attention_cycles
+
+# The sequencer reads a step's record, a word in a cycle, checks its tokens and writes their argmaxes.
+_STEP_CYCLES, _STEP_TOKEN_CYCLES, _STEP_SEQUENCE_CYCLES = 230, 20, 25
+# It finds each expert and the next, with a cycle for each token.
+_EXPERT_CYCLES, _SEARCHES = 30, 2
+_LATENCIES = Latencies()
+
+
+def step_cycles(points: Points, step: Pass, efficiency: Columns, blocks: Sequence[Block]) -> dict[str, Values]:
+    """By part. Work that is hidden behind another part's counts for nothing."""
+    core = points.model.core
+    assert core
+    kept, parts = kept_of(points, step), dict[str, Values]()
+    # Some layers keep all their matrices, some only those that every token uses, and the rest none.
+    for share, dense, experts in ((kept.experts, 1, 1), (kept.dense - kept.experts, 1, 0), (1 - kept.dense, 0, 0)):
+        timeline = _Timeline(points, core, step, efficiency, replace(kept, dense=dense, experts=experts))
+        for block in blocks if np.any(share) else ():
+            for part, cycles in timeline.play(block).items():
+                parts[part] = parts.get(part, 0) + share * block.count * cycles
+    tokens, hidden = step.sequences * step.tokens, points.model.census.hidden
+    row = max(hidden / ROW, ELEMENT_BYTES * hidden / core.build.port_bytes)
+    control = _STEP_CYCLES + core.build.table_entries + step.sequences * _STEP_SEQUENCE_CYCLES
+    parts[EMBEDDING] = control + tokens * (_STEP_TOKEN_CYCLES + row / (points.layout.tp * points.hardware.cores))
+    return parts
+
+
+class _Timeline:
+    """`port` is when the port will have moved all that was asked for so far, and `now` when all tasks have ended.
+
+    `spread` is one core's share of a task, and `beat` the cycles that the memory takes to give each core a beat.
+    """
+
+    def __init__(self, points: Points, core: Core, step: Pass, efficiency: Columns, kept: Kept) -> None:
+        self._points, self._core, self._step, self._efficiency = points, core, step, efficiency
+        hardware, self._build, self._kept = points.hardware, core.build, kept
+        self._cores = hardware.cores * efficiency.compute_efficiency
+        self._ports_rate = self._cores * hardware.clock_hz * core.build.port_bytes
+        self.beat = self._ports_rate / (hardware.memory_rate * efficiency.memory_efficiency)
+        self.tokens = step.sequences * step.tokens
+        self.groups = np.ceil(self.tokens / core.build.mac.batch - 1e-9)
+        self.now = self.port = self.spread = 0 * self.tokens
+        self.kept_weights = self._kept.dense
+
+    def play(self, block: Block) -> dict[str, Values]:
+        self.spread = self._step.share(block.pieces, self._points.layout.tp) / self._cores
+        small = block.small_beats * self.spread * self.beat * (1 - self._kept.small)
+        self.port = self.port + block.program_beats + small
+        return self._run(block.tasks)
+
+    def _run(self, tasks: Sequence[Task]) -> dict[str, Values]:
+        free, ends, parts = dict.fromkeys(Engine, self.now), list[Values](), dict[str, Values]()
+        for task in tasks:
+            engine = task.engine if isinstance(task, Commands) else _ENGINES[type(task)]
+            start = free[engine]
+            for at in task.needs:
+                start = np.maximum(start, ends[at])
+            match task:
+                case Commands():
+                    free[engine], latency = self._commands(task, start), task.latency
+                case Product():
+                    free[engine], latency = (
+                        self._product(task, start),
+                        _LATENCIES.matrix_write + self._build.mac.latency,
+                    )
+                case Recur():
+                    free[engine], latency = self._recur(task, start), task.latency
+                case Attend():
+                    free[engine], latency = self._attend(task, np.maximum(start, free[Engine.VECTOR])), 0
+                case _:
+                    assert isinstance(task, Route)
+                    free[engine], latency = self._route(task, np.maximum(start, self.now), ends[task.choice]), 0
+            ends.append(free[engine] + (latency + _LATENCIES.hand_over))
+            before, self.now = self.now, np.maximum(self.now, ends[-1])
+            parts[task.part] = parts.get(task.part, 0) + (self.now - before)
+        return parts
+
+    def _ahead(self) -> Values:
+        """How far the port can run ahead of the array. Room that is freed takes a read's latency to fill."""
+        ring_bytes = self._build.ring_words * self._build.mac.rows * self._build.mac.cols / 2
+        return np.maximum(0, ring_bytes / self._build.port_bytes * self.beat - USUAL_READ_LATENCY)
+
+    def _move(self, start: Values, cycles: Values) -> None:
+        self.port = np.maximum(self.port, start - self._ahead()) + cycles
+
+    def _commands(self, task: Commands, start: Values) -> Values:
+        cycles = task.token_cycles * self.tokens
+        if task.state_beats or task.token_beats:
+            sequences = self._step.sequences * (1 - self._kept.state)
+            cycles = cycles + task.state_cycles * sequences
+            self._move(start, self.spread * self.beat * (task.state_beats * sequences + task.token_beats * self.tokens))
+        return start + np.maximum(task.least_cycles, self.spread * cycles)
+
+    def _product(self, task: Product, start: Values) -> Values:
+        words = task.words * self.spread
+        writes = self.tokens * task.writes * self.spread
+        reading = np.maximum(task.beats * self.spread * self.beat, words * USUAL_READ_LATENCY / self._build.ring_words)
+        # `groups` is a mean over experts. Those with more of them cannot make up for one that waits for the port.
+        fewest = np.floor(self.groups)
+        waiting = np.maximum(0, reading - self._ahead() - np.maximum(fewest * words, writes))
+        array = np.maximum(self.groups * words, writes) + (1 - self.kept_weights) * (1 + fewest - self.groups) * waiting
+        self._move(start, (1 - self.kept_weights) * reading + task.token_beats * self.tokens * self.spread * self.beat)
+        return np.maximum(start + array, self.port + (self.groups - 1) * np.minimum(words, task.words / task.panels))
+
+    def _recur(self, task: Recur, start: Values) -> Values:
+        """A head's first token takes its state in, and its last gives it out."""
+        tokens, moving = self._step.tokens, 2 * task.beats * self.beat * (1 - self._kept.state)
+        heads = task.heads * self._step.sequences * self.spread
+        self._move(start, heads * moving)
+        return start + heads * np.maximum(tokens * task.period, np.maximum(0, tokens - 2) * task.period + moving)
+
+    def _attend(self, task: Attend, start: Values) -> Values:
+        cycles, moving = attention_cycles(self._points, self._core, self._step, task, self.beat, self._kept.cache)
+        used = self._efficiency.attention_efficiency if self._step.is_prompt else self._efficiency.compute_efficiency
+        self._move(start, moving / self._cores)
+        return start + cycles / (self._points.hardware.cores * used)
+
+    def _route(self, task: Route, start: Values, chosen: Values) -> Values:
+        """Each core takes its experts in turn, and the second turn stands for all the later ones."""
+        points, step, routing = self._points, self._step, self._points.model.census.routing
+        assert routing
+        experts, one = expert_load(points, step, routing), copy(self)
+        vectors = expert_vectors(points, step, routing.experts, experts.distinct, experts.choices)
+        one.tokens, one.groups = experts.choices / experts.distinct, vectors / experts.distinct / self._build.mac.batch
+        turns = np.maximum(1, experts.distinct / self._cores)
+        share = step.share(task.pieces, expert_group(points) / points.layout.ep)
+        one.spread, one.kept_weights = share * experts.distinct / (turns * self._cores), self._kept.experts
+        one.beat = self._ports_rate / (points.hardware.memory_rate * self._efficiency.expert_efficiency)
+        one.now, one.port = start, np.maximum(self.port, chosen + USUAL_READ_LATENCY * (1 - one.kept_weights))
+        first, later = one._run(task.body)[ROUTED], one._run(task.body)[ROUTED]
+        end = start + first + (turns - 1) * np.maximum(later, _EXPERT_CYCLES + _SEARCHES * self.tokens)
+        self.port = end + (one.port - one.now)
+        return end
+
+
+_ENGINES = {Product: Engine.MATRIX, Recur: Engine.KDA, Attend: Engine.MATRIX, Route: Engine.MATRIX}
