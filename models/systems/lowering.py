@@ -11,13 +11,12 @@ from ...hw.core.build import Build
 from ...hw.core.instructions import ELEMENT_BYTES, ROW, Engine, Finish
 from ...hw.core.kda_tokens import cycles_per_token, gathering_cycles
 from ...hw.core.latencies import Latencies
-from ...hw.core.timing import USUAL_READ_LATENCY
 from ...hw.formats.blocks import ceil_div
 from ...hw.formats.weights import CODE_BITS
 from ...networks.census import HEAD, ROUTED
 from .points import Served
 from .sub_graphs import SubGraph, tensor_name
-from .tasks import CACHE, STATE, VECTOR, Attend, Block, Commands, Product, Recur, Route, Task, row_beats
+from .tasks import CACHE, STATE, VECTOR, Attend, Block, Commands, Product, Recur, Route, Task, row_beats, with_clashes
 
 # The instructions that each kind of node compiles to, with its loops, beside one for each command that is counted.
 _INSTRUCTIONS = {g.Convolve: 42, g.DeltaRule: 28, g.Logged: 6, g.Attend: 30, g.Route: 24}
@@ -26,8 +25,6 @@ _PER_CACHED_HEAD, _PER_LOGITS_CHUNK = 19, 14
 # sequence's history of convolutions.
 _CACHING_CYCLES, _LOGITS_CYCLES, _HISTORY_CYCLES = 28, 19, 20
 _FEWEST_LOGIT_ROWS = 4
-# By the operands of a beat, how often two of them share a bank, times the banks.
-_CLASHES = (0, 0, 0.5, 1.5)
 _LATENCIES = Latencies()
 
 
@@ -99,11 +96,9 @@ class _Lowering:
         return len(self._tasks) - 1
 
     def _vector(self, width: int, heads: int = 1, operands: int = 1, *, aligns: bool = False) -> Commands:
-        """Operands that share a bank are read in turn."""
         build = self._build
         self._instructions += 1
-        clashes = max(0, operands - build.banks) + _CLASHES[operands] / build.banks
-        beats = heads * float(row_beats(build.vector_lanes, width, aligns=aligns)) * (1 + clashes)
+        beats = heads * float(row_beats(build.vector_lanes, width, aligns=aligns)) * with_clashes(build.banks, operands)
         waits = {
             "latency": _LATENCIES.vector_write,
             "least_cycles": _LATENCIES.vector_dependency(build.vector_lanes, Finish.SUM),
@@ -146,7 +141,7 @@ class _Lowering:
                 size_bytes = build.kda.key_dim * width * self._model.state.bytes_each
                 sizes: dict[str, Any] = {"period": cycles_per_token(build.kda), "beats": size_bytes / build.port_bytes}
                 latency = gathering_cycles(build.kda) + max(0, build.kda.latency - sizes["period"])
-                yield Recur(part=STATE, needs=(), heads=heads, latency=latency + USUAL_READ_LATENCY, **sizes)
+                yield Recur(part=STATE, needs=(), heads=heads, latency=latency, **sizes)
             case g.Attend():
                 yield from self._attend(node)
             case g.Route():

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...networks.census import ROUTED
 from .passes import Pass, expert_group
 from .points import Points, Values
+from .tasks import matrix_beats
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,8 @@ def kept_of(points: Points, step: Pass) -> Kept:
     if not (core := model.core) or not (core.kept_weight_bytes or core.kept_state_bytes):
         return Kept()
     census, cores, ranks, slots = model.census, points.hardware.cores, layout.tp * layout.pp, core.chip.step_sequences
-    routed, dense = (
-        sum(each.size_bytes for each in census.weights if each.is_matrix and (each.part == ROUTED) == is_routed)
-        for is_routed in (True, False)
-    )
+    dense, expert = (core.build.port_bytes * matrix_beats(core.blocks, routed=each) for each in (False, True))
+    routed = expert * census.routing.experts if census.routing else 0
     # The matrices that every token uses come first, and a layer's experts are kept all or none.
     room, layers = cores * core.kept_weight_bytes, census.routing.layers if census.routing else 1
     whole_layers = np.floor((room - dense / ranks) * expert_group(points) * layers / max(routed, 1)) * layout.pp

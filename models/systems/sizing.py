@@ -18,7 +18,7 @@ from .core_costs import costs_of
 from .lowering import lower, lower_replay
 from .points import Served
 from .sub_graphs import SubGraph, sub_graphs
-from .tasks import Block, Commands, Product, Route, Task
+from .tasks import Block, Commands, Product, Route, Task, matrix_beats
 
 
 def core_for(chip: ChipParams, array: MacParams | None, model: Served, own: Network) -> Core:
@@ -33,22 +33,23 @@ def core_for(chip: ChipParams, array: MacParams | None, model: Served, own: Netw
         tuple(lower(each, model, timed) for each in graphs),
         ceil_div(timed.mac.rows * timed.mac.cols, 2),
     )
-    kept_weights = min(1024 * chip.weights_kept_kib, sum(each.size_bytes for each in census.weights if each.is_matrix))
+    experts, chosen = (census.routing.experts, census.routing.chosen) if census.routing else (0, 0)
+    weight_beats = matrix_beats(blocks, routed=False) + experts * matrix_beats(blocks, routed=True)
+    room_for_weights = 1024 * chip.weights_kept_kib
     sizes = {
         "ring_words": max(1024 * chip.weights_prefetch_kib // word_bytes, _least_ring(blocks, timed)),
-        "kept_words": ceil_div(int(kept_weights), word_bytes),
+        "kept_words": ceil_div(int(min(room_for_weights, weight_beats * timed.port_bytes)), word_bytes),
     }
     room = 1024 * chip.state_kept_kib * (chip.program == "auto")
     wanted = sum(each.small_bytes * each.count for each in graphs) + chip.step_sequences * model.state_bytes
     wanted += model.entry_bytes * chip.cache_positions * (chip.step_sequences == 1)
-    chosen = census.routing.chosen if census.routing else 0
     step_rows = _scratch_rows(census.network, chip.step_tokens)
     return Core(
         chip=chip,
         build=replace(timed, **sizes),
         blocks=blocks,
         replay=tuple(block for each in graphs if (block := lower_replay(each, model, timed)).tasks),
-        kept_weight_bytes=kept_weights,
+        kept_weight_bytes=room_for_weights,
         kept_state_bytes=room,
         costs=costs_of(replace(build, **sizes), chip.bus, array, min(room, wanted), step_rows),
         vector_operations=2 * build.vector_lanes * sum(x.count * _vector_cycles(x.tasks, chosen) for x in blocks),

@@ -1,5 +1,6 @@
 """A step of a model on one core, as tasks whose cycles grow with the step's tokens. Beats are those of the port."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from ...hw.core.instructions import ROW, Engine
 from ...networks.census import Attention
 
 STATE, CACHE, VECTOR = "recurrent state", "attention cache", "vector work"
+# By the operands of a beat, about how often two of them share a bank, times the banks.
+_CLASHES = (0, 0, 0.5, 1.5)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +86,23 @@ class Block:
     tasks: tuple[Task, ...]
     program_beats: float
     small_beats: float
+
+
+def with_clashes(banks: int, operands: int) -> float:
+    """The mean cycles of a vector beat, whose operands are read in turn if they share a bank."""
+    return 1 + max(0, operands - banks) + _CLASHES[operands] / banks
+
+
+def matrix_beats(blocks: Sequence[Block], *, routed: bool) -> float:
+    """Of one expert in each layer, or else of all the other matrices."""
+
+    def own(tasks: Sequence[Task]) -> float:
+        return sum(each.beats for each in tasks if isinstance(each, Product))
+
+    def experts(tasks: Sequence[Task]) -> float:
+        return sum(own(each.body) for each in tasks if isinstance(each, Route))
+
+    return sum(block.count * (experts if routed else own)(block.tasks) for block in blocks)
 
 
 def row_beats(lanes: int, elements: NDArray[np.float64] | float, *, aligns: bool = False) -> NDArray[np.float64]:

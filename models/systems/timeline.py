@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...hw.core.build import STATE_QUEUE_WORDS
 from ...hw.core.instructions import ELEMENT_BYTES, ROW, Engine
 from ...hw.core.latencies import Latencies
 from ...hw.core.timing import USUAL_READ_LATENCY
@@ -129,7 +130,10 @@ class _Timeline:
         tokens, moving = self._step.tokens, 2 * task.beats * self.beat * (1 - self._kept.state)
         heads = task.heads * self._step.sequences * self.spread
         self._move(start, heads * moving)
-        return start + heads * np.maximum(tokens * task.period, np.maximum(0, tokens - 2) * task.period + moving)
+        # The first words wait in a queue by the time that it starts.
+        queued = moving / 2 * np.minimum(heads, STATE_QUEUE_WORDS / task.period)
+        streaming = heads * (np.maximum(0, tokens - 2) * task.period + moving) - queued
+        return start + np.maximum(heads * tokens * task.period, streaming)
 
     def _attend(self, task: Attend, start: Values) -> Values:
         cycles, moving = attention_cycles(self._points, self._core, self._step, task, self.beat, self._kept.cache)

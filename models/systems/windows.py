@@ -10,7 +10,7 @@ from ...hw.formats.weights import CODE_BITS
 from .core import Core
 from .passes import Pass
 from .points import Points, Values
-from .tasks import Attend, row_beats
+from .tasks import Attend, row_beats, with_clashes
 
 _CHUNKS = 4
 # Of one chunk of heads in one window: its instructions, and its cycles between commands that wait for each other.
@@ -36,6 +36,8 @@ def attention_cycles(
     scoring = sum(np.maximum(tile * ceil_div(width, mac.rows), writes) for width in task.key_widths)
     queries = sum(row_beats(lanes, width, aligns=True) for width in task.key_widths)
     fixed = queries + row_beats(lanes, attention.value_dim) + 2 * row_beats(lanes, ROW)
+    # Each key's products are scaled and added to the scores, whose highest is found before they become weights.
+    passes = with_clashes(build.banks, 2) + (len(task.key_widths) - 1) * with_clashes(build.banks, 3) + 2
     entry_rows = caches * sum(ceil_div(width, ROW) for width in task.cached_widths)
     entry_bytes = sum(width * build.cache_passes * CODE_BITS / 8 + ELEMENT_BYTES for width in task.cached_widths)
     entry_beats = caches * entry_bytes / build.port_bytes * beat
@@ -50,9 +52,7 @@ def attention_cycles(
         """One token in one window. The array works on one chunk while the vector engine works on another."""
         summing = np.maximum(tile * np.ceil(positions / mac.rows), writes)
         array = np.ceil(positions / mac.cols) * scoring + ceil_div(attention.value_dim, mac.cols) * summing
-        softmax = (len(task.key_widths) + 2) * row_beats(lanes, positions) + 2 * row_beats(
-            lanes, positions, aligns=True
-        )
+        softmax = passes * row_beats(lanes, positions) + 2 * row_beats(lanes, positions, aligns=True)
         vector = heads * (fixed + softmax)
         working = np.maximum(array, vector) + np.minimum(array, vector) / chunks + _CHUNK_WAITS
         return np.maximum(working, np.maximum(instructions, program * (instructions > held)))

@@ -242,7 +242,7 @@ def test_a_bad_plan(keys, message):
 
 def test_the_core_is_searched_and_written(tmp_path, monkeypatch):
     monkeypatch.setattr("kpugen.flows.systems.fleet_search.MOST_CORES", 4)
-    keys = SMALL | {"users": 500, "first_token": 20, "max_count": 8}
+    keys = SMALL | {"users": 500, "speed": 10, "first_token": 60, "max_count": 8}
     result = flows.plan("kimi-k3", "k3-mini", "mac.cols=16", "die.stacks=7", **keys)
     (fleet,) = result.fleets
     assert fleet.count < planned("k3-mini", "mac.cols=16", search_core=False, **keys).count / 2
