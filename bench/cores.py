@@ -32,7 +32,8 @@ def error(model: str, words: str, *, batch: int = 1, context: int = 0, prompt: i
     def cycles(steps: int) -> int:
         return flows.predict(chip, batch=batch, context=context, generate=steps).cycles
 
-    step = cycles(_STEPS + 1) - cycles(1) if chip.weights_kept_kib or chip.state_kept_kib else cycles(_STEPS)
+    keeps = model == "k3-tales" and chip.weights_kept_kib + chip.state_kept_kib
+    step = cycles(_STEPS + 1) - cycles(1) if keeps else cycles(_STEPS)
     return 1000 * die.step_ms * _STEPS / step - 1
 
 
@@ -49,8 +50,16 @@ def run() -> bool:
     for name, (model, alone, together, prompt) in models.items():
         progress(name)
         runs = {"context": alone}, {"batch": 8, "context": together}, {"prompt": prompt}
-        found = [[error(str(model), words, **run) for run in runs] for words in CORES.values()]
-        rows.append((name, *(", ".join(f"{100 * each:+.1f}" for each in own) for own in found)))
+        # What a core keeps is nothing beside a large model, and `predict` would compile all its layers to price that.
+        cores = [words for label, words in CORES.items() if label != "keeping" or model == "k3-tales"]
+        found = [[error(str(model), words, **run) for run in runs] for words in cores]
+        rows.append(
+            (
+                name,
+                *(", ".join(f"{100 * each:+.1f}" for each in own) for own in found),
+                *[""] * (len(CORES) - len(cores)),
+            )
+        )
         errors += (abs(each) for own in found for each in own)
     within = sum(each <= LIMIT for each in errors)
     summary = f"{within} of {len(errors)} are within {LIMIT:.0%}, and the median is {statistics.median(errors):.1%}."

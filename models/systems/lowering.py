@@ -89,8 +89,9 @@ class _Lowering:
         if _is_vector(last) and _is_vector(task) and last and last.part == task.part:
             assert isinstance(last, Commands) and isinstance(task, Commands)
             if all(_is_vector(self._tasks[at]) or at in last.needs for at in task.needs):
-                sizes = ("least_cycles", "token_cycles", "token_beats", "state_beats", "state_cycles")
-                self._tasks[-1] = replace(last, **{name: getattr(last, name) + getattr(task, name) for name in sizes})
+                summed = ("least_cycles", "token_cycles", "state_beats", "state_cycles", "writing_cycles")
+                sizes = {name: getattr(last, name) + getattr(task, name) for name in summed}
+                self._tasks[-1] = replace(last, bank_cycles=max(last.bank_cycles, task.bank_cycles), **sizes)
                 return len(self._tasks) - 1
         self._tasks.append(task)
         return len(self._tasks) - 1
@@ -99,11 +100,14 @@ class _Lowering:
         build = self._build
         self._instructions += 1
         beats = heads * float(row_beats(build.vector_lanes, width, aligns=aligns)) * with_clashes(build.banks, operands)
-        waits = {
+        waits: dict[str, Any] = {
             "latency": _LATENCIES.vector_write,
             "least_cycles": _LATENCIES.vector_dependency(build.vector_lanes, Finish.SUM),
         }
-        return Commands(part=VECTOR, needs=(), engine=Engine.VECTOR, token_cycles=beats, **waits)
+        # A token's rows lie a step's tokens apart, so they are all in one bank if the banks divide that.
+        is_stuck = not aligns and build.tokens % build.banks == 0
+        banks: dict[str, Any] = {"writing_cycles": beats, "bank_cycles": beats / heads} if is_stuck else {}
+        return Commands(part=VECTOR, needs=(), engine=Engine.VECTOR, token_cycles=beats, **waits, **banks)
 
     def _formula(self, formula: g.Formula, *, aligns: bool = False) -> Commands:
         shape = formula.result("")

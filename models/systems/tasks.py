@@ -26,7 +26,8 @@ class Task:
 class Commands(Task):
     """Commands in a row. They take `token_cycles` for each token, or `least_cycles` if each must wait for the last.
 
-    Unless the state is kept, they move `state_beats` for each sequence, and wait `state_cycles` for them.
+    Unless the state is kept, they move `state_beats` for each sequence, and wait `state_cycles` for them. For
+    `writing_cycles` of a token's they write the scratchpad, staying in one bank for `bank_cycles` at a time.
     """
 
     engine: Engine
@@ -36,6 +37,8 @@ class Commands(Task):
     token_beats: float = 0
     state_beats: float = 0
     state_cycles: float = 0
+    writing_cycles: float = 0
+    bank_cycles: float = 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,8 +25,8 @@ from .windows import attention_cycles
 
 # The sequencer reads a step's record, a word in a cycle, checks its tokens and writes their argmaxes.
 _STEP_CYCLES, _STEP_TOKEN_CYCLES, _STEP_SEQUENCE_CYCLES = 230, 20, 25
-# It finds each expert and the next, with a cycle for each token.
-_EXPERT_CYCLES, _SEARCHES = 30, 2
+# It finds each expert and the next, with a cycle for each token, once the queues have taken a share of the last's work.
+_EXPERT_CYCLES, _SEARCHES, _UNQUEUED = 30, 2, 1 / 4
 _LATENCIES = Latencies()
 
 
@@ -73,6 +73,7 @@ class _Timeline:
 
     def _run(self, tasks: Sequence[Task]) -> dict[str, Values]:
         free, ends, parts = dict.fromkeys(Engine, self.now), list[Values](), dict[str, Values]()
+        product, last = None, 0
         for task in tasks:
             engine = task.engine if isinstance(task, Commands) else _ENGINES[type(task)]
             start = free[engine]
@@ -81,7 +82,11 @@ class _Timeline:
             match task:
                 case Commands():
                     free[engine], latency = self._commands(task, start), task.latency
+                    if task.writing_cycles and product:
+                        delay = self._clash(task, product, free[Engine.MATRIX] - start)
+                        free[Engine.MATRIX], ends[last] = free[Engine.MATRIX] + delay, ends[last] + delay
                 case Product():
+                    product, last = task, len(ends)
                     free[engine], latency = (
                         self._product(task, start),
                         _LATENCIES.matrix_write + self._build.mac.latency,
@@ -113,6 +118,13 @@ class _Timeline:
             cycles = cycles + task.state_cycles * sequences
             self._move(start, self.spread * self.beat * (task.state_beats * sequences + task.token_beats * self.tokens))
         return start + np.maximum(task.least_cycles, self.spread * cycles)
+
+    def _clash(self, task: Commands, product: Product, left: Values) -> Values:
+        """The delay of a product with so many cycles `left`. It writes one result each time that the bank is freed."""
+        pace = np.maximum(self.groups * product.words, product.beats * self.beat) / (self.tokens * product.writes)
+        slowing = np.maximum(1, task.bank_cycles / np.maximum(1, pace) * np.minimum(1, self.tokens / self._build.banks))
+        writing = task.writing_cycles * self.tokens * self.spread
+        return (self.tokens > 1) * (1 - 1 / slowing) * np.clip(left * slowing, 0, writing)
 
     def _product(self, task: Product, start: Values) -> Values:
         words = task.words * self.spread
@@ -154,7 +166,8 @@ class _Timeline:
         one.beat = self._ports_rate / (points.hardware.memory_rate * self._efficiency.expert_efficiency)
         one.now, one.port = start, np.maximum(self.port, chosen + USUAL_READ_LATENCY * (1 - one.kept_weights))
         first, later = one._run(task.body)[ROUTED], one._run(task.body)[ROUTED]
-        end = start + first + (turns - 1) * np.maximum(later, _EXPERT_CYCLES + _SEARCHES * self.tokens)
+        searching = _EXPERT_CYCLES + _SEARCHES * self.tokens + _UNQUEUED * later
+        end = start + first + (turns - 1) * np.maximum(later, searching)
         self.port = end + (one.port - one.now)
         return end
 

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from ...networks.census import ROUTED
+from ...networks.census import EMBEDDING, ROUTED
 from .core import Core
 from .links import Transfers, transfers_of
 from .loads import OFF_THE_ARRAY, Load, expert_load, loads_of
@@ -105,7 +105,7 @@ class Work:
                 seconds[part] = seconds.get(part, 0) + count * each / points.hardware.clock_hz
         # The ring's lead passes from one kind of sub-layer to the next, which could gain a little on the memory.
         reading = total(load.size_bytes for load in self.loads.values()) / points.hardware.memory_rate
-        stretch = np.maximum(1, reading / total(seconds.values()))
+        stretch = np.maximum(1, reading / total(each for part, each in seconds.items() if part != EMBEDDING))
         return {part: stretch * each for part, each in seconds.items()}
 
     def _transfer_seconds(self, each: Transfers, efficiency: Columns) -> Values:

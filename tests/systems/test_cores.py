@@ -51,7 +51,7 @@ def test_what_a_core_keeps_is_not_read_again(keys):
     chip = load_design("k3-serve", "model=k3-tales", "cache.positions=64").replace(**keys)
     first, third = (flows.predict(chip, context=20, generate=steps).decode for steps in (1, 3))
     kept, plain = (flows.estimate("k3-tales", "k3-serve", **ONE_CORE | each, context=21) for each in (keys, {}))
-    assert 2e6 * kept.step_ms == pytest.approx(third.cycles - first.cycles, 0.1) and kept.step_ms < plain.step_ms
+    assert 2e6 * kept.step_ms == pytest.approx(third.cycles - first.cycles, 0.05) and kept.step_ms < plain.step_ms
     assert kept.die.sram_mm2 > plain.die.sram_mm2 and kept.power != plain.power
 
 
@@ -110,7 +110,7 @@ def test_accepted_drafts_are_replayed():
 @pytest.mark.parametrize("name", ["configs/qwen3-next-80b-a3b", "configs/gpt-oss-20b", "reported/k3.1"])
 def test_layers_that_no_chip_runs_take_about_their_bytes_time(data, name):
     result = flows.estimate(data / f"{name}.json", "k3-serve", **ONE_CORE, context=100)
-    assert 1 <= result.step_ms / result.bound_ms < 1.03
+    assert 1 < result.step_ms / result.bound_ms < 1.03
 
 
 def test_batches_and_steps_cost_area():
