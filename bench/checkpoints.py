@@ -51,18 +51,13 @@ def formats() -> bool:
         design = MINI.replace(model=str(folder), **choice)
         result = run(design, tokens=folder / "tokens.npy", progress=progress)
         needed = sum(layer.weight_bytes for layer in result.layers) / design.port_bytes / result.cycles_per_token
-        errors = (f"{layer.error:.1e}" for layer in (result.layers[0], result.layers[-1]))
+        cycles, gap, equals = _figures(result)
+        gap = gap if choice == {"dense": "int16"} else ""
         name = "`{}={}`".format(*next(iter(choice.items())))
-        rows.append((name, f"{result.bytes_read_per_token:,.0f}", f"{needed:.0%}", *errors, *_figures(result)))
+        rows.append((name, f"{result.bytes_read_per_token:,.0f}", f"{needed:.0%}", cycles, gap, equals))
         passed &= result.passed and (design.dense != "int4" or needed >= 0.7)
         passed &= choice != {"dense": "int16"} or (_is_right(result) and result.cycles_per_token <= 31_000)
-    header = (
-        "choice",
-        "bytes read per token",
-        "port carries the layers' matrices",
-        "error after layer 0",
-        "after layer 7",
-    )
+    header = ("choice", "bytes read per token", "port carries the layers' matrices")
     size, fits = _gates(MINI)
     table = markdown_table((*header, *_HEADER), rows)
     publish("checkpoints", f"{table}\n\nWith its own model, `k3-mini` synthesizes by the `baseline` recipe to {size}.")

@@ -1,5 +1,7 @@
 """The commands and their options."""
 
+import re
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -69,7 +71,7 @@ def demo(
     ),
     as_json: AsJson = False,
 ) -> int:
-    """Run the whole flow on the three units and decode on a small chip, ending in an HTML report."""
+    """Run the whole flow on the three units and continue a sentence on a chip, ending in an HTML report."""
     with shown_progress() as progress:
         result = flows.demo(output, progress=progress)
         progress("writing the report")
@@ -129,7 +131,13 @@ def decode(
     tokens: Annotated[
         list[Path] | None, typer.Option(help="Ids, as .npy or text. Repeat it, or give a list of lists, for several.")
     ] = None,
-    generate: Annotated[int, typer.Option(help="Further positions, each fed by the argmax before it.")] = 0,
+    prompt: Annotated[list[str] | None, typer.Option(help="Text, in place of ids. Repeat it for several.")] = None,
+    generate: Annotated[int, typer.Option(help="Further positions, each fed by the token chosen before it.")] = 0,
+    temperature: Annotated[
+        float | None, typer.Option(help="Sample the tokens. [default: 0, the argmax; 1 with --top-p]")
+    ] = None,
+    top_p: Annotated[float, typer.Option(help="Sample among the likeliest tokens that have this probability.")] = 1.0,
+    stop: Annotated[list[str] | None, typer.Option(help="End a sequence at this id, or at this text.")] = None,
     engine: Annotated[Engine, typer.Option(help="The Verilog, its exact model, or the float reference.")] = "rtl",
     logits: Annotated[
         Path | None, typer.Option(help="Write the logits to this .npy file, or .npz for several sequences.")
@@ -139,13 +147,13 @@ def decode(
     resume: Annotated[Path | None, typer.Option(help="Go on from a file that --save wrote.")] = None,
     drafts: Annotated[Path | None, typer.Option(help="Guesses at the next ids. Those that are right are kept.")] = None,
     memory: Annotated[MemoryName, typer.Option(help="The memory's delays; slow doubles its latency.")] = "timed",
-    seed: Annotated[int, typer.Option(help="Decides the delays, the power-up state and a seeded image.")] = 0,
+    seed: Annotated[int, typer.Option(help="Decides the delays, the power-up state, sampling and a seeded image.")] = 0,
     profile: Annotated[bool, typer.Option("--profile", help="Show what limits the speed, and a timeline.")] = False,
     trace: Annotated[Path | None, typer.Option(help="Write a timeline that Perfetto opens to this file.")] = None,
     clock_mhz: Annotated[float, clock_option("Clock that turns cycles into tokens per second.")] = DEFAULT_CLOCK_MHZ,
     as_json: AsJson = False,
 ) -> int:
-    """Decode tokens on a chip."""
+    """Decode tokens, or continue a text, on a chip."""
     params = design_beside(design, overrides, logits, save, trace)
     if profile and engine != "rtl":
         raise InputError(f"the {engine} engine counts no cycles, so it has no profile; choose --engine rtl")
@@ -154,7 +162,11 @@ def decode(
             params,
             image=image,
             tokens=tokens or None,
+            prompt=prompt or None,
             generate=generate,
+            temperature=temperature,
+            top_p=top_p,
+            stop=[int(each) if re.fullmatch("[0-9]{1,12}", each) else each for each in stop or ()],
             engine=engine,
             logits=logits,
             checkpoint=checkpoint,
@@ -165,9 +177,15 @@ def decode(
             seed=seed,
             clock_mhz=clock_mhz,
             trace=trace,
+            on_text=None if as_json else progress.write,
             progress=progress,
         )
+    if not as_json and len(result.sequences) == 1:
+        # Its text has been printed already.
+        result = replace(result, sequences=(replace(result.sequences[0], text=None),))
     show_result(result, as_json, profile=profile)
+    if prompt and not (generate or as_json or save):
+        print("To let the prompt go on, add --generate N.")
     return 0 if result.passed else 1
 
 

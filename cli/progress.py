@@ -1,5 +1,6 @@
-"""Progress on standard error."""
+"""Progress on standard error, and a model's text as it arrives."""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,21 +9,49 @@ from rich.console import Console
 from rich.progress import Progress as Display
 from rich.progress import SpinnerColumn, TimeElapsedColumn
 
-from ..toolchain.progress import Progress
+from ..inputs.messages import printable
+
+
+class ShownProgress:
+    """Called with a step, it shows a line. On a terminal, a running clock stands below the lines."""
+
+    def __init__(self) -> None:
+        self._console = console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._clock = Display(
+            SpinnerColumn(), TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False
+        )
+        self._started, self._has_clock, self._has_open_line = time.monotonic(), console.is_terminal, False
+        if self._has_clock:
+            self._clock.add_task("")
+            self._clock.start()
+
+    def __call__(self, step: str) -> None:
+        self.end_line()
+        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
+        self._console.print(f"{minutes:2}:{seconds:02}  {step}", style="dim", soft_wrap=True)
+
+    def write(self, text: str) -> None:
+        """On standard output. The clock would write over it."""
+        self.stop_clock()
+        print(printable(text, sys.stdout.encoding), end="", flush=True)
+        self._has_open_line = True
+
+    def end_line(self) -> None:
+        if self._has_open_line:
+            print(flush=True)
+            self._has_open_line = False
+
+    def stop_clock(self) -> None:
+        if self._has_clock:
+            self._clock.stop()
+            self._has_clock = False
 
 
 @contextmanager
-def shown_progress() -> Iterator[Progress]:
-    """A line for each step as it starts, and on a terminal a running clock below them."""
-    console, started = Console(stderr=True, markup=False, highlight=False, emoji=False), time.monotonic()
-
-    def show(step: str) -> None:
-        minutes, seconds = divmod(int(time.monotonic() - started), 60)
-        console.print(f"{minutes:2}:{seconds:02}  {step}", style="dim", soft_wrap=True)
-
-    if not console.is_terminal:
-        yield show
-        return
-    with Display(SpinnerColumn(), TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False) as clock:
-        clock.add_task("")
-        yield show
+def shown_progress() -> Iterator[ShownProgress]:
+    progress = ShownProgress()
+    try:
+        yield progress
+    finally:
+        progress.stop_clock()
+        progress.end_line()

@@ -12,7 +12,8 @@ from ..compiler.images.checkpoint import CheckpointImage
 from ..compiler.images.checkpoint_job import CheckpointJob
 from ..compiler.images.contents import tensor_contents
 from ..compiler.images.image import Image
-from ..compiler.images.job import Job, Request
+from ..compiler.images.job import Chooser, Job, Request
+from ..compiler.images.steered_job import SteeredJob
 from ..compiler.pipeline import Compiled
 from ..hw.core.chip import SEEDED_MODELS, ChipParams
 from ..hw.formats.blocks import Ints, ceil_div
@@ -113,6 +114,11 @@ class K3Model(ChipModel):
         image = compiled.image
         assert isinstance(image, CheckpointImage) and image.arena
         return CheckpointJob(image, compiled.placement, compiled.addresses[image.arena], requests)
+
+    def steered_job(self, compiled: Compiled, requests: Sequence[Request], choose: Chooser) -> Job:
+        image = compiled.image
+        assert isinstance(image, CheckpointImage) and image.arena
+        return SteeredJob(image, compiled.placement, compiled.addresses[image.arena], requests, choose)
 
     def given_calibration(self, design: ChipParams) -> Ints | None:
         if design.dense_rounding != "calibrated" or not design.calibration_file:

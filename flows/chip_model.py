@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..compiler.images.image import Image
-from ..compiler.images.job import Job, Request
+from ..compiler.images.job import Chooser, Job, Request
 from ..compiler.pipeline import Compiled
 from ..hw.core.chip import ChipParams
 from ..hw.formats.blocks import Ints
@@ -88,6 +88,10 @@ class ChipModel(ABC):
     @abstractmethod
     def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:
         """Without `loaded` weights it serves only to be timed."""
+
+    def steered_job(self, compiled: Compiled, requests: Sequence[Request], choose: Chooser) -> Job:
+        """Only a model that can do all that a run may `require` has one."""
+        raise NotImplementedError
 
     @abstractmethod
     def fixed_segments(self, compiled: Compiled, loaded: Loaded) -> dict[int, np.ndarray]:

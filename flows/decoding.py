@@ -1,14 +1,14 @@
 """Decodes tokens on a chip's RTL, its exact model or the float reference."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ..compiler.images.job import Request, inputs_of
+from ..compiler.images.job import Job, Request, inputs_of
 from ..hw.core.chip import ChipParams
 from ..hw.designs import DesignSource
 from ..hw.formats.blocks import Floats
@@ -16,7 +16,8 @@ from ..hw.formats.floats import LOGIT_POINT
 from ..hw.params import Arithmetic
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..inputs.errors import InputError
-from ..networks.reference.decoder import cosine_gaps, decode, decode_layers
+from ..networks.continuation import Continuation
+from ..networks.reference.decoder import cosine_gaps, decode_layers, greedy
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
 from ..sim.core.simulator import Simulator, build_simulator
 from ..toolchain.files import write_files
@@ -33,17 +34,24 @@ from .run_warnings import accuracy_warnings, design_warnings, saturation_warning
 from .runner import ExactRun, SimulatedRun, run_exactly, run_rtl
 from .timed_runs import PhaseCost
 from .trace import trace_json
+from .writing import Hearer, Stops, Writing
 
 Engine = Literal["rtl", "exact", "float"]
 
 
 @dataclass(frozen=True)
 class SequenceResult:
-    """The input of each position, and its logits with their argmax."""
+    """The input of each position, and its logits with their argmax.
+
+    `text` is a prompt with what was generated. A sequence that ended early has the token that it `stopped_at`, which
+    no position took.
+    """
 
     inputs: tuple[int, ...]
     argmaxes: tuple[int, ...]
     logits: Floats = field(repr=False, compare=False, metadata={"json": False})
+    text: str | None = None
+    stopped_at: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +104,11 @@ def run(
     *,
     image: FilePath | None = None,
     tokens: Prompts | None = None,
+    prompt: str | Iterable[str] | None = None,
     generate: int = 0,
+    temperature: float | None = None,
+    top_p: float = 1.0,
+    stop: Stops = (),
     engine: Engine = "rtl",
     logits: FilePath | None = None,
     checkpoint: FilePath | None = None,
@@ -107,6 +119,7 @@ def run(
     seed: int = 0,
     clock_mhz: float = DEFAULT_CLOCK_MHZ,
     trace: FilePath | None = None,
+    on_text: Hearer | None = None,
     progress: Progress = quiet,
 ) -> RunResult:
     """Decodes an image's tokens, or those given, and then `generate` more.
@@ -114,8 +127,13 @@ def run(
     `tokens` is a file or a list of ids, or a list of those for several sequences. `logits` names an `.npy` file to
     write, or an `.npz` for several. A chip for a checkpoint can run another `checkpoint` than its own, `save` a
     sequence, `resume` one, and check `drafts` of what follows the tokens. `trace` names a timeline to write.
-    The seed decides the memory's delays, the power-up state, and any weights and tokens that are not given. The RTL is
-    simulated with plain arithmetic, which is quicker, unless the design states a form.
+
+    A `prompt` is a text, or a list of them, in place of tokens. It ends early at the model's end tokens, and any
+    sequence does at the ids and texts in `stop`. `on_text` is told the first sequence's text as the engine produces it.
+    Tokens are sampled at a `temperature` above 0, which is 1 if only `top_p` is given.
+
+    The seed decides the memory's delays, the power-up state, sampling, and any weights and tokens that are not given.
+    The RTL is simulated with plain arithmetic, which is quicker, unless the design states a form.
     """
     params = load_chip(design, "decodes")
     check_choice("engine", engine, get_args(Engine))
@@ -125,7 +143,13 @@ def run(
         raise InputError("the float engine has no chip's state to save or to check drafts on; choose exact or rtl")
     if engine != "rtl" and trace is not None:
         raise InputError(f"the {engine} engine counts no cycles, so it has no trace; choose --engine rtl")
+    if prompt is not None and (tokens is not None or image is not None):
+        raise InputError("a prompt takes the place of tokens and an image; give one kind or the other")
     seed, target, prompts = check_seed(seed), Target(params, checkpoint), None if tokens is None else several(tokens)
+    writing = Writing.of(target, prompt, temperature, top_p, stop, seed, resumes=resume is not None)
+    if writing and drafts is not None:
+        raise InputError("drafts are checked against argmaxes to the end; give tokens, with no sampling and no stop")
+    prompts = (writing and writing.ids) or prompts
     given = target.given_requests(image, prompts, generate)
     for wish, option in (("save its state", save), ("resume", resume), ("check drafts", drafts)):
         if option is not None:
@@ -158,12 +182,13 @@ def run(
     target.check_lengths(requests)
     stated: dict[str, Any] = {"design": params, "engine": engine, "clock_mhz": clock_mhz, "first_position": len(before)}
     contents = dict[str, str | bytes]()
+    written = writing.continuations(requests, before, on_text) if writing else []
     if engine == "float":
-        stated |= _in_floats(target, loaded, requests, before)
+        stated |= _sequences(_with_texts(_in_floats(target, loaded, requests, before, written), written), 0.0)
     else:
         progress("compiling")
         compiled = target.compiled
-        job, fixed = target.model.job(compiled, loaded, requests), target.model.fixed_segments(compiled, loaded)
+        job, fixed = _job(target, loaded, requests, written), target.model.fixed_segments(compiled, loaded)
         if engine == "exact":
             progress("running the exact model")
             exact = run_exactly(compiled, fixed, job)
@@ -173,9 +198,10 @@ def run(
 
             def simulator() -> Simulator:
                 rtl = chip_rtl(target.built, progress=progress, arithmetic=arithmetic)
-                return build_simulator(target.built.build, params.bus, rtl, progress)
+                return build_simulator(target.built.build, rtl, params.bus, progress)
 
-            simulated = run_rtl(compiled, fixed, job, simulator, MEMORY_TIMINGS[memory], seed, progress)
+            twin = writing and _job(target, loaded, requests, writing.continuations(requests, before))
+            simulated = run_rtl(compiled, fixed, job, simulator, MEMORY_TIMINGS[memory], seed, progress, twin)
             exact, sequences = simulated.exact, simulated.sequences
             stated |= {"memory": memory, "arithmetic": arithmetic} | _measured(simulated, clock_mhz)
             contents |= {"the trace": trace_json(simulated.timed, clock_mhz, "simulated")} if trace is not None else {}
@@ -183,11 +209,12 @@ def run(
             SequenceResult(each.inputs, tuple(each.argmaxes.tolist()), np.ldexp(each.logits, -LOGIT_POINT))
             for each in sequences
         ]
-        stated |= _compared(target, loaded, results, before, exact, stated.get("profile"))
+        stated |= _compared(target, loaded, _with_texts(results, written), before, exact, stated.get("profile"))
         stated["accepted_drafts"] = len(results[0].inputs) - requests[0].tokens if guesses else None
         if save is not None and stated.get("passed", True) and (context := sequences[0].context):
+            following = written[0].following if written else results[0].argmaxes[-1]
             contents["the prefix"] = prefix_bytes(
-                Prefix(before + results[0].inputs, results[0].argmaxes[-1], context), target, loaded
+                Prefix(before + results[0].inputs, following, context), target, loaded
             )
     stated["warnings"] = (*target.model.warnings, *design_warnings(params), *stated.get("warnings", ()))
     if logits is not None:
@@ -209,17 +236,39 @@ def _logits_bytes(sequences: Sequence[SequenceResult]) -> bytes:
 
 def _sequences(results: Sequence[SequenceResult], gap: float) -> dict[str, Any]:
     tokens = sum(len(each.inputs) for each in results)
-    return vars(results[0]) | {"sequences": tuple(results), "tokens": tokens, "worst_cosine_gap": gap}
+    first = {name: getattr(results[0], name) for name in ("inputs", "argmaxes", "logits")}
+    return first | {"sequences": tuple(results), "tokens": tokens, "worst_cosine_gap": gap}
 
 
-def _in_floats(target: Target, loaded: Loaded, requests: Sequence[Request], before: tuple[int, ...]) -> dict[str, Any]:
+def _job(target: Target, loaded: Loaded, requests: Sequence[Request], written: Sequence[Continuation]) -> Job:
+    if not written:
+        return target.model.job(target.compiled, loaded, requests)
+    return target.model.steered_job(
+        target.compiled, requests, lambda at, logits: written[at].choose(np.ldexp(logits, -LOGIT_POINT))
+    )
+
+
+def _with_texts(results: list[SequenceResult], written: Sequence[Continuation]) -> list[SequenceResult]:
+    for at, each in enumerate(written):
+        each.tell()
+        results[at] = replace(results[at], text=each.text, stopped_at=each.following if each.has_stopped else None)
+    return results
+
+
+def _in_floats(
+    target: Target,
+    loaded: Loaded,
+    requests: Sequence[Request],
+    before: tuple[int, ...],
+    written: Sequence[Continuation],
+) -> list[SequenceResult]:
     results, parameters = list[SequenceResult](), loaded.parameters()
-    for request in requests:
-        rows = decode(target.network, parameters, before + request.prompt, len(before) + request.tokens)[len(before) :]
-        results.append(
-            SequenceResult(inputs_of(request.prompt, rows.argmax(-1)), tuple(rows.argmax(-1).tolist()), rows)
-        )
-    return _sequences(results, 0.0)
+    for at, request in enumerate(requests):
+        given, choose = before + request.prompt, written[at].choose if written else greedy
+        rows = decode_layers(target.network, parameters, given, len(before) + request.tokens, choose)[0][len(before) :]
+        inputs = (*request.prompt, *written[at].taken) if written else inputs_of(request.prompt, rows.argmax(-1))
+        results.append(SequenceResult(inputs, tuple(rows.argmax(-1).tolist()), rows))
+    return results
 
 
 def _compared(

@@ -1,39 +1,35 @@
-"""The whole flow on the three units, a few tokens on a small chip, and a small sweep."""
+"""The whole flow on the three units, a sentence from a chip, and a small sweep."""
 
 import os
+import pickle
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-from pydantic import TypeAdapter
 
 from ..hw.designs import CHIPS, PRESETS
 from ..hw.params import UnitParams
 from ..sim.case import CaseResult
 from ..sim.runner import SIMULATORS, Simulator
-from ..toolchain.cache import cached, digest, source_digest
+from ..toolchain.cache import cached, cached_folder, digest, source_digest
 from ..toolchain.process import run_together
 from ..toolchain.progress import Progress, quiet
 from .accuracy import Accuracy, measure_accuracy
 from .checks import make_folder
-from .decoding import RunResult, SequenceResult, run
+from .decoding import RunResult, run
 from .generation import GenerateResult, generate
-from .layer_costs import LayerCost
-from .profile import Profile
 from .sweeps.results import SweepResult
 from .sweeps.sweeping import sweep
 from .synthesis import SynthResult, synthesize
-from .timed_runs import PhaseCost
 from .tools import doctor
 from .verification import VerifyResult, verify
 
 # Icarus is far slower, so it runs just the cases that can show an X left over from power-up.
 _CASE_FILTERS: dict[Simulator, str] = {"verilator": "", "icarus": "reset"}
-SMALL_CHIP = CHIPS["nano-lite"].replace(attnres_lanes=1, vector_lanes=4)
+CHIP = CHIPS["k3-mini"].replace(model="k3-tales")
 SWEPT = ("mac.cols=2..32x2", "vector.lanes=16,32", "kda.lanes=4,32", "attnres.lanes=2,16", "weights.kept_kib=0,all")
-PROMPT, GENERATED = (3, 14, 159), 3
+PROMPT, GENERATED = "The old man looked at her and said,", 20
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,7 @@ class DemoResult:
 
 
 def demo(folder: str | os.PathLike[str] = "build/demo", *, progress: Progress = quiet) -> DemoResult:
-    """Generates, verifies and synthesizes each preset unit, decodes on a small chip, and sweeps larger ones.
+    """Generates, verifies and synthesizes each preset unit, continues a sentence on a chip, and sweeps others.
 
     Results are reused until the code or a tool changes.
     """
@@ -101,24 +97,13 @@ def _verify_once(design: UnitParams, simulator: Simulator, progress: Progress) -
 
 
 def _decode_once(progress: Progress) -> RunResult:
-    def decode() -> dict[str, Any]:
-        result = run(SMALL_CHIP, tokens=PROMPT, generate=GENERATED, progress=progress)
-        kept = {name: value for name, value in vars(result).items() if name not in ("design", "sequences")}
-        return kept | {"logits": result.logits.tolist()}
+    def decode(folder: Path) -> None:
+        result = run(CHIP, prompt=PROMPT, generate=GENERATED, progress=progress)
+        (folder / "result.pickle").write_bytes(pickle.dumps(result))
 
     code = source_digest("hw", "networks", "compiler", "models", "rtl_gen", "sim", "flows")
-    kept = cached(
-        "decoded", digest(str(SMALL_CHIP), SIMULATORS["verilator"].get().version, code), dict[str, Any], decode
-    )
-    sequence = SequenceResult(tuple(kept["inputs"]), tuple(kept["argmaxes"]), np.array(kept["logits"]))
-    rebuilt = {
-        **vars(sequence),
-        "sequences": (sequence,),
-        "profile": TypeAdapter(Profile | None).validate_python(kept["profile"]),
-        "layers": TypeAdapter(tuple[LayerCost, ...]).validate_python(kept["layers"]),
-        **{name: TypeAdapter(PhaseCost | None).validate_python(kept[name]) for name in ("prefill", "decode")},
-    }
-    return RunResult(design=SMALL_CHIP, **kept | rebuilt)
+    key = digest(str(CHIP), PROMPT, GENERATED, SIMULATORS["verilator"].get().version, code, version("pydantic"))
+    return pickle.loads((cached_folder("decoded", key, decode) / "result.pickle").read_bytes())
 
 
 def _measure_once(design: UnitParams) -> tuple[Accuracy, ...]:

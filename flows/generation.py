@@ -2,18 +2,21 @@
 
 import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ..compiler.pipeline import Compiled
 from ..compiler.printing import listing
 from ..hw.axi import top_streams
+from ..hw.core.build import Build
 from ..hw.core.chip import DENSE_FIELDS, ChipParams
 from ..hw.designs import DesignSource, load_design
 from ..hw.params import Arithmetic, UnitParams
 from ..hw.rtl import Rtl
+from ..hw.streams import Bus
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..hw.technology.tiling import MacroSet, read_macro_set
 from ..inputs.errors import InputError
@@ -181,7 +184,15 @@ def build_rtl(
     """Without `top`, modules are named for the kind alone, so that other sizes can share their mapped gates."""
     if isinstance(design, ChipParams):
         return chip_rtl(compile_design(design), top, progress, drop_in=drop_in, macros=macros)
-    return _exported(design, None, top, progress, drop_in=drop_in, macros=macros)
+
+    def unit() -> Any:
+        from ..rtl_gen.units import build_unit
+
+        progress(f"generating {design}")
+        return build_unit(design)
+
+    identity, arithmetic = (design.kind, *_identity(design)), design.choices["arithmetic"]
+    return _exported(unit, identity, top or design.kind, arithmetic, drop_in=drop_in, macros=macros)
 
 
 def chip_rtl(
@@ -195,43 +206,48 @@ def chip_rtl(
 ) -> Rtl:
     """`arithmetic` takes the place of the design's own."""
     design = compiled.image.params
-    return _exported(
-        design.replace(arithmetic=arithmetic or design.arithmetic),
-        compiled,
-        top,
-        progress,
-        drop_in=drop_in,
-        macros=macros,
-    )
+    form, name = arithmetic or design.arithmetic, top or design.kind
+    return core_rtl(compiled.build, design.bus, form, name, progress, drop_in=drop_in, macros=macros)
+
+
+def core_rtl(
+    build: Build,
+    bus: Bus = "native",
+    arithmetic: Arithmetic = "plain",
+    top: str = "core",
+    progress: Progress = quiet,
+    *,
+    drop_in: bool = False,
+    macros: MacroSet | None = None,
+) -> Rtl:
+    def core() -> Any:
+        from ..rtl_gen.core.top import build_core
+
+        progress("generating chip")
+        return build_core(build, bus)
+
+    return _exported(core, (repr(build), bus), top, arithmetic, drop_in=drop_in, macros=macros)
 
 
 def _exported(
-    design: UnitParams,
-    chip: Compiled | None,
-    top: str | None,
-    progress: Progress,
+    block: Callable[[], Any],
+    identity: tuple[object, ...],
+    top: str,
+    arithmetic: Arithmetic,
     *,
     drop_in: bool,
     macros: MacroSet | None,
 ) -> Rtl:
-    name = top or design.kind
-
     def make() -> Rtl:
         # Amaranth is slow to import, and neither a refusal nor a cached design needs it.
-        from ..rtl_gen.core.top import build_core
-        from ..rtl_gen.units import build_unit
         from ..rtl_gen.verilog.export import export
 
-        progress(f"generating {design.kind if chip else design}")
-        block = build_core(chip.build, design.choices["bus"]) if chip else build_unit(design)
-        rtl = export(block, name, drop_in=drop_in, arithmetic=design.choices["arithmetic"], macros=macros)
+        rtl = export(block(), top, drop_in=drop_in, arithmetic=arithmetic, macros=macros)
         gc.collect()  # a large array leaves a gigabyte of Amaranth's cyclic garbage, and the tools need the room
         return rtl
 
-    identity = (repr(chip.build), design.choices["bus"], design.choices["arithmetic"]) if chip else _identity(design)
-    return cached(
-        "rtl", digest(design.kind, *identity, name, drop_in, repr(macros), source_digest("hw", "rtl_gen")), Rtl, make
-    )
+    key = digest(*identity, top, arithmetic, drop_in, repr(macros), source_digest("hw", "rtl_gen"))
+    return cached("rtl", key, Rtl, make)
 
 
 def _listed(folder: Path, file_list: Path) -> list[Path]:

@@ -11,14 +11,14 @@ from ..compiler.images.job import Decoded, Job, Step
 from ..compiler.pipeline import Compiled
 from ..compiler.printing import instruction_text
 from ..hw.core.chip import DONE_RESPONSE
-from ..hw.core.instructions import FIRST_INSTRUCTION
+from ..hw.core.instructions import ELEMENT_BYTES, FIRST_INSTRUCTION, Store
 from ..hw.core.timeline import TIMELINE
 from ..hw.formats.blocks import Floats
 from ..models.exact.core.program import execute
 from ..models.exact.core.storage import Storage, sparse_memory
 from ..sim.chip.memory import MemoryTiming
 from ..sim.core.differences import first_difference
-from ..sim.core.simulation import SimulationError, powered
+from ..sim.core.simulation import SimulationError, Write, powered
 from ..sim.core.simulator import Simulator
 from ..toolchain.process import run_together, stop_if_abandoned
 from ..toolchain.progress import Progress
@@ -48,12 +48,14 @@ def run_exactly(compiled: Compiled, fixed: Segments, job: Job) -> ExactRun:
     def start(steps: list[Step]) -> None:
         run.starts.append(run.memory.copy())
         storage, step, counted = Storage(compiled.build, memory), 0, 0
-        for place, _, _ in execute(storage):
+        for place, instruction, registers in execute(storage):
             line = compiled.lines[place - FIRST_INSTRUCTION]
             step += line.ends_step
             if storage.saturations > counted:
                 run.saturations[line.name] += storage.saturations - counted
                 counted = storage.saturations
+            if isinstance(instruction, Store) and registers.x + instruction.offset == job.awaited:
+                job.hear()
             if line.shows:
                 stop_if_abandoned()
                 span, rows = line.shows.span, steps[step].rows
@@ -66,6 +68,8 @@ def run_exactly(compiled: Compiled, fixed: Segments, job: Job) -> ExactRun:
                         *run.outputs.get(row, [])[: line.shows.layer],
                         output[: compiled.image.network.hidden],
                     ]
+        # So that a start can be repeated with no host.
+        run.starts[-1][job.late_bytes] = run.memory[job.late_bytes]
 
     run.sequences = job.drive(run.memory, start)
     return run
@@ -89,17 +93,26 @@ def run_rtl(
     timing: MemoryTiming,
     seed: int,
     progress: Progress,
+    exact_job: Job | None = None,
 ) -> SimulatedRun:
+    """A job whose host steers it serves one run, so the exact model needs a twin."""
     timed, answers, failures = TimedRun(compiled), list[int](), list[SimulationError]()
+
+    def awaited() -> list[range]:
+        return [] if job.awaited is None else [range(job.awaited, job.awaited + ELEMENT_BYTES)]
+
+    def hear(_: Write) -> list[range]:
+        job.hear()
+        return awaited()
 
     def simulate() -> tuple[Simulator, list[Decoded], np.ndarray]:
         built = simulator()
         with powered(built, fixed | {job.base: job.host_bytes}, timing, seed) as core:
 
             def start(steps: list[Step]) -> None:
-                progress(f"simulating {sum(len(step.rows) for step in steps):,} tokens")
+                progress("simulating" if awaited() else f"simulating {sum(len(step.rows) for step in steps):,} tokens")
                 try:
-                    run = core.run(timeline=True) if not failures else None
+                    run = core.run(timeline=True, watch=awaited(), on_write=hear) if not failures else None
                 except SimulationError as error:
                     failures.append(error)
                     run = error.run
@@ -109,7 +122,7 @@ def run_rtl(
 
             return built, job.drive(core.memory[job.base :], start), core.memory[job.base :].copy()
 
-    jobs: list[Any] = [simulate, lambda: run_exactly(compiled, fixed, job)]
+    jobs: list[Any] = [simulate, lambda: run_exactly(compiled, fixed, exact_job or job)]
     (built, sequences, memory), exact = run_together(jobs)
     wrong = np.flatnonzero(memory != exact.memory)
     if not (len(wrong) or failures) and set(answers) == {DONE_RESPONSE}:

@@ -1,6 +1,7 @@
-"""Parts of error messages."""
+"""Parts of messages."""
 
 import difflib
+import re
 import reprlib
 from collections.abc import Iterable
 
@@ -19,3 +20,8 @@ def show(value: object) -> str:
     text = reprlib.repr(value) if isinstance(value, list | dict) else str(value)
     text = text.lower() if isinstance(value, bool) else text
     return text if len(text) <= 40 else f"{text[:40]}..."
+
+
+def printable(text: str, encoding: str = "utf-8") -> str:
+    """A model can write any character, and some would steer a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text).encode(encoding, "replace").decode(encoding)

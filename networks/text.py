@@ -1,6 +1,6 @@
 """Text to token ids and back, by a checkpoint's `tokenizer.json`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ..inputs.errors import InputError
@@ -50,10 +50,10 @@ class Tokenizer:
     def decode(self, ids: Iterable[int]) -> str:
         return self._library.decode(list(map(int, ids)))
 
-    def pieces(self, ids: Iterable[int], after: Iterable[int] = ()) -> Iterator[str]:
-        """The text as its ids arrive, `after` a prompt's. A character that spans tokens comes with the last one."""
+    def stream(self, after: Iterable[int] = ()) -> Callable[[int], str]:
+        """Gives each id's text as it arrives, `after` a prompt's. A character that spans ids comes with the last."""
         stream = self._library.decode_stream(ids=list(map(int, after)), skip_special_tokens=True)
-        return (stream.step(int(token)) or "" for token in ids)
+        return lambda token: stream.step(int(token)) or ""
 
 
 def _no_tokenizer(folder: Path) -> InputError:

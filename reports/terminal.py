@@ -1,5 +1,6 @@
 """Results as tables for a terminal."""
 
+import sys
 from collections.abc import Iterator
 
 from rich.console import RenderableType
@@ -20,6 +21,7 @@ from ..flows import (
     SynthResult,
     VerifyResult,
 )
+from ..inputs.messages import printable
 from .compilation import checkpoint_parts, compile_parts
 from .evaluation import evaluation_parts
 from .layout import layout_parts
@@ -103,8 +105,13 @@ def _parts(result: Result) -> Iterator[RenderableType]:
 def _run(result: RunResult) -> Iterator[RenderableType]:
     yield str(result.design)
     for at, sequence in enumerate(result.sequences):
+        which = f" of sequence {at}" * (len(result.sequences) > 1)
         for label, ids in (("Inputs", sequence.inputs), ("Argmaxes", sequence.argmaxes)):
-            yield f"{label}{f' of sequence {at}' * (len(result.sequences) > 1)}: {' '.join(map(str, ids))}"
+            yield f"{label}{which}: {' '.join(map(str, ids))}"
+        if sequence.text is not None:
+            yield f"Text{which}: {printable(sequence.text, sys.stdout.encoding)}"
+        if sequence.stopped_at is not None:
+            yield f"Generation{which} stopped at the token {sequence.stopped_at}."
     if result.first_position:
         yield f"Resumed after {result.first_position:,} tokens."
     if result.accepted_drafts is not None:
@@ -149,7 +156,7 @@ def _demo(result: DemoResult) -> Iterator[RenderableType]:
     yield table(("unit", "simulation", "error vs float64", "area, µm²", "critical path, ns"), rows, numbers=(2, 3, 4))
     first = result.units[0].synthesized
     yield f"Mapped by the {first.recipe} recipe, and timed by {timer_note(first)}.\n{SYNTHESIS_CAVEAT}"
-    yield Text.assemble(
-        "A small chip against its exact model: ", verdict(result.chip.passed), f". {speed(result.chip)}"
-    )
-    yield f"A sweep of larger chips. {summary(result.sweep)}"
+    yield f"A sweep of chips for nano-kpu's model. {summary(result.sweep)}"
+    yield f"\nThe RTL of a chip continues a sentence with {result.chip.design.model}:\n"
+    yield Text(f"    {result.chip.sequences[0].text}\n", style="bold")
+    yield Text.assemble("Against its exact model: ", verdict(result.chip.passed), f". {speed(result.chip)}")

@@ -10,6 +10,7 @@ import pytest
 
 from kpugen import flows
 from kpugen.cli import main
+from kpugen.flows import demonstration
 from kpugen.flows.datasheet import parameter_table, port_table, preset_table, register_table
 from kpugen.hw.designs import CHIPS, UNITS
 
@@ -102,3 +103,10 @@ def test_the_readme_lists_every_page():
 )
 def test_a_page_has_its_current_tables(page, tables):
     assert all(table in (ROOT / "docs" / f"{page}.md").read_text() for table in tables)
+
+
+def test_the_readme_shows_the_demos_sentence():
+    result = flows.run(
+        demonstration.CHIP, prompt=demonstration.PROMPT, generate=demonstration.GENERATED, engine="float"
+    )
+    assert blocks(PAGES[0], "text")[0].endswith(f"    {result.sequences[0].text}\n")

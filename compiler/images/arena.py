@@ -43,7 +43,7 @@ class Arena:
         self._take(
             "the status or the records", FIRST_RECORD + (steps + len(requests)) * image.records.words * ELEMENT_BYTES
         )
-        self.records_size = self.size
+        self.records_size, self.records = self.size, slice(FIRST_RECORD, self.size)
         self.rooms = [self._room(f"sequence {at}", request) for at, request in enumerate(requests)]
         # Scales are read a whole window at a time, which may pass the end of the last cache.
         window = image.network.max_positions if placement.keeps_cache else image.params.cache_window
@@ -80,6 +80,15 @@ class Arena:
     def write_steps(self, memory: np.ndarray, steps: Sequence[StepRecord]) -> None:
         records = np.frombuffer(self._image.records.pack(list(steps)), np.uint8)
         memory[:FIRST_RECORD], memory[FIRST_RECORD : FIRST_RECORD + len(records)] = 0, records
+
+    def write_step(self, memory: np.ndarray, number: int, step: StepRecord) -> None:
+        """Adds one more record, and the ending after it."""
+        records = np.frombuffer(self._image.records.pack([step]), np.uint8)
+        memory[self.records][number * self._image.records.words * ELEMENT_BYTES :][: len(records)] = records
+
+    def argmax_offset(self, room: Room, position: int) -> int:
+        row = room.logits + (position - room.first_position) * self._image.logits_bytes
+        return row + self._image.network.vocabulary * ELEMENT_BYTES
 
     def results(self, memory: np.ndarray, room: Room, positions: range) -> tuple[Ints, Ints]:
         """The logits and the argmaxes."""

@@ -1,23 +1,26 @@
 """Cuts sequences into steps. Prompts go first, in chunks, and a sequence joins as soon as another has left."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from .arena import Room
 from .job import Request
 from .records import Mode, RunRecord, StepRecord
 
+# For each run of a step: the request's number, its slot, and which of its tokens the run has.
+Batch = list[tuple[int, int, range]]
 
-def batches(requests: Sequence[Request], tokens: int, sequences: int) -> Iterator[list[tuple[int, int, range]]]:
-    """For each run of each step: the request's number, its slot, and which of its tokens the run has."""
+
+def batches(requests: Sequence[Request], tokens: int, sequences: int, ended: Collection[int] = ()) -> Iterator[Batch]:
+    """Between steps, the caller may add the number of a request to those that have `ended`."""
     waiting, free, done = deque(range(len(requests))), deque(range(sequences)), [0] * len(requests)
     slots = dict[int, int]()
     while waiting or slots:
         while waiting and free:
             slots[waiting.popleft()] = free.popleft()
         prompting = [at for at in slots if done[at] < len(requests[at].prompt)]
-        runs, room = list[tuple[int, int, range]](), tokens
+        runs, room = Batch(), tokens
         for at in prompting or list(slots):
             if count := min(room, len(requests[at].prompt) - done[at] if prompting else 1):
                 runs.append((at, slots[at], range(done[at], done[at] + count)))
@@ -25,9 +28,14 @@ def batches(requests: Sequence[Request], tokens: int, sequences: int) -> Iterato
                 if done[at] == requests[at].tokens:
                     free.append(slots.pop(at))
         yield runs
+        free += [slots.pop(at) for at, _, _ in runs if at in ended and at in slots]
 
 
 def plan_steps(requests: Sequence[Request], rooms: Sequence[Room], tokens: int, sequences: int) -> list[StepRecord]:
+    return [step_record(requests, rooms, batch) for batch in batches(requests, tokens, sequences)]
+
+
+def step_record(requests: Sequence[Request], rooms: Sequence[Room], batch: Batch) -> StepRecord:
     def run(at: int, slot: int, taken: range) -> RunRecord:
         request, room = requests[at], rooms[at]
         given, position = request.prompt[taken.start : taken.stop], request.position + taken.start
@@ -48,8 +56,8 @@ def plan_steps(requests: Sequence[Request], rooms: Sequence[Room], tokens: int, 
             log=room.log,
         )
 
-    steps = (tuple(run(*each) for each in runs) for runs in batches(requests, tokens, sequences))
-    return [StepRecord(runs, is_generated=runs[0].feeds or requests[runs[0].sequence].continues) for runs in steps]
+    runs = tuple(run(*each) for each in batch)
+    return StepRecord(runs, is_generated=runs[0].feeds or requests[runs[0].sequence].continues)
 
 
 def draft_steps(request: Request, room: Room, tokens: int) -> list[StepRecord]:

@@ -12,6 +12,8 @@ from ...networks.context import Context
 
 # Given tokens, generated ones, or a check of drafts with its replay.
 Phase = Literal["prefill", "decode", "drafts"]
+# Takes a sequence's number and its latest logits. Gives its next token, or None if it ends or has no position left.
+Chooser = Callable[[int, Ints], int | None]
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,9 @@ class Job(ABC):
     status_address: int
     # The bytes that the chip may write more than once.
     rewritten: range
+    # While the chip runs, the host must `hear` when the word at this address is written. It then changes `late_bytes`.
+    awaited: int | None = None
+    late_bytes = slice(0)
 
     @property
     @abstractmethod
@@ -78,6 +83,10 @@ class Job(ABC):
     @abstractmethod
     def drive(self, memory: np.ndarray, start: Callable[[list[Step]], None]) -> list[Decoded]:
         """`memory` is a copy of `host_bytes`. `start` runs the chip on it, and is told the steps to come."""
+
+    def hear(self) -> None:
+        """Only a job that has `awaited` a word needs it."""
+        raise NotImplementedError
 
     @abstractmethod
     def describe(self, offset: int) -> str:

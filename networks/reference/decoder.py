@@ -106,17 +106,29 @@ class Decoder:
         return rms_norm(current, p[f"{norm}.w"], eps)
 
 
+def greedy(logits: Floats) -> int:
+    return int(logits.argmax())
+
+
 def decode_layers(
-    network: Network, parameters: Parameters, prompt: Sequence[int], positions: int
+    network: Network,
+    parameters: Parameters,
+    prompt: Sequence[int],
+    positions: int,
+    choose: Callable[[Floats], int | None] = greedy,
 ) -> tuple[Floats, Floats]:
     """`[position, vocabulary]` logits and `[position, layer, channel]` outputs.
 
-    After the prompt, a position takes the argmax of the one before.
+    After the prompt, a position takes the token that is chosen from the logits before it. None ends the sequence.
     """
     decoder, rows, outputs = Decoder(network, parameters), [], []
     while (done := decoder.position) < positions:
         given = prompt[done : min(done + _CHUNK_TOKENS, positions)]
-        rows.append(decoder.extend(given if len(given) else [int(rows[-1][-1].argmax())]))
+        if not len(given):
+            if (token := choose(rows[-1][-1])) is None:
+                break
+            given = [token]
+        rows.append(decoder.extend(given))
         outputs.append(np.stack([decoder.traces[f"L{index}.out"] for index in range(len(network.layers))], axis=1))
     return np.concatenate(rows), np.concatenate(outputs)
 

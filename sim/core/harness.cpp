@@ -1,7 +1,8 @@
 // Keeps a core powered, and runs a start command for each line of its input.
 // usage: simulation LATENCY JITTER STALL_PERCENT SEED PATIENCE MEMORY_DESCRIPTOR
 // A line is MOST_CYCLES KEEPS_TIMELINE CHECKSUMS SEGMENTS WATCHED. Each of the last two is a count, and then the start
-// and stop of each range. The reply is a line of JSON for each watched write, and one for the outcome.
+// and stop of each range. The reply is a line of JSON for each watched write, and one for the outcome. After a watched
+// write the clock stands still until a line has given WATCHED anew, so the host can change the memory in between.
 
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -70,6 +71,14 @@ struct Engine {
     size_t taken = 0, ended = 0;
 };
 
+std::vector<Range> read_ranges() {
+    size_t count = 0;
+    std::cin >> count;
+    std::vector<Range> ranges(count);
+    for (Range& range : ranges) std::cin >> range.start >> range.stop;
+    return ranges;
+}
+
 class RecordedRun : public Run {
 public:
     RecordedRun(VerilatedContext& context, uint8_t* memory, std::vector<Range> segments, std::vector<Range> watched,
@@ -102,7 +111,8 @@ public:
                 if (!(strobes[at / 8] >> at % 8 & 1) || !range.holds(address + at)) continue;
                 std::cout << "[" << outcome.cycles << ", " << address + at << ", " << outcome.reads << ", "
                           << outcome.writes << "]" << std::endl;
-                break;
+                watched = read_ranges();
+                return;
             }
     }
 
@@ -162,14 +172,6 @@ private:
     std::vector<Engine> engines;
     std::ofstream timeline;
 };
-
-std::vector<Range> read_ranges() {
-    size_t count = 0;
-    std::cin >> count;
-    std::vector<Range> ranges(count);
-    for (Range& range : ranges) std::cin >> range.start >> range.stop;
-    return ranges;
-}
 
 int main(int, char** arguments) {
     auto number = [&](int index) { return std::stoull(arguments[index]); };

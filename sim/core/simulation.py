@@ -69,23 +69,23 @@ class LiveCore:
         self,
         *,
         watch: Sequence[range] = (),
-        on_write: Callable[[Write], object] = lambda _: None,
+        on_write: Callable[[Write], Sequence[range] | None] = lambda _: None,
         timeline: bool = False,
         checksums: bool = False,
         most_cycles: int = 1 << 62,
     ) -> Simulated:
-        """Gives a start command and waits for the answer. `on_write` hears of each watched write as the chip runs on.
+        """Gives a start command and waits for the answer.
 
+        The clock stands still while `on_write` hears of a watched write. It may return other ranges to watch.
         With `checksums`, the timeline has one of each command's writes to the scratchpad.
         """
-        numbers = [most_cycles, int(timeline or checksums), int(checksums)]
-        for ranges in (self._segments, watch):
-            numbers += [len(ranges), *(end for each in ranges for end in (each.start, each.stop))]
-        self._harness.say(" ".join(map(str, numbers)))
+        options = f"{most_cycles} {timeline or checksums:d} {checksums:d}"
+        self._harness.say(f"{options} {_listed(self._segments)} {_listed(watch)}")
         watched = []
         while isinstance(reply := json.loads(self._harness.hear()), list):
             watched.append(Write(*reply))
-            on_write(watched[-1])
+            watch = watch if (others := on_write(watched[-1])) is None else others
+            self._harness.say(_listed(watch))
         commands = np.fromfile(self._folder / "timeline", TIMELINE) if timeline or checksums else np.zeros(0, TIMELINE)
         run = Simulated(
             self.memory,
@@ -97,6 +97,10 @@ class LiveCore:
         if reply["failure"]:
             raise SimulationError(_described(reply), run)
         return run
+
+
+def _listed(ranges: Sequence[range]) -> str:
+    return " ".join([str(len(ranges)), *(f"{each.start} {each.stop}" for each in ranges)])
 
 
 def _described(reply: dict[str, Any]) -> str:

@@ -7,10 +7,8 @@ from ...hw.core.build import Build
 from ...hw.core.instructions import ROW
 from ...hw.core.scratchpad import SCRATCH_WRITES
 from ...hw.core.timeline import Activity
-from ...hw.params import Arithmetic
 from ...hw.rtl import Rtl
 from ...hw.streams import Bus
-from ...toolchain.cache import cached, digest, source_digest
 from ...toolchain.progress import Progress, quiet
 from ..chip.board import build_board, child_module, chip_module
 
@@ -27,21 +25,8 @@ class Simulator:
     program: Path
 
 
-def core_rtl(build: Build, bus: Bus = "native", arithmetic: Arithmetic = "plain", progress: Progress = quiet) -> Rtl:
-    def make() -> Rtl:
-        # Amaranth is slow to load, and a cached build does not need it.
-        from ...rtl_gen.core.top import build_core
-        from ...rtl_gen.verilog.export import export
-
-        progress("generating the core")
-        return export(build_core(build, bus), "core", arithmetic=arithmetic)
-
-    return cached("core-rtl", digest(repr(build), bus, arithmetic, source_digest("hw", "rtl_gen")), Rtl, make)
-
-
-def build_simulator(build: Build, bus: Bus = "native", rtl: Rtl | None = None, progress: Progress = quiet) -> Simulator:
-    """Without the `rtl` of this build, it takes that with plain arithmetic, which simulates fastest."""
-    rtl = rtl or core_rtl(build, bus, progress=progress)
+def build_simulator(build: Build, rtl: Rtl, bus: Bus = "native", progress: Progress = quiet) -> Simulator:
+    """`rtl` is the Verilog of that build."""
     inner = child_module(rtl, chip_module(rtl, bus), "engines")
     probes = [(child_module(rtl, inner, "control").name, signal) for signal in ("step", "dispatched")]
     entries = []

@@ -1,3 +1,7 @@
+import json
+import shutil
+import string
+
 import pytest
 
 from kpugen.flows.generation import chip_rtl
@@ -16,7 +20,7 @@ from kpugen.toolchain.files import write_files
 class Built(Target):
     def __call__(self, image, memory="timed", seed=0, **options):
         rtl = chip_rtl(self.compiled, arithmetic="plain")
-        simulator = build_simulator(self.compiled.build, self.design.bus, rtl)
+        simulator = build_simulator(self.compiled.build, rtl, self.design.bus)
         return simulate(simulator, {0: image}, MEMORY_TIMINGS[memory], seed, **options)
 
 
@@ -44,3 +48,13 @@ def small(folder_of):
     steps = "step.tokens=5 step.sequences=3 cache.window=32 program=memory"
     weights = "dense=int8 expert_activations=mxfp8 weights.kept_kib=6 weights.prefetch_kib=1"
     return load_design("k3-mini", f"model={folder_of(VERY_SMALL)}", *f"{sizes} {steps} {weights}".split())
+
+
+@pytest.fixture(scope="session")
+def lettered(small, tmp_path_factory):
+    """The same chip, and a model with a token for each of 50 characters."""
+    folder = shutil.copytree(small.model, tmp_path_factory.mktemp("lettered") / "model")
+    letters = {letter: at for at, letter in enumerate(f" {string.ascii_letters[:49]}")}
+    model = {"type": "BPE", "vocab": letters, "merges": []}
+    (folder / "tokenizer.json").write_text(json.dumps({"version": "1.0", "model": model, "decoder": {"type": "Fuse"}}))
+    return small.replace(model=str(folder))

@@ -2,7 +2,7 @@ import re
 
 from pyslang import ast, syntax
 
-from kpugen.sim.core.simulator import core_rtl
+from kpugen.flows.generation import core_rtl
 
 
 def test_the_cores_verilog_names_its_opcodes_and_fields_and_slang_accepts_it(small_build):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kpugen.flows.generation import core_rtl
 from kpugen.hw import ChipParams
 from kpugen.hw.core.chip import STATUS_BAD_HEADER
 from kpugen.hw.core.instructions import (
@@ -40,7 +41,7 @@ from kpugen.sim.chip.memory import MEMORY_TIMINGS
 from kpugen.sim.core.control import program_image
 from kpugen.sim.core.differences import first_difference
 from kpugen.sim.core.simulation import SimulationError, powered, simulate
-from kpugen.sim.core.simulator import build_simulator, core_rtl
+from kpugen.sim.core.simulator import build_simulator
 from kpugen.sim.verilator import write_sources
 from kpugen.toolchain.programs import YOSYS
 
@@ -152,7 +153,7 @@ def exactly(build, segments):
 
 @pytest.fixture(scope="module")
 def core(small_build):
-    return build_simulator(small_build())
+    return build_simulator(small_build(), core_rtl(small_build()))
 
 
 def test_the_ports_are_those_of_a_chip(small_build):
@@ -237,7 +238,7 @@ def test_a_run_that_goes_wrong_says_how(core, instruction, failure):
 def test_other_builds_agree_too(small_build, bus, arithmetic, has_rom, changes):
     build = small_build(**changes)
     build = replace(build, rom=program(build)) if has_rom else build
-    simulator = build_simulator(build, bus, core_rtl(build, bus, arithmetic))
+    simulator = build_simulator(build, core_rtl(build, bus, arithmetic), bus)
     for seed in range(3):
         segments = image(build, () if has_rom else program(build), seed=seed)
         assert first_difference(simulator, segments, STRESS, seed) is None

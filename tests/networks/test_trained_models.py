@@ -39,7 +39,7 @@ def test_so_does_smollm2_by_its_name_on_the_hub(smollm2, data):
 
 
 def test_text_arrives_in_whole_characters(tales):
-    pieces = list(tales.tokenizer.pieces(tales.tokenizer.encode("Café ☕ time")))
+    pieces = list(map(tales.tokenizer.stream(), tales.tokenizer.encode("Café ☕ time")))
     assert "".join(pieces) == "Café ☕ time" and "" in pieces
 
 

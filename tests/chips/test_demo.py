@@ -13,16 +13,17 @@ from kpugen.reports import write_html
 
 
 @pytest.fixture(autouse=True)
-def small_presets(monkeypatch, tiny):
+def small_presets(monkeypatch, lettered):
     presets = {
         "mac": MacParams(rows=4, cols=2, weights="int4", activations="int8", output_bits=12),
         "kda": KdaParams(heads=1, key_dim=2, value_dim=2, state_bits=12, vector_bits=8),
         "attnres": AttnResParams(width=20, lanes=1, sources=2, vector_bits=8),
     }
     monkeypatch.setattr(demonstration, "PRESETS", presets)
-    monkeypatch.setattr(demonstration, "SMALL_CHIP", tiny)
+    monkeypatch.setattr(demonstration, "CHIP", lettered)
     monkeypatch.setattr(demonstration, "SWEPT", ("mac.cols=1,4",))
-    monkeypatch.setattr(demonstration, "PROMPT", (3, 1, 4))
+    monkeypatch.setattr(demonstration, "PROMPT", "ab c")
+    monkeypatch.setattr(demonstration, "GENERATED", 2)
 
 
 def test_the_demo_ends_in_one_self_contained_page(tmp_path, capsys):
@@ -37,6 +38,7 @@ def test_the_demo_ends_in_one_self_contained_page(tmp_path, capsys):
             ("icarus", True),
         ]
     assert (result["chip"]["passed"], result["chip"]["tokens"]) == (True, 6)
+    assert len(text := result["chip"]["sequences"][0]["text"]) == 6 and f"<blockquote>{text}<" in page
     assert f"{result['chip']['cycles']:,} cycles" in page
     assert f"{result['sweep']['pareto'][1]['predicted']['tokens_per_s']:,.0f}" in page
     links = re.findall(r'(?:src|href)="([^#"][^"]*)"', page)
