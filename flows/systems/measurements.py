@@ -66,7 +66,7 @@ def read_table(path: Path, stated: Mapping[str, Any] | None = None) -> Table:
         if key in filled and os.path.exists(filled[key]) and filled[key].lower() not in (*BUILT_IN_MODELS, *GPUS):  # noqa: PTH110
             filled[key] = str(Path(filled[key]).absolute())
     text = decode_text(read_limited(path, MAX_RESULT_BYTES, "a table of times, or a benchmark's result"), path)
-    if is_result_file(text):
+    if path.suffix.lower() in (".json", ".jsonl") or is_result_file(text):
         if "device" not in filled or not {"count", *DEGREES} & filled.keys():
             raise InputError(f"{path} does not say what it ran on; give that, as in --device b300 --count 8 --tp 8")
         records = ((line, cells | filled) for line, cells in read_runs(path, text, "model" in filled))

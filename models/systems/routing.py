@@ -16,7 +16,7 @@ def distinct_experts(routing: Routing, tokens: Values) -> Values:
 def fullest_rank(routing: Routing, tokens: Values, ranks: Values) -> tuple[Values, Values]:
     """The most distinct experts on any one rank, and the most choices that fall on one: each a mean over steps."""
     stride = ranks.max() + 1
-    cases, places = np.unique(np.ceil(tokens) * stride + ranks, return_inverse=True)
+    cases, places = np.unique(np.ceil(tokens - 1e-9) * stride + ranks, return_inverse=True)
     pairs = (divmod(int(case), int(stride)) for case in cases)
     experts, choices = np.array([_fullest(routing.experts, routing.chosen, *pair) for pair in pairs]).T
     return experts[places], choices[places]

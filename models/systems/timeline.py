@@ -167,7 +167,9 @@ class _Timeline:
         one.now, one.port = start, np.maximum(self.port, chosen + USUAL_READ_LATENCY * (1 - one.kept_weights))
         first, later = one._run(task.body)[ROUTED], one._run(task.body)[ROUTED]
         searching = _EXPERT_CYCLES + _SEARCHES * self.tokens + _UNQUEUED * later
-        end = start + first + (turns - 1) * np.maximum(later, searching)
+        # Only the next expert is read ahead, so the later turns cannot live on the ring's lead.
+        beats = sum(each.beats for each in task.body if isinstance(each, Product)) * (1 - one.kept_weights)
+        end = start + first + (turns - 1) * np.maximum(np.maximum(later, searching), beats * one.spread * one.beat)
         self.port = end + (one.port - one.now)
         return end
 

@@ -35,6 +35,7 @@ def part(parts, name):
         ("k3-tiny", "k3-mini program=memory", {"batch": 1, "context": 4}),
         ("configs/kimi-linear-48b-a3b.json", "k3-mini dense=int4 dense.group=32", {"batch": 2, "context": 4000}),
         ("configs/kimi-linear-48b-a3b.json", "k3-serve mac.rows=128 port.bits=2048", {"batch": 11, "context": 4000}),
+        ("configs/kimi-linear-48b-a3b.json", "k3-serve step.sequences=3", {"batch": 8, "context": 50}),
         ("configs/llama-3.1-8b.json", "k3-serve step.tokens=16 dense.blocks=int4", {"prompt": 20}),
     ],
 )

@@ -81,8 +81,9 @@ def test_a_model_is_named_from_the_working_folder(data, tmp_path, monkeypatch):
         (json.dumps(RUN | {"completed": 0}), "neither total_input_tokens"),
         (json.dumps(RUN) + "\n" + json.dumps(RUN)[:30], "line 2: the run is not valid JSON"),
         ('{"a":' * 100_000, "not valid JSON"),
+        ("// exported\n" + json.dumps(RUN), "line 1: the run is not valid JSON"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_run_that_would_be_misread_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
