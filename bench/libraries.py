@@ -1,10 +1,12 @@
 """The three units on five cell libraries, with leakage beside OpenSTA's. A rerun resumes from the result cache."""
 
 import re
+from collections.abc import Iterable
 
 from kpugen.flows import synthesize, verify
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.generation import build_rtl
+from kpugen.flows.synthesis.liberty.cells import Cell
 from kpugen.flows.synthesis.libraries import CellLibrary, open_library
 from kpugen.flows.synthesis.measurement import build_netlist
 from kpugen.flows.synthesis.netlist import Gate, MappedModule, instance_counts, structural_verilog
@@ -13,6 +15,7 @@ from kpugen.hw.params import UnitParams
 from kpugen.hw.rtl import Port
 from kpugen.reports.figures import figure
 from kpugen.toolchain.cache import scratch_folder
+from kpugen.toolchain.openroad import nangate45_lefs, open_openroad
 from kpugen.toolchain.programs import OPENSTA
 
 from .pages import progress, publish, test_data
@@ -27,8 +30,10 @@ LIBRARIES = {
 ARRAY = "mac rows=8 cols=2"
 DESIGNS = (ARRAY, "kda key_dim=8 value_dim=8 lanes=2", "attnres lanes=2")
 MOST_LEAKAGE_ERROR = 0.02
-# These give leakage only by state, which OpenSTA 2.0.17 counts twice.
-DOUBLED_BY_OPENSTA = ("GF180 7-track", "ASAP7 RVT")
+# These give leakage only by state, which OpenSTA 2.0.17 counts twice, so the later one in OpenROAD is asked too.
+BY_STATE = ("GF180 7-track", "ASAP7 RVT")
+# The later one gives such states half their weight, so neither reads this library rightly.
+STATES_NAME_OUTPUTS = "ASAP7 RVT"
 
 
 def run() -> bool:
@@ -38,20 +43,23 @@ def run() -> bool:
         for words in DESIGNS:
             design = load_design(*words.split())
             result = synthesize(design, liberty=liberty, timer="opensta", progress=progress)
-            ours, theirs = _leakage_nw(design, open_library(liberty))
+            ours, *theirs = _leakage_nw(design, open_library(liberty), asks_openroad=name in BY_STATE)
             passed = verify(design, netlist=True, liberty=liberty, progress=progress).passed if words == ARRAY else None
             is_good &= passed is not False and ours > 0
-            is_good &= name in DOUBLED_BY_OPENSTA or abs(ours / theirs - 1) <= MOST_LEAKAGE_ERROR
+            is_near = abs(ours / theirs[-1] - 1) <= MOST_LEAKAGE_ERROR
+            is_good &= is_near or name == STATES_NAME_OUTPUTS
             figures = f"{result.area_um2.logic:,.0f}", f"{result.critical_path_ns:.2f}", figure(ours / 1e3)
             verdict = {None: "", True: "yes", False: "NO"}[passed]
-            rows.append((name, f"`{words}`", *figures, figure(theirs / 1e3), verdict))
-    header = ("library", "design", "logic, µm²", "path, ns", "leakage, µW", "OpenSTA's, µW", "gates equal model")
+            reported = [figure(each / 1e3) for each in theirs] + [""] * (2 - len(theirs))
+            rows.append((name, f"`{words}`", *figures, *reported, "yes" if is_near else "NO", verdict))
+    header = ("library", "design", "logic, µm²", "path, ns", "leakage, µW", "OpenSTA 2.0.17's", "OpenROAD's")
+    header += ("within 2%", "gates equal model")
     publish("libraries", markdown_table(header, rows), "docs/libraries.md")
     return is_good
 
 
-def _leakage_nw(design: UnitParams, library: CellLibrary) -> tuple[float, float]:
-    """Of the logic: the sum that `--power` reports, and OpenSTA's `report_power` on the same cells."""
+def _leakage_nw(design: UnitParams, library: CellLibrary, *, asks_openroad: bool) -> list[float]:
+    """Of the logic: the sum that `--power` reports, and `report_power` on the same cells in OpenSTA and in OpenROAD."""
     rtl = build_rtl(design)
     netlist, _ = build_netlist(rtl, "area", library=library)
     instances = instance_counts(netlist)
@@ -67,12 +75,29 @@ def _leakage_nw(design: UnitParams, library: CellLibrary) -> tuple[float, float]
         for at, cell in enumerate(cells)
     ]
     bare = MappedModule("cells", (Port("data", "input", 1), Port("clk", "input", 1)), {"data": [0], "clk": [1]}, gates)
+    supplies = set(re.findall(r'pg_pin\s*\(\s*"?(\w+)', library.path.read_text()))
     with scratch_folder() as folder:
         (folder / "cells.lib").symlink_to(library.path)
+        (folder / "cells.lef").write_text(_lef({cell.name: cell for cell in cells}.values(), supplies))
         (folder / "netlist.v").write_text(structural_verilog({bare.name: bare}))
         script = f"read_liberty cells.lib\nread_verilog netlist.v\nlink_design {bare.name}\n"
-        (folder / "power.tcl").write_text(script + "create_clock -period 1000 clk\nreport_power -digits 6\n")
-        report = OPENSTA.get().run(["-no_splash", "-no_init", "-exit", "power.tcl"], folder)
-    return sum(cell.leakage_nw for cell in cells), float(
-        re.findall(r"^Total\s+\S+\s+\S+\s+(\S+)", report, re.M)[0]
-    ) * 1e9
+        script += "create_clock -period 1000 clk\nreport_power -digits 6\n"
+        (folder / "sta.tcl").write_text(script)
+        (folder / "openroad.tcl").write_text(f"read_lef {nangate45_lefs()[0]}\nread_lef cells.lef\n{script}")
+        reports = [OPENSTA.get().run(["-no_splash", "-no_init", "-exit", "sta.tcl"], folder)]
+        if asks_openroad:
+            reports.append(open_openroad(may_fetch=True, progress=progress).run(["openroad.tcl"], folder))
+    totals = (re.findall(r"^Total\s+\S+\s+\S+\s+(\S+)", report, re.M)[0] for report in reports)
+    return [sum(cell.leakage_nw for cell in cells), *(float(watts) * 1e9 for watts in totals)]
+
+
+def _lef(cells: Iterable[Cell], supplies: set[str]) -> str:
+    """OpenROAD links only cells that have an outline, and crashes unless it has all their supply pins."""
+    lines = ["VERSION 5.6 ;"]
+    for cell in cells:
+        pins = [(pin, "INPUT") for pin in cell.inputs] + [(pin, "OUTPUT") for pin in cell.outputs]
+        pins += [(pin, "INOUT ; USE POWER") for pin in sorted(supplies)]
+        lines += [f"MACRO {cell.name}", "CLASS BLOCK ;", "SIZE 1 BY 1 ;"]
+        lines += [f"PIN {pin} DIRECTION {direction} ; END {pin}" for pin, direction in pins]
+        lines.append(f"END {cell.name}")
+    return "\n".join([*lines, "END LIBRARY\n"])
