@@ -15,6 +15,8 @@ from safetensors.numpy import save
 
 from ..compiler.images.job import Request
 from ..hw.core.chip import DENSE_FIELDS, MAX_POSITIONS, SAMPLED_TEXT, ChipParams
+from ..hw.core.instructions import ROW
+from ..hw.formats.blocks import round_up
 from ..hw.formats.mx import MxBlocks
 from ..inputs.errors import InputError
 from ..inputs.messages import show
@@ -56,7 +58,18 @@ def _model_hash(target: Target, loaded: Loaded) -> str:
 
 
 def _chip(target: Target) -> dict[str, Any]:
-    kda, choices = target.compiled.build.kda, target.design.choices
+    """Choices count as the compiler took them, and those of a unit that the chip lacks do not count."""
+    build, design = target.compiled.build, target.design
+    kda, mix = build.kda, build.attnres
+    choices = design.choices | {
+        "kda.state_bits": kda and kda.state_bits,
+        "kda.vector_bits": kda and kda.vector_bits,
+        "attnres.lanes": mix and mix.lanes,
+        "attnres.vector_bits": mix and mix.vector_bits,
+        "vector.bits": build.vector_bits,
+        "cache.bits": design.stored_cache_bits,
+        "cache.window": round_up(design.cache_window, ROW),
+    }
     # A text counts by what it holds, wherever its file is.
     text = target.model.given_calibration(target.design)
     choices["dense.calibration"] = SAMPLED_TEXT if text is None else _checksum({"ids": text.astype("<u4")})[:16]

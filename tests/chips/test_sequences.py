@@ -188,6 +188,9 @@ def test_a_prefix_is_only_resumed_where_it_belongs(small, folder_of, tmp_path):
     run(small, tokens=PROMPT, engine="exact", save=prefix)
     longer = run(small.replace(cache_positions=9000, port_bits=512), resume=prefix, tokens=[9], engine="exact")
     np.testing.assert_array_equal(longer.logits, run(small, tokens=[*PROMPT, 9], engine="exact").logits[5:])
+    # The compiler rounds or lowers these to the values that `small` has.
+    alike = small.replace(cache_window=17, cache_bits=16, vector_bits=26)
+    np.testing.assert_array_equal(run(alike, resume=prefix, tokens=[9], engine="exact").logits, longer.logits)
     floats = run(small, resume=prefix, tokens=[9], engine="float").logits
     np.testing.assert_array_equal(floats, run(small, tokens=[*PROMPT, 9], engine="float").logits[5:])
 
