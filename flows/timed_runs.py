@@ -9,7 +9,7 @@ import numpy as np
 from ..compiler.images.job import Phase, Step
 from ..compiler.pipeline import Compiled
 from ..hw.core.instructions import FIRST_INSTRUCTION, Engine
-from ..hw.core.timeline import TIMELINE, Activity
+from ..hw.core.timeline import TIMELINE
 from .critical_path import Charge, critical_path
 
 _TIMES = ("dispatched", "valid", "taken", "finished")
@@ -99,11 +99,15 @@ class TimedRun:
 
 
 class SampledRun(TimedRun):
-    """Each step stands for `counts` of them, and in it each instruction for its entry of `line_weights`."""
+    """Each step stands for `counts` of them, and in it each instruction for its entry of `line_weights`.
+
+    `beats` has the reads and the writes of all the steps that each one stands for.
+    """
 
     def __init__(self, compiled: Compiled) -> None:
         super().__init__(compiled)
-        self.counts, self.line_weights = list[int](), list[np.ndarray]()
+        self.counts, self.line_weights = list[float](), list[np.ndarray]()
+        self.beats = list[tuple[float, float]]()
 
     @cached_property
     def _step_of(self) -> np.ndarray:
@@ -117,11 +121,6 @@ class SampledRun(TimedRun):
     def totals(self) -> Totals:
         commands, _, starts, ends = map(np.array, zip(*self.charges, strict=True))
         cycles = np.bincount(self._step_of[commands], (ends - starts) * self.weights[commands])
-        working, is_store = self.timeline["activity"][:, Activity.WORKING], self.timeline["engine"] == Engine.STORE
-        reading = working * np.isin(self.timeline["engine"], (Engine.WEIGHTS, Engine.LOAD))
-        growth = np.bincount(self._step_of, reading * self.weights) / np.bincount(self._step_of, reading)
-        writes = self.writes * np.average(self.weights[is_store], weights=working[is_store])
+        reads, writes = np.array(self.beats).T
         tokens = [len(step.rows) * count for step, count in zip(self.steps, self.counts, strict=True)]
-        return self._summed(
-            cycles, np.diff(self.ends, axis=0)[:, 1] * growth, writes, tokens, cycles[0] / self.counts[0]
-        )
+        return self._summed(cycles, reads, writes.sum(), tokens, cycles[0] / self.counts[0])

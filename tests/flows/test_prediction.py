@@ -1,6 +1,7 @@
 """The cost model against figures from synthesis. The chips' tests hold it to simulation."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 
@@ -8,8 +9,13 @@ from kpugen.cli import main
 from kpugen.flows import predict
 from kpugen.hw import InputError, load_design
 from kpugen.models.cost.costs import SHIPPED_COSTS, load_costs
+from kpugen.models.cost.playback.player import play
 from kpugen.models.cost.power import PowerAssumptions
+from kpugen.networks.checkpoint_writer import checkpoint_files
+from kpugen.networks.k3_workload import seeded_k3
+from kpugen.networks.variations import VERY_SMALL
 from kpugen.reports import print_result
+from kpugen.toolchain.files import write_files
 
 # Logic and macros, from Yosys by the baseline recipe.
 SYNTHESIZED_UM2 = {
@@ -73,6 +79,19 @@ def test_a_run_that_is_too_long_to_step_through_is_sampled_and_says_so(monkeypat
     assert not whole.notes and sampled.cycles == pytest.approx(whole.cycles, rel=0.05)
     print_result(sampled)
     assert "too long to step through" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_sample_has_the_whole_runs_reads_and_leaves_out_its_rare_steps(monkeypatch, tmp_path):
+    write_files(tmp_path, checkpoint_files(VERY_SMALL, seeded_k3(VERY_SMALL, 0, 0, packed_experts=False).tensors))
+    # A row of this narrow cache takes a step of the load engine, and only a part of a beat.
+    design, sizes = load_design("k3-serve", f"model={tmp_path}", "step.tokens=2"), {"context": 500, "prompt": 201}
+    whole = predict(design, **sizes)
+    monkeypatch.setattr("kpugen.flows.modelled_runs.MOST_INSTRUCTIONS", 100)
+    monkeypatch.setattr("kpugen.flows.modelled_runs.play", played := Mock(wraps=play))
+    sampled = predict(design, **sizes)
+    assert (whole.notes, played.call_count, sampled.prefill.tokens) == ((), 1, 201)
+    assert sampled.cycles == pytest.approx(whole.cycles, rel=0.03)
+    assert sampled.prefill.bytes_read == pytest.approx(whole.prefill.bytes_read, rel=0.02)
 
 
 def test_power_follows_the_clock_and_its_assumptions():

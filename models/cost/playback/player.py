@@ -31,12 +31,13 @@ class MemoryModel(NamedTuple):
 
 
 class Played(NamedTuple):
-    """`reads` and `writes` are beats of the port."""
+    """`reads` and `writes` are beats of the port, and `beats` those of each command in the `timeline`."""
 
     cycles: int
     reads: int
     writes: int
     timeline: np.ndarray
+    beats: np.ndarray
 
 
 def play(
@@ -55,7 +56,8 @@ def play(
     timeline = np.zeros(len(commands), TIMELINE)
     for name in set(TIMELINE.names or ()) & set(jobs.dtype.names or ()):
         timeline[name] = commands[name]
-    return Played(cores["now"].item(), cores["reads"].item(), cores["writes"].item(), timeline)
+    beats = works["beats"][commands["work"]]
+    return Played(cores["now"].item(), cores["reads"].item(), cores["writes"].item(), timeline, beats)
 
 
 def _sizes(build: Build, latencies: Latencies, memory: MemoryModel) -> Sizes:
