@@ -31,7 +31,7 @@ Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Parameters to change, such as rows=32.")
 ]
 Checkpoint = Annotated[
-    Path | None, typer.Option(help="Another checkpoint for the same streaming chip. [default: the design's model]")
+    Path | None, typer.Option(help="Another checkpoint to run on the same build. [default: the design's model]")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 

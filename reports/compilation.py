@@ -12,7 +12,7 @@ def compile_parts(result: CompileResult) -> Iterator[RenderableType]:
     for name, text in result.printed.items():
         yield f"After {name}:\n{text}"
     yield str(result.design)
-    count, place = result.vector_instructions + result.fetch_instructions, "memory" if result.streams else "ROM"
+    count, place = result.vector_instructions + result.fetch_instructions, "memory" if result.streams else "logic"
     yield f"The program lies in {place}, and has {count:,} instructions."
     if result.regions:
         rows = ((region.name, f"{region.address:,}", f"{region.bytes:,}") for region in result.regions)

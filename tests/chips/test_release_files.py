@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from kpugen.flows import compile_model, predict, run
+from kpugen.flows.sweeps.spec import read_spec
 from kpugen.hw import load_design
 from kpugen.networks.reference.decoder import cosine_gaps
 
@@ -45,3 +46,8 @@ def test_an_image_for_an_old_design_file_comes_with_the_upgrade_step(released, k
     done = kpugen("compile", released / "design-k3-mini.toml", "--write-image", "image", "--json")
     assert "run `kpugen generate`" in json.loads(done.stdout)["notes"][0]
     assert not compile_model("k3-mini", image_file=tmp_path / "image").notes
+
+
+@pytest.mark.parametrize(("name", "key"), [("mac-sweep", "rows"), ("nano-sweep", "mac.rows")])
+def test_a_sweep_file_opens(released, name, key):
+    assert {32, 64} <= set(read_spec(released / f"{name}.toml", [], {}).ranges[key])
