@@ -11,6 +11,7 @@ from kpugen.flows.run_plans import Target
 from kpugen.hw import load_design
 from kpugen.hw.core.instructions import Engine
 from kpugen.hw.core.latencies import Latencies
+from kpugen.hw.core.timeline import Activity
 from kpugen.models.cost.playback.player import MemoryModel, play
 from kpugen.models.cost.playback.walk import uniform_picker, walk
 from kpugen.networks.context import Context
@@ -21,8 +22,8 @@ from kpugen.networks.layers.kda import Kda
 TIMED, STRESS = MemoryModel(24, 12, 0), MemoryModel(48, 24, 5)
 
 
-def one_wide_step(choices, tokens):
-    k3 = open_k3("kimi-k3").network
+def one_wide_step(choices, tokens, **sizes):
+    k3 = replace(open_k3("kimi-k3").network, **sizes)
     network = replace(k3, layers=(Layer(replace(k3.specs(Kda)[0], heads=16), Dense(512)),), vocabulary=512)
     target = Target(load_design("k3-serve", "dense=int4", *choices.split()), model=K3Model("wide", network, True))
     compiled = target.compiled
@@ -41,6 +42,23 @@ def test_skipping_through_long_commands_keeps_their_time_and_their_beats(choices
     quick, whole = (play(build, issued, memory, Latencies(), skips=skips) for skips in (True, False))
     assert quick.cycles == pytest.approx(whole.cycles, rel=0.005)
     assert (quick.reads, quick.writes) == (whole.reads, whole.writes)
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        "kda.lanes=1 state.kept_kib=16384 weights.prefetch_kib=1024 port.bits=128 step.sequences=1",
+        "kda.lanes=8 mac.cols=64 port.bits=128 vector.lanes=4",
+    ],
+    ids=["a slow unit", "a shared port"],
+)
+def test_skipping_keeps_the_time_of_long_heads_beside_other_work_and_the_arrays_share(choices):
+    build, issued = one_wide_step(choices, 3, hidden=1000)
+    quick, whole = (play(build, issued, TIMED, Latencies(), skips=skips) for skips in (True, False))
+    assert quick.cycles == pytest.approx(whole.cycles, rel=0.005)
+    products = (each.timeline[each.timeline["engine"] == Engine.MATRIX] for each in (quick, whole))
+    skipped, played = (each["activity"][-1, Activity.WORKING] for each in products)
+    assert skipped == pytest.approx(played, rel=0.01)
 
 
 def test_a_program_that_would_wait_for_ever_is_an_error():

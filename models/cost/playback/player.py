@@ -100,7 +100,7 @@ def _play(cores: list[Core], sizes: Sizes, jobs: Jobs, works: Works, watches: li
         weights(core, sizes, jobs, works, released)
         core.now += 1
         if skips and core.ends_round:
-            keep_watch(core, jobs, works, watch)
+            keep_watch(core, sizes, jobs, works, watch)
         if not core.now & _PATIENCE - 1:
             earlier, worked = worked, 0
             for at in range(ENGINES):

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from ...exact.compiling import unchecked
-from .state import AWAITING_MEMORY, ENGINES, NO_JOB, WORKING, Core, Job, Jobs, Works, postpone
+from .engines import KDA
+from .state import AWAITING_MEMORY, ENGINES, NO_JOB, WORKING, Core, Job, Jobs, Sizes, Works, entry, length, postpone
 from .transfers import STORE, total
 from .work import Work
 
@@ -12,6 +13,8 @@ from .work import Work
 _SHORTEST_WATCH = 1024
 # The memory's delays are random, so one watch stands for at most this many more.
 _MOST_WATCHES = 128
+# A head's state uses the port in bursts, so a watch must span several heads to see what the other engines are left.
+_FEWEST_HEADS = 4
 
 
 @dataclass
@@ -38,23 +41,35 @@ def _rounds_done(core: Core, jobs: Jobs, works: Works, at: int) -> float:
 
 
 @unchecked
-def keep_watch(core: Core, jobs: Jobs, works: Works, watch: Watch) -> None:
-    """For the end of a round. An engine's pace varies within one, and in the first cycles after a change."""
-    if watch.since <= core.changed_at:
-        if core.now - core.changed_at >= _SHORTEST_WATCH // 4:
-            _begin_watch(core, jobs, works, watch, _SHORTEST_WATCH)
-    elif core.now - watch.since >= watch.cycles:
-        _skip(core, jobs, works, watch)
-        _begin_watch(core, jobs, works, watch, 2 * watch.cycles)
+def _progress(core: Core, sizes: Sizes, jobs: Jobs, works: Works, at: int) -> float:
+    """In rounds. The KDA engine gathers in bursts and ahead of its unit, so the unit's own progress counts."""
+    engine, passes = core.engines[at], core.passes
+    if at != KDA:
+        return _rounds_done(core, jobs, works, at)
+    if engine.job == NO_JOB or (length(passes) > 0 and entry(passes, 0).job != engine.job):
+        return 0.0
+    tokens = engine.group - length(passes) + passes.done / sizes.head_words
+    return engine.round + tokens / works[jobs[engine.job].work].groups
 
 
 @unchecked
-def _begin_watch(core: Core, jobs: Jobs, works: Works, watch: Watch, cycles: int) -> None:
+def keep_watch(core: Core, sizes: Sizes, jobs: Jobs, works: Works, watch: Watch) -> None:
+    """For the end of a round. An engine's pace varies within one, and in the first cycles after a change."""
+    if watch.since <= core.changed_at:
+        if core.now - core.changed_at >= _SHORTEST_WATCH // 4:
+            _begin_watch(core, sizes, jobs, works, watch, _SHORTEST_WATCH)
+    elif core.now - watch.since >= watch.cycles:
+        _skip(core, sizes, jobs, works, watch)
+        _begin_watch(core, sizes, jobs, works, watch, 2 * watch.cycles)
+
+
+@unchecked
+def _begin_watch(core: Core, sizes: Sizes, jobs: Jobs, works: Works, watch: Watch, cycles: int) -> None:
     watch.since, watch.cycles = core.now, cycles
     for at in range(ENGINES):
         activity = core.engines[at].activity
         watch.working[at], watch.awaiting[at] = activity[WORKING], activity[AWAITING_MEMORY]
-        watch.rounds[at] = _rounds_done(core, jobs, works, at)
+        watch.rounds[at] = _progress(core, sizes, jobs, works, at)
 
 
 @unchecked
@@ -63,10 +78,12 @@ def _served(core: Core, jobs: Jobs, at: int) -> int:
 
 
 @unchecked
-def _skip(core: Core, jobs: Jobs, works: Works, watch: Watch) -> None:
+def _skip(core: Core, sizes: Sizes, jobs: Jobs, works: Works, watch: Watch) -> None:
     """Jobs that serve the same one lose the same rounds, at the pace of the slowest."""
     for at in range(ENGINES):
-        watch.rounds[at] = _rounds_done(core, jobs, works, at) - watch.rounds[at]
+        watch.rounds[at] = _progress(core, sizes, jobs, works, at) - watch.rounds[at]
+    if 0 < watch.rounds[KDA] < _FEWEST_HEADS:
+        return
     # Time is skipped in watches, up to a whole round of the job that is nearest to its end.
     watches, leader = 1e18, NO_JOB
     for at in range(ENGINES):
@@ -89,8 +106,12 @@ def _skip(core: Core, jobs: Jobs, works: Works, watch: Watch) -> None:
         engine = core.engines[at]
         if watch.paces[at]:
             _shorten(core, jobs[engine.job], works[jobs[engine.job].work], int(watch.paces[at] * watches + 1e-6))
-        engine.activity[WORKING] += round((engine.activity[WORKING] - watch.working[at]) * watches)
-        engine.activity[AWAITING_MEMORY] += round((engine.activity[AWAITING_MEMORY] - watch.awaiting[at]) * watches)
+        # An engine that was quicker than its partners lived on a buffer's lead, and must now wait for them.
+        worked = (engine.activity[WORKING] - watch.working[at]) * watches
+        waited = worked * (1 - watch.paces[at] / watch.rounds[at]) if watch.paces[at] else 0.0
+        engine.activity[WORKING] += round(worked - waited)
+        awaited = (engine.activity[AWAITING_MEMORY] - watch.awaiting[at]) * watches
+        engine.activity[AWAITING_MEMORY] += round(awaited + waited * (at > STORE))
     _pass_time(core, round((core.now - watch.since) * watches))
 
 
