@@ -10,6 +10,7 @@ PARTS = {
     "recipes": "chips.recipes",
     "checkpoints": "checkpoints.formats",
     "quality": "quality.run",
+    "evaluate": "quality.speed",
     "quality-costs": "quality.costs",
     "shapes": "checkpoints.shapes",
     "llama": "trained_chips.llama",

@@ -5,9 +5,7 @@ import os
 import re
 import resource
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from kpugen.flows import evaluate, predict
 from kpugen.flows.datasheet import markdown_table
@@ -65,12 +63,6 @@ SMOLLM2 = Model(
 )
 
 
-def _once(*key: object, make: Callable[[], dict[str, float]]) -> dict[str, float]:
-    """Each figure takes minutes, so a run that was interrupted goes on from the last one."""
-    code = source_digest("hw", "networks", "compiler", "models/exact", "flows")
-    return cached("bench-quality", digest(*key, code), dict[str, float], make)
-
-
 def _timed(model: Model) -> dict[str, float]:
     words = [CHIP, f"model={model.name}", "--text", str(test_data() / "alice.txt"), f"--windows={model.timed_windows}"]
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -85,10 +77,10 @@ def _timed(model: Model) -> dict[str, float]:
     }
 
 
-def _checks() -> bool:
+def speed() -> bool:
     rows, passed = [], True
     for model in (TALES, SMOLLM2):
-        got = _once(model.name, model.timed_windows, make=partial(_timed, model))
+        got = _timed(model)
         wanted = json.loads((test_data() / model.folder / "expected.json").read_text())["perplexity"]
         rows.append(
             (
@@ -111,10 +103,16 @@ def _checks() -> bool:
 
 
 def _scored(model: Model, choices: str) -> dict[str, float]:
-    progress(f"{model.name} {choices}")
-    design = load_design(CHIP, f"model={model.name}", *choices.split())
-    result = evaluate(design, text=test_data() / "alice.txt", windows=model.windows, by_layer=False)
-    return {name: value for name, value in vars(result).items() if isinstance(value, float)}
+    """A row may take minutes, so a run that was interrupted goes on from the last one."""
+
+    def score() -> dict[str, float]:
+        progress(f"{model.name} {choices}")
+        design = load_design(CHIP, f"model={model.name}", *choices.split())
+        result = evaluate(design, text=test_data() / "alice.txt", windows=model.windows, by_layer=False)
+        return {name: value for name, value in vars(result).items() if isinstance(value, float)}
+
+    code = source_digest("hw", "networks", "compiler", "models/exact", "flows")
+    return cached("bench-quality", digest(model.name, model.windows, choices, code), dict[str, float], score)
 
 
 def _costs(model: Model, choices: str) -> tuple[str, ...]:
@@ -134,7 +132,7 @@ def _publish(model: Model, rows: list[tuple[str, ...]]) -> None:
 
 
 def _table(model: Model) -> bool:
-    scores = {each: _once(model.name, model.windows, each, make=partial(_scored, model, each)) for each in model.rows}
+    scores = {each: _scored(model, each) for each in model.rows}
     rows = [
         (
             _label(choices),
@@ -151,7 +149,7 @@ def _table(model: Model) -> bool:
 
 
 def run() -> bool:
-    return all([_table(TALES), _checks(), _table(SMOLLM2)])
+    return all([_table(TALES), _table(SMOLLM2)])
 
 
 def costs() -> bool:

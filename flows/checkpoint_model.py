@@ -104,7 +104,7 @@ class K3Model(ChipModel):
     def seeded(self, seed: int, positions: int, *, variant: bool = False) -> Loaded:
         check_size(self.network)
         weights = seeded_k3(self.network, seed, positions, packed_experts=self.packed_experts)
-        return Loaded(weights, (Request(weights.tokens),))
+        return Loaded(weights, (Request(weights.tokens),), stand_in=bool(self.checkpoint))
 
     def refused_images(self, good: bytes) -> list[bytes]:
         """Each has one wrong bit in the signature: in its magic word, in each version, and in the build's digest."""
@@ -128,6 +128,9 @@ class K3Model(ChipModel):
 
     def quantized(self, image: Image, loaded: Loaded) -> Quantized:
         assert isinstance(image, CheckpointImage)
+        if loaded.stand_in:
+            # A calibration would take minutes for each case of a bench, and test nothing more.
+            return quantize_network(self.network, loaded.weights, image.formats)
         calibration = self.given_calibration(image.params)
         if calibration is None and image.formats.rounding == "calibrated":
             calibration = own_windows(self.network, loaded.weights, SAMPLED_CALIBRATION_WINDOWS, CALIBRATION_SEED)

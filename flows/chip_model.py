@@ -20,10 +20,14 @@ from ..networks.text import Tokenizer
 
 @dataclass(frozen=True)
 class Loaded:
-    """A model's `weights`, in its own form, and the sequences that came with them or with the seed."""
+    """A model's `weights`, in its own form, and the sequences that came with them or with the seed.
+
+    Seeded weights that `stand_in` for a checkpoint's serve only to test the chip.
+    """
 
     weights: Any
     requests: tuple[Request, ...]
+    stand_in: bool = False
 
     def parameters(self) -> Parameters:
         return self.weights.parameters()

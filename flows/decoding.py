@@ -188,6 +188,8 @@ def run(
     else:
         progress("compiling")
         compiled = target.compiled
+        if params.dense_rounding == "calibrated":
+            progress("calibrating the weights")
         job, fixed = _job(target, loaded, requests, written), target.model.fixed_segments(compiled, loaded)
         if engine == "exact":
             progress("running the exact model")
