@@ -49,8 +49,9 @@ def test_skipping_through_long_commands_keeps_their_time_and_their_beats(choices
     [
         "kda.lanes=1 state.kept_kib=16384 weights.prefetch_kib=1024 port.bits=128 step.sequences=1",
         "kda.lanes=8 mac.cols=64 port.bits=128 vector.lanes=4",
+        "dense=int16 mac.cols=4 mac.batch=1 port.bits=128 weights.prefetch_kib=4096 vector.lanes=4 kda.lanes=8",
     ],
-    ids=["a slow unit", "a shared port"],
+    ids=["a slow unit", "a shared port", "a large ring"],
 )
 def test_skipping_keeps_the_time_of_long_heads_beside_other_work_and_the_arrays_share(choices):
     build, issued = one_wide_step(choices, 3, hidden=1000)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from ...exact.compiling import unchecked
-from .engines import KDA
+from .engines import KDA, MATRIX
 from .state import AWAITING_MEMORY, ENGINES, NO_JOB, WORKING, Core, Job, Jobs, Sizes, Works, entry, length, postpone
 from .transfers import STORE, total
 from .work import Work
@@ -15,6 +15,8 @@ _SHORTEST_WATCH = 1024
 _MOST_WATCHES = 128
 # A head's state uses the port in bursts, so a watch must span several heads to see what the other engines are left.
 _FEWEST_HEADS = 4
+# A skip would keep the ring's lead, so a longer one than so many words must be played while the array uses it up.
+_LONGEST_LEAD, _CATCHING_UP = 256, 1.05
 
 
 @dataclass
@@ -99,7 +101,8 @@ def _skip(core: Core, sizes: Sizes, jobs: Jobs, works: Works, watch: Watch) -> N
             spare = min(spare, int(_MOST_WATCHES * watch.paces[at]) + 1)
             if spare / watch.paces[at] < watches:
                 watches, leader = spare / watch.paces[at], at
-    if leader == NO_JOB or watches < 1:
+    catches_up = watch.rounds[MATRIX] > _CATCHING_UP * watch.paces[MATRIX]
+    if leader == NO_JOB or watches < 1 or (catches_up and core.ring.arrived - core.ring.released > _LONGEST_LEAD):
         return
 
     for at in range(ENGINES):
