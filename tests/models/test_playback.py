@@ -18,13 +18,14 @@ from kpugen.networks.context import Context
 from kpugen.networks.description import Layer
 from kpugen.networks.layers.dense import Dense
 from kpugen.networks.layers.kda import Kda
+from kpugen.networks.layers.mla import Mla
 
 TIMED, STRESS = MemoryModel(24, 12, 0), MemoryModel(48, 24, 5)
 
 
-def one_wide_step(choices, tokens, **sizes):
+def one_wide_step(choices, tokens, kind=Kda, heads=16, **sizes):
     k3 = replace(open_k3("kimi-k3").network, **sizes)
-    network = replace(k3, layers=(Layer(replace(k3.specs(Kda)[0], heads=16), Dense(512)),), vocabulary=512)
+    network = replace(k3, layers=(Layer(replace(k3.specs(kind)[0], heads=heads), Dense(512)),), vocabulary=512)
     target = Target(load_design("k3-serve", "dense=int4", *choices.split()), model=K3Model("wide", network, True))
     compiled = target.compiled
     job = target.model.job(compiled, None, [Request((1,) * tokens, context=Context(5, b"", b""))])
@@ -49,9 +50,8 @@ def test_skipping_through_long_commands_keeps_their_time_and_their_beats(choices
     [
         "kda.lanes=1 state.kept_kib=16384 weights.prefetch_kib=1024 port.bits=128 step.sequences=1",
         "kda.lanes=8 mac.cols=64 port.bits=128 vector.lanes=4",
-        "dense=int16 mac.cols=4 mac.batch=1 port.bits=128 weights.prefetch_kib=4096 vector.lanes=4 kda.lanes=8",
     ],
-    ids=["a slow unit", "a shared port", "a large ring"],
+    ids=["a slow unit", "a shared port"],
 )
 def test_skipping_keeps_the_time_of_long_heads_beside_other_work_and_the_arrays_share(choices):
     build, issued = one_wide_step(choices, 3, hidden=1000)
@@ -60,6 +60,12 @@ def test_skipping_keeps_the_time_of_long_heads_beside_other_work_and_the_arrays_
     products = (each.timeline[each.timeline["engine"] == Engine.MATRIX] for each in (quick, whole))
     skipped, played = (each["activity"][-1, Activity.WORKING] for each in products)
     assert skipped == pytest.approx(played, rel=0.01)
+
+
+def test_skipping_lets_the_array_use_up_a_large_rings_lead():
+    build, issued = one_wide_step("port.bits=2048 weights.prefetch_kib=1024", 3, Mla, 4, hidden=5000)
+    quick, whole = (play(build, issued, STRESS, Latencies(), skips=skips) for skips in (True, False))
+    assert quick.cycles == pytest.approx(whole.cycles, rel=0.005)
 
 
 def test_a_program_that_would_wait_for_ever_is_an_error():
