@@ -11,7 +11,6 @@ from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.model_files import open_k3
 from kpugen.hw.designs import CHIPS
 from kpugen.networks.reference.decoder import cosine_gaps
-from kpugen.networks.sampling import Sampler
 
 from .pages import ROOT, progress, publish, test_data
 from .speed import machine
@@ -59,16 +58,17 @@ def llama() -> bool:
 def chat() -> bool:
     design, tokenizer = CHIPS["k3-mini"].replace(model="k3-tales", bus="axi"), open_k3("k3-tales").tokenizer()
     prompts, rows, passed = [list(tokenizer.encode(each)) for each in TURNS], [], True
-    for name, sampler in {"greedy": Sampler(0), "sampled on the host": Sampler(1)}.items():
-        draws = np.random.default_rng(0).random(REPLY_TOKENS * bool(sampler.temperature)).tolist()
+    for name, temperature in {"greedy": 0, "sampled on the host": 1}.items():
+        # These are the random numbers of `run`'s first sequence at its default seed.
+        draws = np.random.default_rng([0, 0]).random(REPLY_TOKENS * temperature).tolist()
         lists = (" ".join(map(str, each)) for each in ([], draws, *prompts))
         printed = run_firmware(design, ROOT / "examples" / "chat.c", str(REPLY_TOKENS), *lists, progress=progress)
         tokens, texts, is_right = list[int](), list[str](), True
         for turn, prompt, line in zip(TURNS, prompts, printed.splitlines(), strict=True):
-            reply, rng = list(map(int, line.split())), np.random.default_rng(0)
+            reply = list(map(int, line.split()))
+            wanted = run(design, tokens=tokens + prompt, generate=REPLY_TOKENS, temperature=temperature, engine="exact")
             tokens += prompt + reply
-            logits = run(design, tokens=tokens[:-1], engine="exact").logits[-REPLY_TOKENS:]
-            is_right &= reply == [sampler.choose(row, rng) for row in logits]
+            is_right &= tokens == list(wanted.inputs)
             texts.append(f"**{turn.strip()}** {' '.join(tokenizer.decode(reply).split())}")
         rows.append((name, " ".join(texts), _verdict(is_right)))
         passed &= is_right

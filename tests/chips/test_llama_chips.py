@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kpugen.flows import run
+from kpugen.flows import run, verify
 from kpugen.flows.run_plans import Target
 from kpugen.hw import load_design
 from kpugen.hw.core.instructions import Engine
@@ -31,6 +31,26 @@ def test_heads_of_any_size_and_grouping_agree_with_float(folder_of, heads, cache
     network = replace(LLAMA_MINI, tied=False).with_sizes(Gqa, heads=heads, cache_heads=cache_heads, head_dim=head_dim)
     design = load_design("k3-mini", f"model={folder_of(network)}", f"step.tokens={step_tokens}")
     assert run(design, tokens=range(5), generate=1, engine="exact").worst_cosine_gap < 1e-6
+
+
+@pytest.mark.slow
+def test_batches_prefixes_and_drafts_keep_the_bits_in_rtl(small, folder_of, tmp_path):
+    design, prompt = small.replace(model=str(folder_of(LLAMA_MINI))), list(range(33))
+    wanted = run(design.replace(step_tokens=1, step_sequences=1), tokens=prompt, generate=4, engine="exact")
+    batch = run(design, tokens=[[7], prompt, [2, 2]], generate=4, memory="stress")
+    np.testing.assert_array_equal(batch.sequences[1].logits, wanted.logits)
+
+    first = run(design, tokens=prompt[:30], save=tmp_path / "prefix")
+    drafts = [wanted.inputs[33], (wanted.inputs[34] + 1) % LLAMA_MINI.vocabulary, 0]
+    rest = run(design, resume=tmp_path / "prefix", tokens=prompt[30:], drafts=drafts, generate=3)
+    assert (batch.passed, first.passed, rest.passed, rest.accepted_drafts) == (True, True, True, 1)
+    np.testing.assert_array_equal(np.vstack([first.logits, rest.logits]), wanted.logits)
+
+
+@pytest.mark.slow
+def test_its_bench_passes_on_axi(small, folder_of):
+    cases = verify(small.replace(model=str(folder_of(LLAMA_MINI)), bus="axi")).cases
+    assert [case.failure for case in cases] == [None] * 7
 
 
 def test_its_chip_has_no_kda_and_no_attnres(folder_of):
