@@ -13,7 +13,7 @@ from .streams import Field, Stream
 PAGE_BITS = 12  # no burst may cross a 4 KB boundary
 # Only the memory itself may respond to a write that is not bufferable, so results are there before `irq` rises.
 INCREMENTING, NORMAL_NON_BUFFERABLE, NON_SECURE_DATA = 0b01, 0b0010, 0b010
-# Of beats, and of bursts. The copier's queue holds one more than its depth.
+# Of beats, and of bursts.
 MOST_OPEN_READS, MOST_OPEN_WRITES = READS_IN_FLIGHT + 1, 127
 
 

@@ -195,11 +195,6 @@ class ChipParams(UnitParams):
         return self.port_bits // 8
 
     @property
-    def panel_columns(self) -> int:
-        """Columns of a matrix that are fetched together: at least those that a beat holds, up to 32."""
-        return max(self.mac_cols, min(self.port_bytes, 32))
-
-    @property
     def size_label(self) -> str:
         return f"{self.mac_rows}x{self.mac_cols}"
 

@@ -14,10 +14,7 @@ FLOAT_EXPONENT_MIN = -(1 << (FLOAT_EXPONENT_BITS - 1))
 FLOAT_EXPONENT_MAX = -FLOAT_EXPONENT_MIN - 1
 # Parameters and the units' results enter a product unnormalized, and lose none of their bits to these.
 PRODUCT_GUARD_BITS = 6
-# A parameter is a signed or an unsigned 16-bit integer.
-PARAMETER_BITS = 17
-# In a tiled image it is a whole element, in a word of this size.
-STORED_FLOAT_BYTES = 4
+
 
 # A result that is summed, compared or sent to a unit first becomes an integer of this width.
 FIXED_BITS = 32

@@ -1,8 +1,7 @@
 """Makes bursts of a chip's single-beat requests."""
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
 from ...hw.axi import PAGE_BITS, Gathering
@@ -17,9 +16,9 @@ class BurstGatherer(Block):
     A burst is offered in the cycle that shows it to be complete. Its `len` is one less than its beats.
     """
 
-    beats: Any
+    beats: stream.Interface
     base_page: Signal
-    bursts: Any
+    bursts: stream.Interface
     is_open: Signal
 
     def __init__(self, address_bits: int, beat_bytes: int, gathering: Gathering) -> None:

@@ -1,8 +1,7 @@
 """The AXI4-Lite control block."""
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value, unsigned
+from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from ...hw.axi import PAGE_BITS, control_channels
@@ -31,14 +30,14 @@ class ControlBlock(Block):
     is open on the bus. `events` has a bit for each counter after the first.
     """
 
-    s_axil_aw: Any
-    s_axil_ar: Any
-    s_axil_w: Any
-    s_axil_b: Any
-    s_axil_r: Any
-    commands: Any
-    answers: Any
-    events: Any
+    s_axil_aw: stream.Interface
+    s_axil_ar: stream.Interface
+    s_axil_w: stream.Interface
+    s_axil_b: stream.Interface
+    s_axil_r: stream.Interface
+    commands: stream.Interface
+    answers: stream.Interface
+    events: data.View
     bus_open: Signal
     read_fails: Signal
     write_fails: Signal

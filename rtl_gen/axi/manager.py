@@ -3,6 +3,7 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
+from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
 from ...hw.axi import (
@@ -33,19 +34,19 @@ class AxiManager(Block):
     With `queued_replies`, that many beats can wait for the chip, and each takes two cycles longer.
     """
 
-    requests: Any
-    replies: Any
+    requests: stream.Interface
+    replies: stream.Interface
     base_page: Signal
     drops_replies: Signal
     reads_open: Signal
     writes_open: Signal
     read_fails: Signal
     write_fails: Signal
-    m_axi_aw: Any
-    m_axi_ar: Any
-    m_axi_w: Any
-    m_axi_b: Any
-    m_axi_r: Any
+    m_axi_aw: stream.Interface
+    m_axi_ar: stream.Interface
+    m_axi_w: stream.Interface
+    m_axi_b: stream.Interface
+    m_axi_r: stream.Interface
 
     def __init__(self, port_bytes: int, address_bits: int, *, queued_replies: int) -> None:
         self.port_bytes, self.address_bits, self.queued_replies = port_bytes, address_bits, queued_replies

@@ -50,9 +50,11 @@ def offer(m: Module, outlet: Any, valid: Any, /, **values: Any) -> None:
     drive(m, outlet.payload, **values)
 
 
-def link(m: Module, outlet: Any, inlet: Any) -> None:
-    """Joins two streams of one width, either of which may be a port of `m`'s own block."""
+def link(m: Module, outlet: stream.Interface, inlet: stream.Interface) -> None:
+    """Joins two streams whose payloads are laid out differently. Unequal widths are an error."""
     payloads = Value.cast(inlet.payload), Value.cast(outlet.payload)
+    if len(payloads[0]) != len(payloads[1]):
+        raise wiring.ConnectionError(f"a payload of {len(payloads[1])} bits cannot go into one of {len(payloads[0])}")
     m.d.comb += [inlet.valid.eq(outlet.valid), payloads[0].eq(payloads[1]), outlet.ready.eq(inlet.ready)]
 
 

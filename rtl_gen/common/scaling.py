@@ -116,12 +116,6 @@ def is_too_large(top: Value, bits: int) -> Value:
     return top > EXPONENT_MAX + bits - 1
 
 
-def to_mantissa(m: Module, name: str, value: Value, top: Value, halves: Value) -> Value:
-    """Finishes one element of a block from `halves`, its value in half units of the block's exponent."""
-    bits = len(halves) - 1
-    return Mux(is_too_large(top, bits), full_scale(value[-1], bits), round_last_bit(m, name, halves))
-
-
 def leading_fraction(m: Module, name: str, value: Value, length: Value, bits: int) -> Value:
     """The `bits` bits that follow a positive value's leading one."""
     return named(m, name, (Cat(Const(0, bits + 1), value) >> length)[:bits])

@@ -116,8 +116,15 @@ def weight_read(count_bits: int, mac: MacParams) -> wiring.Signature:
     return wiring.Signature(members | {"kept": Out(1), "release": Out(count_bits)})
 
 
+class PickPort(wiring.PureInterface):
+    """`picks` has the token's, by rank, in the same cycle."""
+
+    token: Signal
+    picks: data.View
+
+
 def pick_read(tokens: int, ranks: int, pick_bits: int) -> wiring.Signature:
-    """From the sequencer to the vector engine. `picks` has the token's, by rank, in the same cycle."""
+    """A `PickPort`, from the sequencer to the vector engine."""
     return wiring.Signature({"token": Out(range(tokens)), "picks": In(data.ArrayLayout(pick_bits, ranks))})
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import stream
 from amaranth.lib.wiring import In
 
 from ...hw.core.instructions import ELEMENT_BYTES
@@ -22,7 +23,7 @@ class Scratchpad(Block):
     """
 
     reads: Sequence[ReadPort]
-    writes: Sequence[Any]
+    writes: Sequence[stream.Interface]
 
     def __init__(self, *, rows: int, banks: int, address_bits: int, readers: int, writers: int) -> None:
         self.rows, self.banks = rows, banks

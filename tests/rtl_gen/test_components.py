@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+from amaranth import Module
 from amaranth.back import rtlil
+from amaranth.lib import stream, wiring
 from amaranth.sim import Simulator
 
 from kpugen.hw import KdaOp, KdaParams, MacParams
 from kpugen.hw.formats.mx import FP8, quantize_mx
 from kpugen.rtl_gen import KdaUnit, MacArray
+from kpugen.rtl_gen.common.records import join, link
 from kpugen.rtl_gen.core.vector.fp8_rounder import Fp8Rounder
 
 
@@ -72,3 +75,12 @@ def test_the_fp8_rounder_gives_the_mx_rules_values(bits):
     simulator = Simulator(rounder)
     simulator.add_testbench(bench)
     simulator.run()
+
+
+def test_streams_of_unequal_widths_cannot_be_joined():
+    narrow, wide = (stream.Signature(bits).create() for bits in (8, 9))
+    for connect, ends in ((link, (wide, narrow)), (link, (narrow, wide)), (join, (wide, wiring.flipped(narrow)))):
+        m = Module()
+        m._MustUse__silence = True
+        with pytest.raises(wiring.ConnectionError, match="8"):
+            connect(m, *ends)

@@ -1,7 +1,5 @@
 """Finds the next expert that a step's tokens have picked."""
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
@@ -21,7 +19,7 @@ class ExpertSearch(Block):
     tokens: Signal
     ranks: Signal
     token: Signal
-    picks: Any
+    picks: data.View
     ends: Signal
     none: Signal
     expert: Signal
@@ -49,7 +47,8 @@ class ExpertSearch(Block):
         is_first = named(m, "is_first", token == 0)
         # A top bit that is set puts a pick out of the running.
         entries: list[Value] = []
-        for rank, pick in enumerate(self.picks):
+        for rank in range(len(self.picks)):
+            pick = self.picks[rank]
             counts = named(m, f"counts{rank}", self.tokens.any() & (self.ranks > rank) & (pick >= self.lowest))
             entries.append(Cat(Mux(counts, pick, 0), ~counts))
         own = _least(m, entries)

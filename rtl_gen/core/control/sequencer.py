@@ -27,7 +27,7 @@ from ....hw.core.repertoire import Repertoire
 from ...common.block import Block, flag, is_any, named, place
 from ...common.records import drive, record, tally
 from ...common.sram import Sram
-from ..ports import ELEMENT_BITS, pick_read, table_write
+from ..ports import ELEMENT_BITS, PickPort, pick_read, table_write
 from .expert_search import ExpertSearch
 from .ports import COUNTS, Instructions, body_layout, instruction_layout, instruction_port
 
@@ -67,7 +67,7 @@ class Sequencer(Block):
     dispatched: Signal
     values: data.View
     owed: data.View
-    picks: Any
+    picks: PickPort
     table: stream.Interface
     ends: Signal
     answer: Signal

@@ -1,7 +1,7 @@
 """The program, the sequencer and the command queues together."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Self
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream
@@ -15,7 +15,7 @@ from ....hw.core.repertoire import Repertoire, awaited_engines, used_values
 from ....hw.formats.blocks import ceil_div, ceil_log2
 from ...common.block import Block, place
 from ...common.records import drive, join, record
-from ..ports import command_layout, memory_beats, memory_reads, pick_read, table_write
+from ..ports import PickPort, command_layout, memory_beats, memory_reads, pick_read, table_write
 from .command_queue import CommandQueue
 from .logic_rom import look_up
 from .ports import body_layout, instruction_layout
@@ -61,7 +61,7 @@ class Control(Block):
 
     finished: Signal
     saturates: Signal
-    picks: Any
+    picks: PickPort
     table: stream.Interface
     reads: stream.Interface
     beats: stream.Interface

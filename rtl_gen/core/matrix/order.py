@@ -1,6 +1,6 @@
 """The order in which the array takes a command's words."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.lib import data
@@ -50,11 +50,11 @@ class WordOrder(Block):
     first word shows in the same cycle as the command.
     """
 
-    command: Any
+    command: data.View
     step: Signal
-    word: Any
-    window: Any
-    destination: Any
+    word: data.View
+    window: data.View
+    destination: data.View
 
     def __init__(self, mac: MacParams, widths: FieldWidths, cache_passes: int) -> None:
         """Without a window, `cache_passes` is zero."""

@@ -135,7 +135,7 @@ class Window(Block):
 
     writes: stream.Interface
     read: Signal
-    request: Any
+    request: data.View
     codes: data.View
 
     def __init__(self, mac: MacParams, widths: FieldWidths, lines: int, passes: int) -> None:

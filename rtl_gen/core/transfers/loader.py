@@ -3,7 +3,7 @@
 from typing import Any
 
 from amaranth import Module, Signal, Value
-from amaranth.lib import stream
+from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.encoding import FieldWidths
@@ -12,7 +12,7 @@ from ...common.block import Block
 from ...common.records import moves
 from ..ports import engine_ports, memory_beats, memory_reads
 from .reading import activity
-from .weight_buffer import BufferShape
+from .weight_buffer import BufferShape, FillPort
 
 
 class Loader(Block):
@@ -23,9 +23,9 @@ class Loader(Block):
     activity: Signal
     reads: stream.Interface
     beats: stream.Interface
-    fill: Any
-    codes: Any
-    scales: Any
+    fill: FillPort
+    codes: data.View
+    scales: data.View
     splits_codes: bool
     splits_scales: bool
 

@@ -1,7 +1,5 @@
 """Packs pieces of any size into whole beats."""
 
-from typing import Any
-
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
@@ -20,7 +18,7 @@ def packing_layout(port_bytes: int, piece_bytes: int) -> data.StructLayout:
 class Packer(Block):
     """Gives a `beat` in the cycle of its step. It holds what the next beat will have, or this one unless it `emits`."""
 
-    step: Any
+    step: data.View
     piece: Signal
     beat: Signal
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from amaranth import Const, Module, Mux, Signal, Value
-from amaranth.lib import data
+from amaranth.lib import data, stream
 
 from ....hw.core.build import word_bytes
 from ....hw.core.encoding import FieldWidths
@@ -64,8 +64,8 @@ def pieces(m: Module, sizes: Mapping[Space, int], job: Any, records: Value, ends
 class RecordWalker(Block):
     """Follows a load's pieces through its beats. Each step ends a piece, a beat or both."""
 
-    jobs: Any
-    steps: Any
+    jobs: stream.Interface
+    steps: stream.Interface
 
     def __init__(self, sizes: Mapping[Space, int], widths: FieldWidths, port_bytes: int) -> None:
         self.sizes = sizes

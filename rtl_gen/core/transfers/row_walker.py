@@ -1,10 +1,9 @@
 """The order in which a matrix that lies by rows is read."""
 
 from enum import IntEnum
-from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data
+from amaranth.lib import data, stream
 
 from ....hw.core.instructions import ROW
 from ....hw.core.weight_words import STRIP_COLUMNS
@@ -35,8 +34,8 @@ class RowWalker(Block):
     A sheaf is the `words` that are filled together: those of a strip, or of a panel if that is wider.
     """
 
-    jobs: Any
-    steps: Any
+    jobs: stream.Interface
+    steps: stream.Interface
 
     def __init__(self, shape: BufferShape, count_bits: int, address_bits: int, *, skips: bool) -> None:
         self.shape, self.skips = shape, skips

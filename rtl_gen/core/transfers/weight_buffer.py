@@ -17,6 +17,24 @@ from ...common.sram import Sram
 from ..ports import ReadPort, weight_read
 
 
+class FillPort(wiring.PureInterface):
+    """How a loader finds and reserves the buffer's words.
+
+    - `room` is the ring's free words, of which `claim` reserves some.
+    - `address` is that of the word `offset` after the next to be filled, which is in the ring unless it is `kept`.
+      `advance` moves on by that many words.
+    - `arrived` is how many more of the ring's words can be read from the next cycle on.
+    """
+
+    room: Signal
+    claim: Signal
+    address: Signal
+    offset: Signal
+    kept: Signal
+    advance: Signal
+    arrived: Signal
+
+
 @dataclass(frozen=True)
 class BufferShape:
     """A word's scales and zero points are held in bundles, one for each segment and strip of columns, in that order."""
@@ -56,14 +74,7 @@ class BufferShape:
 
     @property
     def fill_ports(self) -> dict[str, wiring.Member]:
-        """A loader's side of the buffer.
-
-        - `fill.room` is the ring's free words, of which `fill.claim` reserves some.
-        - `fill.address` is that of the word `fill.offset` after the next to be filled, which is in the ring unless it
-          is `fill.kept`. `fill.advance` moves on by that many words.
-        - `fill.arrived` is how many more of the ring's words can be read from the next cycle on.
-        - `codes` and `scales` write the bytes and the bundles that their strobes mark.
-        """
+        """A loader's side: a `FillPort`, and writes of the `codes` and `scales` that their strobes mark."""
         fill = dict.fromkeys(("claim", "offset", "advance", "arrived"), Out(self.bits))
         fill |= {"kept": Out(1), "room": In(self.bits), "address": In(self.bits)}
 
@@ -80,9 +91,9 @@ class WeightBuffer(Block):
     Without `splits_codes` or `splits_scales`, that part of a word is always written whole.
     """
 
-    fill: Any
-    codes: Any
-    scales: Any
+    fill: FillPort
+    codes: data.View
+    scales: data.View
     weights: ReadPort
 
     def __init__(self, shape: BufferShape, count_bits: int, *, splits_codes: bool, splits_scales: bool) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data
+from amaranth.lib import data, stream
 
 from ....hw.core.encoding import FieldWidths
 from ....hw.core.instructions import Format, LoadWeights
@@ -50,8 +50,8 @@ class WordWalker(Block):
     A piece is a `part` of a word's codes, of at most a beat's length, with any scales that stand before it.
     """
 
-    jobs: Any
-    steps: Any
+    jobs: stream.Interface
+    steps: stream.Interface
 
     def __init__(self, shape: BufferShape, widths: FieldWidths, port_bytes: int) -> None:
         self.mac, self.part_bytes = shape.mac, min(shape.code_bytes, port_bytes)

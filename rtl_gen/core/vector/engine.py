@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.instructions import Finish, Vector
@@ -12,7 +12,7 @@ from ....hw.core.timeline import Activity
 from ...common.block import Block, flag, named, place, register
 from ...common.records import drive
 from ..numbers import constant, elements
-from ..ports import ReadPort, engine_ports, pick_read, scratch_read
+from ..ports import PickPort, ReadPort, engine_ports, pick_read, scratch_read
 from .beats import footprint_layout, gated
 from .finisher import Finisher, highest_exponents
 from .lanes import MultiplyAdd
@@ -41,15 +41,15 @@ class VectorEngine(Block):
     a read, and a broadcast element is read only by the first beat of each repeat and token.
     """
 
-    commands: Any
+    commands: stream.Interface
     finished: Signal
     activity: Signal
     saturates: Signal
     reads: Sequence[ReadPort]
-    write: Any
-    activations: Any
-    window: Any
-    picks: Any
+    write: stream.Interface
+    activations: stream.Interface
+    window: stream.Interface
+    picks: PickPort
 
     def __init__(self, params: VectorParams) -> None:
         self.params = params

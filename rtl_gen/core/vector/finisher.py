@@ -1,9 +1,9 @@
 """What follows the multiply-add."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.instructions import FUNCTIONS, REDUCTIONS, Finish
@@ -35,7 +35,7 @@ class Finisher(Block):
     """
 
     valid: Signal
-    beat: Any
+    beat: data.View
     computed: Signal
     exponents: Signal
     words: Signal

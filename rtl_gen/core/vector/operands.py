@@ -3,6 +3,7 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.instructions import ROW
@@ -20,9 +21,9 @@ class OperandReader(Block):
     The read is made once the beat `may_read`, and `is_granted` stays high from then until the beat `starts`.
     """
 
-    wants: Any
-    computing: Any
-    finishing: Any
+    wants: data.View
+    computing: data.View
+    finishing: data.View
     is_early: Signal
     may_read: Signal
     is_granted: Signal

@@ -1,14 +1,12 @@
 """Each token's picks."""
 
-from typing import Any
-
 from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ....hw.formats.floats import FIXED_BITS
 from ...common.block import Block, named, select, split
-from ..ports import pick_read
+from ..ports import PickPort, pick_read
 from .beats import beat_layout
 from .params import VectorParams
 
@@ -20,10 +18,10 @@ class Picks(Block):
     a pick if it `opens` a search or beats that value. Reads are combinational, and see an offer in the next cycle.
     """
 
-    port: Any
-    asked: Any
+    port: PickPort
+    asked: data.View
     hits: Signal
-    offer: Any
+    offer: data.View
 
     def __init__(self, params: VectorParams) -> None:
         self.params = params

@@ -1,8 +1,7 @@
 """Sums and maxima over the beats of a vector."""
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.instructions import ROW, Finish
@@ -25,7 +24,7 @@ class Reducer(Block):
     """
 
     valid: Signal
-    beat: Any
+    beat: data.View
     elements: Signal
     fixed: Signal
     top: Signal

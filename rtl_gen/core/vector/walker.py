@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import stream
 
 from ....hw.core.instructions import REDUCTIONS, ROW, Element, Finish, Index, Source, Target, Vector
 from ....hw.formats.blocks import ceil_log2
@@ -42,8 +43,8 @@ class Walker(Block):
     last.
     """
 
-    commands: Any
-    beats: Any
+    commands: stream.Interface
+    beats: stream.Interface
 
     def __init__(self, params: VectorParams) -> None:
         self.params = params

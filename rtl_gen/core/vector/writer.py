@@ -3,7 +3,7 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.instructions import REDUCTIONS, ROW, Target
@@ -35,13 +35,13 @@ class Writer(Block):
     """
 
     valid: Signal
-    beat: Any
+    beat: data.View
     words: Signal
     fixed: Signal
     top: Signal
-    write: Any
-    activations: Any
-    window: Any
+    write: stream.Interface
+    activations: stream.Interface
+    window: stream.Interface
 
     def __init__(self, params: VectorParams) -> None:
         self.params, lanes = params, In(params.lanes * FIXED_BITS)
