@@ -22,7 +22,7 @@ DIE = ROOT / "examples" / "devices" / "k3-die.toml"
 TARGET = {"users": 10_000, "speed": 50, "first_token": 2, "prompt": "32k", "output": "1k"}
 DEVICES = {"B300": "b300", "GB300": "gb300", "ours": DIE}
 LIMIT_S = 30
-AREAS_MM2, REPLICA_LIMITS = (200, 300, 400, 600, 800), (16, 32, 72, 144, 576)
+AREAS_MM2, REPLICA_LIMITS = (300, 400, 600, 800), (16, 32, 72, 144, 576)
 COUNTS = (6, 8, 12, 16, 24, 32, 48, 64, 72, 96, 144)
 SERVICES = {
     "28k of each prompt cached": {"cached": "28k"},
@@ -102,13 +102,14 @@ def _efficiencies(fleet: Fleet) -> dict[str, Any]:
 def _suppositions(fleets: Mapping[str, Fleet]) -> Iterator[tuple[str, ...]]:
     """Each case also under prompts that are mostly cached or short, where decoding decides the cost."""
     quick, slow = fleets["GB300"].pools[-1].engine_range["step_ms"]
+    die = DieParams(pipeline=fleets["ours"].core["pipeline"])
     scaled = {
-        outlook: {f"die.{key}": each for key, each in DieParams().figures(outlook).items()}
-        for outlook in ("worst", "best")
+        outlook: {f"die.{key}": each for key, each in die.figures(outlook).items()} for outlook in ("worst", "best")
     }
     cases: list[tuple[str, str, Keys]] = [
         ("ours", "as assumed", {}),
         ("ours", "with the GB300's fitted efficiencies and latencies", _efficiencies(fleets["GB300"])),
+        ("ours", "unpipelined, as `generate` builds it", {"pipeline": 3}),
         ("ours", "with the worst scaling to 7 nm", scaled["worst"]),
         ("ours", "with the best scaling", scaled["best"]),
         ("ours", "at the cost of making it, with no markup", {"price.markup": 1}),

@@ -39,8 +39,8 @@ def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardw
     cores = params.cores or int(min((area - phys) / (logic + sram), (area - phys - step) / (logic + sram - scratch)))
     if cores < 1:
         raise InputError(
-            f"a die of {area:g} mm² may hold no core: its PHYs take {phys:.0f} mm² and a core up to "
-            f"{logic + sram + max(0, step - scratch):.2f}; raise die.area_mm2, or lower die.stacks"
+            f"a die of {area:g} mm² may hold no core: its PHYs take {phys:.0f} mm², a core up to {logic + sram:.2f}, "
+            f"and a step's tokens {max(0, step - scratch):.0f} more; raise die.area_mm2, or lower step.tokens"
         )
     sram += max(0, step / cores - scratch)
     cycles = cores * figures["clock_mhz"] * 1e6

@@ -164,13 +164,15 @@ class _Timeline:
         share = step.share(task.pieces, expert_group(points) / points.layout.ep)
         one.spread, one.kept_weights = share * experts.distinct / (turns * self._cores), self._kept.experts
         one.beat = self._ports_rate / (points.hardware.memory_rate * self._efficiency.expert_efficiency)
-        one.now, one.port = start, np.maximum(self.port, chosen + USUAL_READ_LATENCY * (1 - one.kept_weights))
+        # Only an expert and the next are read ahead, so the later turns cannot live on the ring's lead.
+        beats = sum(each.beats for each in task.body if isinstance(each, Product)) * (1 - one.kept_weights)
+        reading, asked = beats * one.spread * one.beat, chosen + USUAL_READ_LATENCY * (1 - one.kept_weights)
+        one.now, one.port = start, np.maximum(np.maximum(self.port, asked), start - 2 * reading)
+        read = one.port + turns * reading
         first, later = one._run(task.body)[ROUTED], one._run(task.body)[ROUTED]
         searching = _EXPERT_CYCLES + _SEARCHES * self.tokens + _UNQUEUED * later
-        # Only the next expert is read ahead, so the later turns cannot live on the ring's lead.
-        beats = sum(each.beats for each in task.body if isinstance(each, Product)) * (1 - one.kept_weights)
-        end = start + first + (turns - 1) * np.maximum(np.maximum(later, searching), beats * one.spread * one.beat)
-        self.port = end + (one.port - one.now)
+        end = np.maximum(start + first + (turns - 1) * np.maximum(later, searching), read)
+        self.port = np.maximum(read, end + (one.port - one.now))
         return end
 
 

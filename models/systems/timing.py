@@ -104,7 +104,11 @@ class Work:
             for part, each in cycles.items():
                 seconds[part] = seconds.get(part, 0) + count * each / points.hardware.clock_hz
         # The ring's lead passes from one kind of sub-layer to the next, which could gain a little on the memory.
-        reading = total(load.size_bytes for load in self.loads.values()) / points.hardware.memory_rate
+        # The experts' load is that of a whole number of tokens, where the mean step may have a fraction.
+        tokens = self.step.pooled * self.step.tokens
+        shares = {ROUTED: tokens / np.ceil(tokens)}
+        size_bytes = total(load.size_bytes * shares.get(part, 1) for part, load in self.loads.items())
+        reading = size_bytes / points.hardware.memory_rate
         stretch = np.maximum(1, reading / total(each for part, each in seconds.items() if part != EMBEDDING))
         return {part: stretch * each for part, each in seconds.items()}
 
