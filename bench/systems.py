@@ -17,13 +17,11 @@ from kpugen.hw.technology.dies import DIE_EFFICIENCIES, DieParams
 from kpugen.hw.technology.prices import DevicePrices, DiePrices
 from kpugen.hw.technology.scaling import NODES, Node
 from kpugen.reports.figures import figure
-from kpugen.reports.systems import described
 
 from .pages import publish, test_data
 
 LIMITS = {"decode steps": 0.07, "first tokens": 0.12}
 ESTIMATE_LIMIT_S, SWEEP_LIMIT_S = 2, 60
-WORST_ROWS = 3
 
 
 def calibration() -> bool:
@@ -50,14 +48,6 @@ def calibration() -> bool:
     )
     table = markdown_table(("times", "left out", "fits", "median error", "within 20%", "worst"), summary)
     publish("errors", f"{table}\n\n{bounds}", "docs/calibration.md")
-
-    rows = (
-        (timed[:-1], described(row), f"{row.measured_ms:g}", f"{row.row_error:+.0%}", f"{row.source_error:+.0%}")
-        for timed, own in kinds.items()
-        for row in sorted(own.rows, key=lambda row: -abs(row.row_error))[:WORST_ROWS]
-    )
-    header = ("time", "system", "measured, ms", "row left out", "source left out")
-    publish("worst", markdown_table(header, rows), "docs/calibration.md")
 
     def span(name: str) -> str:
         values = [pair.efficiencies[name] for pair in result.pairs]
@@ -89,7 +79,7 @@ def key_table(kind: type[Choices]) -> str:
             f"`{kind.key_of(name)}`",
             "required" if field.is_required() else field.default or "",
             field.description,
-            field.title or "",
+            (field.title or "").partition(", by the")[0],
         )
         for name, field in kind.model_fields.items()
     )
@@ -104,14 +94,21 @@ def price_table() -> str:
     listed = {label: flows.estimate("k3-mini", *words).assumptions for label, words in cases.items()}
     depends = {"device": list(cases)[: len(GPUS)], "wafer": list(cases)[len(GPUS) : -3]}
     depends |= dict.fromkeys(("memory_gb", "package"), list(cases)[-3:])
-    rows = [
-        (f"`{each.name}`", field.description if at == 0 else "", label * (name in depends), *each.source.split(": ", 1))
-        for name, field in (DevicePrices.model_fields | DiePrices.model_fields).items()
-        for at, label in enumerate(depends.get(name, ["7 nm"]))
-        for each in listed[label]
-        if each.name == DiePrices.key_of(name)
-    ]
-    return markdown_table(("key", "meaning", "for", "worst to best", "source"), rows)
+
+    def ranges(name: str) -> str:
+        """Neighbours with the same source share it."""
+        found = [
+            (f"{label} " * (name in depends), *each.source.split(": ", 1))
+            for label in depends.get(name, ["7 nm"])
+            for each in listed[label]
+            if each.name == DiePrices.key_of(name)
+        ]
+        alike = itertools.groupby(found, lambda each: each[2])
+        return "; ".join(f"{', '.join(label + ends for label, ends, _ in own)} ({source})" for source, own in alike)
+
+    known = DevicePrices.model_fields | DiePrices.model_fields
+    rows = ((f"`{DiePrices.key_of(name)}`", field.description, ranges(name)) for name, field in known.items())
+    return markdown_table(("key", "meaning", "worst to best, and source"), rows)
 
 
 def key_tables() -> dict[str, str]:
