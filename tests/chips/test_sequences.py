@@ -87,9 +87,10 @@ def test_state_and_cache_on_the_chip_in_rtl(small, tmp_path):
     np.testing.assert_array_equal(np.vstack([first.logits, rest.logits]), plain.logits)
 
 
-@pytest.mark.parametrize("name", VARIATIONS)
-def test_other_shapes_on_k3_minis_chip_follow_the_reference(name, folder_of):
-    result = run(ROOMY, checkpoint=folder_of(VARIATIONS[name]), tokens=PROMPT[:4], engine="exact")
+@pytest.mark.parametrize(("name", "tokens"), [*((name, 4) for name in VARIATIONS), ("6 heads", 1)])
+def test_other_shapes_on_k3_minis_chip_follow_the_reference(name, tokens, folder_of):
+    design = ROOMY.replace(step_tokens=tokens)
+    result = run(design, checkpoint=folder_of(VARIATIONS[name]), tokens=PROMPT[:4], engine="exact")
     assert result.worst_cosine_gap < 1e-6 and max(layer.error for layer in result.layers) < 1e-3
 
 
