@@ -147,7 +147,7 @@ def estimates() -> bool:
         (f"`kpugen {words}`, median of 5", statistics.median(command_seconds() for _ in range(5)), ESTIMATE_LIMIT_S)
     ]
     grid = {
-        "device": list(GPUS),
+        "device": ("h100", "h200", "b200", "b300", "gb300"),
         "count": (8, 16, 32, 64),
         "batch": range(1, 501),
         "context": [2048 << n for n in range(10)],
