@@ -8,6 +8,7 @@ from ..hw.core.encoding import encode
 from ..hw.core.instructions import Instruction
 from ..hw.core.latencies import Latencies
 from ..inputs.errors import InputError
+from ..toolchain.garbage import collecting_seldom
 from .graph import Graph
 from .images.image import Image
 from .layers.decoder import step_graph
@@ -50,6 +51,7 @@ class _NoRoomError(InputError):
     pass
 
 
+@collecting_seldom()
 def compile_chip(image: Image, built: Build | None = None) -> Compiled:
     """Sizes a build for the image's model, or compiles that for one that was `built` for another."""
     check_network(image.network)

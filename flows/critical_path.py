@@ -38,14 +38,18 @@ def critical_path(timeline: np.ndarray, cycles: int) -> Iterator[Charge]:
     while True:
         state, start, last = _STATE_OF[engines[at]], valid[at], min(end, taken[at] + 1)
         waited = min(starved[at], last - start) * (state != "memory")
-        yield Charge(at, "memory" if state == "memory" else "earlier step", last, end)
-        yield Charge(at, state, start + waited, last)
-        yield Charge(at, "memory", start, start + waited)
+        if end > last:
+            yield Charge(at, "memory" if state == "memory" else "earlier step", last, end)
+        if last > start + waited:
+            yield Charge(at, state, start + waited, last)
+        if waited > 0:
+            yield Charge(at, "memory", start, start + waited)
         done = bisect_left(finishes, start) - 1
         causes = [(finishes[done] + 1, by_finish[done])] * (done >= 0) + [(taken[before[at]] + 1, before[at])] * (
             before[at] >= 0
         )
         end, cause = max(causes, default=(0, -1))
-        yield Charge(at, "full queue", end := min(end, start), start)
+        if (end := min(end, start)) < start:
+            yield Charge(at, "full queue", end, start)
         if (at := cause) < 0:
             return

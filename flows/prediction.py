@@ -18,6 +18,7 @@ from ..models.cost.costs import DEFAULT_RECIPE, CostsSource, load_costs
 from ..models.cost.power import Power, PowerAssumptions, in_effect, predict_power
 from ..networks.context import Context
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
+from ..toolchain.garbage import collecting_seldom
 from .checks import check_choice, check_clock
 from .critical_path import STATES
 from .modelled_runs import model_run, with_fewer_layers
@@ -64,6 +65,7 @@ class PredictResult:
     profile: Profile | None = field(default=None, repr=False)
 
 
+@collecting_seldom()
 def predict(
     design: DesignSource,
     *,

@@ -69,12 +69,16 @@ def profile(run: TimedRun, tokens: int) -> Profile:
     last_places = {line.part: at for at, line in enumerate(used)}
     steps = {line.name: dict.fromkeys(STATES, 0.0) for line in used}
     parts = {part: dict.fromkeys(STATES, 0.0) for part in sorted(last_places, key=lambda part: last_places[part])}
+    middle = [at for at, step in enumerate(run.steps) if step.rows]
+    middle = middle[len(middle) // 2]
+    (first, _), (last, _) = run.ends[middle : middle + 2]
     on_path = list[Span]()
     for command, state, start, end in run.charges:
         line, cycles = lines[places[command] - FIRST_INSTRUCTION], (end - start) * weights[command]
         steps[line.name][state] += cycles
         parts[line.part][state] += cycles
-        on_path.append(Span(line.part, start, end))
+        if start < last and first < end:
+            on_path.append(Span(line.part, start, end))
 
     def rows(counts: dict[str, dict[str, float]]) -> tuple[StepCycles, ...]:
         return tuple(
@@ -90,9 +94,6 @@ def profile(run: TimedRun, tokens: int) -> Profile:
     shares = {name: busy[name] / totals.cycles for name in _COMPUTING.values()} | {
         "port": (totals.reads + totals.writes) / totals.cycles
     }
-    middle = [at for at, step in enumerate(run.steps) if step.rows]
-    middle = middle[len(middle) // 2]
-    (first, _), (last, _) = run.ends[middle : middle + 2]
     shown = run.timeline[(run.timeline["finished"] >= first) & (run.timeline["valid"] < last)]
     commands = zip(shown["engine"].tolist(), shown["valid"].tolist(), (shown["finished"] + 1).tolist(), strict=True)
     return Profile(

@@ -63,7 +63,7 @@ class TimedRun:
 
     @cached_property
     def charges(self) -> list[Charge]:
-        return [each for each in critical_path(self.timeline, self.ends[-1][0]) if each.end > each.start]
+        return list(critical_path(self.timeline, self.ends[-1][0]))
 
     @cached_property
     def weights(self) -> np.ndarray:

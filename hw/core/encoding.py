@@ -78,17 +78,26 @@ def instruction_bytes(widths: FieldWidths) -> int:
     return ceil_div(OPCODE_BITS + max(sum(field_bits(kind, widths).values()) for kind in KINDS), 8)
 
 
+@cache
+def _sized_fields(kind: type) -> dict[str, str | None]:
+    """The name of each one's width in `FieldWidths`, or None for one that has fields of its own."""
+    return {
+        name: None if dataclasses.is_dataclass(hint) else get_args(hint)[1]
+        for name, hint in field_types(kind).items()
+        if dataclasses.is_dataclass(hint) or not (name == "waits" or isinstance(hint, type))
+    }
+
+
 def fitting_widths(program: Iterable[Instruction], least: FieldWidths) -> FieldWidths:
     """The narrowest that hold every field of a program."""
     widths = dataclasses.asdict(least)
 
     def widen(fields: Any) -> None:
-        for name, hint in field_types(type(fields)).items():
-            if dataclasses.is_dataclass(hint):
+        for name, width in _sized_fields(type(fields)).items():
+            if width is None:
                 widen(getattr(fields, name))
-            elif name != "waits" and not isinstance(hint, type):
-                kind = get_args(hint)[1]
-                widths[kind] = max(widths[kind], getattr(fields, name).bit_length())
+            elif (value := getattr(fields, name)) >> widths[width]:
+                widths[width] = value.bit_length()
 
     for instruction in program:
         widen(instruction)

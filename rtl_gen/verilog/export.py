@@ -1,12 +1,10 @@
 """Turns a tree of blocks into Verilog with one module for each distinct block."""
 
-import gc
 import json
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 
@@ -19,6 +17,7 @@ from ...hw.params import Arithmetic
 from ...hw.rtl import Port, Rtl, RtlModule
 from ...hw.technology.tiling import MacroSet
 from ...toolchain.cache import scratch_folder
+from ...toolchain.garbage import collecting_seldom
 from ...toolchain.process import run_tool
 from ..common.arithmetic import built_with, is_plain
 from ..common.block import WIDEST_SIGNAL, Block, Library, split
@@ -57,7 +56,7 @@ def export(
     timescale, so neither has a drop-in. With `macros`, memories are built of those sizes, or of gates.
     """
     library = _ModuleLibrary(top, macros)
-    with built_with(arithmetic), _collecting_seldom():
+    with built_with(arithmetic), collecting_seldom():
         library.convert(block, top)
     drafts = {draft.name: draft for draft in library.finished.values()}
     flows = _lowered(drafts)
@@ -84,17 +83,6 @@ def export(
         summary = (block.__doc__ or block.label).splitlines()[0]
         modules.append(replace(module, verilog=_FILE.format(summary=summary, module=module.verilog, **stamp)))
     return Rtl(tuple(modules))
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Amaranth makes an object for each bit, and a fifth of the time would go into looking them over for garbage."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 def _lowered(drafts: dict[str, _Draft]) -> dict[str, Dataflow]:

@@ -1,0 +1,16 @@
+"""Python's collector of garbage."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Work that makes millions of small objects would spend a fifth of its time on looking them over."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
