@@ -33,12 +33,7 @@ class ModuleList:
     @classmethod
     def under(cls, settings: Settings, *keys: str) -> "ModuleList":
         """All that these keys list."""
-        entries = []
-        for key in filter(settings.has, keys):
-            if not all(isinstance(each, str) for each in settings.items(key, "modules' names")):
-                raise settings.refusal(key, "a list of modules' names")
-            entries += settings.get(key)
-        return cls(settings, keys[0], entries)
+        return cls(settings, settings.first_of(*keys), listed_under(settings, *keys))
 
     def __contains__(self, module: str) -> bool:
         parts = module.split(".")
@@ -47,6 +42,15 @@ class ModuleList:
             return True
         spellings = [new + module.removeprefix(old) for old, new in _NESTINGS if module.startswith(old)]
         return any(each.match(spelling) for each in self._expressions for spelling in spellings)
+
+
+def listed_under(settings: Settings, *keys: str) -> list[str]:
+    entries = []
+    for key in filter(settings.has, keys):
+        if not all(isinstance(each, str) for each in settings.items(key, "modules' names")):
+            raise settings.refusal(key, "a list of modules' names")
+        entries += settings.get(key)
+    return entries
 
 
 def _expression(settings: Settings, key: str, text: str) -> re.Pattern[str]:

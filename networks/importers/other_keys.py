@@ -17,7 +17,7 @@ def _words(words: str) -> re.Pattern[str]:
 _CHANGES_A_COUNT = _words(
     "expert moe attn attention head layer window rank lora dim hidden intermediate quant[a-z]* index indexer sparse "
     "sparsity dsa nsa mla kda mlp ffn bias kv shared conv vocab mamba ssm embed embedding norm layernorm gate sink "
-    "config loop engram"
+    "config loop engram compress share hc"
 )
 _CHANGES_A_RESULT = _words(
     "rope rotary nope factor scale scaling multiplier softcap softcapping act activation situ clip limit"

@@ -7,18 +7,27 @@ from dataclasses import dataclass, replace
 
 from ...hw.formats.storage import BF16, MXFP4, NVFP4, Storage, weight_storage
 from ...inputs.errors import InputError
+from ...inputs.messages import show
 from ..census import EMBEDDING, HEAD, LATENT, ROUTED, ROUTERS, Weights
 from ..checkpoint_names import module_of
 from ..config import CONFIG_FILE, MXFP4_FORMAT, Settings, config_entries
 from ..counting import Counted
+from ..layers.experts import Experts
 from .imported import Imported
-from .module_lists import ModuleList
+from .module_lists import ModuleList, listed_under
 
 QUANTIZATION_KEYS = ("quantization_config", "quantization", "compression_config")
 # Files beside a config that may hold its scheme, and the method of each.
 SCHEME_FILES = {"hf_quant_config.json": "modelopt", "quantize_config.json": "gptq", "quant_config.json": "awq"}
 _FP8, _MXFP8 = weight_storage("fp8"), weight_storage("mxfp8")
 _OR_CHOOSE = "or remove the scheme from a copy of the config, and choose --dense and --experts"
+# Publishers do not keep to their own tool's name for the modules that stay wide.
+_SKIP_KEYS = ("modules_to_not_convert", "ignored_layers", "exclude_modules", "ignore", "llm_int8_skip_modules")
+# A scheme's other keys mostly tell how its codes were found, but those with these words tell what is stored.
+_SAYS_WHAT_IS_STORED = re.compile(
+    r"^(extra_config|store_dtype|modules_to_convert|quantized_layers|layer_quant_config)$"
+    r"|(^|_)(experts?|moe|exclude|ignored?|skip|overrides?|mixed|sparse|sparsity)(_|$)"
+)
 
 
 @dataclass(frozen=True)
@@ -95,7 +104,14 @@ def _implied_method(settings: Settings) -> str | None:
 def _read_method(settings: Settings, method: object, scheme: Scheme) -> Scheme:
     if not (isinstance(method, str) and method in _METHODS):
         raise settings.refusal("quant_method", f"one of {', '.join(_METHODS)}, {_OR_CHOOSE}")
-    return _METHODS[method](settings, scheme)
+    scheme = _METHODS[method](settings, scheme)
+    for key, value in settings.unread():
+        if value and _SAYS_WHAT_IS_STORED.search(key):
+            raise InputError(
+                f"{settings.path}: kpugen does not understand {show(key)} in a scheme of {method}, and it may change "
+                f"the weights' sizes; remove it if it does not, {_OR_CHOOSE}"
+            )
+    return scheme
 
 
 def _linear_layers(scheme: Scheme, packing: Packing, skipped: ModuleList, *, with_head: bool = False) -> Scheme:
@@ -138,11 +154,15 @@ def _fp8(settings: Settings, scheme: Scheme) -> Scheme:
     packing = Packing(_FP8, output_bytes=4 * (settings.get("quant_method") == "fbgemm_fp8"))
     if settings.has("weight_block_size"):
         packing = Packing(Storage("fp8", 8, 32, _block(settings, "weight_block_size")))
-    return _linear_layers(scheme, packing, ModuleList.under(settings, "modules_to_not_convert", "ignored_layers"))
+    if settings.get("kv_cache_scheme") == "static":
+        scheme = replace(scheme, cache=_FP8)
+    return _linear_layers(scheme, packing, ModuleList.under(settings, *_SKIP_KEYS))
 
 
 def _mxfp4(settings: Settings, scheme: Scheme) -> Scheme:
-    return _routed_experts(scheme, ModuleList.under(settings, "modules_to_not_convert"))
+    if not scheme.imported.network.specs(Experts):
+        raise settings.refusal("quant_method", f"it only for a model with routed experts, {_OR_CHOOSE}")
+    return _routed_experts(scheme, ModuleList.under(settings, *_SKIP_KEYS))
 
 
 def _gptq(settings: Settings, scheme: Scheme) -> Scheme:
@@ -153,14 +173,15 @@ def _gptq(settings: Settings, scheme: Scheme) -> Scheme:
     exceptions = list(settings.inner("dynamic").entries) if settings.has("dynamic") else []
     if not all(each.startswith("-:") for each in exceptions):
         raise settings.refusal("dynamic", f"only modules to leave out, which start with -:, {_OR_CHOOSE}")
-    skipped = ModuleList(settings, "dynamic", [f"re:{each.removeprefix('-:')}" for each in exceptions])
+    patterns = [f"re:{each.removeprefix('-:')}" for each in exceptions]
+    skipped = ModuleList(settings, "dynamic", [*patterns, *listed_under(settings, *_SKIP_KEYS)])
     return _linear_layers(scheme, packing, skipped, with_head=settings.switch("lm_head"))
 
 
 def _awq(settings: Settings, scheme: Scheme) -> Scheme:
     bits = settings.size(settings.first_of("w_bit", "bits"), high=16)
     packing = _integers(bits, _group(settings, settings.first_of("q_group_size", "group_size"), 128), 16 + bits)
-    return _linear_layers(scheme, packing, ModuleList.under(settings, "modules_to_not_convert"))
+    return _linear_layers(scheme, packing, ModuleList.under(settings, *_SKIP_KEYS))
 
 
 def _bitsandbytes(settings: Settings, scheme: Scheme) -> Scheme:
@@ -171,7 +192,7 @@ def _bitsandbytes(settings: Settings, scheme: Scheme) -> Scheme:
         packing = _integers(8, None, 32)
     else:
         raise settings.refusal("load_in_4bit", "true for it or for load_in_8bit")
-    return _linear_layers(scheme, packing, ModuleList.under(settings, "llm_int8_skip_modules"))
+    return _linear_layers(scheme, packing, ModuleList.under(settings, *_SKIP_KEYS))
 
 
 def _modelopt(settings: Settings, scheme: Scheme) -> Scheme:
@@ -186,7 +207,7 @@ def _modelopt(settings: Settings, scheme: Scheme) -> Scheme:
     }
     if (algorithm := str(settings.get("quant_algo"))) not in packings:
         raise settings.refusal("quant_algo", f"one of {', '.join(packings).upper()}, {_OR_CHOOSE}")
-    skipped = ModuleList.under(settings, "exclude_modules", "ignore")
+    skipped = ModuleList.under(settings, *_SKIP_KEYS)
     return replace(_linear_layers(scheme, packings[algorithm], skipped), cache=_cache(settings))
 
 
@@ -204,7 +225,7 @@ def _cache(settings: Settings) -> Storage:
 
 def _compressed_tensors(settings: Settings, scheme: Scheme) -> Scheme:
     settings.require("sparsity_config", {}, None)
-    skipped, scheme = ModuleList.under(settings, "ignore"), replace(scheme, cache=_cache(settings))
+    skipped, scheme = ModuleList.under(settings, *_SKIP_KEYS), replace(scheme, cache=_cache(settings))
     if settings.get("format") == "dense":
         return scheme
     if settings.get("format") == MXFP4_FORMAT and not settings.has("config_groups"):

@@ -155,6 +155,18 @@ def test_targets_and_ignore_say_what_is_packed(inspect, lists, packed):
     assert inspect(LLAMA, quantization_config=fp8(**lists)).weight_bytes == LEFT_WIDE + 2 * WEIGHTS - packed
 
 
+@pytest.mark.parametrize("key", ["modules_to_not_convert", "ignore"])
+@pytest.mark.parametrize("method", ["gptq", "awq", "fp8"])
+def test_any_scheme_may_list_what_stays_wide(inspect, method, key):
+    scheme = {"quant_method": method, "bits": 4, key: ["mlp", "self_attn"]}
+    assert inspect(LLAMA, quantization_config=scheme).weight_bytes == LEFT_WIDE + 2 * WEIGHTS
+
+
+def test_fp8_may_have_scales_for_the_cache(inspect):
+    scheme = {"quant_method": "fp8", "kv_cache_scheme": "static"}
+    assert inspect(LLAMA, quantization_config=scheme).cache_format == "fp8"
+
+
 def test_one_expert_may_be_left_wide(inspect):
     lists = ["lm_head"], ["lm_head", "model.layers.0.block_sparse_moe.experts.2.w1"]
     packed, spared = (inspect(MIXTRAL, quantization_config=fp8(ignore=each)).weight_bytes for each in lists)
@@ -181,6 +193,12 @@ def test_mlx_gives_modules_their_own_widths(inspect):
         ({"quantization_config": fp8(ignore=[3])}, "ignore is"),
         ({"quantization_config": {"quant_method": "gptq", "bits": 4, "dynamic": {"+:.*": {}}}}, "dynamic is"),
         ({"quantization": {"bits": 4, "group_size": 64, "model.layers.0.other": False}}, "layers.0.other"),
+        ({"quantization_config": {"quant_method": "fp8", "store_dtype": "mxfp4"}}, "store_dtype"),
+        ({"quantization_config": {"quant_method": "fp8", "expert_dtype": "fp4"}}, "expert_dtype"),
+        ({"quantization_config": {"quant_method": "awq", "bits": 4, "extra_config": {"a": {}}}}, "extra_config"),
+        ({"quantization_config": {"quant_algo": "FP8", "quantized_layers": {"a": {}}}}, "quantized_layers"),
+        ({"quantization_config": {"quant_method": "mxfp4"}}, "only for a model with routed experts"),
+        ({"compress_ratios": [4, 128]}, "compress_ratios"),
         ({"torch_dtype": "int8"}, 'torch_dtype is "int8"'),
         ({"num_experts": 8}, "num_experts is 8"),
         ({"use_qk_norm": True}, "use_qk_norm is true"),
