@@ -37,11 +37,17 @@ def read_runs(path: Path, text: str, has_model: bool) -> Iterator[tuple[int, dic
 
 def _cells(run: Mapping[str, Any], has_model: bool) -> dict[str, str]:
     """The median gap between tokens is a step. The means also hold the stalls for other requests' prompts."""
-    name = str(run.get("model_id") or run.get("model") or "kimi-k3")
+    # SGLang writes its server's arguments here.
+    server = info if isinstance(info := run.get("server_info"), dict) else {}
+    name = str(run.get("model_id") or run.get("model") or server.get("model_path") or "kimi-k3")
     if not has_model and not re.search(r"kimi[-_ ]?k3$", name.rstrip("/"), re.I):
         raise InputError(f"the run is of {show(name)}; give its config with --model")
-    if (_number(run, "accept_length") or _number(run, "spec_decode_acceptance_length") or 1) > 1:
+    accepted = _number(run, "accept_length") or _number(run, "spec_decode_acceptance_length")
+    if accepted > 1 or str(server.get("speculative_algorithm")).lower() != "none":
         raise InputError("the run used speculative decoding, so its gaps are not steps; measure without drafts")
+    # A median of gaps is never over twice their mean.
+    if 0 < 2 * _number(run, "median_tpot_ms") < _number(run, "median_itl_ms"):
+        raise InputError("the run's gaps each hold several tokens; measure without drafts, at a stream interval of 1")
     batch, prompt, output = _batch(run), _length(run, "input"), _length(run, "output")
     cells = {"batch": batch, "context": round(prompt + output / 2), "prompt": round(prompt)}
     times = {"step_ms": _number(run, "median_itl_ms") or _number(run, "median_tpot_ms")}
@@ -52,7 +58,8 @@ def _cells(run: Mapping[str, Any], has_model: bool) -> dict[str, str]:
             "the run has no median_itl_ms; give a result of vllm bench serve, or of SGLang's bench_serving"
         )
     engine = _ENGINES.get(str(run.get("backend")).partition("-")[0])
-    return {key: str(value) for key, value in {**cells, **times, "engine": engine}.items() if value}
+    words = {"engine": engine, "kv_dtype": "fp8" * str(server.get("kv_cache_dtype")).startswith("fp8")}
+    return {key: str(value) for key, value in {**cells, **times, **words}.items() if value}
 
 
 def _batch(run: Mapping[str, Any]) -> int:

@@ -63,6 +63,13 @@ def test_what_ran_counts_and_not_what_was_asked_for(tmp_path, change, step):
     assert steps(fitted(tmp_path, json.dumps(RUN | change))) == [step]
 
 
+def test_sglangs_server_gives_the_caches_format(tmp_path):
+    server = {"model_path": "/models/Kimi-K3/", "speculative_algorithm": None, "kv_cache_dtype": "fp8_e4m3"}
+    read = fitted(tmp_path, json.dumps(RUN | {"server_info": server})).calibration
+    stated, plain = (fitted(tmp_path, json.dumps(RUN), **each).calibration for each in ({"cache": "fp8"}, {}))
+    assert read == stated != plain
+
+
 def test_a_model_is_named_from_the_working_folder(data, tmp_path, monkeypatch):
     monkeypatch.chdir(data / "configs")
     result = fitted(tmp_path, json.dumps(RUN | {"model_id": "meta/Llama"}), model="llama-3.1-8b.json")
@@ -76,6 +83,9 @@ def test_a_model_is_named_from_the_working_folder(data, tmp_path, monkeypatch):
         (json.dumps(RUN | {"request_rate": 2}), "batch is not known"),
         (json.dumps(RUN | {"max_concurrency": None}), "batch is not known"),
         (json.dumps(RUN | {"accept_length": 2.4}), "speculative"),
+        (json.dumps(RUN | {"server_info": {"model_path": "Qwen/Qwen3-32B"}}), "Qwen3-32B; give its config"),
+        (json.dumps(RUN | {"server_info": {"speculative_algorithm": "EAGLE"}}), "speculative"),
+        (json.dumps(RUN | {"median_tpot_ms": 2.5}), "several tokens"),
         (json.dumps(RUN | {"median_itl_ms": None}), "no median_itl_ms"),
         (json.dumps(RUN | {"completed": [1]}), "completed is"),
         (json.dumps(RUN | {"completed": 0}), "neither total_input_tokens"),
@@ -83,7 +93,7 @@ def test_a_model_is_named_from_the_working_folder(data, tmp_path, monkeypatch):
         ('{"a":' * 100_000, "not valid JSON"),
         ("// exported\n" + json.dumps(RUN), "line 1: the run is not valid JSON"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_run_that_would_be_misread_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
