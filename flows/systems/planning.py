@@ -204,7 +204,7 @@ def _pool(trial: Trial, pools: Pools) -> tuple[Pool, Device, list[str]]:
     system, device = trial.assembler.assemble(trial.source, keys)
     alone, calibration = estimate_of(system, device, trial.assembler.calibration), trial.assembler.calibration
     if replicas == 1:
-        is_full = layout.count == trial.replicas.layout.count.min()
+        is_full = 1 < layout.count == trial.replicas.layout.count.min()
     else:
         is_full = not pools.take(np.array([0]), pools.replicas - 1).fits[0]
     limit = alone.limits["first_token" if pools.role == "prefill" or pools.load[0] > 0.5 else "step"]

@@ -201,6 +201,11 @@ def test_memory_can_be_the_limit():
     )
 
 
+def test_it_is_not_the_limit_of_one_device_with_room_to_spare(data):
+    fleet = planned(model=data / "configs" / "llama-3.1-8b.json", users=1)
+    assert (fleet.count, fleet.limit) == (1, "memory bandwidth")
+
+
 def test_a_small_dense_model_and_a_lone_die(data):
     llama = data / "configs" / "llama-3.1-8b.json"
     assert planned("h100", model=llama, users=4).count == 1
