@@ -28,6 +28,7 @@ def case_of(timed: Timed, system: System, device: SheetDevice, layout: Layout) -
         engine=params.engine,
         count=layout.count,
         nodes=layout.nodes,
+        stages=layout.pp,
         batch=params.batch if timed == "step" else 1,
         length=params.context if timed == "step" else params.prompt_tokens,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 Timed = Literal["step", "first token"]
-_SIZES = ("count", "nodes", "batch", "length")
+_SIZES = ("count", "nodes", "stages", "batch", "length")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +18,7 @@ class Coverage:
     engine: str
     count: int
     nodes: int
+    stages: int = 1
     batch: int
     length: int
 
@@ -42,7 +43,8 @@ def outside(measured: Sequence[Coverage], asked: Coverage) -> Iterator[str]:
     if all(each.device != asked.device for each in alike):
         yield f"it was measured only on {', '.join(sorted({each.device for each in alike}))}"
     length = "a context of {}" if asked.timed == "step" else "a prompt of {}"
-    words = {"count": "{} devices", "nodes": "{} nodes", "batch": "a batch of {}", "length": length}
+    words = {"count": "{} devices", "nodes": "{} nodes", "stages": "a pipeline of {} stages"}
+    words |= {"batch": "a batch of {}", "length": length}
     for name, most in _largest(alike).items():
         if (size := getattr(asked, name)) > most:
             yield f"{words[name].format(f'{size:,}')}, where the most measured is {most:,}"

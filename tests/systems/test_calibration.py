@@ -193,6 +193,7 @@ def test_a_question_past_the_measurements_says_so():
     assert all(words in step for words in ("32 devices", "most measured is 240,740", "drafts", "only on b200, b300"))
     assert "a prompt of 1,048,576, where the most measured is 230,008" in first
     assert "no model of this shape" in flows.estimate("k3-mini", "b300").outside_measured[0]
+    assert "a pipeline of 16 stages" in flows.estimate("kimi-k3", "gb300", tp=1, pp=16, dp=1).outside_measured[-1]
 
 
 def test_the_range_is_that_of_the_measured_engines():
