@@ -54,7 +54,7 @@ class _Lowering:
         spec, build = self._graph.spec, self._build
         roles = [spec.role(name) for name in spec.shapes(self._census.hidden, one_expert=True)] if spec else []
         return Block(
-            count=self._graph.count,
+            places=self._graph.places,
             pieces=max((role.pieces for role in roles if role.part != ROUTED), default=0) or self._census.hidden,
             tasks=tuple(self._tasks),
             program_beats=self._instructions * build.instruction_bytes / build.port_bytes,

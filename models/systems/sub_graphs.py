@@ -1,6 +1,6 @@
 """A network as the compiler's graph of each distinct sub-layer, which is all that a core's work depends on."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -18,12 +18,19 @@ from ...networks.layers.spec import SubLayer
 
 @dataclass(frozen=True)
 class SubGraph:
-    """It stands for `count` sub-layers, whose AttnRes mixes have so many `sources` on average. A head has no `spec`."""
+    """It stands for the sub-layers at `places`, whose AttnRes mixes have so many `sources` on average.
+
+    A head has no `spec`.
+    """
 
     spec: SubLayer | None
-    count: int
+    places: tuple[int, ...]
     sources: float
     nodes: tuple[g.Node, ...]
+
+    @property
+    def count(self) -> int:
+        return len(self.places)
 
     @cached_property
     def small_bytes(self) -> int:
@@ -51,11 +58,11 @@ def sub_graphs(network: Network) -> tuple[SubGraph, ...]:
     for index, layer in enumerate(network.layers if block else ()):
         sources[layer.attention] += (ceil_div(index, block or 1) + 1) * (index > 0)
         sources[layer.feed_forward] += ceil_div(index + 1, block or 1) + 1
-    graphs = [
-        SubGraph(spec, count, sources[spec] / count, _nodes(network, spec))
-        for spec, count in Counter(network.specs()).items()
-    ]
-    return *graphs, SubGraph(None, 1, ceil_div(layers, block) + 1 if block else 0, _nodes(network, None))
+    places = defaultdict[SubLayer, list[int]](list)
+    for at, spec in enumerate(network.specs()):
+        places[spec].append(at)
+    graphs = [SubGraph(spec, (*own,), sources[spec] / len(own), _nodes(network, spec)) for spec, own in places.items()]
+    return *graphs, SubGraph(None, (2 * layers,), ceil_div(layers, block) + 1 if block else 0, _nodes(network, None))
 
 
 def _nodes(network: Network, spec: SubLayer | None) -> tuple[g.Node, ...]:

@@ -80,15 +80,19 @@ class Route(Task):
     body: tuple[Task, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Block:
-    """A sub-layer that comes `count` times, and that tensor parallelism cuts into at most `pieces`."""
+    """A sub-layer that comes at these `places` in a step, and that tensor parallelism cuts into at most `pieces`."""
 
-    count: int
+    places: tuple[int, ...]
     pieces: int
     tasks: tuple[Task, ...]
     program_beats: float
     small_beats: float
+
+    @property
+    def count(self) -> int:
+        return len(self.places)
 
 
 def with_clashes(banks: int, operands: int) -> float:

@@ -6,6 +6,7 @@ Each engine takes its tasks in order. The port reads weights ahead of the array,
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,18 +35,57 @@ def step_cycles(points: Points, step: Pass, efficiency: Columns, blocks: Sequenc
     """By part. Work that is hidden behind another part's counts for nothing."""
     core = points.model.core
     assert core
-    kept, parts = kept_of(points, step), dict[str, Values]()
-    # Some layers keep all their matrices, some only those that every token uses, and the rest none.
-    for share, dense, experts in ((kept.experts, 1, 1), (kept.dense - kept.experts, 1, 0), (1 - kept.dense, 0, 0)):
-        timeline = _Timeline(points, core, step, efficiency, replace(kept, dense=dense, experts=experts))
-        for block in blocks if np.any(share) else ():
-            for part, cycles in timeline.play(block).items():
-                parts[part] = parts.get(part, 0) + share * block.count * cycles
+    parts = _layer_cycles(points, core, step, efficiency, blocks)
     tokens, hidden = step.sequences * step.tokens, points.model.census.hidden
     row = max(hidden / ROW, ELEMENT_BYTES * hidden / core.build.port_bytes)
     control = _STEP_CYCLES + core.build.table_entries + step.sequences * _STEP_SEQUENCE_CYCLES
     parts[EMBEDDING] = control + tokens * (_STEP_TOKEN_CYCLES + row / (points.layout.tp * points.hardware.cores))
     return parts
+
+
+def _layer_cycles(
+    points: Points, core: Core, step: Pass, efficiency: Columns, blocks: Sequence[Block]
+) -> dict[str, Values]:
+    """The first layers keep all their matrices, the next only those that every token uses, and the rest none."""
+    kept, parts = kept_of(points, step), dict[str, Values]()
+    whole, keeping, reading = (
+        _Timeline(points, core, step, efficiency, replace(kept, dense=dense, experts=experts))
+        for dense, experts in ((1, 1), (1, 0), (0, 0))
+    )
+    order, counts = [each for each in kept.order if each[0] in blocks], dict.fromkeys(blocks, 0 * whole.now)
+    for block, share in order:
+        counts[block] = counts[block] + share
+    for timeline, own in (
+        (whole, [kept.experts * block.count for block in blocks]),
+        (keeping, [counts[block] - kept.experts * block.count for block in blocks]),
+        (reading, [block.count - counts[block] for block in blocks]),
+    ):
+        for block, count in zip(blocks, own, strict=True) if any(map(np.any, own)) else ():
+            for part, cycles in timeline.play(block).items():
+                parts[part] = parts.get(part, 0) + count * cycles
+    if not (keeping.played and reading.played):
+        return parts
+    # The ring fills for the first matrices that are not kept while those before them work, but not past routed experts.
+    # `reading` has some of that lead already.
+    lead = counted = 0 * whole.now
+    is_first = np.ones_like(lead, bool)
+    for block, share in order:
+        is_barrier = (share == 1) & any(isinstance(task, Route) for task in block.tasks)
+        lead = np.where(is_first & is_barrier, 0, lead + is_first * share * keeping.played[block].idle)
+        counted = np.where(is_first, reading.played[block].lead, counted)
+        if not (is_first := is_first & (share == 1)).any():
+            break
+    waits = sum((x.count - counts[x]) * (reading.played[x].cycles - keeping.played[x].cycles) for x in blocks)
+    saved = np.maximum(0, np.minimum(np.minimum(lead, reading.ahead()) - counted, waits)) / sum(parts.values())
+    return {part: (1 - saved) * cycles for part, cycles in parts.items()}
+
+
+class _Played(NamedTuple):
+    """A block's `cycles`, those of them in which the port is `idle`, and the port's `lead` at their end."""
+
+    cycles: Values
+    idle: Values
+    lead: Values
 
 
 class _Timeline:
@@ -62,14 +102,17 @@ class _Timeline:
         self.beat = self._ports_rate / (hardware.memory_rate * efficiency.memory_efficiency)
         self.tokens = step.sequences * step.tokens
         self.groups = np.ceil(self.tokens / core.build.mac.batch - 1e-9)
-        self.now = self.port = self.spread = 0 * self.tokens
-        self.kept_weights = self._kept.dense
+        self.now = self.port = self.moving = self.spread = 0 * self.tokens
+        self.kept_weights, self.played = self._kept.dense, dict[Block, _Played]()
 
     def play(self, block: Block) -> dict[str, Values]:
         self.spread = self._step.share(block.pieces, self._points.layout.tp) / self._cores
         small = block.small_beats * self.spread * self.beat * (1 - self._kept.small)
-        self.port = self.port + block.program_beats + small
-        return self._run(block.tasks)
+        start, self.port = self.now, self.port + block.program_beats + small
+        self.moving = block.program_beats + small
+        parts = self._run(block.tasks)
+        self.played[block] = _Played(self.now - start, self.now - start - self.moving, self.now - self.port)
+        return parts
 
     def _run(self, tasks: Sequence[Task]) -> dict[str, Values]:
         free, ends, parts = dict.fromkeys(Engine, self.now), list[Values](), dict[str, Values]()
@@ -103,13 +146,14 @@ class _Timeline:
             parts[task.part] = parts.get(task.part, 0) + (self.now - before)
         return parts
 
-    def _ahead(self) -> Values:
+    def ahead(self) -> Values:
         """How far the port can run ahead of the array. Room that is freed takes a read's latency to fill."""
         ring_bytes = self._build.ring_words * self._build.mac.rows * self._build.mac.cols / 2
         return np.maximum(0, ring_bytes / self._build.port_bytes * self.beat - USUAL_READ_LATENCY)
 
     def _move(self, start: Values, cycles: Values) -> None:
-        self.port = np.maximum(self.port, start - self._ahead()) + cycles
+        self.port = np.maximum(self.port, start - self.ahead()) + cycles
+        self.moving = self.moving + cycles
 
     def _commands(self, task: Commands, start: Values) -> Values:
         cycles = task.token_cycles * self.tokens
@@ -132,7 +176,7 @@ class _Timeline:
         reading = np.maximum(task.beats * self.spread * self.beat, words * USUAL_READ_LATENCY / self._build.ring_words)
         # `groups` is a mean over experts. Those with more of them cannot make up for one that waits for the port.
         fewest = np.floor(self.groups)
-        waiting = np.maximum(0, reading - self._ahead() - np.maximum(fewest * words, writes))
+        waiting = np.maximum(0, reading - self.ahead() - np.maximum(fewest * words, writes))
         array = np.maximum(self.groups * words, writes) + (1 - self.kept_weights) * (1 + fewest - self.groups) * waiting
         self._move(start, (1 - self.kept_weights) * reading + task.token_beats * self.tokens * self.spread * self.beat)
         return np.maximum(start + array, self.port + (self.groups - 1) * np.minimum(words, task.words / task.panels))

@@ -56,6 +56,16 @@ def test_what_a_core_keeps_is_not_read_again(keys):
     assert kept.die.sram_mm2 > plain.die.sram_mm2 and kept.power != plain.power
 
 
+@pytest.mark.parametrize("kib", [300, 800])
+def test_the_first_matrices_are_kept_whole_and_the_ring_fills_while_they_work(kib):
+    """800 KiB lack a little for the head."""
+    keys = {"mac_cols": 32, "dense": "int8", "weights_kept_kib": kib, "state_kept_kib": 4096}
+    chip = load_design("k3-serve", "model=k3-tales", "cache.positions=64").replace(**keys)
+    first, third = (flows.predict(chip, context=20, generate=steps).cycles for steps in (1, 3))
+    die = flows.estimate("k3-tales", "k3-serve", **ONE_CORE | keys, context=21)
+    assert 2e6 * die.step_ms == pytest.approx(third - first, 0.05)
+
+
 def test_one_cores_logic_is_its_chips_by_the_area_recipe():
     chip = flows.predict(load_design("k3-serve", "model=k3-tales"), recipe="area", context=1).area_um2
     die = flows.estimate("k3-tales", "k3-serve", "model=k3-tales", "die.node=45", "die.placed_share=1", **ONE_CORE).die
