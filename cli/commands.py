@@ -136,7 +136,9 @@ def decode(
     temperature: Annotated[
         float | None, typer.Option(help="Sample the tokens. [default: 0, the argmax; 1 with --top-p]")
     ] = None,
-    top_p: Annotated[float, typer.Option(help="Sample among the likeliest tokens that have this probability.")] = 1.0,
+    top_p: Annotated[
+        float | None, typer.Option(help="Sample among the likeliest tokens that have this probability.")
+    ] = None,
     stop: Annotated[list[str] | None, typer.Option(help="End a sequence at this id, or at this text.")] = None,
     engine: Annotated[Engine, typer.Option(help="The Verilog, its exact model, or the float reference.")] = "rtl",
     logits: Annotated[

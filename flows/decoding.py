@@ -107,7 +107,7 @@ def run(
     prompt: str | Iterable[str] | None = None,
     generate: int = 0,
     temperature: float | None = None,
-    top_p: float = 1.0,
+    top_p: float | None = None,
     stop: Stops = (),
     engine: Engine = "rtl",
     logits: FilePath | None = None,

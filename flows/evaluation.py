@@ -1,5 +1,6 @@
 """What a design's number formats cost in the quality of a model's predictions."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from .checkpoint_model import K3Model
 from .checks import check_seed, load_chip
 from .model_files import open_k3
 from .run_plans import FilePath, Target
-from .run_warnings import design_warnings
+from .run_warnings import design_warnings, saturation_warnings
 from .runner import run_exactly
 from .texts import MAX_WINDOWS, USUAL_WINDOWS, file_windows, own_windows, share_a_passage, window_length
 
@@ -92,10 +93,12 @@ def evaluate(
     bits, fixed = weights.dense_bits_per_weight, model.segments_of(compiled, weights)
     del weights
     parameters, layers, numbers = loaded.parameters(), list[LayerLoss](), iter(range(1, len(scored) + 1))
+    saturations = Counter[str]()
 
     def exact_logits(ids: list[int]) -> Floats:
         progress(f"scoring window {next(numbers)} of {len(scored)}")
         exact = run_exactly(compiled, fixed, model.job(compiled, loaded, [Request(tuple(ids))]))
+        saturations.update(exact.saturations)
         logits = np.ldexp(exact.sequences[0].logits, -LOGIT_POINT)
         if by_layer and not layers:
             outputs = np.array([exact.outputs[0, position] for position in range(len(ids))])
@@ -111,7 +114,12 @@ def evaluate(
         windows=len(scored),
         dense_bits_per_weight=bits,
         layers=tuple(layers),
-        warnings=(*model.warnings, *design_warnings(params), *[_RANDOM_WEIGHTS] * (model.checkpoint is None)),
+        warnings=(
+            *model.warnings,
+            *design_warnings(params),
+            *saturation_warnings(saturations),
+            *[_RANDOM_WEIGHTS] * (model.checkpoint is None),
+        ),
     )
 
 

@@ -35,14 +35,15 @@ class Writing:
         target: Target,
         prompt: str | Iterable[str] | None,
         temperature: float | None,
-        top_p: float,
+        top_p: float | None,
         stop: Stops,
         seed: int,
         *,
         resumes: bool,
     ) -> Self | None:
         """None for a run of ids that takes every argmax. A text that `resumes` another gets no opening token."""
-        sampler = Sampler(float(top_p < 1) if temperature is None else temperature, top_p)
+        temperature = float(top_p is not None) if temperature is None else temperature
+        sampler = Sampler(temperature, 1.0 if top_p is None else top_p)
         stops, prompts = _checked_stops(stop, target.network.vocabulary), _checked_prompts(prompt)
         if not (prompts or stops or sampler.temperature):
             return None
@@ -50,6 +51,8 @@ class Writing:
         tokenizer = target.model.tokenizer() if prompts or stop_texts else None
         target.model.require("sample or stop early")
         ends = {int(each) for each in stops if not isinstance(each, str)}
+        if tokenizer:
+            ends |= {token for token in map(tokenizer.special_id, stop_texts) if token is not None}
         ids = list[tuple[int, ...]]()
         if tokenizer and prompts:
             ends |= tokenizer.ends

@@ -22,6 +22,7 @@ def show(value: object) -> str:
     return text if len(text) <= 40 else f"{text[:40]}..."
 
 
-def printable(text: str, encoding: str = "utf-8") -> str:
-    """A model can write any character, and some would steer a terminal."""
+def printable(text: str, encoding: str | None) -> str:
+    """A model can write any character, and some would steer a terminal. A stream in memory has no `encoding`."""
+    encoding = encoding or "utf-8"
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text).encode(encoding, "replace").decode(encoding)

@@ -34,8 +34,13 @@ class Tokenizer:
             raise InputError(f"the text is over {MAX_TEXT_BYTES:,} bytes; give a part of it")
         if text.encode(errors="replace").decode() != text:
             raise InputError("the text has bytes that are not UTF-8; give it as UTF-8")
-        # A file that was saved after training may still ask to cut and pad every text.
-        ids = tuple(self._library.encode(text, add_special_tokens=as_prompt, padding=None, truncation=None).ids)
+        try:
+            # A file that was saved after training may still ask to cut and pad every text.
+            ids = tuple(self._library.encode(text, add_special_tokens=as_prompt, padding=None, truncation=None).ids)
+        except ValueError as error:
+            raise InputError(
+                f"{self._file} cannot encode the text ({str(error)[:200]}); use only what its vocabulary has"
+            ) from None
         if max(ids, default=0) >= self._vocabulary:
             raise InputError(
                 f"{self._file} gives the id {max(ids)}, and the model has {self._vocabulary:,} tokens; "
@@ -50,6 +55,11 @@ class Tokenizer:
     def decode(self, ids: Iterable[int]) -> str:
         return self._library.decode(list(map(int, ids)))
 
+    def special_id(self, text: str) -> int | None:
+        """The id of a mark such as `</s>`, which decoded text leaves out."""
+        token = self._library.token_to_id(text) if text.isprintable() else None
+        return token if token is not None and not self.decode([token]) else None
+
     def stream(self, after: Iterable[int] = ()) -> Callable[[int], str]:
         """Gives each id's text as it arrives, `after` a prompt's. A character that spans ids comes with the last."""
         stream = self._library.decode_stream(ids=list(map(int, after)), skip_special_tokens=True)
@@ -60,9 +70,9 @@ def _no_tokenizer(folder: Path) -> InputError:
     if found := next((file for pattern in ("*tiktoken*", "tokenizer.model") for file in folder.glob(pattern)), None):
         return InputError(
             f"{folder} has {found.name} and no {TOKENIZER_FILE}, and kpugen runs none of a checkpoint's code; make the "
-            f"ids with the model's own tokenizer and give them with --tokens, or put a {TOKENIZER_FILE} beside it"
+            f"ids with the model's own tokenizer and give them to `run --tokens`, or put a {TOKENIZER_FILE} beside it"
         )
-    return InputError(f"{folder} has no {TOKENIZER_FILE}; put the model's own there, or give ids with --tokens")
+    return InputError(f"{folder} has no {TOKENIZER_FILE}; put the model's own there, or give ids to `run --tokens`")
 
 
 def _end_tokens(folder: Path) -> frozenset[int]:

@@ -1,5 +1,7 @@
 """Prompts, sampling and stopping."""
 
+import contextlib
+import io
 import json
 import shutil
 import string
@@ -72,6 +74,43 @@ def test_a_stop_text_is_never_heard(lettered, greedy):
     stops = [generated[2:5], generated[:2] + "never"]
     result = run(lettered, prompt=PROMPTS[0], generate=6, stop=stops, engine="exact", on_text=heard.append)
     assert "".join(heard) == result.sequences[0].text == PROMPTS[0] + generated.partition(stops[0])[0]
+
+
+def with_tokenizer(design, tmp_path, **changes):
+    file = shutil.copytree(design.model, tmp_path / "model") / "tokenizer.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+    return design.replace(model=str(file.parent))
+
+
+def test_a_special_token_stops_a_sequence_by_its_name(lettered, greedy, tmp_path):
+    given = len(PROMPTS[0])
+    end = next(each for each in greedy.inputs[given:] if each not in greedy.inputs[:given])
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    vocabulary = {"<end>" if at == end else letter: at for at, letter in enumerate(LETTERS)}
+    model, mark = {"type": "BPE", "vocab": vocabulary, "merges": []}, {"id": end, "content": "<end>", "special": True}
+    design = with_tokenizer(lettered, tmp_path, model=model, added_tokens=[mark | flags])
+    (sequence,) = run(design, prompt=PROMPTS[0], generate=6, stop=["<end>", "\udcff"], engine="exact").sequences
+    assert (sequence.inputs, sequence.stopped_at) == (greedy.inputs[: greedy.inputs.index(end)], end)
+
+
+def test_a_text_that_the_tokenizer_cannot_encode_is_refused(lettered, tmp_path):
+    design = with_tokenizer(lettered, tmp_path, model={"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "?"})
+    with pytest.raises(InputError, match=r"tokenizer\.json cannot encode the text"):
+        run(design, prompt="b", engine="float")
+
+
+def test_a_top_p_of_one_samples(lettered):
+    plain, whole, warm = (
+        run(lettered, prompt="a", generate=8, engine="float", **options).inputs
+        for options in ({}, {"top_p": 1}, {"temperature": 1})
+    )
+    assert plain != whole == warm
+
+
+def test_the_command_prints_to_a_stream_with_no_encoding(lettered):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        status = main(["run", "k3-mini", f"model={lettered.model}", "--engine=float", "--prompt=ab", "--prompt=cd"])
+    assert status == 0 and printed.getvalue().startswith("ab\n") and "sequence 1: cd" in printed.getvalue()
 
 
 def test_the_command_prints_the_text_once(lettered, greedy, tmp_path, capsys):

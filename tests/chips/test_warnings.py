@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -42,6 +43,15 @@ def test_large_logits(tmp_path, gain):
     chip, wanted = (flows.run(design, tokens=range(8), engine=engine) for engine in ("exact", "float"))
     too_large = np.abs(wanted.logits) > 8192
     assert chip.saturations == too_large[:, :32].any(axis=1).sum() + too_large[:, 32:].any(axis=1).sum()
+
+
+@pytest.mark.parametrize(("gain", "saturates"), [(1, False), (30_000, True)])
+def test_evaluate_tells_of_saturations(tmp_path, gain, saturates):
+    tensors = dict(seeded_k3(network := replace(VERY_SMALL, max_positions=4), 0, 0).tensors)
+    tensors["final_norm.w"] = tensors["final_norm.w"].astype(np.float32) * gain
+    write_files(tmp_path, checkpoint_files(network, tensors))
+    result = flows.evaluate(load_design("k3-mini", f"model={tmp_path}"), windows=1, by_layer=False)
+    assert any("saturated" in each for each in result.warnings) == saturates
 
 
 def test_a_checkpoint_that_is_run_in_part(kpugen, tmp_path):
