@@ -16,11 +16,12 @@
 static uint32_t read_ids(char *text, uint32_t *ids)
 {
     uint32_t count = 0;
-    for (char *end; count < LONGEST; count++, text = end) {
-        ids[count] = (uint32_t)strtoul(text, &end, 10);
-        if (end == text) break;
+    for (char *end;; text = end) {
+        const uint32_t id = (uint32_t)strtoul(text, &end, 10);
+        if (end == text) return count;
+        if (count == LONGEST) printf("error: give at most %u ids in a list\n", LONGEST), exit(1);
+        ids[count++] = id;
     }
-    return count;
 }
 
 static struct option {
