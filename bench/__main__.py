@@ -17,6 +17,7 @@ PARTS = {
     "chat": "trained_chips.chat",
     "serve": "batches.serve",
     "serve-area": "batches.serve_area",
+    "full-k3": "batches.full_k3",
     "true-size": "batches.true_size",
     "calibration": "systems.calibration",
     "estimates": "systems.estimates",

@@ -146,7 +146,7 @@ def true_size_shares(timed: TimedRun) -> tuple[float, float]:
     return useful / mac.multiply_adds / cycles, (last["reads"] + last["writes"]) / last["finished"]
 
 
-def true_size() -> bool:
+def full_k3() -> bool:
     words = ["k3-serve", "model=kimi-k3", "cache.positions=1048576", "--json"]
     compiling, predicting = (
         measured([sys.executable, "-m", "kpugen.cli", *command, *words], Path.cwd(), {})
@@ -157,7 +157,16 @@ def true_size() -> bool:
         plan["regions"][-1]["address"] + plan["regions"][-1]["bytes"],
         plan["vector_instructions"] + plan["fetch_instructions"],
     )
+    publish(
+        "full-k3",
+        f"All of K3 compiles for `k3-serve` in {compiling.seconds:.0f} s and {compiling.peak_gb:.2f} GB, to {count:,} "
+        f"instructions and a plan for {end:,} bytes. `predict` takes {predicting.seconds:.1f} s (limit 10) to give "
+        f"{decode['cycles'] / decode['tokens']:,.0f} cycles for each token of 8 sequences at 8,192 positions.",
+    )
+    return predicting.seconds < 10
 
+
+def true_size() -> bool:
     target, request = true_size_job()
     compiled, loaded = target.compiled, target.model.seeded(0, 1)
     job, fixed = target.model.job(compiled, loaded, [request]), target.model.fixed_segments(compiled, loaded)
@@ -179,9 +188,6 @@ def true_size() -> bool:
         f"{markdown_table(('part', 'measure', 'share', 'at least'), rows)}\n\n"
         f"The run takes {result.timed.totals.cycles:,} cycles, "
         f"with its data from byte {compiled.image.regions[1].address:,} on, and "
-        f"{'DIFFERS from' if result.difference else 'equals'} the exact model.\n\n"
-        f"All of K3 compiles for `k3-serve` in {compiling.seconds:.0f} s and {compiling.peak_gb:.2f} GB, to {count:,} "
-        f"instructions and a plan for {end:,} bytes. `predict` takes {predicting.seconds:.1f} s (limit 10) to give "
-        f"{decode['cycles'] / decode['tokens']:,.0f} cycles for each token of 8 sequences at 8,192 positions.",
+        f"{'DIFFERS from' if result.difference else 'equals'} the exact model.",
     )
-    return not result.difference and array >= 0.75 and port >= 0.9 and predicting.seconds < 10
+    return not result.difference and array >= 0.75 and port >= 0.9
