@@ -35,11 +35,9 @@ def chip(tiny):
     return tiny.replace(bus="axi")
 
 
-@pytest.mark.parametrize(
-    ("only", "count"), [("prompt_then_greedy", 1), ("bus_errors", 1), pytest.param("", 6, marks=pytest.mark.slow)]
-)
-def test_between_cocotbext_axis_models(chip, only, count):
-    assert [case.failure for case in verify(chip, seed=1, only=only).cases] == [None] * count
+@pytest.mark.slow
+def test_between_cocotbext_axis_models(chip):
+    assert [case.failure for case in verify(chip, seed=1).cases] == [None] * 6
 
 
 @pytest.mark.slow

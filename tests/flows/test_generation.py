@@ -56,7 +56,7 @@ def test_a_file_list_that_a_user_extended_is_kept_with_all_it_names(tmp_path):
     [
         "mac rows=1024 cols=1 activations=int24",
         pytest.param("mac rows=128 cols=128 activations=int8 weights=mxfp4", marks=pytest.mark.slow),
-        "kda heads=8192",
+        pytest.param("kda heads=8192", marks=pytest.mark.slow),
         pytest.param("kda key_dim=256 value_dim=4 lanes=1024 state_bits=32 vector_bits=24", marks=pytest.mark.slow),
         pytest.param("attnres width=1024 lanes=1024 vector_bits=24", marks=pytest.mark.slow),
     ],

@@ -136,6 +136,7 @@ def test_a_lint_warning_fails_the_build():
         run_cases(Rtl((*rtl.modules[:-1], broken)), SMALL.streams, [named_case(SMALL, "long_sum")])
 
 
+@pytest.mark.slow
 def test_pyverilator_drives_a_design_with_wide_ports():
     model = open_model(WIDE)
     model.io.rst = 1

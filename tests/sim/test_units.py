@@ -29,14 +29,14 @@ DESIGNS = [
     "kda heads=5 key_dim=3 value_dim=5 lanes=6 state_bits=12 vector_bits=9",
     "kda key_dim=12 value_dim=3 lanes=2 state=stream state_bits=17",
     pytest.param("kda heads=1 key_dim=130 value_dim=2 lanes=66 state_bits=12 vector_bits=8", marks=pytest.mark.slow),
-    "kda heads=1 key_dim=128 value_dim=128 lanes=32 arithmetic=plain",
+    pytest.param("kda heads=1 key_dim=128 value_dim=128 lanes=32 arithmetic=plain", marks=pytest.mark.slow),
     "attnres",
     pytest.param("mac", marks=pytest.mark.slow),
     "attnres width=1 sources=1 lanes=1",
     "attnres width=3 sources=5 lanes=3 vector_bits=24",
     "attnres width=17 sources=4 lanes=9 vector_bits=8 eps=1e-12",
     pytest.param("attnres width=70 sources=2 lanes=67 vector_bits=8", marks=pytest.mark.slow),
-    "attnres width=7168 sources=9 lanes=16 arithmetic=plain",
+    pytest.param("attnres width=7168 sources=9 lanes=16 arithmetic=plain", marks=pytest.mark.slow),
 ]
 
 
