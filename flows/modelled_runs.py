@@ -16,7 +16,7 @@ from ..hw.core.chip import ChipParams
 from ..hw.core.instructions import FIRST_INSTRUCTION, ROW, Engine
 from ..hw.core.latencies import Latencies
 from ..hw.formats.blocks import round_up
-from ..models.cost.playback.player import MemoryModel, Played, play
+from ..models.cost.playback.player import Played, play
 from ..models.cost.playback.walk import Picker, uniform_picker, walk
 from ..models.exact.core.sequencer import Issued
 from ..networks.context import Context
@@ -60,7 +60,7 @@ def model_run(
     routes: bool = False,
 ) -> TimedRun:
     """With `routes`, tokens that share a step take the experts that the float reference gives them, if it can."""
-    compiled, memory = target.compiled, MemoryModel(timing.latency, timing.jitter, timing.stall_percent)
+    compiled = target.compiled
     design, is_whole = target.design, set(layer_weights) <= {1.0}
     fewest_steps = sum(each.tokens for each in requests) // design.step_tokens
     # A run can be sampled only if its steps can start from a context.
@@ -72,10 +72,10 @@ def model_run(
             first = list(islice(issued, most))
             if len(first) == most:
                 break
-            _play(run, steps, first, memory)
+            _play(run, steps, first, timing)
         else:
             return run
-    return _sampled(target, requests, memory, layer_weights)
+    return _sampled(target, requests, timing, layer_weights)
 
 
 def _walks(compiled: Compiled, job: Job, picker: Picker | None = None) -> Iterator[tuple[list[Step], Iterator[Issued]]]:
@@ -84,8 +84,8 @@ def _walks(compiled: Compiled, job: Job, picker: Picker | None = None) -> Iterat
         yield steps, walk(compiled.build, compiled.program, content, job.base, picker)
 
 
-def _play(run: TimedRun, steps: list[Step], issued: Iterable[Issued], memory: MemoryModel) -> Played:
-    played = play(run.compiled.build, issued, memory, Latencies())
+def _play(run: TimedRun, steps: list[Step], issued: Iterable[Issued], timing: MemoryTiming) -> Played:
+    played = play(run.compiled.build, issued, timing, Latencies())
     run.add(steps, played.cycles, played.reads, played.writes, played.timeline)
     return played
 
@@ -107,7 +107,7 @@ def _kinds_of_steps(design: ChipParams, requests: Sequence[Request]) -> dict[_Ki
 
 
 def _sampled(
-    target: Target, requests: Sequence[Request], memory: MemoryModel, layer_weights: Sequence[float]
+    target: Target, requests: Sequence[Request], timing: MemoryTiming, layer_weights: Sequence[float]
 ) -> SampledRun:
     """One step stands for all with as many tokens in as many runs. It lies at their mean position, or a nearer one."""
     compiled, design, run = target.compiled, target.design, SampledRun(target.compiled)
@@ -119,7 +119,7 @@ def _sampled(
         lengths = (len(range(at, tokens, runs)) for at in range(runs))
         sample = [Request((0,) * length, context=Context(nearer, b"", b""), continues=continues) for length in lengths]
         ((steps, issued),) = _walks(compiled, target.model.job(compiled, None, sample))
-        played, seen = _play(run, steps, issued, memory), (tokens / runs + 1) / 2
+        played, seen = _play(run, steps, issued, timing), (tokens / runs + 1) / 2
         by_window = np.where(scopes == Scope.WINDOW, (position + seen) / (nearer + seen), 1)
         weights = by_layer * by_window * np.where(scopes == Scope.START, 1 / len(kinds), count)
         run.counts.append(count)

@@ -26,6 +26,18 @@ def vector_beats(lanes: int, instruction: Vector, elements: int) -> int:
     return 2 * beats - 1 if aligns else beats
 
 
+@dataclass(frozen=True)
+class MemoryTiming:
+    """A read's data is ready after `latency` and up to `jitter` more cycles, and never before the read ahead of it.
+
+    `stall_percent` of the cycles accept no request.
+    """
+
+    latency: int
+    jitter: int
+    stall_percent: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Latencies:
     # From an instruction's dispatch to the cycle in which its engine may start on it.

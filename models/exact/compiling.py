@@ -17,6 +17,7 @@ import numpy as np
 
 from ...hw import params
 from ...hw.core import instructions
+from ...hw.formats.blocks import ceil_div
 from ...hw.params import UnitParams
 from ...toolchain.cache import digest, file_digest, source_digest
 
@@ -91,10 +92,11 @@ def _source_key() -> str:
 
 @cache
 def _register_primitives() -> None:
-    """NumPy has no form of these two for single integers."""
+    """`hw` cannot mark `ceil_div` as compilable, and NumPy has no form of the other two for single integers."""
     from numba.cpython.unsafe.numbers import leading_zeros
-    from numba.extending import overload
+    from numba.extending import overload, register_jitable
 
+    register_jitable(forceinline=True, **_OPTIONS)(ceil_div)
     native = partial(overload, strict=False, jit_options=_OPTIONS | {"forceinline": True})
     native(where)(lambda condition, chosen, other: lambda condition, chosen, other: chosen if condition else other)
     native(unsigned_bit_length)(lambda values: lambda values: 64 - leading_zeros(values))  # pyright: ignore

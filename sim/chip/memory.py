@@ -1,21 +1,10 @@
 """The memory that a chip is run against."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from ...hw.core.latencies import MemoryTiming
+
 RESET_CYCLES = 16
-
-
-@dataclass(frozen=True)
-class MemoryTiming:
-    """A read's data is ready after `latency` and up to `jitter` more cycles, and never before the read ahead of it.
-
-    `stall_percent` of the cycles accept no request.
-    """
-
-    latency: int
-    jitter: int
-    stall_percent: int
 
 
 MemoryName = Literal["timed", "slow", "stress", "slow-stress"]

@@ -10,9 +10,9 @@ from kpugen.flows.model_files import open_k3
 from kpugen.flows.run_plans import Target
 from kpugen.hw import load_design
 from kpugen.hw.core.instructions import Engine
-from kpugen.hw.core.latencies import Latencies
+from kpugen.hw.core.latencies import Latencies, MemoryTiming
 from kpugen.hw.core.timeline import Activity
-from kpugen.models.cost.playback.player import MemoryModel, play
+from kpugen.models.cost.playback.player import play
 from kpugen.models.cost.playback.walk import uniform_picker, walk
 from kpugen.networks.context import Context
 from kpugen.networks.description import Layer
@@ -20,7 +20,7 @@ from kpugen.networks.layers.dense import Dense
 from kpugen.networks.layers.kda import Kda
 from kpugen.networks.layers.mla import Mla
 
-TIMED, STRESS = MemoryModel(24, 12, 0), MemoryModel(48, 24, 5)
+TIMED, STRESS = MemoryTiming(24, 12, 0), MemoryTiming(48, 24, 5)
 
 
 def one_wide_step(choices, tokens, kind=Kda, heads=16, **sizes):

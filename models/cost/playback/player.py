@@ -7,7 +7,7 @@ import numpy as np
 
 from ....hw.core.build import PROGRAM_LINE, Build, program_lines_ahead, state_queue_words
 from ....hw.core.instructions import Engine, Space
-from ....hw.core.latencies import Latencies
+from ....hw.core.latencies import Latencies, MemoryTiming
 from ....hw.core.timeline import TIMELINE
 from ...exact.compiling import compiled
 from ...exact.core.sequencer import Issued
@@ -22,14 +22,6 @@ from .transfers import load, open_port, store, weights
 _PATIENCE = 1 << 16
 
 
-class MemoryModel(NamedTuple):
-    """A read's data is ready after `latency` and up to `jitter` more cycles, and never before the read ahead of it."""
-
-    latency: int
-    jitter: int
-    stall_percent: int
-
-
 class Played(NamedTuple):
     """`reads` and `writes` are beats of the port, and `beats` those of each command in the `timeline`."""
 
@@ -41,7 +33,7 @@ class Played(NamedTuple):
 
 
 def play(
-    build: Build, issued: Iterable[Issued], memory: MemoryModel, latencies: Latencies, *, skips: bool = True
+    build: Build, issued: Iterable[Issued], memory: MemoryTiming, latencies: Latencies, *, skips: bool = True
 ) -> Played:
     """Without `skips`, it plays every cycle of even the longest command."""
     jobs, works = tables(build, latencies, issued)
@@ -60,7 +52,7 @@ def play(
     return Played(cores["now"].item(), cores["reads"].item(), cores["writes"].item(), timeline, beats)
 
 
-def _sizes(build: Build, latencies: Latencies, memory: MemoryModel) -> Sizes:
+def _sizes(build: Build, latencies: Latencies, memory: MemoryTiming) -> Sizes:
     unit = build.kda
     return Sizes(
         banks=build.banks,
@@ -77,7 +69,7 @@ def _sizes(build: Build, latencies: Latencies, memory: MemoryModel) -> Sizes:
         kda_latency=unit.latency if unit else 0,
         branch_penalty=latencies.taken_branch - latencies.scalar,
         **{name: cycles for name, cycles in vars(latencies).items() if name in Sizes._fields},
-        **memory._asdict(),
+        **vars(memory),
     )
 
 

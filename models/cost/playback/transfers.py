@@ -4,6 +4,7 @@ from ....hw.core.build import READS_IN_FLIGHT
 from ....hw.core.instructions import Engine
 from ....hw.core.latencies import COMMANDS_AWAITED, LOAD_QUEUE_BEATS
 from ....hw.core.sizes import STORE_QUEUE_DEPTH
+from ....hw.formats.blocks import ceil_div
 from ...exact.compiling import unchecked
 from .state import (
     AWAITING_MEMORY,
@@ -70,7 +71,7 @@ def take_reply(core: Core) -> None:
 @unchecked
 def total(count: int, job: Job, work: Work) -> int:
     """One of the work's totals, without the rounds that were skipped."""
-    return count if job.rounds == work.rounds else -(-count * job.rounds // work.rounds)
+    return count if job.rounds == work.rounds else ceil_div(count * job.rounds, work.rounds)
 
 
 @unchecked
@@ -84,12 +85,12 @@ def _share(count: int, step: int, steps: int, job: Job, work: Work) -> int:
 def _ask(core: Core, sizes: Sizes, jobs: Jobs, work: Work, client: int, words: Words, room: int) -> None:
     """A step of the walk ahead, if there is `room` for its words."""
     engine, job = core.engines[client], jobs[core.engines[client].job]
-    step, sheaves = engine.step, -(-work.words // work.together)
+    step, sheaves = engine.step, ceil_div(work.words, work.together)
     claims = min(total(work.words, job, work), (step * sheaves // work.asking + 1) * work.together)
     beats = _share(work.beats, step, work.asking, job, work)
     if client == WEIGHTS and work.is_slow:
         # A strip's last beat is its own, so it does not wait for room for the next strip.
-        beats = min(total(work.beats, job, work), -(-(step + 1) * work.beats // work.asking))
+        beats = min(total(work.beats, job, work), ceil_div((step + 1) * work.beats, work.asking))
     if engine.unfinished >= COMMANDS_AWAITED or (work.fills and claims - words.own_claimed > room):
         return
     if engine.asked < beats:
@@ -115,7 +116,7 @@ def _use(engine: EngineState, job: Job, work: Work, words: Words, leaves: bool) 
     engine.used += leaves
     engine.activity[WORKING] += 1
     is_last = engine.later_step + 1 >= total(work.steps, job, work) and engine.used >= total(work.beats, job, work)
-    sheaves = (engine.later_step + 1) * -(-work.words // work.together) // work.steps
+    sheaves = (engine.later_step + 1) * ceil_div(work.words, work.together) // work.steps
     whole = total(work.words, job, work)
     arrived = whole if is_last else min(whole, sheaves * work.together)
     fresh, words.own_arrived = arrived - words.own_arrived, 0 if is_last else arrived
