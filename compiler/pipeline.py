@@ -6,7 +6,6 @@ from functools import cached_property
 from ..hw.core.build import STEP_BITS, Build
 from ..hw.core.encoding import encode
 from ..hw.core.instructions import Instruction
-from ..hw.core.latencies import Latencies
 from ..inputs.errors import InputError
 from ..toolchain.garbage import collecting_seldom
 from .graph import Graph
@@ -72,7 +71,7 @@ def _compile(graph: Graph, image: Image, built: Build | None, *, keeps: bool) ->
     tiled = tile(graph, image, build, placement)
     ring = least_ring(tiled, image, build)
     build = build if built else with_ring(build, image, ring)
-    ordered, times = schedule(tiled, build, Latencies())
+    ordered, times = schedule(tiled, build, build.latencies)
     scheduled = prefetch(ordered, build)
     allocation = allocate(scheduled, times, build)
     if not built:

@@ -1,7 +1,6 @@
 """The build that a graph needs, and whether one that exists has room for it."""
 
 from dataclasses import replace
-from typing import Any
 
 from ..hw.core.build import Build
 from ..hw.core.chip import ChipParams
@@ -57,6 +56,7 @@ def units_for(graph: Graph, image: Image, *, has_spare: bool) -> Build:
         queue_depths=tuple(depths[engine] for engine in Engine),
         spaces=(),
         banks=_banks(params),
+        memory_ports=params.memories_ports,
         scratch_rows=0,
         activation_lines=0,
         ring_words=0,
@@ -80,8 +80,16 @@ def _banks(params: ChipParams) -> int:
 
 def kda_unit(params: ChipParams, size: int) -> KdaParams:
     whole = (lanes for lanes in range(1, params.kda_lanes + 1) if size % lanes == 0 or lanes % size == 0)
-    bits: dict[str, Any] = {"state_bits": params.kda_state_bits, "vector_bits": params.kda_vector_bits}
-    return KdaParams(heads=1, key_dim=size, value_dim=size, lanes=min(max(whole), size * size), state="stream", **bits)
+    return KdaParams(
+        heads=1,
+        key_dim=size,
+        value_dim=size,
+        lanes=min(max(whole), size * size),
+        state_bits=params.kda_state_bits,
+        vector_bits=params.kda_vector_bits,
+        state="stream",
+        pipeline=params.pipeline,
+    )
 
 
 def _attnres(image: Image, mixes: list[Mix], fewest_sources: int) -> AttnResParams:
@@ -92,6 +100,7 @@ def _attnres(image: Image, mixes: list[Mix], fewest_sources: int) -> AttnResPara
         lanes=min(params.attnres_lanes, ROW, 1 << width.bit_length() >> 1),
         vector_bits=params.attnres_vector_bits,
         eps=mixes[0].eps,
+        pipeline=params.pipeline,
     )
 
 

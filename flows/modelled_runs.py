@@ -14,7 +14,6 @@ from ..compiler.pipeline import Compiled
 from ..compiler.program import Scope
 from ..hw.core.chip import ChipParams
 from ..hw.core.instructions import FIRST_INSTRUCTION, ROW, Engine
-from ..hw.core.latencies import Latencies
 from ..hw.formats.blocks import round_up
 from ..models.cost.playback.player import Played, play
 from ..models.cost.playback.walk import Picker, uniform_picker, walk
@@ -85,7 +84,7 @@ def _walks(compiled: Compiled, job: Job, picker: Picker | None = None) -> Iterat
 
 
 def _play(run: TimedRun, steps: list[Step], issued: Iterable[Issued], timing: MemoryTiming) -> Played:
-    played = play(run.compiled.build, issued, timing, Latencies())
+    played = play(run.compiled.build, issued, timing, run.compiled.build.latencies)
     run.add(steps, played.cycles, played.reads, played.writes, played.timeline)
     return played
 

@@ -76,7 +76,8 @@ class _Scheduler:
     def _earliest(self, task: _Task) -> int:
         if task.engine is None:
             return max(self._clock, task.ready)
-        return max(self._dispatch(task) + self.latencies.dispatch, self._free[task.engine], task.ready)
+        offered = self._dispatch(task) + self.latencies.dispatch + self.latencies.leads[task.engine]
+        return max(offered, self._free[task.engine], task.ready)
 
     def _dispatch(self, task: _Task) -> int:
         assert task.engine is not None

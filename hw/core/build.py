@@ -31,6 +31,7 @@ from .instructions import (
     Target,
     Vector,
 )
+from .latencies import Latencies, latencies_at
 from .repertoire import Repertoire
 from .state_words import state_word_bytes
 
@@ -95,6 +96,7 @@ class Build:
     spaces: tuple[Space, ...]
     weight_loader: type[LoadWeights | LoadRows] = LoadWeights
     banks: int
+    memory_ports: int = 2
     scratch_rows: int
     activation_lines: int
     ring_words: int
@@ -108,6 +110,14 @@ class Build:
     @cached_property
     def floats(self) -> FloatFormat:
         return FloatFormat(self.vector_bits)
+
+    @property
+    def pipeline(self) -> int:
+        return self.mac.pipeline
+
+    @cached_property
+    def latencies(self) -> Latencies:
+        return latencies_at(self.pipeline)
 
     @property
     def engines(self) -> dict[Engine, type[Instruction]]:

@@ -6,9 +6,10 @@ from pydantic import Field as Choice
 from pydantic import field_validator, model_validator
 
 from ..formats.mx import FP8
-from ..params import Arithmetic, UnitParams, arithmetic_choice
+from ..params import Arithmetic, UnitParams, arithmetic_choice, memory_ports_choice
 from ..streams import Bus, Field, Stream
 from ..units.mac import MacParams
+from ..units.stages import pipeline_choice
 
 START_COMMAND, DONE_RESPONSE = 1, 0xD0DE
 STATUS_DONE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN = 0x600DD00D, 0xBAD00001, 0xBAD00002
@@ -106,6 +107,8 @@ class ChipParams(UnitParams):
     )
     port_bits: int = _power_of_two(128, 128, 2048, "width of the memory port")
     port_address_bits: int = Choice(default=36, ge=32, le=48, description="width of a byte address")
+    pipeline: int = pipeline_choice()
+    memories_ports: int = memory_ports_choice()
     bus: Bus = Choice(default="native", description="nano-kpu's ports, or an AXI4 manager and AXI4-Lite registers")
     arithmetic: Arithmetic = arithmetic_choice()
 
@@ -159,6 +162,7 @@ class ChipParams(UnitParams):
             weights="int4",
             activations=self.mac_activations,
             output_bits=self.float_bits,
+            pipeline=self.pipeline,
         )
 
     @property

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ..formats.blocks import ceil_div
-from .instructions import ROW, Finish, Target, Vector
+from ..units.stages import FEWEST_STAGES
+from .instructions import ROW, Engine, Finish, Target, Vector
 
 # The most commands that the weight engine or the load engine has started and not finished.
 COMMANDS_AWAITED = 9
@@ -42,6 +43,9 @@ class MemoryTiming:
 class Latencies:
     # From an instruction's dispatch to the cycle in which its engine may start on it.
     dispatch: int = 1
+    # For each engine, the further cycles in which it works out a command's first addresses. They pass while the
+    # command waits, since such an engine takes its commands early and asks for a permit to start each.
+    leads: tuple[int, ...] = (0,) * len(Engine)
     # From a command's `finished` to the cycle in which one that waited for it may start.
     hand_over: int = 1
     # From a scalar instruction's dispatch to that of the next.
@@ -73,3 +77,17 @@ class Latencies:
         if not vector_forwards(lanes):
             return self.vector_write + 1
         return self.vector_forward if finish == Finish.NONE else self.vector_finished_forward
+
+
+def is_pipelined(pipeline: int) -> bool:
+    """Above the least depth, the logic around the units has registers too."""
+    return pipeline > FEWEST_STAGES
+
+
+def latencies_at(pipeline: int) -> Latencies:
+    if not is_pipelined(pipeline):
+        return Latencies()
+    leads = dict.fromkeys(Engine, 0)
+    return Latencies(
+        leads=tuple(leads.values()),
+    )

@@ -56,6 +56,8 @@ class Engines(Block):
         for name, engine in engines.items():
             engine.is_probed = True
             join(m, control.commands(name), engine.commands)
+            if build.latencies.leads[name]:
+                join(m, control.permits(name), engine.permits)
             m.d.comb += control.finished[name].eq(engine.finished)
             if hasattr(engine, "saturates"):
                 m.d.comb += control.saturates[SATURATING.index(name)].eq(engine.saturates)

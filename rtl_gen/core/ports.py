@@ -19,6 +19,7 @@ from ..common.records import Record
 
 ELEMENT_BITS = 8 * ELEMENT_BYTES
 ROW_LAYOUT = data.ArrayLayout(ELEMENT_BITS, ROW)
+PERMITS = stream.Signature(0)
 
 
 def fields_layout(kind: type, widths: FieldWidths) -> data.StructLayout:
@@ -39,7 +40,9 @@ def command_layout(kind: type[Instruction], widths: FieldWidths, tokens: int) ->
     return Record(members | value_bits(kind, widths, tokens))
 
 
-def engine_ports(kind: type[Instruction], widths: FieldWidths, tokens: int) -> dict[str, wiring.Member]:
+def engine_ports(
+    kind: type[Instruction], widths: FieldWidths, tokens: int, *, leads: bool = False
+) -> dict[str, wiring.Member]:
     """The members that every engine has.
 
     - `commands` is valid only once the command's waits are over. The engine takes it when it starts on it or later,
@@ -47,9 +50,14 @@ def engine_ports(kind: type[Instruction], widths: FieldWidths, tokens: int) -> d
     - `finished` is high for one cycle for each command, in order: in the cycle of its last write, or later, but
       before the next command's first. Whatever starts in the following cycle sees all its results.
     - `activity` is an `Activity`.
+
+    An engine that `leads` gets its commands before their waits are over, and may only work out their addresses. It
+    starts one while `permits` is valid, and takes the permit when it would otherwise have taken the command.
     """
     commands = stream.Signature(command_layout(kind, widths, tokens))
-    return {"commands": In(commands), "finished": Out(1), "activity": Out(2)}
+    return {"commands": In(commands), "finished": Out(1), "activity": Out(2)} | (
+        {"permits": In(PERMITS)} if leads else {}
+    )
 
 
 class ReadPort(wiring.PureInterface):

@@ -198,6 +198,10 @@ class Sender(Part):
         self._valid, self._ready, self._payload = (bench[f"{name}.{pin}"] for pin in ("valid", "ready", "payload"))
         self._offering, self._shows_noise = False, False
 
+    @property
+    def offered(self) -> int:
+        return len(self.taken) + self._offering
+
     def may_offer(self) -> bool:
         return bool(self.payloads) and self.bench.happens(self.chance)
 
@@ -264,7 +268,8 @@ class Commands(Sender):
     """Gives an engine its commands. `finished` has the cycle in which each one finished.
 
     `on_finished` gets each command's number in that cycle, so list this part after those that take the engine's
-    writes. With `one_by_one`, a command waits until the one before has finished.
+    writes. With `one_by_one`, a command waits until the one before has finished. If the engine leads, it is the
+    permit that waits, and `permits.taken` has the cycle in which each one moved.
     """
 
     def __init__(
@@ -279,14 +284,24 @@ class Commands(Sender):
         super().__init__(bench, "commands", commands, chance)
         self.one_by_one, self.on_finished = one_by_one, on_finished
         self.finished: list[int] = []
+        self.permits = _Permits(self) if "permits.valid" in bench else None
 
     def may_offer(self) -> bool:
-        return not (self.one_by_one and len(self.finished) < len(self.taken)) and super().may_offer()
+        return not (self.permits is None and self.awaits_finish(self)) and super().may_offer()
+
+    def awaits_finish(self, starts: Sender) -> bool:
+        return self.one_by_one and len(self.finished) < len(starts.taken)
+
+    def drive(self) -> None:
+        super().drive()
+        if self.permits:
+            self.permits.drive()
 
     def sample(self) -> bool:
         moves, finishes = super().sample(), bool(self.bench["finished"].bits())
+        moves |= bool(self.permits and self.permits.sample())
         if finishes:
-            if len(self.finished) >= len(self.taken) + self._offering:
+            if len(self.finished) >= (self.permits or self).offered:
                 raise BenchError("a command finished that was never given")
             self.finished.append(self.bench.cycle)
             self.on_finished(len(self.finished) - 1)
@@ -295,6 +310,17 @@ class Commands(Sender):
     @property
     def is_done(self) -> bool:
         return not self.payloads and len(self.finished) == len(self.taken)
+
+
+class _Permits(Sender):
+    def __init__(self, commands: Commands) -> None:
+        super().__init__(commands.bench, "permits", chance=commands.chance**3)
+        self._commands = commands
+
+    def may_offer(self) -> bool:
+        if not self.payloads and len(self.taken) < self._commands.offered:
+            self.payloads.append(0)
+        return not self._commands.awaits_finish(self) and super().may_offer()
 
 
 class ScratchModel(Part):

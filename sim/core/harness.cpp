@@ -58,8 +58,8 @@ struct ScratchWrites {
 };
 
 struct Engine {
-    Engine(VerilatedContext& context, int number, const std::string& path)
-        : number(number), valid(context, "commands_valid", path), ready(context, "commands_ready", path),
+    Engine(VerilatedContext& context, int number, const std::string& start_port, const std::string& path)
+        : number(number), valid(context, start_port + "_valid", path), ready(context, start_port + "_ready", path),
           finished(context, "finished", path), activity(context, "activity", path) {}
 
     int number;
@@ -88,7 +88,7 @@ public:
         if (keeps_timeline) timeline.open("timeline", std::ios::binary);
         for (const auto& each : ENGINES) {
             const std::string path = std::string(".engines.") + each.name;
-            engines.emplace_back(context, each.number, path);
+            engines.emplace_back(context, each.number, each.start_port, path);
             if (checksums && each.scratch_port) engines.back().scratch.emplace(context, each.scratch_port, path);
         }
     }

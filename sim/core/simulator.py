@@ -32,11 +32,14 @@ def build_simulator(build: Build, rtl: Rtl, bus: Bus = "native", progress: Progr
     entries = []
     for engine in build.engines:
         module = child_module(rtl, inner, engine.name.lower())
-        signals = ["commands_valid", "commands_ready", "finished", "activity"]
+        starts = "permits" if build.latencies.leads[engine] else "commands"
+        signals = [f"{starts}_valid", f"{starts}_ready", "finished", "activity"]
         port = SCRATCH_WRITES.get(engine)
         signals += [f"{port}_{pin}" for pin in ("valid", "ready", "address", "strobes", "data") if port]
         probes += [(module.name, signal) for signal in signals]
-        entries.append(f'{{{engine.value}, "{engine.name.lower()}", ' + (f'"{port}"}}' if port else "nullptr}"))
+        entries.append(
+            f'{{{engine.value}, "{engine.name.lower()}", "{starts}", ' + (f'"{port}"}}' if port else "nullptr}")
+        )
     numbers = {
         "ROW": ROW,
         "ACTIVITIES": len(Activity),
@@ -45,6 +48,7 @@ def build_simulator(build: Build, rtl: Rtl, bus: Bus = "native", progress: Progr
         "LONGEST_COMMAND": LONGEST_COMMAND,
     }
     header = "".join(f"#define {name} {value}\n" for name, value in numbers.items())
-    header += f"const struct {{ int number; const char *name, *scratch_port; }} ENGINES[] = {{{', '.join(entries)}}};\n"
+    header += "const struct { int number; const char *name, *start_port, *scratch_port; } ENGINES[] = "
+    header += f"{{{', '.join(entries)}}};\n"
     files = {HARNESS.name: HARNESS.read_text(), "engines.h": header}
     return Simulator(build, build_board(rtl, bus, files, probes, progress))

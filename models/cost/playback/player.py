@@ -11,12 +11,13 @@ from ....hw.core.latencies import Latencies, MemoryTiming
 from ....hw.core.timeline import TIMELINE
 from ...exact.compiling import compiled
 from ...exact.core.sequencer import Issued
-from .engines import attnres, kda, matrix, vector
+from .engines import attnres, kda, matrix
 from .jobs import tables
 from .sequencer import sequencer
 from .skipping import Watch, keep_watch
 from .state import ENGINES, NO_JOB, SEQUENCER, WORKING, Core, Jobs, Sizes, Works, dtype_of
 from .transfers import load, open_port, store, weights
+from .vector import vector
 
 # A core that does nothing for so many cycles never will.
 _PATIENCE = 1 << 16

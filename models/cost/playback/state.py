@@ -169,6 +169,7 @@ class Sizes(NamedTuple):
     kda_latency: int
 
     dispatch: int
+    leads: tuple[int, ...]
     hand_over: int
     branch_penalty: int
     vector_write: int
@@ -272,7 +273,7 @@ def is_valid(core: Core, sizes: Sizes, jobs: Jobs, engine: EngineState) -> bool:
     job, now = jobs[engine.job], core.now
     if (
         job.valid == NEVER
-        and NEVER < job.dispatched <= now - sizes.dispatch
+        and NEVER < job.dispatched <= now - sizes.dispatch - sizes.leads[job.engine]
         and has_waited(jobs, job, now - sizes.hand_over)
     ):
         job.valid = core.changed_at = now

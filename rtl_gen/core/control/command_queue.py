@@ -7,6 +7,7 @@ from amaranth.lib.wiring import In, Out
 from ....hw.core.encoding import WAIT_BITS
 from ...common.block import Block, counter, named, register, select
 from ...common.records import moves, tally
+from ..ports import PERMITS
 
 
 class CommandQueue(Block):
@@ -15,26 +16,29 @@ class CommandQueue(Block):
     Pulses count from the cycle in which the command enters. It is offered in the cycle after its last pulse, after it
     entered, or after the one before it left, whichever is latest. A full queue takes none, even as one leaves, so that
     no engine's `ready` reaches the sequencer.
+
+    For an engine that `leads`, all that holds for `permits`, and the `outlet` offers each command without waiting.
     """
 
     inlet: stream.Interface
     owed: data.View
     finished: Signal
     outlet: stream.Interface
+    permits: stream.Interface
 
-    def __init__(self, label: str, width: int, depth: int, awaited: int) -> None:
-        self.depth = depth
+    def __init__(self, label: str, width: int, depth: int, awaited: int, *, leads: bool = False) -> None:
+        self.depth, self.leads = depth, leads
         ports = {
             "inlet": In(stream.Signature(width)),
             "owed": In(data.ArrayLayout(WAIT_BITS, awaited)),
             "finished": In(awaited),
             "outlet": Out(stream.Signature(width)),
         }
-        super().__init__(label, (width, depth, awaited), ports)
+        super().__init__(label, (width, depth, awaited, leads), ports | ({"permits": Out(PERMITS)} if leads else {}))
 
     def build(self) -> Module:
-        m = Module()
-        enters, leaves = named(m, "enters", moves(self.inlet)), named(m, "leaves", moves(self.outlet))
+        m, interlocked = Module(), self.permits if self.leads else self.outlet
+        enters, leaves = named(m, "enters", moves(self.inlet)), named(m, "leaves", moves(interlocked))
         level = tally(m, "level", self.depth, enters, leaves)
         (write_at, _), (read_at, _) = (
             counter(m, "write_at", self.depth, enters),
@@ -51,7 +55,10 @@ class CommandQueue(Block):
             waiting.append(Cat(counts).any())
         m.d.comb += [
             self.inlet.ready.eq(level != self.depth),
-            self.outlet.valid.eq(level.any() & ~select(waiting, read_at)),
-            self.outlet.payload.eq(select(commands, read_at)),
+            interlocked.valid.eq(level.any() & ~select(waiting, read_at)),
         ]
+        if self.leads:
+            read_at, _ = counter(m, "lead_at", self.depth, moves(self.outlet))
+            m.d.comb += self.outlet.valid.eq(tally(m, "unread", self.depth, enters, moves(self.outlet)).any())
+        m.d.comb += self.outlet.payload.eq(select(commands, read_at))
         return m

@@ -11,11 +11,12 @@ from ....hw.core.build import STEP_BITS, Build
 from ....hw.core.chip import STATUS_BAD_HEADER
 from ....hw.core.encoding import FieldWidths, instruction_bytes
 from ....hw.core.instructions import KINDS, SATURATING, Engine, Instruction
+from ....hw.core.latencies import Latencies
 from ....hw.core.repertoire import Repertoire, awaited_engines, used_values
 from ....hw.formats.blocks import ceil_div, ceil_log2
 from ...common.block import Block, place
 from ...common.records import drive, join, record
-from ..ports import PickPort, command_layout, memory_beats, memory_reads, pick_read, table_write
+from ..ports import PERMITS, PickPort, command_layout, memory_beats, memory_reads, pick_read, table_write
 from .command_queue import CommandQueue
 from .logic_rom import look_up
 from .ports import body_layout, instruction_layout
@@ -40,6 +41,7 @@ class ControlParams:
     port_bytes: int
     signature: bytes
     counts_saturations: bool
+    latencies: Latencies
 
     @property
     def engines(self) -> dict[Engine, type[Instruction]]:
@@ -54,9 +56,9 @@ class ControlParams:
 class Control(Block):
     """Runs the program from reset until it `ends` with its `answer`. `Sequencer` and `CommandQueue` state the timing.
 
-    Each engine has a stream of commands that is named after it, and a bit in `finished`. Without a ROM, the program
-    comes through `reads` and `beats`, and the end waits for any that are under way. Only simulations read `step`, the
-    number of the instruction in hand, and `dispatched`, which has a bit for each engine.
+    Each engine has a stream of commands that is named after it, one of permits if it leads, and a bit in `finished`.
+    Without a ROM, the program comes through `reads` and `beats`, and the end waits for any that are under way. Only
+    simulations read `step`, the number of the instruction in hand, and `dispatched`, which has a bit for each engine.
     """
 
     finished: Signal
@@ -77,6 +79,7 @@ class Control(Block):
                 f"{engine.name.lower()}_commands": Out(stream.Signature(command_layout(kind, widths, params.tokens)))
                 for engine, kind in params.engines.items()
             },
+            **{f"{each.name.lower()}_permits": Out(PERMITS) for each in params.engines if params.latencies.leads[each]},
             "finished": In(len(Engine)),
             "picks": Out(pick_read(params.tokens, params.ranks, params.pick_bits)),
             "table": In(table_write(widths.address)),
@@ -92,6 +95,9 @@ class Control(Block):
 
     def commands(self, engine: Engine) -> stream.Interface:
         return getattr(self, f"{engine.name.lower()}_commands")
+
+    def permits(self, engine: Engine) -> stream.Interface:
+        return getattr(self, f"{engine.name.lower()}_permits")
 
     def build(self) -> Module:
         m, params = Module(), self.params
@@ -150,9 +156,10 @@ class Control(Block):
             awaited = [each for each in awaited_engines(own) if each in params.engines]
 
         entry = record(body=body_bits, **{key: layout[key].width for key in values})
-        queue = place(
-            m, f"{name}_queue", CommandQueue(f"{name}_queue", entry.size, params.queue_depths[engine], len(awaited))
-        )
+        label, leads = f"{name}_queue", params.latencies.leads[engine] > 0
+        queue = place(m, label, CommandQueue(label, entry.size, params.queue_depths[engine], len(awaited), leads=leads))
+        if leads:
+            join(m, queue.permits, flipped(self.permits(engine)))
         given, taken = entry(queue.inlet.payload), entry(queue.outlet.payload)
         drive(m, given, body=sequencer.instructions.word.body, **{key: sequencer.values[key] for key in values})
         drive(m, queue, owed=Cat(sequencer.owed[each] for each in awaited))
