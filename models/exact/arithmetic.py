@@ -7,7 +7,7 @@ import numpy as np
 from ...hw.formats.arithmetic import AccumulatorFormat, ProductFormat
 from ...hw.formats.blocks import EXPONENT_MAX, EXPONENT_MIN, Flags, Ints
 from ...hw.formats.tables import TABLE_GUARD_BITS, Table
-from .compiling import Integers, compilable, unchecked, unsigned_bit_length, where
+from ..compiling import Integers, compilable, unchecked, unsigned_bit_length, where
 
 # The top of zero: below that of any number, so that a zero never sets an exponent.
 NO_TOP = -(1 << 40)

@@ -9,6 +9,7 @@ from ...hw.formats.arithmetic import AccumulatorFormat
 from ...hw.formats.blocks import EXPONENT_MIN, Blocks, Flags, Ints, join_blocks, split_blocks
 from ...hw.units.attnres import AttnResParams
 from ...inputs.errors import InputError
+from ..compiling import compilable, compiled
 from .arithmetic import (
     NO_TOP,
     aligned,
@@ -22,7 +23,6 @@ from .arithmetic import (
     shift,
     top_of,
 )
-from .compiling import compilable, compiled
 
 
 @dataclass(frozen=True)

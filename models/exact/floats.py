@@ -19,8 +19,8 @@ from ...hw.formats.floats import (
     FloatFormat,
 )
 from ...hw.formats.mx import FP8, MX_BLOCK, quantize_mx
+from ..compiling import Integers, compilable, compiled, unchecked, where
 from .arithmetic import bit_length, clip, fill_products, full_scale, look_up, saturate, shift, shift_rounded
-from .compiling import Integers, compilable, compiled, unchecked, where
 
 
 class Numbers(NamedTuple):

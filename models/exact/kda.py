@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from ...hw.formats.blocks import EXPONENT_MAX, EXPONENT_MIN, Blocks, Flags, Ints, quantize, quantize_fraction
 from ...hw.units.kda import GUARD_BITS, KdaParams
+from ..compiling import compilable, compiled, unchecked
 from .arithmetic import NO_TOP, fill_products, product, round_to_block, saturate, shift, top_of
-from .compiling import compilable, compiled, unchecked
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from ...hw.formats.mx import FP4, FP8, SCALE_NAN
 from ...hw.formats.weights import CODE_BITS, Weights
 from ...hw.units.mac import FP4_EXPONENT_OFFSET, FP8_EXPONENT_OFFSET, MacParams
 from ...hw.units.mac_tiles import Activations, Tiles, cut_tiles
+from ..compiling import Integers, compilable, where
 from .arithmetic import NO_TOP, Sum, bit_length, share_exponent
-from .compiling import Integers, compilable, where
 
 
 @dataclass(frozen=True)

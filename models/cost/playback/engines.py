@@ -2,7 +2,7 @@
 
 from ....hw.core.instructions import Engine
 from ....hw.core.sizes import STORE_QUEUE_DEPTH, WAITING_PASSES
-from ...exact.compiling import unchecked
+from ...compiling import unchecked
 from .state import (
     AWAITING_MEMORY,
     WORKING,

@@ -9,7 +9,7 @@ from ....hw.core.build import PROGRAM_LINE, Build, program_lines_ahead, state_qu
 from ....hw.core.instructions import Engine, Space
 from ....hw.core.latencies import Latencies, MemoryTiming
 from ....hw.core.timeline import TIMELINE
-from ...exact.compiling import compiled
+from ...compiling import compiled
 from ...exact.core.sequencer import Issued
 from .engines import attnres, kda, matrix
 from .jobs import tables

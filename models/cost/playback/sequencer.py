@@ -2,7 +2,7 @@
 
 from ....hw.core.build import PROGRAM_LINE
 from ....hw.core.timeline import NEVER
-from ...exact.compiling import unchecked
+from ...compiling import unchecked
 from .state import NO_JOB, SEQUENCER, Core, Job, Jobs, Sizes, Works, entry, has_finished, has_waited
 from .transfers import has_reply, take_reply, try_ask
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from ...exact.compiling import unchecked
+from ...compiling import unchecked
 from .engines import KDA, MATRIX
 from .state import AWAITING_MEMORY, ENGINES, NO_JOB, WORKING, Core, Job, Jobs, Sizes, Works, entry, length, postpone
 from .transfers import STORE, total

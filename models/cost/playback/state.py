@@ -11,7 +11,7 @@ import numpy as np
 
 from ....hw.core.instructions import Engine
 from ....hw.core.timeline import NEVER, Activity
-from ...exact.compiling import unchecked
+from ...compiling import unchecked
 from .work import Walk, Work
 
 ENGINES = len(Engine)

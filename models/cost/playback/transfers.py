@@ -5,7 +5,7 @@ from ....hw.core.instructions import Engine
 from ....hw.core.latencies import COMMANDS_AWAITED, LOAD_QUEUE_BEATS
 from ....hw.core.sizes import STORE_QUEUE_DEPTH
 from ....hw.formats.blocks import ceil_div
-from ...exact.compiling import unchecked
+from ...compiling import unchecked
 from .state import (
     AWAITING_MEMORY,
     NO_JOB,

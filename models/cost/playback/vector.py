@@ -1,7 +1,7 @@
 """A cycle of the vector engine."""
 
 from ....hw.core.instructions import Engine
-from ...exact.compiling import unchecked
+from ...compiling import unchecked
 from .state import (
     WORKING,
     Core,

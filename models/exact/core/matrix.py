@@ -11,8 +11,8 @@ from ....hw.formats.floats import FloatFormat
 from ....hw.formats.mx import FP4, SCALE_NAN
 from ....hw.formats.weights import CODE_BITS
 from ....hw.units.mac import FP4_EXPONENT_OFFSET, MacParams
+from ...compiling import compilable, compiled, unchecked
 from ..arithmetic import aligned, least_top, round_to_block, shift
-from ..compiling import compilable, compiled, unchecked
 from ..floats import from_unit
 from ..mac import scale_dots
 from .storage import Storage, Values

@@ -8,7 +8,7 @@ from ....hw.core.instructions import ROW, Element, Finish, Index, Operand, Rows,
 from ....hw.formats.blocks import Ints, ceil_div
 from ....hw.formats.floats import FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN, FloatFormat
 from ....hw.formats.weights import CODE_BITS
-from ..compiling import compilable, compiled, unchecked
+from ...compiling import compilable, compiled, unchecked
 from ..floats import (
     ZERO,
     Numbers,

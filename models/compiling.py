@@ -1,4 +1,4 @@
-"""Compiles the exact models' loops with Numba, which is imported only when the first of them runs.
+"""Compiles the models' loops with Numba, which is imported only when the first of them runs.
 
 A `compilable` function stays plain Python. Called with arrays it runs on NumPy, and in a `compiled` loop it becomes
 machine code for single 64-bit integers. There a shift must be by 0 to 63 bits, and no array can be made.
@@ -15,11 +15,11 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from ...hw import params
-from ...hw.core import instructions
-from ...hw.formats.blocks import ceil_div
-from ...hw.params import UnitParams
-from ...toolchain.cache import digest, file_digest, source_digest
+from ..hw import params
+from ..hw.core import instructions
+from ..hw.formats.blocks import ceil_div
+from ..hw.params import UnitParams
+from ..toolchain.cache import digest, file_digest, source_digest
 
 # One integer, or an array of them.
 Integers = Any
@@ -86,7 +86,7 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @cache
 def _source_key() -> str:
-    files = instructions.__file__, params.__file__
+    files = __file__, instructions.__file__, params.__file__
     return digest(source_digest("models/exact", "hw/formats", "hw/units"), file_digest(*files))
 
 
