@@ -2,7 +2,7 @@
 
 import shutil
 
-from kpugen.flows import layout
+from kpugen.flows import LayoutResult, layout
 from kpugen.flows.datasheet import markdown_table
 from kpugen.hw import load_design
 
@@ -20,28 +20,30 @@ DESIGNS = {
 
 
 def run() -> bool:
-    rows, is_good = [], True
-    for number, (words, (clock_mhz, detailed)) in enumerate(DESIGNS.items()):
-        design, folder = load_design(*words.split()), ROOT / "build" / "layouts" / str(number)
-        result = layout(design, folder, clock_mhz=clock_mhz, detailed=detailed, fetch_openroad=True, progress=progress)
-        is_good &= not result.violations and result.meets_clock
-        areas = result.synthesized_area_um2, result.cell_area_um2 + result.macro_area_um2, result.die_area_um2
-        rows.append(
-            (
-                f"`{words}`",
-                clock_mhz,
-                f"in detail, {result.violations} violations" if detailed else "globally",
-                *(f"{area / 1e6:.4f}" for area in areas),
-                f"{result.synthesized_path_ns:.2f}",
-                f"{result.critical_path_ns:.2f}",
-                f"{result.wire_length_um / 1000:,.0f}",
-            )
-        )
-        progress(str(rows[-1]))
-        if words == PICTURED:
-            shutil.copy(result.picture, ROOT / "docs" / "layout.png")
+    results = {words: _lay_out(words) for words in DESIGNS}
+    shutil.copy(results[PICTURED].picture, ROOT / "docs" / "layout.png")
     areas = ("synthesized, mm²", "placed, mm²", "die, mm²")
     header = ("design", "MHz", "routed", *areas, "synthesized path, ns", "routed path, ns", "wires, mm")
-    tools = ", ".join(f"{name} {version}" for name, version in result.tools.items())
-    publish("layouts", f"{markdown_table(header, rows)}\n\nTools: {tools}.", "docs/layout.md")
-    return is_good
+    table = markdown_table(header, (_row(words, result) for words, result in results.items()))
+    tools = ", ".join(f"{name} {version}" for name, version in results[PICTURED].tools.items())
+    publish("layouts", f"{table}\n\nTools: {tools}.", "docs/layout.md")
+    return all(result.meets_clock and not result.violations for result in results.values())
+
+
+def _lay_out(words: str) -> LayoutResult:
+    clock_mhz, detailed = DESIGNS[words]
+    design, folder = load_design(*words.split()), ROOT / "build" / "layouts" / str(list(DESIGNS).index(words))
+    return layout(design, folder, clock_mhz=clock_mhz, detailed=detailed, fetch_openroad=True, progress=progress)
+
+
+def _row(words: str, result: LayoutResult) -> tuple[str, ...]:
+    areas = result.synthesized_area_um2, result.cell_area_um2 + result.macro_area_um2, result.die_area_um2
+    return (
+        f"`{words}`",
+        f"{result.clock_mhz:g}",
+        "globally" if result.violations is None else f"in detail, {result.violations} violations",
+        *(f"{area / 1e6:.4f}" for area in areas),
+        f"{result.synthesized_path_ns:.2f}",
+        f"{result.critical_path_ns:.2f}",
+        f"{result.wire_length_um / 1000:,.0f}",
+    )
