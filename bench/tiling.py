@@ -22,6 +22,6 @@ def run() -> bool:
         for name, result in results.items()
         if (tiling := result.tiling)
     )
-    header = ("design", "macros", "bits in macros", "wasted", "bits in flip-flops or logic", "cases passed")
+    header = ("design", "macros", "bits in macros", "wasted", "bits in flip-flops", "cases passed")
     publish("tiling", markdown_table(header, rows), "docs/memories.md")
     return all(result.passed for result in results.values())

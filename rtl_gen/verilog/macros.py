@@ -9,7 +9,7 @@ _SRAM_MODEL = """\
   reg [{top_bit}:0] read_word;
 {merging}
   always @(posedge clk) begin
-    if (we) words[{write_at}] <= {written};
+    if ({writes}) words[{write_at}] <= {written};
     if (re) read_word <= words[{read_at}];
   end
 {check}
@@ -40,11 +40,13 @@ _MERGING = """
 def macro_model(macro: Macro) -> str:
     sizes = {"top_bit": macro.width - 1, "last_word": macro.depth - 1}
     assert isinstance(macro, Sram | SinglePortSram)
-    merging = _MERGING.format(lanes=macro.width // 8, **sizes) if macro.has_strobes else ""
+    lanes = macro.width // 8 if macro.has_strobes else 0
+    # A single strobe is a scalar, which cannot be indexed.
+    writes, merging = "we && wstrb" if lanes == 1 else "we", _MERGING.format(lanes=lanes, **sizes) * (lanes > 1)
     write_at, read_at, check = ("waddr", "raddr", "") if isinstance(macro, Sram) else ("addr", "addr", _ONE_ACCESS)
     written = f"merged(words[{write_at}])" if merging else "wdata"
     return _SRAM_MODEL.format(
-        merging=merging, written=written, write_at=write_at, read_at=read_at, check=check, **sizes
+        merging=merging, writes=writes, written=written, write_at=write_at, read_at=read_at, check=check, **sizes
     )
 
 

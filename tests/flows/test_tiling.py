@@ -14,6 +14,10 @@ from kpugen.hw import InputError, load_design
 from kpugen.hw.technology.tiling import MacroSize, read_macro_set
 from kpugen.rtl_gen.common.sram import SinglePortSram, Sram
 from kpugen.rtl_gen.common.tiling import substitute
+from kpugen.rtl_gen.verilog.export import export
+from kpugen.sim.verilator import write_sources
+from kpugen.toolchain.process import run_tool
+from kpugen.toolchain.programs import ICARUS
 
 KDA = "kda heads=3 key_dim=2 value_dim=4 lanes=2 state_bits=12 vector_bits=8"
 
@@ -57,6 +61,30 @@ def test_a_substitute_behaves_as_a_list_of_words(kind, strobes, sizes, below):
     simulator.add_clock(1e-6)
     simulator.add_testbench(bench)
     simulator.run()
+
+
+@pytest.mark.parametrize(("width", "expected"), [(8, "22"), (16, "1122")])
+@pytest.mark.parametrize("kind", [Sram, SinglePortSram])
+def test_a_macros_model_writes_only_the_marked_bytes(tmp_path, kind, width, expected):
+    Fragment.get(macro := kind(16, width, strobes=True), None)
+    (file,), icarus = write_sources(export(macro, "ram"), tmp_path), ICARUS.get()
+    (tmp_path / "bench.sv").write_text(f"""module bench;
+        reg clk = 0, we = 1, re = 0;
+        reg [3:0] addr = 5, waddr = 5, raddr = 5;
+        reg [{width // 8 - 1}:0] wstrb = '1;
+        reg [{width - 1}:0] wdata = 'h1111;
+        wire [{width - 1}:0] rdata;
+        ram ram (.*);
+        always #1 clk = !clk;
+        initial begin
+          #2 wstrb = 1; wdata = 'h2222;
+          #2 wstrb = 0; wdata = 'h3333;
+          #2 we = 0; re = 1;
+          #2 $display("%h", rdata); $finish;
+        end
+        endmodule""")
+    icarus.run(["-g2012", "-o", "bench", file, "bench.sv"], tmp_path)
+    assert run_tool("vvp", ["vvp", "bench"], tmp_path, env=icarus.env).split()[0] == expected
 
 
 def test_strips_mix_sizes_to_waste_the_least():
@@ -108,7 +136,7 @@ def test_small_memories_map_to_flip_flops():
 
 
 @pytest.mark.slow
-def test_a_chip_has_the_same_bits_with_its_roms_in_logic(tiny):
+def test_a_chip_has_the_same_bits_in_tiles_and_flip_flops(tiny):
     result = verify(tiny, macros="32x16 128x64 20x24:bytes", only="prompt_then_greedy")
     forms = {re.sub(".*_in_", "", each.module) for each in result.tiling.memories}
-    assert result.passed and forms == {"tiles", "flip_flops", "logic"}
+    assert result.passed and forms == {"tiles", "flip_flops"}
