@@ -1,13 +1,16 @@
 """The cost model against figures from synthesis. The chips' tests hold it to simulation."""
 
 import json
+import re
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
 from kpugen.cli import main
-from kpugen.flows import predict
+from kpugen.flows import predict, synthesize
 from kpugen.hw import InputError, load_design
+from kpugen.hw.designs import UNITS
 from kpugen.models.cost.costs import SHIPPED_COSTS, load_costs
 from kpugen.models.cost.playback.player import play
 from kpugen.models.cost.power import PowerAssumptions
@@ -17,36 +20,41 @@ from kpugen.networks.variations import VERY_SMALL
 from kpugen.reports import print_result
 from kpugen.toolchain.files import write_files
 
-# Logic and macros, from Yosys by the baseline recipe.
-SYNTHESIZED_UM2 = {
-    "nano-lite": (592_002, 458_832),
-    "mac": (849_998, 0),
-    "kda": (444_126, 47_852),
-    "attnres": (235_998, 6_607),
-}
+# Other tests synthesize these too, so their gates are in the cache.
+SMALL_MAC = "mac rows=4 cols=2 weights=int4 activations=int8 output_bits=12"
+SMALL_KDA = "kda heads=1 key_dim=2 value_dim=2 state_bits=12 vector_bits=8"
+SMALL_ATTNRES = "attnres width=20 lanes=1 sources=2 vector_bits=8"
 
 
-@pytest.mark.parametrize("preset", SYNTHESIZED_UM2)
-def test_logic_is_near_synthesis_and_macros_are_exact(preset):
-    area, (logic, macro) = predict(preset).area_um2, SYNTHESIZED_UM2[preset]
-    assert area.logic == pytest.approx(logic, rel=0.02)
-    assert area.macro == pytest.approx(macro, abs=1)
-    assert area.total == pytest.approx(sum(unit.logic + unit.macro for unit in area.units.values()))
+@pytest.mark.parametrize(
+    ("words", "recipe", "tolerance"),
+    [
+        (SMALL_MAC, "baseline", 0.05),
+        *((words, "area", 0.1) for words in (SMALL_MAC, SMALL_KDA, SMALL_ATTNRES)),
+        *(pytest.param(name, "baseline", 0.02, marks=pytest.mark.slow) for name in (*UNITS, "nano-lite")),
+        pytest.param("mac", "area", 0.03, marks=pytest.mark.slow),
+    ],
+)
+def test_logic_is_near_synthesis_and_macros_are_exact(words, recipe, tolerance):
+    design = load_design(*words.split())
+    area, gates = (job(design, recipe=recipe).area_um2 for job in (predict, synthesize))
+    assert area.logic == pytest.approx(gates.logic, rel=tolerance)
+    assert area.macro == pytest.approx(gates.macro, abs=1)
 
 
-@pytest.mark.parametrize("preset", SYNTHESIZED_UM2)
-def test_the_first_releases_costs_still_predict(data, preset):
-    area = predict(preset, costs=data / "release-1" / "costs.json").area_um2
-    assert area.total == pytest.approx(sum(SYNTHESIZED_UM2[preset]), rel=0.03)
-
-
-def test_the_area_recipe_has_costs_of_its_own():
-    assert predict("mac", recipe="area").area_um2.total == pytest.approx(454_584, rel=0.03)
-
-
-def test_a_chip_that_batches_is_near_synthesis_by_the_area_recipe(data):
+def test_a_chip_that_batches_is_near_its_latest_synthesis(data):
+    """Synthesizing it takes too long for a test, so this reads what `make bench-serve-area` last measured."""
+    page = (Path(__file__).parents[2] / "docs" / "results.md").read_text()
+    published = re.search(r"<!-- serve-area -->\n.*? ([\d.]+) mm²", page)[1]
     area = predict(load_design("k3-serve", f"model={data / 'k3-tales'}"), tokens=[1], recipe="area").area_um2
-    assert (area.logic, area.macro) == pytest.approx((3_796_000, 2_033_760), rel=0.02)
+    assert area.total / 1e6 == pytest.approx(float(published), rel=0.02)
+
+
+@pytest.mark.parametrize("preset", [*UNITS, "nano-lite"])
+def test_the_first_releases_costs_predict_what_todays_do(data, preset):
+    area = predict(preset, costs=data / "release-1" / "costs.json").area_um2
+    assert area.total == pytest.approx(predict(preset).area_um2.total, rel=0.03)
+    assert area.total == pytest.approx(sum(unit.logic + unit.macro for unit in area.units.values()))
 
 
 def test_a_seeded_run_is_the_same_however_it_is_given(tiny):
@@ -123,6 +131,7 @@ def test_the_command_gives_the_contracts_keys_and_starts_no_program(monkeypatch,
     ("arguments", "message"),
     [
         ("predict mac --image x.bin", "only a chip decodes"),
+        ("predict mac --profile", "only a chip has a profile"),
         ("predict nano --image missing.bin", "cannot read missing.bin"),
         ("predict nano --generate 64", "cannot generate 64"),
         ("predict nano --assume busy_toggle=1", "did you mean busy_toggles?"),
@@ -150,7 +159,7 @@ def test_a_costs_file_can_be_edited_and_may_lack_kinds(tmp_path):
     area = predict("kda", costs=file).area_um2
     assert "no voltage" in predict("kda", costs=file).notes[0] and not predict("kda").notes
     assert area.macro == 64 * 784 * 0.5
-    assert area.logic == pytest.approx(SYNTHESIZED_UM2["kda"][0], rel=0.15)
+    assert area.logic == pytest.approx(predict("kda").area_um2.logic, rel=0.15)
     assert predict("kda", costs=load_costs(file)).area_um2 == area
     with pytest.raises(InputError, match="no recipe area; choose from baseline"):
         predict("kda", costs=file, recipe="area")
