@@ -35,7 +35,7 @@ def sweep(
     """Find the trade-off between area, speed and more, and build its best points."""
     from ..reports.sweep_files import JSON_FILE, sweep_folder
 
-    folder = sweep_folder(output)
+    folder = sweep_folder(output, [spec, text])
     with shown_progress() as progress:
         result = flows.sweep(
             spec,

@@ -12,6 +12,7 @@ from ..hw.params import UnitParams
 from ..hw.technology.cells import NANGATE45
 from ..inputs.errors import InputError
 from ..inputs.messages import show
+from ..inputs.outputs import check_output
 from ..models.cost.area import Inventory, area_of, inventory
 from ..models.cost.costs import DEFAULT_RECIPE, RecipeCosts, UnitCosts
 from ..toolchain.files import write_files
@@ -85,8 +86,8 @@ def fit_costs(
         check_choice("recipe", recipe, RECIPES)
     if not (isinstance(macro_um2_per_bit, int | float) and 0 <= macro_um2_per_bit <= 1e6):
         raise InputError(f"{show(macro_um2_per_bit)} µm² for a macro's bit is out of range; choose 0 to 1,000,000")
-    library = open_library(liberty, progress, dont_use)
-    file = output_file(Path(output), *liberty_files(liberty))
+    check_output(Path(output), liberty_files(liberty))
+    library, file = open_library(liberty, progress, dont_use), output_file(Path(output))
     designs = {text: load_design(*text.split()) for text in FIT_DESIGNS}
     parts = {text: design_inventory(design) for text, design in designs.items()}
     censuses: dict[RecipeName, dict[str, Census]] = {recipe: {} for recipe in recipes}

@@ -16,6 +16,6 @@ def check_output(file: Path, inputs: Iterable[object]) -> None:
             raise InputError(f"{file} is {kind}; give the path of a file to write")
         paths = (Path(each) for each in inputs if isinstance(each, str | os.PathLike))
         if file.exists() and any(path.exists() and path.samefile(file) for path in paths):
-            raise InputError(f"{file} is also an input, and would be lost; choose another name to write to")
+            raise InputError(f"{file} is also an input, and would be lost; write to another name or folder")
     except OSError as error:
         raise InputError(f"cannot write {show(file)}: {error.strerror}; choose another name") from None

@@ -7,6 +7,7 @@ from textwrap import fill
 import matplotlib
 
 from ..flows.checks import make_folder, output_file
+from ..flows.output_folders import MARK, check_replaceable
 from ..flows.systems.planning import PlanResult
 from ..hw.designs import design_toml
 from ..toolchain.files import write_files
@@ -14,6 +15,7 @@ from .drawing import BLUE, GREEN, GREY, ORANGE, new_plot, saved
 from .figures import figure
 from .plans import service
 
+_HEADING = f"# {MARK} for a plan. To make changes, edit a copy.\n"
 _COLOURS = {"prefill devices": ORANGE, "decode devices": BLUE, "shared devices": GREEN, "energy": GREY}
 
 
@@ -24,12 +26,13 @@ def write_plan(result: PlanResult, folder: str | os.PathLike[str]) -> list[Path]
     for number, fleet in enumerate(dies, 1):
         suffix = f"-{number}" * (len(dies) > 1)
         if fleet.count and fleet.design:
-            files[f"core{suffix}.toml"] = design_toml(fleet.design)
+            files[f"core{suffix}.toml"] = _HEADING + design_toml(fleet.design)
         if fleet.count and fleet.device_toml:
-            files[f"die{suffix}.toml"] = fleet.device_toml
+            files[f"die{suffix}.toml"] = _HEADING + fleet.device_toml
     files |= _plots(result)
     made = make_folder(Path(folder))
     paths = [output_file(made / name, *result.inputs) for name in files]
+    check_replaceable(made, (name for name in files if name.endswith(".toml")))
     write_files(made, files)
     return paths
 

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from ..flows.checks import make_folder
 from ..flows.sweeps.results import SweepPoint
 from ..hw.designs import design_toml
 from ..inputs.errors import InputError
+from ..inputs.outputs import check_output
 from ..toolchain.files import write_files
 from .serial import RESULT_FORMAT_VERSION, plain
 
@@ -28,13 +29,16 @@ def design_file(number: int) -> str:
     return f"{FRONT_FOLDER}/point-{number}.toml"
 
 
-def sweep_folder(folder: str | os.PathLike[str]) -> Path:
+def sweep_folder(folder: str | os.PathLike[str], inputs: Sequence[object] = ()) -> Path:
     """The folder, made and checked to hold nothing that a sweep's files would replace, but for another sweep's."""
     target = make_folder(Path(folder))
     is_ours = (target / JSON_FILE).is_file() and _starts_with(target / JSON_FILE, '{"format_version": ', '"report": ')
     for file in () if is_ours else (target / name for name in _FILES):
         if file.exists():
             raise InputError(f"{file} is not from a sweep, and would be lost; choose another output folder")
+    for file in (*(target / name for name in _FILES), *(target / FRONT_FOLDER).glob("point-*.toml")):
+        if file.is_file():
+            check_output(file, inputs)
     return target
 
 
@@ -49,7 +53,7 @@ def write_sweep(result: SweepResult, folder: str | os.PathLike[str]) -> Path:
     from .sweep_page import sweep_page
     from .sweep_plot import pareto_images
 
-    target, (png, svg) = sweep_folder(folder), pareto_images(result)
+    target, (png, svg) = sweep_folder(folder, result.inputs), pareto_images(result)
     designs = {design_file(number): _MARK + design_toml(design) for number, design in result.designs.items()}
     earlier = [file for file in (target / FRONT_FOLDER).glob("point-*.toml") if file.is_file()]
     for file in earlier:

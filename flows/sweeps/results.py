@@ -163,6 +163,7 @@ class SweepResult:
     If the sweep `searched`, it scored only some of the `grid_size` points. `reused` results came from the store.
     It has `passed` unless a point that was to be confirmed did not, and `runs_nano` if its model is nano-kpu's.
     `text` is the file on which perplexity and KL were found, unless the float model sampled its own.
+    `inputs` are the paths that were read.
     """
 
     name: str
@@ -186,3 +187,4 @@ class SweepResult:
     pareto: tuple[SweepPoint, ...]
     points: Points = field(repr=False)
     designs: dict[int, UnitParams] = field(repr=False, metadata={"json": False})
+    inputs: tuple[object, ...] = field(default=(), repr=False, metadata={"json": False})

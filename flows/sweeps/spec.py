@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ _SETTINGS = (
 class Spec:
     """A system has no `design`. Each key of `ranges` has two or more values; the others are `fixed`.
 
-    `text` and `windows` are as `evaluate` takes them.
+    `text` and `windows` are as `evaluate` takes them. `files` are those that the spec itself was read from.
     """
 
     name: str
@@ -55,6 +55,12 @@ class Spec:
     calibration: str | None
     text: str | None
     windows: int | None
+    files: tuple[Path, ...] = field(default=(), compare=False)
+
+    @property
+    def inputs(self) -> tuple[object, ...]:
+        """All that may be the path of a file that the sweep reads."""
+        return *self.files, self.calibration, self.text, *(each for key in PATH_PRESETS for each in self.values_of(key))
 
     @property
     def size(self) -> int:
@@ -81,7 +87,7 @@ def read_spec(source: UnitParams | str | os.PathLike[str], words: Sequence[str],
         if not (key and equals) or key.lower() in ranges:
             raise InputError(f"{show(word)!r} is not a new key and its values; write it as rows=16,32,64")
         ranges[key.lower()] = _located(key.lower(), read_range(key.lower(), split_values(key.lower(), text)), Path())
-    own: dict[str, Any] = {}
+    own, files = dict[str, Any](), tuple[Path, ...]()
     if isinstance(source, UnitParams):
         design, name = source, source.kind
     elif (name := os.fspath(source)).lower() in PRESETS and "device" not in ranges:
@@ -89,10 +95,10 @@ def read_spec(source: UnitParams | str | os.PathLike[str], words: Sequence[str],
     elif not name.lower().endswith(".toml") and ("device" in ranges or name.lower() == "kimi-k3"):
         design, ranges = None, {"model": _located("model", (name,), Path())} | ranges
     else:
-        design, from_file, own = _read_file(Path(source))
+        design, from_file, own, files = _read_file(Path(source))
         ranges, name = from_file | ranges, Path(source).stem
     given = {key: value for key, value in settings.items() if value is not None}
-    return _checked(design, ranges, {"name": name} | own | given)
+    return replace(_checked(design, ranges, {"name": name} | own | given), files=files)
 
 
 def _located(key: str, values: tuple[Value, ...], folder: Path) -> tuple[Value, ...]:
@@ -108,7 +114,7 @@ def _check_count(keys: int) -> None:
         raise InputError(f"the sweep has over {MAX_KEYS} keys, more than any design or system; check them")
 
 
-def _read_file(path: Path) -> tuple[UnitParams | None, dict[str, tuple[Value, ...]], dict[str, Any]]:
+def _read_file(path: Path) -> tuple[UnitParams | None, dict[str, tuple[Value, ...]], dict[str, Any], tuple[Path, ...]]:
     """A design file with two more tables, or one that has a `model` and a `device` in place of a `design`."""
     entries, design = read_toml(path, "a sweep file", PRESETS), None
     _check_count(len(entries))
@@ -138,7 +144,7 @@ def _read_file(path: Path) -> tuple[UnitParams | None, dict[str, tuple[Value, ..
             is_list = isinstance(value, str) and ";" in value and name not in PATH_PRESETS
             values = split_values(name, value) if is_list else value
             ranges[name] = _located(name, read_range(name, values), path.parent)
-    return design, ranges, settings
+    return design, ranges, settings, (path, *[path.parent / str(base)] * (base is not None))
 
 
 def _whole(settings: Mapping[str, Any], key: str, default: int, low: int, high: int) -> int:

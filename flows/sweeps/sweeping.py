@@ -85,6 +85,7 @@ def sweep(
         },
         runs_nano=spec.kind == "chip" and all(_is_nano(str(model)) for model in spec.values_of("model")),
         base=spec.design,
+        inputs=spec.inputs,
         constraints=tuple(map(str, spec.constraints)),
         grid_size=spec.size,
         searched=spec.size > spec.budget,

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from kpugen.cli import main
@@ -32,3 +34,24 @@ def test_a_file_is_known_by_any_of_its_names(tmp_path):
     (tmp_path / "here").symlink_to(".")
     with pytest.raises(InputError, match="also an input"):
         check_output(tmp_path / "here" / "link", [tmp_path / "input"])
+
+
+@pytest.mark.parametrize(
+    ("file", "words"),
+    [
+        ("ids.txt", "run k3-mini --engine float --tokens ids.txt --logits ids.txt"),
+        ("ids.txt", "run k3-mini --engine exact --drafts ids.txt --save ids.txt"),
+        ("ids.txt", "compile k3-mini --tokens ids.txt --write-image ids.txt"),
+        ("mac.toml", "generate mac.toml --top mac -o ."),
+        ("cells.lib", "fit-costs --liberty cells.lib -o cells.lib"),
+        ("front/point-0.toml", "sweep front/point-0.toml cols=1,2 -o ."),
+    ],
+)
+def test_no_command_replaces_another_input(file, words, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "front").mkdir()
+    (tmp_path / "sweep.json").write_text('{"format_version": 1, "report": "of an earlier sweep"}')
+    (tmp_path / file).write_text(text := "3 14" if file == "ids.txt" else 'design = "mac"\nrows = 1\ncols = 1')
+    assert main(words.split()) == 2
+    assert re.search("is also an input|was not written by kpugen", capsys.readouterr().err)
+    assert (tmp_path / file).read_text() == text

@@ -258,6 +258,9 @@ def test_the_core_is_searched_and_written(tmp_path, monkeypatch):
     assert again.fleets[0].dollars_per_hour == fleet.dollars_per_hour
     with pytest.raises(InputError, match="also an input"):
         reports.write_plan(again, tmp_path)
+    files["die.toml"].write_text('design = "k3-serve"')
+    with pytest.raises(InputError, match="was not written by kpugen"):
+        reports.write_plan(result, tmp_path)
 
 
 def test_the_command(kpugen, tmp_path):
