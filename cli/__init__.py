@@ -65,8 +65,11 @@ def _outcome(arguments: list[str]) -> tuple[int, str | None]:
         # Amaranth would list every part of a design that was refused while it was being built.
         warnings.filterwarnings("ignore", ".* created but never used")
         return 2, str(error)
-    except (ToolError, OSError) as error:
+    except ToolError as error:
         return 1, str(error)
+    except OSError as error:
+        place = error.filename or "a file in the output folder, the cache or the temporary folder"
+        return 1, f"cannot use {place}: {error.strerror}" if error.strerror else str(error)
     except MemoryError:
         return 1, "ran out of memory; choose a smaller design or model, or free some"
 

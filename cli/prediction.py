@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from .. import flows
+from ..flows.checks import load_chip
 from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ, NANGATE45
@@ -40,8 +41,9 @@ def predict(
     """Model cycles, area and power, with no EDA tool."""
     given = {"batch": batch, "context": context, "prompt": prompt}
     sizes: dict[str, Any] = {name: read_size(text) for name, text in given.items() if text is not None}
+    params = load_design(design, *overrides or ())
     result = flows.predict(
-        load_design(design, *overrides or ()),
+        load_chip(params, "has a profile") if profile else params,
         image=image,
         tokens=tokens or None,
         generate=generate,

@@ -218,7 +218,13 @@ def run(
             contents["the prefix"] = prefix_bytes(
                 Prefix(before + results[0].inputs, following, context), target, loaded
             )
-    stated["warnings"] = (*target.model.warnings, *design_warnings(params), *stated.get("warnings", ()))
+    unused = [f"The {engine} engine counts no cycles, so the {memory} memory changes nothing."]
+    stated["warnings"] = (
+        *target.model.warnings,
+        *design_warnings(params),
+        *unused * (engine != "rtl" and memory != "timed"),
+        *stated.get("warnings", ()),
+    )
     if logits is not None:
         contents["the logits"] = _logits_bytes(stated["sequences"])
     for name, content in contents.items():

@@ -13,7 +13,7 @@ from ..compiler.printing import listing
 from ..hw.axi import top_streams
 from ..hw.core.build import Build
 from ..hw.core.chip import DENSE_FIELDS, ChipParams
-from ..hw.designs import DesignSource, load_design
+from ..hw.designs import DesignSource, design_words, load_design
 from ..hw.params import Arithmetic, UnitParams
 from ..hw.rtl import Rtl
 from ..hw.streams import Bus
@@ -108,7 +108,7 @@ def generate(
         **({} if drop_in else {f"{top}.core": core_file(rtl, f"{params.kind} {params.size_label}")}),
         f"{top}.sdc": sdc(rtl.top, clock_mhz, budgets),
         f"{top}.memories.json": memory_list(rtl, within),
-        f"{top}.md": datasheet(params, rtl),
+        f"{top}.md": datasheet(params, rtl, compiled),
         **design_files(params, top, target),
         **bench_files(params, chip, rtl, with_bench=bench and not drop_in),
         **({f"{top}.lst": f"# {MARK}.\n{listing(compiled)}"} if compiled else {}),
@@ -188,7 +188,7 @@ def build_rtl(
     def unit() -> Any:
         from ..rtl_gen.units import build_unit
 
-        progress(f"generating {design}")
+        progress(f"generating {' '.join(design_words(design))}")
         return build_unit(design)
 
     identity, arithmetic = (design.kind, *_identity(design)), design.choices["arithmetic"]

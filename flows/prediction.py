@@ -114,6 +114,7 @@ def predict(
         raise InputError(f"{params.kind} is a unit, and only a chip decodes; choose {', '.join(CHIPS)}")
     else:
         parts = inventory(params)
+        notes = (f"A unit has no memory port, so the {memory} memory changes nothing.",) * (memory != "timed")
     area = area_of(parts, recipe, library)
     power = predict_power(parts, area, shares or dict.fromkeys(parts, 1.0), clock_mhz, library, recipe, assumed)
     if not (library.voltage_v and power.leakage):

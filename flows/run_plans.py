@@ -14,7 +14,7 @@ from ..compiler.images.job import Request
 from ..compiler.pipeline import Compiled, compile_chip
 from ..hw.core.chip import MAX_POSITIONS, ChipParams
 from ..inputs.errors import InputError
-from ..inputs.messages import show
+from ..inputs.messages import counted, show
 from .chip_model import ChipModel, Loaded
 from .model_files import open_guest, open_model
 from .token_files import MAX_SEQUENCES, read_token_file
@@ -93,7 +93,7 @@ class Target:
                 can_grow = most == self.design.cache_positions < MAX_POSITIONS
                 fix = "give or generate fewer, or raise cache.positions" if can_grow else "give or generate fewer"
                 raise InputError(
-                    f"{given:,} tokens and {request.generate} more pass the model's {most} positions; {fix}"
+                    f"{counted(given, 'token')} and {request.generate} more pass the model's {most} positions; {fix}"
                 )
 
 

@@ -88,6 +88,21 @@ def with_choices(base: UnitParams, choices: Mapping[str, Any]) -> UnitParams:
     return base.replace(**{fields[key]: value for key, value in choices.items()})
 
 
+def design_words(design: UnitParams) -> list[str]:
+    """The preset that is nearest to the design, and the `key=value` words that turn it into the design."""
+
+    def changes(base: UnitParams) -> dict[str, Any]:
+        own = base.choices
+        return {key: value for key, value in design.choices.items() if value != own[key]}
+
+    alike = (name for name, preset in PRESETS.items() if preset.kind == design.kind)
+    name = min(alike, key=lambda name: len(changes(PRESETS[name])), default=design.kind)
+    changed = changes(PRESETS[name]) if name in PRESETS else design.choices
+    # A default may follow another choice, as `lanes` follows `key_dim`.
+    changed |= changes(with_choices(PRESETS.get(name, design), changed))
+    return [name, *(f"{key}={value if isinstance(value, str) else show(value)}" for key, value in changed.items())]
+
+
 def design_toml(design: UnitParams, model: str | None = None) -> str:
     """A design file that states every choice, so that it outlives any change of defaults.
 

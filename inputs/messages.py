@@ -22,6 +22,11 @@ def show(value: object) -> str:
     return text if len(text) <= 40 else f"{text[:40]}..."
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as `1 token` and `1,024 tokens`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def printable(text: str, encoding: str | None) -> str:
     """A model can write any character, and some would steer a terminal. A stream in memory has no `encoding`."""
     encoding = encoding or "utf-8"

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from ..flows import EvaluateResult
+from ..inputs.messages import counted
 from .figures import figure, fine_figure
 from .tables import table
+from .wording import command_words
 
 _SHOWN_LAYERS = 5
 
 
 def evaluation_parts(result: EvaluateResult) -> Iterator[RenderableType]:
-    yield str(result.design)
+    yield command_words(result.design)
     source = result.text or "text that the float model sampled itself (give --text FILE to score your own)"
-    yield f"Scored {result.tokens:,} tokens, in {result.windows:,} window{'s' * (result.windows > 1)} of {source}."
+    yield f"Scored {result.tokens:,} tokens, in {counted(result.windows, 'window')} of {source}."
     change = result.perplexity / result.float_perplexity - 1
     rows = (
         ("perplexity", f"{fine_figure(result.perplexity)} ({change:+.2%})"),

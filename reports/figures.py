@@ -1,5 +1,9 @@
 """Numbers as short text."""
 
+import math
+
+_LEAST_IN_MM2 = 10_000
+
 
 def figure(value: float) -> str:
     """Three significant digits, zeros included, or all those before the point."""
@@ -17,3 +21,18 @@ def scaled(value: float, unit: str = "") -> str:
     """With a prefix from k to P."""
     power = min(5, (len(str(int(value))) - 1) // 3)
     return f"{figure(value / 1000**power) if power else int(value)} {' kMGTP'[power].strip()}{unit}".rstrip()
+
+
+def area(um2: float) -> str:
+    return f"{fine_figure(um2 / 1e6)} mm²" if um2 >= _LEAST_IN_MM2 else f"{um2:,.0f} µm²"
+
+
+def area_sum(logic_um2: float, macros_um2: float) -> str:
+    total = area(logic_um2 + macros_um2)
+    return f"{total} ({area(logic_um2)} of logic and {area(macros_um2)} of macros)" if macros_um2 else total
+
+
+def with_prefix(value: float, unit: str) -> str:
+    """An energy or a power, with the prefix from f to P that leaves it between 1 and 1,000."""
+    power = max(-5, min(5, math.floor(math.log10(float(f"{value:.3g}")) / 3))) if value > 0 else 0
+    return f"{figure(value / 1000**power) if value else 0} {'fpnµm kMGTP'[power + 5].strip()}{unit}"

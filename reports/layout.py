@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from ..flows import LayoutResult
+from ..inputs.messages import counted
+from .figures import area
+from .wording import command_words
 
 
 def layout_parts(result: LayoutResult) -> Iterator[RenderableType]:
-    routing = "globally" if result.violations is None else f"in detail, with {result.violations:,} violations"
-    yield f"{result.design}\nNangate45, {result.recipe} recipe, routed {routing}"
-    yield f"Die: {result.die_um[0]:,.0f} × {result.die_um[1]:,.0f} µm = {result.die_area_um2:,.0f} µm²"
+    routing = "globally" if result.violations is None else f"in detail, with {counted(result.violations, 'violation')}"
+    yield f"{command_words(result.design)}\nNangate45, {result.recipe} recipe, routed {routing}"
+    yield f"Die: {result.die_um[0]:,.0f} × {result.die_um[1]:,.0f} µm = {area(result.die_area_um2)}"
     yield (
-        f"On it: {result.cell_area_um2:,.0f} µm² in {result.cells:,} cells, and {result.macro_area_um2:,.0f} in "
-        f"macros. Synthesis gave {result.synthesized_area_um2:,.0f} for both."
+        f"On it: {area(result.cell_area_um2)} in {result.cells:,} cells, and {area(result.macro_area_um2)} in "
+        f"macros. Synthesis gave {area(result.synthesized_area_um2)} for both."
     )
     yield f"Wires: {result.wire_length_um / 1000:,.1f} mm"
     yield (

@@ -8,7 +8,7 @@ import jinja2
 
 from ..inputs.messages import show
 from . import wording
-from .figures import fine_figure
+from .figures import area, fine_figure
 from .serial import RESULT_FORMAT_VERSION
 
 
@@ -20,6 +20,7 @@ def render(template: str, **values: Any) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {
+        "area": area,
         "as_image": _as_image,
         "whole": "{:,.0f}".format,
         "figure": fine_figure,

@@ -10,6 +10,7 @@ from ..flows.sweeps.metrics import METRICS
 from ..hw.technology.cells import NANO_KPU
 from .drawing import BLUE, GREEN, GREY, ORANGE, PALE, WIDTH_INCHES, saved
 from .figures import fine_figure
+from .sweeps import recipe_note
 
 # More dots than these hide each other, and make a file large.
 _MOST_DOTS, _MOST_VECTOR_DOTS = 20_000, 300
@@ -24,6 +25,8 @@ def pareto_images(result: SweepResult) -> tuple[bytes, str]:
     for axes, up in zip(panels, others, strict=True):
         _panel(axes, result, across, up)
     panels[0].set_title(result.name, parse_math=False, loc="left")
+    if result.kind != "system":
+        panels[0].set_title(recipe_note(result), loc="right", size=9)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return saved(figure, "png", _DPI), saved(figure, "svg", _DPI).decode()
 

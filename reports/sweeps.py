@@ -8,7 +8,10 @@ from rich.console import RenderableType
 from ..flows import SweepResult
 from ..flows.sweeps.metrics import METRICS, QUALITY_METRICS
 from ..flows.sweeps.results import SweepPoint
+from ..hw.designs import design_words, with_choices
 from ..hw.formats.blocks import ceil_div
+from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..inputs.errors import InputError
 from .figures import fine_figure
 from .sweep_files import measured_names, verdict
 from .tables import table
@@ -21,15 +24,18 @@ def label_of(result: SweepResult, name: str) -> str:
     return METRICS[result.kind][name].label if name in METRICS[result.kind] else "critical path, ns"
 
 
+def recipe_note(result: SweepResult) -> str:
+    return f"{result.recipe} recipe at {result.clock_mhz:g} MHz"
+
+
 def summary(result: SweepResult) -> str:
     counts, scored = result.counts, len(result.points)
     how = f"A search with seed {result.seed} scored {scored:,} of" if result.searched else "The cost model scored all"
-    limits = f" meet {' and '.join(result.constraints)}" if result.constraints else " are valid"
+    meet, are = ("meets", "is") if counts["ok"] == 1 else ("meet", "are")
+    limits = f" {meet} {' and '.join(result.constraints)}" if result.constraints else f" {are} valid"
     others = ", ".join(f"{counts[each]:,} {each}" for each in ("outside", "invalid", "failed") if counts[each])
-    front = f"{len(result.pareto):,} are on the front" if result.pareto else "so there is no front; loosen a limit"
-    basis = (
-        "" if result.kind == "system" else f" Figures are for the {result.recipe} recipe at {result.clock_mhz:g} MHz."
-    )
+    front = f"the front has {len(result.pareto):,}" if result.pareto else "so there is no front; loosen a limit"
+    basis = f" Figures are for the {recipe_note(result)}." * (result.kind != "system")
     if any(name in result.points.metrics for name in QUALITY_METRICS):
         basis += f" Quality is the exact model's, on {result.text or 'text that the float model sampled itself'}."
     return (
@@ -48,9 +54,12 @@ def point_command(result: SweepResult, point: SweepPoint) -> str:
         return shlex.join(
             ["kpugen", "estimate", model, "--device", device, *(f"{k}={typed(v)}" for k, v in choices.items())]
         )
-    stated = {result.base.key_of(field): getattr(result.base, field) for field in sorted(result.base.model_fields_set)}
-    words = (f"{key}={typed(value)}" for key, value in (stated | choices).items())
-    return shlex.join(["kpugen", "predict", result.base.kind, *words])
+    try:
+        words = design_words(with_choices(result.base, choices))
+    except InputError:  # the command of an invalid point shows why it is
+        words = [*design_words(result.base), *(f"{key}={typed(value)}" for key, value in choices.items())]
+    clock = ["--clock-mhz", f"{result.clock_mhz:g}"] * (result.clock_mhz != DEFAULT_CLOCK_MHZ)
+    return shlex.join(["kpugen", "predict", *words, "--recipe", result.recipe, *clock])
 
 
 def sweep_parts(result: SweepResult) -> Iterator[RenderableType]:
@@ -89,4 +98,4 @@ def sweep_parts(result: SweepResult) -> Iterator[RenderableType]:
         if result.counts[status]:
             first = next(point for point in result.points if point.status == status)
             yield f"Point {first.number} {'is ' * (status == 'invalid')}{status}: {first.reason}"
-    yield f"{result.computed:,} results were computed, and {result.reused:,} reused."
+    yield f"Results computed: {result.computed:,}. Reused from earlier sweeps: {result.reused:,}."

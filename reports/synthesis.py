@@ -9,16 +9,17 @@ from ..flows.constraints import NO_BUDGETS
 from ..flows.synthesis.measurement import ModuleArea
 from ..flows.synthesis.power import PowerReport
 from ..hw.units.mac import MacParams
-from .figures import fine_figure
+from ..inputs.messages import counted
+from .figures import area, area_sum, fine_figure, with_prefix
 from .tables import table
 from .tiling import tiling_parts
-from .wording import MODELLED_CAVEAT, SYNTHESIS_CAVEAT, area_each, timer_note
+from .wording import MODELLED_CAVEAT, SYNTHESIS_CAVEAT, area_each, command_words, power_sum, timer_note
 
 
 def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
-    area = result.area_um2
+    areas = result.area_um2
     steered = f", remapped for speed with {result.effort} effort" if result.effort != "none" else ""
-    yield f"{result.design}\n{result.library}, {result.recipe} recipe{steered}"
+    yield f"{command_words(result.design)}\n{result.library}, {result.recipe} recipe{steered}"
     rows = ((row.name, row.instances, f"{row.cells:,}", *_areas(row)) for row in result.modules)
     yield table(("module", "instances", "cells each", "µm² each", "µm² in all"), rows, numbers=range(1, 5))
     if result.macros:
@@ -36,11 +37,10 @@ def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
         ]
         if len(rows) > 1:
             yield table(("part", "busy", "leakage, mW", "dynamic, mW"), rows, numbers=(1, 2, 3))
-    each = f" ({area_each(result)})" if result.design.parallelism[0] > 1 else ""
-    total = f"{area.logic:,.0f} logic + {area.macro:,.0f} macros = {area.total:,.0f} µm²"
-    yield f"Area: {total} by the {result.recipe} recipe{each}"
+    each = f", or {area_each(result)}" if result.design.parallelism[0] > 1 else ""
+    yield f"Area: {area_sum(areas.logic, areas.macro)} by the {result.recipe} recipe{each}"
     if result.macros and result.memories == "flat":
-        yield f"With an assumed overhead for each macro: {area.total_with_macro_overhead:,.0f} µm²"
+        yield f"With an assumed overhead for each macro: {area(areas.total_with_macro_overhead)}"
     verdict = "meets" if result.meets_clock else "MISSES"
     fastest = f"{result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz"
     yield f"Critical path: {fastest}; {verdict} {result.clock_mhz:g} MHz"
@@ -74,13 +74,13 @@ def _macro_table(result: SynthResult) -> RenderableType:
 
 
 def _power_lines(power: PowerReport, clock_mhz: float) -> Iterator[str]:
-    leakage, dynamic, total = map(fine_figure, (power.leakage_mw, power.dynamic_mw, power.total_mw))
-    yield f"Power: {leakage} leakage + {dynamic} dynamic = {total} mW at {clock_mhz:g} MHz"
+    yield power_sum(power.leakage_mw, power.dynamic_mw, clock_mhz)
     kinds = {"switching": power.switching_mw, "internal": power.internal_mw, "clock pins": power.clock_mw}
     kinds |= {"macros": power.macros_mw} if power.macros_mw else {}
-    yield "Dynamic: " + " + ".join(f"{fine_figure(value)} {kind}" for kind, value in kinds.items())
+    yield "Dynamic power, mW: " + " + ".join(f"{fine_figure(value)} {kind}" for kind, value in kinds.items())
     if power.energy_uj_per_token:
-        yield f"Energy: {fine_figure(power.energy_uj_per_token)} µJ per token over {power.tokens}, loading included"
+        energy, tokens = with_prefix(power.energy_uj_per_token / 1e6, "J"), counted(power.tokens or 0, "token")
+        yield f"Energy: {energy} per token over {tokens}, loading included"
     elif power.energy_pj_per_operation:
         yield f"Energy: {fine_figure(power.energy_pj_per_operation)} pJ per {power.operation}, at full rate"
     yield f"Toggles are from {power.sampled_cycles:,} simulated cycles of the gates, with no delays and so no glitches."

@@ -9,6 +9,7 @@ from ..flows.systems.calibration import CalibrateResult, Errors, Prediction, Val
 from ..flows.systems.estimation import EstimateResult, PartTime
 from ..flows.systems.inspection import InspectResult
 from ..flows.systems.planning import PlanResult
+from ..inputs.messages import counted
 from .figures import figure, scaled
 from .plans import plan_parts
 from .tables import table
@@ -33,7 +34,7 @@ def system_parts(result: SystemResult, *, assumptions: bool = False) -> Iterator
 def _inspect(result: InspectResult) -> Iterator[RenderableType]:
     counts, operations = result.parameters, result.operations_per_token
     kinds = f" ({result.recurrent_layers} recurrent, {result.attention_layers} with a cache)"
-    yield f"{result.model}: {result.layers} layers{kinds}, counted from its sizes"
+    yield f"{result.model}: {counted(result.layers, 'layer')}{kinds}, counted from its sizes"
     rows = [
         (
             part.name,
@@ -82,9 +83,9 @@ def _estimate(result: EstimateResult, assumptions: bool) -> Iterator[RenderableT
     yield f"Batch {result.batch:,}, context {result.context:,}. Every figure is modelled."
     if die := result.die:
         yield (
-            f"A die: {die.area_mm2:,.0f} mm² = {die.logic_mm2:,.0f} logic + {die.sram_mm2:,.0f} SRAM + "
-            f"{die.phy_mm2:,.0f} PHYs, at {die.clock_mhz:,.0f} MHz. Its stacks give {figure(die.hbm_tb_s)} TB/s, "
-            f"and its cores' ports take {figure(die.ports_tb_s)}."
+            f"A die has {figure(die.area_mm2)} mm²: {figure(die.logic_mm2)} of logic (scaled from the area recipe), "
+            f"{figure(die.sram_mm2)} of SRAM and {figure(die.phy_mm2)} of PHYs. It runs at {die.clock_mhz:,.0f} MHz. "
+            f"Its stacks give {figure(die.hbm_tb_s)} TB/s, and its cores' ports take {figure(die.ports_tb_s)}."
         )
     yield _times("decode step", result.parts)
     speed = result.tokens_per_s_per_user * result.step_ms / result.bound_ms
@@ -102,7 +103,7 @@ def _estimate(result: EstimateResult, assumptions: bool) -> Iterator[RenderableT
     if result.engine_range:
         yield engine_sentence(result.engine_range)
     if result.system.drafts:
-        yield f"A step checks {result.system.drafts} drafts and gives {result.tokens_per_step:.2f} tokens."
+        yield f"A step checks {counted(result.system.drafts, 'draft')} and gives {result.tokens_per_step:.2f} tokens."
     yield f"First token, ms: {_shares({part.name: part.ms for part in prefill.parts}, 4)}"
     if prefill.reused or result.system.cached:
         yield f"The prefix cache has {prefill.reused:,} of the prompt's {prefill.tokens:,} tokens."
@@ -148,7 +149,7 @@ def _shares(parts: Mapping[str, float], most: int = 8) -> str:
 
 
 def _calibrate(result: CalibrateResult) -> Iterator[RenderableType]:
-    yield f"Fitted to {len(result.rows)} measured steps and {len(result.first_tokens.rows)} first tokens"
+    yield f"Fitted to {counted(len(result.rows), 'step')} and {counted(len(result.first_tokens.rows), 'first token')}"
     values = {name: [pair.efficiencies[name] for pair in result.pairs] for name in result.pairs[0].efficiencies}
     spans = ((name, " to ".join(dict.fromkeys(map(figure, (min(own), max(own)))))) for name, own in values.items())
     yield table(("key", "fitted, over the models, devices and engines"), spans)

@@ -21,9 +21,10 @@ from ..flows import (
     SynthResult,
     VerifyResult,
 )
-from ..inputs.messages import printable
+from ..inputs.messages import counted, printable
 from .compilation import checkpoint_parts, compile_parts
 from .evaluation import evaluation_parts
+from .figures import area
 from .layout import layout_parts
 from .prediction import cost_fit_parts, prediction_parts
 from .profile import profile_parts
@@ -33,7 +34,7 @@ from .systems import SystemResult, system_parts
 from .tables import print_parts, table
 from .tiling import tiling_parts
 from .verification import verdict, verify_parts
-from .wording import SYNTHESIS_CAVEAT, phases, speed, timer_note
+from .wording import SYNTHESIS_CAVEAT, command_words, phases, speed, timer_note
 
 Result = (
     CheckpointResult
@@ -66,7 +67,8 @@ def print_result(result: Result, *, profile: bool = False) -> None:
 def _parts(result: Result) -> Iterator[RenderableType]:
     match result:
         case GenerateResult():
-            yield f"{result.design}\nWrote {len(result.sources)} Verilog modules to {result.folder}"
+            yield command_words(result.design)
+            yield f"Wrote {counted(len(result.sources), 'Verilog module')} to {result.folder}"
             file_list = result.files[-1].relative_to(result.folder)
             yield f"The top is {result.top}. Sources are listed in {file_list}; the data sheet is {result.top}.md."
             yield from tiling_parts(result.tiling)
@@ -103,7 +105,7 @@ def _parts(result: Result) -> Iterator[RenderableType]:
 
 
 def _run(result: RunResult) -> Iterator[RenderableType]:
-    yield str(result.design)
+    yield command_words(result.design)
     for at, sequence in enumerate(result.sequences):
         which = f" of sequence {at}" * (len(result.sequences) > 1)
         for label, ids in (("Inputs", sequence.inputs), ("Argmaxes", sequence.argmaxes)):
@@ -113,7 +115,7 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
         if sequence.stopped_at is not None:
             yield f"Generation{which} stopped at the token {sequence.stopped_at}."
     if result.first_position:
-        yield f"Resumed after {result.first_position:,} tokens."
+        yield f"Resumed after {counted(result.first_position, 'token')}."
     if result.accepted_drafts is not None:
         yield f"Drafts accepted: {result.accepted_drafts}"
     if result.engine != "float":
@@ -136,7 +138,7 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
         yield speed(result)
         yield from phases(result)
     else:
-        yield f"{result.tokens} tokens from the {result.engine} engine, which counts no cycles."
+        yield f"{counted(result.tokens, 'token')} from the {result.engine} engine, which counts no cycles."
     yield from (f"Warning: {each}" for each in result.warnings)
     files = {"Logits": result.logits_file, "Prefix": result.prefix_file, "Trace": result.trace_file}
     yield from (f"{name}: {file}" for name, file in files.items() if file)
@@ -148,12 +150,12 @@ def _demo(result: DemoResult) -> Iterator[RenderableType]:
             unit.generated.top,
             verdict(all(run.passed for run in unit.verified)),
             f"{max(row.error for row in unit.accuracy):.1e}",
-            f"{unit.synthesized.area_um2.total:,.0f}",
+            area(unit.synthesized.area_um2.total),
             f"{unit.synthesized.critical_path_ns:.2f}",
         )
         for unit in result.units
     )
-    yield table(("unit", "simulation", "error vs float64", "area, µm²", "critical path, ns"), rows, numbers=(2, 3, 4))
+    yield table(("unit", "simulation", "error vs float64", "area", "critical path, ns"), rows, numbers=(2, 3, 4))
     first = result.units[0].synthesized
     yield f"Mapped by the {first.recipe} recipe, and timed by {timer_note(first)}.\n{SYNTHESIS_CAVEAT}"
     yield f"A sweep of chips for nano-kpu's model. {summary(result.sweep)}"

@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ..flows import VerifyResult
+from ..inputs.messages import counted
 from ..sim.coverage import Coverage, Share
 from .tables import table
 from .tiling import tiling_parts
@@ -23,7 +24,8 @@ def verify_parts(result: VerifyResult) -> Iterator[RenderableType]:
     gates = result.netlist
     subject = f"{gates.cells:,} cells of {gates.library} ({gates.recipe} recipe, no delays)" if gates else "RTL"
     subject = f"The Verilog in {result.rtl}" if result.rtl else subject
-    yield f"{result.design}\n{subject} against the exact model, simulated with {result.simulator}, seed {result.seed}"
+    yield command_words(result.design)
+    yield f"{subject} against the exact model, simulated with {result.simulator}, seed {result.seed}"
     rows = ((case.name, f"{case.cycles:,}", f"{case.beats_checked:,}", verdict(case.passed)) for case in result.cases)
     yield table(("case", "cycles", "beats checked", "result"), rows, numbers=(1, 2))
     yield from tiling_parts(result.tiling)
@@ -37,7 +39,8 @@ def verify_parts(result: VerifyResult) -> Iterator[RenderableType]:
             if tiling := result.tiling:
                 options += f" --macros {','.join(tiling.sizes)} --flip-flops-below {tiling.flip_flops_below}"
             yield f"  replay: kpugen verify {command_words(result.design)} {options}{_netlist_options(result)}"
-    yield f"{sum(case.passed for case in result.cases)} of {result.tests} cases passed in {result.cycles:,} cycles."
+    passed = sum(case.passed for case in result.cases)
+    yield f"{passed} of {counted(result.tests, 'case')} passed in {result.cycles:,} cycles."
     if result.waves:
         yield f"Trace: {result.waves}"
     if files := result.unchecked_files:

@@ -3,8 +3,10 @@
 import shlex
 
 from ..flows import PredictResult, RunResult, SynthResult
+from ..hw.designs import design_words
 from ..hw.params import UnitParams
-from ..inputs.messages import show
+from ..inputs.messages import counted, show
+from .figures import figure, with_prefix
 
 SYNTHESIS_CAVEAT = "Synthesis estimates: no placement, routing or clock tree, and macros at a flat price per bit."
 MODELLED_CAVEAT = "Synthesis estimates: no placement, routing or clock tree, and macros modelled by CACTI at 45 nm."
@@ -21,10 +23,11 @@ def area_each(result: SynthResult) -> str:
     return f"{result.area_um2.logic / count:,.0f} µm² of logic per {piece}"
 
 
-def speed(result: RunResult) -> str:
+def speed(result: RunResult | PredictResult) -> str:
     return (
-        f"Simulated: {result.tokens} tokens in {result.cycles:,} cycles, loading included. That is "
-        f"{result.cycles_per_token:,.0f} per token, or {result.tokens_per_s:,.0f} tok/s at {result.clock_mhz:g} MHz."
+        f"{'Simulated' if isinstance(result, RunResult) else 'Speed'}: {counted(result.tokens or 0, 'token')} in "
+        f"{result.cycles:,} cycles, loading included. That is {result.cycles_per_token:,.0f} per token, "
+        f"or {figure(result.tokens_per_s or 0)} tok/s at {result.clock_mhz:g} MHz."
     )
 
 
@@ -32,11 +35,16 @@ def phases(result: RunResult | PredictResult) -> list[str]:
     """A line for each, if the run had several."""
     costs = {"Given": result.prefill, "Drafted": getattr(result, "drafting", None), "Generated": result.decode}
     lines = [
-        f"{name}: {cost.tokens:,} tokens in {cost.cycles:,} cycles, {cost.cycles / cost.tokens:,.0f} for each."
+        f"{name}: {counted(cost.tokens, 'token')} in {cost.cycles:,} cycles, {cost.cycles / cost.tokens:,.0f} for each."
         for name, cost in costs.items()
         if cost and cost.tokens
     ]
     return lines if len(lines) > 1 else []
+
+
+def power_sum(leakage_mw: float, dynamic_mw: float, clock_mhz: float) -> str:
+    total, leakage, dynamic = (with_prefix(mw / 1000, "W") for mw in (leakage_mw + dynamic_mw, leakage_mw, dynamic_mw))
+    return f"Power: {total} at {clock_mhz:g} MHz ({leakage} of leakage and {dynamic} dynamic)"
 
 
 def typed(value: object) -> str:
@@ -44,6 +52,5 @@ def typed(value: object) -> str:
 
 
 def command_words(design: UnitParams) -> str:
-    """A design as it can be typed into a shell."""
-    choices = (f"{key}={typed(value)}" for key, value in design.choices.items())
-    return shlex.join([design.kind, *choices])
+    """A design as it can be typed into a shell: a preset, and the choices that differ from it."""
+    return shlex.join(design_words(design))

@@ -70,7 +70,8 @@ def test_the_docs_host_code_compiles_and_drives_the_registers(chip, tmp_path):
     )
     build = "c++ -x c -std=c99 -pedantic -Wall -Wextra -Wconversion -Werror host.c -o host && ./host"
     subprocess.run(build, shell=True, cwd=tmp_path, env=dict(VERILATOR.get().env) or None, check=True)
-    assert "| 0x18 | `base` |" in (tmp_path / "kpu.md").read_text()
+    sheet = (tmp_path / "kpu.md").read_text()
+    assert "| 0x18 | `base` |" in sheet and "| parameter | built | asked for |" in sheet
 
     generate(chip.replace(bus="native"), tmp_path, top="kpu")
     assert not (tmp_path / "kpu.h").exists()

@@ -246,7 +246,7 @@ def test_the_page_works_in_a_browser_and_a_name_stays_text(cluster, empty_store,
     assert (seen["title"], seen["bold"], seen["fetched"], seen["picture"] > 100) == ("<b>=1+1", 0, 0, True)
     assert seen["up"] == seen["down"][::-1] == ["9"] * 3 + ["20"] * 3 + ["100"] * 3
     assert seen["areas"][6:] == [""] * 3 and seen["areas"][:6] == sorted(seen["areas"][:6], key=float)
-    assert seen["front"] == ["3", "6", "0"] and "rows=9 cols=16 weights=int4" in seen["parameters"]
+    assert seen["front"] == ["3", "6", "0"] and "mac rows=9 weights=int4 --recipe baseline" in seen["parameters"]
 
     def cells():
         return list(csv.DictReader((out / "points.csv").read_text("utf-8-sig").splitlines()))
@@ -257,6 +257,11 @@ def test_the_page_works_in_a_browser_and_a_name_stays_text(cluster, empty_store,
     write_sweep(replace(result, name="=$1+$1", designs={3: result.designs[3]}), out)
     assert cells()[0]["name"] == "'=$1+$1"
     assert sorted(file.name for file in (out / "front").iterdir()) == ["point-3.toml", "point-7.toml"]
+    for source in (point := out / "front" / "point-3.toml", spec):
+        spec.write_text('design = "out/front/point-3.toml"')
+        with pytest.raises(InputError, match="also an input"):
+            write_sweep(sweep(source, "cols=1,2", scheduler=cluster.have_workers(2)), out)
+    assert point.exists()
     (out / "sweep.json").write_text("{}")
     with pytest.raises(InputError, match="is not from a sweep, and would be lost"):
         write_sweep(result, out)
