@@ -36,5 +36,11 @@ SMALL = Build(
 
 @pytest.fixture(scope="session")
 def small_build():
-    """A core that is quick to build, with any of its fields changed."""
-    return lambda **changes: dataclasses.replace(SMALL, **changes)
+    """A core that is quick to build, with any of its fields changed, or the `pipeline` of all its units."""
+
+    def changed(pipeline=None, **changes):
+        build = dataclasses.replace(SMALL, **changes)
+        units = {name: unit for name in ("mac", "kda", "attnres") if pipeline and (unit := getattr(build, name))}
+        return dataclasses.replace(build, **{name: unit.replace(pipeline=pipeline) for name, unit in units.items()})
+
+    return changed
