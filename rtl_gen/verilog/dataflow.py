@@ -1,25 +1,19 @@
-"""One module as word-level operations, read from Yosys's JSON."""
+"""One module as word-level operations."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
 
-from ...hw.rtl import Port
+from amaranth.hdl._nir import CombinationalCycle  # type: ignore  # the stubs leave it out
 
 Bit = int | str  # a net's number, or "0" or "1"
 Word = tuple[Bit, ...]
 
-# A cell of this type, named `port$low`, stands for a piece of an input port from bit `low` up.
-INPUT_CELL = "input"
-# A cell of this type stands for a `piece` of an output `pin` of the child that has the same `owner`.
-OUTPUT_CELL = "output"
-
 # An output bit of these depends only on the same or lower bits of the operands, so unread top bits can go.
 LOW_BITS_FIRST = {"$not", "$neg", "$and", "$or", "$xor", "$add", "$sub", "$mul", "$mux", "$shl"}
 COMPARISONS = {"$eq": "==", "$ne": "!=", "$lt": "<", "$le": "<=", "$gt": ">", "$ge": ">="}
-_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 SHIFTS = {"$shl": "<<", "$shr": ">>", "$sshr": ">>>"}
+_CONSTANTS = frozenset[Bit]("01")
 
 
 @dataclass
@@ -71,47 +65,61 @@ class Dataflow:
         yield from (word for child in self.children for word in child.inputs.values())
         yield from (word for operation in self.operations for word in operation.operands)
 
+    def rename(self, others: Mapping[Bit, Bit]) -> None:
+        """Puts other bits in the place of these, wherever they are read."""
+        for operation in self.operations:
+            operation.operands = [renamed(word, others) for word in operation.operands]
+        self.rename_ends(others)
 
-def read_dataflow(module: dict[str, Any], ports: dict[str, tuple[Port, ...]], name: str) -> Dataflow:
-    """`ports` has those of this module and of its children."""
-    operations, registers, children = [], [], []
-    own_pins: dict[str, Word] = {}
-    # A very wide output comes in pieces that are named likewise, lowest first.
-    for piece, net in module["ports"].items():
-        port = piece.partition("$")[0]
-        own_pins[port] = own_pins.get(port, ()) + _word(net["bits"])
-    # Shorter names first puts numbered cells in the order that the generator made them.
-    for cell_name, cell in sorted(module["cells"].items(), key=lambda entry: (len(entry[0]), entry[0])):
-        pins = {pin: _word(bits) for pin, bits in cell["connections"].items()}
-        if cell["type"] == OUTPUT_CELL:
-            continue
-        if cell["type"] in ports:
-            pins |= _stood_in_outputs(module, cell["attributes"].get("owner"))
-            children.append(Child(cell_name, cell["type"], *_by_direction(ports[cell["type"]], pins)))
-        elif cell["type"] == INPUT_CELL:
-            port = cell_name.partition("$")[0]
-            own_pins[port] = own_pins.get(port, ()) + pins["Y"]
-        elif cell["type"] == "$dff":
-            registers.append(Register(pins["Q"], pins["D"]))
-        else:
-            operations.append(_operation(cell["type"], cell["parameters"], pins))
-    inputs, outputs = _by_direction(ports[name], own_pins)
-    names = {name: _word(net["bits"]) for name, net in module["netnames"].items() if not name.startswith("$")}
-    enums = {name: each for name in names if (each := _members(module["netnames"][name]["attributes"]))}
-    return Dataflow(inputs, outputs, _in_flow_order(operations), registers, children, names, enums)
+    def rename_ends(self, others: Mapping[Bit, Bit]) -> None:
+        """As `rename`, but for the operands."""
+        for words in (self.outputs, self.names, *(child.inputs for child in self.children)):
+            words.update({name: renamed(word, others) for name, word in words.items()})
+        for register in self.registers:
+            register.next_value = renamed(register.next_value, others)
+
+    def ends_of(self, links: Mapping[Bit, Bit]) -> Mapping[Bit, Bit]:
+        """Where each chain of links leads."""
+        starts, ends = tuple(links), tuple(links.values())
+        # Each round doubles the length of chain that has been followed.
+        for _ in range(len(starts).bit_length() + 1):
+            if links.keys().isdisjoint(ends):
+                return links
+            ends = renamed(ends, links)
+            links = dict(zip(starts, ends, strict=True))
+        raise self._loop_through(links.keys() & ends)
+
+    def sort(self) -> None:
+        """Keeps the order of the operations, but for moving each one's sources ahead of it."""
+        source: dict[Bit, int] = {}
+        for index, operation in enumerate(self.operations):
+            source.update(dict.fromkeys(operation.result, index))
+        placed: dict[int, Operation] = {}
+        waiting, entered = list(reversed(range(len(self.operations)))), set[int]()
+        while waiting:
+            operation = self.operations[index := waiting[-1]]
+            if index not in entered:
+                entered.add(index)
+                needs = set(map(source.get, chain(*operation.operands)))
+                missing = sorted((each for each in needs if each is not None and each not in placed), reverse=True)
+                if not entered.isdisjoint(missing):
+                    raise self._loop_through(set(operation.result))
+                waiting += missing
+            else:
+                placed.setdefault(waiting.pop(), operation)
+        self.operations = [operation for operation in placed.values() if operation.result]
+
+    def _loop_through(self, bits: set[Bit]) -> Exception:
+        names = [name for name, word in self.names.items() if not bits.isdisjoint(word)]
+        return CombinationalCycle(f"a word depends on itself with no register between: {', '.join(names) or 'unnamed'}")
 
 
-def _members(attributes: dict[str, str]) -> dict[int, str]:
-    """An enumeration's members as `TYPE_MEMBER`, by value."""
-    kind = attributes.get("enum_base_type", "").rpartition(".")[2].strip("_")
-    members = (
-        (key.removeprefix("enum_value_"), name) for key, name in attributes.items() if key.startswith("enum_value_")
-    )
-    return {int(bits, 2): _WORD_START.sub("_", f"{kind}_{name.strip()}").upper() for bits, name in members}
+def renamed(word: Word, others: Mapping[Bit, Bit]) -> Word:
+    return tuple(map(others.get, word, word))
 
 
 def is_constant(word: Word) -> bool:
-    return all(bit in ("0", "1") for bit in word)
+    return _CONSTANTS.issuperset(word)
 
 
 def number(word: Word) -> int:
@@ -120,56 +128,20 @@ def number(word: Word) -> int:
 
 
 def word_of(value: int, width: int) -> Word:
-    return tuple(str(value >> place & 1) for place in range(width))
+    return tuple(f"{value % (1 << width):0{width}b}"[::-1][:width])
 
 
-def _stood_in_outputs(module: dict[str, Any], owner: str | None) -> dict[str, Word]:
-    pins: dict[str, Word] = {}
-    stand_ins = (cell for cell in module["cells"].values() if cell["type"] == OUTPUT_CELL)
-    for cell in sorted(stand_ins, key=lambda cell: cell["attributes"]["piece"]):
-        if cell["attributes"]["owner"] == owner:
-            pin = cell["attributes"]["pin"]
-            pins[pin] = pins.get(pin, ()) + _word(cell["connections"]["Y"])
-    return pins
+def without_zeros(word: Word) -> Word:
+    """The bits that an unsigned number needs."""
+    width = len(word)
+    while width and word[width - 1] == "0":
+        width -= 1
+    return word[:width]
 
 
-def _word(bits: Iterable[Bit]) -> Word:
-    return tuple("0" if bit == "x" else bit for bit in bits)
-
-
-def _by_direction(ports: tuple[Port, ...], pins: dict[str, Word]) -> tuple[dict[str, Word], dict[str, Word]]:
-    inputs = {port.name: pins[port.name] for port in ports if port.direction == "input"}
-    return inputs, {port.name: pins[port.name] for port in ports if port.direction == "output"}
-
-
-def _operation(kind: str, parameters: dict[str, str], pins: dict[str, Word]) -> Operation:
-    is_signed = "1" in parameters.get("A_SIGNED", "0")
-    operands, result = [pins[pin] for pin in "ABS" if pin in pins], pins["Y"]
-
-    def extend(word: Word, width: int) -> Word:
-        return (word + (word[-1] if is_signed and word else "0",) * (width - len(word)))[:width]
-
-    if kind in COMPARISONS:
-        operands = [extend(word, max(1, *map(len, operands))) for word in operands]
-    elif kind in SHIFTS:
-        operands = [extend(operands[0], len(result)), operands[1] or ("0",)]
-    elif kind in LOW_BITS_FIRST and kind != "$mux":
-        operands = [extend(word, len(result)) for word in operands]
-    # Verilog has no word of no bits. All of its bits are set, and none is.
-    stand_in = ("1",) if kind == "$reduce_and" else ("0",)
-    return Operation(kind, [word or stand_in for word in operands], result, is_signed)
-
-
-def _in_flow_order(operations: list[Operation]) -> list[Operation]:
-    """Keeps the given order, but for moving each operation's sources ahead of it."""
-    source = {bit: index for index, operation in enumerate(operations) for bit in operation.result}
-    placed: dict[int, Operation] = {}
-    waiting = list(reversed(range(len(operations))))
-    while waiting:
-        operation = operations[waiting[-1]]
-        needs = {source[bit] for word in operation.operands for bit in word if bit in source}
-        if missing := [index for index in needs if index not in placed]:
-            waiting += sorted(missing, reverse=True)
-        else:
-            placed.setdefault(waiting.pop(), operation)
-    return [operation for operation in placed.values() if operation.result]
+def without_extension(word: Word) -> Word:
+    """The bits that a signed number needs."""
+    width = len(word)
+    while width > 1 and word[width - 1] == word[width - 2]:
+        width -= 1
+    return word[:width]

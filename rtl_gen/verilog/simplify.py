@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import product
 from typing import Any
 
-from .dataflow import LOW_BITS_FIRST, SHIFTS, Bit, Dataflow, Operation, Word, is_constant, number, word_of
+from .dataflow import LOW_BITS_FIRST, SHIFTS, Bit, Dataflow, Operation, Word, is_constant, number, renamed, word_of
 
 _ORDERINGS = {"$lt": operator.lt, "$le": operator.le, "$gt": operator.gt, "$ge": operator.ge}
 _ON_NUMBERS: dict[str, Callable[..., Any]] = {
@@ -28,21 +28,15 @@ def simplify(flow: Dataflow) -> None:
     """Amaranth builds an expression anew wherever it is used, and works out none of its constants."""
     same: dict[Bit, Bit] = {}
     seen: dict[tuple[object, ...], Word] = {}
-
-    def merged(word: Word) -> Word:
-        return tuple(same.get(bit, bit) for bit in word)
-
     for operation in flow.operations:
-        operation.operands = [merged(word) for word in operation.operands]
+        operation.operands = [renamed(word, same) for word in operation.operands]
         _reduce_strength(operation)
         first = _foregone(operation)
         if first is None:
             first = seen.setdefault((operation.kind, operation.is_signed, *operation.operands), operation.result)
-        same.update(zip(operation.result, first + ("0",) * len(operation.result), strict=False))
-    for words in (flow.outputs, flow.names, *(child.inputs for child in flow.children)):
-        words.update({name: merged(word) for name, word in words.items()})
-    for register in flow.registers:
-        register.next_value = merged(register.next_value)
+        if first is not operation.result:
+            same.update(zip(operation.result, first + ("0",) * len(operation.result), strict=False))
+    flow.rename_ends(same)
     drop_unread(flow)
 
 
@@ -141,12 +135,12 @@ def drop_unread(flow: Dataflow) -> None:
     """Keeps what reaches an output or a child, and of an operation only the bits up to the highest that is read."""
     _drop_unread_registers(flow)
     operations, flow.operations = flow.operations, []
-    read = {bit for word in flow.words_read() for bit in word}
+    read = flow.bits_read()
     for operation in reversed(operations):
-        width = max((place + 1 for place, bit in enumerate(operation.result) if bit in read), default=0)
-        if not width:
+        if read.isdisjoint(operation.result):
             continue
-        if operation.kind in LOW_BITS_FIRST:
+        if operation.kind in LOW_BITS_FIRST and operation.result[-1] not in read:
+            width = max(place + 1 for place, bit in enumerate(operation.result) if bit in read)
             operation.result = operation.result[:width]
             cut = 1 if operation.kind == "$shl" else 2
             operation.operands[:cut] = [word[:width] for word in operation.operands[:cut]]

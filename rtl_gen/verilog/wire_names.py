@@ -55,7 +55,9 @@ def names_by_use(flow: Dataflow, given: dict[Bit, str]) -> dict[Bit, str]:
 
     # A name for some bits of a wire says more than where they lead. The narrowest is the most exact.
     parts = sorted(_names(flow), key=lambda each: (len(each[2]), len(each[1]), each[1]), reverse=True)
-    in_part = {bit: name for _, name, word in parts for bit in word}
+    in_part: dict[Bit, str] = {}
+    for _, name, word in parts:
+        in_part |= dict.fromkeys(word, name)
     names = {}
     for operation in reversed(flow.operations):
         own = next((in_part[bit] for bit in operation.result if bit in in_part), None)

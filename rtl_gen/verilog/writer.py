@@ -6,12 +6,25 @@ the files several times longer, and several times slower under Icarus.
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
 from ...hw.rtl import Port
-from .dataflow import COMPARISONS, SHIFTS, Bit, Child, Dataflow, Operation, Register, Word, is_constant, number
+from .dataflow import (
+    COMPARISONS,
+    SHIFTS,
+    Bit,
+    Child,
+    Dataflow,
+    Operation,
+    Register,
+    Word,
+    is_constant,
+    number,
+    without_extension,
+    without_zeros,
+)
 from .names import RESERVED_WORDS
 from .wire_names import fields_of, given_names, names_by_use
 
@@ -90,20 +103,8 @@ def _wrapped(line: str) -> str:
 def _is_signed_product(operation: Operation) -> bool:
     """Tools size a multiplier by its operands, so these are written signed rather than extended."""
     return operation.kind == "$mul" and any(
-        word[-1] != "0" and _without_extension(word) != word for word in operation.operands
+        word[-1] != "0" and without_extension(word) != word for word in operation.operands
     )
-
-
-def _without_extension(word: Word) -> Word:
-    while len(word) > 1 and word[-1] == word[-2]:
-        word = word[:-1]
-    return word
-
-
-def _significant(word: Word) -> Word:
-    while word and word[-1] == "0":
-        word = word[:-1]
-    return word
 
 
 def _needs_own_wire(operation: Operation) -> bool:
@@ -132,7 +133,7 @@ class _Writer:
         self._wanted = given_names(flow, self._wires)
         self._names = names_by_use(flow, self._wanted)
         self._fields = fields_of(flow, self._wires, self._place)
-        self._enums = {_significant(flow.names[name]): members for name, members in flow.enums.items()}
+        self._enums = {without_zeros(flow.names[name]): members for name, members in flow.enums.items()}
         self._outputs = {word: name for name, word in flow.outputs.items()}
         self._copies = Counter[str]()
         self._constants: dict[tuple[str, Word], str] = {}
@@ -140,6 +141,7 @@ class _Writer:
         self._logic: list[str | _Declaration] = []
         # By name, a mask of the bits that the text has not read so far.
         self._unread = {name: (1 << len(word)) - 1 for name, word in flow.inputs.items()}
+        self._sliced: dict[Word, list[_Slice]] = {}
         self._peeled: set[Word] = set()
         self._reads: Counter[Bit | None] = Counter()
         for word in flow.words_read():
@@ -241,7 +243,7 @@ class _Writer:
         if kind == "$mux":
             return f"{words[2]} ? {words[1]} : {words[0]}"
         if _is_signed_product(operation):
-            return " * ".join(self._signed(_without_extension(word), is_widened=True) for word in operation.operands)
+            return " * ".join(self._signed(without_extension(word), is_widened=True) for word in operation.operands)
         if kind in ("$eq", "$ne"):
             words[1] = self._member(*operation.operands) or words[1]
         if kind in _UNARY:
@@ -262,7 +264,7 @@ class _Writer:
 
     def _member(self, value: Word, constant: Word) -> str | None:
         """The name of a constant that is compared with an enumeration."""
-        members = self._enums.get(_significant(value), {}) if is_constant(constant) and not is_constant(value) else {}
+        members = self._enums.get(without_zeros(value), {}) if is_constant(constant) and not is_constant(value) else {}
         if (name := members.get(number(constant)) if members else None) is None:
             return None
         if (name, constant) not in self._constants:
@@ -305,21 +307,32 @@ class _Writer:
         return text + (f"[{start + width - 1}:{start}]" if width > 1 else f"[{start}]")
 
     def _slices(self, word: Word) -> list[_Slice]:
-        runs: list[list] = []
-        for bit in word:
-            wire, index = self._place.get(bit, (None, 0))
-            if wire is None and runs and runs[-1][0] is None and runs[-1][2] < _LONGEST_CONSTANT[bit]:
-                runs[-1][1] |= (bit == "1") << runs[-1][2]
-                runs[-1][2] += 1
-            elif wire is not None and runs and runs[-1][0] == wire and runs[-1][1] + runs[-1][2] == index:
-                runs[-1][2] += 1
+        if word not in self._sliced:
+            slices = self._sliced[word] = []
+            for run, copies in groupby(self._runs(word)):
+                repeats = len(list(copies))
+                slices += [_Slice(*run)] * repeats if run[0] is None else [_Slice(*run, repeats)]
+        return self._sliced[word]
+
+    def _runs(self, word: Word) -> Iterator[tuple[Bit | None, int, int]]:
+        low = 0
+        while low < len(word):
+            high = low + 1
+            if word[low] in _LONGEST_CONSTANT:
+                while high < len(word) and high - low < _LONGEST_CONSTANT.get(word[high], 0):
+                    high += 1
+                yield None, number(word[low:high]), high - low
             else:
-                runs.append([wire, int(bit == "1") if wire is None else index, 1])
-        slices = []
-        for run, copies in groupby(runs):
-            repeats = len(list(copies))
-            slices += [_Slice(*run)] * repeats if run[0] is None else [_Slice(run[0], run[1], run[2], repeats)]
-        return slices
+                wire, start = self._place[word[low]]
+                bits, shift = self._wires[wire], start - low
+                end = min(len(word), len(bits) - shift)
+                # Most runs last until the word or the wire ends.
+                if word[end - 1] == bits[end - 1 + shift] and word[low:end] == bits[start : end + shift]:
+                    high = end
+                while high < end and word[high] == bits[high + shift]:
+                    high += 1
+                yield wire, start, high - low
+            low = high
 
     def _is_private(self, operation: Operation) -> bool:
         """Unnamed, and read once and whole, so that it can be written where it is used."""

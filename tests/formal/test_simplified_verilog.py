@@ -1,4 +1,4 @@
-"""The exporter folds constants and drops what is unread. What it writes is proved equal to Amaranth's own netlist."""
+"""The exporter reads statements, folds constants and drops what is unread. Its text is proved equal to Amaranth's."""
 
 import operator
 import random
@@ -22,12 +22,13 @@ OPERATORS = [
     lambda a, b: a << b[:2],
     lambda a, b: Mux(a[0], a, b),
     lambda a, b: Mux(a[0], b[0], ~b[-1]),
+    lambda a, b: a.as_unsigned().word_select(b[:2], 2),
     Cat,
 ]
 
 
 class Expressions(Block):
-    """Random expressions in which half the leaves are constants."""
+    """Random expressions in which half the leaves are constants, and random statements that override some of them."""
 
     def __init__(self, seed):
         super().__init__("expressions", seed, {"x": In(6), "y": Out(EXPRESSIONS * BITS)})
@@ -45,6 +46,17 @@ class Expressions(Block):
             return part.as_signed() if shape.signed else part
 
         m.d.comb += [self.y.word_select(at, BITS).eq(draw(rng.randint(1, 3))) for at in range(EXPRESSIONS)]
+
+        def state(depth):
+            low = rng.randrange(4 * BITS)
+            targets = self.y[low : low + 5], Cat(self.y[low], self.y[-3:]), self.y[low:][:7].word_select(self.x[:2], 3)
+            m.d.comb += rng.choice(targets).eq(draw(1))
+            for branch in (m.If, m.Elif, lambda _: m.Else())[: rng.randint(1, 3) if depth else 0]:
+                with branch(draw(1).bool()):
+                    state(rng.randrange(depth))
+
+        for _ in range(6):
+            state(2)
         return m
 
 

@@ -2,7 +2,8 @@ import re
 from importlib.metadata import version
 
 import pytest
-from amaranth import Fragment, Module
+from amaranth import Array, Fragment, Module, Signal
+from amaranth.hdl import DriverConflict
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from pyslang import ast, syntax
@@ -246,3 +247,43 @@ class Skew(Block):
 def test_a_narrowed_constant_keeps_its_sign(tmp_path):
     (file,) = write_sources(export(Skew(), "skew"), tmp_path)
     YOSYS.get().run(["-q", "-p", f"read_verilog {file}; sat -verify -set x 1 -prove y {624 % 64}"], tmp_path)
+
+
+class Faulty(Block):
+    def __init__(self, fault):
+        super().__init__("faulty", fault, {"x": In(2), "y": Out(2)})
+
+    def build(self):
+        m, inner = Module(), Signal(2)
+        m.d.comb += [self.y.eq(inner), self.key(self, inner)]
+        return m
+
+
+@pytest.mark.parametrize(
+    ("fault", "why"),
+    [
+        (lambda block, inner: inner.eq(block.y), "depends on itself.*inner"),
+        (lambda block, inner: inner.eq(block.y + block.x), "depends on itself.*inner"),
+        (lambda block, inner: inner.eq(block.x // 3), "takes no //"),
+        (lambda block, inner: inner.eq(Array([1, 2, 0])[block.x]), "use Mux or select"),
+    ],
+)
+def test_logic_that_cannot_be_written_is_refused(fault, why):
+    with pytest.raises(Exception, match=why):
+        export(Faulty(fault), "faulty")
+
+
+class Contested(Block):
+    def __init__(self):
+        super().__init__("contested", None, {"y": Out(1)})
+
+    def build(self):
+        m = Module()
+        inner = place(m, "inner", NoBits())
+        m.d.comb += [inner.some.eq(1), self.y.eq(inner.some)]
+        return m
+
+
+def test_a_signal_with_two_drivers_is_refused():
+    with pytest.raises(DriverConflict, match="some"):
+        export(Contested(), "contested")
