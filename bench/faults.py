@@ -55,5 +55,5 @@ def run() -> bool:
         markdown_table(("kind", "faults", *OUTCOMES), kinds),
         "\n".join([f"Missed, with seed {SEED}:", "", *(missed or ["- none"])]),
     )
-    publish("faults", "\n\n".join(tables), "docs/proofs.md")
+    publish("faults", "\n\n".join(tables), "docs/verification.md")
     return min(found.values()) >= LEAST_FOUND

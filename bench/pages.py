@@ -34,9 +34,12 @@ def publish(name: str, text: str, page: str = "docs/results.md") -> None:
 
 
 def design_tables() -> bool:
+    from .waveforms import waveform  # the other parts should not wait for Amaranth
+
     for name, design in UNITS.items():
         publish("parameters", parameter_table(design, "default"), f"docs/{name}.md")
         publish("ports", port_table(design), f"docs/{name}.md")
+        publish("waveform", waveform(name), f"docs/{name}.md")
     depths = range(3, 13)
     latencies = [
         (f"`{kind.kind}`", *(kind(pipeline=n).latency for n in depths))
@@ -46,5 +49,5 @@ def design_tables() -> bool:
     publish("parameters", preset_table(CHIPS), "docs/chip.md")
     publish("ports", port_table(CHIPS["nano"]), "docs/chip.md")
     publish("registers", register_table(), "docs/integration.md")
-    publish("stream-ports", port_table(UNITS["attnres"].replace(bus="axi")), "docs/integration.md")
+    publish("stream-ports", port_table(UNITS["attnres"].replace(bus="axi")), "docs/using-a-unit.md")
     return True

@@ -135,7 +135,7 @@ def key_tables() -> dict[str, str]:
 
 def estimates() -> bool:
     for name, table in key_tables().items():
-        publish(name, table, "docs/dies.md" if name in ("nodes", "die-keys") else "docs/devices.md")
+        publish(name, table, "docs/dies.md" if name in ("nodes", "die-keys") else "docs/systems.md")
     words = "estimate kimi-k3 --device b300 --count 8 --tp 8"
 
     def command_seconds() -> float:

@@ -72,5 +72,5 @@ def chat() -> bool:
             texts.append(f"**{turn.strip()}** {' '.join(tokenizer.decode(reply).split())}")
         rows.append((name, " ".join(texts), _verdict(is_right)))
         passed &= is_right
-    publish("chat", markdown_table(("replies", "the chat", "the tokens are `run`'s"), rows), "docs/firmware.md")
+    publish("chat", markdown_table(("replies", "the chat", "the tokens are `run`'s"), rows), "docs/integration.md")
     return passed

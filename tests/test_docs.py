@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -97,12 +98,19 @@ def test_the_readme_lists_every_page():
     [
         *((name, (parameter_table(unit, "default"), port_table(unit))) for name, unit in UNITS.items()),
         ("chip", (preset_table(CHIPS), port_table(CHIPS["nano"]))),
-        ("integration", (register_table(), port_table(UNITS["attnres"].replace(bus="axi")))),
+        ("integration", (register_table(),)),
+        ("using-a-unit", (port_table(UNITS["attnres"].replace(bus="axi")),)),
     ],
-    ids=[*UNITS, "chip", "integration"],
+    ids=[*UNITS, "chip", "integration", "using-a-unit"],
 )
 def test_a_page_has_its_current_tables(page, tables):
     assert all(table in (ROOT / "docs" / f"{page}.md").read_text() for table in tables)
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_a_timing_diagram_is_what_the_unit_does(unit, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    assert import_module("bench.waveforms").waveform(unit) in (ROOT / "docs" / f"{unit}.md").read_text()
 
 
 def test_the_readme_shows_the_demos_sentence():

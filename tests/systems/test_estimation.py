@@ -289,7 +289,7 @@ def test_the_pages_example_runs():
 
 
 def test_the_devices_page_has_its_current_keys():
-    page = "".join((ROOT / "docs" / name).read_text() for name in ("devices.md", "dies.md"))
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("systems.md", "dies.md"))
     for kind in (DeviceParams, DieParams, Assumptions):
         for name, field in kind.model_fields.items():
             assert re.search(rf"`{kind.key_of(name)}` \|[^|]*\| {re.escape(field.description)} \|", page), name
