@@ -88,6 +88,7 @@ def latencies_at(pipeline: int) -> Latencies:
     if not is_pipelined(pipeline):
         return Latencies()
     leads = dict.fromkeys(Engine, 0)
+    leads[Engine.MATRIX] = 1
     return Latencies(
         leads=tuple(leads.values()),
     )

@@ -12,6 +12,8 @@ MOST_REGISTER_ENTRIES = 4
 WIDEST_MACRO = 1 << 15
 # Of state words on their way into the store engine, and of beats on their way out.
 STORE_QUEUE_DEPTH = MACRO_MIN_DEPTH
+# Steps that a pipelined engine has worked out and not yet taken. The second keeps a late stall from the first.
+STEPS_AHEAD = 2
 # The KDA engine's next pass is ready while the state of this one is read.
 WAITING_PASSES = 2
 # Besides the passes that wait, the KDA unit may be at one's last word while another is gathered.

@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import groupby
+from typing import Self
 
 from .mac import MacParams
 from .stages import FEWEST_STAGES, Schedule, balance
@@ -11,6 +12,15 @@ from .steps import ADDER_LEVEL_NS, adder_levels, tournament_steps, words_left
 INPUT_SUM_LEVELS, SELECT_LEVELS = 7, 4
 # The zero point's product and the constant join a dot product's tree after `select`.
 _LATE_WORDS = 4
+_MACRO_NS = 0.7
+
+
+class CoreMacParams(MacParams):
+    """An array whose inputs come from macros, late in their cycle. It has the same stages, and cuts them sooner."""
+
+    @classmethod
+    def of(cls, params: MacParams) -> Self:
+        return cls(**params.model_dump())
 
 
 def tree_words(params: MacParams) -> int:
@@ -24,7 +34,7 @@ def step_delays_ns(params: MacParams) -> dict[str, float]:
     input_levels = min(INPUT_SUM_LEVELS, adder_levels(words // 2 + 1)) if params.has_int4 else 0
 
     return {
-        "decode": 0.45 if params.has_mxfp8 else 0.0,
+        "decode": 0.45 * params.has_mxfp8 + _MACRO_NS * isinstance(params, CoreMacParams),
         "multiples": max(0.35, input_levels * ADDER_LEVEL_NS),
         "select": 0.25 + min(SELECT_LEVELS, adder_levels(words)) * ADDER_LEVEL_NS,
         **{f"tree{level}": ADDER_LEVEL_NS for level in range(adder_levels(tree_words(params)))},

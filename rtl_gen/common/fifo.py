@@ -1,8 +1,8 @@
 """Queues. Amaranth's own would leave a memory for synthesis to infer, and cannot be full and flowing at once."""
 
-from amaranth import Module, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In, Member, Out
 
 from .banked import ring_depth, sequential_sram
 from .block import Block, counter, flag, named, place, register, select
@@ -12,12 +12,12 @@ class _Fifo(Block):
     inlet: stream.Interface
     outlet: stream.Interface
 
-    def __init__(self, label: str, width: int, depth: int, ports: int = 2) -> None:
+    def __init__(self, label: str, width: int, depth: int, ports: int = 2, **others: Member) -> None:
         self.width, self.depth, self.macro_ports = width, depth, ports
         super().__init__(
             label,
             (width, depth, ports),
-            {"inlet": In(stream.Signature(width)), "outlet": Out(stream.Signature(width))},
+            {"inlet": In(stream.Signature(width)), "outlet": Out(stream.Signature(width))} | others,
         )
 
     def _track(self, m: Module, push: Value, pop: Value) -> tuple[Value, Value, Signal]:
@@ -43,6 +43,30 @@ class RegisterFifo(_Fifo):
             self.outlet.valid.eq(level != 0),
             self.outlet.payload.eq(select(slots, read_at)),
         ]
+        return m
+
+
+class ShiftFifo(_Fifo):
+    """A queue whose entries move up as the oldest leaves, so that all its outputs come straight from flip-flops.
+
+    An entry can leave a cycle after it came. A full queue takes none. `filled` has a bit for each entry.
+    """
+
+    filled: Signal
+
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__("fifo", width, depth, filled=Out(depth))
+
+    def build(self) -> Module:
+        m, inlet, filled = Module(), self.inlet, self.filled
+        push, pop = named(m, "push", inlet.valid & inlet.ready), named(m, "pop", filled[0] & self.outlet.ready)
+        with m.If(push != pop):
+            m.d.sync += filled.eq(Mux(push, Cat(Const(1), filled), filled[1:]))
+        slot = register(m, f"slot{self.depth - 1}", inlet.payload, push)
+        for at in reversed(range(self.depth - 1)):
+            loads = (self.outlet.ready | ~filled[at]) & (filled[at + 1] | inlet.valid)
+            slot = register(m, f"slot{at}", Mux(filled[at + 1], slot, inlet.payload), loads)
+        m.d.comb += [inlet.ready.eq(~filled[-1]), self.outlet.valid.eq(filled[0]), self.outlet.payload.eq(slot)]
         return m
 
 

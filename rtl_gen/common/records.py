@@ -28,7 +28,7 @@ class Record(data.StructLayout):
         return Format.Struct(whole, fields)
 
 
-def record(**shapes: int | Shape) -> data.StructLayout:
+def record(**shapes: int | Shape | data.Layout) -> data.StructLayout:
     return Record(shapes)
 
 
@@ -78,7 +78,12 @@ def moves(channel: Any) -> Value:
 def queue(m: Module, name: str, layout: data.StructLayout, depth: int, *, in_macro: bool = False) -> tuple[Any, Any]:
     """The two ends of a queue of records. A deep one is in a macro, and a cycle slower."""
     kind = SramFifo if in_macro or depth > MOST_REGISTER_ENTRIES else RegisterFifo
-    fifo = place(m, name, kind(layout.size, depth))
+    return place_queue(m, name, kind(layout.size, depth), layout)
+
+
+def place_queue(m: Module, name: str, fifo: Any, layout: data.StructLayout) -> tuple[Any, Any]:
+    """Adds a queue of any kind to `m`, and gives its two ends as streams of records."""
+    place(m, name, fifo)
     inlet, outlet = (stream.Signature(layout).create(path=(f"{name}_{end}",)) for end in ("in", "out"))
     link(m, inlet, fifo.inlet)
     link(m, fifo.outlet, outlet)

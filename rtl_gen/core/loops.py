@@ -11,12 +11,15 @@ from ..common.block import named
 
 @dataclass(frozen=True)
 class Loop:
-    """Turn number `index` takes `size` items, after those that are `done`. It `ends` with the step of the last turn."""
+    """Turn number `index` has room for `size` items, and holds so many `items` after those that are `done`.
+
+    The loop `ends` with the step of its last turn.
+    """
 
     size: int
     index: Value
     done: Value
-    left: Signal
+    items: Value
     is_last: Signal
     ends: Signal
 
@@ -24,8 +27,7 @@ class Loop:
         """How many runs of `unit` items this turn reaches into."""
         if self.size <= unit:
             return Const(1)
-        in_last = (self.left[: self.size.bit_length()] + (unit - 1))[ceil_log2(unit) :]
-        return Mux(self.is_last, in_last, self.size // unit)
+        return (self.items + (unit - 1))[ceil_log2(unit) :]
 
 
 def loop(m: Module, name: str, count: Value, step: Any, size: int = 1) -> Loop:
@@ -33,11 +35,13 @@ def loop(m: Module, name: str, count: Value, step: Any, size: int = 1) -> Loop:
     order = ceil_log2(size)
     index = Signal(max(0, len(count) - order), name=f"{name}_index")
     done = Cat(Const(0, order), index)
-    left = named(m, f"{name}_left", (count - done)[: len(count)])
-    is_last = named(m, f"{name}_last", left <= size)
+    following = named(m, f"{name}_following", index + 1)
+    is_last = named(m, f"{name}_last", count <= following.shift_left(order))
+    # At most `size` are left for the last turn, so the difference needs only its low bits.
+    items = Mux(is_last, (count ^ done)[: order + 1], size)
     with m.If(step):
-        m.d.sync += index.eq(Mux(is_last, 0, index + 1))
-    return Loop(size, index, done, left, is_last, named(m, f"{name}_end", step & is_last))
+        m.d.sync += index.eq(Mux(is_last, 0, following))
+    return Loop(size, index, done, items, is_last, named(m, f"{name}_end", step & is_last))
 
 
 def stride(m: Module, name: str, bits: int, distance: Any, step: Any, ends: Any) -> Signal:

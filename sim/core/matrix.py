@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import ROW, Format, Matrix, Weights
-from ...hw.core.latencies import Latencies
+from ...hw.core.instructions import ROW, Engine, Format, Matrix, Weights
 from ...hw.core.timeline import Activity
 from ...hw.core.weight_words import WeightWords
 from ...hw.formats.blocks import ceil_div
@@ -73,7 +72,7 @@ class MatrixScript(Script):
         centre = self.rng.choice([-10, -10, -10, -140, 110], (build.activation_lines, 1, 1))
         storage.activation_exponents[:] = centre + self.rng.integers(-4, 4, storage.activation_exponents.shape)
         storage.window[:] = self.rng.integers(-cache_limit, cache_limit, storage.window.shape)
-        self.program = Program([storage.scratch.copy()], stalls, one_by_one)
+        self.program = Program([storage.scratch.copy()], stalls, one_by_one, build.latencies.leads[Engine.MATRIX])
         self.ring: list[Word] = []
         self.kept: list[Word] = []
         self.blocks, self.rows = set[tuple[int, int, int]](), set[tuple[int, int]]()
@@ -188,7 +187,7 @@ class MatrixScript(Script):
         if self.program.one_by_one or not self.program.commands:
             # The first word is read at once, so the last is `words - 1` cycles later.
             self._first_write, self._writes = (
-                self.program.next_start + self.build.mac.latency - 1 + Latencies().matrix_write,
+                self.program.next_start + self.build.mac.latency - 1 + self.build.latencies.matrix_write,
                 0,
             )
         for writes in self._writes_of_sums(each, vectors):

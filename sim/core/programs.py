@@ -48,6 +48,7 @@ class Program:
     scratch: list[Ints]
     stalls: bool
     one_by_one: bool = False
+    lead: int = 0
     commands: list[dict[str, Any]] = field(default_factory=list)
     finishes: list[int] = field(default_factory=list)
 
@@ -60,8 +61,8 @@ class Program:
 
     @property
     def next_start(self) -> int:
-        """When the next command is given, if they go one by one."""
-        return self.finishes[-1] + 1 if self.finishes else 0
+        """When the next command can start, if they go one by one. Only the first shows the engine's `lead`."""
+        return self.finishes[-1] + 1 if self.finishes else self.lead
 
     def chance(self, bench: Bench) -> float:
         return bench.random.choice(_CHANCES) if self.stalls else 1

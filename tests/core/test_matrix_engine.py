@@ -18,8 +18,10 @@ def failures_of(build, simulator, commands, **options):
     return failures(run_scripts(matrix_engine(build, **options), scripts, simulator=simulator))
 
 
-def test_products_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(small_build):
-    assert not failures_of(small_build(mac=array(64, 2, 2), cache_passes=3), "icarus", commands=6)
+@pytest.mark.parametrize(("rows", "pipeline"), [(64, 3), (32, 6)])
+def test_products_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(small_build, rows, pipeline):
+    build = small_build(mac=array(rows, 2, 2, pipeline=pipeline), cache_passes=3)
+    assert not failures_of(build, "icarus", commands=6)
 
 
 @pytest.mark.slow
@@ -31,10 +33,12 @@ def test_products_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(s
         ({"mac": array(64, 64, 2), "window_lines": 12}, {}, "verilator"),
         ({"mac": array(32, 128, 1, weights="int4")}, {"vector_writes_window": False}, "icarus"),
         ({"mac": array(128, 1, 4, pipeline=7), "window_lines": 16, "ring_words": 8}, {}, "icarus"),
+        ({"mac": array(32, 64, 2, weights="int4", pipeline=4), "window_lines": 12}, {}, "icarus"),
         ({"mac": array(32, 1, 32), "scratch_rows": 256}, {}, "icarus"),
         ({"mac": array(32, 4, 1, weights="int4", wide_weights=False), "cache_passes": 1}, {}, "icarus"),
         ({"mac": array(32, 2, 1, weights="mxfp4", wide_weights=False), "window_lines": 0}, {}, "icarus"),
         ({"mac": array(32, 2, 2, arithmetic="heaps")}, {}, "verilator"),
+        ({"mac": array(32, 2, 2, arithmetic="heaps", pipeline=6)}, {}, "verilator"),
     ],
 )
 def test_other_arrays_match_too(small_build, changes, options, simulator):

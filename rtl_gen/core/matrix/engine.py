@@ -7,15 +7,18 @@ from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out, flipped
 
 from ....hw.core.encoding import FieldWidths
-from ....hw.core.instructions import Format, Matrix, Weights
+from ....hw.core.instructions import Matrix
+from ....hw.core.latencies import is_pipelined
 from ....hw.core.weight_words import CENTRE
 from ....hw.formats.floats import FloatFormat
 from ....hw.formats.weights import CODE_BITS
 from ....hw.units.mac import MacParams
+from ....hw.units.mac_stages import CoreMacParams
 from ...common.block import Block, flag, named, place, register
-from ...common.records import drive, join, offer
+from ...common.records import drive, join, moves, offer
 from ...mac.array import MacArray
 from ..activity import activity_of
+from ..leading import ahead, permitted
 from ..ports import ReadPort, activation_write, engine_ports, scratch_write, weight_read, window_write
 from .activations import Activations
 from .order import WordOrder
@@ -32,6 +35,8 @@ class MatrixEngine(Block):
     from one sum's first write to the next one's is the greater of the first's writes and the second's words.
     `finished` comes with the last write. With no vectors, the words are only used up. The window's `z` is at least one.
 
+    On a pipelined array the engine leads by a cycle: all this then holds for its permits.
+
     A panel is read from the ring again for each group, and released word by word in the last. So only with more than
     one group must it fit the ring.
 
@@ -40,6 +45,7 @@ class MatrixEngine(Block):
     """
 
     commands: stream.Interface
+    permits: stream.Interface
     finished: Signal
     activity: Signal
     activations: stream.Interface
@@ -67,7 +73,7 @@ class MatrixEngine(Block):
         self.cache_passes = cache_passes if window_lines else 0
         writers = {"vector_window": vector_writes_window, "loaded_window": loads_window}
         self.window_ports = tuple(name for name, is_there in writers.items() if is_there and window_lines)
-        ports = engine_ports(Matrix, widths, tokens=0) | {
+        ports = engine_ports(Matrix, widths, tokens=0, leads=is_pipelined(mac.pipeline)) | {
             "activations": In(activation_write(widths.address, mac)),
             **dict.fromkeys(self.window_ports, In(window_write(widths.address, cache_passes))),
             "weights": Out(weight_read(widths.count, mac)),
@@ -78,33 +84,33 @@ class MatrixEngine(Block):
 
     def build(self) -> Module:
         m, mac, widths = Module(), self.mac, self.widths
-        command: Any = self.commands.payload
-        read = Signal()
-        order = place(m, "order", WordOrder(mac, widths, self.cache_passes), command=command, step=read)
-        array, word = place(m, "array", MacArray(mac)), order.word
+        steps = self._steps(m)
+        read, word, destination = steps.ready, steps.payload.word, steps.payload.destination
+        array = place(m, "array", MacArray(CoreMacParams.of(mac)))
         writer = place(m, "writer", ResultWriter(mac, self.floats, widths.address))
 
-        room = Signal()
+        # The array's own ready says the same, but shares a slow wire with the enables of all its registers.
+        room, stands_still = Signal(), array.results.valid & ~writer.results.ready
         fetched = flag(m, "fetched", read, room)
-        can_read = named(m, "can_read", self.commands.valid & room & writer.destinations.ready)
+        may_start = named(m, "may_start", permitted(m, self, steps, word.ends_command))
+        can_read = named(m, "can_read", may_start & room)
         drive(
             m,
             self.weights,
             valid=can_read & ~word.from_window,
             address=word.address,
-            kept=command.weights == Weights.KEPT,
+            kept=word.kept,
             release=read & word.releases,
         )
         m.d.comb += [
-            room.eq(~fetched | array.weights.ready),
+            room.eq(~(fetched & stands_still)),
             read.eq(can_read & (word.from_window | self.weights.ready)),
-            self.commands.ready.eq(read & word.ends_command),
             writer.destinations.valid.eq(read & word.ends_sum),
-            writer.destinations.payload.eq(order.destination),
-            self.activity.eq(activity_of(working=read, awaiting_memory=can_read, blocked=self.commands.valid)),
+            writer.destinations.payload.eq(destination),
+            self.activity.eq(activity_of(working=read, awaiting_memory=can_read, blocked=may_start)),
         ]
 
-        vectors = {"line": word.line, "segments": word.segments, "vectors": order.destination.vectors}
+        vectors = {"line": word.line, "segments": word.segments, "vectors": destination.vectors}
         inputs = place(m, "inputs", Activations(mac, widths.address, self.activation_lines), read=read, **vectors)
         join(m, flipped(self.activations), inputs.writes)
         offer(
@@ -114,7 +120,7 @@ class MatrixEngine(Block):
             mantissas=Value.cast(inputs.mantissas),
             exponents=Value.cast(inputs.exponents),
         )
-        offer(m, array.weights, fetched, **self._tile(m, order, read))
+        offer(m, array.weights, fetched, **self._tile(m, steps.payload, read))
 
         sums: Any = array.results.payload
         m.d.comb += [
@@ -126,24 +132,31 @@ class MatrixEngine(Block):
         join(m, writer.writes, flipped(self.writes))
         return m
 
-    def _tile(self, m: Module, order: WordOrder, read: Signal) -> dict[str, Value]:
+    def _steps(self, m: Module) -> Any:
+        """The stream of the commands' words."""
+        order = place(m, "order", WordOrder(self.mac, self.widths, self.cache_passes), command=self.commands.payload)
+        inlet, steps = ahead(m, "steps", order.layout, pipelined=is_pipelined(self.mac.pipeline))
+        offer(m, inlet, self.commands.valid, **{name: getattr(order, name) for name in order.layout.members})
+        m.d.comb += [order.step.eq(moves(inlet)), self.commands.ready.eq(order.step & order.word.ends_command)]
+        return steps
+
+    def _tile(self, m: Module, step: Any, read: Signal) -> dict[str, Value]:
         """The fields of the array's weights, in the cycle after `read`."""
-        mac, word = self.mac, order.word
-        command: Any = self.commands.payload
+        mac, word = self.mac, step.word
         held: Any = self.weights.data
-        controls = {"exponent": -command.point, "last": word.ends_sum}
+        controls = {"exponent": -word.point, "last": word.ends_sum}
         controls |= {"nibble": word.nibble} if mac.wide_weights else {}
-        controls |= {"mxfp4": (command.format == Format.MXFP4) & ~word.from_window} if mac.weights == "both" else {}
+        controls |= {"mxfp4": word.is_mxfp4} if mac.weights == "both" else {}
         tile: dict[str, Value] = {name: register(m, f"tile_{name}", each, read) for name, each in controls.items()}
         tile |= {name: Value.cast(held[name]) for name in held.shape().members}
         groups = mac.cols * len(mac.segments)
         if mac.has_int4:
             # The zero point of a centred code is all in its top nibble.
-            has_zeros = register(m, "has_zeros", (command.format == Format.INT4) & ~word.from_window, read)
+            has_zeros = register(m, "has_zeros", word.has_zeros, read)
             centre = Mux(register(m, "is_top_nibble", word.is_top_nibble, read), Const(CENTRE, CODE_BITS), 0)
             tile["zeros"] = Mux(has_zeros, tile["zeros"], centre.replicate(groups))
         if self.window_lines:
-            window = self._window(m, read & word.from_window, order.window)
+            window = self._window(m, read & word.from_window, step.window)
             from_window = register(m, "from_window", word.from_window, read)
             tile["scales"] = Mux(from_window, Const(1, mac.scale_bits).replicate(groups), tile["scales"])
             tile["codes"] = Cat(

@@ -19,18 +19,28 @@ from .writer import destination_layout
 
 
 def word_layout(mac: MacParams, widths: FieldWidths) -> data.StructLayout:
-    """A word's `address` in the weight buffer, its `line` of activations with their live `segments`, and its nibble."""
+    """A word's place in the weight buffer, its `line` of activations with their live `segments`, and its format."""
     return record(
         from_window=1,
         address=widths.count,
+        kept=1,
         releases=1,
         line=widths.address,
         segments=len(mac.segments).bit_length(),
         nibble=2 * mac.wide_weights,
         is_top_nibble=1,
+        point=widths.small,
+        is_mxfp4=1,
+        has_zeros=1,
         ends_sum=1,
         ends_command=1,
     )
+
+
+def step_layout(mac: MacParams, widths: FieldWidths, *, has_window: bool) -> data.StructLayout:
+    """All that `WordOrder` shows for one word."""
+    window = {"window": window_read(mac, widths)} if has_window else {}
+    return record(word=word_layout(mac, widths), destination=destination_layout(mac, widths.address), **window)
 
 
 class _Loops(NamedTuple):
@@ -59,13 +69,9 @@ class WordOrder(Block):
     def __init__(self, mac: MacParams, widths: FieldWidths, cache_passes: int) -> None:
         """Without a window, `cache_passes` is zero."""
         self.mac, self.widths, self.cache_passes = mac, widths, cache_passes
-        ports = {
-            "command": In(command_layout(Matrix, widths, tokens=0)),
-            "step": In(1),
-            "word": Out(word_layout(mac, widths)),
-            "destination": Out(destination_layout(mac, widths.address)),
-        }
-        ports |= {"window": Out(window_read(mac, widths))} if cache_passes else {}
+        self.layout = step_layout(mac, widths, has_window=cache_passes > 0)
+        ports = {"command": In(command_layout(Matrix, widths, tokens=0)), "step": In(1)}
+        ports |= {name: Out(shape) for name, shape in self.layout.members.items()}
         super().__init__("word_order", (mac, widths, cache_passes), ports)
 
     def build(self) -> Module:
@@ -90,11 +96,15 @@ class WordOrder(Block):
             self.word,
             from_window=from_window,
             address=self._weight_address(m, loops),
+            kept=command.weights == Weights.KEPT,
             releases=(command.weights == Weights.RING) & vectors.is_last,
             line=self._activation_line(m, loops),
             segments=inputs.live(ROW),
             nibble=nibbles.done,
             is_top_nibble=nibbles.is_last & (from_window | is_any(command.format, (Format.INT8, Format.INT16))),
+            point=command.point,
+            is_mxfp4=(command.format == Format.MXFP4) & ~from_window,
+            has_zeros=(command.format == Format.INT4) & ~from_window,
             ends_sum=ends_sum,
             ends_command=ends_sum & vectors.is_last & outputs.is_last & loops.heads.is_last,
         )
@@ -131,7 +141,7 @@ class WordOrder(Block):
             address=command.result + row + group,
             vector_step=command.vector_step,
             row_step=command.row_step,
-            vectors=Mux(loops.vectors.is_last, loops.vectors.left, mac.batch),
+            vectors=loops.vectors.items,
             rows=rows,
             part=loops.outputs.index,
             ends_command=self.word.ends_command,
@@ -149,15 +159,15 @@ class WordOrder(Block):
             Mux(turned, loops.nibbles.ends, loops.vectors.ends & ends_row),
             Mux(turned, inputs.ends, outputs.ends),
         )
-        from_row = named(m, "outputs_from_row", outputs.left + outputs.done[:row_bits], outputs.left.shape())
+        from_row = named(m, "outputs_from_row", outputs.items + outputs.done[:row_bits])
         drive(
             m,
             self.window,
             line=command.address + command.w + position + Mux(turned, outputs.done, inputs.done)[row_bits:],
             line_step=command.line_step,
             part=outputs.index,
-            positions=Mux(turned, inputs.left, from_row),
-            channels=Mux(turned, from_row, inputs.left),
+            positions=Mux(turned, inputs.items, from_row),
+            channels=Mux(turned, from_row, inputs.items),
             turned=turned,
             nibble=loops.nibbles.done,
         )

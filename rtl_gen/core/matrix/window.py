@@ -20,16 +20,17 @@ from ..ports import window_write
 
 
 def window_read(mac: MacParams, widths: FieldWidths) -> data.StructLayout:
-    """One nibble of a tile. `positions` and `channels` count those that exist, from the start of `line` on.
+    """One nibble of a tile. `positions` and `channels` count those that exist, from `line` to the tile's end.
 
     Positions are the array's columns, or its rows if `turned`. An array of fewer than `ROW` columns takes one `part`.
     """
+    extent = max(mac.rows, mac.cols, ROW).bit_length()
     return record(
         line=widths.address,
         line_step=widths.address,
         part=(ceil_div(ROW, mac.cols) - 1).bit_length(),
-        positions=widths.count,
-        channels=widths.count,
+        positions=extent,
+        channels=extent,
         turned=1,
         nibble=2,
     )

@@ -7,11 +7,13 @@ from amaranth.lib import data, stream
 from amaranth.lib.wiring import Out, flipped
 
 from ....hw.core.instructions import ROW
+from ....hw.core.latencies import is_pipelined
 from ....hw.formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from ....hw.formats.floats import FloatFormat
 from ....hw.units.mac import MacParams
 from ...common.block import Block, named, place, select, split
 from ...common.records import join, moves, offer, queue, record, stream_in
+from ..leading import ahead
 from ..ports import scratch_write
 from ..results import SkidBuffer, as_elements
 
@@ -33,7 +35,7 @@ class ResultWriter(Block):
     """Writes a row of one vector in each cycle, the first in the cycle in which its result comes.
 
     It takes that result at once, and the next after this one's last write. A destination must come two cycles before
-    its result, and there is room for those of all that the array holds.
+    its result, or three if the array is pipelined. There is always room for those of all that the array holds.
     """
 
     destinations: stream.Interface
@@ -54,41 +56,64 @@ class ResultWriter(Block):
 
     def build(self) -> Module:
         m, mac, cols = Module(), self.mac, min(self.mac.cols, ROW)
-        inlet, places = queue(m, "places", destination_layout(mac, self.address_bits), mac.latency + 2, in_macro=True)
-        join(m, flipped(self.destinations), flipped(inlet))
+        rows = self._rows(m)
         skid = place(m, "held", SkidBuffer(len(self.results.payload)))
         join(m, flipped(self.results), skid.inlet)
-        to: Any = places.payload
+        to, result = rows.payload, skid.outlet.payload
+        mantissas = select(split(result[: self.mantissa_bits], cols * mac.output_bits), Cat(to.row, to.vector))
+        exponent = select(split(result[self.mantissa_bits :], EXPONENT_BITS), to.vector)
+        elements = as_elements(m, self.form, named(m, "mantissas", mantissas), exponent, mac.output_bits)
+        offer(
+            m,
+            self.writes,
+            skid.outlet.valid & to.is_written,
+            address=to.address,
+            strobes=Cat((to.part == part).replicate(cols) for part in range(ROW // cols)),
+            data=named(m, "elements", Cat(elements)).replicate(ROW // cols),
+        )
+        m.d.comb += [
+            rows.ready.eq(skid.outlet.valid & (~to.is_written | self.writes.ready)),
+            skid.outlet.ready.eq(rows.ready & to.ends_result),
+            self.finished.eq(rows.ready & to.ends_command),
+        ]
+        return m
 
-        vector, row = Signal(range(mac.batch)), Signal(range(mac.cols // cols))
+    def _rows(self, m: Module) -> Any:
+        """The stream of each destination's rows. One with no vectors has one, which is not written."""
+        mac, layout = self.mac, destination_layout(self.mac, self.address_bits)
+        inlet, places = queue(m, "places", layout, mac.latency + 2, in_macro=True)
+        join(m, flipped(self.destinations), flipped(inlet))
+        to: Any = places.payload
+        vector, row = Signal(range(mac.batch)), Signal(range(ceil_div(mac.cols, ROW)))
+        indices = {"vector": len(vector), "row": len(row), "part": len(to.part)}
+        one_row = record(address=self.address_bits, **indices, is_written=1, ends_result=1, ends_command=1)
+        walked, rows = ahead(m, "rows", one_row, pipelined=is_pipelined(mac.pipeline))
+
         vector_offset, row_offset = Signal.like(to.vector_step), Signal.like(to.row_step)
         last_vector, last_row = (
             named(m, "last_vector", vector + 1 == to.vectors),
             named(m, "last_row", row + 1 == to.rows),
         )
-        with m.If(moves(self.writes)):
+        step = named(m, "step", moves(walked) & to.vectors.any())
+        with m.If(step):
             m.d.sync += [row.eq(Mux(last_row, 0, row + 1)), row_offset.eq(Mux(last_row, 0, row_offset + to.row_step))]
-        with m.If(moves(self.writes) & last_row):
+        with m.If(step & last_row):
             m.d.sync += [
                 vector.eq(Mux(last_vector, 0, vector + 1)),
                 vector_offset.eq(Mux(last_vector, 0, vector_offset + to.vector_step)),
             ]
-
-        result = skid.outlet.payload
-        mantissas = select(split(result[: self.mantissa_bits], cols * mac.output_bits), Cat(row, vector))
-        exponent = select(split(result[self.mantissa_bits :], EXPONENT_BITS), vector)
-        elements = as_elements(m, self.form, named(m, "mantissas", mantissas), exponent, mac.output_bits)
+        ends_result = named(m, "ends_result", ~to.vectors.any() | last_vector & last_row)
         offer(
             m,
-            self.writes,
-            skid.outlet.valid & to.vectors.any(),
+            walked,
+            places.valid,
             address=to.address + vector_offset + row_offset,
-            strobes=Cat((to.part == part).replicate(cols) for part in range(ROW // cols)),
-            data=named(m, "elements", Cat(elements)).replicate(ROW // cols),
+            vector=vector,
+            row=row,
+            part=to.part,
+            is_written=to.vectors.any(),
+            ends_result=ends_result,
+            ends_command=ends_result & to.ends_command,
         )
-        m.d.comb += [
-            skid.outlet.ready.eq(~to.vectors.any() | self.writes.ready & last_vector & last_row),
-            places.ready.eq(moves(skid.outlet)),
-            self.finished.eq(places.ready & to.ends_command),
-        ]
-        return m
+        m.d.comb += places.ready.eq(walked.ready & ends_result)
+        return rows
