@@ -9,7 +9,6 @@ from ..hw.core.instructions import MOST_UNFINISHED, ROW, Engine, Matrix, Weights
 from ..hw.core.timing import matrix_shape
 from ..hw.formats.blocks import ceil_div, ceil_log2
 from ..hw.formats.weights import CODE_BITS
-from ..hw.technology.cells import MACRO_MIN_DEPTH
 from ..hw.units.attnres import AttnResParams
 from ..hw.units.kda import KdaParams
 from .graph import Choose, DeltaRule, Graph, Mix
@@ -21,6 +20,7 @@ from .program import Memory, Statement, commands_in
 SPARE_ROOM, FEWEST_SOURCES, FEWEST_RANKS, FEWEST_PICK_BITS = 1.5, 9, 16, 20
 # Small tensors take most of a small chip's scratchpad, and they grow with a model's heads.
 _FEWEST_ROWS = 256
+_FEWEST_WINDOW_LINES = 16
 _TOKENS_FOR_MORE_BANKS = 8
 _QUEUE_DEPTHS = {Engine.WEIGHTS: 8, Engine.LOAD: 8, Engine.STORE: 4, Engine.VECTOR: 8, Engine.KDA: 2, Engine.ATTNRES: 2}
 _MEMORIES = {
@@ -127,8 +127,7 @@ def with_memories(build: Build, image: Image, allocation: Allocation) -> Build:
         sizes |= {memory: int(SPARE_ROOM * sizes[memory]) for memory in (Memory.SCRATCH, Memory.ACTIVATIONS)}
         rows = ceil_div(image.network.hidden, ROW) * build.tokens
         sizes[Memory.SCRATCH] = max(sizes[Memory.SCRATCH] + rows * FEWEST_SOURCES * bool(build.attnres), _FEWEST_ROWS)
-        # The window's macros have so many lines in any case.
-        sizes[Memory.WINDOW] = max(sizes[Memory.WINDOW], MACRO_MIN_DEPTH * bool(sizes[Memory.WINDOW]))
+        sizes[Memory.WINDOW] = max(sizes[Memory.WINDOW], _FEWEST_WINDOW_LINES * bool(sizes[Memory.WINDOW]))
     fields = {_MEMORIES[memory][0]: size for memory, size in sizes.items()}
     return image.finish_build(replace(build, table_entries=image.table_entries, **fields))
 

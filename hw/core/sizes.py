@@ -20,6 +20,11 @@ WAITING_PASSES = 2
 TOKEN_SLOTS = WAITING_PASSES + 2
 
 
+def window_spread(cols: int, passes: int) -> int:
+    """Over how many of the window's banks a position's nibbles lie. Deep and narrow macros are the smaller."""
+    return passes if cols >= passes else 1
+
+
 def program_banks(instruction_bytes: int, port_bytes: int) -> tuple[int, int]:
     """The program cache's banks, and the beats that it keeps for a line. An instruction lies in one beat of each."""
 

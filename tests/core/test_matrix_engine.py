@@ -18,9 +18,9 @@ def failures_of(build, simulator, commands, **options):
     return failures(run_scripts(matrix_engine(build, **options), scripts, simulator=simulator))
 
 
-@pytest.mark.parametrize(("rows", "pipeline"), [(64, 3), (32, 6)])
-def test_products_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(small_build, rows, pipeline):
-    build = small_build(mac=array(rows, 2, 2, pipeline=pipeline), cache_passes=3)
+@pytest.mark.parametrize(("rows", "cols", "pipeline"), [(64, 2, 3), (32, 4, 6)])
+def test_products_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(small_build, rows, cols, pipeline):
+    build = small_build(mac=array(rows, cols, 2, pipeline=pipeline), cache_passes=3)
     assert not failures_of(build, "icarus", commands=6)
 
 

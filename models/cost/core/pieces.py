@@ -1,12 +1,19 @@
 """What several engines are built with."""
 
-from ....hw.core.sizes import MOST_REGISTER_ENTRIES
+from ....hw.core.build import Build
+from ....hw.core.latencies import is_pipelined
+from ....hw.core.sizes import MOST_REGISTER_ENTRIES, STEPS_AHEAD
 from ....hw.formats.blocks import ceil_log2
 from ..gates import Gates, Logic, Parts, logic, queue
 
 
 def records(name: str, width: int, depth: int) -> Parts:
     return queue(name, width, depth, in_macro=depth > MOST_REGISTER_ENTRIES)
+
+
+def ahead(build: Build, width: int) -> Parts:
+    if is_pipelined(build.pipeline):
+        yield from queue("steps", width, STEPS_AHEAD)
 
 
 def skid_buffer(width: int) -> Logic:

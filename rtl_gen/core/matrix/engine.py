@@ -166,7 +166,7 @@ class MatrixEngine(Block):
 
     def _window(self, m: Module, read: Value, request: Any) -> Window:
         window = Window(self.mac, self.widths, self.window_lines, self.cache_passes)
-        place(m, "window", window, read=read, request=request)
+        place(m, "cache_window", window, read=read, request=request)
         ports = [getattr(self, name) for name in self.window_ports]
         if len(ports) == 1:
             join(m, flipped(ports[0]), window.writes)

@@ -9,8 +9,9 @@ from amaranth.lib.wiring import In, Out
 
 from ....hw.core.encoding import FieldWidths
 from ....hw.core.instructions import ROW
+from ....hw.core.sizes import window_spread
 from ....hw.core.weight_words import CENTRE
-from ....hw.formats.blocks import ceil_div
+from ....hw.formats.blocks import ceil_div, ceil_log2
 from ....hw.formats.weights import CODE_BITS
 from ....hw.units.mac import MacParams
 from ...common.block import Block, named, place, register, select, split
@@ -51,6 +52,7 @@ class WindowBanks(Block):
 
     A line is cut into squares of `cols` positions by `cols` channels. Square (p, c) lies in group `p ^ c` of the banks,
     so both a row and a column of squares have one square in each group, and no more bits are read than are needed.
+    Within a group that has the banks for it, nibble n of position i lies in bank `i ^ n`, for the same reason.
     The `codes` come in the cycle after `read`, and hold. They are centred, and stand for zero from position `live` on.
     """
 
@@ -64,7 +66,7 @@ class WindowBanks(Block):
     codes: Signal
 
     def __init__(self, cols: int, lines: int, passes: int, address_bits: int) -> None:
-        self.cols, self.lines, self.passes = cols, lines, passes
+        self.cols, self.lines, self.passes, self.spread = cols, lines, passes, window_spread(cols, passes)
         ports = {
             "writes": In(window_write(address_bits, passes)),
             "read": In(1),
@@ -82,10 +84,11 @@ class WindowBanks(Block):
         request = {name: getattr(self, name) for name in ("part", "live", "turned", "nibble")}
         part, live, turned, nibble = (register(m, f"read_{name}", each, self.read) for name, each in request.items())
         width = cols * CODE_BITS
-        squares = [
-            named(m, f"square{at}", Cat(select(split(word, width)[: self.passes], nibble) for word in group))
-            for at, group in enumerate(self._banks(m))
-        ]
+        squares = []
+        for at, group in enumerate(self._banks(m)):
+            words = [select(split(word, width)[: self.passes // self.spread], nibble) for word in group]
+            in_order = _exchanged(m, f"square{at}_sorted", words, nibble[: ceil_log2(self.spread)])
+            squares.append(named(m, f"square{at}", Cat(in_order)))
         zero = named(m, "zero", Mux(nibble == self.passes - 1, CENTRE, 0), range(1 << CODE_BITS)).replicate(cols)
         is_live = named(m, "is_live", ~(Const(-1, ROW) << live)[:ROW])
         in_part = named(m, "part_is_live", select(split(is_live, cols), part))
@@ -101,7 +104,7 @@ class WindowBanks(Block):
 
     def _banks(self, m: Module) -> list[list[Value]]:
         """The word that each bank of each group has read. In a word, the same nibble of all channels lies together."""
-        cols, passes = self.cols, self.passes
+        cols, passes, spread, spread_bits = self.cols, self.passes, self.spread, ceil_log2(self.spread)
         row: Any = self.writes.payload
         centred = [split(Cat(each[:-1], ~each[-1]), CODE_BITS) for each in split(row.channels, passes * CODE_BITS)]
         blocks = [
@@ -109,21 +112,26 @@ class WindowBanks(Block):
             for first in range(0, ROW, cols)
         ]
         within, square = row.bank[: cols.bit_length() - 1], row.bank[cols.bit_length() - 1 :]
-        enables = [named(m, f"writes{at}", self.writes.valid & (within == at)) for at in range(cols)]
+        enables = [named(m, f"writes{at}", self.writes.valid & ((within ^ at) < spread)) for at in range(cols)]
+
+        def address(name: str, place: Value, nibble: Value) -> Signal:
+            low = nibble[:spread_bits]
+            return named(m, name, Cat(low, place) if spread == 1 << spread_bits else place * spread + low)
+
+        write_at = [address(f"write_at{at}", Cat(square, row.line), within ^ at) for at in range(1 << spread_bits)]
         groups = []
         for group, word in enumerate(_exchanged(m, "skewed", blocks, square)):
             read_square = (self.part ^ Mux(self.turned, group, 0))[: len(self.part)]
-            ports = {
-                "waddr": Cat(square, row.line),
-                "wdata": named(m, f"word{group}", word),
-                "re": self.read,
-                "raddr": named(m, f"address{group}", Cat(read_square, self.line)),
-            }
-            banks = [
-                place(m, f"bank{group * cols + at}", Sram(self.lines * len(blocks), len(word)), we=enable, **ports)
-                for at, enable in enumerate(enables)
-            ]
-            groups.append([bank.rdata for bank in banks])
+            read = {"re": self.read, "raddr": address(f"address{group}", Cat(read_square, self.line), self.nibble)}
+            # Of three nibbles, the last also stands in for a fourth, which is never written.
+            parts = split(named(m, f"word{group}", word), len(word) // spread)
+            parts = _exchanged(m, f"word{group}_spread", [*parts, parts[-1]][: len(write_at)], within[:spread_bits])
+            banks = []
+            for at, enable in enumerate(enables):
+                write = {"we": enable, "waddr": write_at[at % len(parts)], "wdata": parts[at % len(parts)]}
+                sram = Sram(self.lines * len(blocks) * spread, len(parts[0]))
+                banks.append(place(m, f"bank{group * cols + at}", sram, **write, **read).rdata)
+            groups.append(banks)
         m.d.comb += self.writes.ready.eq(1)
         return groups
 
