@@ -24,7 +24,7 @@ from ..flows import (
 from ..inputs.messages import counted, printable
 from .compilation import checkpoint_parts, compile_parts
 from .evaluation import evaluation_parts
-from .figures import area
+from .figures import area, scaled
 from .layout import layout_parts
 from .prediction import cost_fit_parts, prediction_parts
 from .profile import profile_parts
@@ -119,11 +119,7 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
     if result.accepted_drafts is not None:
         yield f"Drafts accepted: {result.accepted_drafts}"
     if result.engine != "float":
-        rows = (
-            (row.name, f"{row.weight_bytes:,}", "" if row.cycles is None else f"{row.cycles:,.0f}", f"{row.error:.1e}")
-            for row in result.layers
-        )
-        yield table(("layer", "weight bytes per token", "cycles per token", "error so far"), rows, numbers=(1, 2, 3))
+        yield _layer_table(result)
         yield f"Worst row against the float reference: 1 - cos = {result.worst_cosine_gap:.1e}"
     if result.engine == "rtl":
         yield (
@@ -142,6 +138,17 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
     yield from (f"Warning: {each}" for each in result.warnings)
     files = {"Logits": result.logits_file, "Prefix": result.prefix_file, "Trace": result.trace_file}
     yield from (f"{name}: {file}" for name, file in files.items() if file)
+
+
+def _layer_table(result: RunResult) -> RenderableType:
+    columns = {
+        "layer": [row.name for row in result.layers],
+        "weights per token": [scaled(row.weight_bytes, "B") for row in result.layers],
+        "cycles per token": [f"{row.cycles:,.0f}" for row in result.layers if row.cycles is not None],
+        "error so far": [f"{row.error:.1e}" for row in result.layers],
+    }
+    shown = {title: cells for title, cells in columns.items() if len(cells) == len(result.layers)}
+    return table(list(shown), zip(*shown.values(), strict=True), numbers=range(1, len(shown)))
 
 
 def _demo(result: DemoResult) -> Iterator[RenderableType]:

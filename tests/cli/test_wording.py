@@ -11,7 +11,7 @@ from kpugen.cli import main
 from kpugen.flows.datasheet import built_table
 from kpugen.flows.model_files import compile_design
 from kpugen.hw import load_design
-from kpugen.reports.figures import area, with_prefix
+from kpugen.reports.figures import area, fine_figure, with_prefix
 from kpugen.reports.wording import command_words
 
 
@@ -34,6 +34,7 @@ def test_a_design_is_shown_as_its_preset_and_what_differs(words):
 
 def test_figures_have_sensible_units():
     assert (area(13_295_200), area(454_584), area(7_612)) == ("13.3 mm²", "0.4546 mm²", "7,612 µm²")
+    assert (fine_figure(1.024e11), fine_figure(6.4e12)) == ("102.4 G", "6.4 T")
     joules = (0.03239, 0.9996, 1.73e-12, 0, 4500)
     assert [with_prefix(each, "J") for each in joules] == ["32.4 mJ", "1.00 J", "1.73 pJ", "0 J", "4.50 kJ"]
 
