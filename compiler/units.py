@@ -20,7 +20,7 @@ from .program import Memory, Statement, commands_in
 SPARE_ROOM, FEWEST_SOURCES, FEWEST_RANKS, FEWEST_PICK_BITS = 1.5, 9, 16, 20
 # Small tensors take most of a small chip's scratchpad, and they grow with a model's heads.
 _FEWEST_ROWS = 256
-_FEWEST_WINDOW_LINES = 16
+_FEWEST_WINDOW_LINES = 8
 _TOKENS_FOR_MORE_BANKS = 8
 _QUEUE_DEPTHS = {Engine.WEIGHTS: 8, Engine.LOAD: 8, Engine.STORE: 4, Engine.VECTOR: 8, Engine.KDA: 2, Engine.ATTNRES: 2}
 _MEMORIES = {
