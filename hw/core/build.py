@@ -31,7 +31,7 @@ from .instructions import (
     Target,
     Vector,
 )
-from .latencies import Latencies, latencies_at
+from .latencies import Latencies, is_pipelined, latencies_at, with_pipelined_sequencer
 from .repertoire import Repertoire
 from .state_words import state_word_bytes
 
@@ -117,7 +117,11 @@ class Build:
 
     @cached_property
     def latencies(self) -> Latencies:
-        return latencies_at(self.pipeline)
+        latencies = latencies_at(self.pipeline)
+        if not is_pipelined(self.pipeline):
+            return latencies
+        sizes = {"factor_bits": len(self.repertoire.factor_bits), "tokens": self.tokens, "ranks": self.ranks}
+        return with_pipelined_sequencer(latencies, has_rom=bool(self.rom), **sizes)
 
     @property
     def engines(self) -> dict[Engine, type[Instruction]]:
@@ -139,8 +143,12 @@ class Build:
         return self.window_lines > 0 and Target.WINDOW in targets
 
     @cached_property
+    def repertoire(self) -> Repertoire:
+        return Repertoire.of(self.rom) if self.rom else Repertoire.whole(self.widths)
+
+    @cached_property
     def counts_saturations(self) -> bool:
-        return not self.rom or Op.SATURATIONS in Repertoire.of(self.rom).ops
+        return Op.SATURATIONS in self.repertoire.ops
 
     def word_bytes(self, space: Space) -> int:
         return word_bytes(space, self.cache_passes, self.kda)

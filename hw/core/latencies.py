@@ -1,15 +1,17 @@
 """The one table of the core's latencies, in cycles, for the RTL's benches, the scheduler and the cycle model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..formats.blocks import ceil_div
 from ..units.stages import FEWEST_STAGES
-from .instructions import ROW, Engine, Finish, Target, Vector
+from .instructions import ROW, Engine, Finish, Op, Target, Vector
 
 # The most commands that the weight engine or the load engine has started and not finished.
 COMMANDS_AWAITED = 9
 # The most beats that are asked for and not yet used, while a load of integers is unfinished.
 LOAD_QUEUE_BEATS = 8
+# With its addend, so many rows of a product pass four levels of full adders.
+_MOST_QUICK_FACTOR_BITS = 8
 
 
 def vector_forwards(lanes: int) -> bool:
@@ -51,6 +53,9 @@ class Latencies:
     # From a scalar instruction's dispatch to that of the next.
     scalar: int = 1
     table_read: int = 2
+    multiply: int = 1
+    pick: int = 1
+    saturations_read: int = 1
     taken_branch: int = 2
     # `Op.NEXT_EXPERT` takes this and a cycle for each token.
     expert_search: int = 0
@@ -72,6 +77,16 @@ class Latencies:
     # From a store's step to the cycle in which its beat is offered to the memory.
     store_write: int = 3
 
+    def scalar_cycles(self, op: Op, tokens: int = 1) -> int:
+        """Of an instruction that does not jump. `Op.NEXT_EXPERT` searches so many `tokens`."""
+        return {
+            Op.READ: self.table_read,
+            Op.MULTIPLY: self.multiply,
+            Op.PICK: self.pick,
+            Op.SATURATIONS: self.saturations_read,
+            Op.NEXT_EXPERT: self.expert_search + max(1, tokens),
+        }.get(op, self.scalar)
+
     def vector_dependency(self, lanes: int, finish: Finish) -> int:
         """From the start of a vector beat with this finish to the first read of a beat that needs its result."""
         if not vector_forwards(lanes):
@@ -82,6 +97,20 @@ class Latencies:
 def is_pipelined(pipeline: int) -> bool:
     """Above the least depth, the logic around the units has registers too."""
     return pipeline > FEWEST_STAGES
+
+
+def with_pipelined_sequencer(
+    latencies: Latencies, *, has_rom: bool, factor_bits: int, tokens: int, ranks: int
+) -> Latencies:
+    """Only what is slow takes longer: a ROM's factors have few bits, and one token's two picks are soon compared."""
+    return replace(
+        latencies,
+        multiply=1 if factor_bits <= _MOST_QUICK_FACTOR_BITS else 2,
+        pick=1 if tokens == 1 else 2,
+        saturations_read=2,
+        taken_branch=2 if has_rom else 3,
+        expert_search=0 if tokens == 1 and ranks <= 2 else 2,
+    )
 
 
 def latencies_at(pipeline: int) -> Latencies:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Self
 
 from .encoding import FieldWidths
@@ -10,25 +12,25 @@ from .instructions import MOST_UNFINISHED, REGISTERS, Engine, Instruction, Op, S
 
 @dataclass(frozen=True, kw_only=True)
 class Repertoire:
-    """`registers` lists those that x, y, z and w may name. `factor_bits` hold the immediate of any `Op.MULTIPLY`."""
+    """`registers` lists those that x, y, z and w may name. No `Op.MULTIPLY`'s immediate has other `factor_bits`."""
 
     ops: tuple[Op, ...]
     registers: tuple[tuple[int, ...], ...]
-    factor_bits: int
+    factor_bits: tuple[int, ...]
 
     @classmethod
     def whole(cls, widths: FieldWidths) -> Self:
-        return cls(ops=tuple(Op), registers=(tuple(range(1, REGISTERS)),) * 4, factor_bits=widths.wide)
+        return cls(ops=tuple(Op), registers=(tuple(range(1, REGISTERS)),) * 4, factor_bits=tuple(range(widths.wide)))
 
     @classmethod
     def of(cls, program: Sequence[Instruction]) -> Self:
         scalars = [each for each in program if isinstance(each, Scalar)]
         written = {each.result for each in scalars} - {0}
-        factors = (each.immediate for each in scalars if each.op == Op.MULTIPLY)
+        factors = reduce(or_, (each.immediate for each in scalars if each.op == Op.MULTIPLY), 0)
         return cls(
             ops=tuple(sorted({each.op for each in scalars})),
             registers=tuple(tuple(sorted(written & {getattr(each, name) for each in program})) for name in "xyzw"),
-            factor_bits=max(factors, default=0).bit_length(),
+            factor_bits=tuple(bit for bit in range(factors.bit_length()) if factors >> bit & 1),
         )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from random import Random
@@ -23,7 +24,7 @@ from ...hw.core.instructions import (
     Scalar,
     Vector,
 )
-from ...hw.core.latencies import Latencies
+from ...hw.formats.blocks import round_up
 from ...models.exact.core.sequencer import Issued, follow, is_taken
 from ...models.exact.core.storage import Storage
 from ..drivers import BenchError
@@ -90,7 +91,9 @@ def program_image(build: Build, program: tuple[Instruction, ...]) -> bytes:
     """The signature, the instructions, and the bytes after them that the chip may read."""
     size = build.instruction_bytes
     words = [build.signature.ljust(size, b"\0"), *(encode(each, build.widths) for each in program)]
-    return b"".join(words) + bytes(build.program_lines * PROGRAM_LINE * size)
+    return b"".join(words).ljust(
+        (round_up(len(words), PROGRAM_LINE) + build.program_lines * PROGRAM_LINE) * size, b"\0"
+    )
 
 
 @dataclass
@@ -121,7 +124,7 @@ class FollowedProgram(Script):
                 routed = sum(1 << int(token) for token in storage.routed)
                 others.engines[engine].expected.append(command(each.instruction, each.values, routed_tokens=routed))
         memory = [] if self.build.rom else [_Memory(bench, program_image(self.build, self.program), self.chance)]
-        await bench.run([others, *(each.receiver for each in others.engines.values()), loader, *memory])
+        await bench.run([others, *(part for each in others.engines.values() for part in each.parts), loader, *memory])
 
         if others.answer != issued[-1].instruction.immediate:  # type: ignore[attr-defined]  # the last is `Op.END`
             raise BenchError(f"the answer is {others.answer}")
@@ -132,7 +135,7 @@ class FollowedProgram(Script):
             raise BenchError("the run ended before its last read")
 
     def _check_timing(self, issued: list[Issued], others: "_Others", loading: set[int]) -> None:
-        latencies, engines = Latencies(), others.engines
+        latencies, engines = self.build.latencies, others.engines
         counts, cycle = dict.fromkeys(engines, 0), 1
 
         def after(cycles: list[int], count: int, delay: int = 1) -> int:
@@ -145,18 +148,19 @@ class FollowedProgram(Script):
                 while each.op == Op.WRITE and cycle in loading:
                     cycle += 1
                 jumps = each.op in BRANCHES and is_taken(each, values, self.build.widths.wide)
-                longer = {Op.READ: latencies.table_read, Op.NEXT_EXPERT: latencies.expert_search + max(1, values.y)}
-                cycle += latencies.taken_branch if jumps else longer.get(each.op, latencies.scalar)
+                cycle += latencies.taken_branch if jumps else latencies.scalar_cycles(each.op, values.y)
                 continue
             assert each.engine is not None
             engine, number = engines[each.engine], counts[each.engine]
-            taken, dispatched = engine.receiver.taken, engine.dispatched[number]
+            taken, dispatched = engine.starts.taken, engine.dispatched[number]
             room = after(taken, number + 1 - self.build.queue_depths[each.engine])
             cycle = max(cycle, room, after(engine.finished, number + 1 - MOST_UNFINISHED))
             if dispatched < cycle or (self.build.rom and dispatched > cycle):
                 raise BenchError(f"step {place} was dispatched in cycle {dispatched}, expected {cycle}")
             if engine.offered[number] != (due := max(dispatched + latencies.dispatch, unblocked, after(taken, number))):
                 raise BenchError(f"step {place} was valid in cycle {engine.offered[number]}, expected {due}")
+            if engine.permits and engine.shown[number] != max(dispatched + 1, after(engine.commands.taken, number)):
+                raise BenchError(f"step {place} did not lead as soon as it could, but in cycle {engine.shown[number]}")
             counts[each.engine], cycle = number + 1, dispatched + 1
         if others.end < cycle - 1 or (self.build.rom and others.end >= cycle):
             raise BenchError(f"the run ended in cycle {others.end}, expected {cycle - 1}")
@@ -185,14 +189,46 @@ class RefusedImage(Script):
 
 @dataclass
 class _Engine:
-    """The lists have a cycle for each command. `due` has one for each that was taken and has not finished."""
+    """The lists have a cycle for each command. `due` has one for each that was taken and has not finished.
 
-    receiver: Receiver
+    A command is first `shown`, and is `offered` once its waits are over, which is later only if it has `permits`.
+    """
+
+    commands: Receiver
+    permits: "_Permits | None" = None
     expected: deque[dict[str, Any]] = field(default_factory=deque)
     dispatched: list[int] = field(default_factory=list)
+    shown: list[int] = field(default_factory=list)
     offered: list[int] = field(default_factory=list)
     finished: list[int] = field(default_factory=list)
     due: deque[int] = field(default_factory=deque)
+
+    @property
+    def starts(self) -> "Receiver | _Permits":
+        return self.permits or self.commands
+
+    @property
+    def parts(self) -> list[Part]:
+        return [self.commands, *filter(None, [self.permits])]
+
+
+class _Permits(Part):
+    """Takes the permit of each command that the engine has taken. `taken` has the cycle in which each one moved."""
+
+    def __init__(self, name: str, commands: Receiver, start: Callable[[], None]) -> None:
+        self.name, self.commands, self.start, self.bench = name, commands, start, commands.bench
+        self.taken: list[int] = []
+        self._accepting = False
+
+    def drive(self) -> None:
+        self._accepting = len(self.taken) < len(self.commands.taken) and self.bench.happens(self.commands.chance)
+        self.bench[f"{self.name}.ready"].set(self._accepting)
+
+    def sample(self) -> bool:
+        if moves := self._accepting and bool(self.bench[f"{self.name}.valid"].bits()):
+            self.taken.append(self.bench.cycle)
+            self.start()
+        return moves
 
 
 class _Others(Part):
@@ -217,9 +253,14 @@ class _Others(Part):
             for key in payload:
                 if payload[key] != expected.get(key):
                     raise BenchError(f"{name} gave {key}={payload[key]}, expected {expected.get(key)}")
-            own.due.append(self.bench.cycle + self.bench.random.choice(self.delays))
+            if not own.permits:
+                start()
 
-        return _Engine(Receiver(self.bench, name, take, script.chance))
+        def start() -> None:
+            self.engines[engine].due.append(self.bench.cycle + self.bench.random.choice(self.delays))
+
+        commands, leads = Receiver(self.bench, name, take, script.chance), script.build.latencies.leads[engine]
+        return _Engine(commands, _Permits(f"{engine.name.lower()}_permits", commands, start) if leads else None)
 
     def drive(self) -> None:
         finishing = [engine for engine, each in self.engines.items() if each.due and each.due[0] <= self.bench.cycle]
@@ -238,8 +279,9 @@ class _Others(Part):
         bench, dispatched = self.bench, self.bench["dispatched"].bits()
         for engine, each in self.engines.items():
             each.dispatched += [bench.cycle] * (dispatched >> engine & 1)
-            if bench[f"{each.receiver.name}.valid"].bits() and len(each.offered) == len(each.receiver.taken):
-                each.offered.append(bench.cycle)
+            for port, cycles in ((each.commands, each.shown), (each.starts, each.offered)):
+                if bench[f"{port.name}.valid"].bits() and len(cycles) == len(port.taken):
+                    cycles.append(bench.cycle)
         if self.answer is None and bench["ends"].bits():
             self.answer, self.end = bench["answer"].bits(), bench.cycle
         if bench.cycle > 50_000:

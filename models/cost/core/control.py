@@ -4,15 +4,18 @@ from collections.abc import Sequence
 
 from ....hw.core.build import PROGRAM_LINE, STEP_BITS, Build, program_lines_ahead
 from ....hw.core.encoding import OPCODE_BITS, SEQUENCERS_OWN, WAIT_BITS, body_bits, value_bits
-from ....hw.core.instructions import FACTOR_BITS, Instruction, Op, Scalar
-from ....hw.core.repertoire import Repertoire, awaited_engines, used_values
+from ....hw.core.instructions import FACTOR_BITS, Engine, Instruction, Op, Scalar
+from ....hw.core.latencies import is_pipelined
+from ....hw.core.repertoire import awaited_engines, used_values
 from ....hw.core.sizes import program_banks
 from ....hw.formats.blocks import ceil_log2
 from ..gates import Gates, Logic, Memory, Parts, counter, logic, maximum, registers, selects, times
-from .pieces import offsets, records
+from .pieces import offsets, records, stage
 
 # A program's words are much alike, so a bit of one costs about this share of a bit in a function's table.
 _SPARSENESS = 0.25
+# About this share of a command's bits varies within a program, and repeats no other bit.
+_VARYING_SHARE = 0.3
 
 
 def control_parts(build: Build) -> Parts:
@@ -20,24 +23,30 @@ def control_parts(build: Build) -> Parts:
     yield from _sequencer(build)
     for engine, kind in build.engines.items():
         values, body = value_bits(kind, build.widths, build.tokens), body_bits(kind, build.widths)
-        depth = build.queue_depths[engine]
         if not build.rom:
-            yield _command_queue(body + sum(values.values()), depth, len(build.engines))
+            yield _command_queue(build, engine, body + sum(values.values()), len(build.engines))
         elif own := [each for each in build.rom if each.engine == engine]:
             distinct, used = _distinct(own), sum(values[name] for name in used_values(own))
             awaited = {*awaited_engines(own)} & {*build.engines}
             yield logic("rom", 1, Gates(lookups=distinct * body * _SPARSENESS))
-            yield _command_queue(max(1, ceil_log2(distinct)) + used, depth, len(awaited))
+            columns = body * _VARYING_SHARE * (distinct > 1)
+            yield _command_queue(build, engine, ceil_log2(distinct) + used, len(awaited), columns)
 
 
 def _distinct(commands: Sequence[Instruction]) -> int:
     return len({tuple(value for name, value in vars(each).items() if name not in SEQUENCERS_OWN) for each in commands})
 
 
-def _command_queue(width: int, depth: int, awaited: int) -> Logic:
-    owed = depth * awaited * WAIT_BITS
+def _command_queue(build: Build, engine: Engine, width: int, awaited: int, columns: float = 0) -> Logic:
+    """When pipelined, the oldest entry also holds its ROM's `columns`, and the interlock looks at two entries."""
+    depth, is_registered = build.queue_depths[engine], is_pipelined(build.pipeline)
+    owed, leads = depth * awaited * WAIT_BITS, build.latencies.leads[engine] > 0
     entries = Gates(flip_flops=depth * width + owed, selects=(depth - 1) * width, carries=owed / 2)
-    return logic("command_queue", 1, entries, counter(depth + 1), times(2, counter(depth)))
+    head = Gates(flip_flops=columns + 2, selects=2 * depth * awaited)
+    pointers = times(4 if is_registered else 2, counter(depth))
+    return logic(
+        "command_queue", 1, entries, times(is_registered, head), times(1 + leads, counter(depth + 1)), pointers
+    )
 
 
 def _rom_program(build: Build) -> Parts:
@@ -57,12 +66,12 @@ def _program_cache(build: Build) -> Parts:
     tag = STEP_BITS - ceil_log2(PROGRAM_LINE * lines) + 2
     aligning = sum(8 * (word + (1 << bit) - 1) for bit in range(low + ceil_log2(banks)))
     counting = offsets(STEP_BITS + build.widths.wide - low + 2 * ceil_log2(line_beats))
-    yield logic("program_cache", 1, registers(lines * tag + STEP_BITS), selects(2 * lines * tag + aligning), counting)
+    held = registers(lines * tag + STEP_BITS + (8 * word + STEP_BITS) * is_pipelined(build.pipeline))
+    yield logic("program_cache", 1, held, selects(2 * lines * tag + aligning), counting)
 
 
 def _sequencer(build: Build) -> Parts:
-    wide, engines = build.widths.wide, len(build.engines)
-    able = Repertoire.of(build.rom) if build.rom else Repertoire.whole(build.widths)
+    wide, engines, able, latencies = build.widths.wide, len(build.engines), build.repertoire, build.latencies
     reads = sum(
         len(numbers) * bits
         for numbers, bits in zip(able.registers, (wide, wide, wide, build.widths.count), strict=True)
@@ -72,7 +81,8 @@ def _sequencer(build: Build) -> Parts:
         1,
         registers(len(set().union(*able.registers)) * wide + engines * WAIT_BITS),
         Gates(selects=reads + len(able.ops) * wide / 2, carries=3 * (wide + engines * WAIT_BITS)),
-        Gates(addends=sum(min(able.factor_bits, wide - bit) for bit in range(FACTOR_BITS))),
+        Gates(addends=sum(min(FACTOR_BITS, wide - bit) for bit in able.factor_bits)),
+        stage(2 * wide * (latencies.multiply - 1)),
     )
     if Op.SATURATIONS in able.ops:
         yield logic("sequencer", 1, counter(1 << build.widths.word))
@@ -81,4 +91,7 @@ def _sequencer(build: Build) -> Parts:
     if Op.NEXT_EXPERT in able.ops and build.ranks:
         routed = Gates(flip_flops=build.tokens + build.pick_bits, selects=2 * build.tokens)
         counting = counter(build.tokens), counter(build.tokens + 1)
-        yield logic("expert_search", 1, routed, *counting, maximum(2 * build.ranks + 1, build.pick_bits))
+        staged = stage(
+            ((build.ranks + 2) * (build.pick_bits + 1) + 2 * ceil_log2(build.tokens)) * (latencies.expert_search > 0)
+        )
+        yield logic("expert_search", 1, routed, staged, *counting, maximum(2 * build.ranks + 1, build.pick_bits))

@@ -64,6 +64,7 @@ def _sizes(build: Build, latencies: Latencies, memory: MemoryTiming) -> Sizes:
         line_bytes=PROGRAM_LINE * build.instruction_bytes,
         program_lines=build.program_lines,
         lines_ahead=program_lines_ahead(build.program_lines),
+        program_ports=build.memory_ports,
         state_queue_words=state_queue_words(build.port_bytes, build.word_bytes(Space.STATE)) if unit else 0,
         head_words=unit.words_per_head if unit else 0,
         state_latency=unit.state_latency if unit else 0,

@@ -6,8 +6,6 @@ from ...compiling import unchecked
 from .state import NO_JOB, SEQUENCER, Core, Job, Jobs, Sizes, Works, entry, has_finished, has_waited
 from .transfers import has_reply, take_reply, try_ask
 
-# From a line's last beat to the cycle in which its instructions can run.
-_LINE_READ = 2
 UNFILLED = 1 << 62
 
 
@@ -15,16 +13,24 @@ UNFILLED = 1 << 62
 def sequencer(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
     job = jobs[core.job]
     line = job.step // PROGRAM_LINE
-    if (sizes.program_lines and not _fetch(core, sizes, line)) or core.now < core.ready_at:
-        return
-    if not _may_run(core, sizes, jobs, job):
-        return
+    takes_beat = has_reply(core, SEQUENCER)
+    is_there = not sizes.program_lines or _fetch(core, sizes, line)
+    if is_there and core.now >= core.ready_at and _may_run(core, sizes, jobs, job):
+        _run(core, sizes, jobs, works)
+    # A cache with one port cannot read the next instruction while it writes a beat.
+    if takes_beat and sizes.program_ports == 1 and core.ready_at == core.now + 1:
+        core.ready_at += 1
+
+
+@unchecked
+def _run(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
+    job = jobs[core.job]
     job.dispatched = core.changed_at = core.now
     core.job, core.ready_at = core.job + 1, core.now + (works[job.work].steps if job.engine == SEQUENCER else 1)
     if core.job < len(jobs):
         jumps = jobs[core.job].step != job.step + 1
         core.ready_at += sizes.branch_penalty * jumps
-        if jumps or jobs[core.job].step // PROGRAM_LINE != line:
+        if jumps or jobs[core.job].step // PROGRAM_LINE != job.step // PROGRAM_LINE:
             core.program.ahead = 0
 
 
@@ -42,7 +48,8 @@ def _fetch(core: Core, sizes: Sizes, line: int) -> bool:
     cache, slots = core.program, sizes.program_lines - 1
     if has_reply(core, SEQUENCER):
         if entry(core.replies, 0).is_last:
-            cache.filled[entry(core.replies, 0).row] = core.now + _LINE_READ
+            # Its instructions take as long to be shown as a branch's target does.
+            cache.filled[entry(core.replies, 0).row] = core.now + 1 + sizes.branch_penalty
         take_reply(core)
     wanted, is_asking = line + cache.ahead, cache.unasked > 0
     if is_asking:

@@ -163,6 +163,7 @@ class Sizes(NamedTuple):
     line_bytes: int
     program_lines: int
     lines_ahead: int
+    program_ports: int
     state_queue_words: int
     head_words: int
     state_latency: int

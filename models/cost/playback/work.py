@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from ....hw.core import instructions as isa
 from ....hw.core.build import Build
-from ....hw.core.instructions import INTEGER_SPACES, REDUCTIONS, ROW, Element, Finish, Index, Op, Space, Target, Weights
+from ....hw.core.instructions import INTEGER_SPACES, REDUCTIONS, ROW, Element, Finish, Index, Space, Target, Weights
 from ....hw.core.kda_tokens import gathering_cycles
 from ....hw.core.latencies import Latencies, vector_beats
 from ....hw.core.timing import loader_steps, matrix_shape, transfer_steps
@@ -80,8 +80,7 @@ def work_of(build: Build, latencies: Latencies, each: isa.Instruction, values: V
 
 
 def _scalar(build: Build, latencies: Latencies, each: isa.Scalar, values: Values) -> Work:
-    cycles = {Op.READ: latencies.table_read, Op.NEXT_EXPERT: latencies.expert_search + max(1, values.y)}
-    return Work(steps=cycles.get(each.op, latencies.scalar))
+    return Work(steps=latencies.scalar_cycles(each.op, values.y))
 
 
 def _vector(build: Build, latencies: Latencies, each: isa.Vector, values: Values) -> Work:

@@ -4,7 +4,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from ...common.block import Block, named
+from ...common.block import Block, flag, named, register
 
 
 class ExpertSearch(Block):
@@ -12,6 +12,7 @@ class ExpertSearch(Block):
 
     In the cycle in which it `ends`, `expert` is the lowest pick from `lowest` on among the first `ranks`, unless there
     is `none`. From the next cycle on, `routed` marks the tokens that have that pick, and `count` is their number.
+    If it is `registered`, it ends two cycles after it has looked at the last token, and otherwise in the same cycle.
     """
 
     runs: Signal
@@ -26,7 +27,8 @@ class ExpertSearch(Block):
     routed: Signal
     count: Signal
 
-    def __init__(self, tokens: int, ranks: int, pick_bits: int) -> None:
+    def __init__(self, tokens: int, ranks: int, pick_bits: int, *, registered: bool) -> None:
+        self.registered = registered
         ports = {
             "runs": In(1),
             "lowest": In(pick_bits + 1),
@@ -40,33 +42,47 @@ class ExpertSearch(Block):
             "routed": Out(tokens),
             "count": Out(range(tokens + 1)),
         }
-        super().__init__("expert_search", (tokens, ranks, pick_bits), ports)
+        super().__init__("expert_search", (tokens, ranks, pick_bits, registered), ports)
 
     def build(self) -> Module:
-        m, token = Module(), Signal.like(self.token, name="searched_token")
-        is_first = named(m, "is_first", token == 0)
+        m, token, has_asked_all = Module(), Signal.like(self.token, name="searched_token"), Signal()
+
+        def later(name: str, value: Value) -> Value:
+            return register(m, name, value, 1) if self.registered else value
+
+        asks, is_last = named(m, "asks", self.runs & ~has_asked_all), named(m, "is_last", token + 1 >= self.tokens)
+        with m.If(asks):
+            m.d.sync += token.eq(Mux(is_last, 0, token + 1))
+        merges, ends, merged_token = asks, is_last, later("merged_token", later("sifted_token", token))
+        if self.registered:
+            merges = flag(m, "merges", flag(m, "sifts", asks, 1), 1)
+            sifts_last = flag(m, "sifts_last", asks & is_last, 1)
+            ends = flag(m, "merges_last", sifts_last, 1)
+            m.d.comb += has_asked_all.eq(sifts_last | ends)
+
         # A top bit that is set puts a pick out of the running.
-        entries: list[Value] = []
+        entries, lowest = list[Value](), later("held_lowest", self.lowest)
         for rank in range(len(self.picks)):
-            pick = self.picks[rank]
-            counts = named(m, f"counts{rank}", self.tokens.any() & (self.ranks > rank) & (pick >= self.lowest))
+            pick = later(f"pick{rank}", self.picks[rank])
+            is_searched = later(f"is_searched{rank}", self.tokens.any() & (self.ranks > rank))
+            counts = named(m, f"counts{rank}", is_searched & (pick >= lowest))
             entries.append(Cat(Mux(counts, pick, 0), ~counts))
-        own = _least(m, entries)
+        own = later("own", _least(m, entries))
+
         best = Signal(len(own), reset_less=True)
-        leads = named(m, "leads", is_first | (own < best))
+        leads = named(m, "leads", (merged_token == 0) | (own < best))
         joins = named(m, "joins", ~own[-1] & (leads | (own == best)))
         least = named(m, "least", Mux(leads, own, best))
         routed, count = Signal.like(self.routed, name="routed_tokens"), Signal.like(self.count, name="routed_count")
-        with m.If(self.runs):
+        with m.If(merges):
             m.d.sync += [
-                token.eq(Mux(self.ends, 0, token + 1)),
                 best.eq(least),
-                routed.eq(Mux(leads, 0, routed) | Cat(joins, Const(0, len(routed) - 1)) << token),
+                routed.eq(Mux(leads, 0, routed) | Cat(joins, Const(0, len(routed) - 1)) << merged_token),
                 count.eq(Mux(leads, 0, count) + joins),
             ]
         m.d.comb += [
             self.token.eq(token),
-            self.ends.eq(token + 1 >= self.tokens),
+            self.ends.eq(ends),
             Cat(self.expert, self.none).eq(least),
             self.routed.eq(routed),
             self.count.eq(count),

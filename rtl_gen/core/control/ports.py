@@ -27,7 +27,8 @@ def instruction_layout(widths: FieldWidths, body_bits: int) -> data.StructLayout
 class Instructions(wiring.PureInterface):
     """Shows the `word` of instruction number `step` until it is `done`.
 
-    The next is shown in the following cycle at the soonest, and the `target` of one that `jumps` a cycle later.
+    The next is shown in the following cycle at the soonest, and the `target` of one that `jumps` after
+    `Latencies.taken_branch` cycles.
     """
 
     valid: Signal

@@ -10,7 +10,7 @@ from ....hw.core.sizes import program_banks
 from ....hw.formats.blocks import ceil_div, ceil_log2
 from ...common.block import Block, flag, named, place, register, select
 from ...common.records import drive, moves, offer, queue, record
-from ...common.sram import Sram
+from ...common.sram import SinglePortSram, Sram
 from ..ports import memory_beats, memory_reads
 from .ports import Instructions, instruction_port
 
@@ -23,7 +23,8 @@ class ProgramCache(Block):
     Whenever the next instruction enters a line, or is jumped to, that line and `program_lines_ahead` more are looked
     up, one in each cycle. For one that is missing, a beat is asked for in each cycle from the next on, and the look-ups
     go on after the last. Its instructions can be read in the cycle after its last beat came, and are shown a cycle
-    later. Nothing is fetched ahead until the image's first beat has come.
+    later. Nothing is fetched ahead until the image's first beat has come. If the cache is `registered`, an instruction
+    is shown a further cycle later, straight from flip-flops. With one of `memory_ports`, none is read as a beat comes.
 
     If that beat does not start with the `signature`, it `refuses` the image and shows no instruction. While it
     `stops`, it starts on no further line. It is `idle` when no beat is still to come.
@@ -37,11 +38,20 @@ class ProgramCache(Block):
     idle: Signal
 
     def __init__(
-        self, layout: data.Layout, *, lines: int, port_bytes: int, address_bits: int, signature: bytes
+        self,
+        layout: data.Layout,
+        *,
+        lines: int,
+        port_bytes: int,
+        address_bits: int,
+        signature: bytes,
+        registered: bool,
+        memory_ports: int,
     ) -> None:
         if lines < 1 or lines & (lines - 1):
             raise ValueError(f"a program cache cannot have {lines} lines; choose a power of two")
         self.lines, self.port_bytes, self.expected = lines, port_bytes, signature
+        self.registered, self.is_single_port = registered, memory_ports == 1
         self.word_bytes = ceil_div(layout.size, 8)
         self.banks, self.line_beats = program_banks(self.word_bytes, port_bytes)
         ports = {
@@ -51,7 +61,8 @@ class ProgramCache(Block):
             "stops": In(1),
             **dict.fromkeys(("refuses", "idle"), Out(1)),
         }
-        super().__init__("program_cache", (layout.size, lines, port_bytes, address_bits, signature), ports)
+        key = layout.size, lines, port_bytes, address_bits, signature, registered, memory_ports
+        super().__init__("program_cache", key, ports)
 
     def build(self) -> Module:
         m, shown, slot_bits = Module(), self.instructions, ceil_log2(self.lines)
@@ -81,21 +92,22 @@ class ProgramCache(Block):
         m.d.comb += claims.eq(~is_known & is_free & may_fetch & ~asking)
         hits = named(m, "hits", is_accepted & select(filled, slot) & (select(tags, slot) == line[slot_bits:]))
 
-        loads = named(m, "loads", ~shown.valid | shown.done)
-        advances = named(m, "advances", loads & hits)
+        has_word, shows = Signal(), named(m, "shows", ~shown.valid | shown.done)
+        loads = named(m, "loads", shows | ~has_word)
+        advances = named(m, "advances", loads & hits & ~(self.beats.valid & self.is_single_port))
         with m.If(shown.jumps | advances):
             m.d.sync += following.eq(Mux(shown.jumps, shown.target, following + 1))
         with m.If(shown.jumps | advances & following[:_PLACE_BITS].all()):
             m.d.sync += ahead.eq(0)
         with m.Elif((is_known | claims) & (ahead != program_lines_ahead(self.lines))):
             m.d.sync += ahead.eq(ahead + 1)
-        drive(
-            m,
-            shown,
-            valid=flag(m, "has_word", hits & ~shown.jumps, loads),
-            word=self._hold(m, put, following, advances),
-        )
-        drive(m, shown, step=register(m, "step", following, advances))
+        with m.If(loads):
+            m.d.sync += has_word.eq(advances & ~shown.jumps)
+        valid, step, word = has_word, register(m, "step", following, advances), self._hold(m, put, following, advances)
+        if self.registered:
+            valid = flag(m, "shows_word", has_word & ~shown.jumps, shows)
+            step, word = register(m, "shown_step", step, shows), register(m, "shown_word", word, shows)
+        drive(m, shown, valid=valid, step=step, word=word)
         m.d.comb += [self.refuses.eq(is_checked & ~is_accepted), self.beats.ready.eq(1)]
         return m
 
@@ -140,12 +152,17 @@ class ProgramCache(Block):
         )
         rows, words = self.lines * self.line_beats // self.banks, []
         for at in range(self.banks):
-            bank = place(m, f"bank{at}", Sram(rows, 8 * self.port_bytes), wdata=self.beats.payload)
-            drive(m, bank, we=self.beats.valid & (put[:bank_bits] == at), waddr=put[bank_bits:])
+            bank = place(m, f"bank{at}", (SinglePortSram if self.is_single_port else Sram)(rows, 8 * self.port_bytes))
+            drive(m, bank, we=self.beats.valid & (put[:bank_bits] == at), wdata=self.beats.payload)
             # A bank that holds no part of the word may have no next row, so it is not read.
             distance = named(m, f"distance{at}", at - first[:bank_bits], range(self.banks))
             is_needed = Cat(Const(0, offset_bits), distance) < byte[:offset_bits] + self.word_bytes
-            drive(m, bank, re=reads & is_needed, raddr=(first + distance)[bank_bits:])
+            read_at, write_at = (first + distance)[bank_bits:], put[bank_bits:]
+            drive(m, bank, re=reads & is_needed)
+            if self.is_single_port:
+                drive(m, bank, addr=Mux(self.beats.valid, write_at, read_at))
+            else:
+                drive(m, bank, raddr=read_at, waddr=write_at)
             words.append(bank.rdata)
         shift = register(m, "shift", Cat(byte[:offset_bits], first[:bank_bits]), reads)
         window = Cat(*words, Cat(words)[: 8 * (self.word_bytes - 1)])

@@ -7,9 +7,9 @@ from amaranth.lib.wiring import Out
 
 from ....hw.core.encoding import FieldWidths, encode
 from ....hw.core.instructions import FIRST_INSTRUCTION, Engine, Instruction, Scalar
-from ...common.block import Block, flag, named, place, register
+from ...common.block import Block, flag, named, register
 from ...common.records import drive
-from .logic_rom import LogicRom
+from .logic_rom import RomWords, look_up
 from .ports import Instructions, body_layout, instruction_layout, instruction_port
 
 
@@ -35,17 +35,17 @@ class RomProgram(Block):
     instructions: Instructions
 
     def __init__(self, contents: RomContents) -> None:
-        self.rom = contents.words, contents.layout.size
-        port = instruction_port(contents.layout, (len(contents.words) - 1).bit_length())
-        super().__init__("rom_program", self.rom, {"instructions": Out(port)})
+        self.rom = RomWords(contents.words, contents.layout.size)
+        port = instruction_port(contents.layout, self.rom.address_bits)
+        super().__init__("rom_program", (contents.words, contents.layout.size), {"instructions": Out(port)})
 
     def build(self) -> Module:
         m, shown = Module(), self.instructions
         following = Signal(len(shown.step), init=FIRST_INSTRUCTION)
-        rom = place(m, "rom", LogicRom("instruction", *self.rom), address=following)
+        columns = look_up(m, "instruction", self.rom, following)
         loads = named(m, "loads", ~shown.valid | shown.done)
         with m.If(loads):
             m.d.sync += following.eq(Mux(shown.jumps, shown.target, following + 1))
         drive(m, shown, valid=flag(m, "has_word", ~shown.jumps, loads), step=register(m, "step", following, loads))
-        drive(m, shown, word=rom.widened(register(m, "columns", rom.columns, loads)))
+        drive(m, shown, word=self.rom.widened(register(m, "columns", columns, loads)))
         return m

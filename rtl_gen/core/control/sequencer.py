@@ -1,10 +1,7 @@
 """The sequencer, which runs scalar instructions and dispatches the others."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import reduce
-from operator import or_
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -23,13 +20,18 @@ from ....hw.core.instructions import (
     Op,
     Scalar,
 )
+from ....hw.core.latencies import Latencies
 from ....hw.core.repertoire import Repertoire
-from ...common.block import Block, flag, is_any, named, place
+from ...common.apart import add_apart
+from ...common.arithmetic import is_plain
+from ...common.block import Block, is_any, named, place, register
+from ...common.heap import BitHeap
 from ...common.records import drive, record, tally
 from ...common.sram import Sram
 from ..ports import ELEMENT_BITS, PickPort, pick_read, table_write
 from .expert_search import ExpertSearch
 from .ports import COUNTS, Instructions, body_layout, instruction_layout, instruction_port
+from .register_file import RegisterFile, chosen
 
 _Opcode: Any = IntEnum("Opcode", [kind.__name__ for kind in KINDS], start=0)
 
@@ -47,6 +49,7 @@ class SequencerParams:
     ranks: int
     pick_bits: int
     table_entries: int
+    latencies: Latencies
 
 
 class Sequencer(Block):
@@ -54,10 +57,10 @@ class Sequencer(Block):
 
     A command is `dispatched`, with its `values` and the pulses that it is `owed`, in the first cycle in which its
     engine's queue has `room` and fewer than `MOST_UNFINISHED` of its commands were unfinished when the cycle began.
-    A scalar instruction starts in the cycle after the last pulse that it waits for, at the soonest. `Op.READ` takes two
-    cycles, and `Op.NEXT_EXPERT` one for each token, but at least one. `Op.WRITE` waits while the load engine writes.
-    From the start of `Op.END` on, it `ends` with its `answer`. `Op.SATURATIONS` has counted the bits of `saturates` up
-    to the cycle before.
+    A scalar instruction starts in the cycle after the last pulse that it waits for, at the soonest, and takes its
+    `Latencies.scalar_cycles`. Its operands stay as they are meanwhile, so the registers on its way need no enable.
+    `Op.WRITE` waits while the load engine writes. From the start of `Op.END` on, it `ends` with its `answer`.
+    `Op.SATURATIONS` has counted the bits of `saturates` up to the cycle before its start.
     """
 
     instructions: Instructions
@@ -101,6 +104,11 @@ class Sequencer(Block):
         def is_among(*ops: Op) -> Value:
             return Cat(is_op[op] for op in ops if op in is_op).any()
 
+        slow_ops = [op for op in is_op if op != Op.NEXT_EXPERT and params.latencies.scalar_cycles(op) > 1]
+        has_begun = Signal()
+        begins = named(m, "begins", runs & is_among(*slow_ops) & ~has_begun)
+        m.d.sync += has_begun.eq(begins)
+
         x, y, wide = self.values.x, self.values.y, params.widths.wide
         addends = Mux(is_among(Op.ADD, Op.SUBTRACT, *BRANCHES), y, 0), Mux(is_among(Op.SUBTRACT), 0, scalar.immediate)
         right = named(m, "right", addends[0] + addends[1], x.shape())
@@ -109,30 +117,34 @@ class Sequencer(Block):
         results = {
             Op.ADD: total,
             Op.SUBTRACT: difference[:wide],
-            Op.MULTIPLY: x[:FACTOR_BITS] * scalar.immediate[: params.repertoire.factor_bits] + y,
+            Op.MULTIPLY: self._multiply(m, scalar.immediate, is_staged=Op.MULTIPLY in slow_ops),
             Op.MINIMUM: Mux(is_below, x, right),
             Op.PICK: self.picks.picks[0] if params.ranks else Const(0),
         }
-        holds, token = [is_among(Op.END)], x
+        holds, searched = [is_among(Op.END), begins], Const(0)
         if params.table_entries:
-            results[Op.READ], waits = self._table(m, total, runs & is_among(Op.READ), runs & is_among(Op.WRITE))
+            results[Op.READ], waits = self._table(m, total, begins & is_among(Op.READ), runs & is_among(Op.WRITE))
             holds.append(waits)
         if Op.SATURATIONS in is_op:
-            results[Op.SATURATIONS] = count = Signal(ELEMENT_BITS, name="saturations")
-            m.d.sync += count.eq(count + sum(self.saturates[at] for at in range(len(SATURATING))))
+            results[Op.SATURATIONS] = saturations = Signal(ELEMENT_BITS, name="saturations")
+            pulses = Signal.like(self.saturates, name="saturated")
+            m.d["sync" if Op.SATURATIONS in slow_ops else "comb"] += pulses.eq(self.saturates)
+            m.d.sync += saturations.eq(saturations + sum(pulses[at] for at in range(len(SATURATING))))
         if Op.NEXT_EXPERT in is_op and params.ranks:
             search = self._search(m, runs & is_op[Op.NEXT_EXPERT], scalar.immediate)
             results |= {Op.NEXT_EXPERT: Mux(search.none, NO_EXPERT, search.expert), Op.ROUTED: search.count}
             holds.append(search.runs & ~search.ends)
-            token = Mux(is_op[Op.NEXT_EXPERT], search.token, x)
+            searched = search.token
+        if Op.PICK in slow_ops:
+            token = Mux(has_begun, register(m, "picked_token", x[: len(self.picks.token)], 1), searched)
+        else:
+            token = Mux(is_among(Op.NEXT_EXPERT), searched, x)
 
         completes = named(m, "completes", runs & ~Cat(holds).any())
-        result = named(
-            m, "result", _chosen((is_op[op], results[op][:wide]) for op in is_op if op in results), x.shape()
-        )
+        result = named(m, "result", chosen((is_op[op], results[op][:wide]) for op in is_op if op in results), x.shape())
         self._registers(m, scalar.result, result, completes & ~is_among(Op.WRITE, *BRANCHES))
         verdicts = zip(BRANCHES, (is_equal, ~is_equal, is_below, ~is_below), strict=True)
-        jumps = runs & _chosen((is_among(op), verdict) for op, verdict in verdicts)
+        jumps = runs & chosen((is_among(op), verdict) for op, verdict in verdicts)
         drive(m, program, done=completes | self.dispatched.any(), jumps=jumps, target=scalar.target)
         drive(m, self, ends=runs & is_among(Op.END), answer=scalar.immediate)
         m.d.comb += [self.picks.token.eq(token), self.table.ready.eq(1)]
@@ -151,37 +163,44 @@ class Sequencer(Block):
             ]
 
     def _registers(self, m: Module, number: Value, result: Value, writes: Value) -> None:
-        nameable, writes = self.params.repertoire.registers, named(m, "writes_register", writes)
-        registers = {at: Signal(len(result), name=f"r{at}") for at in sorted(set().union(*nameable))}
-        for at, each in registers.items():
-            with m.If(writes & (number == at)):
-                m.d.sync += each.eq(result)
-        for name, numbers in zip("xyzw", nameable, strict=True):
-            field = self.instructions.word[name]
-            m.d.comb += self.values[name].eq(_chosen((field == at, registers[at]) for at in numbers))
+        file = RegisterFile(self.params.widths, self.params.repertoire.registers)
+        place(m, "registers", file, writes=writes, written=number, result=result)
+        drive(m, file.numbers, **{name: self.instructions.word[name] for name in "xyzw"})
+        drive(m, self.values, **{name: file.values[name] for name in "xyzw"})
+
+    def _multiply(self, m: Module, factor: Value, *, is_staged: bool) -> Value:
+        """It has a row for each bit that some factor has. If it `is_staged`, the carry chain has a cycle of its own."""
+        x, bits = self.values.x[:FACTOR_BITS], self.params.repertoire.factor_bits
+        heap = BitHeap(m, "product", len(factor))
+        heap.add(self.values.y)
+        if is_plain():
+            heap.add(named(m, "whole_product", x * (factor & sum(1 << bit for bit in bits)), factor.shape()))
+        else:
+            for bit in bits:
+                heap.add(Mux(factor[bit], x[: len(factor) - bit], 0), bit)
+        words = heap.carry_save()
+        if is_staged:
+            words = [register(m, f"product_part{at}", word, 1) for at, word in enumerate(words)]
+        return add_apart(m, "product_adder", words, factor.shape())
 
     def _table(self, m: Module, address: Value, reads: Value, writes: Value) -> tuple[Value, Value]:
-        """The entry that was read, and whether the instruction needs another cycle."""
-        loads, loaded, asks = self.table.valid, self.table.payload, Signal()
-        m.d.comb += asks.eq(reads & ~flag(m, "has_entry", asks, 1))
-        table = place(m, "table", Sram(self.params.table_entries, ELEMENT_BITS), re=asks, raddr=address)
+        """The entry that was read in the cycle before, and whether a write must wait."""
+        loads, loaded = self.table.valid, self.table.payload
+        table = place(m, "table", Sram(self.params.table_entries, ELEMENT_BITS), re=reads, raddr=address)
         drive(m, table, we=loads | writes, waddr=Mux(loads, loaded.address, address))
         drive(m, table, wdata=Mux(loads, loaded.word, self.values.y))
-        return table.rdata, asks | writes & loads
+        return table.rdata, writes & loads
 
     def _search(self, m: Module, runs: Value, ranks: Value) -> ExpertSearch:
         params = self.params
-        search = place(m, "search", ExpertSearch(params.tokens, params.ranks, params.pick_bits), runs=runs)
+        search = ExpertSearch(
+            params.tokens, params.ranks, params.pick_bits, registered=params.latencies.expert_search > 0
+        )
+        place(m, "search", search, runs=runs)
         drive(m, search, picks=self.picks.picks, lowest=_at_most(self.values.x, 1 << params.pick_bits))
         drive(m, search, tokens=_at_most(self.values.y, params.tokens), ranks=_at_most(ranks, params.ranks))
         m.d.comb += self.values.routed_tokens.eq(search.routed)
         return search
-
-
-def _chosen(options: Iterable[tuple[Value, Value]]) -> Value:
-    """The one value whose condition holds, or else zero."""
-    gated = [Mux(condition, value, 0) for condition, value in options]
-    return reduce(or_, gated) if gated else Const(0)
 
 
 def _at_most(value: Value, most: int) -> Value:

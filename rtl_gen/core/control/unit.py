@@ -11,14 +11,14 @@ from ....hw.core.build import STEP_BITS, Build
 from ....hw.core.chip import STATUS_BAD_HEADER
 from ....hw.core.encoding import FieldWidths, instruction_bytes
 from ....hw.core.instructions import KINDS, SATURATING, Engine, Instruction
-from ....hw.core.latencies import Latencies
+from ....hw.core.latencies import Latencies, is_pipelined
 from ....hw.core.repertoire import Repertoire, awaited_engines, used_values
-from ....hw.formats.blocks import ceil_div, ceil_log2
+from ....hw.formats.blocks import ceil_div
 from ...common.block import Block, place
 from ...common.records import drive, join, record
 from ..ports import PERMITS, PickPort, command_layout, memory_beats, memory_reads, pick_read, table_write
 from .command_queue import CommandQueue
-from .logic_rom import look_up
+from .logic_rom import RomWords
 from .ports import body_layout, instruction_layout
 from .program_cache import ProgramCache
 from .rom_program import RomContents, RomProgram
@@ -41,6 +41,9 @@ class ControlParams:
     port_bytes: int
     signature: bytes
     counts_saturations: bool
+    repertoire: Repertoire
+    pipeline: int
+    memory_ports: int
     latencies: Latencies
 
     @property
@@ -105,7 +108,7 @@ class Control(Block):
         program = place(m, "program", RomProgram(contents) if contents else self._cache())
         sizes = SequencerParams(
             widths=params.widths,
-            repertoire=Repertoire.of(params.rom) if params.rom else Repertoire.whole(params.widths),
+            repertoire=params.repertoire,
             engines=tuple(params.engines),
             body_bits=len(program.instructions.word.body),
             step_bits=len(program.instructions.step),
@@ -113,6 +116,7 @@ class Control(Block):
             ranks=params.ranks,
             pick_bits=params.pick_bits,
             table_entries=params.table_entries,
+            latencies=params.latencies,
         )
         sequencer = place(m, "sequencer", Sequencer(sizes), finished=self.finished)
         if params.counts_saturations:
@@ -138,34 +142,40 @@ class Control(Block):
         params, widths = self.params, self.params.widths
         layout = instruction_layout(widths, max(body_layout(kind, widths).size for kind in KINDS))
         assert ceil_div(layout.size, 8) == instruction_bytes(widths)
-        sizes = {"lines": params.program_lines, "port_bytes": params.port_bytes, "address_bits": widths.wide}
-        return ProgramCache(layout, signature=params.signature, **sizes)
+        return ProgramCache(
+            layout,
+            lines=params.program_lines,
+            port_bytes=params.port_bytes,
+            address_bits=widths.wide,
+            signature=params.signature,
+            registered=is_pipelined(params.pipeline),
+            memory_ports=params.memory_ports,
+        )
 
     def _queue(self, m: Module, engine: Engine, sequencer: Sequencer, contents: RomContents | None) -> None:
         """With a ROM, an entry holds the command's number, and only the values and waits that some command has."""
         params, name, commands = self.params, engine.name.lower(), self.commands(engine)
         layout, body = commands.payload.shape(), body_layout(params.engines[engine], params.widths)
-        values, awaited, body_bits = (
-            [key for key in layout.members if key not in body.members],
-            params.engines,
-            body.size,
-        )
+        values, awaited, rom = [key for key in layout.members if key not in body.members], params.engines, None
         if contents:
             own = [each for each in params.rom if each.engine == engine]
-            values, body_bits = used_values(own), max(1, ceil_log2(len(contents.bodies[engine])))
+            values, rom = used_values(own), RomWords(contents.bodies[engine], body.size)
             awaited = [each for each in awaited_engines(own) if each in params.engines]
 
-        entry = record(body=body_bits, **{key: layout[key].width for key in values})
-        label, leads = f"{name}_queue", params.latencies.leads[engine] > 0
-        queue = place(m, label, CommandQueue(label, entry.size, params.queue_depths[engine], len(awaited), leads=leads))
+        bits, depth = {key: layout[key].width for key in values}, params.queue_depths[engine]
+        entry = record(body=rom.address_bits if rom else body.size, **bits)
+        leads, registered = params.latencies.leads[engine] > 0, is_pipelined(params.pipeline)
+        queue = CommandQueue(name, entry.size, depth, len(awaited), leads=leads, registered=registered, rom=rom)
+        place(m, queue.label, queue)
         if leads:
             join(m, queue.permits, flipped(self.permits(engine)))
-        given, taken = entry(queue.inlet.payload), entry(queue.outlet.payload)
+        given = entry(queue.inlet.payload)
+        taken = record(body=rom.columns if rom else body.size, **bits)(queue.outlet.payload)
         drive(m, given, body=sequencer.instructions.word.body, **{key: sequencer.values[key] for key in values})
         drive(m, queue, owed=Cat(sequencer.owed[each] for each in awaited))
         drive(m, queue, finished=Cat(self.finished[each] for each in awaited))
         m.d.comb += [queue.inlet.valid.eq(sequencer.dispatched[engine]), sequencer.room[engine].eq(queue.inlet.ready)]
 
-        held = body(look_up(m, name, contents.bodies[engine], body.size, taken.body) if contents else taken.body)
+        held = body(rom.widened(taken.body) if rom else taken.body)
         drive(m, commands.payload, **{key: held[key] for key in body.members}, **{key: taken[key] for key in values})
         m.d.comb += [commands.valid.eq(queue.outlet.valid), queue.outlet.ready.eq(commands.ready)]
