@@ -72,8 +72,12 @@ class Latencies:
     # From the last read of a KDA token to the cycle in which the unit takes its first state word.
     kda_read: int = 2
 
+    # From a step of the weight engine or the load engine to the cycle in which its beat is asked for.
+    read_request: int = 0
     # From a beat's coming to the load engine's first step with it, unless it serves one step and no other waits.
     load_queue: int = 2
+    # From the load engine's step with a piece to its write.
+    load_write: int = 0
     # From a store's step to the cycle in which its beat is offered to the memory.
     store_write: int = 3
 
@@ -118,6 +122,10 @@ def latencies_at(pipeline: int) -> Latencies:
         return Latencies()
     leads = dict.fromkeys(Engine, 0)
     leads[Engine.MATRIX] = 1
+    leads |= dict.fromkeys((Engine.WEIGHTS, Engine.LOAD, Engine.STORE), 1)
     return Latencies(
         leads=tuple(leads.values()),
+        read_request=1,
+        load_write=1,
+        store_write=5,
     )

@@ -25,6 +25,11 @@ def window_spread(cols: int, passes: int) -> int:
     return passes if cols >= passes else 1
 
 
+def weight_banks(ring_words: int, ports: int) -> int:
+    """A ring is read and written all the time, so one port takes banks. Kept words are written once, and can wait."""
+    return 2 if ports == 1 and ring_words else 1
+
+
 def program_banks(instruction_bytes: int, port_bytes: int) -> tuple[int, int]:
     """The program cache's banks, and the beats that it keeps for a line. An instruction lies in one beat of each."""
 

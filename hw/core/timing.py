@@ -89,10 +89,12 @@ def cost(build: Build, latencies: Latencies, each: Instruction, y: int, z: int) 
     if isinstance(each, Transfer):
         return Cost(
             transfer_steps(build, each, 0, y).using,
-            USUAL_READ_LATENCY if isinstance(each, Load) else latencies.store_write,
+            latencies.read_request + USUAL_READ_LATENCY + latencies.load_write
+            if isinstance(each, Load)
+            else latencies.store_write,
         )
     if isinstance(each, LoadWeights | LoadRows):
-        return Cost(loader_steps(build, each, _USUAL_GROUP_ORDER).using, USUAL_READ_LATENCY)
+        return Cost(loader_steps(build, each, _USUAL_GROUP_ORDER).using, latencies.read_request + USUAL_READ_LATENCY)
     if isinstance(each, Recur) and build.kda:
         period = cycles_per_token(build.kda)
         return Cost(each.heads * max(1, y) * period, gathering_cycles(build.kda) + 2 + build.kda.latency - period)

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out, flipped
 
 from ...hw.core.build import Build
 from ...hw.core.instructions import SATURATING, Engine, Space
+from ...hw.core.latencies import is_pipelined
 from ...hw.core.scratchpad import SCRATCH_READS, SCRATCH_WRITES
 from ..common.block import Block, place
 from ..common.records import drive, join, record, stream_in, stream_out
@@ -95,12 +96,16 @@ class Engines(Block):
             ranks=build.ranks,
             pick_bits=build.pick_bits,
         )
-        port: dict[str, Any] = {"widths": widths, "port_bytes": build.port_bytes}
+        port: dict[str, Any] = {
+            "widths": widths,
+            "port_bytes": build.port_bytes,
+            "pipelined": is_pipelined(build.pipeline),
+        }
         transfers = port | {"spaces": spaces, "cache_passes": passes, "kda": build.kda}
-        buffer = {"ring_words": build.ring_words, "kept_words": build.kept_words}
+        buffer = {"ring_words": build.ring_words, "kept_words": build.kept_words, "memory_ports": build.memory_ports}
         engines: dict[Engine, Block] = {
             Engine.WEIGHTS: WeightEngine(loader=build.weight_loader, mac=mac, **buffer, **port),
-            Engine.LOAD: LoadEngine(floats=floats, **transfers),
+            Engine.LOAD: LoadEngine(floats=floats, memory_ports=build.memory_ports, **transfers),
             Engine.STORE: StoreEngine(posted_writes=self.posted_writes, **transfers),
             Engine.MATRIX: MatrixEngine(
                 mac,
@@ -136,7 +141,8 @@ class Engines(Block):
 
     def _memory_port(self, m: Module, control: Control, engines: dict[Engine, Any]) -> None:
         build, store = self.sizes, engines[Engine.STORE]
-        port = MemoryPort(port_bytes=build.port_bytes, address_bits=build.widths.wide, has_program=not build.rom)
+        sizes = {"port_bytes": build.port_bytes, "address_bits": build.widths.wide}
+        port = MemoryPort(has_program=not build.rom, pipelined=is_pipelined(build.pipeline), **sizes)
         place(m, "port", port)
         readers = {"program": control, "load": engines[Engine.LOAD], "weight": engines[Engine.WEIGHTS]}
         for name in port.readers:

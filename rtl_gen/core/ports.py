@@ -118,10 +118,10 @@ def weight_read(count_bits: int, mac: MacParams) -> wiring.Signature:
     """A `ReadPort` from the matrix engine to the weight buffer, whose `data` holds until the next read.
 
     With `kept`, it reads that kept word. Otherwise it reads the ring's word at `address` from its oldest, and is not
-    ready until that word has come. `release` gives the ring's oldest words back, from the next cycle's addresses on.
+    ready until that word has come. `release` gives the ring's oldest word back, from the next cycle's addresses on.
     """
     members = dict(read_port(count_bits, weight_word(mac)).members)
-    return wiring.Signature(members | {"kept": Out(1), "release": Out(count_bits)})
+    return wiring.Signature(members | {"kept": Out(1), "release": Out(1)})
 
 
 class PickPort(wiring.PureInterface):

@@ -4,6 +4,7 @@ import pytest
 
 from kpugen.hw import KdaParams
 from kpugen.hw.core.instructions import INTEGER_SPACES, Load, Space
+from kpugen.hw.core.latencies import is_pipelined
 from kpugen.models.exact.core.storage import Values
 from kpugen.rtl_gen.core.transfers.load_engine import LoadEngine
 from kpugen.sim.core.benches import failures, run_scripts
@@ -19,8 +20,8 @@ def slow(**changes):
 
 
 def run(build, scripts):
-    names = ("spaces", "widths", "port_bytes", "floats", "cache_passes", "kda")
-    engine = LoadEngine(**{name: getattr(build, name) for name in names})
+    names = ("spaces", "widths", "port_bytes", "floats", "cache_passes", "kda", "memory_ports")
+    engine = LoadEngine(pipelined=is_pipelined(build.pipeline), **{name: getattr(build, name) for name in names})
     return failures(run_scripts(engine, scripts, simulator="icarus"))
 
 
@@ -28,6 +29,9 @@ def run(build, scripts):
     "changes",
     [
         {},
+        {"pipeline": 6, "memory_ports": 1},
+        slow(spaces=NANO_SPACES, kda=None, pipeline=6),
+        slow(port_bytes=64, kda=WIDE_KDA, pipeline=6, memory_ports=1),
         slow(spaces=NANO_SPACES, kda=None, vector_bits=24),
         slow(spaces=(Space.SCRATCH, Space.CACHE, Space.STATE, Space.SCALAR), port_bytes=64, kda=WIDE_KDA),
         slow(port_bytes=256, cache_passes=5),
@@ -45,7 +49,7 @@ def test_loads_equal_the_exact_model_and_take_their_stated_steps(small_build, ch
     # These wait for room in a queue, and so do not keep their pace.
     waiting = [*INTEGER_SPACES, *[Space.STATE] * (build.port_bytes > 16 * build.word_bytes(Space.STATE))]
     quick = [space for space in build.spaces if space not in waiting]
-    count = 8 if changes else 2
+    count = 8 if changes.keys() & {"spaces", "port_bytes"} else 2
     scripts = [
         LoadScript("stalls", build, loads(build.spaces, count), chance=0.6),
         LoadScript("one by one", build, loads(build.spaces, 1), chance=0.9, one_by_one=True),
@@ -57,8 +61,9 @@ def test_loads_equal_the_exact_model_and_take_their_stated_steps(small_build, ch
     assert not run(build, scripts)
 
 
-def test_an_embedding_takes_one_latency_and_integers_never_hold_up_the_port(small_build):
-    build = small_build(spaces=NANO_SPACES, table_entries=64)
+@pytest.mark.parametrize(("pipeline", "wait"), [(3, LATENCY), pytest.param(6, LATENCY + 3, marks=pytest.mark.slow)])
+def test_an_embedding_takes_one_latency_and_integers_never_hold_up_the_port(small_build, pipeline, wait):
+    build = small_build(spaces=NANO_SPACES, table_entries=64, pipeline=pipeline)
     embedding = [
         (Load(space=Space.NIBBLES, record_bytes=32, step=1), Values(x=64)),
         (Load(space=Space.INT16, record_bytes=2, address=2), Values(x=1006)),
@@ -68,10 +73,10 @@ def test_an_embedding_takes_one_latency_and_integers_never_hold_up_the_port(smal
     rows = Load(space=Space.NIBBLES, record_bytes=16 * 40, step=1), Values()
     descriptors = Load(space=Space.SCALAR, offset=4, records=60, record_bytes=16), Values(x=256)
     scripts = [
-        LoadScript("embedding", build, embedding, finishes=(LATENCY + 1, LATENCY + 2, LATENCY + 3)),
+        LoadScript("embedding", build, embedding, finishes=(wait + 1, wait + 2, wait + 3)),
         # The first beat is asked for in its eighth step, and waits two cycles.
-        LoadScript("a value a cycle", build, [taps], finishes=(7 + LATENCY + 2 + 255,), never_holds_up=True),
-        LoadScript("a descriptor a cycle", build, [descriptors], finishes=(LATENCY + 59,), never_holds_up=True),
+        LoadScript("a value a cycle", build, [taps], finishes=(7 + wait + 2 + 255,), never_holds_up=True),
+        LoadScript("a descriptor a cycle", build, [descriptors], finishes=(wait + 59,), never_holds_up=True),
         LoadScript("a busy scratchpad", build, [taps, taps], chance=0.5, never_holds_up=True),
         LoadScript("rows behind integers", build, [taps, rows, taps], never_holds_up=True),
     ]

@@ -4,6 +4,7 @@ import pytest
 
 from kpugen.hw import KdaParams
 from kpugen.hw.core.instructions import Space
+from kpugen.hw.core.latencies import is_pipelined
 from kpugen.rtl_gen.core.transfers.store_engine import StoreEngine
 from kpugen.sim.core.benches import failures, run_scripts
 from kpugen.sim.core.transfers.stores import StoreScript, random_store
@@ -20,7 +21,9 @@ def slow(posted_writes=False, **changes):
     [
         (False, {"port_bytes": 32, "cache_passes": 3, "kda": WIDE_KDA}),
         (True, {"spaces": ()}),
+        (False, {"pipeline": 6}),
         slow(),
+        slow(True, port_bytes=64, kda=WIDE_KDA, pipeline=6),
         slow(True, port_bytes=64, kda=WIDE_KDA),
         slow(port_bytes=256, cache_passes=5),
     ],
@@ -40,4 +43,5 @@ def test_stores_equal_the_exact_model_and_take_their_stated_steps(small_build, p
         StoreScript("one by one", build, stores(2), chance=0.8, one_by_one=True),
     ]
     sizes = {name: getattr(build, name) for name in ("spaces", "widths", "port_bytes", "cache_passes", "kda")}
-    assert not failures(run_scripts(StoreEngine(posted_writes=posted_writes, **sizes), scripts, simulator="icarus"))
+    engine = StoreEngine(posted_writes=posted_writes, pipelined=is_pipelined(build.pipeline), **sizes)
+    assert not failures(run_scripts(engine, scripts, simulator="icarus"))

@@ -74,6 +74,9 @@ def matrix(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
     if work.drains and ring.released + (0 if releases else engine.step) >= ring.arrived:
         engine.activity[AWAITING_MEMORY] += 1
         return
+    if work.is_buffered:
+        first_word = ring.released - engine.step * releases if work.drains else engine.round * work.steps
+        core.weights_read_at, core.weights_read = core.now, first_word + engine.step
     ring.released += work.drains and releases
     engine.activity[WORKING] += 1
     ends_sum, first = engine.step == work.steps - 1, engine.group * sizes.batch

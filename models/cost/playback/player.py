@@ -8,6 +8,7 @@ import numpy as np
 from ....hw.core.build import PROGRAM_LINE, Build, program_lines_ahead, state_queue_words
 from ....hw.core.instructions import Engine, Space
 from ....hw.core.latencies import Latencies, MemoryTiming
+from ....hw.core.sizes import weight_banks
 from ....hw.core.timeline import TIMELINE
 from ...compiling import compiled
 from ...exact.core.sequencer import Issued
@@ -60,6 +61,7 @@ def _sizes(build: Build, latencies: Latencies, memory: MemoryTiming) -> Sizes:
         lanes=build.vector_lanes,
         batch=build.mac.batch,
         ring_words=build.ring_words,
+        shared_weight_banks=weight_banks(build.ring_words, 1) * (build.memory_ports == 1),
         port_bytes=build.port_bytes,
         line_bytes=PROGRAM_LINE * build.instruction_bytes,
         program_lines=build.program_lines,

@@ -135,6 +135,9 @@ class Core:
     operands_read: int
 
     ring: Words
+    # The latest read of the weight buffer: its cycle, and the word's number in the ring or in its kept matrix.
+    weights_read_at: int
+    weights_read: int
     passes: Queue
     pass_free_at: int
     states: Words
@@ -159,6 +162,8 @@ class Sizes(NamedTuple):
     lanes: int
     batch: int
     ring_words: int
+    # Zero if reads and writes have a port each.
+    shared_weight_banks: int
     port_bytes: int
     line_bytes: int
     program_lines: int
@@ -175,7 +180,9 @@ class Sizes(NamedTuple):
     branch_penalty: int
     vector_write: int
     kda_read: int
+    read_request: int
     load_queue: int
+    load_write: int
     store_write: int
 
     latency: int

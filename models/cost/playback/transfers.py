@@ -23,6 +23,7 @@ from .state import (
     is_valid,
     length,
     pop,
+    postpone,
     push,
     row_at,
     take,
@@ -85,8 +86,8 @@ def _share(count: int, step: int, steps: int, job: Job, work: Work) -> int:
 def _ask(core: Core, sizes: Sizes, jobs: Jobs, work: Work, client: int, words: Words, room: int) -> None:
     """A step of the walk ahead, if there is `room` for its words."""
     engine, job = core.engines[client], jobs[core.engines[client].job]
-    step, sheaves = engine.step, ceil_div(work.words, work.together)
-    claims = min(total(work.words, job, work), (step * sheaves // work.asking + 1) * work.together)
+    step = engine.step
+    claims = min(total(work.words, job, work), (step * work.sheaves // work.asking + 1) * work.together)
     beats = _share(work.beats, step, work.asking, job, work)
     if client == WEIGHTS and work.is_slow:
         # A strip's last beat is its own, so it does not wait for room for the next strip.
@@ -96,6 +97,7 @@ def _ask(core: Core, sizes: Sizes, jobs: Jobs, work: Work, client: int, words: W
     if engine.asked < beats:
         if not try_ask(core, sizes, client, NO_ROW, False):
             return
+        postpone(core.replies, length(core.replies) - 1, sizes.read_request)
         engine.asked += 1
     words.claimed += (claims - words.own_claimed) * work.fills
     words.own_claimed, engine.step = claims, step + 1
@@ -116,12 +118,19 @@ def _use(engine: EngineState, job: Job, work: Work, words: Words, leaves: bool) 
     engine.used += leaves
     engine.activity[WORKING] += 1
     is_last = engine.later_step + 1 >= total(work.steps, job, work) and engine.used >= total(work.beats, job, work)
-    sheaves = (engine.later_step + 1) * ceil_div(work.words, work.together) // work.steps
+    sheaves = (engine.later_step + 1) * work.sheaves // work.steps
     whole = total(work.words, job, work)
     arrived = whole if is_last else min(whole, sheaves * work.together)
     fresh, words.own_arrived = arrived - words.own_arrived, 0 if is_last else arrived
     engine.later_step, engine.used = (0, 0) if is_last else (engine.later_step + 1, engine.used)
     return fresh, is_last
+
+
+@unchecked
+def _meets_read(core: Core, sizes: Sizes, word: int) -> bool:
+    """Whether the array reads the single-port bank that this word is to be written into."""
+    is_read = sizes.shared_weight_banks > 0 and core.weights_read_at == core.now
+    return is_read and not (word - core.weights_read) & sizes.shared_weight_banks - 1
 
 
 @unchecked
@@ -137,15 +146,15 @@ def weights(core: Core, sizes: Sizes, jobs: Jobs, works: Works, released: int) -
         at = jobs[at].following if entry(engine.results, place).is_last else at
     if _is_awaited(engine, at):
         job, work = jobs[at], works[jobs[at].work]
-        if has_reply(core, WEIGHTS):
+        if not has_reply(core, WEIGHTS):
+            engine.activity[AWAITING_MEMORY] += 1
+        elif not _meets_read(core, sizes, ring.arrived if work.fills else ring.own_arrived):
             leaves = engine.used < _share(work.beats, engine.later_step, work.steps, job, work)
             fresh, is_last = _use(engine, job, work, ring, leaves)
             if leaves:
                 take_reply(core)
             if fresh or is_last:
                 push(engine.results, core.now + work.delay, at, NO_ROW, fresh * work.fills, is_last)
-        else:
-            engine.activity[AWAITING_MEMORY] += 1
     if is_due(engine.results, core.now):
         ring.arrived += entry(engine.results, 0).count
         if entry(engine.results, 0).is_last:
@@ -191,6 +200,7 @@ def _use_loaded(core: Core, sizes: Sizes, jobs: Jobs, work: Work, engine: Engine
     if is_last:
         core.slow_loads -= work.is_slow
         finish(core, jobs, engine)
+        job.finished += sizes.load_write
 
 
 @unchecked

@@ -54,8 +54,9 @@ class Work(NamedTuple):
     steps: int = 1
     beats: int = 0
     asking: int = 0
-    # Those that pass through the ring or a state queue. They come `together`, so many at a time.
+    # Those that pass through the ring or a state queue. They come in `sheaves`, so many `together`.
     words: int = 0
+    sheaves: int = 0
     together: int = 1
     # From a step to what follows from it.
     delay: int = 0
@@ -69,6 +70,8 @@ class Work(NamedTuple):
     opening: int = 0
     fills: bool = False
     drains: bool = False
+    # A product whose weights are in the buffer.
+    is_buffered: bool = False
     # A load of integers, a load of weights by rows, or a vector command that goes over each row twice.
     is_slow: bool = False
     reads: Annotated[list[Walk], _MOST_READS] = _reading()
@@ -130,6 +133,7 @@ def _matrix(build: Build, latencies: Latencies, each: isa.Matrix, values: Values
         vectors=vectors,
         rows=ceil_div(min(outputs, mac.cols), ROW),
         drains=each.weights == Weights.RING,
+        is_buffered=each.weights in (Weights.RING, Weights.KEPT),
         result=Walk(each.result, each.row_step, each.vector_step),
     )
 
@@ -138,12 +142,15 @@ def _weights(build: Build, latencies: Latencies, each: isa.LoadWeights | isa.Loa
     (beats, asking, steps), mac = loader_steps(build, each, values.w), build.mac
     work = Work(steps=steps, beats=beats, asking=asking, fills=not each.keeps)
     if isinstance(each, isa.LoadWeights):
-        return work._replace(rounds=each.panels, words=each.panels * each.panel_words)
+        words = each.panels * each.panel_words
+        return work._replace(rounds=each.panels, words=words, sheaves=words)
     tiles, panels = ceil_div(each.inputs, mac.rows), ceil_div(each.outputs, mac.cols)
+    strip_panels = min(panels, ceil_div(STRIP_COLUMNS, mac.cols))
     return work._replace(
         rounds=panels,
         words=panels * tiles,
-        together=tiles * min(panels, ceil_div(STRIP_COLUMNS, mac.cols)),
+        sheaves=ceil_div(panels, strip_panels),
+        together=tiles * strip_panels,
         delay=(STRIP_COLUMNS // mac.cols + 1) * (mac.cols < STRIP_COLUMNS),
         is_slow=True,
     )
@@ -153,7 +160,8 @@ def _transfer(build: Build, latencies: Latencies, each: isa.Transfer, values: Va
     (beats, asking, steps), records = transfer_steps(build, each, values.x, values.y), each.records + values.y
     work, word_bytes = Work(steps=steps, beats=beats, asking=asking), build.word_bytes(each.space)
     if each.space == Space.STATE:
-        return work._replace(rounds=records, words=records * ceil_div(each.record_bytes, word_bytes), fills=True)
+        words = records * ceil_div(each.record_bytes, word_bytes)
+        return work._replace(rounds=records, words=words, sheaves=words, fills=True)
     if each.space == Space.SCALAR or (each.space == Space.CACHE and isinstance(each, isa.Load)):
         return work
     if each.space in INTEGER_SPACES:

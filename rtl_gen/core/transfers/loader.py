@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Signal, Value
+from amaranth import Const, Module, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
@@ -19,6 +19,7 @@ class Loader(Block):
     """`splits_codes` and `splits_scales` say whether it writes those in several parts."""
 
     commands: stream.Interface
+    permits: stream.Interface
     finished: Signal
     activity: Signal
     reads: stream.Interface
@@ -30,14 +31,24 @@ class Loader(Block):
     splits_scales: bool
 
     def __init__(
-        self, label: str, kind: type[Instruction], shape: BufferShape, widths: FieldWidths, port_bytes: int
+        self,
+        label: str,
+        kind: type[Instruction],
+        shape: BufferShape,
+        widths: FieldWidths,
+        port_bytes: int,
+        pipelined: bool,
     ) -> None:
-        self.shape, self.widths, self.port_bytes = shape, widths, port_bytes
-        ports = engine_ports(kind, widths, 1) | shape.fill_ports
+        self.shape, self.widths, self.port_bytes, self.pipelined = shape, widths, port_bytes, pipelined
+        ports = engine_ports(kind, widths, 1, leads=pipelined) | shape.fill_ports
         ports |= {"reads": Out(memory_reads(widths.wide)), "beats": In(memory_beats(port_bytes))}
-        super().__init__(label, (shape, widths, port_bytes), ports)
+        super().__init__(label, (shape, widths, port_bytes, pipelined), ports)
 
-    def show_activity(self, m: Module, behind: Any, has_room: Value) -> None:
-        is_blocked, has_work = self.commands.valid & ~has_room, self.commands.valid | behind.valid
+    @property
+    def may_write(self) -> Value:
+        return ~self.fill.waits if self.shape.ports == 1 else Const(1)
+
+    def show_activity(self, m: Module, jobs: Any, ahead: Any, behind: Any, has_room: Value) -> None:
+        is_blocked, has_work = ahead.valid & ~has_room, jobs.valid | ahead.valid | behind.valid
         works = moves(behind) | self.codes.valid
         m.d.comb += self.activity.eq(activity(works=works, is_blocked=is_blocked, has_work=has_work))

@@ -10,6 +10,7 @@ from ...common.block import Block, named, place, select
 from ...common.fifo import SramFifo
 from ...common.records import moves
 from ..ports import memory_beats, memory_reads, memory_writes
+from .staging import decoupled
 
 
 class MemoryPort(Block):
@@ -17,7 +18,8 @@ class MemoryPort(Block):
 
     The program goes first, then loads, then `writes`, then weights, but a request that the memory has seen keeps its
     turn. Requests and replies pass in the cycle in which they come, so a client holds a request until it is taken.
-    A reply is taken two cycles after its request at the soonest, and at most `reads_in_flight` are awaited.
+    A reply is taken two cycles after its request at the soonest, or three if `pipelined`. At most `reads_in_flight`
+    are awaited.
     """
 
     program_reads: stream.Interface
@@ -31,9 +33,15 @@ class MemoryPort(Block):
     mem_rsp: stream.Interface
 
     def __init__(
-        self, *, port_bytes: int, address_bits: int, has_program: bool, reads_in_flight: int = READS_IN_FLIGHT
+        self,
+        *,
+        port_bytes: int,
+        address_bits: int,
+        has_program: bool,
+        pipelined: bool = False,
+        reads_in_flight: int = READS_IN_FLIGHT,
     ) -> None:
-        self.port_bytes, self.reads_in_flight = port_bytes, reads_in_flight
+        self.port_bytes, self.pipelined, self.reads_in_flight = port_bytes, pipelined, reads_in_flight
         self.readers = ("program", "load", "weight")[not has_program :]
         request = {"write": 1, "addr": address_bits, "wdata": 8 * port_bytes, "wstrb": port_bytes}
         ports = {
@@ -43,22 +51,24 @@ class MemoryPort(Block):
             "mem_req": Out(stream.Signature(data.StructLayout(request))),
             "mem_rsp": In(stream.Signature(data.StructLayout({"rdata": 8 * port_bytes}))),
         }
-        super().__init__("memory_port", (port_bytes, address_bits, has_program, reads_in_flight), ports)
+        super().__init__("memory_port", (port_bytes, address_bits, has_program, pipelined, reads_in_flight), ports)
 
     def build(self) -> Module:
         m = Module()
-        # The queue's read register holds one more.
-        owners = place(m, "owners", SramFifo(ceil_log2(len(self.readers)), self.reads_in_flight - 1))
+        # The queue's read register holds one more, and the registers after it two.
+        owners = place(
+            m, "owners", SramFifo(ceil_log2(len(self.readers)), self.reads_in_flight - 1 - 2 * self.pipelined)
+        )
         self._request(m, owners.inlet)
         clients = [getattr(self, f"{name}_beats") for name in self.readers]
-        owner = owners.outlet
+        owner = decoupled(m, "owner", owners.outlet, self.pipelined, number=owners.outlet.payload)
         for number, beats in enumerate(clients):
             m.d.comb += [
-                beats.valid.eq(self.mem_rsp.valid & owner.valid & (owner.payload == number)),
+                beats.valid.eq(self.mem_rsp.valid & owner.valid & (owner.payload.number == number)),
                 beats.payload.eq(self.mem_rsp.payload.rdata),
             ]
         m.d.comb += [
-            self.mem_rsp.ready.eq(owner.valid & select([beats.ready for beats in clients], owner.payload)),
+            self.mem_rsp.ready.eq(owner.valid & select([beats.ready for beats in clients], owner.payload.number)),
             owner.ready.eq(moves(self.mem_rsp)),
         ]
         return m

@@ -23,6 +23,17 @@ def is_in(space: Value, present: Mapping[Space, int], *wanted: Space) -> Value:
     return is_any(space, found) if 0 < len(found) < len(present) else Const(bool(found))
 
 
+def part_bits(port_bytes: int) -> int:
+    """Of the number of a beat's worth in a row of the scratchpad."""
+    return ceil_log2(ROW_BYTES // min(ROW_BYTES, port_bytes))
+
+
+def record_members(widths: FieldWidths, port_bytes: int) -> dict[str, int]:
+    """A transfer's job, whose first record is at byte `start` of a beat."""
+    members = {"start": ceil_log2(port_bytes), "space": max(Space).bit_length()}
+    return members | {"records": widths.count + 1, "record_bytes": widths.count}
+
+
 class Piece(NamedTuple):
     """The piece has `size` bytes and the next has `next_size`. It is `part` of a row, if it is for `SCRATCH`."""
 
@@ -35,7 +46,7 @@ class Piece(NamedTuple):
     is_last: Value
 
 
-def pieces(m: Module, sizes: Mapping[Space, int], job: Any, records: Value, ends: Value) -> Piece:
+def pieces(m: Module, sizes: Mapping[Space, int], job: Any, ends: Value) -> Piece:
     """Goes on to the next piece when one `ends`. Of a `SCALAR` record, only the first word is a piece."""
     shape = range(max(sizes.values()) + 1)
     whole: Any = 0
@@ -48,9 +59,9 @@ def pieces(m: Module, sizes: Mapping[Space, int], job: Any, records: Value, ends
     is_short = named(m, "is_short", left <= whole)
     ends_record = named(m, "ends_record", is_short | is_in(job.space, sizes, Space.SCALAR))
     next_left = named(m, "next_left", Mux(ends_record, job.record_bytes, left - whole), left.shape())
-    record, part = Signal(len(records)), Signal(ceil_log2(ROW_BYTES // sizes.get(Space.SCRATCH, ROW_BYTES)))
+    record, part = Signal(len(job.records)), Signal(ceil_log2(ROW_BYTES // sizes.get(Space.SCRATCH, ROW_BYTES)))
     next_record = named(m, "next_record", record + 1, record.shape())
-    is_last = named(m, "is_last", ends_record & (next_record == records))
+    is_last = named(m, "is_last", ends_record & (next_record == job.records))
     ends_word = named(m, "ends_word", ends_record | part.all() | ~is_in(job.space, sizes, Space.SCRATCH))
     with m.If(ends):
         m.d.sync += [starts_record.eq(ends_record), rest.eq(next_left), part.eq(Mux(ends_word, 0, part + 1))]
@@ -68,27 +79,20 @@ class RecordWalker(Block):
     steps: stream.Interface
 
     def __init__(self, sizes: Mapping[Space, int], widths: FieldWidths, port_bytes: int) -> None:
-        self.sizes = sizes
-        job = {
-            "offset": ceil_log2(port_bytes),
-            "space": max(Space).bit_length(),
-            "records": widths.count + 1,
-            "record_bytes": widths.count,
-        }
+        self.sizes, job = sizes, record_members(widths, port_bytes)
         step = cut_members(port_bytes) | dict.fromkeys(("ends_word", "ends_record", "is_last"), 1)
-        step |= {"size": max(sizes.values()).bit_length(), "record": widths.lane}
-        step |= {"part": ceil_log2(ROW_BYTES // min(ROW_BYTES, port_bytes))}
+        step |= {"size": max(sizes.values()).bit_length(), "record": widths.lane, "part": part_bits(port_bytes)}
         ports = {"jobs": stream_in(data.StructLayout(job)), "steps": stream_out(data.StructLayout(step))}
         super().__init__("record_walker", (tuple(sizes.items()), widths, port_bytes), ports)
 
     def build(self) -> Module:
         m, job = Module(), self.jobs.payload
         ends = named(m, "piece_ends", moves(self.steps) & self.steps.payload.emits)
-        piece = pieces(m, self.sizes, job, job.records, ends)
+        piece = pieces(m, self.sizes, job, ends)
         reach = piece.next_size
         if Space.SCALAR in self.sizes:
             reach = named(m, "reach", Mux(is_in(job.space, self.sizes, Space.SCALAR), job.record_bytes, reach))
-        where = cut(m, job.offset, piece.size, reach, is_last=piece.is_last, steps=moves(self.steps))
+        where = cut(m, job.start, piece.size, reach, is_last=piece.is_last, steps=moves(self.steps))
         fields = {name: value for name, value in piece._asdict().items() if name != "next_size"}
         offer(m, self.steps, self.jobs.valid, **where._asdict(), **fields)
         m.d.comb += self.jobs.ready.eq(ends & piece.is_last)

@@ -1,7 +1,8 @@
 """What the engines that read memory share.
 
 Each walks a command twice, with two copies of one walker: ahead, to ask for beats, and behind, to use them. So
-nothing is stored for a read in flight, and a client asks no faster than it can use the replies.
+nothing is stored for a read in flight, and a client asks no faster than it can use the replies. When pipelined, each
+walker's job and steps are in registers, and the walker behind has its steps ready before their beats come.
 """
 
 from typing import Any, NamedTuple
@@ -15,23 +16,23 @@ from ....hw.formats.blocks import ceil_div, ceil_log2
 from ...common.block import named, register
 from ...common.records import moves, offer, queue
 from .lanes import bytes_from
+from .staging import fields_of, stage
 
 
-def walk_twice(
-    m: Module, commands: stream.Interface, ahead: Any, behind: Any, extras: dict[str, int], **fields: Any
-) -> data.View:
-    """Gives each command's `fields` to the `jobs` of both walkers. Returns those of the job behind, with `extras`."""
-    layout = data.StructLayout(dict(behind.jobs.payload.shape().members) | extras)
+def walk_twice(m: Module, jobs: stream.Interface, ahead: Any, behind: Any, *extras: str, pipelined: bool) -> data.View:
+    """Gives each job to both walkers, which take the low bits of their fields. Returns that behind, with `extras`."""
+    members = behind.jobs.payload.shape().members
+    layout = data.StructLayout(dict(members) | {name: len(jobs.payload[name]) for name in extras})
     # The queue's read register holds one more.
     inlet, outlet = queue(m, "awaited", layout, COMMANDS_AWAITED - 1, in_macro=True)
     is_queued = Signal()
-    m.d.sync += is_queued.eq((is_queued | moves(inlet)) & ~moves(commands))
-    offer(m, inlet, commands.valid & ~is_queued, **fields)
-    names = list(behind.jobs.payload.shape().members)
-    offer(m, ahead.jobs, commands.valid & (is_queued | inlet.ready), **{name: fields[name] for name in names})
-    offer(m, behind.jobs, outlet.valid, **{name: outlet.payload[name] for name in names})
-    m.d.comb += [commands.ready.eq(moves(ahead.jobs)), outlet.ready.eq(behind.jobs.ready)]
-    return outlet.payload
+    m.d.sync += is_queued.eq((is_queued | moves(inlet)) & ~moves(jobs))
+    offer(m, inlet, jobs.valid & ~is_queued, **fields_of(jobs, *layout.members))
+    offer(m, ahead.jobs, jobs.valid & (is_queued | inlet.ready), **fields_of(jobs, *members))
+    is_ready, later = stage(m, "later_job", outlet.valid, fields_of(outlet), int(pipelined))
+    offer(m, behind.jobs, later.valid, **fields_of(later, *members))
+    m.d.comb += [jobs.ready.eq(moves(ahead.jobs)), outlet.ready.eq(is_ready), later.ready.eq(behind.jobs.ready)]
+    return later.payload
 
 
 class Cut(NamedTuple):
@@ -66,16 +67,22 @@ def cut(m: Module, offset: Value, size: Value, reach: Value, *, is_last: Value, 
     return Cut(emits, leaves, last_byte[:low_bits])
 
 
-def ask_in_order(m: Module, reads: stream.Interface, steps: Any, first: Value, may_step: Value) -> None:
-    """Asks for each beat that `steps` leave, from that of byte `first` on, so all that ends in it has its room."""
+def beat_in_order(m: Module, steps: Any, start: Value) -> Value:
+    """The number of the beat that a step is in, for a command that goes on from byte `start`."""
     low_bits, step, is_first = len(steps.payload.last_byte), steps.payload, Signal(init=1)
-    later = Signal(len(reads.payload) - low_bits, reset_less=True)
-    beat = named(m, "beat", Mux(is_first, first[low_bits:], later), later.shape())
-    with m.If(moves(reads)):
+    later = Signal(len(start) - low_bits, reset_less=True)
+    beat = named(m, "beat", Mux(is_first, start[low_bits:], later), later.shape())
+    with m.If(moves(steps) & step.leaves):
         m.d.sync += [is_first.eq(step.emits & step.is_last), later.eq(beat + 1)]
+    return beat
+
+
+def ask(m: Module, reads: stream.Interface, steps: Any, may_step: Value) -> None:
+    """Asks for a `beat` in the step that `leaves` it, so all that ends in it has its room."""
+    step = steps.payload
     m.d.comb += [
         reads.valid.eq(steps.valid & step.leaves & may_step),
-        reads.payload.eq(Cat(Const(0, low_bits), beat)),
+        reads.payload.eq(Cat(Const(0, len(reads.payload) - len(step.beat)), step.beat)),
         steps.ready.eq(may_step & (~step.leaves | reads.ready)),
     ]
 

@@ -15,8 +15,9 @@ from ...common.records import drive, moves
 from .corner_turn import CornerTurn
 from .lanes import below, masked, only, rotated
 from .loader import Loader
-from .reading import walk_twice
+from .reading import ask, walk_twice
 from .row_walker import SEGMENT_BITS, STRIP_BITS, Array, RowWalker
+from .staging import decoupled, fields_of, permitted_jobs
 from .weight_buffer import BufferShape
 
 
@@ -26,37 +27,44 @@ class RowLoader(Loader):
     The first write to a word clears the rest of it, so columns and segments that fill a word take no time.
     """
 
-    def __init__(self, shape: BufferShape, widths: FieldWidths, port_bytes: int) -> None:
+    def __init__(self, shape: BufferShape, widths: FieldWidths, port_bytes: int, pipelined: bool) -> None:
         self.splits_codes, self.splits_scales = True, shape.bundles > 1
         self.strip_panels = STRIP_COLUMNS // shape.strip_columns
-        super().__init__("row_loader", LoadRows, shape, widths, port_bytes)
+        super().__init__("row_loader", LoadRows, shape, widths, port_bytes, pipelined)
 
     def build(self) -> Module:
         m, shape, widths, command = Module(), self.shape, self.widths, self.commands.payload
         ahead = place(m, "ahead", RowWalker(shape, widths.count, widths.wide, skips=True))
         behind = place(m, "behind", RowWalker(shape, widths.count, ceil_log2(self.port_bytes), skips=False))
-        fields = {name: command[name] for name in ("inputs", "columns", "first", "outputs", "keeps")}
+        fields = fields_of(self.commands, "inputs", "columns", "first", "outputs", "keeps")
         for name, address in {"codes": command.x, "scales": command.y, "zeros": command.z}.items():
             fields[name] = Cat(Const(0, STRIP_BITS), address[STRIP_BITS:])
-        job = walk_twice(m, self.commands, ahead, behind, {"keeps": 1}, group_order=command.w, **fields)
-        has_room = self._ask(m, ahead.steps)
+        jobs = permitted_jobs(m, self, group_order=command.w, **fields)
+        job = walk_twice(m, jobs, ahead, behind, "keeps", pipelined=self.pipelined)
+        asks, has_room = self._ask(m, jobs.payload, ahead.steps)
 
-        steps, step = behind.steps, behind.steps.payload
-        m.d.comb += [steps.ready.eq(step.blank | self.beats.valid), self.beats.ready.eq(steps.valid & step.leaves)]
+        steps = decoupled(m, "uses", behind.steps, self.pipelined, keeps=job.keeps, **fields_of(behind.steps))
+        step = steps.payload
+        # A step that has to wait for the buffer writes the same again.
+        is_offered = named(m, "is_offered", steps.valid & (step.blank | self.beats.valid))
+        m.d.comb += [
+            steps.ready.eq((step.blank | self.beats.valid) & self.may_write),
+            self.beats.ready.eq(steps.valid & step.leaves & self.may_write),
+        ]
         block = select(split(self.beats.payload, 8 * STRIP_COLUMNS), step.address[STRIP_BITS:])
         row = rotated(m, "row", block, step.offset, 8)
         # A row's bytes, up to those of its scales, from this block on. Later blocks replace those that are not its own.
         earlier = named(m, "earlier", Mux(step.block == 0, 0, step.block * STRIP_COLUMNS - step.offset), range(33))
-        marks = named(m, "marks", Mux(moves(steps), ~below(earlier, 2 * STRIP_COLUMNS), 0))
+        marks = named(m, "marks", Mux(is_offered, ~below(earlier, 2 * STRIP_COLUMNS), 0))
 
         # Row n of a square stands for panel n as well, and writes its scales.
         panel = step.row[: ceil_log2(self.strip_panels)]
         columns = named(m, "columns", below(step.width, STRIP_COLUMNS))
         own_columns = named(m, "own_columns", select(split(columns, shape.strip_columns), panel))
-        takes_codes = named(m, "takes_codes", moves(steps) & (step.array == Array.CODES))
+        takes_codes = named(m, "takes_codes", is_offered & (step.array == Array.CODES))
         words = named(m, "words", Mux(step.ends_sheaf & moves(steps), step.words, 0))
         offset = panel * step.tiles + step.tile if len(panel) else step.tile
-        drive(m, self.fill, kept=job.keeps, offset=offset, advance=words)
+        drive(m, self.fill, kept=step.keeps, offset=offset, advance=Mux(self.may_write, words, 0))
         self._write_scales(m, step, takes_codes, self._bundle(m, step, row, marks, panel, own_columns), own_columns[0])
 
         codes = named(m, "codes", masked(row, Mux(step.blank, 0, columns)))
@@ -64,7 +72,7 @@ class RowLoader(Loader):
             "address": self.fill.address,
             "is_live": own_columns[0],
             "part": step.row[len(panel) :],
-            "arrived": Mux(shape.is_kept(job.keeps), 0, words),
+            "arrived": Mux(shape.is_kept(step.keeps), 0, words),
             "finishes": step.is_last,
         }
         if self.strip_panels > 1:
@@ -72,20 +80,19 @@ class RowLoader(Loader):
         else:
             where = {"strip": step.strip, "marks": marks, "is_first": step.block == 0}
             self._write_codes(m, takes_codes, split(codes, 8), notes, **where)
-        self.show_activity(m, steps, has_room)
+        self.show_activity(m, jobs, asks, steps, has_room)
         return m
 
-    def _ask(self, m: Module, steps: Any) -> Value:
-        """Returns whether the ring has room for the next step."""
+    def _ask(self, m: Module, job: Any, steps: Any) -> tuple[Any, Value]:
+        """Returns the steps that ask, and whether the ring has room for the next."""
         step = steps.payload
-        needs_room = step.starts_sheaf & ~self.shape.is_kept(self.commands.payload.keeps)
-        has_room = named(m, "has_room", ~needs_room | (step.words <= self.fill.room))
-        drive(m, self.reads, valid=steps.valid & step.leaves & has_room, payload=step.address & -self.port_bytes)
-        m.d.comb += [
-            steps.ready.eq(has_room & (~step.leaves | self.reads.ready)),
-            self.fill.claim.eq(Mux(moves(steps) & needs_room, step.words, 0)),
-        ]
-        return has_room
+        words = Mux(step.starts_sheaf & ~self.shape.is_kept(job.keeps), step.words, 0)
+        fields = {"beat": step.address[ceil_log2(self.port_bytes) :], "leaves": step.leaves}
+        asks = decoupled(m, "asks", steps, self.pipelined, words=words[: self.shape.ring_words.bit_length()], **fields)
+        has_room = named(m, "has_room", asks.payload.words <= self.fill.room if self.shape.ring_words else 1)
+        ask(m, self.reads, asks, has_room)
+        drive(m, self.fill, claim=Mux(moves(asks), asks.payload.words, 0))
+        return asks, has_room
 
     def _bundle(self, m: Module, step: Any, row: Value, marks: Value, panel: Value, columns: Value) -> Value:
         """Holds the strip's scales and zero points, and returns those of one panel."""
@@ -110,6 +117,7 @@ class RowLoader(Loader):
         layout, columns = data.StructLayout({name: len(note) for name, note in notes.items()}), self.shape.strip_columns
         turn = CornerTurn(self.strip_panels, columns, layout.size)
         place(m, "corner_turn", turn, row=codes, strobes=marks, ends_row=ends_row, row_tag=Cat(notes.values()))
+        drive(m, turn, goes_on=self.may_write)
         tag, octets = layout(turn.column_tag), split(turn.column, 8)
         patch: list[Value] = [Cat(octets[column::columns]) for column in range(columns)]
         where = {"strip": Const(0), "marks": Const(-1, columns), "is_first": Const(1)}
@@ -129,4 +137,6 @@ class RowLoader(Loader):
         codes = Cat(Cat((others if number else patch)[at], others[at].replicate(parts - 1)) for number, at in places)
         strobes = Cat(Mux(clears | (strip == number) & marks[at], rows, 0) for number, at in places)
         drive(m, self.codes, valid=valid & notes["is_live"], address=notes["address"], strobes=strobes, data=codes)
-        m.d.comb += [self.fill.arrived.eq(Mux(valid, notes["arrived"], 0)), self.finished.eq(valid & notes["finishes"])]
+        is_done = valid & self.may_write
+        drive(m, self.fill, arrived=Mux(is_done, notes["arrived"], 0))
+        drive(m, self, finished=is_done & notes["finishes"])

@@ -7,13 +7,13 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ....hw.core.sizes import WIDEST_MACRO
+from ....hw.core.sizes import WIDEST_MACRO, weight_banks
 from ....hw.core.weight_words import STRIP_COLUMNS
-from ....hw.formats.blocks import round_up
+from ....hw.formats.blocks import ceil_div, ceil_log2, round_up
 from ....hw.formats.weights import CODE_BITS
 from ....hw.units.mac import MacParams
-from ...common.block import Block, named, place, resized, split
-from ...common.sram import Sram
+from ...common.block import Block, named, place, register, resized, select, split
+from ...common.sram import SinglePortSram, Sram
 from ..ports import ReadPort, weight_read
 
 
@@ -24,6 +24,7 @@ class FillPort(wiring.PureInterface):
     - `address` is that of the word `offset` after the next to be filled, which is in the ring unless it is `kept`.
       `advance` moves on by that many words.
     - `arrived` is how many more of the ring's words can be read from the next cycle on.
+    - `waits` says that a write found its single-port macro being read. Both writes must then be offered again.
     """
 
     room: Signal
@@ -33,6 +34,7 @@ class FillPort(wiring.PureInterface):
     kept: Signal
     advance: Signal
     arrived: Signal
+    waits: Signal
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class BufferShape:
     mac: MacParams
     ring_words: int
     kept_words: int
+    ports: int
 
     @property
     def bits(self) -> int:
@@ -76,7 +79,7 @@ class BufferShape:
     def fill_ports(self) -> dict[str, wiring.Member]:
         """A loader's side: a `FillPort`, and writes of the `codes` and `scales` that their strobes mark."""
         fill = dict.fromkeys(("claim", "offset", "advance", "arrived"), Out(self.bits))
-        fill |= {"kept": Out(1), "room": In(self.bits), "address": In(self.bits)}
+        fill |= {"kept": Out(1), "room": In(self.bits), "address": In(self.bits), "waits": In(1)}
 
         def write(lanes: int, bits: int) -> wiring.Member:
             return Out(data.StructLayout({"valid": 1, "address": self.bits, "strobes": lanes, "data": lanes * bits}))
@@ -88,7 +91,8 @@ class BufferShape:
 class WeightBuffer(Block):
     """Gives a word a cycle after it is read. Reset empties the ring and the kept words.
 
-    Without `splits_codes` or `splits_scales`, that part of a word is always written whole.
+    Without `splits_codes` or `splits_scales`, that part of a word is always written whole. With one port, the words
+    lie in `weight_banks` in turn, and a write waits while its bank is read.
     """
 
     fill: FillPort
@@ -114,15 +118,15 @@ class WeightBuffer(Block):
         )
         if ring := shape.ring_words:
             bits = ring.bit_length()
-            release, advance = resized(weights.release, bits), Mux(fills_kept, 0, fill.advance[:bits])
-            oldest = self._count(m, "oldest", bits, lambda old: self._around(old, release))
+            release, advance = weights.release, Mux(fills_kept, 0, fill.advance[:bits])
+            oldest = self._count(m, "oldest", bits, lambda old: Mux(release, self._around(old, Const(1)), old))
             newest = self._count(m, "next_in_ring", bits, lambda old: self._around(old, advance))
             filled = self._count(m, "filled", bits, lambda old: old + fill.arrived - release)
-            claimed = self._count(m, "claimed", bits, lambda old: old + fill.claim - release)
+            room = self._count(m, "room", bits, lambda old: old - fill.claim + release, first=ring)
             address = Mux(reads_kept, address, self._around(oldest, weights.address[:bits]))
             fill_address = Mux(fills_kept, fill_address, self._around(newest, fill.offset[:bits]))
             is_ready = reads_kept | (weights.address < filled)
-            m.d.comb += fill.room.eq(ring - claimed)
+            m.d.comb += fill.room.eq(room)
         m.d.comb += [weights.ready.eq(is_ready), fill.address.eq(fill_address)]
 
         read: dict[str, Value] = {
@@ -132,10 +136,16 @@ class WeightBuffer(Block):
         strobes = self.codes.strobes if self.splits_codes else None
         m.d.comb += weights.data.codes.eq(self._memory(m, "codes", self.codes, self.codes.data, strobes, read))
         self._hold_scales(m, read)
+        if shape.ports == 1:
+            clashes = (
+                each.valid & (self._bank(each.address) == self._bank(read["raddr"]))
+                for each in (self.codes, self.scales)
+            )
+            m.d.comb += fill.waits.eq(read["re"] & Cat(clashes).any())
         return m
 
-    def _count(self, m: Module, name: str, bits: int, change: Any) -> Signal:
-        count = Signal(bits, name=name)
+    def _count(self, m: Module, name: str, bits: int, change: Any, first: int = 0) -> Signal:
+        count = Signal(bits, name=name, init=first)
         m.d.sync += count.eq(change(count))
         return count
 
@@ -145,16 +155,34 @@ class WeightBuffer(Block):
             return total & (ring - 1)
         return Mux(total >= ring, total - ring, total)[: len(place)]
 
+    def _bank(self, address: Value) -> Value:
+        return address[: ceil_log2(weight_banks(self.shape.ring_words, self.shape.ports))]
+
     def _memory(
         self, m: Module, name: str, write: Any, word: Value, strobes: Value | None, read: dict[str, Value]
     ) -> Value:
-        parts = []
-        for at, part in enumerate(split(word, WIDEST_MACRO)):
-            sram = Sram(self.shape.ring_words + self.shape.kept_words, len(part), strobes=strobes is not None)
-            marks = {} if strobes is None else {"wstrb": strobes[at * WIDEST_MACRO // 8 :]}
-            place(m, f"{name}{at}", sram, we=write.valid, waddr=write.address, wdata=part, **marks, **read)
-            parts.append(sram.rdata)
-        return Cat(parts)
+        shape, order = self.shape, len(self._bank(write.address))
+        depth, banks = ceil_div(shape.ring_words + shape.kept_words, 1 << order), []
+        for bank in range(1 << order):
+            if shape.ports == 1:
+                reads = named(m, f"reads_{name}{bank}", read["re"] & (self._bank(read["raddr"]) == bank))
+                writes = write.valid & (self._bank(write.address) == bank) & ~reads
+                controls = {"re": reads, "we": writes, "addr": Mux(reads, read["raddr"], write.address)[order:]}
+            else:
+                controls = {"we": write.valid, "waddr": write.address, **read}
+            parts = []
+            for at, part in enumerate(split(word, WIDEST_MACRO)):
+                sram = (SinglePortSram if shape.ports == 1 else Sram)(depth, len(part), strobes=strobes is not None)
+                marks = {} if strobes is None else {"wstrb": strobes[at * WIDEST_MACRO // 8 :]}
+                label = f"{name}{at}" + f"_bank{bank}" * (order > 0)
+                parts.append(place(m, label, sram, wdata=part, **marks, **controls).rdata)
+            banks.append(parts)
+        if not order:
+            return Cat(banks[0])
+        chosen = register(m, f"{name}_bank", self._bank(read["raddr"]), read["re"])
+        return Cat(
+            named(m, f"read_{name}{at}", select(each, chosen)) for at, each in enumerate(zip(*banks, strict=True))
+        )
 
     def _hold_scales(self, m: Module, read: dict[str, Value]) -> None:
         shape, mac, write = self.shape, self.shape.mac, self.scales

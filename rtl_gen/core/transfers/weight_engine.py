@@ -31,9 +31,13 @@ class WeightEngine(Block):
     touches, and one for each row that fills the last segment. Rows of 1, 2, 4 or 8 codes are asked for a block at a
     step. A strip's first step waits for room for all its words, or those of its panel if that is wider. They are
     complete with their last step, or with fewer than 16 columns in the array `16 // mac.cols + 1` cycles later.
+
+    If `pipelined`, it leads, and a beat is asked for `Latencies.read_request` cycles after its step. With one of
+    `memory_ports`, a step that writes waits while the same bank is read.
     """
 
     commands: stream.Interface
+    permits: stream.Interface
     finished: Signal
     activity: Signal
     reads: stream.Interface
@@ -49,25 +53,27 @@ class WeightEngine(Block):
         port_bytes: int,
         ring_words: int,
         kept_words: int,
+        pipelined: bool = False,
+        memory_ports: int = 2,
     ) -> None:
-        self.kind, self.widths, self.port_bytes = loader, widths, port_bytes
-        self.shape = BufferShape(mac, ring_words, kept_words)
-        ports = engine_ports(loader, widths, 1) | {
+        self.kind, self.widths, self.port_bytes, self.pipelined = loader, widths, port_bytes, pipelined
+        self.shape = BufferShape(mac, ring_words, kept_words, memory_ports)
+        ports = engine_ports(loader, widths, 1, leads=pipelined) | {
             "reads": Out(memory_reads(widths.wide)),
             "beats": In(memory_beats(port_bytes)),
             "weights": In(weight_read(widths.count, mac)),
         }
-        super().__init__("weight_engine", (loader, self.shape, widths, port_bytes), ports)
+        super().__init__("weight_engine", (loader, self.shape, widths, port_bytes, pipelined), ports)
 
     def build(self) -> Module:
         m, kind = Module(), RowLoader if self.kind is LoadRows else WordLoader
-        loader = place(m, "loader", kind(self.shape, self.widths, self.port_bytes))
+        loader = place(m, "loader", kind(self.shape, self.widths, self.port_bytes, self.pipelined))
         splits = {"splits_codes": loader.splits_codes, "splits_scales": loader.splits_scales}
         buffer = WeightBuffer(self.shape, self.widths.count, **splits)
         place(m, "buffer", buffer, codes=loader.codes, scales=loader.scales)
         wiring.connect(m, loader.fill, buffer.fill)
         join(m, wiring.flipped(self.weights), buffer.weights)
-        for name in ("commands", "reads", "beats"):
+        for name in ("commands", "reads", "beats", *["permits"] * self.pipelined):
             wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(loader, name))
         m.d.comb += [self.finished.eq(loader.finished), self.activity.eq(loader.activity)]
         return m

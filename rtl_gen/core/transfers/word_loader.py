@@ -16,7 +16,8 @@ from ...common.block import Block, counter, named, place, register, resized, sel
 from ...common.records import drive, moves, offer, stream_in, stream_out
 from .lanes import below, only
 from .loader import Loader
-from .reading import ask_in_order, cut, cut_members, recent_bytes, walk_twice
+from .reading import ask, beat_in_order, cut, cut_members, recent_bytes, walk_twice
+from .staging import decoupled, fields_of, permitted_jobs
 from .weight_buffer import BufferShape
 
 
@@ -56,7 +57,7 @@ class WordWalker(Block):
     def __init__(self, shape: BufferShape, widths: FieldWidths, port_bytes: int) -> None:
         self.mac, self.part_bytes = shape.mac, min(shape.code_bytes, port_bytes)
         self.parts = shape.code_bytes // self.part_bytes
-        job = {"offset": ceil_log2(port_bytes), "format": max(Format).bit_length(), "group_order": widths.small}
+        job = {"start": ceil_log2(port_bytes), "format": max(Format).bit_length(), "group_order": widths.small}
         job |= dict.fromkeys(("panels", "panel_words"), widths.count)
         step = cut_members(port_bytes) | dict.fromkeys(("starts_group", "ends_word", "is_last"), 1)
         step |= {"part": ceil_log2(self.parts)}
@@ -85,7 +86,7 @@ class WordWalker(Block):
         # A command's first piece starts a group, and `cut` needs no other piece's size.
         longest = named(m, "longest", _by_layout(mac, job, lambda each: each.group_bytes + self.part_bytes))
         reach = named(m, "reach", Mux(ends_group, longest, self.part_bytes))
-        where = cut(m, job.offset, longest, reach, is_last=is_last, steps=moves(self.steps))
+        where = cut(m, job.start, longest, reach, is_last=is_last, steps=moves(self.steps))
         flags = {"starts_group": starts_group, "ends_word": ends_word, "is_last": is_last}
         offer(m, self.steps, self.jobs.valid, part=part, **where._asdict(), **flags)
         m.d.comb += self.jobs.ready.eq(ends & is_last)
@@ -95,30 +96,31 @@ class WordWalker(Block):
 class WordLoader(Loader):
     """Cuts a stream of bytes into words. A part of a word is written in the cycle in which its last byte comes."""
 
-    def __init__(self, shape: BufferShape, widths: FieldWidths, port_bytes: int) -> None:
+    def __init__(self, shape: BufferShape, widths: FieldWidths, port_bytes: int, pipelined: bool) -> None:
         self.splits_codes, self.splits_scales = shape.code_bytes > port_bytes, False
-        super().__init__("word_loader", LoadWeights, shape, widths, port_bytes)
+        super().__init__("word_loader", LoadWeights, shape, widths, port_bytes, pipelined)
 
     def build(self) -> Module:
         m, shape, command = Module(), self.shape, self.commands.payload
         ahead, behind = (
             place(m, name, WordWalker(shape, self.widths, self.port_bytes)) for name in ("ahead", "behind")
         )
-        first = named(m, "first", command.x + command.offset, command.x.shape())
-        fields = {name: command[name] for name in ("format", "group_order", "panels", "panel_words", "keeps")}
-        job = walk_twice(m, self.commands, ahead, behind, {"keeps": 1}, offset=first, **fields)
+        start = named(m, "start", command.x + command.offset, command.x.shape())
+        fields = fields_of(self.commands, "format", "group_order", "panels", "panel_words", "keeps")
+        jobs = permitted_jobs(m, self, start=start, **fields)
+        job = walk_twice(m, jobs, ahead, behind, "keeps", pipelined=self.pipelined)
+        asks, has_room = self._ask(m, jobs.payload, ahead.steps)
 
-        asked = ahead.steps.payload
-        needs_room = named(m, "needs_room", asked.emits & (asked.part == 0) & ~shape.is_kept(command.keeps))
-        has_room = named(m, "has_room", ~needs_room | self.fill.room.any())
-        ask_in_order(m, self.reads, ahead.steps, first, has_room)
-
-        steps, step = behind.steps, behind.steps.payload
-        m.d.comb += [steps.ready.eq(self.beats.valid), self.beats.ready.eq(steps.valid & step.leaves)]
-        writes = named(m, "writes", moves(steps) & step.emits)
-        word_ends = named(m, "word_ends", writes & step.ends_word)
-        drive(m, self.fill, claim=moves(ahead.steps) & needs_room, kept=job.keeps, advance=word_ends)
-        drive(m, self.fill, arrived=word_ends & ~shape.is_kept(job.keeps))
+        fields = fields_of(behind.steps) | {name: job[name] for name in ("format", "group_order", "keeps")}
+        steps = decoupled(m, "uses", behind.steps, self.pipelined, **fields)
+        step = steps.payload
+        m.d.comb += [
+            steps.ready.eq(self.beats.valid & self.may_write),
+            self.beats.ready.eq(steps.valid & step.leaves & self.may_write),
+        ]
+        writes = named(m, "writes", steps.valid & self.beats.valid & step.emits)
+        word_ends = named(m, "word_ends", writes & step.ends_word & self.may_write)
+        drive(m, self.fill, kept=step.keeps, advance=word_ends, arrived=word_ends & ~shape.is_kept(step.keeps))
 
         size, group_bytes = behind.part_bytes, max(each.group_bytes for each in _layouts(shape.mac))
         piece = recent_bytes(m, self.beats.payload, moves(self.beats), step.last_byte, group_bytes + size)
@@ -126,13 +128,24 @@ class WordLoader(Loader):
         drive(m, self.codes, valid=writes, address=self.fill.address, data=codes.replicate(behind.parts))
         drive(m, self.codes, strobes=only(step.part, behind.parts, size))
 
-        fresh = named(m, "fresh_scales", _by_layout(shape.mac, job, lambda each: self._bundles(m, each, group)))
+        fresh = named(m, "fresh_scales", _by_layout(shape.mac, step, lambda each: self._bundles(m, each, group)))
         held = register(m, "held_scales", fresh, writes & step.starts_group)
         scales = held if behind.parts > 1 else Mux(step.starts_group, fresh, held)
-        drive(m, self.scales, valid=word_ends, address=self.fill.address, strobes=-1, data=scales)
-        m.d.comb += self.finished.eq(moves(behind.jobs))
-        self.show_activity(m, steps, has_room)
+        drive(m, self.scales, valid=writes & step.ends_word, address=self.fill.address, strobes=-1, data=scales)
+        m.d.comb += self.finished.eq(moves(steps) & step.emits & step.is_last)
+        self.show_activity(m, jobs, asks, steps, has_room)
         return m
+
+    def _ask(self, m: Module, job: Any, steps: Any) -> tuple[Any, Value]:
+        """Returns the steps that ask, and whether the ring has room for the next."""
+        step = steps.payload
+        fields = {"beat": beat_in_order(m, steps, job.start), "leaves": step.leaves}
+        needs_room = step.emits & (step.part == 0) & ~self.shape.is_kept(job.keeps)
+        asks = decoupled(m, "asks", steps, self.pipelined, needs_room=needs_room, **fields)
+        has_room = named(m, "has_room", ~asks.payload.needs_room | self.fill.room.any())
+        ask(m, self.reads, asks, has_room)
+        drive(m, self.fill, claim=moves(asks) & asks.payload.needs_room)
+        return asks, has_room
 
     def _bundles(self, m: Module, layout: PanelLayout, recent: Value) -> Value:
         """The scales and zero points of the group with which `recent` ends, as the buffer holds them."""

@@ -6,8 +6,7 @@ from random import Random
 from typing import Any
 
 from ....hw.core.build import STATE_QUEUE_WORDS, Build
-from ....hw.core.instructions import ROW, Load, Space
-from ....hw.core.latencies import Latencies
+from ....hw.core.instructions import ROW, Engine, Load, Space
 from ....hw.core.state_words import state_word_bits
 from ....hw.core.transfer_steps import Steps, load_steps, piece_sizes
 from ....models.exact.core.storage import Storage, Values
@@ -42,6 +41,7 @@ class LoadScript(TransferScript[Load]):
     at once. `finishes` gives the cycles in which the commands must finish.
     """
 
+    engine = Engine.LOAD
     states_wait: bool = False
     never_holds_up: bool = False
     finishes: tuple[int, ...] = ()
@@ -73,10 +73,11 @@ class LoadScript(TransferScript[Load]):
         if self.finishes:
             expect_equal("the cycle in which each command finished", commands.finished, self.finishes)
         if self.checks_pace:
-            self.check_pace(commands, steps)
-            latest = LATENCY + Latencies().load_queue + self.build.port_bytes // min(self._sizes.values())
-            for number, (taken, finished) in enumerate(zip(commands.taken, commands.finished, strict=True)):
-                expect_within(f"command {number}'s wait for its data", finished - taken, LATENCY, latest)
+            last_steps, latencies = self.check_pace(commands, steps), self.build.latencies
+            soonest = latencies.read_request + LATENCY + latencies.load_write
+            latest = soonest + latencies.load_queue + self.build.port_bytes // min(self._sizes.values())
+            for number, (taken, finished) in enumerate(zip(last_steps, commands.finished, strict=True)):
+                expect_within(f"command {number}'s wait for its data", finished - taken, soonest, latest)
 
     @property
     def _sizes(self) -> dict[Space, int]:

@@ -3,12 +3,12 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from ....hw.core.build import Build
-from ....hw.core.instructions import Instruction
+from ....hw.core.instructions import Engine, Instruction
 from ....hw.core.timeline import Activity
 from ....hw.core.transfer_steps import Steps
 from ....models.exact.core.storage import Storage, Values
@@ -28,6 +28,7 @@ class TransferScript(Script, Generic[AnyInstruction]):
     With a chance of one, replies take `LATENCY` cycles, and the engine's steps are counted too.
     """
 
+    engine: ClassVar[Engine]
     name: str
     build: Build
     commands: Sequence[tuple[AnyInstruction, Values]]
@@ -45,9 +46,11 @@ class TransferScript(Script, Generic[AnyInstruction]):
             for each, values in self.commands
         ]
 
-    def check_pace(self, commands: Commands, steps: Sequence[Steps]) -> None:
-        """Each command starts in the cycle after the one before has taken its last step."""
-        expect_equal("the cycle that takes each command", commands.taken, np.cumsum([s.asking for s in steps]) - 1)
+    def check_pace(self, commands: Commands, steps: Sequence[Steps]) -> list[int]:
+        """Each command starts in the cycle after the one before has taken its last step. Returns those cycles."""
+        taken, lead = (commands.permits or commands).taken, self.build.latencies.leads[self.engine]
+        expect_equal("the cycle that takes each command", taken, lead + np.cumsum([s.asking for s in steps]) - 1)
+        return taken
 
 
 def random_words(bench: Bench, count: int) -> np.ndarray:

@@ -71,7 +71,7 @@ class _Memory(Part):
         asking = [name for name in self.senders if self.bench[f"{name}.valid"].bits()]
         if not self._turns and self.bench["mem_req.valid"].bits():
             # Near the limit, a write may pass a read that has no room.
-            passes = in_flight >= self.script.reads_in_flight - 1 and self.bench["mem_req.payload"].get()["write"]
+            passes = in_flight >= self.script.reads_in_flight - 2 and self.bench["mem_req.payload"].get()["write"]
             self._turns.append("writes" if passes else asking[0])
         return False
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ....hw.core.build import Build
-from ....hw.core.instructions import MOST_UNFINISHED, Space, Store
-from ....hw.core.latencies import Latencies
+from ....hw.core.instructions import MOST_UNFINISHED, Engine, Space, Store
 from ....hw.core.state_words import state_word_bits
 from ....hw.core.transfer_steps import piece_sizes, store_steps
 from ....models.exact.core.storage import Storage, Values
@@ -41,6 +40,8 @@ def random_store(random: Random, build: Build, space: Space) -> tuple[Store, Val
 class StoreScript(TransferScript[Store]):
     """Compares the memory with the exact model's, and sees that a command finishes only once its writes show."""
 
+    engine = Engine.STORE
+
     async def run(self, bench: Bench) -> None:
         build, size = self.build, self.build.port_bytes
         expected = self.storage(bench)
@@ -65,9 +66,8 @@ class StoreScript(TransferScript[Store]):
         expect_equal("writes", memory.addresses, addresses)
         expect_equal("the beats that `store_steps` counts", np.cumsum([each.beats for each in steps]), ends)
         if self.chance == 1 and not memory.is_posted:
-            self.check_pace(commands, steps)
-            delays = np.subtract(commands.finished, commands.taken)
-            expect_equal("each command's wait for its last write", delays, [Latencies().store_write] * len(steps))
+            delays = np.subtract(commands.finished, self.check_pace(commands, steps))
+            expect_equal("each command's wait for its last write", delays, [build.latencies.store_write] * len(steps))
 
     def _states(self, bench: Bench, expected: Storage) -> list[int]:
         """Random words for all the stores of state, which the exact model gets as whole records."""

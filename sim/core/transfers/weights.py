@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....hw.core.build import Build
-from ....hw.core.instructions import ROW, Format, LoadRows, LoadWeights
+from ....hw.core.instructions import ROW, Engine, Format, LoadRows, LoadWeights
 from ....hw.core.transfer_steps import Steps, row_steps, weight_steps
 from ....hw.core.weight_words import STRIP_COLUMNS, PanelLayout, WeightWords
 from ....hw.formats.blocks import ceil_div
@@ -68,6 +68,7 @@ class WeightScript(TransferScript[Any]):
     With `reads_wait`, nothing is read until the ring is full. All is done `runs` times, with a reset between.
     """
 
+    engine = Engine.WEIGHTS
     reads_wait: bool = False
     runs: int = 1
     checks_pace: bool = False
@@ -87,8 +88,7 @@ class WeightScript(TransferScript[Any]):
         await bench.run([memory, reader, commands])
         steps = self._check_reads(memory.addresses)
         if self.checks_pace:
-            self.check_pace(commands, steps)
-            self._check_finishes(commands, steps)
+            self._check_finishes(self.check_pace(commands, steps), commands.finished, steps, reader.read_cycles)
 
     def _panels(self, storage: Storage) -> list[_Panel]:
         panels = []
@@ -123,15 +123,19 @@ class WeightScript(TransferScript[Any]):
         expect_equal("reads past the last command's", len(addresses), 0)
         return steps
 
-    def _check_finishes(self, commands: Commands, steps: list[Steps]) -> None:
-        """The data's steps follow the requests' without a gap, but for the wait for the last step that needs a beat."""
-        mac, last_step = self.build.mac, -1
+    def _check_finishes(self, last_steps: list[int], finishes: list[int], steps: list[Steps], reads: list[int]) -> None:
+        """The data's steps follow the requests' without a gap, but for the wait for the last step that needs a beat.
+
+        With one port, each of the `reads` may cost a cycle.
+        """
+        mac, last_step, latency = self.build.mac, -1, self.build.latencies.read_request + LATENCY
         turn = STRIP_COLUMNS // mac.cols + 1 if self.build.weight_loader is LoadRows and mac.cols < STRIP_COLUMNS else 0
         shares = self.build.weight_loader is LoadRows or mac.rows * mac.cols // 2 < self.build.port_bytes
-        for number, (each, taken) in enumerate(zip(steps, commands.taken, strict=True)):
-            last_step = max(last_step, taken - each.asking + LATENCY) + each.using
-            what, finished = f"the cycle in which command {number} finished", commands.finished[number]
-            expect_within(what, finished, last_step + turn, last_step + turn + 15 * shares)
+        for number, (each, taken, finished) in enumerate(zip(steps, last_steps, finishes, strict=True)):
+            last_step = max(last_step, taken - each.asking + latency) + each.using
+            what = f"the cycle in which command {number} finished"
+            clashes = sum(cycle < finished for cycle in reads) * (self.build.memory_ports == 1)
+            expect_within(what, finished, last_step + turn, last_step + turn + 15 * shares + clashes)
 
 
 def _beats_of_rows(load: LoadRows, values: Values, port_bytes: int) -> tuple[list[int], bool]:
@@ -150,7 +154,8 @@ class _Reader(Part):
     def __init__(self, bench: Bench, panels: list[_Panel], commands: Commands, chance: float) -> None:
         self.bench, self.panels, self.commands, self.chance = bench, deque(panels), commands, chance
         self._order: list[int] = []
-        self._asks, self._releases = False, False
+        self.read_cycles: list[int] = []
+        self._asks, self._releases = False, 0
         self._answer: tuple[_Panel, int] | None = None
         self._answer_age = 0
 
@@ -169,7 +174,7 @@ class _Reader(Part):
             bench["weights.address"].set((panel.address or 0) + self._order[0])
         else:
             bench["weights.address"].set_noise()
-        bench["weights.release"].set(panel.length if panel and self._releases and panel.address is None else 0)
+        bench["weights.release"].set(bool(panel and self._releases and panel.address is None))
 
     def sample(self) -> bool:
         # A word is looked at twice, to see that it holds.
@@ -177,11 +182,13 @@ class _Reader(Part):
             self._check(*self._answer)
         self._answer_age += 1
         if self._releases:
-            self._releases = False
-            self.panels.popleft()
+            self._releases -= 1
+            if not self._releases:
+                self.panels.popleft()
         elif self._asks and self.bench["weights.ready"].bits():
             self._answer, self._answer_age = (self.panels[0], self._order.pop(0)), 0
-            self._releases = not self._order
+            self._releases = 0 if self._order else self.panels[0].length if self.panels[0].address is None else 1
+            self.read_cycles.append(self.bench.cycle)
             return True
         elif self._asks and self.panels[0].command < len(self.commands.finished):
             raise BenchError(f"a word of command {self.panels[0].command} cannot be read, though that has finished")
