@@ -25,9 +25,14 @@ def window_spread(cols: int, passes: int) -> int:
     return passes if cols >= passes else 1
 
 
-def weight_banks(ring_words: int, ports: int) -> int:
-    """A ring is read and written all the time, so one port takes banks. Kept words are written once, and can wait."""
-    return 2 if ports == 1 and ring_words else 1
+def weight_banks(ring_words: int, kept_words: int, ports: int) -> int:
+    """A ring is read and written all the time, so one port takes banks. Kept words are written once, and can wait.
+
+    More banks hold up fewer writes, but the area of a bit rises steeply below 32 words.
+    """
+    if ports == 2 or not ring_words:
+        return 1
+    return 4 if ring_words + kept_words >= 4 * 32 else 2
 
 
 def program_banks(instruction_bytes: int, port_bytes: int) -> tuple[int, int]:

@@ -123,9 +123,13 @@ def interpolator(count: int, table: Table) -> Logic:
     return logic("functions" if table.name == "functions" else "table", count, *products, sums)
 
 
-def queue(name: str, width: int, depth: int, *, in_macro: bool = False) -> Parts:
+def queue(name: str, width: int, depth: int, *, in_macro: bool = False, ports: int = 2) -> Parts:
     pointers = times(3, counter(depth + 1))
-    if in_macro:
+    if in_macro and ports == 1:
+        # Two banks, and a register for the write that has to wait.
+        yield logic("sram_fifo", 1, pointers, Gates(flip_flops=width + ceil_log2(depth), selects=3 * width))
+        yield from [Memory(name, ceil_div(depth, 2), width)] * 2
+    elif in_macro:
         yield logic("sram_fifo", 1, pointers)
         yield Memory(name, depth, width)
     else:

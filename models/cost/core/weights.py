@@ -3,12 +3,13 @@
 from ....hw.core.build import Build
 from ....hw.core.instructions import Format, LoadRows
 from ....hw.core.latencies import COMMANDS_AWAITED
-from ....hw.core.sizes import WIDEST_MACRO
+from ....hw.core.sizes import WIDEST_MACRO, weight_banks
 from ....hw.core.weight_words import STRIP_COLUMNS, PanelLayout
-from ....hw.formats.blocks import ceil_log2, round_up
+from ....hw.formats.blocks import ceil_div, ceil_log2, round_up
 from ....hw.formats.weights import CODE_BITS, INT_SCALE_BITS
 from ..gates import Gates, Memory, Parts, carries, logic, queue, registers, selects
 from .pieces import aligner, loops, masks, offsets
+from .transfers import staging
 
 
 def weight_parts(build: Build) -> Parts:
@@ -16,10 +17,12 @@ def weight_parts(build: Build) -> Parts:
     strip, address = min(mac.cols, STRIP_COLUMNS), max(1, words).bit_length()
     bundles, bundle = len(mac.segments) * mac.cols // strip, strip * (mac.scale_bits + CODE_BITS * mac.has_int4)
     scales = bundles * (round_up(bundle, 8) if by_rows and bundles > 1 else bundle)
-    for name, bits in (("codes", mac.rows * mac.cols * CODE_BITS), ("scales", scales)):
-        yield from (Memory(name, words, min(WIDEST_MACRO, bits - low)) for low in range(0, bits, WIDEST_MACRO))
-    ring = build.ring_words.bit_length()
-    yield logic("weight_buffer", 1, offsets(address + 4 * ring), carries(address + 6 * ring))
+    codes, banks = mac.rows * mac.cols * CODE_BITS, weight_banks(build.ring_words, build.kept_words, build.memory_ports)
+    for name, bits in (("codes", codes), ("scales", scales)):
+        for low in range(0, bits, WIDEST_MACRO):
+            yield from [Memory(name, ceil_div(words, banks), min(WIDEST_MACRO, bits - low))] * banks
+    ring, choosing = build.ring_words.bit_length(), selects((banks - 1) * (codes + scales))
+    yield logic("weight_buffer", 1, offsets(address + 4 * ring), carries(address + 4 * ring), choosing)
     yield from _row_loader(build, address, bundles, bundle) if by_rows else _word_loader(build, scales)
 
 
@@ -27,6 +30,8 @@ def _word_loader(build: Build, scale_bits: int) -> Parts:
     mac, widths, low = build.mac, build.widths, ceil_log2(build.port_bytes)
     job = low + max(Format).bit_length() + widths.small + 2 * widths.count + 1
     yield from queue("matrices awaited", job, COMMANDS_AWAITED - 1, in_macro=True)
+    step = job - 2 * widths.count + 8
+    yield from staging(build, jobs=(job + widths.wide - low, job), steps=(widths.wide - low + 2, step))
     # The wide formats lie alike, so one stands for both.
     has = {Format.INT4: mac.has_int4, Format.MXFP4: mac.has_mxfp4, Format.INT8: mac.wide_weights}
     layouts = [
@@ -47,7 +52,10 @@ def _word_loader(build: Build, scale_bits: int) -> Parts:
 
 def _row_loader(build: Build, address: int, bundles: int, bundle: int) -> Parts:
     mac, count, low = build.mac, build.widths.count, ceil_log2(build.port_bytes)
-    yield from queue("matrices awaited", 5 * count + 3 * low + 1, COMMANDS_AWAITED - 1, in_macro=True)
+    job, beat = 5 * count + 3 * low + 1, build.widths.wide - low
+    yield from queue("matrices awaited", job, COMMANDS_AWAITED - 1, in_macro=True)
+    steps = beat + build.ring_words.bit_length() + 1, low + 3 * address + ceil_log2(mac.rows) + 20
+    yield from staging(build, jobs=(job + 3 * beat, job), steps=steps)
     for bits in (build.widths.wide, low):
         places = offsets(2 * min(bits, 2 * count))
         yield logic("row_walker", 1, loops(2 * count), places, Gates(selects=2 * bits, carries=bits + 3 * count))

@@ -61,7 +61,7 @@ def _sizes(build: Build, latencies: Latencies, memory: MemoryTiming) -> Sizes:
         lanes=build.vector_lanes,
         batch=build.mac.batch,
         ring_words=build.ring_words,
-        shared_weight_banks=weight_banks(build.ring_words, 1) * (build.memory_ports == 1),
+        shared_weight_banks=weight_banks(build.ring_words, build.kept_words, 1) * (build.memory_ports == 1),
         port_bytes=build.port_bytes,
         line_bytes=PROGRAM_LINE * build.instruction_bytes,
         program_lines=build.program_lines,

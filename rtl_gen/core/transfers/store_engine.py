@@ -161,7 +161,7 @@ class StoreEngine(Block):
         bits = {"part_bits": 8 * sizes[Space.SCRATCH], "channel_bits": 8 * sizes.get(Space.CACHE, 0) // ROW}
         shape = unsigned(max(bits["part_bits"], ROW * bits["channel_bits"]))
         choices = {"part": step.field("part"), "is_scalar": is_scalar, "is_cache": is_cache}
-        return apart(m, "piece", _stored_piece, shape, row=row, scalar=step.field("z"), **choices, **bits)
+        return apart(m, "piece_choice", _stored_piece, shape, row=row, scalar=step.field("z"), **choices, **bits)
 
     def _state(self, m: Module, steps: Any, before: _Step) -> tuple[Value, Value]:
         """Whether a state word waits for the next of the `steps`, and the word of the step `before`, a cycle later."""

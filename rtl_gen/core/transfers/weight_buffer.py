@@ -12,6 +12,7 @@ from ....hw.core.weight_words import STRIP_COLUMNS
 from ....hw.formats.blocks import ceil_div, ceil_log2, round_up
 from ....hw.formats.weights import CODE_BITS
 from ....hw.units.mac import MacParams
+from ...common.apart import apart
 from ...common.block import Block, named, place, register, resized, select, split
 from ...common.sram import SinglePortSram, Sram
 from ..ports import ReadPort, weight_read
@@ -52,6 +53,10 @@ class BufferShape:
         return max(1, self.ring_words + self.kept_words).bit_length()
 
     @property
+    def banks(self) -> int:
+        return weight_banks(self.ring_words, self.kept_words, self.ports)
+
+    @property
     def code_bytes(self) -> int:
         return self.mac.rows * self.mac.cols * CODE_BITS // 8
 
@@ -88,11 +93,16 @@ class BufferShape:
         return {"fill": Out(wiring.Signature(fill)), **writes}
 
 
+def _released(_: Module, words: Value, release: Value) -> Value:
+    """The words that stay. A release comes late in its cycle."""
+    return words - release
+
+
 class WeightBuffer(Block):
     """Gives a word a cycle after it is read. Reset empties the ring and the kept words.
 
     Without `splits_codes` or `splits_scales`, that part of a word is always written whole. With one port, the words
-    lie in `weight_banks` in turn, and a write waits while its bank is read.
+    lie in its `banks` in turn, and a write waits while its bank is read.
     """
 
     fill: FillPort
@@ -121,7 +131,9 @@ class WeightBuffer(Block):
             release, advance = weights.release, Mux(fills_kept, 0, fill.advance[:bits])
             oldest = self._count(m, "oldest", bits, lambda old: Mux(release, self._around(old, Const(1)), old))
             newest = self._count(m, "next_in_ring", bits, lambda old: self._around(old, advance))
-            filled = self._count(m, "filled", bits, lambda old: old + fill.arrived - release)
+            filled = Signal(bits)
+            grown = (filled + fill.arrived)[:bits]
+            m.d.sync += filled.eq(apart(m, "still_filled", _released, filled.shape(), words=grown, release=release))
             room = self._count(m, "room", bits, lambda old: old - fill.claim + release, first=ring)
             address = Mux(reads_kept, address, self._around(oldest, weights.address[:bits]))
             fill_address = Mux(fills_kept, fill_address, self._around(newest, fill.offset[:bits]))
@@ -156,14 +168,14 @@ class WeightBuffer(Block):
         return Mux(total >= ring, total - ring, total)[: len(place)]
 
     def _bank(self, address: Value) -> Value:
-        return address[: ceil_log2(weight_banks(self.shape.ring_words, self.shape.ports))]
+        return address[: ceil_log2(self.shape.banks)]
 
     def _memory(
         self, m: Module, name: str, write: Any, word: Value, strobes: Value | None, read: dict[str, Value]
     ) -> Value:
         shape, order = self.shape, len(self._bank(write.address))
-        depth, banks = ceil_div(shape.ring_words + shape.kept_words, 1 << order), []
-        for bank in range(1 << order):
+        depth, banks = ceil_div(shape.ring_words + shape.kept_words, shape.banks), []
+        for bank in range(shape.banks):
             if shape.ports == 1:
                 reads = named(m, f"reads_{name}{bank}", read["re"] & (self._bank(read["raddr"]) == bank))
                 writes = write.valid & (self._bank(write.address) == bank) & ~reads
