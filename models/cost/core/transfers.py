@@ -3,13 +3,13 @@
 from ....hw.core.build import READS_IN_FLIGHT, Build, state_queue_words
 from ....hw.core.instructions import ROW, Space
 from ....hw.core.latencies import COMMANDS_AWAITED, LOAD_QUEUE_BEATS, is_pipelined
-from ....hw.core.sizes import STORE_QUEUE_DEPTH
+from ....hw.core.sizes import STEPS_AHEAD, STORE_QUEUE_DEPTH
 from ....hw.core.state_words import state_word_bits
 from ....hw.core.transfer_steps import piece_sizes
 from ....hw.formats.blocks import ceil_log2
 from ....hw.formats.weights import CODE_BITS
 from ..gates import Gates, Logic, Memory, Parts, carries, logic, queue, registers, selects, together
-from .pieces import aligner, loops, masks, offsets
+from .pieces import ahead, aligner, loops, masks, offsets
 
 
 def _cutting(count_bits: int) -> Gates:
@@ -17,11 +17,12 @@ def _cutting(count_bits: int) -> Gates:
     return together(loops(count_bits + 1), Gates(flip_flops=count_bits, selects=3 * count_bits, carries=2 * count_bits))
 
 
-def staging(build: Build, *, jobs: tuple[int, ...] = (), steps: tuple[int, ...]) -> Parts:
-    """When pipelined, a job of each width has one register, and a step two."""
-    for depth, widths in ((1, jobs), (2, steps)) if is_pipelined(build.pipeline) else ():
-        for width in widths:
-            yield from queue("staging", width, depth)
+def staging(build: Build, *, jobs: tuple[int, ...], steps: tuple[int, ...]) -> Parts:
+    """A pipelined engine's registers, for jobs and steps of these widths."""
+    for width in jobs * is_pipelined(build.pipeline):
+        yield from queue("job", width, 1)
+    for width in steps:
+        yield from ahead(build, width)
 
 
 def load_parts(build: Build) -> Parts:
@@ -90,7 +91,7 @@ def _packer(port_bytes: int, piece_bytes: int) -> Logic:
 
 def port_parts(build: Build) -> Parts:
     readers = 2 if build.rom else 3
-    depth = READS_IN_FLIGHT - 1 - 2 * is_pipelined(build.pipeline)
+    depth = READS_IN_FLIGHT - 1 - STEPS_AHEAD * is_pipelined(build.pipeline)
     yield from queue("owners of reads", ceil_log2(readers), depth, in_macro=True)
-    yield from staging(build, steps=(ceil_log2(readers),))
+    yield from ahead(build, ceil_log2(readers))
     yield logic("memory_port", 1, Gates(readers + 1, readers * build.widths.wide), masks(9 * build.port_bytes))

@@ -30,7 +30,7 @@ from ..ports import (
 from .lanes import below, masked, only
 from .pieces import ROW_BYTES, RecordWalker, is_in
 from .reading import activity, ask, beat_in_order, recent_bytes, walk_twice
-from .staging import decoupled, fields_of, permitted_jobs, stage
+from .staging import decoupled, fields_of, permitted_jobs
 
 _SCRATCH_SPACES = (Space.SCRATCH, Space.NIBBLES, *INTEGER_SPACES)
 
@@ -175,10 +175,12 @@ class LoadEngine(Block):
         return ~needs_room | (reserved != depth)
 
     def _write(self, m: Module, steps: Any, has_piece: Value, piece: Value) -> Value:
-        """Sends a piece to the memory that it is for, and returns whether it is taken. Of state, only notice passes."""
+        """Sends a piece to the memory that it is for, and returns whether it is taken. State has its own queue."""
         longest = max((size for space, size in self.sizes.items() if space != Space.STATE), default=0)
         fields = fields_of(steps, "space", "point", "address", "record", "part", "ends")
-        is_taken, writes = stage(m, "writes", has_piece, fields | {"piece": piece[: 8 * longest]}, 2 * self.pipelined)
+        sent = stream.Signature(0).create(path=("sent",))
+        m.d.comb += sent.valid.eq(has_piece)
+        writes = decoupled(m, "writes", sent, self.pipelined, piece=piece[: 8 * longest], **fields)
         write, outlets = writes.payload, list[tuple[Any, Value, dict[str, Any]]]()
         if "scratch" in self.signature.members:
             fields = {"address": write.address, **self._row(m, write)}
@@ -194,7 +196,7 @@ class LoadEngine(Block):
             writes.ready.eq(Cat(outlet.ready | ~is_chosen for outlet, is_chosen, _ in outlets).all()),
             self.finished.eq(moves(writes) & write.ends),
         ]
-        return is_taken
+        return sent.ready
 
     def _address(self, m: Module, job: Any, steps: Any) -> Value:
         step, stepped, counted = steps.payload, Signal(len(job.address)), Signal(len(job.address))

@@ -5,6 +5,7 @@ from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.build import READS_IN_FLIGHT
+from ....hw.core.sizes import STEPS_AHEAD
 from ....hw.formats.blocks import ceil_log2
 from ...common.block import Block, named, place, select
 from ...common.fifo import SramFifo
@@ -55,9 +56,9 @@ class MemoryPort(Block):
 
     def build(self) -> Module:
         m = Module()
-        # The queue's read register holds one more, and the registers after it two.
+        # The queue's read register holds one more, and any registers after it hold some too.
         owners = place(
-            m, "owners", SramFifo(ceil_log2(len(self.readers)), self.reads_in_flight - 1 - 2 * self.pipelined)
+            m, "owners", SramFifo(ceil_log2(len(self.readers)), self.reads_in_flight - 1 - STEPS_AHEAD * self.pipelined)
         )
         self._request(m, owners.inlet)
         clients = [getattr(self, f"{name}_beats") for name in self.readers]

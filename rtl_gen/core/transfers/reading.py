@@ -16,7 +16,7 @@ from ....hw.formats.blocks import ceil_div, ceil_log2
 from ...common.block import named, register
 from ...common.records import moves, offer, queue
 from .lanes import bytes_from
-from .staging import fields_of, stage
+from .staging import fields_of, registered
 
 
 def walk_twice(m: Module, jobs: stream.Interface, ahead: Any, behind: Any, *extras: str, pipelined: bool) -> data.View:
@@ -29,9 +29,9 @@ def walk_twice(m: Module, jobs: stream.Interface, ahead: Any, behind: Any, *extr
     m.d.sync += is_queued.eq((is_queued | moves(inlet)) & ~moves(jobs))
     offer(m, inlet, jobs.valid & ~is_queued, **fields_of(jobs, *layout.members))
     offer(m, ahead.jobs, jobs.valid & (is_queued | inlet.ready), **fields_of(jobs, *members))
-    is_ready, later = stage(m, "later_job", outlet.valid, fields_of(outlet), int(pipelined))
+    later = registered(m, "later_job", outlet, pipelined, **fields_of(outlet))
     offer(m, behind.jobs, later.valid, **fields_of(later, *members))
-    m.d.comb += [jobs.ready.eq(moves(ahead.jobs)), outlet.ready.eq(is_ready), later.ready.eq(behind.jobs.ready)]
+    m.d.comb += [jobs.ready.eq(moves(ahead.jobs)), later.ready.eq(behind.jobs.ready)]
     return later.payload
 
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from amaranth import Module, Value
+from amaranth import Const, Module, Value
 from amaranth.lib import data, stream
 
-from ...common.fifo import RegisterFifo, ShiftFifo
-from ...common.records import offer, place_queue
+from ...common.records import moves, offer, queue
+from ..leading import ahead, permitted
 
 
 def fields_of(source: Any, *names: str) -> dict[str, Value]:
@@ -14,32 +14,35 @@ def fields_of(source: Any, *names: str) -> dict[str, Value]:
     return {name: source.payload[name] for name in names or source.payload.shape().members}
 
 
-def stage(m: Module, name: str, valid: Value, fields: dict[str, Value], entries: int) -> tuple[Value, Any]:
-    """Whether `fields` are taken, and a stream of them. One entry cuts their paths, and two that of `ready` too."""
-    layout = data.StructLayout({field: len(value) for field, value in fields.items()})
-    if entries:
-        inlet, outlet = place_queue(
-            m, name, (RegisterFifo if entries == 1 else ShiftFifo)(layout.size, entries), layout
-        )
-    else:
-        inlet = outlet = stream.Signature(layout).create(path=(name,))
-    offer(m, inlet, valid, **fields)
-    return inlet.ready, outlet
-
-
 def decoupled(m: Module, name: str, source: Any, pipelined: bool, /, **fields: Value) -> Any:
     """A stream of `fields`, which takes them as `source` moves. If `pipelined`, no path passes it either way."""
-    is_ready, outlet = stage(m, name, source.valid, fields, 2 * pipelined)
-    m.d.comb += source.ready.eq(is_ready)
-    return outlet
+    return _fed(m, source, fields, *ahead(m, name, _layout(fields), pipelined=pipelined))
+
+
+def registered(m: Module, name: str, source: Any, pipelined: bool, /, **fields: Value) -> Any:
+    """As `decoupled`, with half the flip-flops, since the path of `ready` passes it."""
+    layout = _layout(fields)
+    return _fed(
+        m, source, fields, *(queue(m, name, layout, 1) if pipelined else ahead(m, name, layout, pipelined=False))
+    )
 
 
 def permitted_jobs(m: Module, engine: Any, /, **fields: Value) -> Any:
     """A stream of each command's `fields`, once it may start. A `pipelined` engine leads, and registers them."""
-    is_ready, jobs = stage(m, "job", engine.commands.valid, fields, int(engine.pipelined))
-    m.d.comb += engine.commands.ready.eq(is_ready)
+    jobs = registered(m, "job", engine.commands, engine.pipelined, **fields)
     if not engine.pipelined:
         return jobs
-    is_taken, permitted = stage(m, "permitted", jobs.valid & engine.permits.valid, fields_of(jobs), 0)
-    m.d.comb += [jobs.ready.eq(is_taken & engine.permits.valid), engine.permits.ready.eq(is_taken & jobs.valid)]
-    return permitted
+    starting = stream.Signature(_layout(fields)).create(path=("permitted",))
+    offer(m, starting, permitted(m, engine, jobs, Const(1)), **fields_of(jobs))
+    m.d.comb += jobs.ready.eq(moves(starting))
+    return starting
+
+
+def _layout(fields: dict[str, Value]) -> data.StructLayout:
+    return data.StructLayout({name: len(value) for name, value in fields.items()})
+
+
+def _fed(m: Module, source: Any, fields: dict[str, Value], inlet: Any, outlet: Any) -> Any:
+    offer(m, inlet, source.valid, **fields)
+    m.d.comb += source.ready.eq(inlet.ready)
+    return outlet

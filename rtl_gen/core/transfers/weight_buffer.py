@@ -93,9 +93,9 @@ class BufferShape:
         return {"fill": Out(wiring.Signature(fill)), **writes}
 
 
-def _released(_: Module, words: Value, release: Value) -> Value:
+def _released(_: Module, words: Value, leaving: Value) -> Value:
     """The words that stay. A release comes late in its cycle."""
-    return words - release
+    return words - leaving
 
 
 class WeightBuffer(Block):
@@ -133,7 +133,7 @@ class WeightBuffer(Block):
             newest = self._count(m, "next_in_ring", bits, lambda old: self._around(old, advance))
             filled = Signal(bits)
             grown = (filled + fill.arrived)[:bits]
-            m.d.sync += filled.eq(apart(m, "still_filled", _released, filled.shape(), words=grown, release=release))
+            m.d.sync += filled.eq(apart(m, "still_filled", _released, filled.shape(), words=grown, leaving=release))
             room = self._count(m, "room", bits, lambda old: old - fill.claim + release, first=ring)
             address = Mux(reads_kept, address, self._around(oldest, weights.address[:bits]))
             fill_address = Mux(fills_kept, fill_address, self._around(newest, fill.offset[:bits]))
