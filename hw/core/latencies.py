@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from ..formats.blocks import ceil_div
 from ..units.stages import FEWEST_STAGES
 from .instructions import ROW, Engine, Finish, Op, Target, Vector
+from .vector_stages import vector_schedules
 
 # The most commands that the weight engine or the load engine has started and not finished.
 COMMANDS_AWAITED = 9
@@ -60,10 +61,9 @@ class Latencies:
     # `Op.NEXT_EXPERT` takes this and a cycle for each token.
     expert_search: int = 0
 
-    # From the start of a vector beat to its write, and to the start of a beat that reads its result.
+    # From the start of a vector beat to its write, and to that of a beat that reads its result if it has no finish.
     vector_write: int = 2
     vector_forward: int = 1
-    vector_finished_forward: int = 2
 
     # From the start of a panel's last word to the write of its first result, beyond the array's own stages.
     matrix_write: int = 1
@@ -95,7 +95,7 @@ class Latencies:
         """From the start of a vector beat with this finish to the first read of a beat that needs its result."""
         if not vector_forwards(lanes):
             return self.vector_write + 1
-        return self.vector_forward if finish == Finish.NONE else self.vector_finished_forward
+        return self.vector_forward if finish == Finish.NONE else self.vector_write
 
 
 def is_pipelined(pipeline: int) -> bool:
@@ -120,12 +120,15 @@ def with_pipelined_sequencer(
 def latencies_at(pipeline: int) -> Latencies:
     if not is_pipelined(pipeline):
         return Latencies()
-    leads = dict.fromkeys(Engine, 0)
+    leads, vector = dict.fromkeys(Engine, 0), vector_schedules(pipeline)
     leads[Engine.MATRIX] = 1
+    leads[Engine.VECTOR] = 2
     leads |= dict.fromkeys((Engine.WEIGHTS, Engine.LOAD, Engine.STORE), 1)
     return Latencies(
         leads=tuple(leads.values()),
         read_request=1,
         load_write=1,
         store_write=5,
+        vector_write=vector.write,
+        vector_forward=vector.forward,
     )

@@ -1,7 +1,7 @@
 """Where a pipeline's registers go."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -33,12 +33,14 @@ class Step(NamedTuple):
 class Schedule:
     """Steps in the order that data passes them. Each of `cuts` is a step that ends a stage, with a register.
 
-    Logic is laid out `for_speed`, or else for area. That changes no bit and no cycle.
+    Logic is laid out `for_speed`, or else for area. That changes no bit and no cycle. If nothing `stalls` the
+    stages, their registers have no enables.
     """
 
     steps: tuple[str, ...]
     cuts: tuple[str, ...]
     for_speed: bool = True
+    stalls: bool = True
 
     def family(self, name: str) -> list[str]:
         """The steps `name0`, `name1` and so on."""
@@ -58,7 +60,7 @@ class Schedule:
     def part(self, name: str) -> "Schedule":
         """The steps `name_...`, without that prefix, and the cuts between them."""
         steps = tuple(step.removeprefix(f"{name}_") for step in self.steps if step.startswith(f"{name}_"))
-        return Schedule(steps, tuple(step for step in steps[:-1] if f"{name}_{step}" in self.cuts), self.for_speed)
+        return replace(self, steps=steps, cuts=tuple(step for step in steps[:-1] if f"{name}_{step}" in self.cuts))
 
 
 def for_area(steps: Iterable[Step], *cuts: str) -> Schedule:

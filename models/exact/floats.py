@@ -121,15 +121,14 @@ def highest_exponent(form: FloatFormat, words: Ints) -> Integers:
 
 @compilable
 def running_sums(form: FloatFormat, rows: Ints) -> Numbers:
-    """The sum of `[rows, lanes, ...]` words. The total so far is rounded, and joins each row as one more lane."""
-    total = ZERO
-    for at in range(len(rows)):
-        top = np.maximum(highest_exponent(form, rows[at]), total.exponents)
-        fixed = to_fixed(form, total, top)
-        for word in rows[at]:
-            fixed = fixed + to_fixed(form, unpack(form, word), top)
-        total = normalize(form, fixed, top - form.headroom)
-    return total
+    """The sum of `[rows, lanes, ...]` words. Each row and the total so far meet at the highest exponent so far."""
+    total, top = 0, FLOAT_EXPONENT_MIN
+    for row in rows:
+        earlier_top, top = top, np.maximum(highest_exponent(form, row), top)
+        total = shift(total, top - earlier_top)
+        for word in row:
+            total = total + to_fixed(form, unpack(form, word), top)
+    return normalize(form, total, top - form.headroom)
 
 
 def to_blocks(form: FloatFormat, words: Ints, bits: int, size: int) -> Blocks:

@@ -7,7 +7,7 @@ from itertools import combinations
 from operator import or_
 from typing import Any, TypeVar
 
-from amaranth import Cat, Module, Signal, Value, signed, unsigned
+from amaranth import Cat, Const, Module, Signal, Value, signed, unsigned
 from amaranth.lib.wiring import In, Member
 
 from ...hw.units.stages import HEAT_SIZE, Schedule
@@ -33,6 +33,11 @@ class Stages:
         self._values: dict[str, dict[int, Value]] = {}
         self._loops: dict[str, Signal] = {}
 
+    @staticmethod
+    def always(schedule: Schedule) -> list[Value]:
+        """The enables of stages that nothing stalls."""
+        return [Const(1)] * len(schedule.cuts)
+
     def enable(self, step: str | None = None) -> Value:
         """High in the cycles in which a step, by default the present one, is done."""
         return self.enables[self.schedule.stage_of(step or self.step)]
@@ -54,7 +59,7 @@ class Stages:
             self._values[name][stage + 1] = loop
 
     def __getitem__(self, name: str) -> Value:
-        return self._in_stage(name, self.schedule.stage_of(self.step))
+        return self.in_stage(name, self.schedule.stage_of(self.step))
 
     def make(self, **values: Any) -> None:
         for name, value in values.items():
@@ -62,11 +67,11 @@ class Stages:
 
     def at(self, step: str, name: str) -> Value:
         """A value as another step sees it."""
-        return self._in_stage(name, self.schedule.stage_of(step))
+        return self.in_stage(name, self.schedule.stage_of(step))
 
     def registered(self, name: str) -> Value:
         """A value in the register that ends the present stage."""
-        return self._in_stage(name, self.schedule.stage_of(self.step) + 1)
+        return self.in_stage(name, self.schedule.stage_of(self.step) + 1)
 
     def previous(self, name: str, bits: int, *, is_signed: bool = False) -> Signal:
         """For a loop: what the present step, which is about to make `name`, made the last time that it was done."""
@@ -74,7 +79,7 @@ class Stages:
         self._loops[name] = Signal(shape, name=f"kept_{name}", reset_less=True)
         return self._loops[name]
 
-    def _in_stage(self, name: str, stage: int) -> Value:
+    def in_stage(self, name: str, stage: int) -> Value:
         held = self._values[name]
         if stage < min(held):
             raise ValueError(f"{name} is read {min(held) - stage} stages before it is made")
@@ -128,15 +133,18 @@ class Stages:
         """A tournament with a round in each step. The winner is for the step after the last."""
         level = list(values)
         for step in steps:
-            heats = [level[first : first + HEAT_SIZE] for first in range(0, len(level), HEAT_SIZE)]
-            level = [
-                self.finish(f"{name}{at}", self._winner(f"{name}_{step}_{at}", heat), step)
-                for at, heat in enumerate(heats)
-            ]
+            level = self.heats(name, level, step)
         (winner,) = level
         return winner
 
-    def _winner(self, name: str, heat: Sequence[Value]) -> Value:
+    def heats(self, name: str, values: Sequence[Value], step: str) -> list[Value]:
+        """One round of a tournament. The winners are for the next step."""
+        heats = [values[first : first + HEAT_SIZE] for first in range(0, len(values), HEAT_SIZE)]
+        return [
+            self.finish(f"{name}{at}", self.winner(f"{name}_{step}_{at}", each), step) for at, each in enumerate(heats)
+        ]
+
+    def winner(self, name: str, heat: Sequence[Value]) -> Value:
         if len(heat) == 1 or not self.schedule.for_speed:
             return largest(self.m, name, heat)
         return apart(self.m, name, _largest, heat[0].shape(), **{f"entry{at}": each for at, each in enumerate(heat)})
@@ -144,7 +152,7 @@ class Stages:
     def place(self, name: str, block: AnyStagedBlock, part: str = "", /, **inputs: Any) -> AnyStagedBlock:
         """Adds a block that has this schedule, or its `part` of that name, and drives its enables."""
         prefix = f"{part}_" if part else ""
-        enables = {f"load_{cut}": self.enable(prefix + cut) for cut in block.schedule.cuts}
+        enables = {f"load_{cut}": self.enable(prefix + cut) for cut in block.schedule.cuts if block.schedule.stalls}
         return place(self.m, name, block, **enables, **inputs)
 
 
@@ -152,11 +160,12 @@ class StagedBlock(Block):
     """A part of a pipeline. Each of its ports belongs to a step, and `load_STEP` enables the registers after one."""
 
     def __init__(self, label: str, key: object, schedule: Schedule, ports: Mapping[str, Member]) -> None:
-        self.schedule = schedule
-        super().__init__(label, (key, schedule), {f"load_{cut}": In(1) for cut in schedule.cuts} | dict(ports))
+        self.schedule, enables = schedule, {f"load_{cut}": In(1) for cut in schedule.cuts if schedule.stalls}
+        super().__init__(label, (key, schedule), enables | dict(ports))
 
     def stages(self, m: Module, step: str | None = None) -> Stages:
-        stages = Stages(m, self.schedule, [getattr(self, f"load_{cut}") for cut in self.schedule.cuts])
+        enables = [getattr(self, f"load_{cut}") for cut in self.schedule.cuts if self.schedule.stalls]
+        stages = Stages(m, self.schedule, enables or Stages.always(self.schedule))
         stages.enter(step or stages.step)
         return stages
 

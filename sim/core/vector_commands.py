@@ -7,8 +7,20 @@ from random import Random
 from typing import NamedTuple
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import REDUCTIONS, ROW, Element, Finish, Index, Operand, Rows, Source, Target, Vector
-from ...hw.core.latencies import Latencies, vector_beats
+from ...hw.core.instructions import (
+    REDUCTIONS,
+    ROW,
+    Element,
+    Engine,
+    Finish,
+    Index,
+    Operand,
+    Rows,
+    Source,
+    Target,
+    Vector,
+)
+from ...hw.core.latencies import vector_beats
 from ...hw.formats.blocks import ceil_div
 from ...models.exact.core.storage import Values
 
@@ -60,9 +72,9 @@ def _beats(command: VectorCommand, lanes: int) -> Iterator[_Beat]:
 
 def finishing_cycles(build: Build, commands: Sequence[VectorCommand]) -> list[int]:
     """When each finishes by the rules of `VectorEngine`'s docstring, if all are valid from cycle 0."""
-    latencies, lanes = Latencies(), build.vector_lanes
+    latencies, lanes = build.latencies, build.vector_lanes
     readable: dict[tuple[int, int], int] = {}
-    start, picks_readable, cycles = -1, 0, []
+    start, picks_readable, cycles = latencies.leads[Engine.VECTOR] - 1, 0, []
     for command in commands:
         each = command.instruction
         for reads, writes in _beats(command, lanes):
@@ -70,7 +82,7 @@ def finishing_cycles(build: Build, commands: Sequence[VectorCommand]) -> list[in
             banks = [address % build.banks for address in {address for address, _ in reads}]
             start = max([start + 1, *waits]) + max(map(banks.count, banks), default=1) - 1
             readable |= dict.fromkeys(writes, start + latencies.vector_dependency(lanes, each.finish))
-        picks_readable = start + latencies.vector_finished_forward if each.finish == Finish.PICK else picks_readable
+        picks_readable = start + latencies.vector_write if each.finish == Finish.PICK else picks_readable
         cycles.append(start + latencies.vector_write)
     return cycles
 

@@ -69,8 +69,15 @@ def test_parts_of_rows_match_the_model(small_build):
     check(build, [timed("chain", build, chain), *random_programs(build, 2, 14)])
 
 
-def test_no_output_depends_on_the_power_up_state(small_build):
-    build = small_build(vector_lanes=4, banks=1, tokens=1, ranks=1, window_lines=0, mac=NARROW_ARRAY, vector_bits=20)
+def test_a_pipelined_engine_forwards_from_every_stage(small_build):
+    build = small_build(vector_lanes=32, mac=NARROW_ARRAY.replace(pipeline=6))
+    check(build, random_programs(build, 5, 30))
+
+
+@pytest.mark.parametrize("pipeline", [pytest.param(3, marks=pytest.mark.slow), 5])
+def test_no_output_depends_on_the_power_up_state(small_build, pipeline):
+    mac = NARROW_ARRAY.replace(pipeline=pipeline)
+    build = small_build(vector_lanes=4, banks=1, tokens=1, ranks=1, window_lines=0, mac=mac, vector_bits=20)
     check(build, random_programs(build, 3, 3)[:3], simulator="icarus")
 
 
@@ -82,6 +89,8 @@ def test_no_output_depends_on_the_power_up_state(small_build):
         {"vector_lanes": 16, "vector_bits": 20, "mac": WIDE_ARRAY, "banks": 2, "mxfp8": True},
         {"vector_lanes": 2, "tokens": 32, "ranks": 16, "pick_bits": 18},
         {"vector_lanes": 1, "banks": 1, "cache_passes": 1},
+        {"vector_lanes": 32, "vector_bits": 24, "mac": NARROW_ARRAY.replace(pipeline=4)},
+        {"vector_lanes": 8, "vector_bits": 20, "mac": WIDE_ARRAY.replace(pipeline=12), "mxfp8": True},
     ],
 )
 def test_other_sizes_match_the_model_with_adder_trees(small_build, changes):

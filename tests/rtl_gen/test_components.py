@@ -8,6 +8,7 @@ from amaranth.lib import stream, wiring
 from amaranth.sim import Simulator
 
 from kpugen.hw import KdaOp, KdaParams, MacParams
+from kpugen.hw.core.vector_stages import vector_schedules
 from kpugen.hw.formats.mx import FP8, quantize_mx
 from kpugen.rtl_gen import KdaUnit, MacArray
 from kpugen.rtl_gen.common.records import join, link
@@ -63,7 +64,7 @@ def test_the_fp8_rounder_gives_the_mx_rules_values(bits):
     edges = [0, 1, -1, 7 * top // 8, 7 * top // 8 + 1, top - 1, -top, 17 * top // 32, -19 * top // 32]
     blocks = [np.append(rng.integers(-top, top, 31) >> rng.integers(1, bits, 31), edge) for edge in edges]
     blocks += [np.zeros(32, int), *(blocks[3] >> shift for shift in (1, 5, 15))]
-    rounder = Fp8Rounder(bits)
+    rounder = Fp8Rounder(bits, vector_schedules(3).fp8)
 
     async def bench(context):
         for block in blocks:

@@ -8,6 +8,10 @@ from ....hw.formats.floats import FloatFormat
 from ...common.records import Record
 from .params import VectorParams
 
+ARRAY_TARGETS = (Target.TOKEN_VECTORS, Target.REPEAT_VECTORS)
+# The parts of a beat that have an address.
+ADDRESSED = ("a", "b", "c", "finishing")
+
 
 def operand_layout(floats: FloatFormat, address_bits: int) -> data.StructLayout:
     """An operand is read, or is the `constant`, or else stays as it was in the beat before.
@@ -18,13 +22,8 @@ def operand_layout(floats: FloatFormat, address_bits: int) -> data.StructLayout:
     return data.StructLayout(members | {"is_constant": 1, "constant": floats.width})
 
 
-def footprint_layout(address_bits: int, parts: int) -> data.StructLayout:
-    """The parts of a row that a beat writes, if any. A plain result is the multiply-add's, with no finish."""
-    return data.StructLayout({"address": address_bits, "parts": parts, "is_plain": 1})
-
-
 def finish_layout(params: VectorParams) -> data.StructLayout:
-    """What the finishing stage needs to know of a beat."""
+    """What the steps after the operands' need to know of a beat."""
     widths = params.widths
     members = {
         "finish": Finish,
@@ -60,6 +59,12 @@ def beat_layout(params: VectorParams) -> data.StructLayout:
     place_bits = params.widths.count + 1 - params.lane_bits
     members = {"subtract": 1, "takes_picks": 1, "place": place_bits, "finishing": finish_layout(params)}
     return data.StructLayout(operands | members)
+
+
+def walked_layout(params: VectorParams) -> data.StructLayout:
+    """A beat whose addresses each still lack `index + steps * row_step`."""
+    terms = data.StructLayout(dict.fromkeys(("index", "steps", "row_step"), params.widths.address))
+    return data.StructLayout({"beat": beat_layout(params), **dict.fromkeys(ADDRESSED, terms)})
 
 
 def gated(bits: Value, enable: Value) -> Value:

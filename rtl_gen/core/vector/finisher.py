@@ -1,108 +1,135 @@
 """What follows the multiply-add."""
 
-from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
-from amaranth.lib.wiring import In, Out
 
 from ....hw.core.instructions import FUNCTIONS, REDUCTIONS, Finish
-from ....hw.formats.blocks import ceil_div
-from ....hw.formats.floats import FIXED_BITS, FLOAT_EXPONENT_MAX, FloatFormat
-from ...common.block import Block, is_any, named, place, register, split
-from ...common.scaling import largest
+from ....hw.core.vector_stages import BRANCH_STEP
+from ....hw.formats.floats import FIXED_BITS, FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN
+from ....hw.units.stages import Schedule
+from ...common.block import flag, is_any, named, place, register, resized, split
+from ...common.stages import Stages
 from ..numbers import EXPONENT, elements, parts
-from .beats import finish_layout
+from .beats import ARRAY_TARGETS, finish_layout
 from .lanes import FixedLane, FunctionLane
+from .largest import Largest
 from .params import VectorParams
-from .reducer import Reducer
+from .sums import Summer
 
 INTEGER_FINISHES = (Finish.FIX, Finish.PICK)
-# The search for the highest exponent begins before this stage, among so many lanes, which evens the two stages out.
-EXPONENT_GROUP = 4
 
 
-def highest_exponents(m: Module, form: FloatFormat, results: Sequence[Value]) -> Value:
-    groups = (results[first : first + EXPONENT_GROUP] for first in range(0, len(results), EXPONENT_GROUP))
-    return Cat(largest(m, f"exponent{at}", [parts(form, x)[1] for x in group]) for at, group in enumerate(groups))
+class BeatStages(Stages):
+    """The stages that a beat passes from the cycle after it `starts`. Nothing stalls it, so they have no enables."""
+
+    def __init__(self, m: Module, params: VectorParams, starts: Value, finishing: Any) -> None:
+        schedule: Schedule = params.schedules.main
+        super().__init__(m, schedule, self.always(schedule))
+        self.params, self._valid = params, [flag(m, "has_operands", starts, 1)]
+        for cut in schedule.cuts:
+            self._valid.append(flag(m, f"valid_after_{cut}", self._valid[-1], 1))
+        self["beat"] = register(m, "beat", finishing, 1)
+
+    @property
+    def valid(self) -> Value:
+        return self.valid_in(self.schedule.stage_of(self.step))
+
+    @property
+    def beat(self) -> Any:
+        return self.beat_in(self.schedule.stage_of(self.step))
+
+    def valid_in(self, stage: int) -> Value:
+        return self._valid[stage]
+
+    def beat_in(self, stage: int) -> Any:
+        return data.View(finish_layout(self.params), self.in_stage("beat", stage))
 
 
-class Finisher(Block):
-    """Applies a beat's finish to its `computed` elements, whose `highest_exponents` come with them.
+class Finished(NamedTuple):
+    """As of the write. `words` has a reduction's result in every lane."""
 
-    `words` is the result, with a reduction's in every lane. `fixed` has the elements as the integers that a mantissa
-    with the exponent `top` would fill. A beat per cycle, whose results show in the same cycle.
+    words: Value
+    largest: Largest
+    saturates: Value
+
+
+def finish(stages: BeatStages) -> Finished:
+    """Applies each beat's finish to its `computed` elements.
+
+    It also makes `top`, and `unfinished`: the elements, or for an integer or the array the integers that a mantissa
+    with the exponent `top` would fill.
     """
+    m, params, form = stages.m, stages.params, stages.params.floats
+    _find_top(stages)
+    stages.enter("fixed")
+    lanes = enumerate(elements(form, stages["computed"]))
+    stages["fixed"] = Cat(place(m, f"fixed{at}", FixedLane(form), x=x, top=stages["top"]).fixed for at, x in lanes)
 
-    valid: Signal
-    beat: data.View
-    computed: Signal
-    exponents: Signal
-    words: Signal
-    fixed: Signal
-    top: Signal
-    largest: Signal
-    largest_lane: Signal
-    saturates: Signal
+    stages.enter(BRANCH_STEP)
+    beat, computed, fixed = stages.beat, elements(form, stages["computed"]), split(stages["fixed"], FIXED_BITS)
+    words = Cat(resized(x, FIXED_BITS) for x in computed)
+    stages["unfinished"] = stages.compute(
+        "unfinished", _either_row, choice=stages["takes_fixed"], first=stages["fixed"], second=words
+    )
+    kinds = {"exp2": stages["exp2"], "root": named(m, "root", beat.finish == Finish.RSQRT)}
+    functions = [
+        place(m, f"function{at}", FunctionLane(form, stages.schedule), x=x, fixed=own, live=beat.live[at], **kinds)
+        for at, (x, own) in enumerate(zip(computed, fixed, strict=True))
+    ]
+    opens = named(m, "opens", beat.in_first_row & ~beat.part.any())
+    counts = named(m, "counts", stages.valid & stages["sums"] & ~beat.surveys)
+    summer = place(m, "summer", Summer(params), counts=counts, opens=opens, fixed=stages["fixed"], top=stages["top"])
+    ranks = named(m, "ranks_elements", stages.valid & (beat.finish == Finish.MAX))
+    largest = Largest(params)
+    place(m, "largest", largest, ranks_elements=ranks, opens=opens, words=stages["unfinished"], live=beat.live)
+    stages.make(applies=is_any(beat.finish, FUNCTIONS), reduces=is_any(beat.finish, REDUCTIONS))
 
-    def __init__(self, params: VectorParams) -> None:
-        self.params = params
-        ports = {
-            "valid": In(1),
-            "beat": In(finish_layout(params)),
-            "computed": In(params.lanes * params.floats.width),
-            "exponents": In(ceil_div(params.lanes, EXPONENT_GROUP) * EXPONENT.width),
-            "words": Out(params.lanes * FIXED_BITS),
-            "fixed": Out(params.lanes * FIXED_BITS),
-            "top": Out(EXPONENT),
-            "largest": Out(signed(FIXED_BITS)),
-            "largest_lane": Out(params.lane_bits),
-        }
-        ports |= {"saturates": Out(1)} if params.reports_saturations else {}
-        super().__init__("vector_finisher", params, ports)
+    stages.enter("function_limit")
+    stages["functions"] = Cat(resized(each.result, FIXED_BITS) for each in functions)
+    stages.enter("write")
+    total = named(m, "total", resized(Mux(stages["sums"], summer.total, largest.maximum), FIXED_BITS))
+    choices = {name: stages[name] for name in ("applies", "reduces", "functions", "unfinished")}
+    saturates = stages.valid & stages.beat.closes_row & ~stages["applies"] & stages["row_saturates"]
+    return Finished(stages.compute("words", _finished_words, total=total, **choices), largest, saturates)
 
-    def build(self) -> Module:
-        m, form, beat = Module(), self.params.floats, self.beat
-        reducer = place(m, "reducer", Reducer(self.params), valid=self.valid, beat=beat, elements=self.computed)
-        exp2, root = named(m, "exp2", beat.finish == Finish.EXP2), named(m, "root", beat.finish == Finish.RSQRT)
-        fixes, reduces, applies = (
-            named(m, name, is_any(beat.finish, finishes))
-            for name, finishes in {"fixes": INTEGER_FINISHES, "reduces": REDUCTIONS, "applies": FUNCTIONS}.items()
-        )
-        earlier = reducer.earlier_exponent
-        if self.params.parts > 1:
-            earlier = Mux(beat.opens_row, earlier, register(m, "row_top", self.top, self.valid))
-        highest = largest(m, "highest", [*split(self.exponents, EXPONENT.width, is_signed=True), earlier])
-        m.d.comb += self.top.eq(Mux(fixes | exp2, form.headroom - Mux(exp2, form.fraction_bits, beat.point), highest))
-        if self.params.reports_saturations:
-            self._report_saturations(m, Mux(fixes, form.headroom - beat.point, FLOAT_EXPONENT_MAX - 1), applies)
 
-        all_fixed, words = [], []
-        for at, x in enumerate(elements(form, self.computed)):
-            fixed = place(m, f"fixed{at}", FixedLane(form), x=x, top=self.top).fixed
-            function = FunctionLane(form)
-            place(m, f"function{at}", function, x=x, fixed=fixed, exp2=exp2, root=root, live=beat.live[at])
-            unreduced = Mux(applies, function.result, Mux(fixes, fixed.as_unsigned(), x))
-            words.append(named(m, f"word{at}", Mux(reduces, reducer.total, unreduced)))
-            all_fixed.append(fixed)
-        m.d.comb += [
-            self.fixed.eq(Cat(all_fixed)),
-            self.words.eq(Cat(words)),
-            reducer.fixed.eq(self.fixed),
-            reducer.top.eq(self.top),
-            self.largest.eq(reducer.largest),
-            self.largest_lane.eq(reducer.largest_lane),
-        ]
-        return m
+def _find_top(stages: BeatStages) -> None:
+    """That of a sum or a block is the highest exponent so far. An integer's and an exponential's are set."""
+    m, params, form = stages.m, stages.params, stages.params.floats
+    stages.enter("highest0")
+    exponents = [parts(form, x)[1] for x in elements(form, stages["computed"])]
+    for step in stages.schedule.family("highest"):
+        exponents = stages.heats("highest", exponents, step)
 
-    def _report_saturations(self, m: Module, limit: Value, applies: Value) -> None:
-        limit = named(m, "highest_allowed", limit)
-        passes = Cat(each > limit for each in split(self.exponents, EXPONENT.width, is_signed=True)).any()
-        so_far = Signal(name="row_saturates")
-        earlier = (
-            register(m, "row_saturated", so_far, self.valid) & ~self.beat.opens_row if self.params.parts > 1 else 0
-        )
-        m.d.comb += [
-            so_far.eq(passes | earlier),
-            self.saturates.eq(self.valid & self.beat.closes_row & ~applies & so_far),
-        ]
+    stages.enter("top")
+    beat, earlier = stages.beat, Signal(EXPONENT, name="earlier_top", reset_less=True)
+    fixes = named(m, "fixes", is_any(beat.finish, INTEGER_FINISHES))
+    stages.make(sums=beat.finish == Finish.SUM, exp2=beat.finish == Finish.EXP2)
+    stages["takes_fixed"] = fixes | is_any(beat.target, ARRAY_TARGETS)
+    continues = ~beat.opens_row | stages["sums"] & ~beat.in_first_row
+    highest = stages.winner(
+        "highest", [*exponents, named(m, "carried_top", Mux(continues, earlier, FLOAT_EXPONENT_MIN))]
+    )
+    given = form.headroom - Mux(stages["exp2"], form.fraction_bits, beat.point)
+    stages["top"] = named(m, "top", Mux(fixes | stages["exp2"], given, highest), EXPONENT)
+    with m.If(stages.valid):
+        m.d.sync += earlier.eq(highest)
+
+    limit = named(m, "highest_allowed", Mux(fixes, form.headroom - beat.point, FLOAT_EXPONENT_MAX - 1))
+    stages["row_saturates"] = so_far = Signal(name="row_saturates")
+    before = register(m, "row_saturated", so_far, stages.valid) & ~beat.opens_row if params.parts > 1 else 0
+    m.d.comb += so_far.eq(Cat(each > limit for each in exponents).any() | before)
+
+
+def _either_row(_: Module, choice: Value, first: Value, second: Value) -> Value:
+    """One of two rows."""
+    return Mux(choice, first, second)
+
+
+def _finished_words(
+    _: Module, reduces: Value, applies: Value, total: Value, functions: Value, unfinished: Value
+) -> Value:
+    """The result of a beat's finish."""
+    return Mux(applies, functions, Mux(reduces, total.replicate(len(functions) // len(total)), unfinished))

@@ -1,92 +1,84 @@
 """One operand of the multiply-add, from its read to the lanes."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.instructions import ROW
-from ...common.block import Block, flag, named, register, select, split
-from ..ports import ReadPort, scratch_read
-from .beats import footprint_layout, operand_layout
+from ...common.block import flag, named, register, select, split
+from ...common.stages import StagedBlock, Stages
+from ..ports import ROW_LAYOUT
+from .beats import operand_layout
 from .params import VectorParams
 
 
-class OperandReader(Block):
-    """Reads what the next beat `wants`, and shows it as `elements` from the following cycle until that beat has run.
+class OperandReader(StagedBlock):
+    """Shows what a beat `wants` as `elements`, in the step `spread`, and keeps them until another `is_read`.
 
-    The scratchpad does not yet show what the beats now `computing` and `finishing` will write. `is_early` says that the
-    operand must wait for one of them. Otherwise their results are taken, a cycle later, from `computed` and `written`.
-    The read is made once the beat `may_read`, and `is_granted` stays high from then until the beat `starts`.
+    The `stored` row comes in the cycle after the read. If the read `overlaps` earlier beats, their results are taken in
+    its place, from the rows that are then `forwarded`. The last of those has just been written, in `written_lanes`.
     """
 
     wants: data.View
-    computing: data.View
-    finishing: data.View
-    is_early: Signal
     may_read: Signal
-    is_granted: Signal
-    starts: Signal
-    port: ReadPort
-    computed: Signal
-    written: Signal
+    is_read: Signal
+    stored: data.View
+    overlaps: Signal
+    forwarded: Sequence[Signal]
     written_lanes: Signal
     elements: Signal
 
     def __init__(self, params: VectorParams) -> None:
-        self.params, address, bits = params, params.widths.address, params.lanes * params.floats.width
+        self.params, bits = params, params.lanes * params.floats.width
         ports = {
-            "wants": In(operand_layout(params.floats, address)),
-            **dict.fromkeys(("computing", "finishing"), In(footprint_layout(address, params.parts))),
-            "is_early": Out(1),
-            "may_read": In(1),
-            "is_granted": Out(1),
-            "starts": In(1),
-            "port": Out(scratch_read(address)),
+            "wants": In(operand_layout(params.floats, params.widths.address)),
+            **dict.fromkeys(("may_read", "is_read"), In(1)),
+            "stored": In(ROW_LAYOUT),
             "elements": Out(bits),
         }
-        ports |= {"computed": In(bits), "written": In(bits), "written_lanes": In(ROW)} if params.forwards else {}
-        super().__init__("vector_operand", params, ports)
+        if rows := params.forwarded_rows:
+            ports |= {"overlaps": In(rows), "forwarded": In(bits).array(rows), "written_lanes": In(ROW)}
+        super().__init__("vector_operand", params, params.schedules.main, ports)
 
     def build(self) -> Module:
-        m, params, wants, port = Module(), self.params, self.wants, self.port
-        was_read, width = Signal(), params.floats.width
-        is_read = named(m, "is_read", port.valid & port.ready)
-        m.d.sync += was_read.eq((was_read | is_read) & ~self.starts)
-        m.d.comb += [
-            port.valid.eq(self.may_read & wants.reads & ~was_read),
-            port.address.eq(wants.address),
-            self.is_granted.eq(~wants.reads | was_read | port.ready),
-        ]
-
-        lane = register(m, "lane", wants.lane, 1)
-        row = self._newest(m, [word[:width] for word in port.data])
+        m, params, wants, width = Module(), self.params, self.wants, self.params.floats.width
+        stages, lane = self.stages(m), register(m, "lane", wants.lane, 1)
+        row = self._newest(stages, [word[:width] for word in self.stored])
         part = named(m, "part", select(split(row, params.lanes * width), lane[params.lane_bits :]))
         element = select(split(part, width), lane[: params.lane_bits])
         is_constant = flag(m, "is_constant", self.may_read & wants.is_constant, 1)
-        element = named(m, "element", Mux(is_constant, register(m, "constant", wants.constant, 1), element))
-        takes_part = flag(m, "takes_part", is_read & ~wants.broadcasts, 1)
-        takes_element = flag(m, "takes_element", is_read & wants.broadcasts, 1) | is_constant
-        # This also keeps the lanes still while other engines' rows pass on the port.
-        held = register(m, "held", self.elements, 1)
-        m.d.comb += self.elements.eq(Mux(takes_element, element.replicate(params.lanes), Mux(takes_part, part, held)))
+        takes_part = flag(m, "takes_part", self.is_read & ~wants.broadcasts, 1)
+        takes_element = flag(m, "takes_element", self.is_read & wants.broadcasts, 1)
+
+        # Holding these also keeps the lanes still while other engines' rows pass on the port.
+        stages["own"] = Mux(takes_part, part, stages.previous("own", len(part)))
+        held = Mux(is_constant, register(m, "constant", wants.constant, 1), stages.previous("element", width))
+        stages["element"] = Mux(takes_element, element, held)
+        stages["broadcasts"] = takes_element | is_constant | ~takes_part & stages.previous("broadcasts", 1)
+        stages.run("spread", _spread_operand)
+        m.d.comb += self.elements.eq(stages["elements"])
         return m
 
-    def _newest(self, m: Module, stored: list[Value]) -> Signal:
-        """The row that was read, with what had not yet been written to it. Also drives `is_early`."""
-        params, wants = self.params, self.wants
-
-        def is_written_by(name: str, beat: Any) -> Signal:
-            has_part = select(list(beat.parts), wants.lane[params.lane_bits :])
-            return named(m, name, wants.reads & has_part & (beat.address == wants.address))
-
-        is_computing = is_written_by("is_computing", self.computing)
-        is_finishing = is_written_by("is_finishing", self.finishing)
-        if not params.forwards:
-            m.d.comb += self.is_early.eq(is_computing | is_finishing)
+    def _newest(self, stages: Stages, stored: list[Value]) -> Signal:
+        m, width = stages.m, self.params.floats.width
+        if not self.params.forwarded_rows:
             return named(m, "row", Cat(stored))
-        m.d.comb += self.is_early.eq(is_computing & ~self.computing.is_plain)
-        was_written = named(m, "was_written", Mux(register(m, "was_finishing", is_finishing, 1), self.written_lanes, 0))
-        merged = Cat(map(Mux, was_written, split(self.written, params.floats.width), stored))
-        return named(m, "row", Mux(register(m, "was_computing", is_computing, 1), self.computed, merged))
+        inputs = {"overlapped": register(m, "overlapped", self.overlaps, 1), "written_lanes": self.written_lanes}
+        stages.make(**inputs, forwarded=Cat(self.forwarded))
+        stages.run("operand", _forwarded_row)
+        return named(m, "row", Cat(map(Mux, stages["is_fresh"], split(stages["fresh"], width), stored)))
+
+
+def _forwarded_row(_: Module, overlapped: Value, forwarded: Value, written_lanes: Value) -> dict[str, Value]:
+    """The latest result that a read overlapped, and the lanes in which it stands."""
+    *rows, fresh = split(forwarded, len(forwarded) // len(overlapped))
+    for at in reversed(range(len(rows))):
+        fresh = Mux(overlapped[at], rows[at], fresh)
+    return {"fresh": fresh, "is_fresh": overlapped[:-1].any().replicate(ROW) | Mux(overlapped[-1], written_lanes, 0)}
+
+
+def _spread_operand(_: Module, own: Value, element: Value, broadcasts: Value) -> dict[str, Value]:
+    """Each lane's own element, or one for all."""
+    return {"elements": Mux(broadcasts, element.replicate(len(own) // len(element)), own)}

@@ -12,11 +12,10 @@ from ...common.records import drive, moves, stream_in, stream_out
 from ...common.scaling import bit_length
 from ..numbers import constant
 from ..ports import command_layout
-from .beats import beat_layout, gated
+from .beats import ARRAY_TARGETS, gated, walked_layout
 from .params import VectorParams
 
 ROW_BITS = ceil_log2(ROW)
-ARRAY_TARGETS = (Target.TOKEN_VECTORS, Target.REPEAT_VECTORS)
 
 
 class _Place(NamedTuple):
@@ -32,30 +31,31 @@ class _Place(NamedTuple):
     closes_row: Value
     opens_vector: Value
     closes_vector: Value
+    closes_command: Value
     ends_repeat: Value
     ends_command: Value
 
 
 class Walker(Block):
-    """Turns each command into its beats, with their addresses.
+    """Turns each command into its beats, with the terms of their addresses.
 
     A beat per cycle, of which the first is offered in the same cycle as its command. The command is taken with the
     last.
     """
 
     commands: stream.Interface
-    beats: stream.Interface
+    walked: stream.Interface
 
     def __init__(self, params: VectorParams) -> None:
         self.params = params
         commands = stream_in(command_layout(Vector, params.widths, params.tokens))
-        super().__init__("vector_walker", params, {"commands": commands, "beats": stream_out(beat_layout(params))})
+        super().__init__("vector_walker", params, {"commands": commands, "walked": stream_out(walked_layout(params))})
 
     def build(self) -> Module:
-        m, params, command, beat = Module(), self.params, self.commands.payload, self.beats.payload
+        m, params, command, beat = Module(), self.params, self.commands.payload, self.walked.payload.beat
         last_element = named(m, "last_element", command.length + command.z - 1, range(2 << params.widths.count))
         at = self._loops(m, last_element)
-        m.d.comb += [self.beats.valid.eq(self.commands.valid), self.commands.ready.eq(at.ends_command)]
+        m.d.comb += [self.walked.valid.eq(self.commands.valid), self.commands.ready.eq(at.ends_command)]
         for name in "abc":
             self._operand(m, name, at)
 
@@ -70,7 +70,7 @@ class Walker(Block):
             **{name: getattr(at, name) for name in ("part", "surveys", "opens_row", "closes_row", "token")},
             live=~gated(dead, is_short),
             in_first_row=at.row == 0,
-            closes_command=at.ends_command,
+            closes_command=at.closes_command,
             first_pick=command.first_index + place.shift_left(params.lane_bits),
             opens_pick=at.opens_vector & (command.first_index == 0),
         )
@@ -86,11 +86,13 @@ class Walker(Block):
         part, surveys, opens_row, closes_row = self._parts(m, last_part | (~in_last_row).replicate(len(last_part)))
         closes_vector = named(m, "closes_vector", closes_row & in_last_row)
 
-        ends_row = named(m, "ends_row", moves(self.beats) & closes_row)
+        ends_row = named(m, "ends_row", moves(self.walked) & closes_row)
         ends_vector = _count(m, row, ends_row, in_last_row)
         tokens = (command.y + command.tokens)[: widths.count]
-        ends_repeat = _count(m, ordinal, ends_vector, (ordinal + 1)[:-1] == tokens)
-        ends_command = _count(m, repeat, ends_repeat, (repeat + 1)[:-1] == command.repeats)
+        is_last_token = named(m, "is_last_token", (ordinal + 1)[:-1] == tokens)
+        is_last_repeat = named(m, "is_last_repeat", (repeat + 1)[:-1] == command.repeats)
+        ends_repeat = _count(m, ordinal, ends_vector, is_last_token)
+        ends_command = _count(m, repeat, ends_repeat, is_last_repeat)
         return _Place(
             repeat=repeat,
             ordinal=ordinal,
@@ -104,6 +106,7 @@ class Walker(Block):
             closes_row=closes_row,
             opens_vector=named(m, "opens_vector", opens_row & (row == 0)),
             closes_vector=closes_vector,
+            closes_command=closes_vector & is_last_token & is_last_repeat,
             ends_repeat=ends_repeat,
             ends_command=ends_command,
         )
@@ -121,7 +124,7 @@ class Walker(Block):
         surveys = named(m, "surveys", aligns & ~has_surveyed & last_part.any())
         part = named(m, "part", step + surveys, step.shape())
         is_last = named(m, "is_last_part", part == last_part)
-        with m.If(_count(m, step, moves(self.beats), is_last)):
+        with m.If(_count(m, step, moves(self.walked), is_last)):
             m.d.sync += has_surveyed.eq(surveys)
         opens_row = named(m, "opens_row", ~has_surveyed & (step == 0))
         return part, surveys, opens_row, named(m, "closes_row", is_last & ~surveys)
@@ -165,14 +168,16 @@ class Walker(Block):
             fixed = Mux(operand.source == Source.CONSTANT, command[f"{name}_constant"][: floats.width], fixed)
         drive(
             m,
-            self.beats.payload[name],
+            self.walked.payload.beat[name],
             reads=in_scratch & (is_own | at.opens_vector),
-            address=operand.address + offset + self._index(operand, at) + element[ROW_BITS:] * operand.row_step,
+            address=operand.address + offset,
             lane=element,
             broadcasts=~is_own,
             is_constant=~in_scratch,
             constant=fixed,
         )
+        terms = {"index": self._index(operand, at), "steps": element[ROW_BITS:], "row_step": operand.row_step}
+        drive(m, self.walked.payload[name], **terms)
 
     def _result(self, m: Module, at: _Place) -> None:
         """Every target's address is `address + index + offset + steps * row_step`."""
@@ -202,13 +207,14 @@ class Walker(Block):
         parts = Mux(reduces, at.closes_vector << element[params.lane_bits : ROW_BITS], own_parts)
         drive(
             m,
-            self.beats.payload.finishing,
-            address=result.address + offset + index + steps * result.row_step,
+            self.walked.payload.beat.finishing,
+            address=result.address + offset,
             written_parts=gated(parts, is_any(command.target, (Target.SCRATCH, Target.SHIFTED))),
             lane=element,
             batch_lane=vector,
             segment=vector_row,
         )
+        drive(m, self.walked.payload.finishing, index=index, steps=steps, row_step=result.row_step)
 
 
 def _count(m: Module, counter: Signal, advances: Value, is_last: Value) -> Signal:

@@ -1,5 +1,6 @@
 """Where a finished beat goes."""
 
+from dataclasses import replace
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
@@ -10,16 +11,16 @@ from ....hw.core.instructions import REDUCTIONS, ROW, Target
 from ....hw.formats.blocks import EXPONENT_BITS
 from ....hw.formats.floats import FIXED_BITS
 from ....hw.formats.weights import CODE_BITS
-from ...common.block import Block, is_any, named, place, resized, split
+from ...common.block import flag, is_any, named, place, resized, split
 from ...common.records import offer
 from ...common.scaling import round_last_bit
+from ...common.stages import StagedBlock, Stages
 from ..numbers import EXPONENT, constant
 from ..ports import ELEMENT_BITS, activation_write, scratch_write, window_write
-from .beats import finish_layout, spread
+from .beats import ARRAY_TARGETS, finish_layout, spread
 from .finisher import INTEGER_FINISHES
 from .fp8_rounder import Fp8Rounder
 from .params import VectorParams
-from .walker import ARRAY_TARGETS
 
 
 def write_ports(params: VectorParams) -> dict[str, wiring.Member]:
@@ -28,67 +29,80 @@ def write_ports(params: VectorParams) -> dict[str, wiring.Member]:
     return ports | ({"window": Out(window_write(address, params.cache_passes))} if params.writes_window else {})
 
 
-class Writer(Block):
-    """Writes a beat's `words` to the scratchpad, or gathers its `fixed` values into a row for the matrix engine.
+class Writer(StagedBlock):
+    """Writes a beat's `words` to the scratchpad, or gathers its `unfinished` integers into a row for the matrix engine.
 
-    A beat per cycle. Each write is made in the cycle of its last beat, and must be taken.
+    A beat per cycle, whose `words` come in the last step and all else in the first. Only rounding to MXFP8 needs stages
+    between those. Each write is made with its last beat, and must be taken.
     """
 
     valid: Signal
     beat: data.View
     words: Signal
-    fixed: Signal
+    unfinished: Signal
     top: Signal
     write: stream.Interface
     activations: stream.Interface
     window: stream.Interface
 
     def __init__(self, params: VectorParams) -> None:
-        self.params, lanes = params, In(params.lanes * FIXED_BITS)
-        ports = {"valid": In(1), "beat": In(finish_layout(params)), "words": lanes, "fixed": lanes, "top": In(EXPONENT)}
-        super().__init__("vector_writer", params, ports | write_ports(params))
+        self.params, schedule = params, params.schedules.fp8
+        ports = {"valid": In(1), "beat": In(finish_layout(params)), "top": In(EXPONENT)}
+        ports |= dict.fromkeys(("words", "unfinished"), In(params.lanes * FIXED_BITS)) | write_ports(params)
+        cuts = tuple(cut for cut in schedule.cuts if cut != "start" and params.mxfp8)
+        super().__init__("vector_writer", params, replace(schedule, cuts=cuts), ports)
 
     def build(self) -> Module:
-        m, params, beat = Module(), self.params, self.beat
-        self._write_scratchpad(m)
+        m, params, valid = Module(), self.params, self.valid
+        stages = self.stages(m, "round")
+        stages["beat"] = Value.cast(self.beat)
+        self._round(stages)
+        for cut in self.schedule.cuts:
+            valid = flag(m, f"valid_after_{cut}", valid, 1)
+        stages.enter("write")
+        beat: Any = data.View(self.beat.shape(), stages["beat"])
+        self._write_scratchpad(m, valid, beat)
 
-        bits, channel_bits = params.mac.activation_bits, params.cache_passes * CODE_BITS
-        fixed, closes = split(self.fixed, FIXED_BITS), named(m, "closes", self.valid & beat.closes_row)
-        mantissas = [round_last_bit(m, f"mantissa{at}", x[-bits - 1 :].as_signed()) for at, x in enumerate(fixed)]
-        channels = [x[:channel_bits] for x in fixed]
-        to_window = named(m, "to_window", beat.target == Target.WINDOW)
-        if params.parts > 1:
-            both = [Mux(to_window, x, y.as_unsigned()) for x, y in zip(channels, mantissas, strict=True)]
-            mantissas = channels = self._gathered(m, both if params.writes_window else mantissas)
+        closes = named(m, "closes", valid & beat.closes_row)
         if params.writes_window:
-            row = Cat(x[:channel_bits] for x in channels)
-            offer(m, self.window, closes & to_window, line=beat.address, bank=beat.lane, channels=row)
-
-        block = named(m, "block_mantissas", Cat(x[:bits] for x in mantissas))
-        exponent = named(m, "block_exponent", resized(self.top + (params.floats.bits - bits), EXPONENT_BITS))
+            to_window = closes & (beat.target == Target.WINDOW)
+            offer(m, self.window, to_window, line=beat.address, bank=beat.lane, channels=stages["channels"])
+        block = {"mantissas": stages["mantissas"], "exponent": stages["exponent"]}
         if params.mxfp8:
-            rounder = place(m, "fp8_rounder", Fp8Rounder(bits), mantissas=block, exponent=exponent)
-            block, exponent = Mux(beat.mxfp8, rounder.rounded, block), Mux(beat.mxfp8, rounder.new_exponent, exponent)
+            block = {name: Mux(beat.mxfp8, stages[f"fp8_{name}"], value) for name, value in block.items()}
         where = {"line": beat.address, "lane": beat.batch_lane, "segment": beat.segment}
-        offer(
-            m,
-            self.activations,
-            closes & is_any(beat.target, ARRAY_TARGETS),
-            mantissas=block,
-            exponent=exponent,
-            **where,
-        )
+        offer(m, self.activations, closes & is_any(beat.target, ARRAY_TARGETS), **block, **where)
         return m
 
-    def _write_scratchpad(self, m: Module) -> None:
-        params, beat = self.params, self.beat
+    def _round(self, stages: Stages) -> None:
+        """Makes the row's `channels` for the window, and its `mantissas` and `exponent` for the array."""
+        m, params = stages.m, self.params
+        bits, channel_bits = params.mac.activation_bits, params.cache_passes * CODE_BITS
+        fixed = split(self.unfinished, FIXED_BITS)
+        mantissas = [round_last_bit(m, f"mantissa{at}", x[-bits - 1 :].as_signed()) for at, x in enumerate(fixed)]
+        channels = [x[:channel_bits] for x in fixed]
+        if params.parts > 1:
+            to_window = named(m, "to_window", self.beat.target == Target.WINDOW)
+            both = [Mux(to_window, x, y.as_unsigned()) for x, y in zip(channels, mantissas, strict=True)]
+            mantissas = channels = self._gathered(m, both if params.writes_window else mantissas)
+        stages.make(channels=Cat(x[:channel_bits] for x in channels), mantissas=Cat(x[:bits] for x in mantissas))
+        stages["exponent"] = resized(self.top + (params.floats.bits - bits), EXPONENT_BITS)
+        if params.mxfp8:
+            stages.enter("size")
+            rounder = Fp8Rounder(bits, self.schedule)
+            place(m, "fp8_rounder", rounder, mantissas=stages["mantissas"], exponent=stages["exponent"])
+            stages.enter("sign")
+            stages.make(fp8_mantissas=rounder.rounded, fp8_exponent=rounder.new_exponent)
+
+    def _write_scratchpad(self, m: Module, valid: Value, beat: Any) -> None:
+        params = self.params
         reduces = named(m, "reduces", is_any(beat.finish, REDUCTIONS))
         zero = resized(Mux(is_any(beat.finish, INTEGER_FINISHES), 0, constant(params.floats, 0)), ELEMENT_BITS)
         later = (
             Mux(reduces | (beat.part == at), self.words, zero.replicate(params.lanes)) for at in range(1, params.parts)
         )
         strobes = Mux(reduces, (1 << beat.lane)[:ROW], spread(beat.written_parts, params.lanes))
-        writes = self.valid & beat.written_parts.any()
+        writes = valid & beat.written_parts.any()
         offer(m, self.write, writes, address=beat.address, strobes=strobes, data=Cat(self.words, *later))
 
     def _gathered(self, m: Module, lanes: list[Any]) -> list[Value]:
