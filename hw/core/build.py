@@ -115,6 +115,11 @@ class Build:
     def pipeline(self) -> int:
         return self.mac.pipeline
 
+    @property
+    def scratch_ports(self) -> int:
+        """With one token in a step the scratchpad is small, and every clash would delay the token."""
+        return self.memory_ports if self.tokens > 1 else 2
+
     @cached_property
     def latencies(self) -> Latencies:
         latencies = latencies_at(self.pipeline)

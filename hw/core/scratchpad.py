@@ -1,13 +1,24 @@
 """Which engines use the scratchpad."""
 
+from enum import Enum
+
 from .instructions import Engine
 
-# The names of each engine's ports to the scratchpad, in the order in which a bank serves them.
-SCRATCH_READS = {Engine.VECTOR: "reads", Engine.KDA: "reads", Engine.ATTNRES: "reads", Engine.STORE: "scratch"}
-SCRATCH_WRITES = {
-    Engine.VECTOR: "write",
-    Engine.MATRIX: "writes",
-    Engine.KDA: "writes",
-    Engine.ATTNRES: "writes",
-    Engine.LOAD: "scratch",
+
+class Access(Enum):
+    READ = "read"
+    WRITE = "write"
+
+
+# Each engine's ports to the scratchpad, by name, in the order in which a bank serves them.
+SCRATCH_PORTS = {
+    (Engine.VECTOR, Access.WRITE): "write",
+    (Engine.VECTOR, Access.READ): "reads",
+    (Engine.MATRIX, Access.WRITE): "writes",
+    (Engine.KDA, Access.WRITE): "writes",
+    (Engine.KDA, Access.READ): "reads",
+    (Engine.ATTNRES, Access.WRITE): "writes",
+    (Engine.ATTNRES, Access.READ): "reads",
+    (Engine.LOAD, Access.WRITE): "scratch",
+    (Engine.STORE, Access.READ): "scratch",
 }

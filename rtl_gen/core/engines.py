@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out, flipped
 from ...hw.core.build import Build
 from ...hw.core.instructions import SATURATING, Engine, Space
 from ...hw.core.latencies import is_pipelined
-from ...hw.core.scratchpad import SCRATCH_READS, SCRATCH_WRITES
+from ...hw.core.scratchpad import SCRATCH_PORTS, Access
 from ..common.block import Block, place
 from ..common.records import drive, join, record, stream_in, stream_out
 from .blend import BlendEngine
@@ -129,15 +129,14 @@ class Engines(Block):
         return engines
 
     def _scratchpad(self, m: Module, engines: dict[Engine, Any]) -> None:
-        def ports(names: dict[Engine, str]) -> list[Any]:
-            found = (getattr(engines.get(engine), name, []) for engine, name in names.items())
-            return [port for each in found for port in (each if isinstance(each, list) else [each])]
-
-        build, reads, writes = self.sizes, ports(SCRATCH_READS), ports(SCRATCH_WRITES)
+        build, clients = self.sizes, list[tuple[Access, Any]]()
+        for (engine, access), name in SCRATCH_PORTS.items():
+            found = getattr(engines.get(engine), name, [])
+            clients += [(access, port) for port in (found if isinstance(found, list) else [found])]
         sizes = {"rows": build.scratch_rows, "banks": build.banks, "address_bits": build.widths.address}
-        scratchpad = place(m, "scratchpad", Scratchpad(readers=len(reads), writers=len(writes), **sizes))
-        for pair in zip([*reads, *writes], [*scratchpad.reads, *scratchpad.writes], strict=True):
-            join(m, *pair)
+        scratchpad = Scratchpad([access for access, _ in clients], ports=build.scratch_ports, **sizes)
+        for (_, port), own in zip(clients, place(m, "scratchpad", scratchpad).clients, strict=True):
+            join(m, port, own)
 
     def _memory_port(self, m: Module, control: Control, engines: dict[Engine, Any]) -> None:
         build, store = self.sizes, engines[Engine.STORE]

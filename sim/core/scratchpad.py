@@ -1,10 +1,12 @@
 """The scratchpad's bench."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...hw.core.instructions import ROW
+from ...hw.core.scratchpad import Access
 from .benches import Bench, Part, Script, expect_equal
 
 
@@ -15,8 +17,8 @@ class ScratchpadTraffic(Script):
     name: str
     rows: int
     banks: int
-    readers: int
-    writers: int
+    accesses: Sequence[Access]
+    ports: int
     cycles: int
 
     async def run(self, bench: Bench) -> None:
@@ -39,12 +41,12 @@ class _Clients(Part):
         # With a few rows to choose from, ports often want the same one.
         rows = random.sample(range(script.rows), 5)
         self.reads, self.writes = {}, {}
-        for port in range(script.readers):
+        for port in range(script.accesses.count(Access.READ)):
             address, is_asking = random.choice(rows), not is_filling and bench.happens(0.6)
             bench[f"reads.{port}.valid"].set(is_asking)
             bench[f"reads.{port}.address"].set(address)
             self.reads |= {port: address} if is_asking else {}
-        for port in range(script.writers):
+        for port in range(script.accesses.count(Access.WRITE)):
             payload = {
                 "address": bench.cycle if is_filling else random.choice(rows),
                 "strobes": (1 << ROW) - 1 if is_filling else random.getrandbits(ROW),
@@ -56,17 +58,28 @@ class _Clients(Part):
             self.writes |= {port: payload} if is_asking else {}
 
     def sample(self) -> bool:
-        bench, banks = self.bench, self.script.banks
+        bench = self.bench
         for port, row in self.answers.items():
             expect_equal(f"reads.{port}.data", bench[f"reads.{port}.data"].get(), row)
-        self.answers, read_rows, first_writers = {}, {}, {}
+        self.answers, granted = {}, self._granted()
         for port, address in self.reads.items():
-            is_granted = read_rows.setdefault(address % banks, address) == address
+            is_granted = (Access.READ, port) in granted
             expect_equal(f"reads.{port}.ready", bench[f"reads.{port}.ready"].bits(), is_granted)
             self.answers |= {port: self.contents[address].copy()} if is_granted else {}
         for port, payload in self.writes.items():
-            is_granted = first_writers.setdefault(payload["address"] % banks, port) == port
+            is_granted = (Access.WRITE, port) in granted
             expect_equal(f"writes.{port}.ready", bench[f"writes.{port}.ready"].bits(), is_granted)
             marked = payload["strobes"] >> np.arange(ROW) & is_granted == 1
             np.copyto(self.contents[payload["address"]], payload["data"], where=marked)
         return bool(self.answers)
+
+    def _granted(self) -> set[tuple[Access, int]]:
+        script, granted, uses = self.script, set(), {}
+        asked = {Access.READ: self.reads, Access.WRITE: {port: each["address"] for port, each in self.writes.items()}}
+        for at, access in enumerate(script.accesses):
+            port = script.accesses[:at].count(access)
+            if (address := asked[access].get(port)) is not None:
+                macro_port = address % script.banks, script.ports == 2 and access
+                use = access, address if access == Access.READ else port
+                granted |= {(access, port)} if uses.setdefault(macro_port, use) == use else set()
+        return granted

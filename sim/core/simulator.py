@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...hw.core.build import Build
 from ...hw.core.instructions import ROW
-from ...hw.core.scratchpad import SCRATCH_WRITES
+from ...hw.core.scratchpad import SCRATCH_PORTS, Access
 from ...hw.core.timeline import Activity
 from ...hw.rtl import Rtl
 from ...hw.streams import Bus
@@ -34,7 +34,7 @@ def build_simulator(build: Build, rtl: Rtl, bus: Bus = "native", progress: Progr
         module = child_module(rtl, inner, engine.name.lower())
         starts = "permits" if build.latencies.leads[engine] else "commands"
         signals = [f"{starts}_valid", f"{starts}_ready", "finished", "activity"]
-        port = SCRATCH_WRITES.get(engine)
+        port = SCRATCH_PORTS.get((engine, Access.WRITE))
         signals += [f"{port}_{pin}" for pin in ("valid", "ready", "address", "strobes", "data") if port]
         probes += [(module.name, signal) for signal in signals]
         entries.append(

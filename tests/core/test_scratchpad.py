@@ -1,16 +1,23 @@
 import pytest
 
+from kpugen.hw.core.scratchpad import Access
 from kpugen.rtl_gen.core.scratchpad import Scratchpad
 from kpugen.sim.core.benches import failures, run_scripts
 from kpugen.sim.core.scratchpad import ScratchpadTraffic
 
 
 @pytest.mark.parametrize(
-    ("rows", "banks", "readers", "writers"),
-    [(70, 4, 5, 3), (9, 1, 3, 2), pytest.param(32, 2, 1, 1, marks=pytest.mark.slow)],
+    ("rows", "banks", "order", "ports"),
+    [
+        (70, 4, "wrrrwrwr", 2),
+        (70, 4, "wrrwrw", 1),
+        pytest.param(9, 1, "wrrwr", 2, marks=pytest.mark.slow),
+        pytest.param(32, 2, "wr", 1, marks=pytest.mark.slow),
+    ],
 )
-def test_each_bank_serves_its_first_reader_and_writer(rows, banks, readers, writers):
-    sizes = {"rows": rows, "banks": banks, "readers": readers, "writers": writers}
+def test_each_port_of_a_bank_serves_the_first_that_asks(rows, banks, order, ports):
+    accesses = [Access.READ if letter == "r" else Access.WRITE for letter in order]
+    sizes = {"rows": rows, "banks": banks, "accesses": accesses, "ports": ports}
     script = ScratchpadTraffic("random", cycles=150, **sizes)
     (result,) = run_scripts(Scratchpad(address_bits=8, **sizes), [script], simulator="icarus")
     assert not failures([result])

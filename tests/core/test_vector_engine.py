@@ -69,6 +69,7 @@ def test_parts_of_rows_match_the_model(small_build):
     check(build, [timed("chain", build, chain), *random_programs(build, 2, 14)])
 
 
+@pytest.mark.slow
 def test_a_pipelined_engine_forwards_from_every_stage(small_build):
     build = small_build(vector_lanes=32, mac=NARROW_ARRAY.replace(pipeline=6))
     check(build, random_programs(build, 5, 30))

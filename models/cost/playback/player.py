@@ -58,6 +58,7 @@ def _sizes(build: Build, latencies: Latencies, memory: MemoryTiming) -> Sizes:
     unit = build.kda
     return Sizes(
         banks=build.banks,
+        scratch_ports=build.scratch_ports,
         lanes=build.vector_lanes,
         batch=build.mac.batch,
         ring_words=build.ring_words,

@@ -159,6 +159,7 @@ class Sizes(NamedTuple):
     """What the model needs of a `Build`, of `Latencies` and of the memory."""
 
     banks: int
+    scratch_ports: int
     lanes: int
     batch: int
     ring_words: int
@@ -248,15 +249,16 @@ def row_at(walk: Walk, inner: int, middle: int, outer: int) -> int:
 def try_read(core: Core, sizes: Sizes, row: int) -> bool:
     """Engines ask in the order in which a bank serves them."""
     bank = row & sizes.banks - 1
-    if core.read_rows[bank] < 0:
+    if core.read_rows[bank] < 0 and not (sizes.scratch_ports == 1 and core.writing >> bank & 1):
         core.read_rows[bank] = row
     return core.read_rows[bank] == row
 
 
 @unchecked
 def try_write(core: Core, sizes: Sizes, row: int) -> bool:
-    mark = 1 << (row & sizes.banks - 1)
-    is_free, core.writing = not core.writing & mark, core.writing | mark
+    bank = row & sizes.banks - 1
+    is_free = not (core.writing >> bank & 1 or (sizes.scratch_ports == 1 and core.read_rows[bank] >= 0))
+    core.writing |= is_free << bank
     return is_free
 
 

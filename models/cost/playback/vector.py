@@ -30,12 +30,12 @@ VECTOR = int(Engine.VECTOR)
 def vector(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
     """A result's entry counts the parts of its row that it writes, as bits."""
     engine = core.engines[VECTOR]
+    writes, result = is_due(engine.results, core.now), entry(engine.results, 0)
+    if writes and result.count:
+        try_write(core, sizes, result.row)
     if is_valid(core, sizes, jobs, engine):
         _start_beat(core, sizes, jobs, works, engine)
-    if is_due(engine.results, core.now):
-        result = entry(engine.results, 0)
-        if result.count:
-            try_write(core, sizes, result.row)
+    if writes:
         if result.is_last:
             finish(core, jobs, engine)
         pop(engine.results)

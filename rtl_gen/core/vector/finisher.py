@@ -83,7 +83,7 @@ def finish(stages: BeatStages) -> Finished:
     summer = place(m, "summer", Summer(params), counts=counts, opens=opens, fixed=stages["fixed"], top=stages["top"])
     ranks = named(m, "ranks_elements", stages.valid & (beat.finish == Finish.MAX))
     largest = Largest(params)
-    place(m, "largest", largest, ranks_elements=ranks, opens=opens, words=stages["unfinished"], live=beat.live)
+    place(m, "search", largest, ranks_elements=ranks, opens=opens, words=stages["unfinished"], live=beat.live)
     stages.make(applies=is_any(beat.finish, FUNCTIONS), reduces=is_any(beat.finish, REDUCTIONS))
 
     stages.enter("function_limit")
