@@ -28,6 +28,8 @@ class Gathering:
 # The chip waits for reads and not for writes, so writes can afford more patience.
 READ_GATHERING, WRITE_GATHERING = Gathering(16, 1), Gathering(8, 3)
 WAITING_BURSTS, WAITING_WRITE_BEATS = 2, 2 * WRITE_GATHERING.longest
+# On their way from a pipelined chip.
+WAITING_REQUESTS = 2
 
 
 class Channel(Stream):

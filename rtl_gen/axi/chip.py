@@ -6,7 +6,7 @@ from amaranth import Module, Signal
 from amaranth.lib.wiring import Out
 
 from ...hw.axi import control_channels, memory_channels
-from ..common.block import Block, place
+from ..common.block import Block, place, register
 from ..common.records import drive, link, moves
 from ..common.resets import place_with_reset
 from .control import ControlBlock
@@ -23,16 +23,18 @@ class AxiChip(AxiTop):
 
     irq: Signal
 
-    def __init__(self, chip: Block, port_bytes: int, address_bits: int, *, queued_replies: int) -> None:
+    def __init__(
+        self, chip: Block, port_bytes: int, address_bits: int, *, queued_replies: int, pipelined: bool
+    ) -> None:
         self._chip: Any = chip
-        self._port, self._queued_replies = (port_bytes, address_bits), queued_replies
+        self._port, self._queued_replies, self._pipelined = (port_bytes, address_bits), queued_replies, pipelined
         channels = (*control_channels(), *memory_channels(*self._port))
-        super().__init__("axi_chip", (chip.key, queued_replies), channels, irq=Out(1))
+        super().__init__("axi_chip", (chip.key, queued_replies, pipelined), channels, irq=Out(1))
 
     def build(self) -> Module:
         m, (port_bytes, address_bits) = Module(), self._port
         control = place_with_reset(m, "control", ControlBlock(address_bits), ~self.rst_n, domain="host")
-        manager = AxiManager(port_bytes, address_bits, queued_replies=self._queued_replies)
+        manager = AxiManager(port_bytes, address_bits, queued_replies=self._queued_replies, pipelined=self._pipelined)
         place_with_reset(m, "manager", manager, ~self.rst_n, domain="bus")
         chip = place(m, "chip", self._chip, rst_n=self.rst_n & ~control.stops, writes_open=manager.writes_open)
         for block, channels in ((control, control_channels()), (manager, memory_channels(*self._port))):
@@ -52,7 +54,8 @@ class AxiChip(AxiTop):
         drive(m, manager, base_page=control.base_page, drops_replies=control.stops)
         drive(m, control, read_fails=manager.read_fails, write_fails=manager.write_fails)
         drive(m, control, bus_open=manager.reads_open | manager.writes_open)
-        drive(m, control.events, read_wait_cycles=chip.mem_rsp.ready & ~chip.mem_rsp.valid)
+        waits = chip.mem_rsp.ready & ~chip.mem_rsp.valid
+        drive(m, control.events, read_wait_cycles=register(m, "waited", waits, 1) if self._pipelined else waits)
         drive(m, control.events, read_beats=moves(manager.m_axi_r), write_beats=moves(manager.m_axi_w))
         drive(m, control.events, positions=chip.ends_position)
         m.d.comb += self.irq.eq(self.rst_n & control.irq)

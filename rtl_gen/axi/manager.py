@@ -15,6 +15,7 @@ from ...hw.axi import (
     PAGE_BITS,
     READ_GATHERING,
     WAITING_BURSTS,
+    WAITING_REQUESTS,
     WAITING_WRITE_BEATS,
     WRITE_GATHERING,
     Gathering,
@@ -22,7 +23,8 @@ from ...hw.axi import (
 )
 from ...hw.formats.blocks import ceil_log2
 from ..common.block import Block, named, place, stream_ports
-from ..common.records import drive, moves, offer, queue, record, stream_in, stream_out, tally
+from ..common.fifo import ShiftFifo
+from ..common.records import drive, link, moves, offer, place_queue, queue, record, stream_in, stream_out, tally
 from .bursts import BurstGatherer
 
 
@@ -31,7 +33,8 @@ class AxiManager(Block):
 
     Reads and writes may pass each other, so the chip waits for `writes_open` to fall before it reads what it wrote.
     Neither data channel ever waits for the other, which would lock up a memory that serves one burst at a time.
-    With `queued_replies`, that many beats can wait for the chip, and each takes two cycles longer.
+    With `queued_replies`, that many beats can wait for the chip, and each takes two cycles longer. If it is
+    `pipelined`, requests wait a cycle in a queue, so that their `ready` does not follow from their address.
     """
 
     requests: stream.Interface
@@ -48,7 +51,8 @@ class AxiManager(Block):
     m_axi_b: stream.Interface
     m_axi_r: stream.Interface
 
-    def __init__(self, port_bytes: int, address_bits: int, *, queued_replies: int) -> None:
+    def __init__(self, port_bytes: int, address_bits: int, *, queued_replies: int, pipelined: bool) -> None:
+        self.pipelined = pipelined
         self.port_bytes, self.address_bits, self.queued_replies = port_bytes, address_bits, queued_replies
         ports = {
             "requests": stream_in(record(write=1, addr=address_bits, wdata=8 * port_bytes, wstrb=port_bytes)),
@@ -58,20 +62,33 @@ class AxiManager(Block):
             **dict.fromkeys(("reads_open", "writes_open", "read_fails", "write_fails"), Out(1)),
         }
         ports |= stream_ports(memory_channels(port_bytes, address_bits))
-        super().__init__("axi_manager", (port_bytes, address_bits, queued_replies), ports)
+        super().__init__("axi_manager", (port_bytes, address_bits, queued_replies, pipelined), ports)
 
     def build(self) -> Module:
-        m, writes = Module(), self.requests.payload.write
-        takes_read = self._read(m, self.requests.valid & ~writes)
-        takes_write = self._write(m, self.requests.valid & writes)
-        m.d.comb += self.requests.ready.eq(Mux(writes, takes_write, takes_read))
+        m, requests, layout = Module(), self.requests, self.requests.payload.shape()
+        if self.pipelined:
+            inlet, requests = place_queue(m, "waiting", ShiftFifo(layout.size, WAITING_REQUESTS), layout)
+            link(m, self.requests, inlet)
+        request = requests.payload
+        takes_read, reads_open = self._read(m, request, requests.valid & ~request.write)
+        takes_write, writes_open = self._write(m, request, requests.valid & request.write)
+        if self.pipelined:
+            enters, leaves = (moves(end) & end.payload.write for end in (self.requests, requests))
+            writes_open |= tally(m, "waiting_writes", WAITING_REQUESTS, enters, leaves).any()
+            # A read that waits behind a write is not open yet, but the write is.
+            reads_open |= requests.valid & ~request.write
+        m.d.comb += requests.ready.eq(Mux(request.write, takes_write, takes_read))
+        drive(m, self, reads_open=reads_open, read_fails=_fails(self.m_axi_r))
+        drive(m, self, writes_open=writes_open, write_fails=_fails(self.m_axi_b))
         return m
 
-    def _gather(self, m: Module, name: str, gathering: Gathering, valid: Any, channel: Any) -> tuple[Any, Any]:
+    def _gather(
+        self, m: Module, name: str, gathering: Gathering, valid: Any, address: Any, channel: Any
+    ) -> tuple[Any, Any]:
         """A gatherer of the requests, and the inlet of the queue that feeds an address channel."""
         gatherer = BurstGatherer(self.address_bits, self.port_bytes, gathering)
         place(m, f"{name}_gatherer", gatherer, base_page=self.base_page)
-        offer(m, gatherer.beats, valid, addr=self.requests.payload.addr)
+        offer(m, gatherer.beats, valid, addr=address)
         inlet, bursts = queue(m, f"{name}_bursts", gatherer.bursts.payload.shape(), WAITING_BURSTS)
         kind = {"burst": INCREMENTING, "cache": NORMAL_NON_BUFFERABLE, "prot": NON_SECURE_DATA}
         burst = {"addr": bursts.payload.addr, "len": bursts.payload.len, "size": ceil_log2(self.port_bytes)}
@@ -79,8 +96,9 @@ class AxiManager(Block):
         m.d.comb += [bursts.ready.eq(channel.ready), inlet.payload.eq(gatherer.bursts.payload)]
         return gatherer, inlet
 
-    def _read(self, m: Module, asked: Any) -> Any:
-        gatherer, bursts = self._gather(m, "read", READ_GATHERING, asked, self.m_axi_ar)
+    def _read(self, m: Module, request: Any, asked: Any) -> tuple[Any, Any]:
+        """Whether it takes the request, and whether any read is open."""
+        gatherer, bursts = self._gather(m, "read", READ_GATHERING, asked, request.addr, self.m_axi_ar)
         m.d.comb += [bursts.valid.eq(gatherer.bursts.valid), gatherer.bursts.ready.eq(bursts.ready)]
         arriving = self.m_axi_r
         if self.queued_replies:
@@ -91,15 +109,14 @@ class AxiManager(Block):
         offer(m, self.replies, arriving.valid, rdata=arriving.payload.data)
         open_beats = tally(m, "open_reads", MOST_OPEN_READS, moves(gatherer.beats), moves(arriving))
         m.d.comb += arriving.ready.eq(self.replies.ready | self.drops_replies)
-        drive(m, self, reads_open=open_beats.any(), read_fails=_fails(self.m_axi_r))
-        return gatherer.beats.ready
+        return gatherer.beats.ready, open_beats.any()
 
-    def _write(self, m: Module, asked: Any) -> Any:
+    def _write(self, m: Module, request: Any, asked: Any) -> tuple[Any, Any]:
         """A burst's address goes out only when all its data waits. The data does not wait for the address to go."""
-        request, sent = self.requests.payload, self.m_axi_w
+        sent = self.m_axi_w
         beat = record(data=len(request.wdata), strb=len(request.wstrb))
         given, beats = queue(m, "write_data", beat, WAITING_WRITE_BEATS)
-        gatherer, bursts = self._gather(m, "write", WRITE_GATHERING, asked & given.ready, self.m_axi_aw)
+        gatherer, bursts = self._gather(m, "write", WRITE_GATHERING, asked & given.ready, request.addr, self.m_axi_aw)
         offer(m, given, moves(gatherer.beats), data=request.wdata, strb=request.wstrb)
 
         length = gatherer.bursts.payload.len
@@ -118,8 +135,7 @@ class AxiManager(Block):
         with m.If(moves(sent)):
             m.d.sync += index.eq(Mux(last, 0, index + 1))
         m.d.comb += [beats.ready.eq(moves(sent)), lengths.ready.eq(moves(sent) & last), self.m_axi_b.ready.eq(1)]
-        drive(m, self, writes_open=gatherer.is_open | open_bursts.any(), write_fails=_fails(self.m_axi_b))
-        return gatherer.beats.ready & given.ready
+        return gatherer.beats.ready & given.ready, gatherer.is_open | open_bursts.any()
 
 
 def _fails(responses: Any) -> Any:

@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, flipped
 
 from ...hw.core.build import Build
 from ...hw.core.chip import START_COMMAND
+from ...hw.core.latencies import is_pipelined
 from ...hw.streams import Bus
 from ...hw.technology.cells import MACRO_MIN_DEPTH
 from ..axi.chip import AxiChip
@@ -62,4 +63,5 @@ def build_core(build: Build, bus: Bus = "native") -> Block:
     if bus == "native":
         return Core(build)
     core = Core(build, posted_writes=True)
-    return AxiChip(core, build.port_bytes, build.widths.wide, queued_replies=MACRO_MIN_DEPTH)
+    pipelined = is_pipelined(build.pipeline)
+    return AxiChip(core, build.port_bytes, build.widths.wide, queued_replies=MACRO_MIN_DEPTH, pipelined=pipelined)

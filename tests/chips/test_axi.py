@@ -36,8 +36,9 @@ def chip(tiny):
 
 
 @pytest.mark.slow
-def test_between_cocotbext_axis_models(chip):
-    assert [case.failure for case in verify(chip, seed=1).cases] == [None] * 6
+@pytest.mark.parametrize("pipeline", [3, 6])
+def test_between_cocotbext_axis_models(chip, pipeline):
+    assert [case.failure for case in verify(chip.replace(pipeline=pipeline), seed=1).cases] == [None] * 6
 
 
 @pytest.mark.slow
