@@ -6,6 +6,7 @@ from ..hw.core.build import Build
 from ..hw.core.chip import ChipParams
 from ..hw.core.encoding import FieldWidths
 from ..hw.core.instructions import MOST_UNFINISHED, ROW, Engine, Matrix, Weights
+from ..hw.core.scratchpad import row_stride
 from ..hw.core.timing import matrix_shape
 from ..hw.formats.blocks import ceil_div, ceil_log2
 from ..hw.formats.weights import CODE_BITS
@@ -125,7 +126,7 @@ def with_memories(build: Build, image: Image, allocation: Allocation) -> Build:
     sizes = dict(allocation.sizes)
     if image.params.program == "memory":
         sizes |= {memory: int(SPARE_ROOM * sizes[memory]) for memory in (Memory.SCRATCH, Memory.ACTIVATIONS)}
-        rows = ceil_div(image.network.hidden, ROW) * build.tokens
+        rows = ceil_div(image.network.hidden, ROW) * row_stride(build.tokens, build.scratch_ports)
         sizes[Memory.SCRATCH] = max(sizes[Memory.SCRATCH] + rows * FEWEST_SOURCES * bool(build.attnres), _FEWEST_ROWS)
         sizes[Memory.WINDOW] = max(sizes[Memory.WINDOW], _FEWEST_WINDOW_LINES * bool(sizes[Memory.WINDOW]))
     fields = {_MEMORIES[memory][0]: size for memory, size in sizes.items()}

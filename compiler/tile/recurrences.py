@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ...hw.core.instructions import ELEMENT_BYTES, ROW, Index, Load, Recur, Space, State, Store
+from ...hw.core.scratchpad import row_stride
 from ...hw.core.state_words import head_bytes
 from ...hw.formats.blocks import ceil_div
 from ..expressions import Expression
@@ -45,7 +46,8 @@ def tile_logged(t: Tiling, node: Logged) -> None:
 def tile_convolve(t: Tiling, node: Convolve) -> None:
     """It keeps partial sums of later outputs, not earlier inputs, so that an output takes one multiply-add."""
     tensor, code, x, taps = node.result, t.code, t.stored[node.x], t.stored[node.taps]
-    result, is_kept, slots = t.allocate(tensor), t.placement.keeps_state, t.image.params.step_sequences
+    result, is_kept = t.allocate(tensor), t.placement.keeps_state
+    slots = row_stride(t.image.params.step_sequences, t.build.scratch_ports)
     ages, size = node.taps.depth - 1, x.heads * x.head_rows * slots
     buffer = Buffer(f"{tensor.name}s", Memory.SCRATCH, ages * size, persistent=is_kept)
     every = Stored(

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...hw.core.build import Build
 from ...hw.core.instructions import ROW, Finish, Index, Operand, Rows, Source, Target, Transfer, Vector
+from ...hw.core.scratchpad import row_stride
 from ...hw.formats.blocks import ceil_div
 from ..expressions import ZERO, Expression, Value, of
 from ..graph import Axis, Formula, Node, Tensor
@@ -55,7 +56,7 @@ class Tiling:
 
     def temporary(self, name: str, width: int, heads: int = 1, axis: Axis = Axis.CONSTANT, rows: int = 0) -> Stored:
         """`rows` is for heads that need more than their width does."""
-        stride = 1 if axis == Axis.CONSTANT else self.build.tokens
+        stride = 1 if axis == Axis.CONSTANT else row_stride(self.build.tokens, self.build.scratch_ports)
         index = Index.NONE if stride == 1 else Index.TOKEN if axis == Axis.TOKENS else Index.ORDINAL
         rows = rows or ceil_div(width, ROW)
         return Stored(Buffer(name, Memory.SCRATCH, heads * rows * stride), width, heads, rows, stride, index)

@@ -22,3 +22,8 @@ SCRATCH_PORTS = {
     (Engine.LOAD, Access.WRITE): "scratch",
     (Engine.STORE, Access.READ): "scratch",
 }
+
+
+def row_stride(tokens: int, ports: int) -> int:
+    """From one row of a token to its next. With one port it is odd, or a row's write would hold up the next read."""
+    return tokens | (ports == 1)
