@@ -60,19 +60,18 @@ def _fitted(port: str, width: int, value: int) -> int:
 
 def build_for_pyverilator(verilator: Program, rtl: Rtl) -> Path:
     """The shared library."""
-    flavour, prefix = digest(_TRANSLATE, version("pyverilator-mm")), f"V{rtl.top.name}"
 
     def fill(result: Path) -> None:
         with scratch_folder() as folder:
             write_sources(rtl, folder)
             command = [sys.executable, "-c", _TRANSLATE, rtl.top.file_name, *KEEP_MODULES_SHARED]
             run_tool("pyverilator", command, folder, env=verilator.env)
-            make(verilator, folder, prefix, flavour, f"LDFLAGS=-fPIC -shared{_OWN_LIBRARY}")
-            shutil.copy(folder / prefix, result / "model.so")
+            library = make(verilator, folder, f"V{rtl.top.name}", f"LDFLAGS=-fPIC -shared{_OWN_LIBRARY}")
+            shutil.copy(library, result / "model.so")
             try:
-                ctypes.CDLL(str(folder / prefix))
+                ctypes.CDLL(str(library))
             except OSError as error:  # raised here, so that the build is not kept
                 raise ToolError(f"Python cannot load what {verilator.path} built: {error}; take it off PATH") from None
 
-    key = digest(rtl.files, flavour, _OWN_LIBRARY, verilator.version, str(verilator.path))
+    key = digest(rtl.files, _TRANSLATE, version("pyverilator-mm"), _OWN_LIBRARY, verilator.version, str(verilator.path))
     return cached_folder("pyverilator", key, fill) / "model.so"

@@ -8,21 +8,30 @@ from pathlib import Path
 
 import cocotb_tools.config
 
+from ..hw.formats.blocks import ceil_div
 from ..hw.rtl import Rtl
 from ..toolchain.cache import cached_folder, digest, scratch_folder
 from ..toolchain.process import run_tool
 from ..toolchain.programs import Program
 from .waves import fst_options, is_fst
 
-# A unit's bench is short, so compiling quickly matters more than running quickly. A chip's runs are long.
-COMPILE_QUICKLY, RUN_QUICKLY = ("OPT_FAST=-O0", "OPT_GLOBAL=-O1"), "OPT_FAST=-O1"
 # Optimizing across ports gives every instance its own copy of the code: twenty times as much for a MAC array.
-# Sharing makes many small files, which compile five times faster in a few groups.
-KEEP_MODULES_SHARED = ("-fno-inline", "-fno-gate", "-fno-dfg", "--output-groups", "4")
+KEEP_MODULES_SHARED = ("-fno-inline", "-fno-gate", "-fno-dfg", "--no-decoration")
 RANDOM_POWER_UP = ("--x-initial", "unique", "--x-assign", "unique")
 WIDEST_PORT_WORDS = 1 << 16
 # Its text names files that are not in the build folder, so make must not depend on them.
 _FOR_USERS_VERILOG = ["-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing", "--no-MMD"]
+# Each file of C++ costs a second for its headers, so Verilator's are joined into groups of about this size.
+_GROUP_BYTES = 2_000_000
+# -O1 would take twice as long to compile. The `brief` code runs once, or in a bench that is too short to repay that.
+_MAKEFILE = """\
+include {prefix}.mk
+OPT_FAST = -Og
+OPT_GLOBAL = -Og
+brief%.o: OPT_FAST = -O0
+linked: {objects} $(VK_GLOBAL_OBJS)
+\t$(LINK) $(LDFLAGS) $^ $(LDLIBS) $(LIBS) -o $@
+"""
 
 
 def write_sources(rtl: Rtl, folder: Path) -> list[str]:
@@ -34,7 +43,7 @@ def write_sources(rtl: Rtl, folder: Path) -> list[str]:
 def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: Path | None, long_runs: bool = False) -> Path:
     """The executable. Any lint warning about generated Verilog fails the build."""
     harness = cocotb_tools.config.share_dir / "lib" / "verilator" / "verilator.cpp"
-    options = ["--cc", "--exe", "--vpi", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation"]
+    options = ["--cc", "--exe", "--vpi", "--prefix", "Vtop", "--Mdir", "."]
     options += ["-Wall"] if rtl.is_generated else _FOR_USERS_VERILOG
     options += [*KEEP_MODULES_SHARED, *RANDOM_POWER_UP, "--timescale", "1ps/1ps"]
     # Older Verilators cut a port that they hand to cocotb at 2,048 bits unless told otherwise.
@@ -44,7 +53,6 @@ def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: Path | None, long_r
         "-Lcocotb -Wl,-rpath-link,cocotb -lcocotbvpi_verilator",
         *(fst_options(verilator) if is_fst(waves) else ["--trace"] if waves else []),
     ]
-    flavour = digest(options, harness.read_text(), version("cocotb"))
 
     def fill(result: Path) -> None:
         with scratch_folder() as folder:
@@ -55,16 +63,23 @@ def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: Path | None, long_r
             (folder / "ports.vlt").write_text("`verilator_config\n" + "".join(exposed))
             sources = ["ports.vlt", *write_sources(rtl, folder), harness.name]
             verilator.run([*options, "--top-module", rtl.top.name, *sources], folder)
-            make(verilator, folder, "Vtop", flavour, *[RUN_QUICKLY] * long_runs)
-            shutil.copy(folder / "simulation", result)
+            shutil.copy(make(verilator, folder, "Vtop", long_runs=long_runs), result / "simulation")
 
-    return cached_folder("verilator", digest(rtl.files, flavour, long_runs, verilator.version), fill) / "simulation"
+    key = digest(rtl.files, options, harness.read_text(), version("cocotb"), long_runs, verilator.version)
+    return cached_folder("verilator", key, fill) / "simulation"
 
 
-def make(verilator: Program, folder: Path, prefix: str, flavour: str, *variables: str) -> None:
-    """Runs a Verilator makefile. Builds of one `flavour` must compile the runtime alike, and share it."""
+def make(verilator: Program, folder: Path, prefix: str, *variables: str, long_runs: bool = False) -> Path:
+    """Compiles and links all the folder's C++. Builds that would compile the runtime alike share it."""
+    # A harness comes after the model, which its macros then cannot change.
+    sources = sorted(folder.glob("*.cpp"), key=lambda file: (not file.name.startswith(prefix), file.name))
+    brief = [file for file in sources if not long_runs or file.stem.endswith("__Slow")]
+    groups = _grouped("busy", [file for file in sources if file not in brief]) | _grouped("brief", brief)
+    for name, files in groups.items():
+        (folder / f"{name}.cpp").write_text("".join(f'#include "{file.name}"\n' for file in files))
+    (folder / "Makefile").write_text(_MAKEFILE.format(prefix=prefix, objects=" ".join(f"{name}.o" for name in groups)))
     # The makefile refuses a CURDIR with spaces, but has no other use for it.
-    command = ["make", "CURDIR=.", "-j", str(os.cpu_count() or 1), "-f", f"{prefix}.mk", *COMPILE_QUICKLY, *variables]
+    command = ["make", "--no-print-directory", "CURDIR=.", "-j", str(os.cpu_count() or 1), "-f", "Makefile", *variables]
     objects = [
         f"{name}.o"
         for name in re.findall(r"^\s+(verilated\w*) \\$", (folder / f"{prefix}_classes.mk").read_text(), re.M)
@@ -75,9 +90,21 @@ def make(verilator: Program, folder: Path, prefix: str, flavour: str, *variables
         for name in objects:
             shutil.copy(folder / name, result)
 
-    runtime = cached_folder(
-        "verilator-runtime", digest(flavour, objects, verilator.version, str(verilator.path)), compile_runtime
-    )
+    recipes = run_tool("the C++ build", [*command, "--dry-run", *objects], folder, env=verilator.env)
+    key = digest(sorted(recipes.splitlines()), verilator.version, str(verilator.path))
+    runtime = cached_folder("verilator-runtime", key, compile_runtime)
     for name in objects:
         shutil.copy(runtime / name, folder)
-    run_tool("the C++ build", [*command, *(f"--old-file={name}" for name in objects)], folder, env=verilator.env)
+    kept = [f"--old-file={name}" for name in objects]
+    run_tool("the C++ build", [*command, *kept, "linked"], folder, env=verilator.env)
+    return folder / "linked"
+
+
+def _grouped(name: str, files: list[Path]) -> dict[str, list[Path]]:
+    """Groups of about equal size, at most one for each core, in which the files keep their order."""
+    sizes = {file: file.stat().st_size for file in files}
+    loads, places = [0] * min(ceil_div(sum(sizes.values()), _GROUP_BYTES), os.cpu_count() or 1), {}
+    for file in sorted(files, key=sizes.__getitem__, reverse=True):
+        places[file] = loads.index(min(loads))
+        loads[places[file]] += sizes[file]
+    return {f"{name}{at}": [file for file in files if places[file] == at] for at in range(len(loads))}

@@ -11,7 +11,8 @@ from ...rtl_gen.axi.header import c_header
 from ...toolchain.cache import cached_folder, digest, scratch_folder
 from ...toolchain.programs import VERILATOR
 from ...toolchain.progress import Progress, quiet
-from ..verilator import KEEP_MODULES_SHARED, RANDOM_POWER_UP, RUN_QUICKLY, make, write_sources
+from ..verilator import RANDOM_POWER_UP, make, write_sources
+from .inlining import INLINING_OPTIONS, inlining_directives
 from .memory import RESET_CYCLES
 
 
@@ -34,8 +35,8 @@ def build_board(
 ) -> Path:
     """The executable. The `harness` has C++ files by name, and includes bench.h. A probe is a module and a signal."""
     verilator = VERILATOR.get(progress)
-    options = ["--cc", "--exe", "--prefix", "Vtop", "--Mdir", ".", "-o", "simulation", *linking]
-    options += [*KEEP_MODULES_SHARED, *RANDOM_POWER_UP]
+    options = ["--cc", "--exe", "--prefix", "Vtop", "--Mdir", ".", "--no-decoration", *linking]
+    options += [*INLINING_OPTIONS, *RANDOM_POWER_UP]
     widths = {port.name: port.width for port in chip_module(rtl, bus).ports}
     sizes = {
         "CHIP_SCOPE": f'"{rtl.top.name}{".chip" * (bus == "axi")}"',
@@ -48,17 +49,16 @@ def build_board(
     files = {**harness, **{name: Path(__file__).with_name(source).read_text() for name, source in own.items()}}
     files["chip.h"] = "".join(f"#define {name} {value}\n" for name, value in sizes.items())
     files |= {"kpu.h": c_header("kpu", widths["mem_req_addr"], {})} if bus == "axi" else {}
-    exposed = (f'public_flat_rd -module "{module}" -var "{signal}"\n' for module, signal in probes)
-    files["probes.vlt"] = "`verilator_config\n" + "".join(exposed)
+    exposed = (f'public_flat_rd -module "{module}" -var "{signal}"' for module, signal in probes)
+    files["board.vlt"] = "\n".join(["`verilator_config", *exposed, *inlining_directives(rtl), ""])
 
     def fill(result: Path) -> None:
         progress(f"building {rtl.top.name} with verilator")
         with scratch_folder() as folder:
             for name, text in files.items():
                 (folder / name).write_text(text)
-            sources = ["probes.vlt", *write_sources(rtl, folder), *(name for name in files if name.endswith(".cpp"))]
+            sources = ["board.vlt", *write_sources(rtl, folder), *(name for name in files if name.endswith(".cpp"))]
             verilator.run([*options, "--top-module", rtl.top.name, *sources], folder)
-            make(verilator, folder, "Vtop", digest(options), RUN_QUICKLY)
-            shutil.copy(folder / "simulation", result)
+            shutil.copy(make(verilator, folder, "Vtop", long_runs=True), result / "simulation")
 
     return cached_folder("chip-simulator", digest(rtl.files, options, files, verilator.version), fill) / "simulation"

@@ -14,7 +14,7 @@ from kpugen.flows.chip_cases import bad_token_run, chip_cases, good_run, with_im
 from kpugen.flows.generation import build_rtl, chip_rtl
 from kpugen.flows.run_plans import Target
 from kpugen.hw import load_design
-from kpugen.hw.rtl import Rtl
+from kpugen.hw.rtl import Rtl, RtlModule
 from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
 from kpugen.networks.nano_image import (
     HEADER_WORDS,
@@ -171,7 +171,7 @@ def test_a_drop_in_runs_on_macros_that_it_does_not_define(tiny, build, tmp_path)
         assert int(depth) >= 8 and int(width) % 8 == 0
 
     rtl = build_rtl(tiny, "msh_chip_top", drop_in=True)
-    macros = replace(rtl.top, name="macros", verilog=MACROS)
+    macros = RtlModule("msh_sram", MACROS, ports=(), children=())
     chip = build(tiny)
     good, simulator = good_run(chip, 0, 4), build_simulator(chip.compiled.build, rtl=Rtl((macros, *rtl.modules)))
     assert simulate(simulator, {0: good.image}, MEMORY_TIMINGS["stress"]).memory.tobytes() == good.expected
