@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from ..formats.blocks import ceil_log2
-from ..formats.floats import FloatFormat
+from ..formats.floats import FIXED_BITS, FloatFormat
 from ..units.mac_stages import stage_ns
 from ..units.stages import FEWEST_STAGES, Schedule, Step, balance, cut_within, for_area
 from ..units.steps import ADDER_LEVEL_NS, SUM_LEVELS, adder_levels, product_steps, table_steps
+from .encoding import FieldWidths
 from .instructions import ROW
 
 # The registers are placed for the widest engine, so that latencies depend on nothing but the depth.
@@ -48,6 +49,11 @@ _LARGEST = (
 _FP8 = (Step("round", 0.3), Step("size", 0.6), Step("span", 0.75), Step("keep", 0.6), Step("sign", 0.6))
 
 
+def sum_bits(widths: FieldWidths) -> int:
+    """A sum has no more elements than a length can count, or than the scratchpad holds."""
+    return FIXED_BITS + min(widths.count + 1, widths.address + ceil_log2(ROW))
+
+
 @dataclass(frozen=True)
 class VectorSchedules:
     """`main` runs from the operands to the write, through the functions.
@@ -60,6 +66,17 @@ class VectorSchedules:
     sum: Schedule
     largest: Schedule
     fp8: Schedule
+
+    def held_words(self, lanes: int) -> float:
+        """Roughly, in all registers but the operands'."""
+
+        def cost(schedule: Schedule, steps: Sequence[Step]) -> float:
+            return sum(step.cost for step in steps if step.name in schedule.cuts)
+
+        waits = len(self.main.family("wait")) * _MAIN[-2].cost
+        return lanes * (
+            cost(self.main, _MAIN[1:]) + waits + (cost(self.sum, _SUM) + cost(self.largest, _LARGEST)) / ROW
+        )
 
     @property
     def write(self) -> int:

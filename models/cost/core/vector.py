@@ -3,6 +3,7 @@
 from ....hw.core.build import Build
 from ....hw.core.instructions import ROW, Space
 from ....hw.core.latencies import vector_forwards
+from ....hw.core.vector_stages import sum_bits, vector_schedules
 from ....hw.formats.blocks import ceil_div, ceil_log2
 from ....hw.formats.floats import FIXED_BITS, FLOAT_EXPONENT_BITS
 from ....hw.formats.weights import CODE_BITS
@@ -23,7 +24,7 @@ from ..gates import (
     times,
     together,
 )
-from .pieces import loops, masks, offsets, stage
+from .pieces import ahead, loops, masks, offsets, stage
 
 _OPERANDS = 3
 
@@ -39,16 +40,25 @@ def scratchpad_parts(build: Build) -> Parts:
 
 def vector_parts(build: Build) -> Parts:
     lanes, element, address = build.vector_lanes, build.floats.width, build.widths.address
-    part, forwarded = lanes * element, vector_forwards(lanes) * ROW * element
+    schedules, part, forwarded = (
+        vector_schedules(build.pipeline),
+        lanes * element,
+        vector_forwards(lanes) * ROW * element,
+    )
     yield from _lanes(build)
     yield from _writer(build)
     yield _walker(build)
     yield _picks(build)
-    choosing = ROW * element + 2 * part + 2 * forwarded
-    yield logic("vector_operand", _OPERANDS, stage(part + element + 10), Gates(selects=choosing, carries=address))
+    choosing = ROW * element + 2 * part + (schedules.write - schedules.forward + 1) * forwarded
+    yield logic("vector_operand", _OPERANDS, stage(part + 2 * element + 10), Gates(selects=choosing + element))
+    yield logic("vector_issue", 1, carries(_OPERANDS * schedules.write * address / 2))
     beat = lanes + address + build.pick_bits + ceil_log2(build.tokens) + ROW // lanes + 32
-    staged = part + forwarded + vector_forwards(lanes) * ROW + 2 * beat + lanes * FLOAT_EXPONENT_BITS / 4
-    yield logic("vector_engine", 1, stage(staged), masks(part), times(lanes / 4, maximum(4, FLOAT_EXPONENT_BITS)))
+    staged = schedules.held_words(lanes) * element + forwarded + vector_forwards(lanes) * ROW + schedules.write * beat
+    exponents = together(stage(lanes * FLOAT_EXPONENT_BITS / 4), maximum(lanes + 2, FLOAT_EXPONENT_BITS))
+    yield logic("vector_engine", 1, stage(staged), masks(part), selects(3 * part), exponents)
+    located = beat + _OPERANDS * (address + element + 8)
+    yield from ahead(build, located)
+    yield from ahead(build, located + 3 * (_OPERANDS + 1) * address)
 
 
 def _walker(build: Build) -> Logic:
@@ -83,16 +93,11 @@ def _lanes(build: Build) -> Parts:
     yield logic("fixed_lane", lanes, fixing)
     yield logic("function_lane", lanes, Gates(selects=3 * form.width, carries=2 * exponent))
     yield interpolator(lanes, form.table)
-    yield logic("vector_finisher", 1, selects(3 * lanes * form.width), maximum(lanes // 4 + 2, exponent))
-    yield logic(
-        "vector_reducer",
-        1,
-        registers(form.width + (lanes < ROW) * (FIXED_BITS + ceil_log2(ROW + 1))),
-        Gates(selects=lanes * (form.width + FIXED_BITS / 2), addends=(lanes - 1) * FIXED_BITS, carries=FIXED_BITS),
-        maximum(lanes + 1, FIXED_BITS),
-        normalizing(FIXED_BITS + ceil_log2(ROW + 1)),
-        fixing,
-    )
+    total = sum_bits(build.widths)
+    adding = Gates(addends=(lanes - 1) * FIXED_BITS, carries=total + exponent)
+    yield logic("vector_summer", 1, registers(total + exponent), adding, shifter(total, total), normalizing(total))
+    keys = selects(lanes * (form.width + FIXED_BITS / 2))
+    yield logic("vector_largest", 1, registers(form.width), keys, maximum(lanes + 1, FIXED_BITS))
 
 
 def _writer(build: Build) -> Parts:

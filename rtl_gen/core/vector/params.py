@@ -7,7 +7,7 @@ from ....hw.core.instructions import ROW
 from ....hw.core.latencies import is_pipelined, vector_forwards
 from ....hw.core.vector_stages import VectorSchedules, vector_schedules
 from ....hw.formats.blocks import ceil_log2
-from ....hw.formats.floats import FIXED_BITS, FloatFormat
+from ....hw.formats.floats import FloatFormat
 from ....hw.units.mac import MacParams
 
 
@@ -52,8 +52,3 @@ class VectorParams:
     def forwarded_rows(self) -> int:
         """The results that an operand can be taken from before the scratchpad shows them."""
         return (self.schedules.write - self.schedules.forward + 1) * self.forwards
-
-    @property
-    def sum_bits(self) -> int:
-        """A sum has no more elements than a length can count, or than the scratchpad holds."""
-        return FIXED_BITS + min(self.widths.count + 1, self.widths.address + ceil_log2(ROW))

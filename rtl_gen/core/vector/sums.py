@@ -3,6 +3,7 @@
 from amaranth import Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
+from ....hw.core.vector_stages import sum_bits
 from ....hw.formats.floats import FIXED_BITS
 from ....hw.units.steps import SUM_LEVELS
 from ...common.block import named, split
@@ -27,7 +28,7 @@ class Summer(StagedBlock):
     total: Signal
 
     def __init__(self, params: VectorParams) -> None:
-        self.form, self.bits = params.floats, params.sum_bits
+        self.form, self.bits = params.floats, sum_bits(params.widths)
         ports = {"counts": In(1), "opens": In(1), "fixed": In(params.lanes * FIXED_BITS), "top": In(EXPONENT)}
         ports |= {"total": Out(self.form.width)}
         super().__init__("vector_summer", (self.form, self.bits, params.lanes), params.schedules.sum, ports)
