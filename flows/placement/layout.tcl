@@ -10,6 +10,18 @@ proc legalize {} {
   check_placement
 }
 
+# The half perimeters of the nets between cells, added up.
+proc placed_wires_um {} {
+  set block [ord::get_db_block]
+  set length 0
+  foreach net [$block getNets] {
+    if {[$net isSpecial] || [llength [$net getITerms]] < 2} continue
+    set box [$net getTermBBox]
+    incr length [expr {[$box dx] + [$box dy]}]
+  }
+  return [expr {$length / [$block getDbUnitsPerMicron]}]
+}
+
 stage "planning the floor"
 set_thread_count [cpu_count]
 read_lef rtk-tech.lef
@@ -56,6 +68,12 @@ pdngen
 
 stage "placing the cells"
 global_placement -density $density -skip_io
+set wires_um [placed_wires_um]
+puts "placed wires: $wires_um um"
+if {$wires_um > $most_wires_um} {
+  puts "too dense to route"
+  exit 0
+}
 if {$ports_are_crowded} {
   place_pins -hor_layers {metal3 metal5} -ver_layers {metal4 metal6}
 } else {

@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 
 from kpugen.cli import main
-from kpugen.flows import layout
+from kpugen.flows import layout, placement
 from kpugen.flows.placement.blocks import MacroBlock
 from kpugen.flows.placement.floorplan import plan_floor
 from kpugen.hw import InputError, ToolError, load_design
@@ -76,3 +76,15 @@ def test_a_unit_with_macros_is_placed_and_routed(tmp_path, capsys):
     assert "UNPLACED" not in placed and len(re.findall(r"_sram_\w+ \+ FIXED", placed)) == 2 and "CLKBUF" in placed
     assert (folder / "layout.png").read_bytes().startswith(b"\x89PNG")
     assert layout(load_design(*words.split()), folder).wire_length_um == result["wire_length_um"]
+
+
+@pytest.mark.slow
+def test_the_die_grows_where_the_wires_are_too_dense(tmp_path, monkeypatch):
+    if not OPENROAD.find():
+        pytest.skip("OpenROAD is optional; `make bench-layout` fetches it")
+    design = load_design("mac", "rows=1", "cols=1", "weights=mxfp4", "activations=int8", "output_bits=8")
+    usual = layout(design, tmp_path)
+    monkeypatch.setattr(placement, "MOST_WIRE_DENSITY", 1.5)
+    monkeypatch.setattr(placement, "_EASED_WIRE_DENSITY", 1.5)
+    eased = layout(design, tmp_path)
+    assert eased.die_area_um2 > 1.2 * usual.die_area_um2 and eased.meets_clock
