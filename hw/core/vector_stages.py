@@ -107,7 +107,7 @@ def vector_schedules(pipeline: int) -> VectorSchedules:
     # Few chips round to MXFP8, so it makes do with the stages that there are.
     delays = tuple((step.name, step.ns) for step in (start, *_FP8, _WRITE))
     even = balance(delays, min(cuts + 1, len(delays)), ())
-    fp8 = replace(main, steps=even.steps, cuts=even.cuts[:-1])
+    fp8 = replace(main, steps=even.steps, cuts=even.cuts[:-1], estimates=even.estimates)
     return VectorSchedules(_padded(main, first + cuts), _padded(total, cuts), _padded(largest, cuts), fp8)
 
 

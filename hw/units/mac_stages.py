@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Self
 
 from .mac import MacParams
-from .stages import FEWEST_STAGES, Schedule, balance
+from .stages import FEWEST_STAGES, Schedule, Step, balance, for_area
 from .steps import ADDER_LEVEL_NS, adder_levels, tournament_steps, words_left
 
 # Levels of full adders inside a step. Before these, a tree is too wide to be worth a register.
@@ -59,7 +59,7 @@ def mac_schedule(params: MacParams) -> Schedule:
     """With more than the fewest stages, the accumulator's loop has one to itself."""
     delays = step_delays_ns(params)
     if params.pipeline == FEWEST_STAGES:
-        return Schedule(tuple(delays), ("dot", "accumulate", "round"), for_speed=False)
+        return for_area((Step(*each) for each in delays.items()), "dot", "accumulate", "round")
     return balance(tuple(delays.items()), params.pipeline, ("align", "accumulate"))
 
 

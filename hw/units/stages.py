@@ -1,7 +1,7 @@
 """Where a pipeline's registers go."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -34,13 +34,14 @@ class Schedule:
     """Steps in the order that data passes them. Each of `cuts` is a step that ends a stage, with a register.
 
     Logic is laid out `for_speed`, or else for area. That changes no bit and no cycle. If nothing `stalls` the
-    stages, their registers have no enables.
+    stages, their registers have no enables. The cost model reads the steps' `estimates`, which the logic ignores.
     """
 
     steps: tuple[str, ...]
     cuts: tuple[str, ...]
     for_speed: bool = True
     stalls: bool = True
+    estimates: tuple[Step, ...] = field(default=(), compare=False, repr=False)
 
     def family(self, name: str) -> list[str]:
         """The steps `name0`, `name1` and so on."""
@@ -64,7 +65,8 @@ class Schedule:
 
 
 def for_area(steps: Iterable[Step], *cuts: str) -> Schedule:
-    return Schedule(tuple(step.name for step in steps), cuts, for_speed=False)
+    steps = tuple(steps)
+    return Schedule(tuple(step.name for step in steps), cuts, for_speed=False, estimates=steps)
 
 
 @lru_cache(maxsize=256)
@@ -84,7 +86,7 @@ def balance(delays: tuple[tuple[str, float], ...], stages: int, fixed_cuts: tupl
                 break
         return min(choices)
 
-    return Schedule(steps, best(0, stages)[1])
+    return Schedule(steps, best(0, stages)[1], estimates=tuple(Step(*each) for each in delays))
 
 
 @lru_cache(maxsize=256)
@@ -108,7 +110,7 @@ def cut_within(steps: tuple[Step, ...], longest_ns: float, fixed_cuts: tuple[str
                 break
         return min(choices)
 
-    return Schedule(tuple(step.name for step in steps), best(0)[2])
+    return Schedule(tuple(step.name for step in steps), best(0)[2], estimates=steps)
 
 
 class latency_property(property):  # it is used as a decorator
