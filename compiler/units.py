@@ -7,6 +7,7 @@ from ..hw.core.chip import ChipParams
 from ..hw.core.encoding import FieldWidths
 from ..hw.core.instructions import MOST_UNFINISHED, ROW, Engine, Matrix, Weights
 from ..hw.core.scratchpad import row_stride
+from ..hw.core.sizes import MOST_UNSPLIT_WORDS
 from ..hw.core.timing import matrix_shape
 from ..hw.formats.blocks import ceil_div, ceil_log2
 from ..hw.formats.weights import CODE_BITS
@@ -95,12 +96,14 @@ def kda_unit(params: ChipParams, size: int) -> KdaParams:
 
 def _attnres(image: Image, mixes: list[Mix], fewest_sources: int) -> AttnResParams:
     params, width = image.params, image.network.hidden
+    lanes = min(params.attnres_lanes, ROW, 1 << width.bit_length() >> 1)
     return AttnResParams(
         width=width,
         sources=max(fewest_sources, *(len(node.sources) for node in mixes)),
-        lanes=min(params.attnres_lanes, ROW, 1 << width.bit_length() >> 1),
+        lanes=lanes,
         vector_bits=params.attnres_vector_bits,
         eps=mixes[0].eps,
+        memories_ports=params.memories_ports if width > lanes * MOST_UNSPLIT_WORDS else 2,
         pipeline=params.pipeline,
     )
 

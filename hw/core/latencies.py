@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from ..formats.blocks import ceil_div
 from ..units.stages import FEWEST_STAGES
 from .instructions import ROW, Engine, Finish, Op, Target, Vector
+from .rounding_stages import rounding_schedule
 from .vector_stages import vector_schedules
 
 # The most commands that the weight engine or the load engine has started and not finished.
@@ -69,8 +70,14 @@ class Latencies:
     matrix_write: int = 1
     # From the read of an AttnRes beat to the cycle in which the unit takes it.
     blend_read: int = 2
+    # From the last read of an AttnRes command that does not close to its `finished`.
+    blend_finish: int = 2
     # From the last read of a KDA token to the cycle in which the unit takes its first state word.
     kda_read: int = 2
+    # The same for a pass with no token, from its one step.
+    kda_fetch: int = 2
+    # From the KDA unit's output to its first write.
+    kda_write: int = 0
 
     # From a step of the weight engine or the load engine to the cycle in which its beat is asked for.
     read_request: int = 0
@@ -120,15 +127,16 @@ def with_pipelined_sequencer(
 def latencies_at(pipeline: int) -> Latencies:
     if not is_pipelined(pipeline):
         return Latencies()
-    leads, vector = dict.fromkeys(Engine, 0), vector_schedules(pipeline)
-    leads[Engine.MATRIX] = 1
-    leads[Engine.VECTOR] = 2
-    leads |= dict.fromkeys((Engine.WEIGHTS, Engine.LOAD, Engine.STORE), 1)
+    vector, rounding = vector_schedules(pipeline), len(rounding_schedule(pipeline).cuts)
     return Latencies(
-        leads=tuple(leads.values()),
+        leads=tuple(2 if engine == Engine.VECTOR else 1 for engine in Engine),
         read_request=1,
         load_write=1,
         store_write=5,
         vector_write=vector.write,
         vector_forward=vector.forward,
+        blend_read=Latencies.blend_read + rounding,
+        blend_finish=3,
+        kda_read=Latencies.kda_read + rounding,
+        kda_write=1,
     )

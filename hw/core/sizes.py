@@ -4,7 +4,9 @@ from math import gcd
 
 from ..formats.blocks import ceil_div, ceil_log2, round_up
 from ..technology.cells import MACRO_MIN_DEPTH
+from ..units.attnres import AttnResParams
 from .build import PROGRAM_LINE
+from .latencies import latencies_at
 
 # A queue with more entries is in a macro.
 MOST_REGISTER_ENTRIES = 4
@@ -18,6 +20,20 @@ STEPS_AHEAD = 2
 WAITING_PASSES = 2
 # Besides the passes that wait, the KDA unit may be at one's last word while another is gathered.
 TOKEN_SLOTS = WAITING_PASSES + 2
+# On their way into the AttnRes unit. With three, reads go on without looking at the unit's ready.
+ROUNDED_BEATS = 3
+# A macro of fewer words is hardly smaller, so two single-port halves of this one would save nothing.
+MOST_UNSPLIT_WORDS = 32
+
+
+def mixes_in_flight(attnres: AttnResParams) -> int:
+    """That the AttnRes engine has read and not yet written."""
+    return ceil_div(latencies_at(attnres.pipeline).blend_read + attnres.latency, attnres.beats) + 2
+
+
+def state_ports(depth: int, head_words: int, ports: int) -> int:
+    """Of the macros that hold KDA state. Banks of even and odd words keep the rate only if reads alternate."""
+    return ports if depth > MOST_UNSPLIT_WORDS and head_words % 2 == 0 else 2
 
 
 def window_spread(cols: int, passes: int) -> int:

@@ -97,11 +97,12 @@ def cost(build: Build, latencies: Latencies, each: Instruction, y: int, z: int) 
         return Cost(loader_steps(build, each, _USUAL_GROUP_ORDER).using, latencies.read_request + USUAL_READ_LATENCY)
     if isinstance(each, Recur) and build.kda:
         period = cycles_per_token(build.kda)
-        return Cost(each.heads * max(1, y) * period, gathering_cycles(build.kda) + 2 + build.kda.latency - period)
+        around = gathering_cycles(build.kda) + latencies.kda_read + latencies.kda_write
+        return Cost(each.heads * max(1, y) * period, around + build.kda.latency - period)
     if isinstance(each, Blend) and build.attnres:
         beats = build.attnres.beats
         return Cost(
             (y * each.sources + each.opens) * beats,
-            (build.attnres.latency + beats - 1) * each.closes + latencies.blend_read,
+            latencies.blend_read + build.attnres.latency + beats - 1 if each.closes else latencies.blend_finish,
         )
     return Cost(1, 0)

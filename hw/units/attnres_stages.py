@@ -32,9 +32,9 @@ def attnres_schedule(
         *once(Step("measure_beat", 0.5), Step("aim", 0.34), Step("align", 0.36), Step("accumulate", 0.8)),
         *once(Step("measure_sums", 0.28), Step("normalize", 0.35), *table_steps(rsqrt)),
         *once(*product_steps("score", norm), Step("measure_score", 0.5), Step("fix", 0.4), *table_steps(exp2)),
-        *once(Step("weigh", 0.75), Step("measure_weights", 0.28), Step("fraction", 0.3), *table_steps(reciprocal)),
+        *once(Step("weigh", 0.75)),
         # A beat comes from a macro, late in its cycle.
-        *(Step("dequeue", 0.9), Step("exponent", 0.25), Step("highest", 0.4), Step("distance", 0.34)),
+        *(Step("dequeue", 0.7), Step("exponent", 0.25), Step("highest", 0.4), Step("distance", 0.34)),
         Step("align_weight", 0.4),
         *partial_product_steps("term", blend),
         Step("blend", 0.95),
@@ -42,6 +42,9 @@ def attnres_schedule(
         *(Step("size", 0.4), Step("top", 0.5), Step("share", 0.21), Step("amount", 0.34)),
         *(Step("shift", 0.4), Step("round", 0.4)),
     )
+    # The weights' reciprocal is needed only to divide, so it is worked out while the beat is blended.
+    inverting = (Step("measure_weights", 0.28), Step("fraction", 0.3), *table_steps(reciprocal))
     if pipeline == FEWEST_STAGES:
-        return for_area(steps, *_FEWEST_CUTS)
-    return cut_within(steps, stage_ns(pipeline), _FIXED_CUTS)
+        return for_area(steps, *_FEWEST_CUTS).beside(for_area(inverting), "dequeue", "blend")
+    longest = stage_ns(pipeline)
+    return cut_within(steps, longest, _FIXED_CUTS).beside(cut_within(inverting, longest, ()), "dequeue", "blend")

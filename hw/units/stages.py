@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from pydantic import Field
@@ -61,7 +62,20 @@ class Schedule:
     def part(self, name: str) -> "Schedule":
         """The steps `name_...`, without that prefix, and the cuts between them."""
         steps = tuple(step.removeprefix(f"{name}_") for step in self.steps if step.startswith(f"{name}_"))
-        return replace(self, steps=steps, cuts=tuple(step for step in steps[:-1] if f"{name}_{step}" in self.cuts))
+        cuts = (step for step, after in pairwise(steps) if self.registers(f"{name}_{step}", f"{name}_{after}"))
+        return replace(self, steps=steps, cuts=tuple(cuts))
+
+    def beside(self, branch: "Schedule", first: str, last: str) -> "Schedule":
+        """With a branch that shares the whole stages from `first` to `last`, and ends with them.
+
+        If it is longer than they are, its first stages come before them.
+        """
+        ours, theirs = ([list(steps) for _, steps in groupby(each.steps, each.stage_of)] for each in (self, branch))
+        start, end = self.stage_of(first), self.stage_of(last) + 1
+        shared = [[*(theirs.pop() if theirs else ()), *stage] for stage in reversed(ours[start:end])]
+        steps = (step for stage in (*ours[:start], *theirs, *reversed(shared), *ours[end:]) for step in stage)
+        cuts = (*self.cuts[:start], *(stage[-1] for stage in theirs), *self.cuts[start:])
+        return replace(self, steps=tuple(steps), cuts=cuts)
 
 
 def for_area(steps: Iterable[Step], *cuts: str) -> Schedule:

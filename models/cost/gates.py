@@ -123,14 +123,25 @@ def interpolator(count: int, table: Table) -> Logic:
     return logic("functions" if table.name == "functions" else "table", count, *products, sums)
 
 
+def sequential_memory(name: str, depth: int, width: int, ports: int) -> Parts:
+    if ports == 1:
+        # Two banks, and a register for the write that has to wait.
+        yield logic("banked_sram", 1, Gates(flip_flops=width + ceil_log2(depth), selects=3 * width))
+        yield from [Memory(name, ceil_div(depth, 2), width)] * 2
+    else:
+        yield Memory(name, depth, width)
+
+
+def delay_memory(name: str, length: int, width: int, ports: int, *, ends_in_register: bool) -> Parts:
+    """The part of a delay line that is not in registers."""
+    if length - ends_in_register > 1:
+        yield from sequential_memory(name, length - ends_in_register, width, ports)
+
+
 def queue(name: str, width: int, depth: int, *, in_macro: bool = False, ports: int = 2) -> Parts:
     pointers = times(3, counter(depth + 1))
-    if in_macro and ports == 1:
-        # Two banks, and a register for the write that has to wait.
-        yield logic("sram_fifo", 1, pointers, Gates(flip_flops=width + ceil_log2(depth), selects=3 * width))
-        yield from [Memory(name, ceil_div(depth, 2), width)] * 2
-    elif in_macro:
+    if in_macro:
         yield logic("sram_fifo", 1, pointers)
-        yield Memory(name, depth, width)
+        yield from sequential_memory(name, depth, width, ports)
     else:
         yield logic("fifo", 1, pointers, Gates(flip_flops=width * depth, selects=width * (depth - 1)))

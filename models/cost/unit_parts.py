@@ -16,6 +16,7 @@ from .gates import (
     booth_rows,
     carries,
     counter,
+    delay_memory,
     interpolator,
     length_finder,
     logic,
@@ -114,7 +115,8 @@ def kda_parts(params: KdaParams) -> Parts:
 def attnres_parts(params: AttnResParams) -> Parts:
     lanes, bits, fraction, blend = params.lanes, params.vector_bits, params.fraction_bits, params.blend_bits
     form = params.dot_accumulator
-    yield from queue("sources", lanes * bits + EXPONENT_BITS, params.beats + params.score_latency, in_macro=True)
+    depth, ports = params.beats + params.score_latency, params.memories_ports
+    yield from queue("sources", lanes * bits + EXPONENT_BITS, depth, in_macro=True, ports=ports)
     yield logic("score_lane", lanes, times(2, _partial_product(params.score_product)))
     yield _product_sum(2, params.score_product, lanes, form.term_bits)
     yield accumulator(2, form)
@@ -147,9 +149,8 @@ def attnres_parts(params: AttnResParams) -> Parts:
         shifter(fraction, fraction),
         times(2, counter(params.beats)),
     )
-    if params.beats > 1:
-        yield Memory("sums", params.beats, lanes * blend)
-        yield Memory("exponents", params.beats, SCORE_WHOLE_BITS + 1)
+    for name, width in {"sums": lanes * blend, "exponents": SCORE_WHOLE_BITS + 1}.items():
+        yield from delay_memory(name, params.beats, width, ports, ends_in_register=params.schedule.for_speed)
 
 
 def _partial_product(form: ProductFormat) -> Gates:

@@ -95,13 +95,12 @@ class AttnResEngine(Block):
         softmax = stages.place("softmax", Softmax(params), score=stages["score"], first=stages["first_source"])
         stages.enter("dequeue")
         last_beat = counter(stages.m, "blended_beat", params.beats, stages.enable())[1]
-        stages.make(share=softmax.share, share_power=softmax.share_power, last=last_beat)
+        stages["last"] = last_beat
         beat = {"values": queued[:-EXPONENT_BITS], "value_exponent": queued[-EXPONENT_BITS:]}
         weight = {"weight": softmax.weight, "power": softmax.power, "first": stages["first_source"]}
         blender = stages.place("blender", Blender(params), **beat, **weight)
 
-        stages.enter("divide_rows")
-        share = {name: stages[name] for name in ("share", "share_power")}
+        share = {"share": softmax.share, "share_power": softmax.share_power}
         finisher = stages.place(
             "finisher", Finisher(params), blend=blender.blend, blend_exponent=blender.exponent, **share
         )

@@ -16,7 +16,8 @@ class Softmax(StagedBlock):
     """Turns a score into `weight * 2^power` and adds it to the sum; `first` starts a new sum.
 
     The sum's reciprocal is `share * 2^-share_power`. Weights keep their own powers, so a new highest score
-    rescales earlier work by a shift alone. The inputs come in `exp2_lookup`, and the outputs are for `dequeue`.
+    rescales earlier work by a shift alone. The inputs come in `exp2_lookup`. The weight is for `dequeue`, and the
+    reciprocal for `divide_rows`.
     """
 
     score: Signal
@@ -54,8 +55,8 @@ class Softmax(StagedBlock):
         stages.run("measure_weights", self._measure_weights)
         stages.run("fraction", self._normalize_weights)
         stages["share"] = interpolate(stages, params.share_table, stages.at("reciprocal_lookup", "fraction"))
-        stages.enter("dequeue")
-        m.d.comb += [getattr(self, name).eq(stages[name]) for name in ("weight", "power", "share", "share_power")]
+        m.d.comb += [getattr(self, name).eq(stages.at("dequeue", name)) for name in ("weight", "power")]
+        m.d.comb += [getattr(self, name).eq(stages.at("divide_rows", name)) for name in ("share", "share_power")]
         return m
 
     def _highest_power(self, _: Module, power: Value, earlier_power: Value, first: Value) -> _Values:

@@ -8,22 +8,23 @@ from amaranth.lib.wiring import Out
 
 from ...hw.core.encoding import FieldWidths
 from ...hw.core.instructions import ROW, Blend
-from ...hw.core.latencies import Latencies
-from ...hw.formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
-from ...hw.formats.floats import FLOAT_EXPONENT_MIN, FloatFormat
+from ...hw.core.latencies import is_pipelined
+from ...hw.core.rounding_stages import rounding_schedule
+from ...hw.core.sizes import ROUNDED_BEATS, mixes_in_flight
+from ...hw.formats.blocks import EXPONENT_BITS, ceil_log2
+from ...hw.formats.floats import FloatFormat
 from ...hw.units.attnres import AttnResParams
 from ..attnres.engine import AttnResEngine
-from ..common.block import Block, counter, flag, named, place, register
-from ..common.records import moves, offer, queue, record, tally
-from ..common.sram import Sram
+from ..common.banked import delay_line
+from ..common.block import Block, counter, flag, named, place
+from ..common.fifo import ShiftFifo
+from ..common.records import drive, moves, offer, place_queue, queue, record
 from .activity import activity_of
+from .leading import ahead, permitted
 from .loops import loop, stride
 from .ports import ReadPort, engine_ports, scratch_read, scratch_write
-from .results import as_elements, zero_element
-from .rounder import RowRounder
-
-# From a beat's read to the unit. One more entry than that lets reads go on without looking at the unit's ready.
-_READ_LATENCY = Latencies().blend_read
+from .results import SkidBuffer, as_elements, buffered, zero_element
+from .rounder import RowRounder, follow_reads
 
 
 class BlendEngine(Block):
@@ -32,15 +33,17 @@ class BlendEngine(Block):
     A beat is one read, so a unit of fewer than `ROW` lanes reads a row several times and needs no room for it. A
     command that opens first reads the query, which stays until the next that does. Its first read is in the cycle in
     which it is valid, and it is taken with its last, after `(opens + y * sources) * attnres.beats` cycles. If a mix's
-    last beat is read in cycle t, its result is written in `attnres.beats` cycles from `t + 2 + attnres.latency` on,
-    and `finished` comes with the last token's last write. A command that does not close finishes in cycle t + 2, or
-    just after the one before it; it may have no sources if it opens.
+    last beat is read in cycle t, its result is written in `attnres.beats` cycles from `blend_read + attnres.latency`
+    after t, and `finished` comes with the last token's last write. A command that does not close finishes
+    `blend_finish` after t, or just after the one before it; it may have no sources if it opens. With a pipelined unit
+    the engine leads by a cycle, and all this holds for its permits.
 
     The engine is working in the cycles in which it reads or writes. With `reports_saturations`, `saturates` comes with
     the last write of each mix in which a score did.
     """
 
     commands: stream.Interface
+    permits: stream.Interface
     finished: Signal
     activity: Signal
     saturates: Signal
@@ -54,27 +57,38 @@ class BlendEngine(Block):
             raise ValueError(f"attnres.lanes={attnres.lanes} would split a beat between two rows of {ROW}")
         self.params, self.floats, self.address_bits = attnres, floats, widths.address
         self.part_bits = ceil_log2(ROW // attnres.lanes) if attnres.beats > 1 else 0
-        ports = engine_ports(Blend, widths, tokens=0)
+        self.is_pipelined = is_pipelined(attnres.pipeline)
+        self.mix = record(address=widths.address, row_step=widths.address, closes=1, ends_command=1)
+        ports = engine_ports(Blend, widths, tokens=0, leads=self.is_pipelined)
         ports |= {"reads": Out(scratch_read(widths.address)), "writes": Out(scratch_write(widths.address))}
         ports |= {"saturates": Out(1)} if reports_saturations else {}
         super().__init__("blend_engine", (attnres, floats, widths, reports_saturations), ports)
 
     def build(self) -> Module:
-        m, params, bits = Module(), self.params, self.address_bits
+        m, params = Module(), self.params
         unit = place(m, "unit", AttnResEngine(params))
         beat = record(mantissas=params.lanes * params.vector_bits, exponent=signed(EXPONENT_BITS), is_query=1, last=1)
-        rounded, beats = queue(m, "beats", beat, _READ_LATENCY + 1)
-        in_flight = ceil_div(_READ_LATENCY + params.latency, params.beats) + 2
-        mix = record(address=bits, row_step=bits, closes=1, ends_command=1)
-        begun, mixes = queue(m, "mixes", mix, in_flight, in_macro=True)
+        waiting = ShiftFifo(beat.size, ROUNDED_BEATS)
+        rounded, beats = place_queue(m, "beats", waiting, beat)
+        begun, mixes = queue(m, "mixes", self.mix, mixes_in_flight(params), in_macro=True)
 
-        on_the_way = tally(m, "on_the_way", _READ_LATENCY + 1, moves(self.reads), moves(beats))
-        m.d.comb += self.reads.valid.eq(self.commands.valid & (on_the_way <= _READ_LATENCY) & begun.ready)
-        self._read(m, rounded, begun)
+        steps = self._steps(m)
+        step: Any = steps.payload
+        # Whatever the unit takes, there is then room for the beat that the next cycle brings.
+        has_room = named(m, "has_room", ~waiting.filled[-1] & ~(waiting.filled[-2] & rounded.valid))
+        may_start = named(m, "may_start", permitted(m, self, steps, step.ends_mix & step.mix.ends_command))
+        m.d.comb += [
+            self.reads.valid.eq(may_start & has_room & begun.ready),
+            self.reads.address.eq(step.address),
+            steps.ready.eq(moves(self.reads)),
+            begun.valid.eq(steps.ready & step.ends_mix),
+            begun.payload.eq(step.mix),
+        ]
+        self._round(m, steps, has_room, rounded)
         self._feed(m, beats, unit)
-        self._write(m, unit.results, mixes)
-        working = moves(self.reads) | moves(self.writes)
-        m.d.comb += self.activity.eq(activity_of(working=working, blocked=self.commands.valid | self.writes.valid))
+        self._write(m, unit.results, self._written_beats(m, mixes))
+        working = steps.ready | moves(self.writes)
+        m.d.comb += self.activity.eq(activity_of(working=working, blocked=may_start | self.writes.valid))
         return m
 
     def _place_in_row(self, beat: Value, is_last: Value) -> tuple[Value, Value]:
@@ -82,9 +96,14 @@ class BlendEngine(Block):
         part = beat[: self.part_bits]
         return part, is_last | part.all() if len(part) == self.part_bits else is_last
 
-    def _read(self, m: Module, rounded: Any, begun: Any) -> None:
-        params, bits, read = self.params, self.address_bits, named(m, "read", moves(self.reads))
+    def _steps(self, m: Module) -> Any:
+        """The stream of the commands' reads. The last of a mix says where its result goes."""
+        params, bits = self.params, self.address_bits
+        tags = record(part=self.part_bits, last_row=1, last_beat=1, is_query=1, last=1)
+        layout = record(address=bits, tags=tags, ends_mix=1, mix=self.mix)
+        inlet, steps = ahead(m, "steps", layout, pipelined=self.is_pipelined)
         command: Any = self.commands.payload
+        read = named(m, "read", moves(inlet))
         beat, last_beat = counter(m, "read_beat", params.beats, read)
         part, ends_row = self._place_in_row(beat, last_beat)
         has_query = flag(m, "has_query", ~self.commands.ready, read & last_beat)
@@ -94,77 +113,86 @@ class BlendEngine(Block):
         tokens = loop(m, "tokens", command.y, sources.ends)
         offset = stride(m, "source_offset", bits, command.row_step, read & ends_row & is_source, sources.ends)
         row = beat[self.part_bits :]
-        m.d.comb += [
-            self.reads.address.eq(Mux(is_query, command.query + row, command.first + offset + tokens.index)),
-            self.commands.ready.eq(tokens.ends),
-        ]
-        fields = {"row_step": command.row_step, "closes": command.closes, "ends_command": tokens.is_last}
-        offer(m, begun, sources.ends, address=command.result + tokens.index, **fields)
-
-        rounder = place(
+        address = Mux(is_query, command.query + row, command.first + offset + tokens.index)
+        offer(m, inlet, self.commands.valid, address=address, ends_mix=last_beat & is_source & sources.is_last)
+        drive(
             m,
-            "rounder",
-            RowRounder(self.floats, params.width, params.lanes, params.vector_bits),
-            row=self.reads.data,
-            part=register(m, "landed_part", part, read),
-            is_last=register(m, "landed_last_row", row == (params.width - 1) // ROW, read),
-            earlier_top=FLOAT_EXPONENT_MIN,
+            inlet.payload.tags,
+            part=part,
+            last_row=row == (params.width - 1) // ROW,
+            last_beat=last_beat,
+            is_query=is_query,
+            last=sources.is_last & command.closes,
         )
+        fields = {"row_step": command.row_step, "closes": command.closes, "ends_command": tokens.is_last}
+        drive(m, inlet.payload.mix, address=command.result + tokens.index, **fields)
+        m.d.comb += self.commands.ready.eq(tokens.ends)
+        return steps
+
+    def _round(self, m: Module, steps: Any, has_room: Value, rounded: Any) -> None:
+        params, schedule = self.params, rounding_schedule(self.params.pipeline)
+        stages = follow_reads(m, schedule, steps.ready, steps.payload.tags, has_room)
+        rounder = RowRounder(schedule, self.floats, params.width, params.lanes, params.vector_bits)
+        stages.place("rounder", rounder, row=self.reads.data, part=stages["part"], is_last=stages["last_row"])
+        stages.enter("round")
         mantissas: Value = rounder.mantissas
         if live_bits := params.width % params.lanes * params.vector_bits:
-            is_short = register(m, "landed_last_beat", last_beat, read)
-            mantissas = Cat(mantissas[:live_bits], Mux(is_short, 0, mantissas[live_bits:]))
-        offer(
-            m,
-            rounded,
-            flag(m, "landed", read, 1),
-            mantissas=mantissas,
-            exponent=rounder.exponent,
-            is_query=register(m, "landed_query", is_query, read),
-            last=register(m, "landed_last", sources.is_last & command.closes, read),
-        )
+            mantissas = Cat(mantissas[:live_bits], Mux(stages["last_beat"], 0, mantissas[live_bits:]))
+        tags = {name: stages[name] for name in ("is_query", "last")}
+        offer(m, rounded, stages.enable(), mantissas=mantissas, exponent=rounder.exponent, **tags)
 
     def _feed(self, m: Module, beats: Any, unit: AttnResEngine) -> None:
-        """A query is kept only once it leaves the queue, since the sources ahead of it still need the old one."""
+        """A query goes round once for each source. It enters only after the sources that need the old one."""
         params, beat = self.params, beats.payload
-        takes = named(m, "takes", moves(beats))
-        word, keeps = Cat(beat.mantissas, beat.exponent), takes & beat.is_query
-        if params.beats == 1:
-            query = register(m, "query", word, keeps)
-        else:
-            index, is_last = counter(m, "fed_beat", params.beats, takes)
-            ports = {"we": keeps, "waddr": index, "wdata": word, "re": takes, "raddr": Mux(is_last, 0, index + 1)}
-            query = place(m, "query", Sram(params.beats, len(word)), **ports).rdata
+        query = Signal(len(beat.mantissas) + EXPONENT_BITS)
+        word = named(m, "next_query", Mux(beat.is_query, Cat(beat.mantissas, beat.exponent), query))
+        options = {"ports": params.memories_ports, "ends_in_register": self.is_pipelined}
         is_source = named(m, "has_source", beats.valid & ~beat.is_query)
         offer(m, unit.sources, is_source, mantissas=beat.mantissas, exponent=beat.exponent, last=beat.last)
         m.d.comb += [
+            query.eq(delay_line(m, "queries", word, params.beats, named(m, "takes", moves(beats)), **options)),
             unit.queries.valid.eq(is_source),
-            unit.queries.payload.eq(query[: len(word)]),
+            unit.queries.payload.eq(query),
             beats.ready.eq(beat.is_query | unit.sources.ready),
         ]
 
-    def _write(self, m: Module, results: Any, mixes: Any) -> None:
-        """The last beat also writes the zeros that fill its row."""
-        params, mix, written = self.params, mixes.payload, named(m, "written", moves(self.writes))
-        beat, last_beat = counter(m, "written_beat", params.beats, written)
+    def _written_beats(self, m: Module, mixes: Any) -> Any:
+        """The stream of where each mix's beats go. A mix that is left open has one, which is not written."""
+        layout = record(address=self.address_bits, part=self.part_bits, is_last=1, is_written=1, ends_command=1)
+        inlet, places = ahead(m, "places", layout, pipelined=self.is_pipelined)
+        mix = mixes.payload
+        step = named(m, "places_beat", moves(inlet) & mix.closes)
+        beat, last_beat = counter(m, "written_beat", self.params.beats, step)
         part, ends_row = self._place_in_row(beat, last_beat)
-        offset = stride(m, "result_offset", self.address_bits, mix.row_step, written & ends_row, written & last_beat)
+        offset = stride(m, "result_offset", self.address_bits, mix.row_step, step & ends_row, step & last_beat)
+        ends_mix = named(m, "ends_mix", ~mix.closes | last_beat)
+        fields = {"is_last": last_beat, "is_written": mix.closes, "ends_command": ends_mix & mix.ends_command}
+        offer(m, inlet, mixes.valid, address=mix.address + offset, part=part, **fields)
+        m.d.comb += mixes.ready.eq(inlet.ready & ends_mix)
+        return places
+
+    def _write(self, m: Module, results: Any, places: Any) -> None:
+        """The last beat also writes the zeros that fill its row."""
+        params, to = self.params, places.payload
+        if self.is_pipelined:
+            # The scratchpad answers too late to stop the unit in the same cycle.
+            results = buffered(m, "held", SkidBuffer(len(Value.cast(results.payload))), results)
         mantissas, exponent = Value.cast(results.payload.mantissas), results.payload.exponent
         elements = as_elements(m, self.floats, mantissas, exponent, params.vector_bits)
 
         live = (params.width - 1) % ROW + 1
         row = named(m, "row", Cat(elements[at % params.lanes] for at in range(ROW)))
-        strobes = Cat(part == at // params.lanes for at in range(ROW))
+        strobes = Cat(to.part == at // params.lanes for at in range(ROW))
         if live < ROW:
             zeros = zero_element(self.floats).replicate(ROW - live)
-            row = Cat(row[: -len(zeros)], Mux(last_beat, zeros, row[-len(zeros) :]))
-            strobes = Cat(strobes[:live], strobes[live:] | last_beat.replicate(ROW - live))
-        closes = named(m, "closes", mixes.valid & mix.closes)
-        offer(m, self.writes, results.valid & closes, address=mix.address + offset, strobes=strobes, data=row)
+            row = Cat(row[: -len(zeros)], Mux(to.is_last, zeros, row[-len(zeros) :]))
+            strobes = Cat(strobes[:live], strobes[live:] | to.is_last.replicate(ROW - live))
+        closes = named(m, "closes", places.valid & to.is_written)
+        offer(m, self.writes, results.valid & closes, address=to.address, strobes=strobes, data=row)
         m.d.comb += [
             results.ready.eq(self.writes.ready & closes),
-            mixes.ready.eq(~mix.closes | written & last_beat),
-            self.finished.eq(moves(mixes) & mix.ends_command),
+            places.ready.eq(~to.is_written | moves(self.writes)),
+            self.finished.eq(moves(places) & to.ends_command),
         ]
         if hasattr(self, "saturates"):
-            m.d.comb += self.saturates.eq(written & last_beat & results.payload.overflow)
+            m.d.comb += self.saturates.eq(moves(self.writes) & to.is_last & results.payload.overflow)

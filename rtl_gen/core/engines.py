@@ -120,7 +120,7 @@ class Engines(Block):
             Engine.VECTOR: VectorEngine(vector),
         }
         if build.kda:
-            state = {"tokens": build.tokens, "kept_words": build.kept_state_words}
+            state = {"tokens": build.tokens, "kept_words": build.kept_state_words, "memory_ports": build.memory_ports}
             engines[Engine.KDA] = KdaEngine(build.kda, floats, widths, has_queues=Space.STATE in spaces, **state)
         if build.attnres:
             engines[Engine.ATTNRES] = BlendEngine(

@@ -1,11 +1,14 @@
 """How a unit's results become rows of the scratchpad."""
 
+from typing import Any
+
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
 from ...hw.formats.floats import FLOAT_EXPONENT_BITS, FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN, FloatFormat
-from ..common.block import Block, flag, named, register, resized, split
+from ..common.block import Block, flag, named, place, register, resized, split
+from ..common.records import link
 from .ports import ELEMENT_BITS
 
 
@@ -28,6 +31,15 @@ class SkidBuffer(Block):
             self.outlet.payload.eq(Mux(is_full, kept, self.inlet.payload)),
         ]
         return m
+
+
+def buffered(m: Module, name: str, buffer: Any, results: Any) -> Any:
+    """A unit's `results`, as they leave a buffer."""
+    place(m, name, buffer)
+    outlet = stream.Signature(results.payload.shape()).create(path=(name,))
+    link(m, results, buffer.inlet)
+    link(m, buffer.outlet, outlet)
+    return outlet
 
 
 def zero_element(form: FloatFormat) -> Const:

@@ -6,9 +6,9 @@ from amaranth.lib.wiring import In, Out
 from ...hw.formats.blocks import EXPONENT_BITS, EXPONENT_MAX, EXPONENT_MIN
 from ...hw.units.kda import GUARD_BITS, INNER_EXPONENT_BITS, KdaParams
 from ..common.block import named
-from ..common.scaling import largest, shift_amount, top_of
+from ..common.scaling import largest, no_top, shift_amount, top_of
 from ..common.staged_products import multiply_in_steps
-from ..common.staged_scaling import shifter
+from ..common.staged_scaling import length_finder, shifter
 from ..common.stages import StagedBlock
 from .lanes import rescale_amount_bits
 
@@ -64,8 +64,11 @@ class Correction(StagedBlock):
         stages["raw"] = multiply_in_steps(
             stages, "beta", self.params.beta_product, stages.at("beta_rows", "error"), self.beta
         )
+        stages.enter("measure_correction")
+        stages["raw_length"] = stages.compute("raw_length", length_finder, value=stages["raw"])
         stages.run("measure_correction", self._measure_correction)
         stages.run("choose", self._choose_top)
+        stages.run("rebase", self._correction_distance)
         stages.run("rebase", self._rebase_column)
         stages.run("scale", self._scale_correction)
         m.d.comb += [getattr(self, name).eq(stages[name]) for name in ("correction", "rescale", "exponent", "overflow")]
@@ -127,23 +130,30 @@ class Correction(StagedBlock):
         """The error of the prediction."""
         return {"error": aligned_v - aligned_prediction}
 
-    def _measure_correction(self, m: Module, raw: Value, raw_exponent: Value) -> _Values:
+    def _measure_correction(self, m: Module, raw: Value, raw_length: Value, raw_exponent: Value) -> _Values:
         """The top of the error times beta."""
-        return {"raw_top": top_of(m, "raw_top", raw, raw_exponent, INNER_EXPONENT_BITS)}
+        top = Mux(raw.any(), raw_exponent + raw_length, no_top(INNER_EXPONENT_BITS))
+        return {"raw_top": named(m, "raw_top", top, signed(INNER_EXPONENT_BITS))}
 
     def _choose_top(self, m: Module, least_top: Value, raw_top: Value) -> _Values:
         """The top of the new column's larger addend."""
         return {"top": largest(m, "top", [least_top, raw_top])}
 
-    def _rebase_column(self, m: Module, top: Value, old_exponent: Value, raw_exponent: Value) -> _Values:
-        """The new exponent, and how far the decayed column and the correction must move to reach it."""
+    def _correction_distance(self, m: Module, least_top: Value, raw_exponent: Value, raw_length: Value) -> _Values:
+        """How far the correction must move to reach the new top. That is known sooner than the top itself."""
+        distance = named(m, "least_distance", least_top - raw_exponent)
+        bits = self.params.beta_product.bits + self.params.addend_bits - 1
+        least = shift_amount(m, "least_amount", distance[:-1], bits, 0)
+        return {"raw_amount": Mux(distance[-1] | (raw_length > least), raw_length, least)}
+
+    def _rebase_column(self, m: Module, top: Value, old_exponent: Value) -> _Values:
+        """The new exponent, and how far the decayed column must move to reach it."""
         params, most_left = self.params, self.params.addend_bits - 1
         # One bit above the larger of the two addends holds their sum.
         headroom = params.state_bits - 2
         overflow = named(m, "overflow", top > EXPONENT_MAX + headroom)
         floor = named(m, "floor", old_exponent + (headroom - most_left))
         return {
-            "raw_amount": shift_amount(m, "raw_amount", top - raw_exponent, params.beta_product.bits + most_left, 0),
             "rescale": shift_amount(m, "rescale", top - floor, params.decayed_bits + most_left, 0),
             "overflow": overflow,
             "exponent": named(m, "exponent", Mux(overflow, EXPONENT_MAX, top - headroom), signed(EXPONENT_BITS)),

@@ -3,8 +3,7 @@
 import numpy as np
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import ROW, Blend
-from ...hw.core.latencies import Latencies
+from ...hw.core.instructions import ROW, Blend, Engine
 from ...hw.formats.blocks import ceil_div
 from ...models.exact.core.attnres import run_attnres
 from ...models.exact.core.storage import Storage, Values
@@ -27,7 +26,8 @@ class BlendScript(Script):
         rng, self._storage = self._rng, Storage(build, np.zeros(0, np.uint8))
         # Every fourth case has scores that saturate, and results outside an element's range.
         self._storage.scratch[:] = random_elements(rng, build.floats, build.scratch_rows, 3 if seed % 4 else 150)
-        self.program, self._next_read = Program([self._storage.scratch.copy()], stalls, one_by_one), 0
+        self._latencies, self._next_read = build.latencies, build.latencies.leads[Engine.ATTNRES]
+        self.program = Program([self._storage.scratch.copy()], stalls, one_by_one, lead=self._next_read)
         for mix in range(mixes):
             sources, opens = int(rng.integers(1, self.params.sources + 1)), not mix or rng.random() < 0.8
             if rng.random() < 0.6:
@@ -53,10 +53,8 @@ class BlendScript(Script):
         program, beats = self.program, self.params.beats
         start = program.next_start if program.one_by_one else self._next_read
         self._next_read = start + (opens + tokens * sources) * beats
-        last_read_done = self._next_read - 1 + Latencies().blend_read
-        program.finishes.append(
-            last_read_done + self.params.latency + beats - 1 if closes else max(last_read_done, program.next_start)
-        )
+        delay = self._latencies.blend_read + self.params.latency + beats - 1 if closes else self._latencies.blend_finish
+        program.finishes.append(max(self._next_read - 1 + delay, program.next_start))
         program.add(run_attnres, self._storage, each, Values(y=tokens))
 
     async def run(self, bench: Bench) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import ROW, Recur, State
+from ...hw.core.instructions import ROW, Engine, Recur, State
 from ...hw.core.kda_tokens import cycles_per_token, gathering_cycles
-from ...hw.core.latencies import Latencies
 from ...hw.core.state_words import pack_heads, state_word_bytes
 from ...hw.core.timeline import Activity
 from ...hw.formats.blocks import ceil_div, quantize
@@ -21,7 +20,7 @@ from .programs import Program, random_elements
 
 def kda_engine(build: Build, *, has_queues: bool = True) -> KdaEngine:
     assert build.kda
-    sizes = {"tokens": build.tokens, "kept_words": build.kept_state_words}
+    sizes = {"tokens": build.tokens, "kept_words": build.kept_state_words, "memory_ports": build.memory_ports}
     return KdaEngine(build.kda, build.floats, build.widths, **sizes, has_queues=has_queues)
 
 
@@ -51,7 +50,8 @@ class KdaScript(Script):
         # Most fractions lie from 0 to 1, and the rest must be clipped.
         fractions = random_elements(rng, build.floats, third, 2)
         storage.scratch[third : 2 * third] = fractions & ~((rng.random(fractions.shape) < 0.9) << build.floats.bits - 1)
-        self.program = Program([storage.scratch.copy()], stalls, one_by_one)
+        self._latencies = build.latencies
+        self.program = Program([storage.scratch.copy()], stalls, one_by_one, build.latencies.leads[Engine.KDA])
         self.words_in: list[int] = []
         self._next_word = 0
         for _ in range(commands):
@@ -101,17 +101,17 @@ class KdaScript(Script):
 
     def _time(self, heads: int, tokens: int) -> None:
         """Follows the engine's docstring."""
-        params, program, period = self.params, self.program, cycles_per_token(self.params)
+        params, program, period, latencies = self.params, self.program, cycles_per_token(self.params), self._latencies
         if program.one_by_one or not program.commands:
-            last_read = program.next_start + (gathering_cycles(params) - 1 if tokens else 0)
-            self._next_word = last_read + Latencies().kda_read
+            wait = gathering_cycles(params) - 1 + latencies.kda_read if tokens else latencies.kda_fetch
+            self._next_word = program.next_start + wait
         if not tokens:
-            program.finishes.append(
-                self._next_word + (heads - 1) * max(2, params.words_per_head) + params.words_per_head
-            )
+            moving = (heads - 1) * max(2, params.words_per_head) + params.words_per_head
+            program.finishes.append(self._next_word + moving + latencies.kda_write)
             return
         self._next_word += heads * tokens * period
-        program.finishes.append(self._next_word - period + params.latency + ceil_div(params.value_dim, ROW) - 1)
+        first_write = self._next_word - period + params.latency + latencies.kda_write
+        program.finishes.append(first_write + ceil_div(params.value_dim, ROW) - 1)
 
     async def run(self, bench: Bench) -> None:
         program, stored = self.program, list[int]()

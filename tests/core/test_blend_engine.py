@@ -11,14 +11,16 @@ def unit(width, lanes, **choices):
     return AttnResParams(width=width, lanes=lanes, **{"sources": 3, "vector_bits": 12, "arithmetic": "plain"} | choices)
 
 
-def failures_of(build, simulator, mixes):
+def failures_of(attnres, small_build, simulator, mixes):
+    build = small_build(attnres=attnres, pipeline=attnres.pipeline)
     paces = [{"stalls": False}, {"stalls": False, "one_by_one": True}, {"stalls": True}, {"stalls": True}]
     scripts = [BlendScript(build, seed, mixes=mixes, **pace) for seed, pace in enumerate(paces, 1)]
     return failures(run_scripts(blend_engine(build), scripts, simulator=simulator))
 
 
-def test_mixes_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(small_build):
-    assert not failures_of(small_build(attnres=unit(38, 8)), "icarus", mixes=6)
+@pytest.mark.parametrize("attnres", [unit(38, 8), unit(7, 2, pipeline=6)])
+def test_mixes_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(small_build, attnres):
+    assert not failures_of(attnres, small_build, "icarus", mixes=6)
 
 
 @pytest.mark.slow
@@ -29,6 +31,10 @@ def test_mixes_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(smal
         (unit(5, 5), "icarus"),
         (unit(3, 2, arithmetic="heaps"), "icarus"),
         (unit(12, 4), "icarus"),
+        (unit(2, 2, pipeline=4), "icarus"),
+        (unit(4, 2, pipeline=12), "icarus"),
+        (unit(5, 1, memories_ports=1), "icarus"),
+        (unit(38, 8, pipeline=7, memories_ports=1), "icarus"),
         (unit(33, 32), "icarus"),
         (unit(64, 2), "icarus"),
         (unit(64, 32, vector_bits=18), "verilator"),
@@ -36,7 +42,7 @@ def test_mixes_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(smal
     ],
 )
 def test_other_units_match_too(small_build, attnres, simulator):
-    assert not failures_of(small_build(attnres=attnres), simulator, mixes=8)
+    assert not failures_of(attnres, small_build, simulator, mixes=8)
 
 
 def test_beats_that_would_straddle_rows_are_refused(small_build):

@@ -19,8 +19,12 @@ def failures_of(build, simulator, commands, **options):
     return failures(run_scripts(kda_engine(build, **options), scripts, simulator=simulator))
 
 
-def test_heads_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(small_build):
-    assert not failures_of(small_build(kda=unit(3, 2)), "icarus", commands=10)
+@pytest.mark.parametrize(
+    ("changes", "commands"),
+    [({"kda": unit(3, 2)}, 10), ({"kda": unit(3, 2), "pipeline": 6, "memory_ports": 1}, 6)],
+)
+def test_heads_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(small_build, changes, commands):
+    assert not failures_of(small_build(**changes), "icarus", commands)
 
 
 @pytest.mark.slow
@@ -29,6 +33,10 @@ def test_heads_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(smal
     [
         ({"kda": unit(1, 1)}, True, 10, "icarus"),
         ({"kda": unit(4, 16)}, True, 10, "icarus"),
+        ({"kda": unit(4, 2), "memory_ports": 1}, True, 10, "icarus"),
+        ({"kda": unit(2, 4), "pipeline": 4}, True, 10, "icarus"),
+        ({"kda": unit(2, 1), "pipeline": 12}, True, 10, "icarus"),
+        ({"kda": unit(33, 33), "pipeline": 6, "tokens": 2, "kept_state_words": 0}, True, 2, "icarus"),
         ({"kda": unit(5, 10, state_bits=30, vector_bits=18)}, True, 10, "icarus"),
         ({"kda": unit(4, 2), "tokens": 1, "kept_state_words": 0}, True, 10, "icarus"),
         ({"kda": unit(4, 2, arithmetic="heaps"), "tokens": 3, "kept_state_words": 0}, True, 10, "icarus"),

@@ -5,7 +5,7 @@ import pytest
 from kpugen.flows import predict
 from kpugen.hw import AttnResParams, InputError, KdaParams, MacParams
 from kpugen.hw.units.mac_stages import mac_schedule
-from kpugen.hw.units.stages import Step, balance, cut_within
+from kpugen.hw.units.stages import Schedule, Step, balance, cut_within
 
 STEPS = (("a", 3.0), ("b", 1.0), ("c", 1.0), ("d", 1.0), ("e", 2.0), ("f", 1.0))
 
@@ -36,6 +36,16 @@ def test_the_cheapest_registers_keep_each_stage_within_its_delay():
     assert cut_within(steps, 2, ()).cuts == ("b", "c", "d")
     assert cut_within(steps, 5, ()).cuts == ("b",)
     assert cut_within(steps, 9, ("e",)).cuts == ("e",)
+
+
+def test_a_branch_ends_with_the_stages_beside_it_and_keeps_its_own_registers():
+    main = Schedule(("a", "b", "c", "d"), ("a", "b", "c"))
+    short, long = Schedule(("x_0",), ()), Schedule(("x_0", "x_1", "x_2", "x_3"), ("x_0", "x_1", "x_2"))
+    merged = main.beside(short, "b", "c")
+    assert [merged.stage_of(step) for step in ("a", "b", "x_0", "c", "d")] == [0, 1, 2, 2, 3]
+    merged = main.beside(long, "b", "c")
+    assert [merged.stage_of(step) for step in ("a", "x_0", "x_1", "b", "x_2", "c", "x_3")] == [0, 1, 2, 3, 3, 4, 4]
+    assert merged.part("x").cuts == ("0", "1", "2")
 
 
 @pytest.mark.parametrize("kind", [KdaParams, AttnResParams])

@@ -23,9 +23,9 @@ from kpugen.networks.layers.mla import Mla
 TIMED, STRESS = MemoryTiming(24, 12, 0), MemoryTiming(48, 24, 5)
 
 
-def one_wide_step(choices, tokens, kind=Kda, heads=16, **sizes):
+def one_wide_step(choices, tokens, kind=Kda, heads=16, head=None, **sizes):
     k3 = replace(open_k3("kimi-k3").network, **sizes)
-    network = replace(k3, layers=(Layer(replace(k3.specs(kind)[0], heads=heads), Dense(512)),), vocabulary=512)
+    network = replace(k3, layers=(Layer(replace(k3.specs(kind)[0], heads=heads, **head or {}), Dense(512)),), vocabulary=512)
     target = Target(load_design("k3-serve", "dense=int4", *choices.split()), model=K3Model("wide", network, True))
     compiled = target.compiled
     job = target.model.job(compiled, None, [Request((1,) * tokens, context=Context(5, b"", b""))])
@@ -66,6 +66,13 @@ def test_skipping_lets_the_array_use_up_a_large_rings_lead():
     build, issued = one_wide_step("port.bits=2048 weights.prefetch_kib=1024", 3, Mla, 4, hidden=5000)
     quick, whole = (play(build, issued, STRESS, Latencies(), skips=skips) for skips in (True, False))
     assert quick.cycles == pytest.approx(whole.cycles, rel=0.005)
+
+
+def test_a_unit_with_a_very_long_column_still_stores_a_word_in_each_cycle():
+    build, issued = one_wide_step("kda.lanes=1", 1, heads=1, head={"head_dim": 256}, hidden=64)
+    timeline = play(build, issued, TIMED, Latencies(), skips=False).timeline
+    (recur,) = timeline[timeline["engine"] == Engine.KDA]
+    assert recur["finished"] - recur["valid"] == pytest.approx(256 * 256, rel=0.03)
 
 
 def test_a_program_that_would_wait_for_ever_is_an_error():

@@ -5,6 +5,7 @@ from ....hw.core.sizes import STORE_QUEUE_DEPTH, WAITING_PASSES
 from ...compiling import unchecked
 from .state import (
     AWAITING_MEMORY,
+    LONGEST_QUEUE,
     WORKING,
     Core,
     EngineState,
@@ -117,7 +118,7 @@ def _gather(core: Core, sizes: Sizes, jobs: Jobs, work: Work, engine: EngineStat
     is_last = advance(core, jobs, engine, work)
     if sends:
         moves = _DRAINS * (work.drains and token == 0) + _FILLS * (work.fills and token == work.groups - 1)
-        push(core.passes, core.now + sizes.kda_read, at, row_at(work.result, 0, token, head), moves, is_last)
+        push(core.passes, core.now + work.delay, at, row_at(work.result, 0, token, head), moves, is_last)
     return work.steps > 0
 
 
@@ -128,10 +129,12 @@ def _move_state(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> bool:
     current = entry(passes, 0)
     work = works[jobs[current.job].work]
     delay = sizes.state_latency if work.steps else 0
+    # More words than the model's queue holds may be inside the unit. They then come out sooner, at the same rate.
+    word_delay = min(delay, LONGEST_QUEUE - STORE_QUEUE_DEPTH)
     if not passes.done and now < core.pass_free_at:
         return False
     if (current.count & _DRAINS and not is_due(core.states_in, now)) or (
-        current.count & _FILLS and length(core.states_out) >= STORE_QUEUE_DEPTH + delay
+        current.count & _FILLS and length(core.states_out) >= STORE_QUEUE_DEPTH + word_delay
     ):
         engine.activity[AWAITING_MEMORY] += 1
         return False
@@ -139,12 +142,12 @@ def _move_state(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> bool:
         pop(core.states_in)
         core.states.released += 1
     if current.count & _FILLS:
-        push(core.states_out, now + delay + 1, current.job, NO_ROW, 0, False)
+        push(core.states_out, now + word_delay + 1, current.job, NO_ROW, 0, False)
     if not passes.done:
         core.pass_free_at = now + delay + 2
     passes.done += 1
     if passes.done == sizes.head_words:
-        due = now + 1 + (sizes.kda_latency - sizes.head_words if work.steps else 0)
+        due = now + 1 + sizes.kda_write + (sizes.kda_latency - sizes.head_words if work.steps else 0)
         push(engine.results, due, current.job, current.row, work.rows if work.steps else 0, current.is_last)
         pop(passes)
     return True

@@ -19,7 +19,7 @@ ENGINES = len(Engine)
 SEQUENCER = ENGINES
 NO_JOB = -1
 WORKING, AWAITING_MEMORY = int(Activity.WORKING), int(Activity.AWAITING_MEMORY)
-_LONGEST_QUEUE, _MOST_BANKS, _MOST_LINES = 256, 16, 64
+LONGEST_QUEUE, _MOST_BANKS, _MOST_LINES = 256, 16, 64
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Queue:
     entered: int
     left: int
     done: int
-    entries: Annotated[list[Entry], _LONGEST_QUEUE]
+    entries: Annotated[list[Entry], LONGEST_QUEUE]
 
 
 @dataclass
@@ -180,7 +180,7 @@ class Sizes(NamedTuple):
     hand_over: int
     branch_penalty: int
     vector_write: int
-    kda_read: int
+    kda_write: int
     read_request: int
     load_queue: int
     load_write: int
@@ -214,7 +214,7 @@ def length(queue: Queue) -> int:
 @unchecked
 def entry(queue: Queue, place: int) -> Entry:
     """Counts from the oldest."""
-    return queue.entries[queue.left + place & _LONGEST_QUEUE - 1]
+    return queue.entries[queue.left + place & LONGEST_QUEUE - 1]
 
 
 @unchecked

@@ -10,17 +10,19 @@ from amaranth.lib.wiring import In, Out, flipped
 from ....hw.core.encoding import FieldWidths
 from ....hw.core.instructions import ROW, Recur, State
 from ....hw.core.kda_tokens import gathering_lanes
+from ....hw.core.latencies import is_pipelined
+from ....hw.core.rounding_stages import rounding_schedule
 from ....hw.core.sizes import TOKEN_SLOTS
 from ....hw.formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2, round_up
 from ....hw.formats.floats import FLOAT_EXPONENT_MIN, FloatFormat
 from ....hw.units.kda import KdaParams
 from ...common.block import Block, counter, flag, named, payload_layout, place, register, resized, select, split
-from ...common.records import join, moves, offer, queue, record, stream_in, stream_out, tally
+from ...common.records import drive, join, moves, offer, queue, record, stream_in, stream_out, tally
 from ...common.sram import Sram
+from ..leading import ahead, permitted
 from ..loops import loop, stride
-from ..numbers import EXPONENT
-from ..ports import ReadPort, command_layout, scratch_read
-from ..rounder import RowRounder
+from ..ports import PERMITS, ReadPort, command_layout, scratch_read
+from ..rounder import RowRounder, follow_reads
 from .passes import Place, pass_layout
 
 _BLOCKS = ("q", "k", "v")
@@ -114,11 +116,13 @@ class TokenQueue(Block):
 class Gatherer(Block):
     """Reads each head's tokens in turn, in `gathering_cycles` each, from the cycle in which their command is valid.
 
-    With a token's last read it sends the pass that goes with it, and the token can leave two cycles later. A head
+    With a token's last read it sends the pass that goes with it, and the token can leave `kda_read` later. A head
     with no tokens takes one cycle. At most `WAITING_PASSES` may have been sent that have not begun their last word.
+    For a pipelined unit it leads by a cycle, and has `permits`.
     """
 
     commands: stream.Interface
+    permits: stream.Interface
     reads: ReadPort
     passes: stream.Interface
     tokens: stream.Interface
@@ -132,94 +136,124 @@ class Gatherer(Block):
             "passes": stream_out(pass_layout(widths.address, kept_words)),
             "tokens": stream_out(payload_layout(kda.token_fields)),
         }
+        ports |= {"permits": In(PERMITS)} if is_pipelined(kda.pipeline) else {}
         super().__init__("gatherer", (kda, floats, widths, tokens, kept_words), ports)
 
     def build(self) -> Module:
-        m, bits = Module(), self.address_bits
+        m = Module()
+        steps = self._steps(m)
+        step: Any = steps.payload
+        may_start = named(m, "may_start", permitted(m, self, steps, step.sends & step.sent.ends_command))
+        may_send = named(m, "may_send", may_start & (~step.sends | self.passes.ready))
+        drive(m, self.reads, valid=may_send & step.sent.steps, address=step.address)
+        m.d.comb += [
+            steps.ready.eq(may_send & (~step.sent.steps | self.reads.ready)),
+            self.passes.valid.eq(steps.ready & step.sends),
+            self.passes.payload.eq(step.sent),
+        ]
+        self._round(m, step.tags)
+        return m
+
+    def _steps(self, m: Module) -> Any:
+        """The stream of the commands' reads. A token's last `sends` a pass. A head with no tokens only sends one."""
+        bits, lane_bits = self.address_bits, ceil_log2(self.lanes)
+        tags = record(
+            **dict.fromkeys(("is_scan", "first_row", "last_row", "as_fractions", "completes"), 1),
+            part=ceil_log2(ROW // self.lanes),
+            vector=ceil_log2(len(_Input)),
+            piece=ceil_log2(ceil_div(self.kda.key_dim, self.lanes)),
+            beta_lane=lane_bits,
+        )
+        layout = record(address=bits, tags=tags, sends=1, sent=self.passes.payload.shape())
+        inlet, steps = ahead(m, "steps", layout, pipelined=is_pipelined(self.kda.pipeline))
         command: Any = self.commands.payload
-        sent, steps = named(m, "sent", moves(self.passes)), named(m, "steps", command.y.any())
-        tokens = loop(m, "tokens", command.y[: self.most_tokens.bit_length()], sent)
+        step, has_tokens = inlet.payload, named(m, "has_tokens", command.y.any())
+        tokens = loop(m, "tokens", command.y[: self.most_tokens.bit_length()], moves(inlet) & step.sends)
         heads = loop(m, "heads", command.heads, tokens.ends)
         token = named(m, "token", (command.x + tokens.index)[:bits])
         head = stride(m, "head_offset", bits, command.row_step * self.rows, tokens.ends, heads.ends)
         element = named(m, "beta_element", (command.first_head + heads.index)[: ceil_log2(ROW)])
         beta_row = stride(m, "beta_offset", bits, command.row_step, tokens.ends & element.all(), heads.ends)
 
-        vector, row = self._gather(m, element)
+        vector, row = self._walk_token(m, named(m, "read", moves(inlet) & has_tokens), element, step.tags)
         is_beta = named(m, "is_beta", vector == _Input.BETA)
         base = select([command[each.name.lower()] for each in _Input], vector)
-        m.d.comb += [
-            self.reads.valid.eq(self.commands.valid & steps & (~is_beta | self.passes.ready)),
-            self.reads.address.eq(base + token + Mux(is_beta, beta_row, head + row)),
-            self.commands.ready.eq(heads.ends),
-        ]
-
-        kept_bits = len(self.passes.payload.kept)
-        kept = stride(m, "kept_offset", kept_bits, self.kda.words_per_head, tokens.ends, heads.ends)
-        offer(
+        address = base + token + Mux(is_beta, beta_row, head + row)
+        offer(m, inlet, self.commands.valid, address=address, sends=is_beta | ~has_tokens)
+        kept = stride(m, "kept_offset", len(step.sent.kept), self.kda.words_per_head, tokens.ends, heads.ends)
+        drive(
             m,
-            self.passes,
-            self.commands.valid & (~steps | is_beta & self.reads.ready),
+            step.sent,
             source=Mux(tokens.index.any(), Place.WORKING, Mux(command.z.any(), command.source, State.NOWHERE)),
             sink=Mux(tokens.is_last, command.sink, Place.WORKING),
             kept=command.address + command.w + kept,
-            steps=steps,
+            steps=has_tokens,
             result=command.result + token + head,
             row_step=command.row_step,
             ends_command=tokens.is_last & heads.is_last,
         )
-        return m
+        m.d.comb += self.commands.ready.eq(heads.ends)
+        return steps
 
-    def _gather(self, m: Module, beta_element: Value) -> tuple[Signal, Value]:
-        """Steps through a token's reads, and rounds what they bring. Returns the vector, and the offset of its row."""
-        kda, part_bits = self.kda, ceil_log2(ROW // self.lanes)
+    def _walk_token(self, m: Module, read: Value, beta_element: Value, tags: Any) -> tuple[Signal, Value]:
+        """Steps through a token's reads, and drives their tags. Returns the vector, and the offset of its row."""
+        part_bits, lane_bits = len(tags.part), len(tags.beta_lane)
         command: Any = self.commands.payload
-        read, vector, scanned = named(m, "read", moves(self.reads)), Signal(range(len(_Input))), Signal()
+        vector, scanned = Signal(range(len(_Input))), Signal()
         is_beta, is_block = vector == _Input.BETA, vector < _Input.ALPHA
         scans = named(m, "scans", is_block & ~scanned if self.rows > 1 else Const(0))
         scan_row, last_scan = counter(m, "scan_row", self.rows, read & scans)
         rounds = named(m, "rounds", read & ~scans & ~is_beta)
-        piece, last_piece = counter(m, "piece", ceil_div(kda.key_dim, self.lanes), rounds)
+        piece, last_piece = counter(m, "piece", ceil_div(self.kda.key_dim, self.lanes), rounds)
         ends_scan, ends_vector = named(m, "ends_scan", read & scans & last_scan), rounds & last_piece
         with m.If(ends_scan):
             m.d.sync += scanned.eq(1)
         with m.Elif(ends_vector | read & is_beta):
             m.d.sync += [scanned.eq(0), vector.eq(Mux(is_beta, _Input.Q, vector + 1))]
-
-        def landed(name: str, value: Any) -> Signal:
-            return register(m, f"landed_{name}", value, read)
-
-        lane_bits, has_landed = ceil_log2(self.lanes), flag(m, "landed", read, 1)
-        rounder = place(
+        drive(
             m,
-            "rounder",
-            RowRounder(self.floats, kda.key_dim, self.lanes, kda.vector_bits, kda.state_bits),
-            row=self.reads.data,
-            part=landed("part", Mux(is_beta, beta_element[lane_bits:], piece)[:part_bits]),
-            is_last=landed("last_row", Mux(scans, last_scan, piece[part_bits:] == self.rows - 1)),
-            as_fractions=landed("fractions", ~is_block),
+            tags,
+            is_scan=scans,
+            first_row=scans & (scan_row == 0),
+            last_row=Mux(scans, last_scan, piece[part_bits:] == self.rows - 1),
+            as_fractions=~is_block,
+            completes=(vector == _Input.ALPHA) & last_piece,
+            part=Mux(is_beta, beta_element[lane_bits:], piece),
+            vector=vector,
+            piece=piece,
+            beta_lane=beta_element,
         )
-        earlier_top: Value = Const(FLOAT_EXPONENT_MIN, EXPONENT)
-        if self.rows > 1:
-            is_first = landed("first_row", scans & (scan_row == 0))
-            earlier_top = Mux(is_first, earlier_top, register(m, "block_top", rounder.top, has_landed))
-        m.d.comb += rounder.earlier_top.eq(earlier_top)
-
-        gathered = place(
-            m,
-            "gathered",
-            TokenQueue(kda),
-            write=has_landed & ~landed("scan", scans),
-            vector=landed("vector", vector),
-            piece=landed("piece", piece),
-            completes=landed("last_piece", (vector == _Input.ALPHA) & last_piece),
-            mantissas=rounder.mantissas,
-            exponent=rounder.exponent,
-            fractions=rounder.fractions,
-            beta=select(split(rounder.fractions, kda.state_bits), landed("beta_lane", beta_element[:lane_bits])),
-        )
-        join(m, gathered.tokens, flipped(self.tokens))
         if self.rows == 1:
             return vector, Const(0)
         ends_row = read & scans | rounds & piece[:part_bits].all()
         return vector, stride(m, "row_offset", self.address_bits, command.row_step, ends_row, ends_scan | ends_vector)
+
+    def _round(self, m: Module, tags: Any) -> None:
+        """Rounds what the reads bring, and queues it."""
+        kda, schedule = self.kda, rounding_schedule(self.kda.pipeline)
+        stages = follow_reads(m, schedule, named(m, "has_read", moves(self.reads)), tags)
+        sizes = kda.key_dim, self.lanes, kda.vector_bits, kda.state_bits
+        rounder = stages.place(
+            "rounder",
+            RowRounder(schedule, self.floats, *sizes, spans_rows=self.rows > 1),
+            row=self.reads.data,
+            part=stages["part"],
+            is_last=stages["last_row"],
+            as_fractions=stages["as_fractions"],
+        )
+        if self.rows > 1:
+            stages.enter("top")
+            block_top = register(m, "block_top", rounder.top, stages.enable())
+            m.d.comb += rounder.earlier_top.eq(Mux(stages["first_row"], FLOAT_EXPONENT_MIN, block_top))
+
+        stages.enter("round")
+        gathered = place(
+            m,
+            "gathered",
+            TokenQueue(kda),
+            write=stages.enable() & ~stages["is_scan"],
+            **{name: stages[name] for name in ("vector", "piece", "completes")},
+            **{name: getattr(rounder, name) for name in ("mantissas", "exponent", "fractions")},
+            beta=select(split(rounder.fractions, kda.state_bits), stages["beta_lane"]),
+        )
+        join(m, gathered.tokens, flipped(self.tokens))

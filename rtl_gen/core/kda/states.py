@@ -6,13 +6,13 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
-from ....hw.core.sizes import WAITING_PASSES
+from ....hw.core.sizes import WAITING_PASSES, state_ports
 from ....hw.core.state_words import state_word_bits
 from ....hw.formats.blocks import EXPONENT_BITS, EXPONENT_MIN
 from ....hw.units.kda import KdaParams
+from ...common.banked import can_read, sequential_sram
 from ...common.block import Block, counter, flag, named, place, register
 from ...common.records import drive, moves, offer, queue, stream_in, stream_out, tally
-from ...common.sram import Sram
 from ..ports import state_words
 from .passes import Place, ending_layout, pass_layout
 
@@ -22,7 +22,7 @@ class StateMover(Block):
 
     A pass's first word shows two cycles after the pass came. One with no token goes straight to its sink, in its turn.
     Each sends its ending with its last word. Less than a head is ever on its way, so no word is read before the pass
-    ahead has written it. One macro holds the kept words and, with `has_working_head`, one more head.
+    ahead has written it. One memory holds the kept words and, with `has_working_head`, one more head.
     """
 
     passes: stream.Interface
@@ -35,10 +35,18 @@ class StateMover(Block):
     awaiting_memory: Signal
 
     def __init__(
-        self, kda: KdaParams, address_bits: int, kept_words: int, *, has_working_head: bool, has_queues: bool
+        self,
+        kda: KdaParams,
+        address_bits: int,
+        kept_words: int,
+        memory_ports: int,
+        *,
+        has_working_head: bool,
+        has_queues: bool,
     ) -> None:
         self.kda, self.address_bits, self.kept_words, self.has_queues = kda, address_bits, kept_words, has_queues
         self.depth = kept_words + has_working_head * kda.words_per_head
+        self.macro_ports = state_ports(self.depth, kda.words_per_head, memory_ports)
         ports = {
             "passes": stream_in(pass_layout(address_bits, kept_words)),
             "old_words": Out(state_words(kda)),
@@ -48,14 +56,16 @@ class StateMover(Block):
             "awaiting_memory": Out(1),
         }
         ports |= {"states_in": In(state_words(kda)), "states_out": Out(state_words(kda))} if has_queues else {}
-        super().__init__("state_mover", (kda, address_bits, kept_words, has_working_head, has_queues), ports)
+        super().__init__(
+            "state_mover", (kda, address_bits, kept_words, memory_ports, has_working_head, has_queues), ports
+        )
 
     def build(self) -> Module:
         m, words, layout = Module(), self.kda.words_per_head, pass_layout(self.address_bits, self.kept_words)
         inlet, waiting = queue(m, "waiting", layout, WAITING_PASSES)
         # A pass begins only when the last but one has ended, so this queue is never found full.
         begun, ending = queue(m, "begun", layout, 2)
-        fetch, room, leaves = Signal(), Signal(), Signal()
+        fetch, room, leaves, bank_is_busy = Signal(), Signal(), Signal(), Signal()
         word, last_word = counter(m, "fetched_word", words, fetch)
         left, last_left = counter(m, "left_word", words, leaves)
         fetched = flag(m, "fetched", fetch, room)
@@ -65,7 +75,7 @@ class StateMover(Block):
             ),
             inlet.valid.eq(moves(self.passes)),
             inlet.payload.eq(self.passes.payload),
-            fetch.eq(waiting.valid & room & (tally(m, "on_the_way", words, fetch, leaves) != words)),
+            fetch.eq(waiting.valid & room & ~bank_is_busy & (tally(m, "on_the_way", words, fetch, leaves) != words)),
             waiting.ready.eq(fetch & last_word),
             begun.valid.eq(fetch & (word == 0)),
             begun.payload.eq(waiting.payload),
@@ -80,13 +90,14 @@ class StateMover(Block):
             sram = place(
                 m,
                 "heads",
-                Sram(self.depth, len(old)),
+                sequential_sram(self.depth, len(old), self.macro_ports),
                 re=fetch & (first.source >= Place.KEPT),
                 raddr=self._address(first.source, first.kept, word),
                 we=leaves & (to.sink >= Place.KEPT),
                 waddr=self._address(to.sink, to.kept, left),
                 wdata=new,
             )
+            m.d.comb += bank_is_busy.eq((first.source >= Place.KEPT) & ~can_read(sram))
             held = Mux(source >= Place.KEPT, sram.rdata[: len(old)], held)
         lacks_word, lacks_room = Signal(), Signal()
         has_old, takes_old = named(m, "has_old", fetched & ~lacks_word), Signal()
