@@ -46,13 +46,13 @@ TRUE_SIZE = CHIPS["k3-serve"].replace(
 POSITIONS, ABOVE_4_GIB = 2048, 5 << 30
 
 
-def _serving() -> tuple[ChipParams, list[int]]:
-    design = CHIPS["k3-serve"].replace(model=str(test_data() / "k3-tales"))
+def serving(preset: str = "k3-serve") -> tuple[ChipParams, list[int]]:
+    design = CHIPS[preset].replace(model=str(test_data() / "k3-tales"))
     return design, list(open_k3(design.model).tokenizer().encode_file(test_data() / "alice.txt"))
 
 
 def serve() -> bool:
-    design, ids = _serving()
+    design, ids = serving()
     passages = [ids[at * PROMPT :][:PASSAGE] for at in range(BATCH)]
     rows, passed = list[tuple[object, ...]](), True
 
@@ -98,7 +98,7 @@ def serve() -> bool:
 
 
 def serve_area() -> bool:
-    design, ids = _serving()
+    design, ids = serving()
     gates, target = synthesize(design, recipe="area", timer="opensta", progress=progress), Target(design)
     loaded = target.load(None, (Request(tuple(ids[:PROMPT])),), 0, 0)
     job, fixed = (

@@ -17,7 +17,7 @@ LIMITS = {"nano": (756, 4.0), "nano-lite": (4803, 1.1)}
 COSINE_LIMIT, CLOCK_NS = 2e-5, 10.0
 
 
-def _run(preset: str, case: str, memory: str = "timed") -> RunResult:
+def run_case(preset: str, case: str, memory: str = "timed") -> RunResult:
     design = load_design(preset, "arithmetic=heaps")  # the form that is synthesized
     return run(design, image=test_data() / "nano" / case / "image.bin", memory=memory, progress=progress)
 
@@ -25,8 +25,8 @@ def _run(preset: str, case: str, memory: str = "timed") -> RunResult:
 def decoding() -> bool:
     rows, passed = [], True
     for preset in LIMITS:
-        runs = {(case, "timed"): _run(preset, case) for case in CASES}
-        runs |= {("long", memory): _run(preset, "long", memory) for memory in ("slow", "stress", "slow-stress")}
+        runs = {(case, "timed"): run_case(preset, case) for case in CASES}
+        runs |= {("long", memory): run_case(preset, "long", memory) for memory in ("slow", "stress", "slow-stress")}
         for (case, memory), result in runs.items():
             figures = (f"{result.cycles_per_token:,.1f}", f"{result.bytes_read_per_token:,.0f}")
             equal = "yes" if result.passed else "NO"
@@ -66,7 +66,10 @@ def comparison() -> bool:
     ]
     passed = True
     for preset, (most_cycles, most_mm2) in LIMITS.items():
-        long, gates = _run(preset, "long"), synthesize(preset, recipe="baseline", timer="opensta", progress=progress)
+        long, gates = (
+            run_case(preset, "long"),
+            synthesize(preset, recipe="baseline", timer="opensta", progress=progress),
+        )
         area, speeds = gates.area_um2, (f"{long.cycles_per_token:,.0f}", f"{long.tokens_per_s:,.0f}")
         areas, path = (f"{each / 1e6:.2f}" for each in (area.total, area.logic, area.macro)), gates.critical_path_ns
         rows.append((f"`{preset}`", *speeds, f"{long.tokens_per_s / their_speed:.1f}×", *areas, f"{path:.2f}"))
@@ -84,7 +87,7 @@ def recipes() -> bool:
     for preset, recipe in product(LIMITS, RECIPES):
         gates = synthesize(preset, recipe=recipe, timer="opensta", progress=progress)
         areas = (f"{each / 1e6:.2f}" for each in (gates.area_um2.total, gates.area_um2.total_with_macro_overhead))
-        clock, top_speed = gates.max_clock_mhz, gates.max_clock_mhz * 1e6 / _run(preset, "long").cycles_per_token
+        clock, top_speed = gates.max_clock_mhz, gates.max_clock_mhz * 1e6 / run_case(preset, "long").cycles_per_token
         rows.append(
             (f"`{preset}`", recipe, *areas, f"{gates.critical_path_ns:.2f}", f"{clock:.0f}", f"{top_speed:,.0f}")
         )

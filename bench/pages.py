@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kpugen.flows.datasheet import markdown_table, parameter_table, port_table, preset_table, register_table
 from kpugen.hw import AttnResParams, KdaParams, MacParams
+from kpugen.hw.core.latencies import latencies_at
 from kpugen.hw.designs import CHIPS, UNITS
 
 ROOT = Path(__file__).parents[1]
@@ -33,6 +34,19 @@ def publish(name: str, text: str, page: str = "docs/results.md") -> None:
     print(f"\n{page}:\n{text}")
 
 
+def _chip_latencies(depths: range) -> str:
+    tables = [latencies_at(each) for each in depths]
+    rows = [
+        ("from a vector row to one that takes its multiply-add", *(each.vector_forward for each in tables)),
+        ("to one that takes its function or reduction, or to its write", *(each.vector_write for each in tables)),
+        (
+            "from the array's last word to its write",
+            *(n + each.matrix_write for n, each in zip(depths, tables, strict=True)),
+        ),
+    ]
+    return markdown_table(("cycles at `pipeline`", *map(str, depths)), rows)
+
+
 def design_tables() -> bool:
     from .waveforms import waveform  # the other parts should not wait for Amaranth
 
@@ -46,6 +60,7 @@ def design_tables() -> bool:
         for kind in (MacParams, KdaParams, AttnResParams)
     ]
     publish("latencies", markdown_table(("latency at `pipeline`", *map(str, depths)), latencies), "docs/pipelines.md")
+    publish("chip-latencies", _chip_latencies(range(3, 9)), "docs/pipelines.md")
     publish("parameters", preset_table(CHIPS), "docs/chip.md")
     publish("ports", port_table(CHIPS["nano"]), "docs/chip.md")
     publish("registers", register_table(), "docs/integration.md")

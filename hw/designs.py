@@ -61,6 +61,10 @@ CHIPS: dict[str, ChipParams] = {
         port_address_bits=42,
     ),
 }
+CHIPS |= {
+    "nano-fast": ChipParams(pipeline=6, memories_ports=1),
+    "k3-serve-fast": CHIPS["k3-serve"].replace(pipeline=6),
+}
 PRESETS: dict[str, UnitParams] = {**UNITS, **CHIPS}
 # A design that states every choice starts from its kind.
 _BASES = {**PRESETS, ChipParams.kind: ChipParams()}

@@ -25,7 +25,9 @@ TIMED, STRESS = MemoryTiming(24, 12, 0), MemoryTiming(48, 24, 5)
 
 def one_wide_step(choices, tokens, kind=Kda, heads=16, head=None, **sizes):
     k3 = replace(open_k3("kimi-k3").network, **sizes)
-    network = replace(k3, layers=(Layer(replace(k3.specs(kind)[0], heads=heads, **head or {}), Dense(512)),), vocabulary=512)
+    network = replace(
+        k3, layers=(Layer(replace(k3.specs(kind)[0], heads=heads, **head or {}), Dense(512)),), vocabulary=512
+    )
     target = Target(load_design("k3-serve", "dense=int4", *choices.split()), model=K3Model("wide", network, True))
     compiled = target.compiled
     job = target.model.job(compiled, None, [Request((1,) * tokens, context=Context(5, b"", b""))])
