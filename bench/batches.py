@@ -172,7 +172,7 @@ def true_size() -> bool:
     job, fixed = target.model.job(compiled, loaded, [request]), target.model.fixed_segments(compiled, loaded)
     rtl = chip_rtl(compiled, progress=progress, arithmetic="plain")
     simulator = build_simulator(compiled.build, rtl=rtl, progress=progress)
-    result = run_rtl(compiled, fixed, job, lambda: simulator, MEMORY_TIMINGS["timed"], 0, progress)
+    result = run_rtl(compiled, fixed, job, simulator, MEMORY_TIMINGS["timed"], 0, progress)
     array, port = true_size_shares(result.timed)
     rows = [
         (

@@ -7,8 +7,15 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typer import Typer
 
 _CLEAN_UP_S = 5
+# These need only `systems.py`, or only `commands.py`. The other modules add their commands as they are imported.
+_SYSTEM_COMMANDS = ("inspect", "estimate", "calibrate", "plan")
+_CHIP_COMMANDS = ("generate", "run", "compile", "checkpoint")
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -75,13 +82,25 @@ def _outcome(arguments: list[str]) -> tuple[int, str | None]:
 
 
 def _run(arguments: list[str]) -> int:
-    from . import systems
-    from .apps import invoke
+    """Most commands are short, so each loads little more than it needs."""
+    from ..toolchain.garbage import collecting_seldom, spare_the_last_collection
 
-    if arguments and arguments[0] in systems.COMMANDS:
-        return invoke(systems.app, arguments)
-    from . import evaluation, layout, prediction, sweeps, synthesis, verification  # noqa: F401  # they add commands
+    spare_the_last_collection()
+    with collecting_seldom():
+        from .apps import invoke
+
+        return invoke(_app(arguments[0] if arguments else ""), arguments)
+
+
+def _app(command: str) -> "Typer":
+    if command in _SYSTEM_COMMANDS:
+        from .systems import app
+
+        return app
     from .commands import app
 
-    app.add_typer(systems.app)
-    return invoke(app, arguments)
+    if command not in _CHIP_COMMANDS:
+        from . import evaluation, layout, prediction, sweeps, synthesis, systems, verification  # noqa: F401
+
+        app.add_typer(systems.app)
+    return app

@@ -21,7 +21,8 @@ def new_app() -> typer.Typer:
 
 
 @cache
-def _group(app: typer.Typer) -> Any:
+def _group(app: typer.Typer, commands: int) -> Any:
+    """Made anew when the app has gained `commands`."""
     group: Any = typer.main.get_command(app)
     for command in group.commands.values():
         hints = get_type_hints(command.callback)
@@ -33,8 +34,9 @@ def _group(app: typer.Typer) -> Any:
 
 
 def invoke(app: typer.Typer, arguments: list[str]) -> int:
+    group = _group(app, len(app.registered_commands))
     try:
-        status = _group(app)(arguments or ["--help"], prog_name="kpugen", standalone_mode=False)
+        status = group(arguments or ["--help"], prog_name="kpugen", standalone_mode=False)
     except typer.Abort:
         raise KeyboardInterrupt from None
     except typer.TyperException as error:

@@ -13,7 +13,6 @@ from ..hw.technology.targets import Target
 from .apps import new_app
 
 app = new_app()
-COMMANDS = ("inspect", "estimate", "calibrate", "plan")
 
 Model = Annotated[
     str, typer.Argument(metavar="MODEL", help="kimi-k3, k3-mini, nano, a config.json, a checkpoint folder or an image.")

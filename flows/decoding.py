@@ -19,7 +19,7 @@ from ..inputs.errors import InputError
 from ..networks.continuation import Continuation
 from ..networks.reference.decoder import cosine_gaps, decode_layers, greedy
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
-from ..sim.core.simulator import Simulator, build_simulator
+from ..sim.core.simulator import build_simulator
 from ..toolchain.files import write_files
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, check_clock, check_seed, load_chip, output_files
@@ -197,11 +197,8 @@ def run(
             sequences = exact.sequences
         else:
             arithmetic = params.arithmetic if "arithmetic" in params.model_fields_set else "plain"
-
-            def simulator() -> Simulator:
-                rtl = chip_rtl(target.built, progress=progress, arithmetic=arithmetic)
-                return build_simulator(target.built.build, rtl, params.bus, progress)
-
+            rtl = chip_rtl(target.built, progress=progress, arithmetic=arithmetic)
+            simulator = build_simulator(target.built.build, rtl, params.bus, progress)
             twin = writing and _job(target, loaded, requests, writing.continuations(requests, before))
             simulated = run_rtl(compiled, fixed, job, simulator, MEMORY_TIMINGS[memory], seed, progress, twin)
             exact, sequences = simulated.exact, simulated.sequences

@@ -24,7 +24,6 @@ from ..rtl_gen.axi.header import c_header, driver_files
 from ..rtl_gen.verilog.names import check_top_name
 from ..toolchain.cache import cached, digest, source_digest
 from ..toolchain.progress import Progress, quiet
-from .benches import bench_files
 from .checks import check_clock, make_folder
 from .constraints import Time, read_budgets, sdc
 from .datasheet import datasheet
@@ -87,6 +86,8 @@ def generate(
     With `drop_in`, a chip is laid out for nano-kpu's test bench, and uses its macros. With `macros`, a list of
     sizes such as `256x32`, memories are tiled onto those, or are flip-flops if under `flip_flops_below` bits.
     """
+    from .benches import bench_files  # slow to import, and `run` needs this module without it
+
     params = load_design(design)
     check_clock(clock_mhz)
     budgets = read_budgets(clock_mhz, input_delay, output_delay, uncertainty)

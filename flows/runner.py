@@ -1,7 +1,6 @@
 """Runs a job on the exact model, and on the RTL beside it."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -89,7 +88,7 @@ def run_rtl(
     compiled: Compiled,
     fixed: Segments,
     job: Job,
-    simulator: Callable[[], Simulator],
+    simulator: Simulator,
     timing: MemoryTiming,
     seed: int,
     progress: Progress,
@@ -105,9 +104,8 @@ def run_rtl(
         job.hear()
         return awaited()
 
-    def simulate() -> tuple[Simulator, list[Decoded], np.ndarray]:
-        built = simulator()
-        with powered(built, fixed | {job.base: job.host_bytes}, timing, seed) as core:
+    def simulate() -> tuple[list[Decoded], np.ndarray]:
+        with powered(simulator, fixed | {job.base: job.host_bytes}, timing, seed) as core:
 
             def start(steps: list[Step]) -> None:
                 progress("simulating" if awaited() else f"simulating {sum(len(step.rows) for step in steps):,} tokens")
@@ -120,10 +118,10 @@ def run_rtl(
                     answers.append(run.answer)
                     timed.add(steps, run.cycles, run.reads, run.writes, run.timeline.astype(TIMELINE))
 
-            return built, job.drive(core.memory[job.base :], start), core.memory[job.base :].copy()
+            return job.drive(core.memory[job.base :], start), core.memory[job.base :].copy()
 
     jobs: list[Any] = [simulate, lambda: run_exactly(compiled, fixed, exact_job or job)]
-    (built, sequences, memory), exact = run_together(jobs)
+    (sequences, memory), exact = run_together(jobs)
     wrong = np.flatnonzero(memory != exact.memory)
     if not (len(wrong) or failures) and set(answers) == {DONE_RESPONSE}:
         return SimulatedRun(exact, sequences, timed, None)
@@ -131,7 +129,7 @@ def run_rtl(
     progress("looking for the first instruction that differs")
     for host_bytes in exact.starts:
         if found := first_difference(
-            replace(built, build=compiled.build), fixed | {job.base: host_bytes}, timing, seed
+            replace(simulator, build=compiled.build), fixed | {job.base: host_bytes}, timing, seed
         ):
             name = compiled.lines[found.step - FIRST_INSTRUCTION].name
             text = f"{name}, instruction {found.step} and command {found.number:,} of the run, {found.symptom}"

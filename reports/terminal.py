@@ -2,71 +2,70 @@
 
 import sys
 from collections.abc import Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from ..flows import (
-    CheckpointResult,
-    CompileResult,
-    CostFitResult,
-    DemoResult,
-    DoctorResult,
-    EvaluateResult,
-    GenerateResult,
-    LayoutResult,
-    PredictResult,
-    RunResult,
-    SweepResult,
-    SynthResult,
-    VerifyResult,
-)
+from .. import flows
 from ..inputs.messages import counted, printable
-from .compilation import checkpoint_parts, compile_parts
-from .evaluation import evaluation_parts
 from .figures import area, scaled
-from .layout import layout_parts
-from .prediction import cost_fit_parts, prediction_parts
 from .profile import profile_parts
-from .sweeps import summary, sweep_parts
-from .synthesis import synth_parts
-from .systems import SystemResult, system_parts
 from .tables import print_parts, table
 from .tiling import tiling_parts
-from .verification import verdict, verify_parts
 from .wording import SYNTHESIS_CAVEAT, command_words, phases, speed, timer_note
 
-Result = (
-    CheckpointResult
-    | CompileResult
-    | GenerateResult
-    | LayoutResult
-    | VerifyResult
-    | SweepResult
-    | SynthResult
-    | DoctorResult
-    | DemoResult
-    | EvaluateResult
-    | RunResult
-    | SystemResult
-    | PredictResult
-    | CostFitResult
-)
+if TYPE_CHECKING:
+    from .systems import SystemResult
+
+    Result = (
+        flows.CheckpointResult
+        | flows.CompileResult
+        | flows.GenerateResult
+        | flows.LayoutResult
+        | flows.VerifyResult
+        | flows.SweepResult
+        | flows.SynthResult
+        | flows.DoctorResult
+        | flows.DemoResult
+        | flows.EvaluateResult
+        | flows.RunResult
+        | SystemResult
+        | flows.PredictResult
+        | flows.CostFitResult
+    )
+
+# The module and the function that show each kind of result. They load on first use, as their flows do.
+_PARTS = {
+    "CheckpointResult": ("compilation", "checkpoint_parts"),
+    "CompileResult": ("compilation", "compile_parts"),
+    "CostFitResult": ("prediction", "cost_fit_parts"),
+    "EvaluateResult": ("evaluation", "evaluation_parts"),
+    "LayoutResult": ("layout", "layout_parts"),
+    "PredictResult": ("prediction", "prediction_parts"),
+    "SweepResult": ("sweeps", "sweep_parts"),
+    "SynthResult": ("synthesis", "synth_parts"),
+    "VerifyResult": ("verification", "verify_parts"),
+}
 
 
-def print_result(result: Result, *, profile: bool = False) -> None:
+def print_result(result: "Result", *, profile: bool = False) -> None:
     """With `profile`, a simulated or modelled run also shows where its cycles went."""
     details = (
         profile_parts(result.profile)
-        if profile and isinstance(result, RunResult | PredictResult) and result.profile
+        if profile and isinstance(result, flows.RunResult | flows.PredictResult) and result.profile
         else ()
     )
     print_parts((*details, *_parts(result)))
 
 
-def _parts(result: Result) -> Iterator[RenderableType]:
+def _parts(result: "Result") -> Iterator[RenderableType]:
+    if home := _PARTS.get(type(result).__name__):
+        yield from getattr(import_module(f".{home[0]}", __package__), home[1])(result)
+        return
     match result:
-        case GenerateResult():
+        case flows.GenerateResult():
             yield command_words(result.design)
             yield f"Wrote {counted(len(result.sources), 'Verilog module')} to {result.folder}"
             file_list = result.files[-1].relative_to(result.folder)
@@ -74,37 +73,19 @@ def _parts(result: Result) -> Iterator[RenderableType]:
             yield from tiling_parts(result.tiling)
             if result.bench:
                 yield f"To check it there: iverilog -g2012 -o bench -f {result.bench.name} && vvp bench"
-        case RunResult():
+        case flows.RunResult():
             yield from _run(result)
-        case EvaluateResult():
-            yield from evaluation_parts(result)
-        case CompileResult():
-            yield from compile_parts(result)
-        case CheckpointResult():
-            yield from checkpoint_parts(result)
-        case VerifyResult():
-            yield from verify_parts(result)
-        case SweepResult():
-            yield from sweep_parts(result)
-        case SynthResult():
-            yield from synth_parts(result)
-        case LayoutResult():
-            yield from layout_parts(result)
-        case PredictResult():
-            yield from prediction_parts(result)
-        case CostFitResult():
-            yield from cost_fit_parts(result)
-        case DoctorResult():
+        case flows.DoctorResult():
             for name, tool in result.tools.items():
                 yield f"{name} {tool.version or 'is missing'} ({tool.purpose})\n    {tool.path or tool.advice}"
             yield f"Cache: {result.cache}"
-        case DemoResult():
+        case flows.DemoResult():
             yield from _demo(result)
         case _:
-            yield from system_parts(result)
+            yield from import_module(".systems", __package__).system_parts(result)
 
 
-def _run(result: RunResult) -> Iterator[RenderableType]:
+def _run(result: "flows.RunResult") -> Iterator[RenderableType]:
     yield command_words(result.design)
     for at, sequence in enumerate(result.sequences):
         which = f" of sequence {at}" * (len(result.sequences) > 1)
@@ -140,7 +121,7 @@ def _run(result: RunResult) -> Iterator[RenderableType]:
     yield from (f"{name}: {file}" for name, file in files.items() if file)
 
 
-def _layer_table(result: RunResult) -> RenderableType:
+def _layer_table(result: "flows.RunResult") -> RenderableType:
     columns = {
         "layer": [row.name for row in result.layers],
         "weights per token": [scaled(row.weight_bytes, "B") for row in result.layers],
@@ -151,7 +132,10 @@ def _layer_table(result: RunResult) -> RenderableType:
     return table(list(shown), zip(*shown.values(), strict=True), numbers=range(1, len(shown)))
 
 
-def _demo(result: DemoResult) -> Iterator[RenderableType]:
+def _demo(result: "flows.DemoResult") -> Iterator[RenderableType]:
+    from .sweeps import summary
+    from .verification import verdict
+
     rows = (
         (
             unit.generated.top,

@@ -1,12 +1,18 @@
 """Sentences that the terminal and the HTML report share."""
 
-import shlex
+from __future__ import annotations
 
-from ..flows import PredictResult, RunResult, SynthResult
+import shlex
+from typing import TYPE_CHECKING
+
+from .. import flows
 from ..hw.designs import design_words
 from ..hw.params import UnitParams
 from ..inputs.messages import counted, show
 from .figures import figure, with_prefix
+
+if TYPE_CHECKING:
+    from ..flows import PredictResult, RunResult, SynthResult
 
 SYNTHESIS_CAVEAT = "Synthesis estimates: no placement, routing or clock tree, and macros at a flat price per bit."
 MODELLED_CAVEAT = "Synthesis estimates: no placement, routing or clock tree, and macros modelled by CACTI at 45 nm."
@@ -25,7 +31,7 @@ def area_each(result: SynthResult) -> str:
 
 def speed(result: RunResult | PredictResult) -> str:
     return (
-        f"{'Simulated' if isinstance(result, RunResult) else 'Speed'}: {counted(result.tokens or 0, 'token')} in "
+        f"{'Simulated' if isinstance(result, flows.RunResult) else 'Speed'}: {counted(result.tokens or 0, 'token')} in "
         f"{result.cycles:,} cycles, loading included. That is {result.cycles_per_token:,.0f} per token, "
         f"or {figure(result.tokens_per_s or 0)} tok/s at {result.clock_mhz:g} MHz."
     )

@@ -1,5 +1,6 @@
 """Python's collector of garbage."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,3 +15,8 @@ def collecting_seldom() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
+
+
+def spare_the_last_collection() -> None:
+    """Python would look over every object of Numba and the other libraries as it exits."""
+    atexit.register(gc.freeze)

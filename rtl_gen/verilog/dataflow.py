@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 
-from amaranth.hdl._nir import CombinationalCycle  # type: ignore  # the stubs leave it out
-
 Bit = int | str  # a net's number, or "0" or "1"
 Word = tuple[Bit, ...]
 
@@ -111,7 +109,7 @@ class Dataflow:
 
     def _loop_through(self, bits: set[Bit]) -> Exception:
         names = [name for name, word in self.names.items() if not bits.isdisjoint(word)]
-        return CombinationalCycle(f"a word depends on itself with no register between: {', '.join(names) or 'unnamed'}")
+        return ValueError(f"a word depends on itself with no register between: {', '.join(names) or 'unnamed'}")
 
 
 def renamed(word: Word, others: Mapping[Bit, Bit]) -> Word:

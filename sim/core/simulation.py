@@ -16,7 +16,6 @@ from ...inputs.errors import ToolError
 from ...models.exact.core.storage import Segments, sparse_memory
 from ...toolchain.cache import scratch_folder
 from ...toolchain.dialogue import Dialogue, converse
-from ...toolchain.programs import VERILATOR
 from ..chip.memory import MemoryTiming
 from .simulator import Simulator
 
@@ -116,8 +115,7 @@ def powered(simulator: Simulator, segments: Segments, timing: MemoryTiming, seed
     with scratch_folder() as folder, tempfile.TemporaryFile() as file:
         memory = sparse_memory(segments, file)
         command = [simulator.program, *map(str, (*astuple(timing), seed, PATIENCE, file.fileno()))]
-        env = VERILATOR.get().env
-        with converse("the chip's simulation", command, folder, env=env, descriptors=[file.fileno()]) as harness:
+        with converse("the chip's simulation", command, folder, descriptors=[file.fileno()]) as harness:
             yield LiveCore(harness, folder, memory, [range(start, stop) for stop, start in extents])
 
 
