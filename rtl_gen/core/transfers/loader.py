@@ -16,7 +16,7 @@ from .weight_buffer import BufferShape, FillPort
 
 
 class Loader(Block):
-    """`splits_codes` and `splits_scales` say whether it writes those in several parts."""
+    """It writes codes in lanes of `lane_bytes`, and a word's scales in several parts if it `splits_scales`."""
 
     commands: stream.Interface
     permits: stream.Interface
@@ -27,7 +27,7 @@ class Loader(Block):
     fill: FillPort
     codes: data.View
     scales: data.View
-    splits_codes: bool
+    lane_bytes: int
     splits_scales: bool
 
     def __init__(
@@ -40,7 +40,7 @@ class Loader(Block):
         pipelined: bool,
     ) -> None:
         self.shape, self.widths, self.port_bytes, self.pipelined = shape, widths, port_bytes, pipelined
-        ports = engine_ports(kind, widths, 1, leads=pipelined) | shape.fill_ports
+        ports = engine_ports(kind, widths, 1, leads=pipelined) | shape.fill_ports(self.lane_bytes)
         ports |= {"reads": Out(memory_reads(widths.wide)), "beats": In(memory_beats(port_bytes))}
         super().__init__(label, (shape, widths, port_bytes, pipelined), ports)
 

@@ -28,7 +28,7 @@ class RowLoader(Loader):
     """
 
     def __init__(self, shape: BufferShape, widths: FieldWidths, port_bytes: int, pipelined: bool) -> None:
-        self.splits_codes, self.splits_scales = True, shape.bundles > 1
+        self.lane_bytes, self.splits_scales = 1, shape.bundles > 1
         self.strip_panels = STRIP_COLUMNS // shape.strip_columns
         super().__init__("row_loader", LoadRows, shape, widths, port_bytes, pipelined)
 

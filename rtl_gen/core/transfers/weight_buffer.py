@@ -80,16 +80,18 @@ class BufferShape:
     def is_kept(self, flag: Value) -> Value:
         return flag if self.ring_words and self.kept_words else Const(not self.ring_words)
 
-    @property
-    def fill_ports(self) -> dict[str, wiring.Member]:
-        """A loader's side: a `FillPort`, and writes of the `codes` and `scales` that their strobes mark."""
+    def fill_ports(self, lane_bytes: int) -> dict[str, wiring.Member]:
+        """A loader's side: a `FillPort`, and writes whose strobes mark lanes of `codes` and bundles of `scales`."""
         fill = dict.fromkeys(("claim", "offset", "advance", "arrived"), Out(self.bits))
         fill |= {"kept": Out(1), "room": In(self.bits), "address": In(self.bits), "waits": In(1)}
 
         def write(lanes: int, bits: int) -> wiring.Member:
             return Out(data.StructLayout({"valid": 1, "address": self.bits, "strobes": lanes, "data": lanes * bits}))
 
-        writes = {"codes": write(self.code_bytes, 8), "scales": write(self.bundles, self.bundle_bits)}
+        writes = {
+            "codes": write(self.code_bytes // lane_bytes, 8 * lane_bytes),
+            "scales": write(self.bundles, self.bundle_bits),
+        }
         return {"fill": Out(wiring.Signature(fill)), **writes}
 
 
@@ -101,7 +103,7 @@ def _released(_: Module, words: Value, leaving: Value) -> Value:
 class WeightBuffer(Block):
     """Gives a word a cycle after it is read. Reset empties the ring and the kept words.
 
-    Without `splits_codes` or `splits_scales`, that part of a word is always written whole. With one port, the words
+    Codes are written in lanes of `lane_bytes`, and scales whole unless it `splits_scales`. With one port, the words
     lie in its `banks` in turn, and a write waits while its bank is read.
     """
 
@@ -110,11 +112,11 @@ class WeightBuffer(Block):
     scales: data.View
     weights: ReadPort
 
-    def __init__(self, shape: BufferShape, count_bits: int, *, splits_codes: bool, splits_scales: bool) -> None:
-        self.shape, self.splits_codes, self.splits_scales = shape, splits_codes, splits_scales
-        ports = {name: member.flip() for name, member in shape.fill_ports.items()}
+    def __init__(self, shape: BufferShape, count_bits: int, *, lane_bytes: int, splits_scales: bool) -> None:
+        self.shape, self.lane_bytes, self.splits_scales = shape, lane_bytes, splits_scales
+        ports = {name: member.flip() for name, member in shape.fill_ports(lane_bytes).items()}
         ports |= {"weights": In(weight_read(count_bits, shape.mac))}
-        super().__init__("weight_buffer", (shape, count_bits, splits_codes, splits_scales), ports)
+        super().__init__("weight_buffer", (shape, count_bits, lane_bytes, splits_scales), ports)
 
     def build(self) -> Module:
         m, shape, fill = Module(), self.shape, self.fill
@@ -145,7 +147,7 @@ class WeightBuffer(Block):
             "re": named(m, "reads", weights.valid & weights.ready),
             "raddr": named(m, "address", address, range(1 << shape.bits)),
         }
-        strobes = self.codes.strobes if self.splits_codes else None
+        strobes = self.codes.strobes if self.lane_bytes < shape.code_bytes else None
         m.d.comb += weights.data.codes.eq(self._memory(m, "codes", self.codes, self.codes.data, strobes, read))
         self._hold_scales(m, read)
         if shape.ports == 1:
@@ -176,16 +178,20 @@ class WeightBuffer(Block):
         shape, order = self.shape, len(self._bank(write.address))
         depth, banks = ceil_div(shape.ring_words + shape.kept_words, shape.banks), []
         for bank in range(shape.banks):
+            is_written = self._bank(write.address) == bank if order else Const(1)
+            # Synthesis buffers no net between modules, so each bank's strobes get gates of their own.
+            lanes = [] if strobes is None else [each & is_written for each in strobes]
+            octets = Cat(each.replicate(len(word) // 8 // len(lanes)) for each in lanes)
             if shape.ports == 1:
                 reads = named(m, f"reads_{name}{bank}", read["re"] & (self._bank(read["raddr"]) == bank))
-                writes = write.valid & (self._bank(write.address) == bank) & ~reads
+                writes = write.valid & is_written & ~reads
                 controls = {"re": reads, "we": writes, "addr": Mux(reads, read["raddr"], write.address)[order:]}
             else:
                 controls = {"we": write.valid, "waddr": write.address, **read}
             parts = []
             for at, part in enumerate(split(word, WIDEST_MACRO)):
                 sram = (SinglePortSram if shape.ports == 1 else Sram)(depth, len(part), strobes=strobes is not None)
-                marks = {} if strobes is None else {"wstrb": strobes[at * WIDEST_MACRO // 8 :]}
+                marks = {} if strobes is None else {"wstrb": octets[at * WIDEST_MACRO // 8 :]}
                 label = f"{name}{at}" + f"_bank{bank}" * (order > 0)
                 parts.append(place(m, label, sram, wdata=part, **marks, **controls).rdata)
             banks.append(parts)
@@ -200,7 +206,7 @@ class WeightBuffer(Block):
         shape, mac, write = self.shape, self.shape.mac, self.scales
         held_bits = round_up(shape.bundle_bits, 8) if self.splits_scales else shape.bundle_bits
         word = Cat(resized(bundle, held_bits) for bundle in split(write.data, shape.bundle_bits))
-        strobes = Cat(mark.replicate(held_bits // 8) for mark in write.strobes) if self.splits_scales else None
+        strobes = write.strobes if self.splits_scales else None
         held = self._memory(m, "scales", write, word, strobes, read)
         bundles = [named(m, f"bundle{at}", bundle) for at, bundle in enumerate(split(held, held_bits))]
 

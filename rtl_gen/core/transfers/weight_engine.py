@@ -68,7 +68,7 @@ class WeightEngine(Block):
     def build(self) -> Module:
         m, kind = Module(), RowLoader if self.kind is LoadRows else WordLoader
         loader = place(m, "loader", kind(self.shape, self.widths, self.port_bytes, self.pipelined))
-        splits = {"splits_codes": loader.splits_codes, "splits_scales": loader.splits_scales}
+        splits = {"lane_bytes": loader.lane_bytes, "splits_scales": loader.splits_scales}
         buffer = WeightBuffer(self.shape, self.widths.count, **splits)
         place(m, "buffer", buffer, codes=loader.codes, scales=loader.scales)
         wiring.connect(m, loader.fill, buffer.fill)

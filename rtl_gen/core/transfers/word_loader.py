@@ -97,7 +97,7 @@ class WordLoader(Loader):
     """Cuts a stream of bytes into words. A part of a word is written in the cycle in which its last byte comes."""
 
     def __init__(self, shape: BufferShape, widths: FieldWidths, port_bytes: int, pipelined: bool) -> None:
-        self.splits_codes, self.splits_scales = shape.code_bytes > port_bytes, False
+        self.lane_bytes, self.splits_scales = min(shape.code_bytes, port_bytes), False
         super().__init__("word_loader", LoadWeights, shape, widths, port_bytes, pipelined)
 
     def build(self) -> Module:
@@ -126,7 +126,7 @@ class WordLoader(Loader):
         piece = recent_bytes(m, self.beats.payload, moves(self.beats), step.last_byte, group_bytes + size)
         group, codes = named(m, "group", piece[: 8 * group_bytes]), named(m, "part", piece[8 * group_bytes :])
         drive(m, self.codes, valid=writes, address=self.fill.address, data=codes.replicate(behind.parts))
-        drive(m, self.codes, strobes=only(step.part, behind.parts, size))
+        drive(m, self.codes, strobes=only(step.part, behind.parts))
 
         fresh = named(m, "fresh_scales", _by_layout(shape.mac, step, lambda each: self._bundles(m, each, group)))
         held = register(m, "held_scales", fresh, writes & step.starts_group)
