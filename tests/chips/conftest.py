@@ -43,9 +43,9 @@ def folder_of(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def small(folder_of):
-    """A chip that builds quickly, with room for other models. It batches, and keeps a few matrices."""
+    """A pipelined chip that builds quickly, with room for other models. It batches, and keeps a few matrices."""
     sizes = "mac.rows=64 mac.cols=1 mac.batch=2 kda.lanes=2 attnres.lanes=1 vector.lanes=4 port.bits=128"
-    steps = "step.tokens=5 step.sequences=3 cache.window=32 program=memory"
+    steps = "step.tokens=5 step.sequences=3 cache.window=32 program=memory pipeline=6 memories.ports=1"
     weights = "dense=int8 expert_activations=mxfp8 weights.kept_kib=6 weights.prefetch_kib=1"
     return load_design("k3-mini", f"model={folder_of(VERY_SMALL)}", *f"{sizes} {steps} {weights}".split())
 

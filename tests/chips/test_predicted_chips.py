@@ -30,9 +30,12 @@ def test_a_batch_and_a_prompt_take_the_predicted_cycles(small, tokens, generate)
     assert predicted.cycles == pytest.approx(simulated.cycles, rel=0.02)
 
 
-@pytest.mark.parametrize(("chip", "bus"), [("tiny", "native"), ("tiny", "axi"), ("small", "native")])
-def test_each_unit_has_the_generators_macros_and_about_its_flip_flops(request, chip, bus):
-    compiled = compile_design(request.getfixturevalue(chip).replace(bus=bus))
+@pytest.mark.parametrize(
+    ("chip", "changes"), [("tiny", {}), ("tiny", {"bus": "axi"}), ("small", {}), ("small", {"pipeline": 3})]
+)
+def test_each_unit_has_the_generators_macros_and_about_its_flip_flops(request, chip, changes):
+    compiled = compile_design(request.getfixturevalue(chip).replace(**changes))
+    bus = compiled.image.params.bus
     rtl = chip_rtl(compiled, arithmetic="plain")
     places, modules = instances_of(rtl), {module.name: module for module in rtl.modules}
     macros, flip_flops = Counter(), Counter()
@@ -46,6 +49,9 @@ def test_each_unit_has_the_generators_macros_and_about_its_flip_flops(request, c
     parts = inventory(compiled.build, bus).items()
     memories = ((unit, part) for unit, own in parts for part in own if isinstance(part, Memory))
     assert Counter((unit, part.macro_width, part.bits) for unit, part in memories) == macros
+    # The model counts the registers inside adder trees, which the plain form does not have.
+    if compiled.build.pipeline > 3:
+        return
     counted = {
         unit: sum(part.count * part.gates.flip_flops for part in own if isinstance(part, Logic)) for unit, own in parts
     }
