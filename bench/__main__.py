@@ -32,6 +32,7 @@ PARTS = {
     "costs": "prediction.costs",
     "predict-nano": "prediction.nano",
     "predict-k3": "prediction.k3",
+    "predict-path": "prediction.path",
     "predict-speed": "prediction.speed",
     "axi": "buses.run_all",
     "pipeline": "pipelines.run",

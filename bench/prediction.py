@@ -1,15 +1,17 @@
-"""The cost model against simulation and synthesis, on chips that it was not fitted to. A rerun resumes."""
+"""The cost model against simulation and synthesis, on designs that it was not fitted to. A rerun resumes."""
 
 import random
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kpugen.flows import fit_costs, predict
+from kpugen.flows import fit_costs, predict, synthesize
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.model_files import compile_design
 from kpugen.flows.prediction_checks import PredictionCheck, check_prediction
+from kpugen.flows.synthesis.recipes import RecipeName
 from kpugen.hw import ChipParams, load_design
+from kpugen.hw.technology.memories import MemoryPricing
 from kpugen.models.cost.costs import SHIPPED_COSTS
 from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
 from kpugen.networks.nano_image import write_image
@@ -17,8 +19,8 @@ from kpugen.reports.prediction_plot import prediction_plot
 
 from .pages import ROOT, progress, publish, test_data
 
-CYCLE_LIMIT, AREA_LIMIT = 0.02, 0.03
-SHIPPED_RECIPES = ("baseline", "area")
+CYCLE_LIMIT, AREA_LIMIT, PATH_LIMIT = 0.02, 0.03, 0.15
+SHIPPED_RECIPES = ("baseline", "area", "speed")
 # A thousand points in a minute on two cores.
 POINT_LIMIT_MS = 120
 
@@ -36,6 +38,26 @@ class Chip(NamedTuple):
         return f"{self.sequences} × ({self.prompt} + {self.generate})" if self.sequences else "its own"
 
 
+class Timed(NamedTuple):
+    design: str
+    recipe: RecipeName
+    clock_mhz: float = 100
+    memories: MemoryPricing = "flat"
+
+
+# These were chosen before the path's model was made, and must never be used to fit or tune it.
+TIMED = (
+    Timed("mac rows=16 cols=4 weights=int4 pipeline=5", "area"),
+    Timed("mac rows=96 cols=2 activations=int12 pipeline=9", "area", 700),
+    Timed("mac rows=32 cols=2 batch=2 weights=mxfp4 activations=mxfp8", "speed"),
+    Timed("kda key_dim=16 value_dim=16 lanes=4 state_bits=16 vector_bits=12", "area", 200, "modelled"),
+    Timed("kda key_dim=8 value_dim=8 lanes=8 state_bits=20 vector_bits=16 pipeline=8", "baseline"),
+    Timed("attnres width=32 lanes=4 vector_bits=16 pipeline=4", "area", 100, "modelled"),
+    Timed("nano", "baseline"),
+    Timed("nano-lite", "baseline"),
+    Timed("nano-fast", "area", 500, "modelled"),
+    Timed("k3-serve-fast model=k3-tales", "area", 500, "modelled"),
+)
 NANO_CHIPS = (
     Chip("nano mac.cols=16 vector.lanes=16 weights.kept_kib=64 mac.queue=4"),
     Chip("nano mac.cols=8 mac.queue=0 kda.lanes=16 attnres.lanes=8 weights.kept_kib=0 port.bits=1024"),
@@ -66,6 +88,27 @@ def costs() -> bool:
     result = fit_costs(SHIPPED_COSTS, recipes=SHIPPED_RECIPES, progress=progress)
     print(f"\n{result.file}: the worst logic area among the fitted designs is off by {result.worst_error:.1%}")
     return result.worst_error <= AREA_LIMIT
+
+
+def path() -> bool:
+    checks = [_time(each) for each in TIMED]
+    header = ("design", "recipe", "MHz", "memories", "effort", "as predicted", "path, ns", "predicted", "error")
+    table = markdown_table((*header, "error in area"), (row for row, _ in checks))
+    worst = max(abs(error) for _, error in checks)
+    publish("prediction-path", f"{table}\n\nAt worst, {worst:.1%} in the path.")
+    return worst <= PATH_LIMIT
+
+
+def _time(timed: Timed) -> tuple[tuple[str, ...], float]:
+    """A row of the table, and the path's error."""
+    progress(f"timing {timed.design}")
+    design, options = load_design(*timed.design.split()), timed._asdict()
+    del options["design"]
+    gates, model = synthesize(design, timer="opensta", progress=progress, **options), predict(design, **options)
+    error = (model.critical_path_ns or 0) / gates.critical_path_ns - 1
+    setting = f"`{timed.design}`", timed.recipe, f"{timed.clock_mhz:g}", timed.memories, gates.effort, model.effort
+    paths = f"{gates.critical_path_ns:.2f}", f"{model.critical_path_ns:.2f}", f"{error:+.1%}"
+    return (*setting, *paths, f"{model.area_um2.total / gates.area_um2.total - 1:+.1%}"), error
 
 
 def speed() -> bool:

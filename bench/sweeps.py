@@ -55,7 +55,8 @@ def nano() -> bool:
             sys.exit(f"point {point.number} failed: {point.measured.failure}")
         found, predicted = point.measured.figures, point.predicted
         areas, speeds = (f"{each['area_mm2']:.3f}" for each in (predicted, found)), (predicted, found)
-        rest = *(f"{each['tokens_per_s']:,.0f}" for each in speeds), f"{found['critical_path_ns']:.2f}"
+        paths = (f"{each['critical_path_ns']:.2f}" for each in speeds)
+        rest = *(f"{each['tokens_per_s']:,.0f}" for each in speeds), *paths
         rows.append((point.number, ", ".join(map(str, point.choices.values())), *areas, *rest, f"{found['error']:.1e}"))
         good += AREAS_MM2[0] <= found["area_mm2"] <= AREAS_MM2[1] and found["error"] <= COSINE_LIMIT
     header = (
@@ -65,7 +66,7 @@ def nano() -> bool:
         "synthesized",
         "tok/s, modelled",
     )
-    table = markdown_table((*header, "simulated", "path, ns", "worst 1 - cos"), rows)
+    table = markdown_table((*header, "simulated", "path, ns, modelled", "timed", "worst 1 - cos"), rows)
     beaten = [f"`{name}`" for name in ("nano", "nano-lite") if _is_beaten(name, result)]
     verdict = (
         f"As modelled, a point beats {' and '.join(beaten)}." if beaten else "As modelled, no point beats a preset."

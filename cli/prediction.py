@@ -17,7 +17,7 @@ from ..models.cost.costs import DEFAULT_RECIPE
 from ..sim.chip.memory import MemoryName
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress
-from .technology_options import DontUse, Liberty
+from .technology_options import DontUse, Liberty, Memories
 
 
 @app.command()
@@ -32,13 +32,16 @@ def predict(
     profile: Annotated[bool, typer.Option("--profile", help="Show what limits the speed, and a timeline.")] = False,
     generate: Annotated[int, typer.Option(help="Further positions, each fed by the argmax before it.")] = 0,
     memory: Annotated[MemoryName, typer.Option(help="The memory's delays; slow doubles its latency.")] = "timed",
-    recipe: Annotated[RecipeName, typer.Option(help="The synthesis recipe whose area is wanted.")] = DEFAULT_RECIPE,
-    clock_mhz: Annotated[float, clock_option("Clock for tokens per second and power.")] = DEFAULT_CLOCK_MHZ,
+    recipe: Annotated[RecipeName, typer.Option(help="The synthesis recipe, for area and path.")] = DEFAULT_RECIPE,
+    clock_mhz: Annotated[
+        float, clock_option("Clock for speed and power. It steers the area recipe.")
+    ] = DEFAULT_CLOCK_MHZ,
+    memories: Memories = "flat",
     costs: Annotated[Path | None, typer.Option(help="A file from fit-costs. [default: Nangate45's]")] = None,
     assume: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Change a power assumption.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Model cycles, area and power, with no EDA tool."""
+    """Model cycles, area, critical path and power, with no EDA tool."""
     given = {"batch": batch, "context": context, "prompt": prompt}
     sizes: dict[str, Any] = {name: read_size(text) for name, text in given.items() if text is not None}
     params = load_design(design, *overrides or ())
@@ -51,6 +54,7 @@ def predict(
         memory=memory,
         recipe=recipe,
         clock_mhz=clock_mhz,
+        memories=memories,
         costs=costs,
         assume=dict(map(_assumption, assume or ())),
     )

@@ -8,7 +8,9 @@ from typing import Annotated
 import typer
 
 from .. import flows, reports
-from .commands import AsJson, app
+from ..flows.synthesis.recipes import RecipeName
+from ..hw.technology.memories import MemoryPricing
+from .commands import AsJson, app, clock_option
 from .progress import shown_progress
 
 
@@ -26,6 +28,9 @@ def sweep(
     budget: Annotated[int | None, typer.Option(help="With more points than this, search among them.")] = None,
     seed: Annotated[int | None, typer.Option(help="Decides the search.")] = None,
     name: Annotated[str | None, typer.Option(help="For the plot, the page and the table.")] = None,
+    recipe: Annotated[RecipeName | None, typer.Option(help="The synthesis recipe. [default: baseline]")] = None,
+    clock_mhz: Annotated[float | None, clock_option("Clock for speed and power. [default: 100]")] = None,
+    memories: Annotated[MemoryPricing | None, typer.Option(help="As for synth. [default: flat]")] = None,
     text: Annotated[Path | None, typer.Option(help="For perplexity and kl. [default: sampled from the model]")] = None,
     windows: Annotated[int | None, typer.Option(help="Windows of that text. [default: up to 16]")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler that is running.")] = None,
@@ -46,6 +51,9 @@ def sweep(
             budget=budget,
             seed=seed,
             name=name,
+            recipe=recipe,
+            clock_mhz=clock_mhz,
+            memories=memories,
             text=text,
             windows=windows,
             scheduler=scheduler,

@@ -10,10 +10,9 @@ from ..flows.synthesis.measurement import TimerChoice, YosysChoice
 from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
-from ..hw.technology.memories import MemoryPricing
 from .commands import AsJson, Design, Overrides, app, clock_option, show_result
 from .progress import shown_progress
-from .technology_options import DontUse, FlipFlopsBelow, InputDelay, Liberty, Macros, OutputDelay, Uncertainty
+from .technology_options import DontUse, FlipFlopsBelow, InputDelay, Liberty, Macros, Memories, OutputDelay, Uncertainty
 
 
 @app.command()
@@ -29,9 +28,7 @@ def synth(
     yosys: Annotated[YosysChoice, typer.Option(help="Which build of Yosys maps the design.")] = "yowasp",
     liberty: Liberty = None,
     dont_use: DontUse = None,
-    memories: Annotated[
-        MemoryPricing, typer.Option(help="A flat price per bit, or area and access time by shape.")
-    ] = "flat",
+    memories: Memories = "flat",
     macros: Macros = None,
     flip_flops_below: FlipFlopsBelow = None,
     input_delay: InputDelay = "0",

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ..hw.technology.memories import MemoryPricing
 from ..hw.technology.tiling import DEFAULT_FLIP_FLOPS_BELOW
 
 Liberty = Annotated[
@@ -19,6 +20,7 @@ OutputDelay = Annotated[str, typer.Option(metavar="TIME", help="Needed after eac
 Uncertainty = Annotated[
     str, typer.Option(metavar="TIME", help="The clock's skew and jitter: ns, or a share such as 5%.")
 ]
+Memories = Annotated[MemoryPricing, typer.Option(help="A flat price per bit, or area and access time by shape.")]
 Macros = Annotated[
     list[str] | None,
     typer.Option(metavar="SIZES", help="Tile the memories onto these macros, such as 256x32,1024x64:1rw."),

@@ -5,18 +5,20 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import geometric_mean
 
 from ..hw.core.chip import ChipParams
 from ..hw.designs import load_design
 from ..hw.params import UnitParams
 from ..hw.technology.cells import NANGATE45
-from ..inputs.errors import InputError
+from ..inputs.errors import InputError, ToolError
 from ..inputs.messages import show
 from ..inputs.outputs import check_output
 from ..models.cost.area import Inventory, area_of, inventory
-from ..models.cost.costs import DEFAULT_RECIPE, RecipeCosts, UnitCosts
+from ..models.cost.costs import DEFAULT_RECIPE, EffortCosts, RecipeCosts, UnitCosts
+from ..models.cost.path import longest, stages_of
 from ..toolchain.files import write_files
-from ..toolchain.programs import YOSYS
+from ..toolchain.programs import OPENSTA, YOSYS, Program
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, output_file
 from .generation import build_rtl
@@ -24,7 +26,10 @@ from .model_files import compile_design
 from .synthesis.census import Census, take_census
 from .synthesis.liberty.files import LibertyPath, liberty_files
 from .synthesis.libraries import CellLibrary, open_library
-from .synthesis.recipes import RECIPES, RecipeName
+from .synthesis.measurement import build_netlist
+from .synthesis.netlist import instance_counts
+from .synthesis.recipes import EFFORTS, RECIPES, EffortName, RecipeName
+from .synthesis.timing import time_with_opensta
 
 # Between them, these take each width and size near both its ends. Most are small, since like modules map only once.
 FIT_DESIGNS = (
@@ -50,6 +55,17 @@ FIT_DESIGNS = (
     "attnres",
     "attnres width=1024 sources=32 lanes=64 vector_bits=8",
 )
+# Each kind of unit, laid out for area and for speed. A path hardly grows with the lanes, so these have few.
+TIMED_DESIGNS = (
+    "mac rows=32 cols=1",
+    "mac rows=32 cols=1 pipeline=7",
+    "mac rows=8 cols=8 weights=int4 activations=int8 output_bits=12",
+    *(f"mac pipeline={depth}" for depth in (4, 6, 12)),
+    "kda key_dim=8 value_dim=4 lanes=2",
+    "kda key_dim=8 value_dim=4 lanes=2 pipeline=6",
+    "attnres width=8 lanes=2",
+    "attnres width=8 lanes=2 pipeline=5",
+)
 
 
 @dataclass(frozen=True)
@@ -63,11 +79,25 @@ class FittedDesign:
 
 
 @dataclass(frozen=True)
+class FittedPath:
+    """A critical path that was part of the fit."""
+
+    design: str
+    recipe: RecipeName
+    effort: EffortName
+    timed_ns: float
+    fitted_ns: float
+
+
+@dataclass(frozen=True)
 class CostFitResult:
+    """`worst_error` is of the areas. There are no `paths` if OpenSTA could not be had."""
+
     file: Path
     library: str
     designs: tuple[FittedDesign, ...]
     worst_error: float
+    paths: tuple[FittedPath, ...] = ()
 
 
 def fit_costs(
@@ -96,16 +126,19 @@ def fit_costs(
             progress(f"{recipe} recipe, design {number} of {len(designs)}")
             taken[text] = take_census(build_rtl(design, progress=progress), recipe, library, progress)
 
+    sta = _timer(progress)
+    delays = {recipe: _fit_efforts(recipe, library, sta, progress) if sta else ({}, []) for recipe in recipes}
+
     flip_flop, yosys = library.liberty.cell(library.technology.flip_flop), YOSYS.get(progress)
     costs = UnitCosts(
         library=library.technology.name,
-        tools={yosys.name: yosys.version, **library.tools},
+        tools={yosys.name: yosys.version, **library.tools, **({sta.name: sta.version} if sta else {})},
         macro_um2_per_bit=macro_um2_per_bit,
         voltage_v=library.liberty.voltage_v,
         clock_pin_ff=round(
             flip_flop.input_load_ff[flip_flop.clock_pin or ""] + library.technology.wire_load_per_pin_ff, 4
         ),
-        recipes={recipe: _fit_recipe(parts, taken, library) for recipe, taken in censuses.items()},
+        recipes={recipe: _fit_recipe(parts, taken, library, delays[recipe][0]) for recipe, taken in censuses.items()},
     )
     write_files(file.parent, {file.name: costs.to_json()})
     rows = tuple(
@@ -114,7 +147,8 @@ def fit_costs(
         for text, census in taken.items()
     )
     worst = max(abs(row.fitted_um2 / row.synthesized_um2 - 1) for row in rows)
-    return CostFitResult(file, costs.library, rows, round(worst, 4))
+    paths = tuple(path for _, own in delays.values() for path in own)
+    return CostFitResult(file, costs.library, rows, round(worst, 4), paths)
 
 
 def design_inventory(design: UnitParams) -> Inventory:
@@ -134,7 +168,55 @@ def module_areas(census: Census, library: CellLibrary) -> dict[tuple[str, ...], 
     return areas
 
 
-def _fit_recipe(parts: dict[str, Inventory], censuses: dict[str, Census], library: CellLibrary) -> RecipeCosts:
+def _timer(progress: Progress) -> Program | None:
+    try:
+        return OPENSTA.get(progress)
+    except ToolError as error:
+        progress(f"fitting no delays: {error}")
+        return None
+
+
+def _fit_efforts(
+    recipe: RecipeName, library: CellLibrary, sta: Program, progress: Progress
+) -> tuple[dict[EffortName, EffortCosts], list[FittedPath]]:
+    from ..models.cost.fitting import fit_delays  # SciPy is slow to import
+
+    designs = {text: load_design(*text.split()) for text in TIMED_DESIGNS}
+    stages = {text: stages_of(design, inventory(design), "flat") for text, design in designs.items()}
+    efforts: tuple[EffortName, ...] = ("none", *(EFFORTS if recipe == "area" else ()))
+    fits, rows, areas = dict[EffortName, EffortCosts](), [], {}
+    for effort in efforts:
+        paths = {}
+        for number, (text, design) in enumerate(designs.items(), start=1):
+            progress(f"{recipe} recipe with {effort} effort, timing design {number} of {len(designs)}")
+            paths[text], areas[text, effort] = _timed(design, recipe, effort, library, sta, progress)
+        fit = fit_delays([(stages[text], ns) for text, ns in paths.items()])
+        growth = geometric_mean(areas[text, effort] / areas[text, "none"] for text in designs)
+        fits[effort] = fit.model_copy(update={"area": round(growth, 3)})
+        rows += [
+            FittedPath(text, recipe, effort, ns, round(longest(stages[text], fit)[0], 3)) for text, ns in paths.items()
+        ]
+    return fits, rows
+
+
+def _timed(
+    design: UnitParams, recipe: RecipeName, effort: EffortName, library: CellLibrary, sta: Program, progress: Progress
+) -> tuple[float, float]:
+    """The critical path in ns, and the logic's area in µm²."""
+    rtl, liberty = build_rtl(design, progress=progress), library.liberty
+    netlist, _ = build_netlist(rtl, recipe, library=library, effort=effort, progress=progress)
+    instances, logic = instance_counts(netlist), (module.name for module in rtl.modules if not module.macro_bits)
+    gates = ((gate.kind, instances[name]) for name in logic for gate in netlist[name].gates)
+    area = sum(liberty.area_um2(kind) * count for kind, count in gates if kind not in netlist)
+    return time_with_opensta(rtl, netlist, liberty, library.technology, sta).critical_path_ns, area
+
+
+def _fit_recipe(
+    parts: dict[str, Inventory],
+    censuses: dict[str, Census],
+    library: CellLibrary,
+    efforts: dict[EffortName, EffortCosts],
+) -> RecipeCosts:
     from ..models.cost.fitting import Sample, fit_areas  # SciPy is slow to import
 
     usual, kinds = fit_areas([Sample(parts[text], module_areas(each, library)) for text, each in censuses.items()])
@@ -151,4 +233,5 @@ def _fit_recipe(parts: dict[str, Inventory], censuses: dict[str, Census], librar
         kinds_um2=kinds,
         leakage_nw_per_um2=float(f"{leakage / area:.4g}"),
         load_ff_per_um2=float(f"{load / area:.4g}"),
+        efforts=efforts,
     )

@@ -1,8 +1,8 @@
-"""A design's cycles, area and power from the cost model, with no EDA tool."""
+"""A design's cycles, area, critical path and power from the cost model, with no EDA tool."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from ..hw.core.chip import ChipParams
 from ..hw.designs import CHIPS, DesignSource, load_design
 from ..hw.params import UnitParams
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..hw.technology.memories import MemoryPricing
 from ..inputs.errors import InputError
 from ..inputs.messages import show
 from ..models.cost.area import PredictedArea, area_of, inventory
 from ..models.cost.costs import DEFAULT_RECIPE, CostsSource, load_costs
+from ..models.cost.path import PredictedPath, critical_path, stages_of, tokens_per_s_at
 from ..models.cost.power import Power, PowerAssumptions, in_effect, predict_power
 from ..networks.context import Context
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
@@ -24,12 +26,13 @@ from .critical_path import STATES
 from .modelled_runs import model_run, with_fewer_layers
 from .profile import Profile, profile
 from .run_plans import MAX_SEQUENCES, FilePath, Prompts, Target
-from .synthesis.recipes import RECIPES, RecipeName
+from .synthesis.recipes import RECIPES, EffortName, RecipeName
 from .timed_runs import PhaseCost, SampledRun
 
 _SAMPLED = "The run is too long to step through, so it is worked out from a sample of its steps, windows and layers."
 _NATIVE_CYCLES = "Cycles are those of the native bus. AXI adds a few, which `kpugen run` counts."
 _NO_POWER_DATA = "The cell library gives no voltage or no leakage, so part of the power reads as zero."
+_NO_DELAYS = "These costs have no delays, so the critical path is left out; run `kpugen fit-costs` again, with OpenSTA."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,8 @@ class PredictResult:
     """Every figure is modelled. A unit has its `timing` in place of a run's figures, and works in every cycle.
 
     `spent` is the cycles per token on the critical path by their cause, and `busy` each unit's, as in the `profile`.
+    `effort` is how far the clock would steer the mapping, and `max_tokens_per_s` is at `max_clock_mhz`. Those that
+    follow from the critical path are None if the costs have no delays.
     `notes` say what the model does not cover for this design.
     """
 
@@ -50,12 +55,19 @@ class PredictResult:
     assumptions: PowerAssumptions
     timing: dict[str, int]
     notes: tuple[str, ...] = ()
+    memories: MemoryPricing = "flat"
+    effort: EffortName = "none"
+    critical_path_ns: float | None = None
+    critical_stage: str | None = None
+    max_clock_mhz: float | None = None
+    meets_clock: bool | None = None
     memory: MemoryName | None = None
     tokens: int | None = None
     cycles: int | None = None
     cycles_per_token: float | None = None
     first_token_cycles: int | None = None
     tokens_per_s: float | None = None
+    max_tokens_per_s: float | None = None
     bytes_read_per_token: float | None = None
     energy_uj_per_token: float | None = None
     spent: dict[str, float] = field(default_factory=dict)
@@ -78,6 +90,7 @@ def predict(
     memory: MemoryName = "timed",
     recipe: RecipeName = DEFAULT_RECIPE,
     clock_mhz: float = DEFAULT_CLOCK_MHZ,
+    memories: MemoryPricing = "flat",
     costs: CostsSource = None,
     assume: Mapping[str, float] | None = None,
 ) -> PredictResult:
@@ -89,6 +102,7 @@ def predict(
     params = load_design(design)
     check_choice("memory", memory, MEMORY_TIMINGS)
     check_choice("recipe", recipe, RECIPES)
+    check_choice("memory pricing", memories, get_args(MemoryPricing))
     check_clock(clock_mhz)
     library, assumed = load_costs(costs), PowerAssumptions.of(assume or {})
     shares, speed, notes = None, dict[str, Any](), ()
@@ -103,7 +117,8 @@ def predict(
         # Only what a chip keeps grows with the layers, and compiling them all is slow.
         if build.rom or build.kept_words or build.kept_state_words:
             build = target.compiled.build
-        parts, count = inventory(build, params.bus), sum(each.tokens for each in requests)
+        built, parts = build, inventory(build, params.bus)
+        count = sum(each.tokens for each in requests)
         spent = profile(run, count)
         shares, speed = (
             _shares(spent),
@@ -113,9 +128,12 @@ def predict(
     elif generate or any(each is not None for each in (image, tokens, batch, context, prompt)):
         raise InputError(f"{params.kind} is a unit, and only a chip decodes; choose {', '.join(CHIPS)}")
     else:
-        parts = inventory(params)
+        built, parts = params, inventory(params)
         notes = (f"A unit has no memory port, so the {memory} memory changes nothing.",) * (memory != "timed")
-    area = area_of(parts, recipe, library)
+    efforts = library.of(recipe).efforts
+    path = critical_path(stages_of(built, parts, memories), efforts, clock_mhz) if efforts else None
+    notes = (*notes, *[_NO_DELAYS] * (path is None))
+    area = area_of(parts, recipe, library, memories, path.effort if path else "none")
     power = predict_power(parts, area, shares or dict.fromkeys(parts, 1.0), clock_mhz, library, recipe, assumed)
     if not (library.voltage_v and power.leakage):
         notes = (*notes, _NO_POWER_DATA)
@@ -131,8 +149,21 @@ def predict(
         assumptions=in_effect(assumed, area, recipe),
         timing=params.timing,
         notes=notes,
+        memories=memories,
         **speed,
+        **(_clock(path, clock_mhz, speed.get("cycles_per_token")) if path else {}),
     )
+
+
+def _clock(path: PredictedPath, clock_mhz: float, cycles_per_token: float | None) -> dict[str, Any]:
+    return {
+        "effort": path.effort,
+        "critical_path_ns": path.ns,
+        "critical_stage": path.stage,
+        "max_clock_mhz": round(1000 / path.ns, 1),
+        "meets_clock": path.ns <= 1000 / clock_mhz,
+        "max_tokens_per_s": cycles_per_token and tokens_per_s_at(path.ns, cycles_per_token),
+    }
 
 
 def _requests(

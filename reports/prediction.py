@@ -6,9 +6,9 @@ from dataclasses import asdict
 from rich.console import RenderableType
 
 from ..flows import CostFitResult, PredictResult
-from .figures import area, area_sum, with_prefix
+from .figures import area, area_sum, figure, with_prefix
 from .tables import table
-from .wording import SYNTHESIS_CAVEAT, command_words, phases, power_sum, speed
+from .wording import MODELLED_CAVEAT, SYNTHESIS_CAVEAT, command_words, phases, power_sum, speed
 
 
 def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
@@ -28,13 +28,24 @@ def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
     elif result.timing:
         yield table(("timing", "cycles"), result.timing.items(), numbers=(1,))
     yield from result.notes
-    yield f"Area: {area_sum(areas.logic, areas.macro)}, fitted to {result.library} by the {result.recipe} recipe"
+    mapping = _mapping(result.recipe, result.effort)
+    yield f"Area: {area_sum(areas.logic, areas.macro)}, fitted to {result.library} by the {mapping}"
+    if result.critical_path_ns:
+        verdict = f"{'meets' if result.meets_clock else 'MISSES'} {result.clock_mhz:g} MHz"
+        fastest = f"{result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz"
+        yield f"Critical path: {fastest} ({result.critical_stage}); {verdict}"
+    if result.max_tokens_per_s:
+        yield f"At its own clock: {figure(result.max_tokens_per_s)} tok/s"
     yield power_sum(power.leakage, power.dynamic, result.clock_mhz) + ", working in every cycle" * (not per_token)
     if result.energy_uj_per_token:
         yield f"Energy: {with_prefix(result.energy_uj_per_token / 1e6, 'J')} per token"
     assumed = " ".join(f"{name}={value:g}" for name, value in asdict(result.assumptions).items())
     yield "Toggles are fitted to simulated gates, without glitches, and macros' power is assumed."
-    yield f"Power assumptions: {assumed}\n{SYNTHESIS_CAVEAT}"
+    yield f"Power assumptions: {assumed}\n{SYNTHESIS_CAVEAT if result.memories == 'flat' else MODELLED_CAVEAT}"
+
+
+def _mapping(recipe: str, effort: str) -> str:
+    return f"{recipe} recipe" + f" with {effort} effort" * (effort != "none")
 
 
 def cost_fit_parts(result: CostFitResult) -> Iterator[RenderableType]:
@@ -44,4 +55,17 @@ def cost_fit_parts(result: CostFitResult) -> Iterator[RenderableType]:
     )
     yield table(("design", "recipe", "synthesized logic", "fit is off by"), rows, numbers=(2, 3))
     yield f"The fit saw these designs, so others can be further off than its worst, {result.worst_error:.1%}."
+    paths = (
+        (
+            row.design,
+            _mapping(row.recipe, row.effort),
+            f"{row.timed_ns:.2f}",
+            f"{row.fitted_ns / row.timed_ns - 1:+.1%}",
+        )
+        for row in result.paths
+    )
+    if result.paths:
+        yield table(("design", "mapping", "critical path, ns", "fit is off by"), paths, numbers=(2, 3))
+    else:
+        yield "OpenSTA could not be had, so the costs have no delays."
     yield f"Wrote the costs for {result.library} to {result.file}; give it to `kpugen predict --costs`."

@@ -5,7 +5,6 @@ from itertools import chain, islice
 import numpy as np
 
 from ..flows import SweepResult
-from ..flows.sweeps.metrics import METRICS
 from ..flows.sweeps.results import SweepPoint
 from .pages import render
 from .sweep_files import design_file, measured_names, verdict
@@ -31,7 +30,6 @@ def sweep_page(result: SweepResult, svg: str) -> str:
     # Each measured figure stands beside its prediction.
     columns = [(name, is_measured) for name in result.points.metrics for is_measured in (False, True)]
     columns = [(name, is_measured) for name, is_measured in columns if name in measured or not is_measured]
-    columns += [(name, True) for name in measured if name not in METRICS[result.kind]]
     return render(
         "sweep.html",
         result=result,

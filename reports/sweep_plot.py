@@ -91,5 +91,7 @@ def _nano_kpu(result: SweepResult, across: str, up: str) -> tuple[float, float] 
         "area_mm2": NANO_KPU.area_mm2,
         "cycles_per_token": NANO_KPU.cycles_per_token,
         "tokens_per_s": result.clock_mhz * 1e6 / NANO_KPU.cycles_per_token,
+        "critical_path_ns": NANO_KPU.critical_path_ns,
+        "max_tokens_per_s": 1e9 / NANO_KPU.critical_path_ns / NANO_KPU.cycles_per_token,
     }
     return (figures[across], figures[up]) if {across, up} <= set(figures) else None

@@ -12,6 +12,7 @@ from ..hw.designs import design_words, with_choices
 from ..hw.formats.blocks import ceil_div
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..inputs.errors import InputError
+from ..inputs.messages import counted
 from .figures import fine_figure
 from .sweep_files import measured_names, verdict
 from .tables import table
@@ -21,11 +22,13 @@ MOST_LINES = 30
 
 
 def label_of(result: SweepResult, name: str) -> str:
-    return METRICS[result.kind][name].label if name in METRICS[result.kind] else "critical path, ns"
+    return METRICS[result.kind][name].label
 
 
 def recipe_note(result: SweepResult) -> str:
-    return f"{result.recipe} recipe at {result.clock_mhz:g} MHz"
+    return f"{result.recipe} recipe at {result.clock_mhz:g} MHz" + " with modelled memories" * (
+        result.memories != "flat"
+    )
 
 
 def summary(result: SweepResult) -> str:
@@ -36,6 +39,8 @@ def summary(result: SweepResult) -> str:
     others = ", ".join(f"{counts[each]:,} {each}" for each in ("outside", "invalid", "failed") if counts[each])
     front = f"the front has {len(result.pareto):,}" if result.pareto else "so there is no front; loosen a limit"
     basis = f" Figures are for the {recipe_note(result)}." * (result.kind != "system")
+    if slow := sum(point.predicted.get("critical_path_ns", 0) > 1000 / result.clock_mhz for point in result.pareto):
+        basis += f" As modelled, that clock is too fast for {counted(slow, 'point')} of the front."
     if any(name in result.points.metrics for name in QUALITY_METRICS):
         basis += f" Quality is the exact model's, on {result.text or 'text that the float model sampled itself'}."
     return (
@@ -59,7 +64,8 @@ def point_command(result: SweepResult, point: SweepPoint) -> str:
     except InputError:  # the command of an invalid point shows why it is
         words = [*design_words(result.base), *(f"{key}={typed(value)}" for key, value in choices.items())]
     clock = ["--clock-mhz", f"{result.clock_mhz:g}"] * (result.clock_mhz != DEFAULT_CLOCK_MHZ)
-    return shlex.join(["kpugen", "predict", *words, "--recipe", result.recipe, *clock])
+    memories = ["--memories", result.memories] * (result.memories != "flat")
+    return shlex.join(["kpugen", "predict", *words, "--recipe", result.recipe, *clock, *memories])
 
 
 def sweep_parts(result: SweepResult) -> Iterator[RenderableType]:

@@ -22,12 +22,14 @@ class Metric:
     more_is_better: bool = False
 
 
-_AREA, _POWER = Metric("area, mm²"), Metric("power, mW")
+_AREA, _POWER, _PATH = Metric("area, mm²"), Metric("power, mW"), Metric("critical path, ns")
 METRICS: dict[Kind, dict[str, Metric]] = {
     "unit": {
         "area_mm2": _AREA,
         "operations_per_s": Metric("operations per second", True),
         "power_mw": _POWER,
+        "critical_path_ns": _PATH,
+        "max_operations_per_s": Metric("operations per second at its own clock", True),
         "error": Metric("relative RMS error"),
     },
     "chip": {
@@ -36,6 +38,8 @@ METRICS: dict[Kind, dict[str, Metric]] = {
         "cycles_per_token": Metric("cycles per token"),
         "power_mw": _POWER,
         "energy_uj_per_token": Metric("energy per token, µJ"),
+        "critical_path_ns": _PATH,
+        "max_tokens_per_s": Metric("tokens per second at its own clock", True),
         "error": Metric("worst 1 - cos"),
         "perplexity": Metric("perplexity"),
         "kl": Metric("KL from float, nats"),
@@ -61,10 +65,14 @@ _SIGNS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.
 
 
 def metric_named(kind: Kind, name: object) -> str:
-    """`area`, `power` and `energy` need no unit, `speed` is the kind's own rate, and `cost` is that of tokens."""
+    """`area`, `power` and `energy` need no unit, and `cost` is that of tokens.
+
+    `speed` is the kind's own rate at the sweep's clock, and `max_speed` the same at a design's own.
+    """
     known, word = list(METRICS[kind]), str(name).strip().lower().replace("tokens/s", "tokens_per_s")
     short = {each.split("_")[0]: each for each in known if each.startswith(("area", "power", "energy"))}
     short |= {"speed": known[1], "count": "devices", "cost": "dollars_per_million_tokens"}
+    short |= {"max_speed": f"max_{known[1]}", "path": "critical_path_ns"}
     if (full := short.get(word, word)) not in known:
         raise InputError(f"a {kind} has no figure {show(name)}; {suggest(word, known)}")
     return full

@@ -176,6 +176,7 @@ class SweepResult:
     constraints: tuple[str, ...]
     recipe: str
     clock_mhz: float
+    memories: str = "flat"
     grid_size: int
     searched: bool
     seed: int

@@ -5,13 +5,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ...hw.core.chip import BUILT_IN_MODELS, SAMPLED_TEXT, ChipParams
 from ...hw.designs import PATH_KEYS, PRESETS, load_design, model_path
 from ...hw.params import UnitParams
 from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ...hw.technology.devices import GPUS
+from ...hw.technology.memories import MemoryPricing
 from ...inputs.errors import InputError
 from ...inputs.files import is_slip, read_toml
 from ...inputs.messages import show, suggest
@@ -29,7 +30,7 @@ PATH_PRESETS = {"model": BUILT_IN_MODELS, "device": (*GPUS, *PRESETS), "dense.ca
 _BUDGETS: dict[Kind, int] = {"unit": 100_000, "chip": 10_000, "system": 1_000_000}
 _SETTINGS = (
     *("name", "objectives", "constraints", "confirm", "budget", "seed", "recipe", "clock_mhz", "calibration"),
-    *("text", "windows"),
+    *("memories", "text", "windows"),
 )
 
 
@@ -52,6 +53,7 @@ class Spec:
     seed: int
     recipe: RecipeName
     clock_mhz: float
+    memories: MemoryPricing
     calibration: str | None
     text: str | None
     windows: int | None
@@ -183,7 +185,7 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
     confirm, calibration = _whole(settings, "confirm", 0, 0, MAX_CONFIRMED), settings.get("calibration")
     if confirm and not design:
         raise InputError("a system is only modelled, so it cannot be confirmed; sweep its core as a chip for that")
-    if not design and (unused := {"recipe", "clock_mhz"} & set(settings)):
+    if not design and (unused := {"recipe", "clock_mhz", "memories"} & set(settings)):
         raise InputError(f"a system has no {min(unused)}; leave it out, and set a die's keys as `estimate` takes them")
     if calibration and design:
         raise InputError("a calibration is for a system's devices; leave it out")
@@ -196,6 +198,8 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
     if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and name.isprintable()):
         raise InputError(f"the name {show(repr(name))} is not usable; give 1 to {MAX_NAME} printable characters")
     check_choice("recipe", recipe, RECIPES)
+    memories: Any = str(settings.get("memories", "flat")).strip().lower()
+    check_choice("memory pricing", memories, get_args(MemoryPricing))
     check_clock(clock_mhz := read_number(settings.get("clock_mhz", DEFAULT_CLOCK_MHZ)))
     return Spec(
         name=name,
@@ -210,6 +214,7 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
         seed=check_seed(read_size(settings.get("seed", 0))),
         recipe=next(each for each in RECIPES if each == recipe),
         clock_mhz=float(clock_mhz),
+        memories=memories,
         calibration=calibration and os.fspath(calibration),
         text=os.fspath(settings["text"]) if "text" in settings else None,
         windows=_whole(settings, "windows", 1, 1, MAX_WINDOWS) if "windows" in settings else None,

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 from ...hw.designs import with_choices
 from ...hw.params import UnitParams
+from ...hw.technology.memories import MemoryPricing
 from ...inputs.errors import InputError
 from ...inputs.files import is_hub_name, read_limited
 from ...networks.text import MAX_TEXT_BYTES
@@ -93,6 +94,7 @@ class Subject:
     design: UnitParams | None
     recipe: RecipeName
     clock_mhz: float
+    memories: MemoryPricing
     calibration: str | None
     parcels: dict[str, Parcel]
     code: str
@@ -112,6 +114,7 @@ class Subject:
             design=spec.design,
             recipe=spec.recipe,
             clock_mhz=spec.clock_mhz,
+            memories=spec.memories,
             calibration=spec.calibration,
             parcels={path: Parcel.of(Path(path), needs_weights=needs_weights) for path in paths}
             | {path: Parcel.of_text(Path(path)) for path in texts},
@@ -125,7 +128,7 @@ class Subject:
         calibration = self.calibration and self.parcels[self.calibration].digest
         aims = self.objectives, [(each.metric, each.sign, each.limit) for each in self.constraints]
         kinds = self.kind, self.design and self.design.kind
-        return digest(*kinds, self.recipe, self.clock_mhz, calibration, aims, self.code)
+        return digest(*kinds, self.recipe, self.clock_mhz, self.memories, calibration, aims, self.code)
 
     def identity(self, choices: Mapping[str, Value]) -> list[tuple[str, Any]]:
         """A file counts by what it holds. Choices that follow others by default are left out."""

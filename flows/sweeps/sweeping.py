@@ -9,10 +9,12 @@ from typing import Any
 
 from ...hw.formats.blocks import Ints
 from ...hw.params import UnitParams
+from ...hw.technology.memories import MemoryPricing
 from ...inputs.errors import InputError
 from ...networks.nano import NanoShape
 from ...toolchain.progress import Progress, quiet
 from ..nano_model import NanoModel
+from ..synthesis.recipes import RecipeName
 from ..systems.assembly import Assembler
 from ..systems.calibration_files import open_calibration
 from ..systems.devices import DieDevice
@@ -34,6 +36,7 @@ from .tasks import Choices, Failure, Outcome, Task
 # Points in a task: enough to outweigh its overhead, and under a second's work.
 _BATCH: dict[Kind, int] = {"unit": 64, "chip": 8, "system": 2048}
 _LOOKED_UP_AT_ONCE, MOST_DESIGNS = 2048, 10_000
+_REPORTED = ("name", "kind", "fixed", "ranges", "objectives", "recipe", "clock_mhz", "memories", "seed", "text")
 
 
 def sweep(
@@ -45,6 +48,9 @@ def sweep(
     budget: int | None = None,
     seed: int | None = None,
     name: str | None = None,
+    recipe: RecipeName | None = None,
+    clock_mhz: float | None = None,
+    memories: MemoryPricing | None = None,
     text: str | os.PathLike[str] | None = None,
     windows: int | None = None,
     scheduler: str | None = None,
@@ -54,9 +60,11 @@ def sweep(
     """Sweeps a sweep file, a design or a model. Each of `ranges` is a word such as `rows=16,32,64`.
 
     The options take the place of a file's. Work runs at a Dask `scheduler`'s address, or on local `workers`.
+    The `recipe`, `clock_mhz` and `memories` are as `predict` takes them.
     A chip's perplexity and KL are those of `evaluate`, on its `text` and `windows`.
     """
     settings = {"objectives": objectives, "constraints": constraints, "confirm": confirm, "budget": budget}
+    settings |= {"recipe": recipe, "clock_mhz": clock_mhz, "memories": memories}
     spec = read_spec(source, ranges, settings | {"seed": seed, "name": name, "text": text, "windows": windows})
     assembler = (
         None if spec.design else Assembler(open_model(str(spec.fixed["model"])), open_calibration(spec.calibration))
@@ -79,10 +87,7 @@ def sweep(
         run.confirm(front[spread(points.costs()[front], spec.confirm)].tolist())
     designs = {number: _design(subject, assembler, run.choices(number)) for number in front[:MOST_DESIGNS].tolist()}
     return SweepResult(
-        **{
-            key: getattr(spec, key)
-            for key in ("name", "kind", "fixed", "ranges", "objectives", "recipe", "clock_mhz", "seed", "text")
-        },
+        **{key: getattr(spec, key) for key in _REPORTED},
         runs_nano=spec.kind == "chip" and all(_is_nano(str(model)) for model in spec.values_of("model")),
         base=spec.design,
         inputs=spec.inputs,

@@ -10,6 +10,7 @@ from ...hw.params import UnitParams
 from ...hw.units.attnres import AttnResParams
 from ...hw.units.kda import KdaParams
 from ...inputs.errors import InputError, ToolError
+from ...models.cost.path import tokens_per_s_at
 from ..systems.scores import ranked_scores
 from .metrics import QUALITY_METRICS
 from .ranges import Value
@@ -85,10 +86,21 @@ def _operations_per_cycle(unit: UnitParams) -> float:
     return unit.width / unit.beats if isinstance(unit, AttnResParams) else unit.parallelism[0]
 
 
+def _at_own_clock(design: UnitParams, path_ns: float, cycles_per_token: float | None) -> dict[str, float]:
+    if cycles_per_token:
+        return {"critical_path_ns": path_ns, "max_tokens_per_s": tokens_per_s_at(path_ns, cycles_per_token)}
+    return {
+        "critical_path_ns": path_ns,
+        "max_operations_per_s": round(_operations_per_cycle(design) * 1e9 / path_ns, 1),
+    }
+
+
 def predict_designs(subject: Subject, points: Sequence[Choices]) -> list[Outcome]:
     def figures(design: UnitParams) -> dict[str, Any]:
-        got = flows.predict(design, recipe=subject.recipe, clock_mhz=subject.clock_mhz)
+        got = flows.predict(design, recipe=subject.recipe, clock_mhz=subject.clock_mhz, memories=subject.memories)
+        assert got.critical_path_ns, "the shipped costs have delays"
         shared = {"area_mm2": round(got.area_um2.total / 1e6, 6), "power_mw": got.power_mw.total}
+        shared |= _at_own_clock(design, got.critical_path_ns, got.cycles_per_token)
         if not isinstance(design, ChipParams):
             return shared | {"operations_per_s": _operations_per_cycle(design) * subject.clock_mhz * 1e6}
         return shared | {
@@ -119,17 +131,18 @@ def measure_quality(subject: Subject, settings: Sequence[Choices]) -> list[Outco
 
 def confirm_designs(subject: Subject, points: Sequence[Choices]) -> list[Outcome]:
     def figures(design: UnitParams) -> dict[str, Any]:
+        cycles = None
         if isinstance(design, ChipParams):
             ran = flows.run(design, clock_mhz=subject.clock_mhz)
-            speed = {"tokens_per_s": ran.tokens_per_s, "cycles_per_token": ran.cycles_per_token}
+            speed = {"tokens_per_s": ran.tokens_per_s, "cycles_per_token": (cycles := ran.cycles_per_token)}
             simulated = speed | {"error": ran.worst_cosine_gap, "failure": ran.difference}
         else:
             cases = flows.verify(design).cases
             simulated = {"failure": next((f"{case.name}: {case.failure}" for case in cases if not case.passed), None)}
-        gates = flows.synthesize(design, recipe=subject.recipe, clock_mhz=subject.clock_mhz)
+        gates = flows.synthesize(design, recipe=subject.recipe, clock_mhz=subject.clock_mhz, memories=subject.memories)
         return simulated | {
             "area_mm2": round(gates.area_um2.total / 1e6, 6),
-            "critical_path_ns": gates.critical_path_ns,
+            **_at_own_clock(design, gates.critical_path_ns, cycles),
         }
 
     return _each(subject, points, figures)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from ...hw.core.build import Build
 from ...hw.params import UnitParams
 from ...hw.streams import Bus
+from ...hw.technology.memories import MemoryPricing
 from ...hw.units.attnres import AttnResParams
 from ...hw.units.kda import KdaParams
 from ...hw.units.mac import MacParams
 from .core.chip import chip_parts
-from .costs import CostsSource, load_costs
+from .costs import CostsSource, EffortName, load_costs
 from .gates import Logic, Memory
 from .unit_parts import attnres_parts, kda_parts, mac_parts
 
@@ -33,13 +34,20 @@ class PredictedArea:
     units: dict[str, UnitArea]
 
 
-def area_of(parts: Inventory, recipe: str, costs: CostsSource) -> PredictedArea:
+def area_of(
+    parts: Inventory, recipe: str, costs: CostsSource, memories: MemoryPricing = "flat", effort: EffortName = "none"
+) -> PredictedArea:
     library = load_costs(costs)
     fitted, units = library.of(recipe), {}
+    growth = fitted.efforts[effort].area if effort in fitted.efforts else 1
+
+    def macro_um2(macro: Memory) -> float:
+        return macro.bits * library.macro_um2_per_bit if memories == "flat" else macro.model.area_um2
+
     for name, own in parts.items():
         cells = sum(part.count * fitted.area_um2(part.kind, part.gates) for part in own if isinstance(part, Logic))
-        bits = sum(part.bits for part in own if isinstance(part, Memory))
-        units[name] = UnitArea(round(float(cells), 1), round(bits * library.macro_um2_per_bit, 1))
+        macros = sum(macro_um2(part) for part in own if isinstance(part, Memory))
+        units[name] = UnitArea(round(float(cells * growth), 1), round(float(macros), 1))
     logic, macro = sum(each.logic for each in units.values()), sum(each.macro for each in units.values())
     return PredictedArea(round(logic, 1), round(macro, 1), round(logic + macro, 1), units)
 

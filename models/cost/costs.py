@@ -4,7 +4,7 @@ import json
 import os
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Final
+from typing import Annotated, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -19,22 +19,35 @@ SHIPPED_COSTS = Path(__file__).with_name("nangate45.json")
 DEFAULT_RECIPE: Final = "baseline"
 
 Amount = Annotated[float, Field(ge=0, le=1e12)]
+Factor = Annotated[float, Field(ge=1e-3, le=1e6)]
+# In the order that a clock tries them.
+EffortName = Literal["none", "medium", "high"]
 
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
+class EffortCosts(_Record):
+    """Factors for one effort of mapping: of the steps' rough delays in `adders` and other `logic`, and of `area`."""
+
+    adders: Factor
+    logic: Factor
+    area: Factor = 1.0
+
+
 class RecipeCosts(_Record):
     """µm² for each of `Gates`, by kind of module. A kind that was not fitted takes the `usual` ones.
 
     Leakage and the pins' load are means over the cells that the fit's designs were mapped to.
+    A file that was fitted without a timer has no `efforts`.
     """
 
     usual_um2: dict[str, Amount]
     kinds_um2: dict[str, dict[str, Amount]]
     leakage_nw_per_um2: Amount
     load_ff_per_um2: Amount
+    efforts: dict[EffortName, EffortCosts] = {}
 
     def area_um2(self, kind: str, gates: Gates) -> float:
         costs = self.usual_um2 | self.kinds_um2.get(kind, {})
@@ -97,6 +110,8 @@ def _read(path: Path) -> UnitCosts:
         place = ".".join(map(show, problem["loc"]))
         raise InputError(f"{path}: {place} is not valid ({problem['msg'].lower()}); {fix}") from None
     for name, recipe in costs.recipes.items():
+        if recipe.efforts and "none" not in recipe.efforts:
+            raise InputError(f"{path}: recipe {show(name)} lacks the effort none; {fix}")
         unknown = {key for each in (recipe.usual_um2, *recipe.kinds_um2.values()) for key in each} - {*Gates._fields}
         if unknown:
             known = ", ".join(Gates._fields)

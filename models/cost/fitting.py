@@ -1,4 +1,4 @@
-"""Fits unit costs to the areas of synthesized modules."""
+"""Fits unit costs to the areas of synthesized modules, and to the critical paths of timed designs."""
 
 import re
 from collections import defaultdict
@@ -6,13 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import least_squares, nnls
 
 from .area import Inventory
+from .costs import EffortCosts
 from .gates import Gates, Logic
+from .path import Stage, longest
 
 # How hard a kind's costs are held to the usual ones, where its own samples cannot tell them apart.
 PULL = 0.03
+# The same for the two factors of delay, which are held to each other.
+DELAY_PULL = 0.1
 # Each pattern is of the end of a module's path, whose labels are joined by slashes.
 _KIND_OF_PATH = {
     r"(dot|inputs)\d+": r"\1",
@@ -44,6 +48,21 @@ def fit_areas(samples: Sequence[Sample]) -> tuple[dict[str, float], dict[str, di
     usual = nnls(everything, np.concatenate([np.full(len(each), 1 / np.sqrt(len(each))) for each in rows.values()]))[0]
     kinds = {kind: _fit_kind(np.unique(each, axis=0), usual) for kind, each in sorted(rows.items())}
     return _named(usual, np.ones(len(usual))), kinds
+
+
+def fit_delays(paths: Sequence[tuple[Sequence[Stage], float]]) -> EffortCosts:
+    """From each design's stages and its critical path in ns. Errors are relative."""
+
+    def costs(logs: np.ndarray) -> EffortCosts:
+        return EffortCosts(adders=np.exp(logs[0]), logic=np.exp(logs[1]))
+
+    def errors(logs: np.ndarray) -> np.ndarray:
+        misses = [np.log(longest(stages, costs(logs))[0] / ns) for stages, ns in paths]
+        return np.concatenate([misses, DELAY_PULL * (logs - logs.mean())])
+
+    start = np.full(2, -errors(np.zeros(2))[: len(paths)].mean())
+    fitted = costs(least_squares(errors, start).x)
+    return EffortCosts(**{name: float(f"{factor:.4g}") for name, factor in fitted})
 
 
 def kind_counts(parts: Inventory) -> dict[str, np.ndarray]:

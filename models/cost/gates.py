@@ -8,6 +8,7 @@ from ...hw.formats.arithmetic import AccumulatorFormat, ProductFormat
 from ...hw.formats.blocks import ceil_div, ceil_log2
 from ...hw.formats.tables import Table
 from ...hw.technology.cells import MACRO_MIN_DEPTH, MACRO_WIDTH_STEP
+from ...hw.technology.memories import MemoryModel, model_memory
 
 
 class Gates(NamedTuple):
@@ -47,6 +48,7 @@ class Memory:
     name: str
     depth: int
     width: int
+    ports: int = 2
 
     @property
     def macro_width(self) -> int:
@@ -55,6 +57,10 @@ class Memory:
     @property
     def bits(self) -> int:
         return max(self.depth, MACRO_MIN_DEPTH) * self.macro_width
+
+    @property
+    def model(self) -> MemoryModel:
+        return model_memory(max(self.depth, MACRO_MIN_DEPTH), self.macro_width, self.ports)
 
 
 Parts = Iterator[Logic | Memory]
@@ -127,7 +133,7 @@ def sequential_memory(name: str, depth: int, width: int, ports: int) -> Parts:
     if ports == 1:
         # Two banks, and a register for the write that has to wait.
         yield logic("banked_sram", 1, Gates(flip_flops=width + ceil_log2(depth), selects=3 * width))
-        yield from [Memory(name, ceil_div(depth, 2), width)] * 2
+        yield from [Memory(name, ceil_div(depth, 2), width, ports)] * 2
     else:
         yield Memory(name, depth, width)
 

@@ -1,17 +1,43 @@
-"""What a MAC array with more than three stages has beyond the one with three."""
+"""What a unit with more than three stages, or with registered ports, has beyond the plain one."""
 
 from collections.abc import Iterator
 
 from ...hw.formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from ...hw.formats.weights import CODE_BITS
+from ...hw.units.attnres import AttnResParams
+from ...hw.units.kda import KdaParams
 from ...hw.units.mac import MacParams
 from ...hw.units.mac_stages import INPUT_SUM_LEVELS, mac_schedule, tree_words
-from ...hw.units.stages import HEAT_SIZE, Schedule
+from ...hw.units.stages import FEWEST_STAGES, HEAT_SIZE, Schedule
 from ...hw.units.steps import BOOTH_LEVELS, words_left
 from .gates import Gates, carries, registers, selects, shifter, times, together
 
 # Bits, the step that makes them, and the step that uses them.
 _Carried = Iterator[tuple[float, str, str]]
+# Roughly, the exponents and flags that travel beside the lanes' words.
+_SIDE_BITS = 60
+
+
+def port_registers(params: MacParams | KdaParams | AttnResParams) -> Gates:
+    """An input has one register, and an output has a spare too."""
+    inputs, outputs = (
+        sum(field.width for stream in params.streams if stream.direction == way for field in stream.fields)
+        for way in ("in", "out")
+    )
+    return Gates(flip_flops=inputs + 2 * outputs, selects=outputs)
+
+
+def stage_registers(params: KdaParams | AttnResParams) -> Gates:
+    """By the costs of the steps that end a stage. Those include a queue's growth, which is counted with the queue."""
+    word_bits = params.state_bits if isinstance(params, KdaParams) else params.blend_bits
+
+    def held(unit: KdaParams | AttnResParams) -> float:
+        schedule = unit.schedule
+        queued = 1.5 * unit.decayed_queue_depth if isinstance(unit, KdaParams) else unit.score_latency
+        words = sum(step.cost for step in schedule.estimates if step.name in schedule.cuts) - queued
+        return words * unit.lanes * word_bits + len(schedule.cuts) * _SIDE_BITS
+
+    return registers(held(params) - held(params.replace(pipeline=FEWEST_STAGES)))
 
 
 def added_by_stages(params: MacParams) -> Gates:

@@ -10,7 +10,6 @@ from ...hw.units.stages import FEWEST_STAGES
 from .gates import (
     Gates,
     Logic,
-    Memory,
     Parts,
     accumulator,
     booth_rows,
@@ -24,11 +23,12 @@ from .gates import (
     multiplier,
     queue,
     registers,
+    sequential_memory,
     shifter,
     times,
     together,
 )
-from .stage_parts import added_by_stages
+from .stage_parts import added_by_stages, port_registers, stage_registers
 
 
 def mac_parts(params: MacParams) -> Parts:
@@ -61,8 +61,7 @@ def mac_parts(params: MacParams) -> Parts:
     )
     shared = Gates(flip_flops=(segments + 1) * exponent, carries=(segments + 2) * exponent)
     yield logic("mac", 1, times(columns, column), times(params.batch, together(shared, maximum(params.cols, exponent))))
-    if params.pipeline > FEWEST_STAGES:
-        yield logic("stages", 1, added_by_stages(params))
+    yield from _added_registers(params)
 
 
 def kda_parts(params: KdaParams) -> Parts:
@@ -88,6 +87,7 @@ def kda_parts(params: KdaParams) -> Parts:
     yield logic("output_slot", params.value_dim, slot, shifter(vector + 1, vector + 1))
     yield from queue("decayed words", params.lanes * decayed, params.decayed_queue_depth)
     yield from queue("operands", 2 * params.key_lanes * vector, params.operand_queue_depth)
+    yield from _added_registers(params)
 
     column = together(
         registers(params.key_lanes * state + 2 * (sum_bits + decayed) + vector + 4 * EXPONENT_BITS),
@@ -109,7 +109,7 @@ def kda_parts(params: KdaParams) -> Parts:
     storing = Gates(flip_flops=params.heads, selects=1.5 * word + 3 * params.heads, carries=3 * ceil_log2(depth))
     yield logic("kda", 1, core, storing, times(3, counter(params.words_per_head)))
     yield from queue("steps", max(3, ceil_log2(depth)) + 1, 2)
-    yield Memory("state", depth, word)
+    yield from sequential_memory("state", depth, word, params.memories_ports)
 
 
 def attnres_parts(params: AttnResParams) -> Parts:
@@ -151,6 +151,14 @@ def attnres_parts(params: AttnResParams) -> Parts:
     )
     for name, width in {"sums": lanes * blend, "exponents": SCORE_WHOLE_BITS + 1}.items():
         yield from delay_memory(name, params.beats, width, ports, ends_in_register=params.schedule.for_speed)
+    yield from _added_registers(params)
+
+
+def _added_registers(params: MacParams | KdaParams | AttnResParams) -> Parts:
+    if params.pipeline > FEWEST_STAGES:
+        yield logic("stages", 1, added_by_stages(params) if isinstance(params, MacParams) else stage_registers(params))
+    if params.registered_ports:
+        yield logic("ports", 1, port_registers(params))
 
 
 def _partial_product(form: ProductFormat) -> Gates:

@@ -42,13 +42,13 @@ def test_each_unit_has_the_generators_macros_and_about_its_flip_flops(request, c
     for place, unit in owners_of(places, "fetch").items():
         module = modules[places[place]]
         if module.macro_bits:
-            macros[unit, module.macro_width, module.macro_bits] += 1
+            macros[unit, module.macro_width, module.macro_bits, module.macro_ports] += 1
         else:
             flip_flops[unit] += sum(int(top or 0) + 1 for top in re.findall(r"\breg (?:\[(\d+):0\])?", module.verilog))
 
     parts = inventory(compiled.build, bus).items()
     memories = ((unit, part) for unit, own in parts for part in own if isinstance(part, Memory))
-    assert Counter((unit, part.macro_width, part.bits) for unit, part in memories) == macros
+    assert Counter((unit, part.macro_width, part.bits, part.ports) for unit, part in memories) == macros
     # The model counts the registers inside adder trees, which the plain form does not have.
     if compiled.build.pipeline > 3:
         return

@@ -33,11 +33,13 @@ def test_costs_can_be_fitted_to_another_library(other_text, tmp_path, monkeypatc
     assert (technology.flip_flop, technology.full_adder) == ("my_DFF_1", "my_FA_1")
 
     monkeypatch.setattr(cost_fitting, "FIT_DESIGNS", (SMALL,))
+    monkeypatch.setattr(cost_fitting, "TIMED_DESIGNS", (SMALL,))
     fit = fit_costs(tmp_path / "costs.json", liberty=file, macro_um2_per_bit=2)
     gates = synthesize(design, recipe="baseline", liberty=file)
     assert gates.library == fit.library == "other" and 0.5 < gates.critical_path_ns < 10
     assert fit.designs[0].synthesized_um2 == pytest.approx(gates.area_um2.logic)
     assert predict(design, costs=fit.file).area_um2.total == pytest.approx(gates.area_um2.total, rel=0.01)
+    assert predict(design, costs=fit.file).critical_path_ns == pytest.approx(gates.critical_path_ns, rel=0.01)
     assert gates.area_um2.logic == pytest.approx(2 * synthesize(design, recipe="baseline").area_um2.logic, rel=0.02)
     leakages = (load_costs(each).of("baseline").leakage_nw_per_um2 for each in (fit.file, None))
     assert next(leakages) == pytest.approx(next(leakages) / 200, rel=0.2)

@@ -9,9 +9,14 @@ import pytest
 
 from kpugen.cli import main
 from kpugen.flows import predict, synthesize
+from kpugen.flows.generation import build_rtl
+from kpugen.flows.synthesis.activity import instances_of
+from kpugen.flows.synthesis.macro_cells import macro_model
 from kpugen.hw import InputError, load_design
 from kpugen.hw.designs import UNITS
+from kpugen.models.cost.area import inventory
 from kpugen.models.cost.costs import SHIPPED_COSTS, load_costs
+from kpugen.models.cost.gates import Logic
 from kpugen.models.cost.playback.player import play
 from kpugen.models.cost.power import PowerAssumptions
 from kpugen.networks.checkpoint_writer import checkpoint_files
@@ -35,11 +40,29 @@ SMALL_ATTNRES = "attnres width=20 lanes=1 sources=2 vector_bits=8"
         pytest.param("mac", "area", 0.03, marks=pytest.mark.slow),
     ],
 )
-def test_logic_is_near_synthesis_and_macros_are_exact(words, recipe, tolerance):
+def test_logic_and_path_are_near_synthesis_and_macros_are_exact(words, recipe, tolerance):
     design = load_design(*words.split())
-    area, gates = (job(design, recipe=recipe).area_um2 for job in (predict, synthesize))
+    predicted, synthesized = (job(design, recipe=recipe) for job in (predict, synthesize))
+    assert predicted.critical_path_ns == pytest.approx(synthesized.critical_path_ns, rel=0.2)
+    area, gates = predicted.area_um2, synthesized.area_um2
     assert area.logic == pytest.approx(gates.logic, rel=tolerance)
     assert area.macro == pytest.approx(gates.macro, abs=1)
+
+
+@pytest.mark.parametrize("words", ["kda key_dim=8 value_dim=5 lanes=2", "attnres width=14 lanes=2"])
+def test_a_deep_unit_has_the_generators_single_port_macros_and_about_its_flip_flops(words):
+    design = load_design(*words.split(), "pipeline=7", "memories.ports=1", "registered_ports=true")
+    rtl = build_rtl(design)
+    by_name = {module.name: module for module in rtl.modules}
+    modules = [by_name[name] for name in instances_of(rtl).values()]
+    macros = sum(macro_model(each).area_um2 for each in modules if each.macro_bits)
+    assert predict(design, memories="modelled").area_um2.macro == pytest.approx(macros, abs=0.1)
+    logic = "".join(each.verilog for each in modules if not each.macro_bits)
+    flip_flops = sum(int(top or 0) + 1 for top in re.findall(r"\breg (?:\[(\d+):0\])?", logic))
+    counted = sum(
+        part.count * part.gates.flip_flops for part in inventory(design)[design.kind] if isinstance(part, Logic)
+    )
+    assert counted == pytest.approx(flip_flops, rel=0.15)
 
 
 def test_a_chip_that_batches_is_near_its_latest_synthesis(data):

@@ -103,12 +103,13 @@ def test_bad_words_are_refused(source, words, settings, message):
         (CLEAN + "key_dim = [1, inf]\n", "key_dim holds 'inf'"),
         (CLEAN + 'key_dim = [1, "1e999"]\n', "key_dim holds '1e999'"),
         ('device = "b300"\ncount = [8, 16]\nsweep.clock_mhz = 400\n', "a system has no clock_mhz"),
+        (CLEAN.replace("objectives", 'memories = "modeled"\nobjectives'), "did you mean modelled"),
         (CLEAN + "key_dim = []\n", "has no values"),
         ("[ranges]\nrows = [1, 2]\n", "does not say what to sweep"),
         ("a" + ".a" * 20_000 + " = 1\n", "nested over 64 deep"),
         (CLEAN + "a.b.c.d.e.f = 1\n", "no parameter a.b.c.d.e.f"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_bad_files_are_refused(tmp_path, text, message):
     (tmp_path / "a.toml").write_text(text)

@@ -129,6 +129,8 @@ def test_error_is_found_once_for_each_precision_and_a_confirmed_point_is_built(c
     built, *others = result["pareto"]
     assert built["measured"]["passed"] and others and not any(point["measured"] for point in others)
     assert 0 < abs(built["measured"]["figures"]["area_mm2"] / built["predicted"]["area_mm2"] - 1) < 0.3
+    for name in ("critical_path_ns", "max_operations_per_s"):
+        assert built["predicted"][name] == pytest.approx(built["measured"]["figures"][name], rel=0.3)
     rows = list(csv.DictReader((tmp_path / "points.csv").read_text("utf-8-sig").splitlines()))
     assert [row["number"] for row in rows if row["measured_area_mm2"]] == [str(built["number"])]
     assert str(load_design(tmp_path / built["design_file"])) == str(
@@ -139,10 +141,22 @@ def test_error_is_found_once_for_each_precision_and_a_confirmed_point_is_built(c
     assert "simulated and synthesized" in (tmp_path / "pareto.svg").read_text()
 
 
-def test_a_point_that_fails_is_kept_with_its_reason_and_tried_again(empty_store, monkeypatch):
-    def in_this_process(self, task, about, batches):
-        return (dict(zip(labels, task(about, points), strict=True)) for labels, points in batches)
+def in_this_process(self, task, about, batches):
+    return (dict(zip(labels, task(about, points), strict=True)) for labels, points in batches)
 
+
+def test_a_deeper_chip_wins_only_at_its_own_clock_and_one_port_only_if_memories_are_modelled(empty_store, monkeypatch):
+    def front(**options):
+        result = sweep("nano-lite", "pipeline=3,6", "memories.ports=1,2", **options)
+        return {tuple(point.choices.values()) for point in result.pareto}
+
+    monkeypatch.setattr(sweeping.Workers, "run", in_this_process)
+    assert front() == {(3, 2)}
+    assert front(constraints=["path <= 4"]) == {(6, 2)}
+    assert {(3, 1), (6, 1)} <= front(objectives=["area", "max_speed"], memories="modelled")
+
+
+def test_a_point_that_fails_is_kept_with_its_reason_and_tried_again(empty_store, monkeypatch):
     def breaking(design, **options):
         if design.rows == 2:
             raise ToolError("yosys failed")

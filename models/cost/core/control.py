@@ -61,7 +61,7 @@ def _rom_program(build: Build) -> Parts:
 def _program_cache(build: Build) -> Parts:
     lines, word, low = build.program_lines, build.instruction_bytes, ceil_log2(build.port_bytes)
     banks, line_beats = program_banks(word, build.port_bytes)
-    yield from [Memory("program", lines * line_beats // banks, 8 * build.port_bytes)] * banks
+    yield from [Memory("program", lines * line_beats // banks, 8 * build.port_bytes, build.memory_ports)] * banks
     yield from records("lines coming", ceil_log2(lines) + ceil_log2(line_beats), program_lines_ahead(lines) + 1)
     tag = STEP_BITS - ceil_log2(PROGRAM_LINE * lines) + 2
     aligning = sum(8 * (word + (1 << bit) - 1) for bit in range(low + ceil_log2(banks)))

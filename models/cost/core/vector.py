@@ -31,7 +31,7 @@ _OPERANDS = 3
 
 def scratchpad_parts(build: Build) -> Parts:
     row, banks, units = 8 * build.word_bytes(Space.SCRATCH), build.banks, bool(build.kda) + bool(build.attnres)
-    yield from [Memory("scratchpad", ceil_div(build.scratch_rows, banks), row)] * banks
+    yield from [Memory("scratchpad", ceil_div(build.scratch_rows, banks), row, build.scratch_ports)] * banks
     # The store engine reads too. The vector, matrix and load engines write.
     readers, writers = _OPERANDS + 1 + units, 3 + units
     choosing = (readers * (banks - 1) + banks * (writers - 1)) * (row + build.widths.address) + banks * writers * ROW

@@ -20,7 +20,7 @@ def weight_parts(build: Build) -> Parts:
     codes, banks = mac.rows * mac.cols * CODE_BITS, weight_banks(build.ring_words, build.kept_words, build.memory_ports)
     for name, bits in (("codes", codes), ("scales", scales)):
         for low in range(0, bits, WIDEST_MACRO):
-            yield from [Memory(name, ceil_div(words, banks), min(WIDEST_MACRO, bits - low))] * banks
+            yield from [Memory(name, ceil_div(words, banks), min(WIDEST_MACRO, bits - low), build.memory_ports)] * banks
     ring, choosing = build.ring_words.bit_length(), selects((banks - 1) * (codes + scales))
     yield logic("weight_buffer", 1, offsets(address + 4 * ring), carries(address + 4 * ring), choosing)
     yield from _row_loader(build, address, bundles, bundle) if by_rows else _word_loader(build, scales)

@@ -1,0 +1,62 @@
+"""The critical path's model against OpenSTA, and its fit."""
+
+import json
+
+import pytest
+
+from kpugen.cli import main
+from kpugen.flows import predict
+from kpugen.hw import InputError, load_design
+from kpugen.models.cost.costs import SHIPPED_COSTS
+from kpugen.models.cost.fitting import fit_delays
+from kpugen.models.cost.path import Stage
+
+
+def test_a_clock_buys_speed_with_area_from_the_area_recipe_alone():
+    design = load_design("mac", "pipeline=12")
+    # OpenSTA gives this array 638 MHz as it is, 821 with medium effort and 1,084 with high.
+    results = [predict(design, recipe="area", clock_mhz=mhz) for mhz in (500, 720, 950, 5000)]
+    assert [each.effort for each in results] == ["none", "medium", "high", "high"]
+    assert [each.meets_clock for each in results] == [True, True, True, False]
+    assert [each.area_um2.total / 1e6 for each in results] == pytest.approx([0.712, 0.776, 0.907, 0.907], rel=0.1)
+    slow, fast = (predict(design, clock_mhz=mhz) for mhz in (100, 5000))
+    assert (slow.critical_path_ns, slow.area_um2) == (fast.critical_path_ns, fast.area_um2)
+
+
+def test_a_macros_access_limits_a_deep_unit_and_not_a_shallow_one():
+    def paths(depth):
+        design = load_design("kda", "heads=64", f"pipeline={depth}")
+        return [predict(design, recipe="speed", memories=each) for each in ("flat", "modelled")]
+
+    flat, modelled = paths(12)
+    assert flat.critical_path_ns < 1 < modelled.critical_path_ns and "take" in modelled.critical_stage
+    assert len({each.critical_path_ns for each in paths(3)}) == 1
+
+
+def test_a_pipelined_chip_stops_gaining_at_its_control(capsys):
+    assert main(["predict", "nano-lite", "pipeline=12", "--recipe", "area", "--clock-mhz", "400", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["critical_stage"], result["effort"], result["meets_clock"]) == ("control", "medium", True)
+    assert result["max_tokens_per_s"] == pytest.approx(result["tokens_per_s"] * result["max_clock_mhz"] / 400, rel=1e-3)
+
+
+def test_a_fit_finds_the_factors_of_a_slow_library():
+    adding, shifting = Stage("adding", 3, 0.5), Stage("shifting", 0.5, 3)
+    fit = fit_delays([([adding], 3 * 40 + 0.5 * 60), ([adding, shifting], 0.5 * 40 + 3 * 60)])
+    assert (fit.adders, fit.logic) == pytest.approx((40, 60), rel=0.02)
+
+
+def test_costs_without_delays_leave_the_path_out_and_say_why(data, capsys):
+    assert main(["predict", "kda", "--costs", str(data / "release-1" / "costs.json")]) == 0
+    text = " ".join(capsys.readouterr().out.split())
+    assert "have no delays" in text and "Critical path" not in text
+
+
+def test_the_efforts_of_a_file_may_come_in_any_order_but_need_the_first(tmp_path):
+    entries, file = json.loads(SHIPPED_COSTS.read_text()), tmp_path / "costs.json"
+    file.write_text(json.dumps(entries, sort_keys=True))
+    assert predict("kda", recipe="area", costs=file) == predict("kda", recipe="area")
+    del entries["recipes"]["area"]["efforts"]["none"]
+    file.write_text(json.dumps(entries))
+    with pytest.raises(InputError, match="recipe area lacks the effort none"):
+        predict("kda", costs=file)
