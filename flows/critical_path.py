@@ -1,7 +1,5 @@
 """Charges each cycle of a timeline to the command on the critical path, and to what held that up."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,40 +14,47 @@ _STATE_OF = dict.fromkeys(Engine, "memory")
 _STATE_OF |= {Engine.VECTOR: "computing", Engine.MATRIX: "mac", Engine.KDA: "kda", Engine.ATTNRES: "attnres"}
 
 
-class Charge(NamedTuple):
-    command: int
-    state: str
-    start: int
-    end: int
+class Charges(NamedTuple):
+    """Each charge's command, its place in `STATES`, and its cycles from `starts` up to `ends`."""
+
+    commands: np.ndarray
+    states: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
 
 
-def critical_path(timeline: np.ndarray, cycles: int) -> Iterator[Charge]:
-    """From the end backwards. A command was let start by the latest finish, or by its engine's last command."""
-    engines, valid, taken, finished = (timeline[name].tolist() for name in ("engine", "valid", "taken", "finished"))
-    starved, by_finish = (
-        timeline["activity"][:, Activity.AWAITING_MEMORY].tolist(),
-        np.argsort(finished, kind="stable").tolist(),
+def critical_path(timeline: np.ndarray, cycles: int) -> Charges:
+    """From the end backwards."""
+    causes, allowed = _causes(timeline)
+    at, path, earlier = len(timeline) - 1 - int(timeline["finished"][::-1].argmax()), [], causes.tolist()
+    while at >= 0:
+        path.append(at)
+        at = earlier[at]
+    commands, memory = np.array(path), STATES.index("memory")
+    state = np.array([STATES.index(_STATE_OF[Engine(at)]) for at in range(len(Engine))])[timeline["engine"][commands]]
+    start, allowed = timeline["valid"][commands], allowed[commands]
+    end = np.concatenate([[cycles], allowed[:-1]])
+    last = np.minimum(end, timeline["taken"][commands] + 1)
+    waited = np.minimum(timeline["activity"][commands, Activity.AWAITING_MEMORY], last - start) * (state != memory)
+    kinds = (
+        (np.where(state == memory, memory, STATES.index("earlier step")), last, end),
+        (state, start + waited, last),
+        (memory, start, start + waited),
+        (STATES.index("full queue"), allowed, start),
     )
-    finishes, before, latest = [finished[at] for at in by_finish], list[int](), dict[int, int]()
-    for at, engine in enumerate(engines):
-        before.append(latest.get(engine, -1))
-        latest[engine] = at
-    at, end = by_finish[-1], cycles
-    while True:
-        state, start, last = _STATE_OF[engines[at]], valid[at], min(end, taken[at] + 1)
-        waited = min(starved[at], last - start) * (state != "memory")
-        if end > last:
-            yield Charge(at, "memory" if state == "memory" else "earlier step", last, end)
-        if last > start + waited:
-            yield Charge(at, state, start + waited, last)
-        if waited > 0:
-            yield Charge(at, "memory", start, start + waited)
-        done = bisect_left(finishes, start) - 1
-        causes = [(finishes[done] + 1, by_finish[done])] * (done >= 0) + [(taken[before[at]] + 1, before[at])] * (
-            before[at] >= 0
-        )
-        end, cause = max(causes, default=(0, -1))
-        if (end := min(end, start)) < start:
-            yield Charge(at, "full queue", end, start)
-        if (at := cause) < 0:
-            return
+    charges = np.concatenate([np.broadcast_arrays(commands, *kind) for kind in kinds], axis=1)
+    return Charges(*charges[:, charges[3] > charges[2]])
+
+
+def _causes(timeline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The command that let each one start, or -1, and from when: the latest to finish, or its engine's last."""
+    start, by_finish = timeline["valid"], np.argsort(timeline["finished"], kind="stable")
+    finishes, before = timeline["finished"][by_finish], np.full(len(timeline), -1)
+    for engine in Engine:
+        own = np.flatnonzero(timeline["engine"] == engine)
+        before[own[1:]] = own[:-1]
+    done = np.searchsorted(finishes, start) - 1
+    latest, finished = np.where(done < 0, -1, by_finish[done]), np.where(done < 0, 0, finishes[done] + 1)
+    freed = np.where(before < 0, 0, timeline["taken"][before] + 1)
+    is_queued = (freed > finished) | (freed == finished) & (before > latest)
+    return np.where(is_queued, before, latest), np.minimum(np.maximum(freed, finished), start)

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,12 @@ def open_image(path: Path, presets: tuple[str, ...] = ()) -> NanoWeights:
         return NanoWeights(read_image(image), image)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+@lru_cache(maxsize=1)
+def _any_weights(shape: NanoShape) -> NanoWeights:
+    """A sweep asks for them at every point."""
+    return NanoWeights(seeded_workload(0, 1, shape))
 
 
 def _request_of(workload: NanoWorkload) -> Request:
@@ -102,7 +109,7 @@ class NanoModel(ChipModel):
 
     def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:
         weights, (request,) = (
-            loaded.weights if loaded else self._own or NanoWeights(seeded_workload(0, 1, self.shape)),
+            loaded.weights if loaded else self._own or _any_weights(self.shape),
             requests,
         )
         if weights.content and request == _request_of(weights.workload):

@@ -63,29 +63,30 @@ def busy_cycles(run: TimedRun) -> dict[str, float]:
 
 
 def profile(run: TimedRun, tokens: int) -> Profile:
-    lines, places, weights, totals = run.compiled.lines, run.timeline["step"].tolist(), run.weights.tolist(), run.totals
-    used = [lines[place - FIRST_INSTRUCTION] for place in np.unique(run.timeline["step"]).tolist()]
+    lines, places, totals = run.compiled.lines, run.timeline["step"] - FIRST_INSTRUCTION, run.totals
+    charged, states, starts, ends = run.charges
+    by_line = np.zeros((len(lines), len(STATES)))
+    np.add.at(by_line, (places[charged], states), (ends - starts) * run.weights[charged])
+    used = np.unique(places).tolist()
     # A part's first commands may run early, and the program's own control has no place among the parts.
-    last_places = {line.part: at for at, line in enumerate(used)}
-    steps = {line.name: dict.fromkeys(STATES, 0.0) for line in used}
-    parts = {part: dict.fromkeys(STATES, 0.0) for part in sorted(last_places, key=lambda part: last_places[part])}
+    last_places = {lines[at].part: at for at in used}
+    steps = {lines[at].name: np.zeros(len(STATES)) for at in used}
+    parts = {part: np.zeros(len(STATES)) for part in sorted(last_places, key=lambda part: last_places[part])}
+    for at in used:
+        steps[lines[at].name] += by_line[at]
+        parts[lines[at].part] += by_line[at]
     middle = [at for at, step in enumerate(run.steps) if step.rows]
     middle = middle[len(middle) // 2]
     (first, _), (last, _) = run.ends[middle : middle + 2]
-    on_path = list[Span]()
-    for command, state, start, end in run.charges:
-        line, cycles = lines[places[command] - FIRST_INSTRUCTION], (end - start) * weights[command]
-        steps[line.name][state] += cycles
-        parts[line.part][state] += cycles
-        if start < last and first < end:
-            on_path.append(Span(line.part, start, end))
+    in_step = np.stack([places[charged], starts, ends], axis=1)[(starts < last) & (first < ends)]
+    on_path = [Span(lines[at].part, start, end) for at, start, end in in_step.tolist()]
 
-    def rows(counts: dict[str, dict[str, float]]) -> tuple[StepCycles, ...]:
+    def rows(counts: dict[str, np.ndarray]) -> tuple[StepCycles, ...]:
         return tuple(
             StepCycles(
                 name,
-                round(sum(own.values()) / tokens, 2),
-                {state: round(each / tokens, 2) for state, each in own.items()},
+                round(sum(own.tolist()) / tokens, 2),
+                {state: round(each / tokens, 2) for state, each in zip(STATES, own.tolist(), strict=True)},
             )
             for name, own in counts.items()
         )

@@ -10,7 +10,7 @@ from ..compiler.images.job import Phase, Step
 from ..compiler.pipeline import Compiled
 from ..hw.core.instructions import FIRST_INSTRUCTION, Engine
 from ..hw.core.timeline import TIMELINE
-from .critical_path import Charge, critical_path
+from .critical_path import Charges, critical_path
 
 _TIMES = ("dispatched", "valid", "taken", "finished")
 
@@ -62,8 +62,8 @@ class TimedRun:
         return np.concatenate(self._parts)
 
     @cached_property
-    def charges(self) -> list[Charge]:
-        return list(critical_path(self.timeline, self.ends[-1][0]))
+    def charges(self) -> Charges:
+        return critical_path(self.timeline, self.ends[-1][0])
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -119,7 +119,7 @@ class SampledRun(TimedRun):
 
     @cached_property
     def totals(self) -> Totals:
-        commands, _, starts, ends = map(np.array, zip(*self.charges, strict=True))
+        commands, _, starts, ends = self.charges
         cycles = np.bincount(self._step_of[commands], (ends - starts) * self.weights[commands])
         reads, writes = np.array(self.beats).T
         tokens = [len(step.rows) * count for step, count in zip(self.steps, self.counts, strict=True)]

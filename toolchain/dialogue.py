@@ -5,7 +5,7 @@ import os
 import selectors
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -50,11 +50,10 @@ def converse(
     command: Sequence[str | Path],
     folder: Path,
     *,
-    env: Mapping[str, str] | None = None,
     descriptors: Sequence[int] = (),
 ) -> Iterator[Dialogue]:
     """The program is given the open files in `descriptors`, and is ended when the block is left."""
     with tempfile.TemporaryFile() as errors:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors, "pass_fds": descriptors}
-        with started(name, command, folder, env, **pipes) as process:
+        with started(name, command, folder, None, **pipes) as process:
             yield Dialogue(name, process, errors)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ....hw.core.build import Build
-from ....hw.core.instructions import MOST_UNFINISHED, Engine, Instruction, Op, Scalar, Transfer
+from ....hw.core.instructions import MOST_UNFINISHED, Engine, Instruction, Matrix, Op, Scalar, Transfer
 from ....hw.core.latencies import Latencies
 from ....hw.core.timeline import NEVER
 from ...exact.core.sequencer import Issued
@@ -39,6 +39,8 @@ def _telling(each: Instruction, values: Values, port_bytes: int) -> Any:
     """As much of the registers as the instruction's time depends on."""
     if type(each) is Scalar:
         return each.op == Op.NEXT_EXPERT and values.y
+    if type(each) is Matrix:
+        return values.y, values.z
     if each.engine == Engine.WEIGHTS:
         return values.w
     return (values.x % port_bytes, values.y, values.z) if isinstance(each, Transfer) else values
