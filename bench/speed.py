@@ -16,6 +16,8 @@ from kpugen.flows.datasheet import markdown_table
 
 from .pages import ROOT, publish
 
+_LONG_RUN, _LEAST_RATE = "run k3-mini --generate 56", 40_000
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -76,8 +78,8 @@ def turnaround() -> bool:
     """Each command finds only what the ones before it left. A build is a first run, so it includes one decode."""
     jobs = (
         ("generate nano", 60, None),
-        ("run nano", 300, None),
-        ("run nano", 10, None),
+        ("run nano", 60, None),
+        ("run nano", 3, None),
         ("synth nano --recipe baseline --timer opensta", 1200, 12),
     )
     rows, passed = [], True
@@ -86,9 +88,18 @@ def turnaround() -> bool:
             usage = measured([sys.executable, "-m", "kpugen.cli", *words.split()], Path(name), {"KPUGEN_RESULTS": name})
             rows.append((f"`{words}`{label}", f"{usage.seconds:.1f}", seconds, f"{usage.peak_gb:.1f}", gb or ""))
             passed &= usage.seconds < seconds and usage.peak_gb < (gb or float("inf"))
+        rate = _cycles_per_second(Path(name))
     header = ("command", "time, s", "limit, s", "peak memory, GB", "limit, GB")
-    publish("turnaround", f"{markdown_table(header, rows)}\n\n{machine()}")
-    return passed
+    simulation = f"Once built, `{_LONG_RUN}` simulates {rate:,.0f} cycles a second (at least {_LEAST_RATE:,})"
+    publish("turnaround", f"{markdown_table(header, rows)}\n\n{simulation}, start-up included. {machine()}")
+    return passed and rate >= _LEAST_RATE
+
+
+def _cycles_per_second(folder: Path) -> float:
+    command, env = [sys.executable, "-m", "kpugen.cli"], {"KPUGEN_RESULTS": str(folder)}
+    measured([*command, "run", "k3-mini"], folder, env)
+    usage = measured([*command, *_LONG_RUN.split(), "--json"], folder, env)
+    return json.loads(usage.output)["cycles"] / usage.seconds
 
 
 def fresh() -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import cocotb_tools.config
 from ..hw.formats.blocks import ceil_div
 from ..hw.rtl import Rtl
 from ..toolchain.cache import cached_folder, digest, scratch_folder
-from ..toolchain.process import run_tool
+from ..toolchain.process import run_together, run_tool
 from ..toolchain.programs import Program
 from .waves import fst_options, is_fst
 
@@ -84,20 +85,21 @@ def make(verilator: Program, folder: Path, prefix: str, *variables: str, long_ru
         f"{name}.o"
         for name in re.findall(r"^\s+(verilated\w*) \\$", (folder / f"{prefix}_classes.mk").read_text(), re.M)
     ]
-
-    def compile_runtime(result: Path) -> None:
-        run_tool("the C++ build", [*command, *objects], folder, env=verilator.env)
-        for name in objects:
-            shutil.copy(folder / name, result)
-
-    recipes = run_tool("the C++ build", [*command, "--dry-run", *objects], folder, env=verilator.env)
-    key = digest(sorted(recipes.splitlines()), verilator.version, str(verilator.path))
-    runtime = cached_folder("verilator-runtime", key, compile_runtime)
-    for name in objects:
-        shutil.copy(runtime / name, folder)
+    run_together([partial(_add_runtime_object, verilator, command, folder, name) for name in objects])
     kept = [f"--old-file={name}" for name in objects]
     run_tool("the C++ build", [*command, *kept, "linked"], folder, env=verilator.env)
     return folder / "linked"
+
+
+def _add_runtime_object(verilator: Program, command: list[str], folder: Path, name: str) -> None:
+    def compile_once(result: Path) -> None:
+        run_tool("the C++ build", [*command, name], folder, env=verilator.env)
+        shutil.copy(folder / name, result)
+
+    recipe = run_tool("the C++ build", [*command, "--dry-run", name], folder, env=verilator.env)
+    # The macros that tell of traces are for a harness, and change nothing in the runtime.
+    key = digest(re.sub(r"-DVM_TRACE\w*=\d", "", recipe).split(), verilator.version, str(verilator.path))
+    shutil.copy(cached_folder("verilator-runtime", key, compile_once) / name, folder)
 
 
 def _grouped(name: str, files: list[Path]) -> dict[str, list[Path]]:

@@ -40,7 +40,6 @@ def expected_of(target, loaded):
     return decode(target.network, loaded.parameters(), request.prompt, request.tokens)
 
 
-@pytest.mark.slow
 def test_k3_tiny_gives_moonshots_logits_in_rtl(kpugen, data, tmp_path):
     folder = data / "k3-tiny"
     done = kpugen("run", "k3-mini", f"model={folder}", "--tokens", folder / "tokens.npy", "--logits", "out", "--json")

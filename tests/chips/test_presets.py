@@ -11,7 +11,7 @@ CASES = ("long", "short", "group64", "greedy")
 MOST_CYCLES_PER_TOKEN = {"nano": 756, "nano-lite": 4803}
 
 
-@pytest.mark.parametrize("preset", ["nano", pytest.param("nano-lite", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("preset", ["nano", "nano-lite"])
 def test_one_build_meets_the_benchmarks_rules(preset, data, build):
     results = {case: run(preset, image=data / "nano" / case / "image.bin") for case in CASES}
     for case, result in results.items():
