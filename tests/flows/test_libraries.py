@@ -2,10 +2,12 @@
 
 import gzip
 import re
+from itertools import product
 
 import pytest
 
 from kpugen.flows import cost_fitting, fit_costs, predict, synthesize, verify
+from kpugen.flows.synthesis.liberty.functions import truth_table
 from kpugen.flows.synthesis.liberty.power_tables import read_power_tables
 from kpugen.flows.synthesis.libraries import open_library
 from kpugen.hw import InputError, load_design
@@ -112,6 +114,17 @@ def test_a_library_that_cannot_be_used_is_refused_by_cause(tmp_path, texts, dont
         synthesize("mac", liberty=tmp_path, dont_use=dont_use)
 
 
+def test_a_function_may_be_a_long_sum_of_products():
+    """ASAP7 writes its nine-input AND-OR-invert gate so."""
+    groups = [[f"{letter}{at}" for at in "123"] for letter in "ABC"]
+    pins, spelt_out = (
+        [pin for group in groups for pin in group],
+        " + ".join(f"(!{a} * !{b} * !{c})" for a, b, c in product(*groups)),
+    )
+    expected = sum(all(state >> low & 7 != 7 for low in (0, 3, 6)) << state for state in range(512))
+    assert truth_table(spelt_out, pins) == expected
+
+
 def test_excluded_cells_are_not_offered_to_the_mapper():
     names = set(open_library(dont_use=["AOI*", "FA_X1"]).liberty.cells)
     assert "OAI21_X1" in names and not any(name.startswith(("AOI", "FA_")) for name in names)
@@ -129,6 +142,8 @@ def test_excluded_cells_are_not_offered_to_the_mapper():
 def test_a_published_library_works_as_it_comes(data, name):
     design, liberty = load_design(*SMALL.split()), data / "liberty" / name
     assert not any(re.search("lpflow|dly|clk|ICG|lgcp|TBUF|bufz", each) for each in open_library(liberty).liberty.cells)
+    logic = (cell for cell in open_library(liberty).liberty.cells.values() if not cell.storage)
+    assert None not in [truth_table(each, cell.inputs) for cell in logic for each in cell.functions.values()]
     result = synthesize(design, liberty=liberty, power=True)
     assert result.power.leakage_mw > 0 and result.power.internal_mw > 0
     assert verify(design, netlist=True, liberty=liberty, simulator="icarus", only="slow_producer").passed

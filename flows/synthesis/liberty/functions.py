@@ -3,13 +3,13 @@
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 from ....inputs.errors import ToolError
 from ....inputs.messages import show
 
-MOST_TOKENS = 200
+MOST_NESTING = 100
 
 Function = Callable[[Mapping[str, Any]], Any]
 
@@ -23,49 +23,50 @@ def parse_function(text: str) -> Function:
     def take(marks: str) -> bool:
         return bool(tokens and tokens[-1] in marks and tokens.pop())
 
-    def either() -> Function:
-        value = both()
+    def either(depth: int) -> Function:
+        terms = [both(depth)]
         while take("|+"):
-            value = _apply(operator.or_, value, both())
-        return value
+            terms.append(both(depth))
+        return _apply(operator.or_, terms)
 
-    def both() -> Function:
-        value = unlike()
+    def both(depth: int) -> Function:
+        terms = [unlike(depth)]
         while take("&*") or (tokens and tokens[-1] not in "|+)"):
-            value = _apply(operator.and_, value, unlike())
-        return value
+            terms.append(unlike(depth))
+        return _apply(operator.and_, terms)
 
-    def unlike() -> Function:
-        value = single()
+    def unlike(depth: int) -> Function:
+        terms = [single(depth)]
         while take("^"):
-            value = _apply(operator.xor, value, single())
-        return value
+            terms.append(single(depth))
+        return _apply(operator.xor, terms)
 
-    def single() -> Function:
+    def single(depth: int) -> Function:
+        if depth > MOST_NESTING:
+            raise ToolError(f"the library's function {show(text)!r} nests over {MOST_NESTING} deep; simplify it")
         if take("!"):
-            return _invert(single())
+            return _invert(single(depth + 1))
         if take("("):
-            value = either()
+            value = either(depth + 1)
             if not take(")"):
                 raise unreadable
         elif tokens and re.fullmatch(r"\w+", tokens[-1]):
             value = operator.itemgetter(tokens.pop())
         else:
             raise unreadable
+        is_inverted = False
         while take("'"):
-            value = _invert(value)
-        return value
+            is_inverted = not is_inverted
+        return _invert(value) if is_inverted else value
 
-    if len(tokens) > MOST_TOKENS:
-        raise unreadable
-    function = either()
+    function = either(0)
     if tokens:
         raise unreadable
     return function
 
 
-def _apply(operation: Callable[[Any, Any], Any], left: Function, right: Function) -> Function:
-    return lambda values: operation(left(values), right(values))
+def _apply(operation: Callable[[Any, Any], Any], terms: Sequence[Function]) -> Function:
+    return terms[0] if len(terms) == 1 else lambda values: reduce(operation, [term(values) for term in terms])
 
 
 def _invert(function: Function) -> Function:
