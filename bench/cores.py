@@ -9,10 +9,13 @@ from kpugen.hw import load_design
 from .pages import progress, publish, test_data
 
 LIMIT = 0.05
+_LARGE = "k3-serve mac.rows=64 port.bits=1024 step.tokens=128 step.sequences=128 cache.window=128"
 CORES = {
     "`k3-mini`": "k3-mini",
     "`k3-serve`": "k3-serve",
-    "large": "k3-serve mac.rows=64 port.bits=1024 step.tokens=128 step.sequences=128 cache.window=128",
+    "`k3-serve-fast`": "k3-serve-fast",
+    "large": _LARGE,
+    "deep": f"{_LARGE} pipeline=7 memories.ports=1",
     "small": "k3-serve mac.cols=8 mac.batch=4 step.tokens=12 step.sequences=3 vector.lanes=16 kda.lanes=16 "
     "port.bits=128 weights.prefetch_kib=4 dense=int4 dense.head=int8 cache.bits=12",
     "keeping": "k3-serve mac.cols=32 dense=int8 weights.kept_kib=600 state.kept_kib=4096",

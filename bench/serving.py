@@ -13,6 +13,7 @@ from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.systems.planning import Fleet
 from kpugen.hw.technology.assumptions import Efficiencies
 from kpugen.hw.technology.dies import DieParams
+from kpugen.hw.technology.scaling import NODES
 from kpugen.reports.figures import figure
 
 from .pages import ROOT, progress, publish
@@ -102,14 +103,17 @@ def _efficiencies(fleet: Fleet) -> dict[str, Any]:
 def _suppositions(fleets: Mapping[str, Fleet]) -> Iterator[tuple[str, ...]]:
     """Each case also under prompts that are mostly cached or short, where decoding decides the cost."""
     quick, slow = fleets["GB300"].pools[-1].engine_range["step_ms"]
-    die = DieParams(pipeline=fleets["ours"].core["pipeline"])
+    core_mhz = fleets["ours"].die.clock_mhz / NODES[7].speed_scale.at("central")
+    # A scaled clock holds only for a core with the same critical path.
+    path = {key: fleets["ours"].core[key] for key in ("pipeline", "mac.rows")}
     scaled = {
-        outlook: {f"die.{key}": each for key, each in die.figures(outlook).items()} for outlook in ("worst", "best")
+        outlook: {f"die.{key}": each for key, each in DieParams().figures(core_mhz, outlook).items()} | path
+        for outlook in ("worst", "best")
     }
     cases: list[tuple[str, str, Keys]] = [
         ("ours", "as assumed", {}),
         ("ours", "with the GB300's fitted efficiencies and latencies", _efficiencies(fleets["GB300"])),
-        ("ours", "unpipelined, as `generate` builds it", {"pipeline": 3}),
+        ("ours", "unpipelined", {"pipeline": 3}),
         ("ours", "with the worst scaling to 7 nm", scaled["worst"]),
         ("ours", "with the best scaling", scaled["best"]),
         ("ours", "at the cost of making it, with no markup", {"price.markup": 1}),

@@ -35,7 +35,8 @@ def chip_of(design: UnitParams, dense: str | None) -> tuple[UnitParams, ChipPara
     array = None
     if isinstance(design, MacParams):
         array = design.replace(weights="both", wide_weights=True)
-        design = CHIPS["k3-mini"].replace(mac_cols=1, step_tokens=array.batch, step_sequences=array.batch)
+        steps = {"step_tokens": array.batch, "step_sequences": array.batch}
+        design = CHIPS["k3-mini"].replace(mac_cols=1, pipeline=array.pipeline, **steps)
     if not isinstance(design, ChipParams):
         raise InputError(f"{design.kind} multiplies no matrices, so it cannot serve a model; choose a chip, or mac")
     if design.model == "nano":

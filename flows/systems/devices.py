@@ -22,7 +22,6 @@ from ...hw.technology.prices import (
 )
 from ...hw.technology.scaling import Outlook, Span
 from ...hw.technology.systems import SystemParams
-from ...hw.units.mac import MacParams
 from ...inputs.errors import ChoiceError
 from ...inputs.messages import show, suggest
 from ...models.systems.calibration import Calibration, groups_of
@@ -110,7 +109,7 @@ class DieDevice(_Device):
         return tariff(prices_at(self.prices, outlook), self.die)
 
     def assumed(self) -> Iterator[Assumed]:
-        spans = {self.params.key_of(name): span for name, span in self.params.spans.items()}
+        spans = {self.params.key_of(name): span for name, span in self.params.spans(self.core.costs.clock_mhz).items()}
         yield from (each for each in _listed(self.params) if each.name not in spans)
         yield from (_ranged(key, span) for key, span in spans.items())
         yield from self._shared("assumed")
@@ -147,9 +146,7 @@ def configure(
     from .cores import chip_of, formats_of, served_by  # the compiler is slow to import, and a GPU does not need it
 
     design, chip = chip_of(base.replace(**changes[0]), system.dense)
-    # An array alone has a depth of its own.
-    params = DieParams(**own).replace(pipeline=design.pipeline) if isinstance(design, MacParams) else DieParams(**own)
-    formats = formats_of(chip, census)
+    params, formats = DieParams(**own), formats_of(chip, census)
     model = served_by(design, chip, census, _with_formats(system, formats))
     assert model.core
     die, hardware, efficiency = project(params, model.core, "central")

@@ -7,7 +7,7 @@ from typing import Any
 from ...hw.designs import parse_override
 from ...hw.params import UnitParams
 from ...hw.technology.dies import RETICLE_MM2
-from ...hw.technology.scaling import DEPTHS
+from ...hw.technology.scaling import NODES
 from ...hw.technology.systems import MAX_BATCH, MAX_CONTEXT, SystemParams
 from ...models.systems.calibration import Calibration, groups_of
 from ...models.systems.dies import Die
@@ -242,10 +242,10 @@ def _curves(system: System) -> Curves:
 def _notes(system: System, device: Device, score: SystemScore, prompt_tokens: int) -> Iterator[str]:
     params, census, layout = system.params, system.model.census, score.layout
     if isinstance(device, DieDevice):
-        yield "Projected: the cores' area and power are predicted for Nangate45 and scaled; nothing was laid out."
+        yield "Projected: a core's clock, area and power are predicted for Nangate45 and scaled; nothing was laid out."
         yield "The interconnect is assumed: no RTL joins the cores of a die, or the dies."
-        if device.params.pipeline > min(DEPTHS) and not device.params.clock_mhz:
-            yield "The clock is that of the pipelined units alone: no whole chip has been pipelined."
+        if device.die.clock_mhz > (most := device.core.costs.clock_mhz * NODES[device.params.node].speed_scale.best):
+            yield f"At this node and pipeline the core reaches {most:,.0f} MHz at best, so its clock is a supposition."
         if device.design.kind != device.chip.kind:
             yield "Each array has a port for a tile in every cycle, and k3-mini's other units; no RTL joins them."
         if device.die.area_mm2 > RETICLE_MM2:

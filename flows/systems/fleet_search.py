@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ...hw.designs import CHIPS
 from ...hw.technology.dies import DieParams
-from ...hw.technology.scaling import FASTEST_DEPTH
 from ...hw.technology.targets import Target
 from ...inputs.errors import InputError
 from ...models.systems.figures import Figures
@@ -22,10 +22,12 @@ from .devices import DieDevice
 # Sizes that change a core's speed and area. Formats are left alone, since they change its accuracy too.
 CORE_KEYS = (
     "step.tokens", "mac.batch", "mac.cols", "mac.rows", "port.bits", "vector.lanes", "kda.lanes", "cache.window",
-    "weights.prefetch_kib",
+    "weights.prefetch_kib", "pipeline", "memories.ports",
 )  # fmt: skip
 # A second start, since a small preset is many doublings from any core that serves well.
-_SERVING_CORE = {"step.tokens": 64, "mac.batch": 8, "mac.rows": 128, "vector.lanes": 32, "pipeline": FASTEST_DEPTH}
+_SERVING_CORE = {
+    "step.tokens": 64, "mac.batch": 8, "mac.rows": 128, "vector.lanes": 32, "pipeline": CHIPS["k3-serve-fast"].pipeline,
+}  # fmt: skip
 MOST_CORES, _LEAST_GAIN = 60, 0.005
 
 
@@ -90,11 +92,12 @@ class Trial:
 
 
 def best_core(start: Trial, device: DieDevice, progress: Progress) -> tuple[Trial, int]:
-    """Doubles or halves one size at a time while that helps, and counts the cores tried. Keys that were given stay."""
+    """Moves one size at a time while that helps, and counts the cores tried. Keys that were given stay."""
     given = {key if "." in key else key.replace("_", ".", 1) for key in start.keys}
+    # At a clock that was given, the fewest stages would always win.
+    given |= {"pipeline"} if device.params.clock_mhz else set()
     free = [key for key in CORE_KEYS if key not in given]
     best, sizes = start, {key: device.chip.choices[key] for key in free}
-    sizes |= {} if "pipeline" in given else {"pipeline": device.params.pipeline}
     seen = [sizes]
 
     def improves(changes: Mapping[str, int]) -> bool:
@@ -119,10 +122,14 @@ def best_core(start: Trial, device: DieDevice, progress: Progress) -> tuple[Tria
 
     def moves() -> Iterator[bool]:
         for key in free:
-            while improves({key: 2 * sizes[key]}) or improves({key: sizes[key] // 2}):
+            while any(improves({key: size}) for size in _neighbours(key, sizes[key])):
                 yield True
 
     improves({key: max(size, sizes[key]) for key, size in _SERVING_CORE.items() if key in sizes})
     while list(moves()):
         pass
     return best, len(seen)
+
+
+def _neighbours(key: str, size: int) -> tuple[int, int]:
+    return (size + 1, size - 1) if key == "pipeline" else (2 * size, size // 2)

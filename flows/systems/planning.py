@@ -161,7 +161,6 @@ def _fleet(trial: Trial, cores_tried: int) -> Fleet:
         about |= {"design": device.design, "die": device.die}
         if device.design.kind == device.chip.kind:
             about["core"] = {key: device.chip.choices[key] for key in (*CORE_KEYS, "step.sequences")}
-            about["core"]["pipeline"] = device.params.pipeline
             about["device_toml"] = die_toml(device.chip, trial.assembler.keys_of(trial.source, trial.keys))
     if not pools:
         return Fleet(limit=_why_none(trial), **about)
@@ -241,6 +240,6 @@ def _why_none(trial: Trial) -> str:
 def _notes(assembler: Assembler, target: Target, devices: Sequence[Device]) -> Iterator[str]:
     yield "Prices are assumed, and the fleet is taken to be this busy in every hour of its life."
     if any(isinstance(each, DieDevice) for each in devices):
-        yield "A die is projected: its interconnect is assumed, and its clock is that of its units alone."
+        yield "A die is projected: its interconnect is assumed, and its cores are predicted for Nangate45 and scaled."
     if target.prompt + target.output > (longest := assembler.census.max_positions):
         yield f"A prompt with its answer is longer than the model's {longest:,} positions."

@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from ..params import Choices
 from .assumptions import Efficiencies, sourced
-from .scaling import DEPTHS, NODES, STACKS, Outlook, Span
+from .scaling import NODES, STACKS, Outlook, Span
 
 RETICLE_MM2 = 800
 _RANGE = "a range, by the node"
@@ -54,8 +54,7 @@ class DieParams(Choices):
     logic_scale: float | None = sourced(None, 1e-4, 100, "logic's area against 45 nm", _RANGE)
     energy_scale: float | None = sourced(None, 1e-4, 100, "logic's energy against 45 nm", _RANGE)
     sram_mbit_mm2: float | None = sourced(None, 1e-2, 1e4, "density of a large macro with one port", _RANGE)
-    pipeline: int = sourced(3, min(DEPTHS), max(DEPTHS), "stages of the array, which the other engines match", "chosen")
-    clock_mhz: float | None = sourced(None, 1, 1e5, "the cores' clock", "a range, by the node and `pipeline`")
+    clock_mhz: float | None = sourced(None, 1, 1e5, "the cores' clock", "a range, by the node and the core")
     placed_share: float = sourced(0.6, 0.01, 1, "cells' and macros' share of the cores' area, after wires and fabric")
     layer_cycles: float | None = sourced(None, 0, 1e9, "cycles in each layer that cores wait for each other", "a range")
     links: bool | None = Choice(default=None, description="has links; by default, unless it is alone", title="chosen")
@@ -67,7 +66,7 @@ class DieParams(Choices):
 
     @classmethod
     def key_of(cls, field: str) -> str:
-        return field if field == "pipeline" else f"die.{field}"
+        return f"die.{field}"
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -77,14 +76,13 @@ class DieParams(Choices):
             raise ValueError("die.cores and die.area_mm2 each decide the other; give one")
         return self
 
-    @property
-    def spans(self) -> dict[str, Span]:
-        """The figures that have a range. One that was given has none."""
-        usual, clock = dict(vars(NODES[self.node])), DEPTHS[self.pipeline].clock_mhz
+    def spans(self, core_mhz: float) -> dict[str, Span]:
+        """The figures that have a range, for a core that reaches this clock at 45 nm. One that was given has none."""
+        usual = dict(vars(NODES[self.node]))
         speed = usual.pop("speed_scale")
-        source = f"{clock:g} MHz as synthesized on Nangate45, times a scale: {speed.source}"
+        source = f"{core_mhz:.0f} MHz as predicted for the core on Nangate45, times a scale: {speed.source}"
         usual |= {
-            "clock_mhz": Span(clock * speed.worst, clock * speed.best, source),
+            "clock_mhz": Span(core_mhz * speed.worst, core_mhz * speed.best, source),
             "stack_tb_s": STACKS[self.hbm].tb_s,
             "memory_pj_per_bit": STACKS[self.hbm].pj_per_bit,
             "phy_mm2": STACKS[self.hbm].phy_mm2,
@@ -93,5 +91,5 @@ class DieParams(Choices):
         given = {name: value for name in usual if (value := getattr(self, name)) is not None}
         return usual | {name: Span(value, value, "given") for name, value in given.items()}
 
-    def figures(self, outlook: Outlook) -> dict[str, float]:
-        return {name: span.at(outlook) for name, span in self.spans.items()}
+    def figures(self, core_mhz: float, outlook: Outlook) -> dict[str, float]:
+        return {name: span.at(outlook) for name, span in self.spans(core_mhz).items()}

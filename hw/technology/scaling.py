@@ -80,31 +80,6 @@ NODES = {
 
 
 @dataclass(frozen=True)
-class Depth:
-    """What a `pipeline` gives on Nangate45: the clock, and the logic's area against that at the least depth."""
-
-    clock_mhz: float
-    area: float
-
-
-# At 3, whole chips are synthesized for 100 MHz. The others are the MAC array's synthesized figures, with the clock
-# held to the KDA unit's at 7, the one depth at which all three units were synthesized.
-DEPTHS = {
-    3: Depth(100, 1),
-    4: Depth(404, 1.68),
-    5: Depth(490, 1.70),
-    6: Depth(603, 1.92),
-    7: Depth(709, 1.74),
-    8: Depth(709, 1.75),
-    9: Depth(709, 1.81),
-    10: Depth(709, 1.83),
-    11: Depth(709, 1.94),
-    12: Depth(709, 1.99),
-}
-FASTEST_DEPTH = max(DEPTHS, key=lambda depth: DEPTHS[depth].clock_mhz)
-
-
-@dataclass(frozen=True)
 class Stack:
     """A stack of HBM, or a package of LPDDR. `gb` is the largest on offer, and `phy_mm2` is for 1,024 bits of bus."""
 

@@ -10,13 +10,14 @@ from .tasks import Block
 
 @dataclass(frozen=True, kw_only=True)
 class CoreCosts:
-    """On Nangate45 at 100 MHz, at the least `pipeline`.
+    """On Nangate45, where its critical path allows `clock_mhz`. The watts are at 100 MHz.
 
     `macro_um2` includes the core's own `scratch_um2`. All the cores of a die together need `step_um2` of that, to hold
     a step's tokens. `matrix_watts` and `vector_watts` are what the array with its feed, or the other units, add to
     `idle_watts`.
     """
 
+    clock_mhz: float
     logic_um2: float
     macro_um2: float
     scratch_um2: float

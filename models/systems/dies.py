@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ...hw.technology.assumptions import Efficiencies
 from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ...hw.technology.dies import DIE_EFFICIENCIES, LONE_CORE_EFFICIENCIES, RETICLE_MM2, DieParams
-from ...hw.technology.scaling import DEPTHS, SRAM_AT_45_NM, STACKS, Outlook
+from ...hw.technology.scaling import SRAM_AT_45_NM, STACKS, Outlook
 from ...inputs.errors import InputError
 from .core import Core
 from .hardware import Hardware
@@ -27,9 +27,9 @@ class Die:
 
 
 def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardware, Efficiencies]:
-    figures, stack = params.figures(outlook), STACKS[params.hbm]
-    costs, growth = core.costs, DEPTHS[params.pipeline].area
-    logic = costs.logic_um2 * growth / 1e6 * figures["logic_scale"] / params.placed_share
+    costs, stack = core.costs, STACKS[params.hbm]
+    figures = params.figures(costs.clock_mhz, outlook)
+    logic = costs.logic_um2 / 1e6 * figures["logic_scale"] / params.placed_share
     sram_scale = SRAM_AT_45_NM / figures["sram_mbit_mm2"] / 1e6 / params.placed_share
     sram, scratch, step = (sram_scale * each for each in (costs.macro_um2, costs.scratch_um2, costs.step_um2))
     has_links = params.links is not False
@@ -55,7 +55,7 @@ def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardw
         hbm_tb_s=params.stacks * figures["stack_tb_s"],
         ports_tb_s=cycles * core.build.port_bytes / 1e12,
     )
-    leaking = cores * growth * figures["energy_scale"]
+    leaking = cores * figures["energy_scale"]
     switching = leaking * die.clock_mhz / DEFAULT_CLOCK_MHZ
     hardware = Hardware(
         memory_bytes=die.memory_gb * 1e9,

@@ -11,6 +11,7 @@ from ...hw.core.build import Build
 from ...hw.core.instructions import ELEMENT_BYTES, ROW, Engine, Finish
 from ...hw.core.kda_tokens import cycles_per_token, gathering_cycles
 from ...hw.core.latencies import Latencies
+from ...hw.core.scratchpad import row_stride
 from ...hw.formats.blocks import ceil_div
 from ...hw.formats.weights import CODE_BITS
 from ...networks.census import HEAD, ROUTED
@@ -21,11 +22,9 @@ from .tasks import CACHE, STATE, VECTOR, Attend, Block, Commands, Product, Recur
 # The instructions that each kind of node compiles to, with its loops, beside one for each command that is counted.
 _INSTRUCTIONS = {g.Convolve: 42, g.DeltaRule: 28, g.Logged: 6, g.Attend: 30, g.Route: 24}
 _PER_CACHED_HEAD, _PER_LOGITS_CHUNK = 19, 14
-# The sequencer's cycles to work out the addresses of a token's cached head, of a chunk of its logits, and of a
-# sequence's history of convolutions.
-_CACHING_CYCLES, _LOGITS_CYCLES, _HISTORY_CYCLES = 28, 19, 20
+# The sequencer's cycles to work out the addresses of a token's cached head, and of a sequence's convolution history.
+_CACHING_CYCLES, _HISTORY_CYCLES = 28, 20
 _FEWEST_LOGIT_ROWS = 4
-_LATENCIES = Latencies()
 
 
 def lower(graph: SubGraph, model: Served, build: Build) -> Block:
@@ -49,6 +48,8 @@ class _Lowering:
         self._tasks, self._makers = list[Task](), dict[g.Tensor, tuple[int, ...]]()
         self._caches = list(graph.spec.work(model.census.hidden).attention) if graph.spec else []
         self._instructions = 0
+        # For each tensor, the least cycles from the start of the task that makes it until that task can read it.
+        self._ready: dict[g.Tensor, float] = {}
 
     def block(self) -> Block:
         spec, build = self._graph.spec, self._build
@@ -64,7 +65,7 @@ class _Lowering:
     def mix(self) -> None:
         unit, hidden = self._build.attnres, self._census.hidden
         assert unit
-        beats, latency = ceil_div(hidden, unit.lanes), _LATENCIES.blend_read + unit.latency
+        beats, latency = ceil_div(hidden, unit.lanes), self._build.latencies.blend_read + unit.latency
         # With one token in a step, it starts on the bank while the newest source is still being computed.
         sources = self._graph.sources if self._build.tokens > 1 else 1
         cycles = beats * (sources + 1 / self._build.tokens)
@@ -78,50 +79,66 @@ class _Lowering:
             needs = tuple({at for tensor in inputs for at in self._makers.get(tensor, ())})
             self._instructions += _INSTRUCTIONS.get(type(node), 0)
             self._instructions += node.result.axis == g.Axis.CONSTANT
+            latest = len(self._tasks) - 1
+            ready = max(
+                (self._ready.get(each, 0) for each in inputs if latest in self._makers.get(each, ())), default=0
+            )
             if node.result.axis != g.Axis.CONSTANT:
                 for task in self._tasks_of(node, needs):
-                    needs = (self._add(replace(task, needs=needs)),)
-            self._makers[node.result] = needs
+                    needs = (self._add(replace(task, needs=needs), ready),)
+                    ready = ready * (needs == (latest,)) + (task.forward if isinstance(task, Commands) else 0)
+                    (latest,) = needs
+            self._makers[node.result], self._ready[node.result] = needs, ready
 
-    def _add(self, task: Task) -> int:
-        """Vector commands in a row become one task, if the later ones wait for no other engine."""
+    def _add(self, task: Task, ready: float = 0) -> int:
+        """Vector commands in a row become one task, if the later ones wait for no other engine.
+
+        What this one reads from the others is `ready` so many cycles after their start. Others fill its wait.
+        """
         last = self._tasks[-1] if self._tasks else None
         if _is_vector(last) and _is_vector(task) and last and last.part == task.part:
             assert isinstance(last, Commands) and isinstance(task, Commands)
             if all(_is_vector(self._tasks[at]) or at in last.needs for at in task.needs):
-                summed = ("least_cycles", "token_cycles", "state_beats", "state_cycles", "writing_cycles")
+                summed = ("token_cycles", "state_beats", "state_cycles", "writing_cycles")
                 sizes = {name: getattr(last, name) + getattr(task, name) for name in summed}
+                sizes["least_cycles"] = max(last.least_cycles + 1, ready + 1)
                 self._tasks[-1] = replace(last, bank_cycles=max(last.bank_cycles, task.bank_cycles), **sizes)
                 return len(self._tasks) - 1
         self._tasks.append(task)
         return len(self._tasks) - 1
 
-    def _vector(self, width: int, heads: int = 1, operands: int = 1, *, aligns: bool = False) -> Commands:
+    def _vector(
+        self, width: int, heads: int = 1, operands: int = 1, *, aligns: bool = False, finishes: bool = False
+    ) -> Commands:
+        """One that `finishes` with a function or a search is not forwarded, and nor is one that `aligns`."""
         build = self._build
         self._instructions += 1
-        beats = heads * float(row_beats(build.vector_lanes, width, aligns=aligns)) * with_clashes(build.banks, operands)
+        beats = heads * float(row_beats(build.vector_lanes, width, aligns=aligns)) * with_clashes(build, operands)
+        finish = Finish.SUM if aligns or finishes else Finish.NONE
         waits: dict[str, Any] = {
-            "latency": _LATENCIES.vector_write,
-            "least_cycles": _LATENCIES.vector_dependency(build.vector_lanes, Finish.SUM),
+            "latency": build.latencies.vector_write,
+            "forward": build.latencies.vector_dependency(build.vector_lanes, finish),
         }
-        # A token's rows lie a step's tokens apart, so they are all in one bank if the banks divide that.
-        is_stuck = not aligns and build.tokens % build.banks == 0
+        # A token's rows are all in one bank if the banks divide their stride.
+        is_stuck = not aligns and row_stride(build.tokens, build.scratch_ports) % build.banks == 0
         banks: dict[str, Any] = {"writing_cycles": beats, "bank_cycles": beats / heads} if is_stuck else {}
         return Commands(part=VECTOR, needs=(), engine=Engine.VECTOR, token_cycles=beats, **waits, **banks)
 
-    def _formula(self, formula: g.Formula, *, aligns: bool = False) -> Commands:
+    def _formula(self, formula: g.Formula, *, aligns: bool = False, finishes: bool = False) -> Commands:
         shape = formula.result("")
         operands = len({each for each in formula.tensors if each.width == shape.width})
         if shape.width == 1:
-            return self._vector(shape.heads)
-        return self._vector(shape.width, shape.heads, operands, aligns=aligns)
+            return self._vector(shape.heads, finishes=finishes)
+        return self._vector(shape.width, shape.heads, operands, aligns=aligns, finishes=finishes)
 
     def _tasks_of(self, node: g.Node, needs: tuple[int, ...]) -> Iterator[Task]:
         """Each follows the one before."""
         build, width, heads = self._build, node.result.width, node.result.heads
         match node:
+            case g.Map() if node.formula.tensors:
+                yield self._formula(node.formula, finishes=node.function is not None)
             case g.Map():
-                yield self._formula(node.formula) if node.formula.tensors else self._vector(width, heads)
+                yield self._vector(width, heads)
             case g.Total() | g.Stage():
                 yield self._formula(node.formula, aligns=True)
                 given = node.formula.result("")
@@ -129,7 +146,9 @@ class _Lowering:
                 if isinstance(node, g.Stage) and given.heads > heads and given.width % ROW:
                     yield from (self._vector(1, width), self._vector(width))
             case g.Choose():
-                yield from (self._vector(width, operands=2) for _ in range(node.count + (node.count > 1)))
+                yield from (
+                    self._vector(width, operands=2, finishes=True) for _ in range(node.count + (node.count > 1))
+                )
             case g.Product():
                 yield from self._product(node)
             case g.Convolve():
@@ -144,7 +163,8 @@ class _Lowering:
                 assert build.kda
                 size_bytes = build.kda.key_dim * width * self._model.state.bytes_each
                 sizes: dict[str, Any] = {"period": cycles_per_token(build.kda), "beats": size_bytes / build.port_bytes}
-                latency = gathering_cycles(build.kda) + max(0, build.kda.latency - sizes["period"])
+                around = gathering_cycles(build.kda) + build.latencies.kda_read + build.latencies.kda_write
+                latency = around + max(0, build.kda.latency - sizes["period"])
                 yield Recur(part=STATE, needs=(), heads=heads, latency=latency, **sizes)
             case g.Attend():
                 yield from self._attend(node)
@@ -178,7 +198,7 @@ class _Lowering:
             rows = _FEWEST_LOGIT_ROWS * ceil_div(inputs, ROW * _FEWEST_LOGIT_ROWS)
             chunks = ceil_div(outputs, ROW * rows)
             self._instructions += chunks * (_PER_LOGITS_CHUNK + 3 * (sums - 1))
-            storing = max(product.writes, chunks * _LOGITS_CYCLES)
+            storing = max(product.writes, chunks * _logits_cycles(build.latencies))
             yield replace(product, writes=storing, token_beats=ELEMENT_BYTES * outputs / build.port_bytes)
             yield replace(self._vector(min(outputs, ROW * rows)), part=HEAD)
             return
@@ -195,7 +215,8 @@ class _Lowering:
         self._instructions += _PER_CACHED_HEAD * heads
         rows = sum(each.heads * ceil_div(each.width, ROW) for each in cached)
         storing = max(_CACHING_CYCLES * heads, rows * math.ceil(self._build.cache_passes * 16 / self._build.port_bytes))
-        yield Commands(part=CACHE, needs=(), engine=Engine.STORE, latency=_LATENCIES.store_write, token_cycles=storing)
+        latency = self._build.latencies.store_write
+        yield Commands(part=CACHE, needs=(), engine=Engine.STORE, latency=latency, token_cycles=storing)
         widths = {"key_widths": node.keys, "cached_widths": cached}
         sizes = {name: tuple(each.width for each in own) for name, own in widths.items()}
         yield Attend(part=CACHE, needs=(), attention=attention, **sizes)
@@ -211,6 +232,11 @@ class _Lowering:
         tasks = tuple(replace(task, part=ROUTED) for task in body._tasks)
         (choice,), pieces = self._makers[node.chosen], self._graph.spec.role("e0.g").pieces
         return Route(part=ROUTED, needs=(), choice=choice, pieces=pieces, body=tasks)
+
+
+def _logits_cycles(latencies: Latencies) -> int:
+    """The sequencer's, to work out where a chunk of a token's logits goes."""
+    return 14 + 3 * latencies.multiply + latencies.taken_branch
 
 
 def _is_vector(task: Task | None) -> bool:

@@ -42,7 +42,8 @@ def core_for(chip: ChipParams, array: MacParams | None, model: Served, own: Netw
     }
     room = 1024 * chip.state_kept_kib * (chip.program == "auto")
     wanted = sum(each.small_bytes * each.count for each in graphs) + chip.step_sequences * model.state_bytes
-    wanted += model.entry_bytes * chip.cache_positions * (chip.step_sequences == 1)
+    kept = min(room, wanted)
+    cache = min(room - kept, model.entry_bytes * chip.cache_positions * (chip.step_sequences == 1))
     step_rows = _scratch_rows(census.network, chip.step_tokens)
     return Core(
         chip=chip,
@@ -51,7 +52,9 @@ def core_for(chip: ChipParams, array: MacParams | None, model: Served, own: Netw
         replay=tuple(block for each in graphs if (block := lower_replay(each, model, timed)).tasks),
         kept_weight_bytes=room_for_weights,
         kept_state_bytes=room,
-        costs=costs_of(replace(build, **sizes), chip.bus, array, min(room, wanted), step_rows),
+        costs=costs_of(
+            replace(build, **sizes), chip.bus, array, kept_bytes=kept, cache_bytes=cache, step_rows=step_rows
+        ),
         vector_operations=2 * build.vector_lanes * sum(x.count * _vector_cycles(x.tasks, chosen) for x in blocks),
     )
 

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ...hw.core.build import Build
 from ...hw.core.instructions import ROW, Engine
 from ...networks.census import Attention
 
 STATE, CACHE, VECTOR = "recurrent state", "attention cache", "vector work"
 # By the operands of a beat, about how often two of them share a bank, times the banks.
 _CLASHES = (0, 0, 0.5, 1.5)
+# The same for one operand and a write, if banks have one port. It is low since a stall moves the two apart.
+_WRITE_CLASHES = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +27,9 @@ class Task:
 
 @dataclass(frozen=True, kw_only=True)
 class Commands(Task):
-    """Commands in a row. They take `token_cycles` for each token, or `least_cycles` if each must wait for the last.
+    """Commands in a row. They take `token_cycles` for each token, or `least_cycles` if some wait for others.
+
+    Another command of the engine can read a command's result `forward` cycles after its start.
 
     Unless the state is kept, they move `state_beats` for each sequence, and wait `state_cycles` for them. For
     `writing_cycles` of a token's they write the scratchpad, staying in one bank for `bank_cycles` at a time.
@@ -32,6 +37,7 @@ class Commands(Task):
 
     engine: Engine
     latency: int
+    forward: int = 1
     least_cycles: float = 1
     token_cycles: float
     token_beats: float = 0
@@ -95,9 +101,10 @@ class Block:
         return len(self.places)
 
 
-def with_clashes(banks: int, operands: int) -> float:
+def with_clashes(build: Build, operands: int) -> float:
     """The mean cycles of a vector beat, whose operands are read in turn if they share a bank."""
-    return 1 + max(0, operands - banks) + _CLASHES[operands] / banks
+    clashes = _CLASHES[operands] + _WRITE_CLASHES * operands * (build.scratch_ports == 1)
+    return 1 + max(0, operands - build.banks) + clashes / build.banks
 
 
 def matrix_beats(blocks: Sequence[Block], *, routed: bool) -> float:

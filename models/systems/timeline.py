@@ -12,7 +12,6 @@ import numpy as np
 
 from ...hw.core.build import STATE_QUEUE_WORDS
 from ...hw.core.instructions import ELEMENT_BYTES, ROW, Engine
-from ...hw.core.latencies import Latencies
 from ...hw.core.timing import USUAL_READ_LATENCY
 from ...networks.census import EMBEDDING, ROUTED
 from .core import Core
@@ -28,7 +27,6 @@ from .windows import attention_cycles
 _STEP_CYCLES, _STEP_TOKEN_CYCLES, _STEP_SEQUENCE_CYCLES = 230, 20, 25
 # It finds each expert and the next, with a cycle for each token, once the queues have taken a share of the last's work.
 _EXPERT_CYCLES, _SEARCHES, _UNQUEUED = 30, 2, 1 / 4
-_LATENCIES = Latencies()
 
 
 def step_cycles(points: Points, step: Pass, efficiency: Columns, blocks: Sequence[Block]) -> dict[str, Values]:
@@ -132,7 +130,7 @@ class _Timeline:
                     product, last = task, len(ends)
                     free[engine], latency = (
                         self._product(task, start),
-                        _LATENCIES.matrix_write + self._build.mac.latency,
+                        self._build.latencies.matrix_write + self._build.mac.latency,
                     )
                 case Recur():
                     free[engine], latency = self._recur(task, start), task.latency
@@ -141,7 +139,7 @@ class _Timeline:
                 case _:
                     assert isinstance(task, Route)
                     free[engine], latency = self._route(task, np.maximum(start, self.now), ends[task.choice]), 0
-            ends.append(free[engine] + (latency + _LATENCIES.hand_over))
+            ends.append(free[engine] + (latency + self._build.latencies.hand_over))
             before, self.now = self.now, np.maximum(self.now, ends[-1])
             parts[task.part] = parts.get(task.part, 0) + (self.now - before)
         return parts
@@ -214,7 +212,7 @@ class _Timeline:
         one.now, one.port = start, np.maximum(np.maximum(self.port, asked), start - 2 * reading)
         read = one.port + turns * reading
         first, later = one._run(task.body)[ROUTED], one._run(task.body)[ROUTED]
-        searching = _EXPERT_CYCLES + _SEARCHES * self.tokens + _UNQUEUED * later
+        searching = _EXPERT_CYCLES + _SEARCHES * (self.tokens + self._build.latencies.expert_search) + _UNQUEUED * later
         end = np.maximum(start + first + (turns - 1) * np.maximum(later, searching), read)
         self.port = np.maximum(read, end + (one.port - one.now))
         return end

@@ -13,9 +13,9 @@ from .points import Points, Values
 from .tasks import Attend, row_beats, with_clashes
 
 _CHUNKS = 4
-# Of one chunk of heads in one window: its instructions, and its cycles between commands that wait for each other.
-_CHUNK_INSTRUCTIONS, _CHUNK_WAITS = 20, 20
-# The same for loading one of a cache head's vectors.
+# Of one chunk of heads in one window: its instructions, and the vector results and products that others wait for.
+_CHUNK_INSTRUCTIONS, _AWAITED_RESULTS, _AWAITED_PRODUCTS = 20, 6, 2
+# The instructions and the cycles for loading one of a cache head's vectors.
 _LOAD_INSTRUCTIONS, _LOAD_CYCLES = 20, 31
 # Of a turn of the loop over windows. Each waits for its instructions, if the loop does not fit their cache.
 _BRANCHES = 4
@@ -37,7 +37,7 @@ def attention_cycles(
     queries = sum(row_beats(lanes, width, aligns=True) for width in task.key_widths)
     fixed = queries + row_beats(lanes, attention.value_dim) + 2 * row_beats(lanes, ROW)
     # Each key's products are scaled and added to the scores, whose highest is found before they become weights.
-    passes = with_clashes(build.banks, 2) + (len(task.key_widths) - 1) * with_clashes(build.banks, 3) + 2
+    passes = with_clashes(build, 2) + (len(task.key_widths) - 1) * with_clashes(build, 3) + 2
     entry_rows = caches * sum(ceil_div(width, ROW) for width in task.cached_widths)
     entry_bytes = sum(width * build.cache_passes * CODE_BITS / 8 + ELEMENT_BYTES for width in task.cached_widths)
     entry_beats = caches * entry_bytes / build.port_bytes * beat
@@ -47,6 +47,8 @@ def attention_cycles(
     vectors, instruction_beats = caches * len(task.cached_widths), build.instruction_bytes / build.port_bytes
     program, asking = instructions * instruction_beats, vectors * _LOAD_INSTRUCTIONS * instruction_beats
     overflows = instructions + vectors * _LOAD_INSTRUCTIONS > held
+    waits = _AWAITED_RESULTS * build.latencies.vector_write
+    waits += _AWAITED_PRODUCTS * (mac.latency + build.latencies.matrix_write)
 
     def computing(positions: Values | float) -> Values:
         """One token in one window. The array works on one chunk while the vector engine works on another."""
@@ -54,7 +56,7 @@ def attention_cycles(
         array = np.ceil(positions / mac.cols) * scoring + ceil_div(attention.value_dim, mac.cols) * summing
         softmax = passes * row_beats(lanes, positions) + 2 * row_beats(lanes, positions, aligns=True)
         vector = heads * (fixed + softmax)
-        working = np.maximum(array, vector) + np.minimum(array, vector) / chunks + _CHUNK_WAITS
+        working = np.maximum(array, vector) + np.minimum(array, vector) / chunks + waits
         return np.maximum(working, np.maximum(instructions, program * (instructions > held)))
 
     def window(positions: Values | float, loaded: Values | float) -> Values:

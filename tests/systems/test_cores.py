@@ -1,6 +1,5 @@
 """How a die's cores work through batches and prompts, and what they cost."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 
 from kpugen import flows
 from kpugen.hw import InputError, load_design
-from kpugen.hw.technology.scaling import DEPTHS, NODES
+from kpugen.hw.technology.scaling import NODES
 
 DOCS = Path(__file__).parents[2] / "docs"
 SHARED_WEIGHTS, STATE_ELEMENTS = 12_155_092_992, 108_527_616
@@ -32,6 +31,8 @@ def part(parts, name):
         ("k3-tales", "k3-serve", {"batch": 1, "context": 100}),
         ("k3-tales", "k3-serve", {"batch": 8, "context": 30}),
         ("k3-tales", "k3-serve", {"prompt": 40}),
+        ("k3-tales", "k3-serve-fast", {"prompt": 40}),
+        ("k3-tales", "k3-serve-fast port.bits=2048 memories.ports=1", {"batch": 8, "context": 30}),
         ("k3-tiny", "k3-mini program=memory", {"batch": 1, "context": 4}),
         ("configs/kimi-linear-48b-a3b.json", "k3-mini dense=int4 dense.group=32", {"batch": 2, "context": 4000}),
         ("configs/kimi-linear-48b-a3b.json", "k3-serve mac.rows=128 port.bits=2048", {"batch": 11, "context": 4000}),
@@ -66,11 +67,15 @@ def test_the_first_matrices_are_kept_whole_and_the_ring_fills_while_they_work(ki
     assert 2e6 * die.step_ms == pytest.approx(third - first, 0.05)
 
 
-def test_one_cores_logic_is_its_chips_by_the_area_recipe():
-    chip = flows.predict(load_design("k3-serve", "model=k3-tales"), recipe="area", context=1).area_um2
-    die = flows.estimate("k3-tales", "k3-serve", "model=k3-tales", "die.node=45", "die.placed_share=1", **ONE_CORE).die
-    # Modelled macros with two ports take a little more than the flat price, and shallow ones much more.
-    assert 1e6 * die.logic_mm2 == pytest.approx(chip.logic, 0.01) and 0.9 < 1e6 * die.sram_mm2 / chip.macro < 1.5
+@pytest.mark.parametrize("words", ["k3-serve", "k3-serve-fast", "k3-serve pipeline=7 memories.ports=1"])
+def test_one_core_has_the_clock_and_area_of_its_chip(words):
+    words = [*words.split(), "model=k3-tales"]
+    die = flows.estimate("k3-tales", *words, "die.node=45", "die.placed_share=1", "die.cores=1", count=1).die
+    options = {"recipe": "area", "memories": "modelled", "clock_mhz": 0.99 * die.clock_mhz}
+    chip = flows.predict(load_design(*words), context=1, **options)
+    assert chip.effort == "medium" and die.clock_mhz == pytest.approx(chip.max_clock_mhz, 0.01)
+    assert 1e6 * die.logic_mm2 == pytest.approx(chip.area_um2.logic, 0.01)
+    assert 1e6 * die.sram_mm2 == pytest.approx(chip.area_um2.macro, 0.05)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +146,7 @@ def test_every_other_key_changes_something():
     others = {"model": "k3-tales", "dense": "int8", "program": "memory", "bus": "axi", "expert_activations": "mxfp8"}
     others |= {"mac.activations": "int19", "mac.queue": 0, "weights.kept_kib": 8, "cache.bits": 8, "dense.group": 32}
     others |= {"port.address_bits": 48, "kda.state_bits": 20, "cache.positions": 16, "state.kept_kib": 0}
+    others |= {"memories.ports": 1}
 
     def figures(changes):
         result = flows.estimate("k3-mini", "k3-mini", "die.cores=2", *changes)
@@ -159,21 +165,30 @@ def test_a_design_file_that_states_those_keys_still_opens(data):
 
 
 @pytest.mark.parametrize("device", ["k3-serve", "mac"])
-def test_a_deeper_pipeline_is_faster_and_larger(device):
-    least, deep = (flows.estimate("k3-mini", device, "die.node=45", "die.cores=2", pipeline=n).die for n in (3, 7))
-    assert (least.clock_mhz, deep.clock_mhz) == (100, 709) and deep.logic_mm2 / least.logic_mm2 == pytest.approx(1.74)
+def test_a_deeper_pipeline_is_larger_and_faster_until_the_control_limits_it(device):
+    results = [flows.estimate("k3-mini", device, "die.node=45", "die.cores=2", pipeline=n) for n in (3, 7, 12)]
+    least, deep, deepest = (each.die for each in results)
+    assert least.logic_mm2 < deep.logic_mm2 < deepest.logic_mm2
+    # OpenSTA gives the control about 1.95 ns.
+    assert 2 * least.clock_mhz < deep.clock_mhz <= deepest.clock_mhz == pytest.approx(1000 / 1.95, 0.1)
 
 
-def test_the_depths_and_the_scale_are_those_that_were_synthesized():
-    def rows(page, name):
-        table = (DOCS / page).read_text().split(f"<!-- {name} -->")[1].split("<!-- end -->")[0]
-        return [re.split(r" \| ", line.strip("| ").replace(",", "")) for line in table.strip().splitlines()[2:]]
+def test_a_pipeline_is_the_same_in_a_preset_a_key_and_a_file(tmp_path):
+    (file := tmp_path / "die.toml").write_text('design = "k3-serve"\npipeline = 6\n[die]\nnode = 7\n')
+    ways = ["k3-serve-fast"], ["k3-serve", "pipeline=6"], ["k3-serve-fast", "pipeline=6"], [file]
+    preset, *others = (flows.estimate("k3-mini", *words) for words in ways)
+    assert all((each.die, each.step_ms) == (preset.die, preset.step_ms) for each in others)
 
-    least, *deeper = rows("mac.md", "pipeline-depths")
-    slowest = min(1000 / float(row[2]) for row in rows("pipelines.md", "pipeline-units"))
-    for depth, *_, mhz, area in deeper:
-        expected = min(float(mhz), slowest), float(area) / float(least[2])
-        assert tuple(vars(DEPTHS[int(depth)]).values()) == pytest.approx(expected, 0.02)
-    for _, area, speed in rows("dies.md", "asap7"):
+
+def test_a_clock_that_the_core_cannot_reach_is_a_supposition():
+    slow, fast = (flows.estimate("k3-mini", each, "die.clock_mhz=700").notes for each in ("k3-serve", "k3-serve-fast"))
+    (note,) = set(slow) - set(fast)
+    assert "its clock is a supposition" in note
+
+
+def test_the_scale_is_that_which_was_synthesized():
+    table = (DOCS / "dies.md").read_text().split("<!-- asap7 -->")[1].split("<!-- end -->")[0]
+    for line in table.strip().splitlines()[2:]:
+        _, area, speed = line.strip("| ").split(" | ")
         assert NODES[7].logic_scale.best < float(area) < NODES[7].logic_scale.worst
         assert NODES[7].speed_scale.worst < float(speed) < NODES[7].speed_scale.best

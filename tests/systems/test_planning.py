@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from kpugen import flows, reports
+from kpugen.flows.systems.fleet_search import CORE_KEYS
 from kpugen.hw import InputError, load_design
 from kpugen.models.systems.queues import Queue
 
@@ -243,6 +244,18 @@ def test_a_key_goes_to_the_devices_that_have_it():
 def test_a_bad_plan(keys, message):
     with pytest.raises(InputError, match=message):
         planned(**keys)
+
+
+@pytest.mark.parametrize(
+    ("words", "is_deeper"), [((), True), (("die.clock_mhz=500",), False), (("pipeline=4",), False)]
+)
+def test_the_pipeline_is_searched_unless_it_or_the_clock_is_given(words, is_deeper):
+    sizes = load_design("k3-serve").choices
+    fixed = [f"{key}={sizes[key]}" for key in CORE_KEYS if key not in ("pipeline", "memories.ports")]
+    keys = {"users": 100_000, "speed": 500, "first_token": 5, "prompt": 100, "output": 100, "max_count": 1}
+    device = load_design("k3-serve", "pipeline=4")
+    core = flows.plan("k3-tales", device, *fixed, *words, "die.area_mm2=130", **keys).fleets[0].core
+    assert core["pipeline"] > 4 if is_deeper else core["pipeline"] == 4
 
 
 def test_the_core_is_searched_and_written(tmp_path, monkeypatch):
