@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -182,12 +181,14 @@ class Attend(Node):
     """Causal softmax attention. A score is `factor` times the sum of each of `queries` dotted with its `keys`.
 
     Keys and values are cached, once each. Where they have fewer heads than the queries, neighbours share one.
+    `scales` pair any of the three with a scalar by which it has yet to be multiplied.
     """
 
     queries: tuple[Tensor, ...]
     keys: tuple[Tensor, ...]
     values: Tensor
     factor: float
+    scales: tuple[tuple[Tensor, Tensor], ...] = ()
 
     @property
     def cached(self) -> tuple[Tensor, ...]:
@@ -229,7 +230,9 @@ class Route(Node):
 
 @dataclass(frozen=True, eq=False)
 class Logits(Product):
-    """A product that is written out, with its argmax."""
+    """A product that is multiplied by the scalar `scale` and written out, with its argmax."""
+
+    scale: Operand = 1.0
 
 
 @dataclass(frozen=True)
@@ -271,20 +274,19 @@ class GraphBuilder:
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        self.part = ""
+        self.part, self._routed = "", list[Node]()
 
     def add(self, node: Node) -> Tensor:
-        self.nodes.append(replace(node, part=self.part))
+        (self._routed if node.result.axis == Axis.ROUTED else self.nodes).append(replace(node, part=self.part))
         return node.result
 
     def name(self, name: str) -> str:
         return f"{self.part}.{name}"
 
-    @contextmanager
-    def nested(self) -> Iterator[list[Node]]:
-        outer, self.nodes = self.nodes, []
-        yield self.nodes
-        self.nodes = outer
+    def take_routed(self) -> tuple[Node, ...]:
+        """The nodes of routed tokens that were added since the last call, which are the body of a `Route`."""
+        body, self._routed = tuple(self._routed), []
+        return body
 
     def map(
         self,

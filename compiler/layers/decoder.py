@@ -29,6 +29,10 @@ SUB_LAYERS: dict[type[SubLayer], Callable[[LayerBuilder, Any, Normed, Operand], 
 }
 
 
+def head(b: LayerBuilder, vocabulary: int, x: Normed) -> None:
+    b.add(Logits(Tensor("head", vocabulary), b.stage("input", x.gained), Weights("head"), b.scalar(x.norm)))
+
+
 def step_graph(network: Network, storage: Storage) -> Graph:
     b, bank, outputs = LayerBuilder(storage, network.hidden, network.eps), list[Tensor](), list[Tensor]()
 
@@ -38,8 +42,7 @@ def step_graph(network: Network, storage: Storage) -> Graph:
             query = b.map("query", *(b.parameter(b.name(name), network.hidden) for name in ("proj", "norm.w")))
             current = b.add(Mix(b.like("mixed", current), query, (*bank, current), network.eps))
         b.part = part
-        formula = b.normed(f"{norm}.w", current, network.eps)
-        return Normed(formula, b.stage("input", formula))
+        return b.normed(f"{norm}.w", current, network.eps)
 
     def sub_layer(spec: SubLayer, x: Normed, residual: Operand) -> Tensor:
         if type(spec) not in SUB_LAYERS:
@@ -59,6 +62,5 @@ def step_graph(network: Network, storage: Storage) -> Graph:
         current = sub_layer(layer.attention, x, residual)
         x = read(current, f"{name}.res_mlp", f"{name}.{layer.feed_forward.prefix}", f"{name}.norm2")
         outputs.append(current := sub_layer(layer.feed_forward, x, current))
-    x = read(current, "res_out", "head", "final_norm")
-    b.add(Logits(Tensor("head", network.vocabulary), x.staged, Weights("head")))
+    head(b, network.vocabulary, read(current, "res_out", "head", "final_norm"))
     return Graph(tuple(b.nodes), tuple(outputs))

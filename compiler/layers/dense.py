@@ -4,19 +4,28 @@ from collections.abc import Callable
 
 from ...networks.layers.dense import Dense
 from ..graph import Formula, Operand, Tensor
-from .functions import LayerBuilder, Normed
+from .functions import LayerBuilder, Norm, Normed
 
 # Gives the product of the block's matrix `g`, `u` or `d` with an input, which has so many outputs.
 Multiply = Callable[[str, Tensor, int], Tensor]
 
 
 def dense_layer(b: LayerBuilder, dense: Dense, x: Normed, residual: Operand) -> Tensor:
-    return b.plus(gated_block(b, dense, x.staged, b.product), residual)
+    output = gated_block(b, dense, b.stage("input", x.gained), x.norm, b.product)
+    return b.plus(output, residual, output_scale(b, dense.situ, x.norm))
 
 
-def gated_block(b: LayerBuilder, dense: Dense, x: Tensor, multiply: Multiply, *, mxfp8: bool = False) -> Tensor:
+def gated_block(
+    b: LayerBuilder, dense: Dense, x: Tensor, owed: Norm | None, multiply: Multiply, *, mxfp8: bool = False
+) -> Tensor:
+    """Its result has yet to be multiplied by `output_scale`."""
     gate, up = multiply("g", x, dense.width), multiply("u", x, dense.width)
-    opening = b.sigmoid("g", gate)
+    opening = b.scaled_sigmoid("g", gate, owed)
     if dense.situ:
-        gate, up = b.soft_limit("g", gate, dense.situ[0]), b.soft_limit("u", up, dense.situ[1])
+        gate, up = b.soft_limit("g", gate, dense.situ[0], owed), b.soft_limit("u", up, dense.situ[1], owed)
     return multiply("d", b.stage("hidden", Formula(b.map("both", gate, up), opening), mxfp8=mxfp8), x.width)
+
+
+def output_scale(b: LayerBuilder, situ: tuple[float, float] | None, owed: Norm | None) -> Operand:
+    """Unless they are limited, the gate and the value each still owe their scalar."""
+    return b.squared_scalar(None if situ else owed)

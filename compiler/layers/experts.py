@@ -5,7 +5,7 @@ from dataclasses import replace
 from ...networks.layers.dense import Dense
 from ...networks.layers.experts import Experts
 from ..graph import Axis, Choose, Formula, Map, Operand, Route, Stage, Tensor, Weights
-from .dense import gated_block
+from .dense import gated_block, output_scale
 from .functions import LayerBuilder, Normed
 
 # Choosing ranks a score plus its bias in fixed point, which leaves this much room for the bias.
@@ -14,32 +14,36 @@ LARGEST_BIAS = 16
 
 def experts_layer(b: LayerBuilder, experts: Experts, x: Normed, residual: Operand) -> Tensor:
     # The router comes first, so that the choice is known before the shared experts' weights have been read.
-    scores = b.sigmoid("router", b.product("router", x.staged, experts.count))
+    staged, mxfp8 = b.stage("input", x.gained), b.storage.mxfp8
+    scores = b.scaled_sigmoid("router", b.product("router", staged, experts.count), x.norm)
     bias = b.parameter(b.name("bias"), experts.count, bound=LARGEST_BIAS)
     chosen = b.add(Choose(b.like("chosen", scores), scores, bias, experts.chosen))
     share = b.map("share", b.total("total", chosen, scores), 1 / experts.scale, then="reciprocal")
-    weights = b.map("weights", scores, share)
 
-    latent = b.product("down", x.staged, experts.latent_dim) if experts.latent_dim else None
+    latent = b.product("down", staged, experts.latent_dim) if experts.latent_dim else None
+    # MXFP8 rounds the true values.
+    owed = None if latent or mxfp8 else x.norm
+    if (scale := output_scale(b, experts.situ, owed)) != 1.0:
+        share = b.map("share", share, scale)
+    weights = b.map("weights", scores, share)
     if experts.shared:
         shared = Dense(experts.shared * experts.width, experts.situ)
-        output = gated_block(b, shared, x.staged, lambda name, inputs, size: b.product(f"shared.{name}", inputs, size))
-        residual = b.plus(output, residual)
+        output = gated_block(b, shared, staged, x.norm, lambda name, *rest: b.product(f"shared.{name}", *rest))
+        residual = b.plus(output, residual, scale if owed else output_scale(b, experts.situ, x.norm))
 
     def routed(inputs: Formula, start: Operand) -> Tensor:
         def multiply(name: str, staged: Tensor, size: int) -> Tensor:
             matrix = Weights(b.name(f"e{{}}.{name}"), experts=experts.count)
             return b.product(f"expert.{name}", staged, size, weights=matrix)
 
-        result, mxfp8 = inputs.result(b.name("routed")), b.storage.mxfp8
+        result = inputs.result(b.name("routed"))
         if not (isinstance(start, Tensor) and experts.shared):
             start = b.add(Map(b.like("initial", result), Formula(0.0, c=start)))
-        with b.nested() as body:
-            gathered = b.add(Stage(replace(result, name=b.name("expert.input"), axis=Axis.ROUTED), inputs, mxfp8))
-            output = gated_block(b, Dense(experts.width, experts.situ), gathered, multiply, mxfp8=mxfp8)
-        return b.add(Route(result, start, chosen, experts.chosen, weights, tuple(body), output))
+        gathered = b.add(Stage(replace(result, name=b.name("expert.input"), axis=Axis.ROUTED), inputs, mxfp8))
+        output = gated_block(b, Dense(experts.width, experts.situ), gathered, owed, multiply, mxfp8=mxfp8)
+        return b.add(Route(result, start, chosen, experts.chosen, weights, b.take_routed(), output))
 
     if not latent:
-        return routed(x.formula, residual)
-    total = b.stage("latent", b.normed(b.name("norm.w"), routed(Formula(latent), 0.0), b.eps))
-    return b.plus(b.product("up", total, b.hidden), residual)
+        return routed(x.gained if owed else b.whole(x), residual)
+    total = b.normed(b.name("norm.w"), routed(Formula(latent, b.scalar(x.norm)), 0.0), b.eps)
+    return b.plus(b.product("up", b.stage("latent", total.gained), b.hidden), residual, b.scalar(total.norm))

@@ -22,11 +22,33 @@ class Storage:
     mxfp8: bool
 
 
+@dataclass(frozen=True)
+class Norm:
+    """The scalar `1 / sqrt(factor * squares + offset)`."""
+
+    name: str
+    squares: Tensor
+    factor: float
+    offset: Operand
+
+
+@dataclass(frozen=True)
+class Normed:
+    """`gained` times the scalar of the `norm`.
+
+    Products take `gained` alone, so that they need not wait for the scalar, and their results then owe it.
+    """
+
+    gained: Formula
+    norm: Norm
+
+
 class LayerBuilder(GraphBuilder):
     def __init__(self, storage: Storage, hidden: int, eps: float) -> None:
         super().__init__()
         self.storage, self.hidden, self.eps = storage, hidden, eps
         self._turns: dict[tuple[Rotary, int], Tensor] = {}
+        self._scalars: dict[tuple[Norm, float], Tensor] = {}
 
     def parameter(self, name: str, width: int, heads: int = 1, *, depth: int = 1, bound: float | None = None) -> Tensor:
         """`name` is the whole of it."""
@@ -41,23 +63,54 @@ class LayerBuilder(GraphBuilder):
             self._turns[rotary, head_dim] = self.nodes[-1].result
         return self._turns[rotary, head_dim]
 
-    def inverse_root(self, name: str, x: Tensor, factor: float, offset: float) -> Tensor:
-        """`1 / sqrt(factor * sum(x²) + offset)`, for each head."""
-        return self.map(f"{name}.scale", self.total(f"{name}.squares", x, x), factor, offset, then="rsqrt")
+    def scalar(self, norm: Norm, factor: float = 1.0) -> Tensor:
+        """The norm's, times `factor`."""
+        if (norm, factor) not in self._scalars:
+            name, offset = f"{norm.name}.scale", norm.offset
+            if factor == 1:
+                scalar = self.map(name, norm.squares, norm.factor, offset, then="rsqrt")
+            elif factor > 0 and not isinstance(offset, Tensor):
+                scalar = self.map(name, norm.squares, norm.factor / factor**2, offset / factor**2, then="rsqrt")
+            else:
+                scalar = self.map(name, self.scalar(norm), factor)
+            self._scalars[norm, factor] = scalar
+        return self._scalars[norm, factor]
 
-    def normed(self, gain: str, x: Tensor, eps: float) -> Formula:
+    def squared_scalar(self, norm: Norm | None) -> Operand:
+        return self.map(f"{norm.name}.square", norm.squares, norm.factor, norm.offset, then="reciprocal") if norm else 1.0
+
+    def norm(self, name: str, x: Tensor, factor: float, offset: float, owed: Norm | None = None) -> Norm:
+        """Its scalar is `1 / sqrt(factor * sum(x²) + offset)`, for each head.
+
+        If `x` has yet to be multiplied by the scalar of another norm, that is `owed`, and the new scalar covers both.
+        """
+        squares = self.total(f"{name}.squares", x, x)
+        if owed is None:
+            return Norm(name, squares, factor, offset)
+        assert not isinstance(owed.offset, Tensor)
+        return Norm(name, squares, factor, self.map(f"{name}.eps", owed.squares, offset * owed.factor, offset * owed.offset))
+
+    def normed(self, gain: str, x: Tensor, eps: float, owed: Norm | None = None) -> Normed:
         """The RMS norm. `gain` is the whole name of its tensor."""
-        scale = self.inverse_root("norm", x, 1 / x.width, eps)
-        return Formula(self.map("norm.gained", x, self.parameter(gain, x.width)), scale)
+        return Normed(Formula(x, self.parameter(gain, x.width)), self.norm("norm", x, 1 / x.width, eps, owed))
 
-    def sigmoid(self, name: str, x: Tensor, slope: Operand = -LOG2_E) -> Tensor:
-        """`1 / (1 + 2^(slope * x))`."""
-        power = self.map(f"{name}.exp", x, slope, then="exp2")
+    def whole(self, x: Normed) -> Formula:
+        """With its scalar, for readers that would spend more on multiplying by that themselves."""
+        return Formula(self.map("norm.gained", x.gained.a, x.gained.b), self.scalar(x.norm))
+
+    def sigmoid(self, name: str, x: Tensor, slope: Operand = -LOG2_E, offset: Operand = 0.0) -> Tensor:
+        """`1 / (1 + 2^(slope * x + offset))`."""
+        power = self.map(f"{name}.exp", x, slope, offset, then="exp2")
         return self.map(f"{name}.sigmoid", power, 1.0, 1.0, then="reciprocal")
 
-    def soft_limit(self, name: str, x: Tensor, bound: float) -> Tensor:
+    def scaled_sigmoid(self, name: str, x: Tensor, owed: Norm | None) -> Tensor:
+        return self.sigmoid(name, x, self.scalar(owed, -LOG2_E) if owed else -LOG2_E)
+
+    def soft_limit(self, name: str, x: Tensor, bound: float, owed: Norm | None) -> Tensor:
         """`bound * tanh(x / bound)`."""
-        return self.map(f"{name}.tanh", self.sigmoid(f"{name}.limit", x, 2 * LOG2_E / bound), -2 * bound, bound)
+        slope = 2 * LOG2_E / bound
+        opening = self.sigmoid(f"{name}.limit", x, self.scalar(owed, slope) if owed else slope)
+        return self.map(f"{name}.tanh", opening, -2 * bound, bound)
 
     def softplus(self, name: str, x: Tensor) -> Tensor:
         """`ln(1 + e^x)`. There is no logarithm, so three of Newton's steps refine a guess that is within 0.12."""
@@ -72,13 +125,5 @@ class LayerBuilder(GraphBuilder):
             estimate = self.map(f"{name}.softplus", estimate, 1.0, change)
         return estimate
 
-    def plus(self, x: Tensor, residual: Operand) -> Tensor:
-        return self.map("residual", x, 1.0, residual) if residual else x
-
-
-@dataclass(frozen=True)
-class Normed:
-    """A sub-layer's input, and that as products take it."""
-
-    formula: Formula
-    staged: Tensor
+    def plus(self, x: Tensor, residual: Operand, scale: Operand = 1.0) -> Tensor:
+        return self.map("residual", x, scale, residual) if residual or scale != 1.0 else x

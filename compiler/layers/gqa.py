@@ -11,10 +11,10 @@ from .functions import LayerBuilder, Normed
 def gqa_layer(b: LayerBuilder, gqa: Gqa, x: Normed, residual: Operand) -> Tensor:
     """Channels cannot change lanes, so the two halves of a head, which turn together, are tensors of their own."""
     assert gqa.rotary, "every family that is run has one"
-    size, pairs = gqa.head_dim, gqa.head_dim // 2
-    keys = b.product("k", x.staged, pairs, 2 * gqa.cache_heads)
-    values = b.product("v", x.staged, size, gqa.cache_heads)
-    queries = b.product("q", x.staged, pairs, 2 * gqa.heads)
+    size, pairs, staged = gqa.head_dim, gqa.head_dim // 2, b.stage("input", b.whole(x))
+    keys = b.product("k", staged, pairs, 2 * gqa.cache_heads)
+    values = b.product("v", staged, size, gqa.cache_heads)
+    queries = b.product("q", staged, pairs, 2 * gqa.heads)
     cos, sin = _halves(b, b.turns(gqa.rotary, size))
 
     def rotated(name: str, heads: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ from typing import Any
 from ...hw.core.instructions import ROW, Finish, Matrix, Operand, Target, Weights
 from ...hw.formats.blocks import ceil_div, round_up
 from ..expressions import ZERO, Expression, Variable
-from ..graph import Attend, Axis
+from ..graph import Attend, Axis, Tensor
 from ..program import Buffer, Memory, Scope, below
 from .cache import CachedHead, append, cached_head, largest_integer, load, scales_at
 from .rows import Access, Stored, Tokens
@@ -23,6 +23,7 @@ class _Chunk:
     """Heads that share their keys and values. With several windows, each token has a `highest` score and a `total`."""
 
     heads: range
+    factors: tuple[Access | float, ...]
     keys: tuple[CachedHead, ...]
     values: CachedHead
     highest: Stored
@@ -46,7 +47,10 @@ def tile_attend(t: Tiling, node: Attend) -> None:
     is_only, most = t.image.position_limit <= size, t.image.network.max_positions
     size = min(size, round_up(most, ROW))
     cached = {(x, head): cached_head(t, x, head, size) for x in node.cached for head in range(x.heads)}
-    append(t, {each: _head_of(t.stored[x], head) for (x, head), each in cached.items()})
+    scales = {x: t.stored[scale] for x, scale in node.scales}
+    owed = {each: scales[x] for (x, _), each in cached.items() if x in scales}
+    append(t, {each: _head_of(t.stored[x], head) for (x, head), each in cached.items()}, owed)
+    factors = _query_factors(t, node, scales)
 
     chunks, groups, batch = list[_Chunk](), max(x.heads for x in node.cached), t.build.mac.batch
     together = result.heads // groups
@@ -56,7 +60,7 @@ def tile_attend(t: Tiling, node: Attend) -> None:
         for first in range(group * together, (group + 1) * together, step):
             heads = range(first, min(first + step, (group + 1) * together))
             sums = (t.scalars(f"{name}.{part}", len(heads), Axis.TOKENS) for part in ("highest", "total"))
-            chunks.append(_Chunk(heads, tuple(keys), values, *sums))
+            chunks.append(_Chunk(heads, factors, tuple(keys), values, *sums))
 
     for chunk in () if is_only else chunks:
         t.vector(f"{name}.highest", chunk.highest.flat.rows(), c=_LOWEST_SCORE, length=len(chunk.heads))
@@ -83,6 +87,17 @@ def tile_attend(t: Tiling, node: Attend) -> None:
     for chunk in () if is_only else chunks:
         share = t.scalars(f"{name}.share", len(chunk.heads), Axis.TOKENS)
         _divide(t, name, result.rows(chunk.heads), result.rows(chunk.heads), chunk.total, share, result.width, t.tokens)
+
+
+def _query_factors(t: Tiling, node: Attend, scales: dict[Tensor, Stored]) -> tuple[Access | float, ...]:
+    """What each query is multiplied by, so that scores are in units of ln 2."""
+    name, factor = f"{node.result.name}.factor", node.factor / math.log(2) / largest_integer(t) ** 2
+    factors = dict[Stored, Access]()
+    for scale in dict.fromkeys(scales[query] for query in node.queries if query in scales):
+        own = t.temporary(name, 1, 1, Axis.TOKENS)
+        t.vector(name, own.rows(), scale.rows(), factor, length=1)
+        factors[scale] = own.scalars()
+    return tuple(factors[scales[query]] if query in scales else factor for query in node.queries)
 
 
 def _head_of(x: Stored, head: int) -> Stored:
@@ -163,11 +178,10 @@ def _attend(t: Tiling, node: Attend, chunk: _Chunk, window: _Window) -> None:
 
 
 def _score(t: Tiling, node: Attend, chunk: _Chunk, window: _Window, scores: Stored) -> None:
-    """In units of ln 2."""
     name, heads = f"{node.result.name}.scores", len(chunk.heads)
-    factor, each_head = node.factor / math.log(2) / largest_integer(t) ** 2, {"repeats": heads, "tokens": window.token}
+    each_head = {"repeats": heads, "tokens": window.token}
     dots = [scores, *(t.temporary(name, window.size, heads) for _ in chunk.keys[1:])]
-    for query, keys, own in zip(node.queries, chunk.keys, dots, strict=True):
+    for query, factor, keys, own in zip(node.queries, chunk.factors, chunk.keys, dots, strict=True):
         rows = t.stored[query].rows(chunk.heads)
         staged = _stage(t, f"{name}.query", query.width, rows, factor, length=query.width, **each_head)
         _multiply(t, name, Weights.KEYS, keys, window, staged, own)

@@ -76,8 +76,11 @@ def load(t: Tiling, cached: CachedHead, run: Run, first: Expression, count: Expr
     t.transfer(cached.name, row, scales, reads=reads, writes={"address": cached.scales.span()})
 
 
-def append(t: Tiling, entries: dict[CachedHead, Stored]) -> None:
-    """Adds each of the step's tokens to the cache, which is written through to memory if it has a place there."""
+def append(t: Tiling, entries: dict[CachedHead, Stored], owed: dict[CachedHead, Stored]) -> None:
+    """Adds each of the step's tokens to the cache, which is written through to memory if it has a place there.
+
+    A scalar that is `owed` goes into the entry's scale.
+    """
     rounding: dict[str, Any] = {"finish": Finish.FIX}
     tops, factors, integers, scales = ({} for _ in range(4))
     for cached, x in entries.items():
@@ -88,6 +91,10 @@ def append(t: Tiling, entries: dict[CachedHead, Stored]) -> None:
         t.vector(
             f"{name}.factor", factor.rows(), top.rows(), largest_integer(t) ** -2, _TINY, length=1, finish=Finish.RSQRT
         )
+        if cached in owed:
+            tops[cached] = t.temporary(f"{name}.top", 1, 1, Axis.TOKENS)
+            t.vector(f"{name}.top", tops[cached].rows(), top.rows(), owed[cached].rows(), length=1)
+            top = tops[cached]
         if t.image.has_contexts:
             integers[cached], scales[cached] = (t.temporary(name, width, 1, Axis.TOKENS) for width in (x.width, 1))
             t.vector(name, integers[cached].rows(), x.rows(), factor.scalars(), 0.5, length=x.width, **rounding)

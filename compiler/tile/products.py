@@ -154,12 +154,13 @@ def tile_logits(t: Tiling, node: Logits) -> None:
             outputs = range(firsts[turn], firsts[turn] + chunk_at(turn).width)
             _multiply(t, node, chunk_at(turn), (1, words), range(1), outputs)
 
+    scale = t.access(node.scale, words, range(1))
     multiply(0)
     for turn, first in enumerate(firsts):
         multiply(turn + 1)
         logits = chunk_at(turn)
         fields = {"finish": Finish.PICK, "point": LOGIT_POINT, "first_index": first}
-        t.vector(f"{name}.argmax", logits.rows(), logits.rows(), length=logits.width, **fields)
+        t.vector(f"{name}.argmax", logits.rows(), logits.rows(), scale, length=logits.width, **fields)
         store = Store(space=Space.SCRATCH, record_bytes=logits.width * ELEMENT_BYTES, step=logits.stride)
         with t.each_token() as (run, offset):
             address = run.logits + offset * t.image.logits_bytes + first * ELEMENT_BYTES

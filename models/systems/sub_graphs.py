@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from ...compiler import graph as g
-from ...compiler.layers.decoder import SUB_LAYERS
+from ...compiler.layers.decoder import SUB_LAYERS, head
 from ...compiler.layers.functions import LayerBuilder, Normed, Storage
 from ...hw.core.instructions import ELEMENT_BYTES
 from ...hw.formats.blocks import ceil_div
@@ -68,13 +68,12 @@ def sub_graphs(network: Network) -> tuple[SubGraph, ...]:
 def _nodes(network: Network, spec: SubLayer | None) -> tuple[g.Node, ...]:
     def start() -> tuple[LayerBuilder, Normed]:
         b = LayerBuilder(Storage(lambda _: 0.0, transposes=True, mxfp8=False), network.hidden, network.eps)
-        formula = b.normed("norm.w", stream, network.eps)
-        return b, Normed(formula, b.stage("input", formula))
+        return b, b.normed("norm.w", stream, network.eps)
 
     stream = g.Tensor("stream", network.hidden)
     b, x = start()
     if spec is None:
-        b.add(g.Logits(g.Tensor("head", network.vocabulary), x.staged, g.Weights("head")))
+        head(b, network.vocabulary, x)
         return tuple(b.nodes)
     if isinstance(spec, Experts):
         spec = replace(spec, shared=ceil_div(spec.shared_width, spec.width))
@@ -101,12 +100,13 @@ def _matrices(spec: SubLayer, hidden: int) -> Iterator[tuple[str, int, int]]:
 
 def _stand_in(b: LayerBuilder, spec: SubLayer, x: Normed, stream: g.Tensor) -> None:
     """For attention that no chip runs yet: its products, then its recurrence or caches, and then its way out."""
-    work, latest, width = spec.work(b.hidden), x.staged, b.hidden
+    work, width = spec.work(b.hidden), b.hidden
+    latest = first = b.stage("input", b.whole(x))
     for name, outputs, inputs in _matrices(spec, b.hidden):
         if name == "o":
             width = inputs
         else:
-            staged = x.staged if inputs == b.hidden else b.add(g.Stage(g.Tensor(name, inputs), g.Formula(latest)))
+            staged = first if inputs == b.hidden else b.add(g.Stage(g.Tensor(name, inputs), g.Formula(latest)))
             latest = b.product(name, staged, outputs)
     if state := work.recurrence:
         convolved = g.Tensor("conv", state.key_dim, ceil_div(state.history, 3 * state.key_dim))
