@@ -8,7 +8,7 @@ import numpy as np
 from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.model_files import compile_design
 from kpugen.hw.core.build import Build
-from kpugen.hw.core.instructions import Op
+from kpugen.hw.core.instructions import Finish, Vector
 from kpugen.hw.designs import CHIPS
 from kpugen.models.exact.core.program import execute
 from kpugen.models.exact.core.storage import Storage
@@ -61,11 +61,12 @@ def _judge(seed: int, workload: NanoWorkload, logits: np.ndarray, picks: np.ndar
 
 
 def _decoded(build: Build, workload: NanoWorkload) -> tuple[np.ndarray, np.ndarray]:
-    """The logits, and each position's experts. A layer's first search for an expert starts from zero."""
+    """The logits, and each position's experts, as they stand once a layer has found its last."""
     image = write_image(workload)
     storage = Storage(build, np.frombuffer(image, np.uint8).copy())
-    searches = (each for each in execute(storage) if getattr(each.instruction, "op", None) is Op.NEXT_EXPERT)
-    picks = np.array([storage.picks[0].copy() for each in searches if not each.values.x])
+    vectors = (each.instruction for each in execute(storage) if isinstance(each.instruction, Vector))
+    lasts = (each for each in vectors if each.finish == Finish.PICK and each.rank == build.ranks - 1)
+    picks = np.array([storage.picks[0].copy() for _ in lasts])
     return read_outputs(image, storage.memory.tobytes())[0].astype(float), picks.reshape(POSITIONS, -1)
 
 

@@ -143,10 +143,14 @@ class Weights:
 
 @dataclass(frozen=True, eq=False)
 class Product(Node):
-    """The matrix's rows go to the result's heads in turn. If `x` has heads too, each head multiplies its own."""
+    """The matrix's rows go to the result's heads in turn. If `x` has heads too, each head multiplies its own.
+
+    One that `steers` decides which matrices are read later.
+    """
 
     x: Tensor
     weights: Weights
+    steers: bool = dataclasses.field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -313,6 +317,10 @@ class GraphBuilder:
         """By default the matrix has the result's name."""
         result = Tensor(self.name(name), width, heads, x.axis)
         return self.add(Product(result, x, weights or Weights(result.name)))
+
+    def router(self, x: Tensor, experts: int) -> Tensor:
+        result = Tensor(self.name("router"), experts)
+        return self.add(Product(result, x, Weights(result.name), steers=True))
 
     def like(self, name: str, x: Tensor) -> Tensor:
         return replace(x, name=self.name(name))

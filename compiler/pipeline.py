@@ -71,11 +71,11 @@ def _compile(graph: Graph, image: Image, built: Build | None, *, keeps: bool) ->
     tiled = tile(graph, image, build, placement)
     ring = least_ring(tiled, image, build)
     build = build if built else with_ring(build, image, ring)
-    ordered, times = schedule(tiled, build, build.latencies)
+    ordered, times = schedule(tiled, build)
     scheduled = prefetch(ordered, build)
     allocation = allocate(scheduled, times, build)
     if not built:
-        build = with_memories(build, image, allocation)
+        build = with_memories(build, image, placement, allocation)
     elif causes := _shortfalls(needs | memory_limits(allocation.sizes, ring), built):
         raise _NoRoomError(
             f"the model does not fit the chip for {image.params.model}: it needs {'; '.join(causes)}. "

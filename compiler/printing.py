@@ -50,6 +50,7 @@ def _placement(compiled: Compiled) -> Iterator[str]:
         "small tensors": placement.keeps_small_tensors,
         "state": placement.keeps_state,
         "cache": placement.keeps_cache,
+        "embedding": placement.keeps_embedding,
     }
     yield from (f"{name}: {'on the chip' if is_kept else 'in memory'}" for name, is_kept in kept.items())
     yield from (f"{name}: on the chip" for name in sorted(placement.kept_matrices))

@@ -41,7 +41,14 @@ class Span(NamedTuple):
     stop: int
 
 
-PICKS, ROUTED, TABLE = (Buffer(name, Memory.ORDER).span() for name in ("picks", "routed", "table"))
+ROUTED, TABLE = (Buffer(name, Memory.ORDER).span() for name in ("routed", "table"))
+# The first can be read while the others are still being found.
+FIRST_PICK, LATER_PICKS = (Buffer(name, Memory.ORDER).span() for name in ("first pick", "later picks"))
+PICKS = {"first pick": FIRST_PICK, "later picks": LATER_PICKS}
+
+
+def pick_of(rank: int) -> dict[str, Span]:
+    return {"pick": LATER_PICKS if rank else FIRST_PICK}
 
 
 class Scope(Enum):
@@ -119,9 +126,13 @@ def below(left: Value, right: Value) -> Condition:
 
 @dataclass(frozen=True)
 class If:
+    """The scheduler moves one that `floats` as it would a command. It expects the body to run, unless it `is_rare`."""
+
     condition: Condition
     body: "list[Statement]"
     otherwise: "list[Statement]"
+    floats: bool = False
+    is_rare: bool = False
 
 
 @dataclass(frozen=True)
@@ -178,7 +189,8 @@ class Code:
         return of(variable)
 
     def read_picks(self, variable: Variable, op: Op, ranks: int = 0, **values: Any) -> Expression:
-        spans = {"reads": {"picks": PICKS}, "writes": {"routed": ROUTED}}
+        """For `Op.PICK`, `ranks` is the one to read."""
+        spans = {"reads": pick_of(ranks) if op == Op.PICK else PICKS, "writes": {"routed": ROUTED}}
         command = self.command(variable.name, Scalar(op=op, immediate=ranks), **spans, **values)
         self.add(replace(command, result=variable))
         return of(variable)
@@ -192,6 +204,11 @@ class Code:
     def write_table(self, index: Value, value: Value) -> None:
         write = Scalar(op=Op.WRITE, immediate=of(index).constant)
         self.add(Fence(), self.command("table", write, writes={"table": TABLE}, x=of(index).varying, y=value), Fence())
+
+    def wait(self, name: str, unfinished: Mapping[Engine, int]) -> None:
+        """Holds the sequencer up until each of these engines has at most so many commands unfinished."""
+        waits = tuple(unfinished.get(engine, MOST_UNFINISHED) for engine in Engine)
+        self.add(Fence(), self.command(name, Scalar(op=Op.ADD, waits=waits)), Fence())
 
     def end(self, answer: int) -> None:
         self.add(Fence(), self.command("answer", Scalar(op=Op.END, immediate=answer, waits=(0,) * len(Engine))))
@@ -218,6 +235,13 @@ class Code:
             self.add(*(body if condition.known else otherwise))
         elif body or otherwise:
             self.add(If(condition, body, otherwise))
+
+    @contextmanager
+    def floating(self, condition: Condition, *, is_rare: bool = False) -> Iterator[None]:
+        """As `when`. The body may write only those entries of the table that are read through its own results."""
+        with self.into([]) as body:
+            yield
+        self.add(If(condition, body, [], floats=True, is_rare=is_rare))
 
     @contextmanager
     def unless_all(self, conditions: list[Condition], options: list[Condition]) -> Iterator[None]:

@@ -11,11 +11,13 @@ from ..hw.core.sizes import MOST_UNSPLIT_WORDS
 from ..hw.core.timing import matrix_shape
 from ..hw.formats.blocks import ceil_div, ceil_log2
 from ..hw.formats.weights import CODE_BITS
-from ..hw.units.attnres import AttnResParams
+from ..hw.units.attnres import AttnResParams, CoreAttnResParams
 from ..hw.units.kda import KdaParams
+from ..hw.units.stages import FEWEST_STAGES
 from .graph import Choose, DeltaRule, Graph, Mix
 from .images.image import Image
 from .passes.allocate import Allocation
+from .passes.place import Placement
 from .program import Memory, Statement, commands_in
 
 # With `program=memory` there is room beyond the model's own need, so that other models of about its size fit too.
@@ -42,6 +44,8 @@ def units_for(graph: Graph, image: Image, *, has_spare: bool) -> Build:
     head_size = max((node.v.width for node in graph.nodes if isinstance(node, DeltaRule)), default=0)
     picked = max([image.network.vocabulary, *(node.result.width for node in choices)])
     depths = _QUEUE_DEPTHS | {Engine.MATRIX: min(2 + params.mac_queue, MOST_UNFINISHED // 2)}
+    # With the program in logic an entry has few bits, and the sequencer gains by running further ahead.
+    depths[Engine.VECTOR] = max(depths[Engine.VECTOR], 2 * depths[Engine.MATRIX] * (not image.has_contexts))
     return Build(
         mac=image.mac,
         kda=kda_unit(params, head_size) if head_size else None,
@@ -90,14 +94,14 @@ def kda_unit(params: ChipParams, size: int) -> KdaParams:
         state_bits=params.kda_state_bits,
         vector_bits=params.kda_vector_bits,
         state="stream",
-        pipeline=params.pipeline,
+        pipeline=max(params.pipeline, FEWEST_STAGES),
     )
 
 
 def _attnres(image: Image, mixes: list[Mix], fewest_sources: int) -> AttnResParams:
     params, width = image.params, image.network.hidden
     lanes = min(params.attnres_lanes, ROW, 1 << width.bit_length() >> 1)
-    return AttnResParams(
+    return CoreAttnResParams(
         width=width,
         sources=max(fewest_sources, *(len(node.sources) for node in mixes)),
         lanes=lanes,
@@ -125,7 +129,7 @@ def with_ring(build: Build, image: Image, least: int) -> Build:
     return replace(build, ring_words=max(least, wanted, 2) if least or params.program == "memory" else 0)
 
 
-def with_memories(build: Build, image: Image, allocation: Allocation) -> Build:
+def with_memories(build: Build, image: Image, placement: Placement, allocation: Allocation) -> Build:
     sizes = dict(allocation.sizes)
     if image.params.program == "memory":
         sizes |= {memory: int(SPARE_ROOM * sizes[memory]) for memory in (Memory.SCRATCH, Memory.ACTIVATIONS)}
@@ -133,7 +137,7 @@ def with_memories(build: Build, image: Image, allocation: Allocation) -> Build:
         sizes[Memory.SCRATCH] = max(sizes[Memory.SCRATCH] + rows * FEWEST_SOURCES * bool(build.attnres), _FEWEST_ROWS)
         sizes[Memory.WINDOW] = max(sizes[Memory.WINDOW], _FEWEST_WINDOW_LINES * bool(sizes[Memory.WINDOW]))
     fields = {_MEMORIES[memory][0]: size for memory, size in sizes.items()}
-    return image.finish_build(replace(build, table_entries=image.table_entries, **fields))
+    return image.finish_build(replace(build, table_entries=placement.table_entries, **fields))
 
 
 def unit_limits(build: Build) -> dict[str, int]:

@@ -20,16 +20,24 @@ DESIGN_FORMAT_VERSION = 1
 
 UNITS: dict[str, UnitParams] = {"mac": MacParams(), "kda": KdaParams(), "attnres": AttnResParams()}
 CHIPS: dict[str, ChipParams] = {
-    "nano": ChipParams(),
+    "nano": ChipParams(
+        mac_queue=5,
+        kda_lanes=64,
+        kda_state_bits=23,
+        attnres_lanes=16,
+        vector_bits=20,
+        pipeline=1,
+    ),
     "nano-lite": ChipParams(
         mac_cols=4,
         mac_queue=0,
         kda_lanes=4,
-        attnres_lanes=2,
-        vector_lanes=16,
+        kda_state_bits=23,
+        attnres_lanes=4,
+        vector_lanes=8,
         vector_bits=20,
         weights_kept_kib=0,
-        weights_prefetch_kib=5,
+        weights_prefetch_kib=4,
     ),
     "k3-mini": ChipParams(
         model="k3-mini",

@@ -129,8 +129,10 @@ def _typed(members: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _as_tuple(record: Any) -> tuple[Any, ...]:
-    members = {}
-    for name in _member_names(type(record)):
+    # A chip's own form of a unit has the same bits, so it shares the machine code.
+    kinds, members = type(record).__mro__, {}
+    kind = next(each for each in kinds if "kind" in vars(each)) if isinstance(record, UnitParams) else kinds[0]
+    for name in _member_names(kind):
         member = getattr(record, name)
         if isinstance(member, int | np.integer):
             members[name] = int(member)
@@ -138,7 +140,7 @@ def _as_tuple(record: Any) -> tuple[Any, ...]:
             members[name] = member
         elif _is_record(type(member)):
             members[name] = _as_tuple(member)
-    return _tuple_type(f"{type(record).__name__}Tuple", tuple(members))(**members)
+    return _tuple_type(f"{kind.__name__}Tuple", tuple(members))(**members)
 
 
 @cache

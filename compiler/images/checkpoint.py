@@ -100,7 +100,7 @@ class CheckpointImage(Image):
         load = Load(space=Space.SCRATCH, record_bytes=size, step=1)
         code.add(code.command(tensor.name, load, reads={"offset": buffer.span()}, writes={"address": rows}))
 
-    def embed(self, code: Code, rows: Span) -> None:
+    def embed(self, code: Code, rows: Span, *, keeps: bool) -> None:
         step = row_stride(self.params.step_tokens, self.params.memories_ports)
         load = Load(space=Space.SCRATCH, record_bytes=ELEMENT_BYTES * self.network.hidden, step=step)
         with code.count("token", self.step_tokens) as token:

@@ -19,6 +19,8 @@ from ..program import Buffer, Code, Command, Memory, Span, Statement
 
 # Every store to a sequence's state, cache or log writes this, and a step starts by reading it.
 CONTEXTS = {"contexts": Buffer("contexts", Memory.ORDER).span()}
+# An argmax that is stored in the next step keeps its place between the stores of logits by this.
+RESULTS = {"results": Buffer("results", Memory.ORDER).span()}
 STORE_WORD = Store(space=Space.SCALAR, record_bytes=ELEMENT_BYTES)
 # It follows the stores of the position's logits.
 STORE_ARGMAX = replace(STORE_WORD, ends_position=True)
@@ -122,6 +124,8 @@ class Image(ABC):
     regions: tuple[Region, ...] = ()
     # The most positions that any design could attend to with this image.
     position_limit: int
+    # What a copy of the embedding takes on the chip, or zero if the image keeps none.
+    embedding_bytes: int = 0
 
     @abstractmethod
     def begin(self, state_bytes: int, entry_bytes: int, log_bytes: int) -> None:
@@ -145,8 +149,8 @@ class Image(ABC):
         """Value n of channel c of head h goes to row `(h * rows per head + c // ROW) * depth + n`."""
 
     @abstractmethod
-    def embed(self, code: Code, rows: Span) -> None:
-        """Row r of token t goes to row `r * step.tokens + t`."""
+    def embed(self, code: Code, rows: Span, *, keeps: bool) -> None:
+        """Row r of token t goes to row `r * step.tokens + t`. `keeps` is for an image with `embedding_bytes`."""
 
     def table_of(self, node: Turns, row_bytes: int) -> Buffer:
         """Has the node's result for each position. Only an image whose networks can have that node needs it."""

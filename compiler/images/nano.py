@@ -8,19 +8,32 @@ from typing import Any
 from ...hw.core.build import Build
 from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, ChipParams
 from ...hw.core.encoding import FieldWidths, fitting_widths
-from ...hw.core.instructions import ELEMENT_BYTES, ROW, Format, Instruction, Load, LoadRows, Op, Space
+from ...hw.core.instructions import (
+    ELEMENT_BYTES,
+    NIBBLE_WORDS,
+    ROW,
+    Engine,
+    Format,
+    Instruction,
+    Load,
+    LoadRows,
+    Op,
+    Space,
+)
 from ...hw.core.weight_words import STRIP_COLUMNS, least_ring_for_rows
 from ...hw.formats.blocks import ceil_div
+from ...hw.formats.floats import FloatFormat
 from ...inputs.errors import InputError
 from ...networks.nano import SCALE_EXPONENT, NanoShape, small_format
 from ...networks.nano_image import DESCRIPTOR, HEADER_WORDS, MAX_SIZE
 from ..expressions import ONE, ZERO, Expression, Variable, of, table
 from ..graph import Parameter, Weights
 from ..layers.functions import Storage
-from ..program import TABLE, Buffer, Code, Command, Fence, Span, below, equal
-from .image import STORE_ARGMAX, Block, Image, Pieces, Run
+from ..program import Buffer, Code, Command, Fence, Span, below, equal
+from .image import RESULTS, STORE_ARGMAX, Block, Image, Pieces, Run
+from .nano_embedding import PIECE_TOKENS, Embedding
 from .nano_header import check_header, header, store_status
-from .nano_tensors import dequantize_row, normalize
+from .nano_tensors import normalize
 
 RUN_TIME_GROUPS = (64, 128)
 _HOST_WORDS = (
@@ -64,6 +77,12 @@ class NanoImage(Image):
         self.table_entries = _FIRST_ID + positions + len(self._arrays)
         self._position = Variable("position", positions // 2)
         self._given, self._logits, self._group = Variable("given"), Variable("logits"), Variable("group order")
+        # The port is busy with the experts until about the first of these positions.
+        first, (pieces, rest) = shape.sizes.experts // 2, divmod(self.network.vocabulary, PIECE_TOKENS)
+        self._copying, hidden = range(first, first + pieces), self.network.hidden
+        fits = not (rest or hidden % ROW) and hidden <= min(self.groups) and params.vector_lanes >= ROW
+        if fits and 2 * self._copying.stop <= positions:
+            self.embedding_bytes = self.network.vocabulary * (hidden // 2 + 2 * ELEMENT_BYTES)
 
     def begin(self, state_bytes: int, entry_bytes: int, log_bytes: int) -> None:
         """Nothing of a sequence lies in memory."""
@@ -100,30 +119,55 @@ class NanoImage(Image):
             for tap in range(tensor.depth):
                 normalize(code, tensor.name, own["address"], width, tap, tensor.depth)
 
-    def embed(self, code: Code, rows: Span) -> None:
+    def embed(self, code: Code, rows: Span, *, keeps: bool) -> None:
         """It waits for the argmax of the position before, even if the image gives the token."""
         position, token, argmax = of(self._position), Variable("token"), Variable("argmax")
-        arrays = [code.assign(Variable(f"emb.{part}"), table(self._arrays[f"emb.{part}"])) for part in "qsz"]
-        code.assign(token, table(position + _FIRST_ID))
+        (hidden, vocabulary), form = (self.network.hidden, self.network.vocabulary), FloatFormat(self.params.float_bits)
+        *others, usual = groups = sorted({min(group, hidden) for group in self.groups})
+        embedding = Embedding(code, form, vocabulary, hidden, groups[0])
+        addresses = [table(self._arrays[f"emb.{part}"]) for part in "qsz"]
+
+        def take_token() -> None:
+            code.assign(token, table(position + _FIRST_ID))
+            with code.when(~below(position, of(self._given))):
+                code.read_picks(token, Op.PICK)
+            code.add(Fence())
+            code.read_picks(argmax, Op.PICK)
+            code.add(Fence())
+
+        def read(arrays: list[Expression]) -> None:
+            statements = code.statements
+            for group in others:
+                with code.into(statements), code.when(equal(header("group"), group)) as statements:
+                    embedding.read(arrays, of(token), rows, group)
+            with code.into(statements):
+                embedding.read(arrays, of(token), rows, usual)
+
+        first, stop = self._copying.start, self._copying.stop
+        with code.when(below(position, stop) if keeps else below(0, 1)) as once_copied:
+            arrays = [code.assign(Variable("array"), address) for address in addresses]
+            if not keeps:
+                take_token()
+                read(arrays)
+            else:
+                take_token()
+                with code.when(~below(of(token) + first * PIECE_TOKENS, position * PIECE_TOKENS)) as otherwise:
+                    read(arrays)
+                    with code.into(otherwise):
+                        embedding.read_copy(of(token), rows)
+                with code.when(~below(position, first)):
+                    embedding.copy(arrays, code.assign(token, position - first))
+                with code.into(once_copied):
+                    take_token()
+                    embedding.read_copy(of(token), rows)
         code.add(Fence())
-        code.read_picks(argmax, Op.PICK)
-        with code.when(~below(position, of(self._given))):
-            code.assign(token, of(argmax))
-        hidden = self.network.hidden
-        *others, usual = sorted({min(group, hidden) for group in self.groups})
-        statements = code.statements
-        for group in others:
-            with code.into(statements), code.when(equal(header("group"), group)) as statements:
-                dequantize_row(code, self.params, arrays, of(token), rows, hidden, group)
-        with code.into(statements):
-            dequantize_row(code, self.params, arrays, of(token), rows, hidden, usual)
-        with code.when(~equal(position, 0)):
+        with code.floating(~equal(position, 0)):
             self._store_argmax(code, of(argmax))
 
     def _store_argmax(self, code: Code, argmax: Expression) -> None:
         """That of the position before."""
         address = header("argmax_address") + (of(self._position) - 1) * ELEMENT_BYTES
-        code.add(replace(code.command("argmax", STORE_ARGMAX, x=address, z=argmax), ends_step=True))
+        code.add(code.command("argmax", STORE_ARGMAX, writes=RESULTS, x=address, z=argmax))
 
     @contextmanager
     def each_run(self, code: Code) -> Iterator[Run]:
@@ -131,19 +175,15 @@ class NanoImage(Image):
 
     def frame(self, code: Code, pieces: Pieces) -> None:
         position, count = of(self._position), Variable("tokens")
-        check_header(code, self.shape, len(self._arrays), self.groups)
+        words = Load(space=Space.SCALAR, records=0, record_bytes=ELEMENT_BYTES, address=_FIRST_ID)
+        sizes = {"records": len(self._arrays), "record_bytes": DESCRIPTOR.size}
+        addresses = replace(words, offset=ELEMENT_BYTES, address=min(self._arrays.values()), **sizes)
+        # Other entries of the table are used while these two loads run, so each has a wait of its own below.
+        check_header(code, self.shape, len(self._arrays), self.groups, addresses)
+        code.add(code.command("ids", words, x=header("token_address"), y=header("tokens")), Fence())
         for group in self.groups:
             with code.when(equal(header("group"), group)):
                 code.assign(self._group, (group // ROW).bit_length() - 1)
-        words, first = (
-            Load(space=Space.SCALAR, records=0, record_bytes=ELEMENT_BYTES, address=_FIRST_ID),
-            min(self._arrays.values()),
-        )
-        addresses = replace(
-            words, offset=ELEMENT_BYTES, records=len(self._arrays), record_bytes=DESCRIPTOR.size, address=first
-        )
-        code.add(code.command("ids", words, writes={"table": TABLE}, x=header("token_address"), y=header("tokens")))
-        code.add(code.command("addresses", addresses, writes={"table": TABLE}, x=header("descriptor_address")), Fence())
         code.write_table(_STATUS, STATUS_DONE)
         code.assign(count, header("tokens"))
         code.assign(self._given, header("prompt_length"))
@@ -158,12 +198,17 @@ class NanoImage(Image):
                 code.assign(count, position)
                 code.write_table(_STATUS, STATUS_BAD_TOKEN)
 
+        code.wait("addresses", {Engine.LOAD: 1})
+        code.add(*pieces.setup)
+        pieces.arrive(Run(count=ONE, position=ZERO, logits=ZERO))
+        code.wait("ids", {Engine.LOAD: 0})
         stop_at_a_bad_token()
         with code.when(below(position, of(count))):
-            code.add(*pieces.setup)
-            pieces.arrive(Run(count=ONE, position=ZERO, logits=ZERO))
             with code.repeat_while(below(position, of(count))):
-                code.add(*pieces.step, Fence())
+                # The argmax is stored at any time in the next step, so it is the logits that end this one.
+                *step, logits = pieces.step
+                assert isinstance(logits, Command)
+                code.add(*step, replace(logits, ends_step=True), Fence())
                 code.assign(self._position, position + 1)
                 code.assign(self._logits, of(self._logits) + header("logits_row_bytes"))
                 stop_at_a_bad_token()
@@ -190,6 +235,7 @@ class NanoImage(Image):
         return 0
 
     def with_program(self, build: Build, program: tuple[Instruction, ...]) -> Build:
+        build = replace(build, rom=program)
         places = build.scratch_rows, build.activation_lines, build.window_lines, build.table_entries
         counts = (
             build.kept_words,
@@ -197,6 +243,7 @@ class NanoImage(Image):
             self.position_limit + ROW,
             self.shape.sizes.experts,
             self.network.vocabulary,
+            self.network.vocabulary * self.network.hidden // ROW * NIBBLE_WORDS * build.reads_nibbles - 1,
         )
         least = FieldWidths(address=max(places).bit_length(), count=max(counts).bit_length(), wide=build.widths.wide)
-        return replace(build, rom=program, widths=fitting_widths(program, least))
+        return replace(build, widths=fitting_widths(program, least))

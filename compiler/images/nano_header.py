@@ -19,8 +19,11 @@ def store_status(code: Code, status: Value) -> None:
     code.add(code.command("status", STORE_STATUS, x=header("status_address"), z=status))
 
 
-def check_header(code: Code, shape: NanoShape, arrays: int, groups: tuple[int, ...]) -> None:
-    """Reads it into the table, and ends the run unless it is one that the chip was built for."""
+def check_header(code: Code, shape: NanoShape, arrays: int, groups: tuple[int, ...], descriptors: Load) -> None:
+    """Reads it into the table, and ends the run unless it is one that the chip was built for.
+
+    The load of the `descriptors` starts as soon as they can be trusted, and runs beside the other checks.
+    """
 
     def is_aligned(word: str, size: int) -> Condition:
         """A register wraps, so this product keeps only the bits below `size`."""
@@ -34,14 +37,24 @@ def check_header(code: Code, shape: NanoShape, arrays: int, groups: tuple[int, .
     with code.when(~is_aligned("status_address", ELEMENT_BYTES)):
         code.end(STATUS_BAD_HEADER)
 
-    fixed = {"magic": MAGIC, "version": IMAGE_VERSION, **shape.sizes._asdict(), "mla_mask": shape.mla_mask}
+    def is_placed(region: str) -> list[Condition]:
+        return [is_aligned(f"{region}_address", ALIGNMENT), ~below(header(f"{region}_address"), HEADER_BYTES)]
+
+    def refuse_unless(conditions: list[Condition], options: list[Condition]) -> None:
+        with code.unless_all(conditions, options):
+            store_status(code, STATUS_BAD_HEADER)
+            code.end(DONE_RESPONSE)
+
+    first = [equal(header("magic"), MAGIC), equal(header("version"), IMAGE_VERSION), *is_placed("descriptor")]
+    refuse_unless(first, [equal(header("descriptors"), arrays)])
+    code.add(code.command("addresses", descriptors, x=header("descriptor_address")))
+
     tokens, vocabulary = header("tokens"), shape.sizes.vocabulary
-    conditions = [equal(header(word), value) for word, value in (fixed | {"descriptors": arrays}).items()]
+    conditions = [
+        equal(header(word), value) for word, value in (shape.sizes._asdict() | {"mla_mask": shape.mla_mask}).items()
+    ]
     conditions += [equal(tokens, header("tokens_again")), below(tokens - 1, shape.sizes.max_positions)]
     conditions += [~below(header("logits_row_bytes"), ELEMENT_BYTES * vocabulary)]
     conditions += [is_aligned("logits_row_bytes", ELEMENT_BYTES * math.gcd(vocabulary, 4))]
-    for region in ("descriptor", "token", "logits", "argmax"):
-        conditions += [is_aligned(f"{region}_address", ALIGNMENT), ~below(header(f"{region}_address"), HEADER_BYTES)]
-    with code.unless_all(conditions, [equal(header("group"), group) for group in groups]):
-        store_status(code, STATUS_BAD_HEADER)
-        code.end(DONE_RESPONSE)
+    conditions += [each for region in ("token", "logits", "argmax") for each in is_placed(region)]
+    refuse_unless(conditions, [equal(header("group"), group) for group in groups])

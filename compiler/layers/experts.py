@@ -15,7 +15,7 @@ LARGEST_BIAS = 16
 def experts_layer(b: LayerBuilder, experts: Experts, x: Normed, residual: Operand) -> Tensor:
     # The router comes first, so that the choice is known before the shared experts' weights have been read.
     staged, mxfp8 = b.stage("input", x.gained), b.storage.mxfp8
-    scores = b.scaled_sigmoid("router", b.product("router", staged, experts.count), x.norm)
+    scores = b.scaled_sigmoid("router", b.router(staged, experts.count), x.norm)
     bias = b.parameter(b.name("bias"), experts.count, bound=LARGEST_BIAS)
     chosen = b.add(Choose(b.like("chosen", scores), scores, bias, experts.chosen))
     share = b.map("share", b.total("total", chosen, scores), 1 / experts.scale, then="reciprocal")
@@ -23,9 +23,8 @@ def experts_layer(b: LayerBuilder, experts: Experts, x: Normed, residual: Operan
     latent = b.product("down", staged, experts.latent_dim) if experts.latent_dim else None
     # MXFP8 rounds the true values.
     owed = None if latent or mxfp8 else x.norm
-    if (scale := output_scale(b, experts.situ, owed)) != 1.0:
-        share = b.map("share", share, scale)
-    weights = b.map("weights", scores, share)
+    scale = output_scale(b, experts.situ, owed)
+    weights = b.map("weights", scores if scale == 1.0 else b.map("scaled", scores, scale), share)
     if experts.shared:
         shared = Dense(experts.shared * experts.width, experts.situ)
         output = gated_block(b, shared, staged, x.norm, lambda name, *rest: b.product(f"shared.{name}", *rest))

@@ -77,7 +77,9 @@ class LayerBuilder(GraphBuilder):
         return self._scalars[norm, factor]
 
     def squared_scalar(self, norm: Norm | None) -> Operand:
-        return self.map(f"{norm.name}.square", norm.squares, norm.factor, norm.offset, then="reciprocal") if norm else 1.0
+        return (
+            self.map(f"{norm.name}.square", norm.squares, norm.factor, norm.offset, then="reciprocal") if norm else 1.0
+        )
 
     def norm(self, name: str, x: Tensor, factor: float, offset: float, owed: Norm | None = None) -> Norm:
         """Its scalar is `1 / sqrt(factor * sum(x²) + offset)`, for each head.
@@ -88,7 +90,9 @@ class LayerBuilder(GraphBuilder):
         if owed is None:
             return Norm(name, squares, factor, offset)
         assert not isinstance(owed.offset, Tensor)
-        return Norm(name, squares, factor, self.map(f"{name}.eps", owed.squares, offset * owed.factor, offset * owed.offset))
+        return Norm(
+            name, squares, factor, self.map(f"{name}.eps", owed.squares, offset * owed.factor, offset * owed.offset)
+        )
 
     def normed(self, gain: str, x: Tensor, eps: float, owed: Norm | None = None) -> Normed:
         """The RMS norm. `gain` is the whole name of its tensor."""

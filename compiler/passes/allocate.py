@@ -1,22 +1,24 @@
 """Gives each buffer on the chip an address, and each operand of a vector command a bank of its own if it can."""
 
 import math
+import random
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import ROW, Element, Index, Source, Vector
+from ...hw.core.instructions import COMPUTING, ROW, Element, Engine, Index, Source, Vector
 from ...hw.formats.blocks import ceil_div
 from ..expressions import ZERO
-from ..program import Buffer, Command, Condition, Memory, Statement, commands_in
+from ..program import Buffer, Command, Condition, Memory, Span, Statement, commands_in
 from .lifetimes import lifetimes
 from .schedule import Times
 
 ON_CHIP = (Memory.SCRATCH, Memory.ACTIVATIONS, Memory.WINDOW, Memory.KEPT_STATE, Memory.KEPT_WEIGHTS)
-_REST = 32
+_REST, _SWEEPS, _AWAITED_WEIGHT = 32, 16, 8
 # For two buffers, how many beats would lose a cycle at each difference of their addresses' banks.
 Clashes = dict[Buffer, dict[Buffer, Counter[int]]]
 
@@ -30,13 +32,15 @@ class Allocation:
 def allocate(statements: list[Statement], times: dict[Command, Times], build: Build) -> Allocation:
     """Two buffers share a place only if the schedule expects one to be done with before the other is wanted."""
     lives, commands = lifetimes(statements, _buffers_of), list(commands_in(statements))
-    cycles = dict[Buffer, Times]()
+    cycles = dict[Buffer, tuple[int, int]]()
     for command in commands:
         for buffer in _buffers_of(command) if command in times else ():
-            start, finish = cycles.get(buffer, times[command])
-            cycles[buffer] = Times(min(start, times[command].start), max(finish, times[command].finish))
+            start, finish = cycles.get(buffer, times[command][:2])
+            cycles[buffer] = min(start, times[command].start), max(finish, times[command].finish)
 
-    addresses, sizes, clashes = dict[Buffer, int](), dict[Memory, int](), _clashes(commands, build)
+    addresses, sizes, clashes = dict[Buffer, int](), dict[Memory, int](), _clashes(commands, times, build)
+    # With one token, each clash is a cycle of the step. So banks are first chosen with no regard to room.
+    addresses |= _annealed_banks(clashes, build.banks) if build.tokens == 1 and build.vector_lanes == ROW else {}
     for memory in ON_CHIP:
         buffers = [each for each in lives if each.memory == memory]
         # Kept weights lie in the order of their loads.
@@ -90,19 +94,43 @@ def _first_fit(size: int, taken: list[tuple[int, int]], banks: list[int], count:
     return address
 
 
-def _best_banks(clashes: dict[Buffer, Counter[int]], addresses: dict[Buffer, int], banks: int) -> list[int]:
+def _lost_beats(clashes: dict[Buffer, Counter[int]], addresses: dict[Buffer, int], banks: int) -> list[int]:
+    """For each bank in which a buffer might start."""
     lost = [0] * banks
     for other, beats in clashes.items():
         for difference, count in beats.items() if other in addresses else ():
             lost[(addresses[other] + difference) % banks] += count
+    return lost
+
+
+def _best_banks(clashes: dict[Buffer, Counter[int]], addresses: dict[Buffer, int], banks: int) -> list[int]:
+    lost = _lost_beats(clashes, addresses, banks)
     return [bank for bank in range(banks) if lost[bank] == min(lost)]
 
 
-def _clashes(commands: list[Command], build: Build) -> Clashes:
+def _annealed_banks(clashes: Clashes, banks: int) -> dict[Buffer, int]:
+    """Each buffer in turn takes its best bank, under noise that dies down."""
+    chosen, rng = dict[Buffer, int](), random.Random(0)
+    for left in reversed(range(_SWEEPS)):
+        noise = 2 * _AWAITED_WEIGHT * left / _SWEEPS
+        for buffer, own in clashes.items():
+            lost = [each + noise * rng.random() for each in _lost_beats(own, chosen, banks)]
+            chosen[buffer] = lost.index(min(lost))
+    return chosen
+
+
+def _clashes(commands: list[Command], times: dict[Command, Times], build: Build) -> Clashes:
     clashes: Clashes = defaultdict(lambda: defaultdict(Counter))
+
+    def add(first: Buffer, own: int, second: Buffer, theirs: int, beats: int) -> None:
+        if first is not second:
+            clashes[first][second][theirs - own] += beats
+            clashes[second][first][own - theirs] += beats
+
     for command in commands:
         if not isinstance(each := command.instruction, Vector):
             continue
+        weight = _AWAITED_WEIGHT if times[command].is_awaited else 1
         rows = max(1, ceil_div(each.length + command.values.get("z", ZERO).typical, ROW))
         operands = [
             (getattr(each, key), command.reads[key]) for key in "abc" if getattr(each, key).source == Source.SCRATCH
@@ -110,9 +138,7 @@ def _clashes(commands: list[Command], build: Build) -> Clashes:
         for (one, first), (other, second) in combinations(operands, 2):
             # An operand that moves with the tokens meets every bank of one that does not.
             is_level = build.tokens == 1 or (one.index == Index.NONE) == (other.index == Index.NONE)
-            for beat in (
-                range(min(rows * each.repeats, build.banks)) if is_level and first.buffer is not second.buffer else ()
-            ):
+            for beat in range(min(rows * each.repeats, build.banks)) if is_level else ():
                 repeat, row = divmod(beat, rows)
                 own, theirs = (
                     span.start
@@ -120,6 +146,26 @@ def _clashes(commands: list[Command], build: Build) -> Clashes:
                     + (operand.element == Element.OWN) * (row * operand.row_step + repeat * operand.repeat_step)
                     for operand, span in ((one, first), (other, second))
                 )
-                clashes[first.buffer][second.buffer][theirs - own] += rows * each.repeats
-                clashes[second.buffer][first.buffer][own - theirs] += rows * each.repeats
+                add(first.buffer, own, second.buffer, theirs, rows * each.repeats * weight)
+    for together in _meetings(commands, times) if build.tokens == 1 else ():
+        for (one, first), (other, second) in combinations(together, 2):
+            if one != other:
+                add(first.buffer, first.start, second.buffer, second.start, _AWAITED_WEIGHT // 2)
     return clashes
+
+
+def _meetings(commands: list[Command], times: dict[Command, Times]) -> Iterable[list[tuple[Engine | None, Span]]]:
+    """For each cycle, the engines that are expected to read the scratchpad and the rows, and then those that write."""
+    cycles = defaultdict[tuple[int, bool], list[tuple[Engine | None, Span]]](list)
+    for command in (each for each in commands if each.instruction.engine in COMPUTING):
+        engine, (start, finish, _) = command.instruction.engine, times[command]
+        spans = [(span, False) for span in command.reads.values()] + [(span, True) for span in command.writes.values()]
+        spans = [(span, writes) for span, writes in spans if span.buffer.memory == Memory.SCRATCH]
+        for at, (span, writes) in enumerate(spans):
+            # A unit reads its operands in turn. Only the first reads and the last writes are counted.
+            for row in range(min(span.stop - span.start, 1 if writes and engine == Engine.MATRIX else 2)):
+                cycle = finish - row if writes else start + row + at * (engine == Engine.KDA)
+                cycles[cycle, writes].append(
+                    (engine, span.buffer.span(span.stop - 1 - row if writes else span.start + row))
+                )
+    return cycles.values()

@@ -10,7 +10,7 @@ from ...hw.core.state_words import head_bytes
 from ...hw.formats.blocks import ceil_div, round_up
 from ...hw.formats.weights import CODE_BITS
 from ..graph import Attend, Convolve, DeltaRule, Graph, Logged, Mix, Parameter, Product, Route, Tensor
-from ..images.image import Image, whole_block
+from ..images.image import Block, Image, whole_block
 
 
 class CacheArrays(NamedTuple):
@@ -28,10 +28,14 @@ class CacheArrays(NamedTuple):
 class Placement:
     """Offsets are in bytes, and go by the result of the node that holds the state or writes the log.
 
-    `slots` are the places of AttnRes's sources, which lie end to end.
+    `slots` are the places of AttnRes's sources, which lie end to end. Kept experts that are loaded behind the first
+    steps have `pool_words`. `table_entries` include those that say where each lies.
     """
 
     kept_matrices: frozenset[str]
+    keeps_embedding: bool
+    pool_words: int
+    table_entries: int
     keeps_small_tensors: bool
     keeps_state: bool
     keeps_cache: bool
@@ -68,8 +72,17 @@ def place(graph: Graph, image: Image, build: Build, *, keeps: bool = True) -> Pl
     sizes = small, sum(state.values()) * params.step_sequences, entry_bytes * image.network.max_positions
     room = 1024 * params.state_kept_kib * (keeps and params.program == "auto")
     fits = [total <= room or not image.has_contexts for total in accumulate(sizes)]
+    kept, spare = _kept_matrices(graph, image, 1024 * params.weights_kept_kib * keeps)
+    keeps_all = all(node.weights.name in kept for node in graph.all_nodes() if isinstance(node, Product))
+    # A chip with contexts may be started for a single step, and one without takes its whole sequence in one run.
+    routes = [node for node in nodes if isinstance(node, Route) and keeps_all and not image.has_contexts]
+    routes *= any(node.count < node.weights.width for node in routes)
+    pooled = (node for route in routes for node in route.body if isinstance(node, Product))
     return Placement(
-        kept_matrices=_kept_matrices(graph, image, 1024 * params.weights_kept_kib * keeps),
+        kept_matrices=kept,
+        keeps_embedding=keeps_all and 0 < image.embedding_bytes <= spare,
+        pool_words=sum(node.weights.experts * kept_words(whole_block(node), image, build) for node in pooled),
+        table_entries=image.table_entries + 2 * bool(routes) + sum(node.weights.width + 2 for node in routes),
         keeps_small_tensors=fits[0],
         keeps_state=fits[1],
         keeps_cache=fits[2] and params.step_sequences == 1,
@@ -80,6 +93,11 @@ def place(graph: Graph, image: Image, build: Build, *, keeps: bool = True) -> Pl
         log_bytes=sum(logs.values()),
         slots=_slots(graph),
     )
+
+
+def kept_words(block: Block, image: Image, build: Build) -> int:
+    tiles = ceil_div(len(block.inputs), build.mac.rows)
+    return block.panels(build.mac) * tiles * image.format_of(block.weights).passes
 
 
 def _state_bytes(node: object, build: Build) -> int:
@@ -94,8 +112,8 @@ def _offsets(sizes: dict[Tensor, int]) -> dict[Tensor, int]:
     return dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
 
 
-def _kept_matrices(graph: Graph, image: Image, room: int) -> frozenset[str]:
-    """Those that every token uses come first. A layer's experts are kept all or none."""
+def _kept_matrices(graph: Graph, image: Image, room: int) -> tuple[frozenset[str], int]:
+    """Those that every token uses come first. A layer's experts are kept all or none. Also gives the room left."""
     families = [[node] for node in graph.nodes if isinstance(node, Product)]
     families += [
         [each for each in node.body if isinstance(each, Product)] for node in graph.nodes if isinstance(node, Route)
@@ -106,7 +124,7 @@ def _kept_matrices(graph: Graph, image: Image, room: int) -> frozenset[str]:
         if size <= room:
             kept.update(node.weights.name for node in family)
             room -= size
-    return frozenset(kept)
+    return frozenset(kept), room
 
 
 def _slots(graph: Graph) -> dict[Tensor, int]:

@@ -36,7 +36,7 @@ def prefetch(statements: list[Statement], build: Build) -> list[Statement]:
     for place, each in enumerate(statements):
         result += loads[place]
         if isinstance(each, If):
-            each = If(each.condition, prefetch(each.body, build), prefetch(each.otherwise, build))
+            each = replace(each, body=prefetch(each.body, build), otherwise=prefetch(each.otherwise, build))
         result.append(replace(each, body=prefetch(each.body, build)) if isinstance(each, Loop) else each)
     return result
 

@@ -22,7 +22,7 @@ def synchronize(lines: list[Line], addresses: dict[Buffer, int]) -> list[tuple[i
     def follow(at: int, pending: Pending) -> None:
         engine, read, write = lines[at].instruction.engine, reads[at], writes[at]
         mark = _EVERY_ENGINE if engine is None else 1 << engine
-        for other, commands in enumerate(pending) if read or write else ():
+        for other, commands in enumerate(pending) if read or write or engine is None else ():
             wait = waits[at][other]
             for line, (later, marks) in commands.items():
                 if later < wait and marks & mark != mark and (write & touches[line] or read & writes[line]):

@@ -11,7 +11,7 @@ from .tiling import Tiling
 
 
 def tile_embed(t: Tiling, node: Embed) -> None:
-    t.image.embed(t.code, t.allocate(node.result).span())
+    t.image.embed(t.code, t.allocate(node.result).span(), keeps=t.placement.keeps_embedding)
 
 
 def tile_parameter(t: Tiling, node: Parameter) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from ...hw.core.instructions import ROW, Finish, Matrix, Operand, Target, Weights
 from ...hw.formats.blocks import ceil_div, round_up
 from ..expressions import ZERO, Expression, Variable
-from ..graph import Attend, Axis, Tensor
+from ..graph import Attend, Axis, Formula, Stage, Tensor
 from ..program import Buffer, Memory, Scope, below
 from .cache import CachedHead, append, cached_head, largest_integer, load, scales_at
 from .rows import Access, Stored, Tokens
@@ -28,6 +28,8 @@ class _Chunk:
     values: CachedHead
     highest: Stored
     total: Stored
+    # If there is one, the sums are left undivided, and this takes what they are to be multiplied by.
+    share: Stored | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,11 @@ def tile_attend(t: Tiling, node: Attend) -> None:
             sums = (t.scalars(f"{name}.{part}", len(heads), Axis.TOKENS) for part in ("highest", "total"))
             chunks.append(_Chunk(heads, factors, tuple(keys), values, *sums))
 
+    if is_only and t.apart(result.heads) and t.build.mac.batch == 1 and _is_only_staged(t, node.result):
+        share = Tensor(f"{name}.share", 1, result.heads)
+        t.formulas[node.result], shares = Formula(node.result, share), t.allocate(share)
+        chunks = [replace(chunk, share=_head_of(shares, chunk.heads.start)) for chunk in chunks]
+
     for chunk in () if is_only else chunks:
         t.vector(f"{name}.highest", chunk.highest.flat.rows(), c=_LOWEST_SCORE, length=len(chunk.heads))
         t.vector(f"{name}.total", chunk.total.flat.rows(), length=len(chunk.heads))
@@ -81,12 +88,19 @@ def tile_attend(t: Tiling, node: Attend) -> None:
             seen, blocks = lead + token, index * (size // ROW * t.placement.keeps_cache)
             # A token that comes before the window is left as it is. Its count has wrapped, if it is not zero.
             with code.when(below(seen - 1, most) if start.terms and run.count.terms else below(0, 1)):
-                count = code.assign(Variable("positions", size * 3 // 4), seen.at_most(size) if most > size else seen)
+                count = code.assign(
+                    Variable("positions", size // 2 if is_only else size * 3 // 4),
+                    seen.at_most(size) if most > size else seen,
+                )
                 for chunk in chunks:
                     _attend(t, node, chunk, _Window(Tokens(token), count, blocks, size, is_only))
     for chunk in () if is_only else chunks:
         share = t.scalars(f"{name}.share", len(chunk.heads), Axis.TOKENS)
         _divide(t, name, result.rows(chunk.heads), result.rows(chunk.heads), chunk.total, share, result.width, t.tokens)
+
+
+def _is_only_staged(t: Tiling, x: Tensor) -> bool:
+    return isinstance(t.following, Stage) and t.following.formula == Formula(x) and t.last_uses[x] is t.following
 
 
 def _query_factors(t: Tiling, node: Attend, scales: dict[Tensor, Stored]) -> tuple[Access | float, ...]:
@@ -104,11 +118,15 @@ def _head_of(x: Stored, head: int) -> Stored:
     return replace(x, heads=1, start=x.span(range(head, head + 1)).start)
 
 
+def _share(t: Tiling, name: str, share: Stored, total: Stored, tokens: Tokens) -> None:
+    terms = total.flat.rows(), largest_integer(t) ** 2
+    t.vector(f"{name}.share", share.flat.rows(), *terms, length=total.heads, finish=Finish.RECIPROCAL, tokens=tokens)
+
+
 def _divide(
     t: Tiling, name: str, result: Access, sums: Access, total: Stored, share: Stored, width: int, tokens: Tokens
 ) -> None:
-    terms = total.flat.rows(), largest_integer(t) ** 2
-    t.vector(f"{name}.share", share.flat.rows(), *terms, length=total.heads, finish=Finish.RECIPROCAL, tokens=tokens)
+    _share(t, name, share, total, tokens)
     t.vector(name, result, sums, share.scalars(), length=width, repeats=total.heads, tokens=tokens)
 
 
@@ -119,12 +137,14 @@ def _attend(t: Tiling, node: Attend, chunk: _Chunk, window: _Window) -> None:
     # The row before a head's scores holds its highest one so far, so that one reduction finds the new highest.
     with_highest = t.temporary(f"{name}.scores", window.size + ROW * (not window.is_only), heads)
     scores = replace(with_highest, start=int(not window.is_only))
-    _score(t, node, chunk, window, scores)
+    terms, shifted = _score(t, node, chunk, window, scores), {"w": window.blocks, **positions}
 
     highest, total, fade = (t.scalars(f"{name}.{part}", heads) for part in ("highest", "total", "fade"))
+    # The highest is found from the same terms as the scores, so that it need not wait for them.
     if window.is_only:
-        t.vector(f"{name}.highest", highest.flat.rows(), scores.rows(), finish=Finish.MAX, **positions)
-    else:
+        t.vector(f"{name}.highest", highest.flat.rows(), *terms, finish=Finish.MAX, **shifted)
+    t.vector(f"{name}.scores", scores.rows(), *terms, **shifted)
+    if not window.is_only:
         before = chunk.highest
         t.vector(f"{name}.highest", with_highest.rows(), before.scalars(), length=ROW, **each_head)
         t.vector(
@@ -159,11 +179,13 @@ def _attend(t: Tiling, node: Attend, chunk: _Chunk, window: _Window) -> None:
     t.vector(f"{name}.total", total.flat.rows(), scores.rows(), finish=Finish.SUM, **positions)
 
     scales = scales_at(chunk.values, is_shifted=window.blocks != ZERO)
-    weights = _stage(t, f"{name}.weights", window.size, scores.rows(), scales, w=window.blocks, **positions)
-    sums = t.temporary(f"{name}.sums", result.width, heads)
+    weights = _stage(t, f"{name}.weights", window.size, scores.rows(), scales, **shifted)
+    sums = _head_of(result, chunk.heads.start) if chunk.share else t.temporary(f"{name}.sums", result.width, heads)
     _multiply(t, f"{name}.sums", Weights.VALUES, chunk.values, window, weights, sums)
     context = result.rows(chunk.heads)
-    if window.is_only:
+    if chunk.share:
+        _share(t, name, chunk.share, total, window.token)
+    elif window.is_only:
         _divide(t, name, context, sums.rows(), total, fade, result.width, window.token)
     else:
         t.vector(
@@ -177,7 +199,8 @@ def _attend(t: Tiling, node: Attend, chunk: _Chunk, window: _Window) -> None:
         t.vector(name, context, context, fade.scalars(), sums.rows(), length=result.width, **each_head)
 
 
-def _score(t: Tiling, node: Attend, chunk: _Chunk, window: _Window, scores: Stored) -> None:
+def _score(t: Tiling, node: Attend, chunk: _Chunk, window: _Window, scores: Stored) -> tuple[Access | float, ...]:
+    """Gives the terms of the last multiply-add, which is left to the caller."""
     name, heads = f"{node.result.name}.scores", len(chunk.heads)
     each_head = {"repeats": heads, "tokens": window.token}
     dots = [scores, *(t.temporary(name, window.size, heads) for _ in chunk.keys[1:])]
@@ -185,9 +208,13 @@ def _score(t: Tiling, node: Attend, chunk: _Chunk, window: _Window, scores: Stor
         rows = t.stored[query].rows(chunk.heads)
         staged = _stage(t, f"{name}.query", query.width, rows, factor, length=query.width, **each_head)
         _multiply(t, name, Weights.KEYS, keys, window, staged, own)
-    for keys, own in zip(chunk.keys, dots, strict=True):
-        terms = own.rows(), scales_at(keys, is_shifted=window.blocks != ZERO), 0.0 if own is scores else scores.rows()
+    *earlier, last = (
+        (own.rows(), scales_at(keys, is_shifted=window.blocks != ZERO), 0.0 if own is scores else scores.rows())
+        for keys, own in zip(chunk.keys, dots, strict=True)
+    )
+    for terms in earlier:
         t.vector(name, scores.rows(), *terms, length=window.count, w=window.blocks, **each_head)
+    return last
 
 
 def _stage(t: Tiling, name: str, most: int, a: Access, b: Access | float, *, repeats: int, **fields: Any) -> Buffer:

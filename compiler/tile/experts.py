@@ -31,6 +31,16 @@ def tile_choose(t: Tiling, node: Choose) -> None:
 
 
 def tile_route(t: Tiling, node: Route, tile: Callable[[tuple[Node, ...]], None]) -> None:
+    if t.pool:
+        t.pool.open_layer(node)
+    with t.code.into([]) as visits:
+        _visit(t, node, tile)
+    if t.pool:
+        t.pool.fetch(node.count)
+    t.code.add(*visits)
+
+
+def _visit(t: Tiling, node: Route, tile: Callable[[tuple[Node, ...]], None]) -> None:
     code, all_tokens = t.code, t.tokens
     total = t.stored[node.result] = t.stored[node.initial]
 
@@ -47,9 +57,13 @@ def tile_route(t: Tiling, node: Route, tile: Callable[[tuple[Node, ...]], None])
         return body
 
     if t.build.tokens == 1 and node.count <= _MOST_UNROLLED:
-        experts = [search(Variable("expert"), ZERO)]
-        for _ in range(node.count - 1):
-            experts.append(search(Variable("expert"), experts[-1] + 1))
+        # Only a sequence with a context can have its sums formed by a chip of several tokens, in ascending order.
+        experts = list[Expression]()
+        for rank in range(node.count):
+            variable, lowest = Variable("expert"), experts[-1] + 1 if experts else ZERO
+            experts.append(
+                search(variable, lowest) if t.image.has_contexts else code.read_picks(variable, Op.PICK, rank)
+            )
         for expert in experts:
             code.add(*through(expert, all_tokens))
         return

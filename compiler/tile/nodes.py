@@ -50,6 +50,11 @@ def tile(graph: g.Graph, image: Image, build: Build, placement: Placement) -> li
     with t.code.into([]) as replay:
         _tile_nodes(t, graph.replay().nodes if image.has_contexts else ())
 
+    if t.pool:
+        with t.in_setup():
+            t.code.part = "control"
+            t.pool.start()
+
     def each_of(writers: dict[object, Callable[[Run], None]]) -> Callable[[Run], None]:
         def write(run: Run) -> None:
             with t.code.scoped(Scope.START):
@@ -65,6 +70,7 @@ def tile(graph: g.Graph, image: Image, build: Build, placement: Placement) -> li
 
 def _tile_nodes(t: Tiling, nodes: tuple[g.Node, ...], *, nested: bool = False) -> None:
     last_uses = {tensor: node for node in nodes for tensor in node.inputs}
+    t.last_uses |= last_uses
     # A logged tensor is its input under another name, and a nested node's inputs serve again for the next expert.
     own = {node.result for node in nodes} - {node.x for node in nodes if isinstance(node, g.Logged)}
     for node, t.following in pairwise([*(nodes if nested else _with_parameters_early(nodes)), None]):

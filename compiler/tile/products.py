@@ -1,6 +1,7 @@
 """Products with the network's matrices, and the staging of their inputs."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from ...hw.core.instructions import ELEMENT_BYTES, ROW, Element, Finish, Matrix, Operand, Space, Store, Target
 from ...hw.core.instructions import Weights as Source
@@ -8,7 +9,8 @@ from ...hw.formats.blocks import ceil_div, round_up
 from ...hw.formats.floats import LOGIT_POINT
 from ..expressions import ZERO
 from ..graph import Axis, Formula, Logits, Product, Stage
-from ..images.image import Block
+from ..images.image import RESULTS, Block
+from ..passes.place import kept_words
 from ..program import Buffer, Memory
 from .rows import Access, Staged, Stored
 from .tiling import Tiling
@@ -20,6 +22,7 @@ _RING = Buffer("ring", Memory.ORDER, 1 << 32)
 
 def tile_stage(t: Tiling, node: Stage) -> None:
     tensor, formula, mac = node.result, node.formula, t.build.mac
+    formula = t.formulas.get(formula.tensors[0], formula)
     # Routed tokens have to be gathered, unless there is only one.
     key = formula, node.mxfp8, tensor.heads
     if t.build.tokens == 1 and key in t.stagings and formula.result("").axis != Axis.ROUTED:
@@ -120,14 +123,20 @@ def _multiply_block(t: Tiling, node: Product, block: Block, result: Stored) -> N
     command = code.command(node.result.name, matrix, reads=reads, writes={"result": result.span()}, y=count.varying)
     if not is_kept:
         # Until an expert is chosen, the port can read only what comes before it in the ring, so all else goes first.
-        own = {"ring": _RING.span(next(t.numbers), 1)} if weights.experts > 1 else {}
+        # But nothing passes its router, so that the port has work while the choice is made.
+        own = {"ring": _RING.span(next(t.numbers), 1)} if weights.experts > 1 or node.steers else {}
         load, reads = (
             t.image.load_block(code, block, t.expert, keeps=False),
             reads | ({} if own else {"ring": _RING.span()}),
         )
         code.add(replace(command, reads=reads, writes={**command.writes, **own}, weights=load))
         return
-    words = block.panels(mac) * ceil_div(len(block.inputs), mac.rows) * form.passes
+    words = kept_words(block, t.image, t.build)
+    if t.pool and weights.experts > 1:
+        offset, expert = t.pool.place(block, words, t.expert)
+        reads["address"] = t.pool.buffer.span(offset)
+        code.add(replace(command, reads=reads, values={**command.values, "w": expert}))
+        return
     if block not in t.kept:
         kept = t.keep(block, Buffer(weights.name, Memory.KEPT_WEIGHTS, words * weights.experts, persistent=True))
         with t.in_setup(), code.count("expert", weights.experts) as expert:
@@ -139,29 +148,39 @@ def _multiply_block(t: Tiling, node: Product, block: Block, result: Stored) -> N
 def tile_logits(t: Tiling, node: Logits) -> None:
     """In chunks, with a running argmax. The array works on one chunk while the one before is written."""
     name, words, is_single = node.result.name, node.result.width, t.build.tokens == 1
-    chunk = ROW * round_up(max(_FEWEST_LOGIT_ROWS, ceil_div(node.x.width, ROW)), _FEWEST_LOGIT_ROWS)
-    firsts = range(0, words, chunk)
-    turns = min(len(firsts), max(2, _WAITING_ROWS * ROW // chunk * is_single))
-    buffers = [t.temporary(name, min(chunk, words), 1, node.result.axis) for _ in range(turns)]
+    size = ROW * round_up(max(_FEWEST_LOGIT_ROWS, ceil_div(node.x.width, ROW)), _FEWEST_LOGIT_ROWS)
+    firsts = list(range(0, words, size))
+    turns = min(len(firsts), max(2, _WAITING_ROWS * ROW // size * is_single))
+    # With kept weights the next step is soon ready to start. It waits for the last chunk, and for room in the queue of
+    # stores, so that chunk is short and one store takes them all.
+    if is_single and turns == len(firsts) and node.weights.name in t.placement.kept_matrices:
+        last = (words - 1) // (step := max(ROW, t.build.mac.cols)) * step
+        firsts, size, turns = sorted({*firsts, last}), words, 1
+    chunks = [range(*ends) for ends in pairwise([*firsts, words])]
+    buffers = [t.temporary(name, min(size, words), 1, node.result.axis) for _ in range(turns)]
     if is_single:
         buffers = [replace(each, buffer=replace(each.buffer, persistent=True)) for each in buffers]
 
-    def chunk_at(turn: int) -> Stored:
-        return buffers[turn % turns].part(0, min(chunk, words - firsts[turn]))
+    def rows_of(outputs: range) -> Stored:
+        return buffers[outputs.start // size % turns].part(outputs.start % size, len(outputs))
 
     def multiply(turn: int) -> None:
-        if turn < len(firsts):
-            outputs = range(firsts[turn], firsts[turn] + chunk_at(turn).width)
-            _multiply(t, node, chunk_at(turn), (1, words), range(1), outputs)
+        if turn < len(chunks):
+            _multiply(t, node, rows_of(chunks[turn]), (1, words), range(1), chunks[turn])
 
     scale = t.access(node.scale, words, range(1))
     multiply(0)
-    for turn, first in enumerate(firsts):
+    for turn, outputs in enumerate(chunks):
         multiply(turn + 1)
-        logits = chunk_at(turn)
-        fields = {"finish": Finish.PICK, "point": LOGIT_POINT, "first_index": first}
+        logits = rows_of(outputs)
+        fields = {"finish": Finish.PICK, "point": LOGIT_POINT, "first_index": outputs.start}
         t.vector(f"{name}.argmax", logits.rows(), logits.rows(), scale, length=logits.width, **fields)
+        if outputs.stop % size and outputs.stop < words:
+            continue
+        logits = rows_of(written := range(outputs.start // size * size, outputs.stop))
         store = Store(space=Space.SCRATCH, record_bytes=logits.width * ELEMENT_BYTES, step=logits.stride)
         with t.each_token() as (run, offset):
-            address = run.logits + offset * t.image.logits_bytes + first * ELEMENT_BYTES
-            t.transfer(f"{name}.logits", store, address, reads={"address": logits.span()}, z=run.first + offset)
+            address = run.logits + offset * t.image.logits_bytes + written.start * ELEMENT_BYTES
+            t.transfer(
+                f"{name}.logits", store, address, reads={"address": logits.span()}, writes=RESULTS, z=run.first + offset
+            )

@@ -74,8 +74,9 @@ def tile_convolve(t: Tiling, node: Convolve) -> None:
         slot = code.held("slot", run.slot)
         count = run.count.at_most(max(1, ages)) if node.only_state else run.count
         with code.through("token", run.first + run.count - count, count) as token:
-            for heads in t.pieces(x.heads):
-                for age, into in list(enumerate((result, *sums)))[node.only_state :]:
+            for age, into in list(enumerate((result, *sums)))[node.only_state :]:
+                # Only the output is urgent.
+                for heads in [range(x.heads)] if age else t.pieces(x.heads):
                     earlier = sums[age].rows(heads) if age < ages else 0.0
                     terms = x.rows(heads), replace(taps, start=ages - age).rows(heads), earlier
                     sizes = {"length": x.width, "repeats": len(heads), "tokens": Tokens(token)}

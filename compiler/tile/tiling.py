@@ -15,12 +15,13 @@ from ..graph import Axis, Formula, Node, Tensor
 from ..graph import Operand as Term
 from ..images.image import Image, Run
 from ..passes.place import Placement
-from ..program import PICKS, Buffer, Code, Memory, Scope, Span, Statement
+from ..program import FIRST_PICK, PICKS, Buffer, Code, Memory, Scope, Span, Statement, pick_of
+from .expert_pool import ExpertPool
 from .rows import Access, Staged, Stored, Tokens
 
 # With one token in a step, latency is all that counts, and so few heads are worth instructions of their own.
 MOST_HEADS_APART = 4
-PICKED = Access(PICKS, Operand(source=Source.PICKED))
+PICKED = Access(FIRST_PICK, Operand(source=Source.PICKED))
 
 
 class Tiling:
@@ -31,8 +32,11 @@ class Tiling:
         self.stored: dict[Tensor, Stored] = {}
         self.staged: dict[Tensor, Staged] = {}
         self.stagings: dict[tuple[Formula, bool, int], Staged] = {}
+        # Tensors that are left for their one reader, a `Stage`, to work out.
+        self.formulas: dict[Tensor, Formula] = {}
         self.kept: dict[object, Buffer] = {}
         self.setup: list[Statement] = []
+        self.pool = ExpertPool(image, self.code, placement.pool_words) if placement.pool_words else None
         self.arrivals: dict[object, Callable[[Run], None]] = {}
         self.departures: dict[object, Callable[[Run], None]] = {}
         # The result of a `Choose` is in the picks, up to this rank.
@@ -42,6 +46,7 @@ class Tiling:
         # Tensors that the current node is the last to read.
         self.dying: list[Tensor] = []
         self.following: Node | None = None
+        self.last_uses: dict[Tensor, Node] = {}
         self.unlogged: list[Tensor] = []
         self.numbers = count()
 
@@ -65,14 +70,14 @@ class Tiling:
         return replace(self.temporary(name, heads, 1, axis), width=1, heads=heads, packed=True)
 
     def allocate(self, tensor: Tensor, *, in_place: bool = False) -> Stored:
-        """`in_place` lets it take the rows of an operand that nothing reads later, where rows are costly."""
+        """`in_place` lets it take the rows of an operand that nothing reads later."""
         slots, shape = self.placement.slots, (tensor.width, tensor.heads, tensor.axis)
         if tensor in slots and self.build.attnres:
             stored = self.temporary("sources", *shape)
             size = stored.buffer.size
             bank = self.keep("sources", Buffer("sources", Memory.SCRATCH, size * (max(slots.values()) + 1)))
             stored = replace(stored, buffer=bank, start=slots[tensor] * size)
-        elif in_place and self.build.tokens > 1 and (spare := self._spare(tensor)):
+        elif in_place and (spare := self._spare(tensor)):
             stored = spare
         else:
             stored = self.temporary(tensor.name, *shape)
@@ -129,8 +134,8 @@ class Tiling:
             if each and not isinstance(each, Access):
                 fields[f"{key}_constant"] = self.build.floats.pack(*self.build.floats.nearest(each))
         if a is PICKED:
-            reads["picks"] = reads.pop("a")
-        writes = {"picks": PICKS} if fields.get("finish") == Finish.PICK else {}
+            reads = {key: span for key, span in reads.items() if key != "a"} | PICKS
+        writes = pick_of(fields.get("rank", 0)) if fields.get("finish") == Finish.PICK else {}
         if result:
             writes["result"], rows = result.span, result.operand
             steps = {"row_step": rows.row_step, "repeat_step": rows.repeat_step}

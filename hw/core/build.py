@@ -118,7 +118,7 @@ class Build:
     @property
     def scratch_ports(self) -> int:
         """With one token in a step the scratchpad is small, and every clash would delay the token."""
-        return self.memory_ports if self.tokens > 1 else 2
+        return self.memory_ports if self.tokens > 1 and not self.latencies.bypasses else 2
 
     @cached_property
     def latencies(self) -> Latencies:
@@ -150,6 +150,11 @@ class Build:
     @cached_property
     def repertoire(self) -> Repertoire:
         return Repertoire.of(self.rom) if self.rom else Repertoire.whole(self.widths)
+
+    @cached_property
+    def reads_nibbles(self) -> bool:
+        """Only a program in logic may."""
+        return any(isinstance(each, Vector) and each.nibbles for each in self.rom)
 
     @cached_property
     def counts_saturations(self) -> bool:

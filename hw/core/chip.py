@@ -9,7 +9,8 @@ from ..formats.mx import FP8
 from ..params import Arithmetic, UnitParams, arithmetic_choice, memory_ports_choice
 from ..streams import Bus, Field, Stream
 from ..units.mac import MacParams
-from ..units.stages import pipeline_choice
+from ..units.mac_stages import CoreMacParams
+from ..units.stages import FEWEST_CORE_STAGES, pipeline_choice
 
 START_COMMAND, DONE_RESPONSE = 1, 0xD0DE
 STATUS_DONE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN = 0x600DD00D, 0xBAD00001, 0xBAD00002
@@ -107,7 +108,7 @@ class ChipParams(UnitParams):
     )
     port_bits: int = _power_of_two(128, 128, 2048, "width of the memory port")
     port_address_bits: int = Choice(default=36, ge=32, le=48, description="width of a byte address")
-    pipeline: int = pipeline_choice()
+    pipeline: int = pipeline_choice(FEWEST_CORE_STAGES)
     memories_ports: int = memory_ports_choice()
     bus: Bus = Choice(default="native", description="nano-kpu's ports, or an AXI4 manager and AXI4-Lite registers")
     arithmetic: Arithmetic = arithmetic_choice()
@@ -155,7 +156,7 @@ class ChipParams(UnitParams):
     @property
     def mac(self) -> MacParams:
         """The array for nano's format. The compiler adds what a checkpoint needs."""
-        return MacParams(
+        return CoreMacParams(
             rows=self.mac_rows,
             cols=self.mac_cols,
             batch=self.mac_batch,

@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Annotated, ClassVar
 
-INSTRUCTION_SET_VERSION = 1
+INSTRUCTION_SET_VERSION = 2
 # A row is one segment of the MAC array and one MX block. Each element takes a whole word, so it can be written alone.
 ROW, ELEMENT_BYTES = 32, 4
+# So many elements hold a nibble for each lane.
+NIBBLE_WORDS = 4
 REGISTERS = 16
 # In memory, the build's signature stands in the place of instruction 0.
 FIRST_INSTRUCTION = 1
@@ -45,6 +47,7 @@ class Engine(IntEnum):
     ATTNRES = auto()
 
 
+COMPUTING = (Engine.MATRIX, Engine.VECTOR, Engine.KDA, Engine.ATTNRES)
 # The other units have wider exponents than any input from the scratchpad can fill.
 SATURATING = (Engine.VECTOR, Engine.ATTNRES)
 
@@ -74,7 +77,7 @@ class Op(IntEnum):
     MINIMUM = auto()  # the lesser of x and immediate
     READ = auto()  # table[x + immediate]
     WRITE = auto()  # table[x + immediate] takes the low 32 bits of y; no result
-    PICK = auto()  # token x's pick of rank 0
+    PICK = auto()  # token x's pick of rank `immediate`, which is 0 unless the program lies in logic
     NEXT_EXPERT = auto()  # the lowest pick from x on, among the first y tokens' first `immediate` ranks
     ROUTED = auto()  # how many tokens had the pick that NEXT_EXPERT last found; those are the routed tokens
     SATURATIONS = auto()  # how many rows of vectors and AttnRes mixes have saturated in this run, modulo 2^32
@@ -336,6 +339,9 @@ class Vector(Instruction):
 
     A row saturates if `a * b ± c` is too large for its integer, or else has the highest exponent. None that goes into a
     function does: those level off well before.
+
+    With `nibbles`, c is an element whose number is a multiple of four. That word and the three after it, as they were
+    loaded, give each lane an unsigned integer of four bits, lowest first. Only an engine of ROW lanes has this.
     """
 
     engine = Engine.VECTOR
@@ -346,6 +352,7 @@ class Vector(Instruction):
     b_constant: Word = 0
     c_constant: Word = 0
     subtract: bool = False
+    nibbles: bool = False
     finish: Finish = Finish.NONE
     target: Target = Target.SCRATCH
     result: Rows = Rows()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ..formats.blocks import ceil_div
 from ..units.stages import FEWEST_STAGES
-from .instructions import ROW, Engine, Finish, Op, Target, Vector
+from .instructions import COMPUTING, ROW, Engine, Finish, Op, Target, Vector
 from .rounding_stages import rounding_schedule
 from .vector_stages import vector_schedules
 
@@ -16,9 +16,12 @@ LOAD_QUEUE_BEATS = 8
 _MOST_QUICK_FACTOR_BITS = 8
 
 
-def vector_forwards(lanes: int) -> bool:
-    """With fewer lanes a row takes several beats, which hide most of the wait that forwarding would save."""
-    return lanes == ROW
+def vector_forwards(lanes: int, write: int) -> bool:
+    """With fewer lanes a row takes several beats, which hide most of the wait that forwarding would save.
+
+    An engine that has its `write` after one cycle needs no more than the scratchpad's bypass.
+    """
+    return lanes == ROW or write == 1
 
 
 def vector_beats(lanes: int, instruction: Vector, elements: int) -> int:
@@ -52,6 +55,8 @@ class Latencies:
     leads: tuple[int, ...] = (0,) * len(Engine)
     # From a command's `finished` to the cycle in which one that waited for it may start.
     hand_over: int = 1
+    # Among the `COMPUTING` engines it is none, and their memories show a read what is written in the same cycle.
+    bypasses: bool = False
     # From a scalar instruction's dispatch to that of the next.
     scalar: int = 1
     table_read: int = 2
@@ -98,9 +103,12 @@ class Latencies:
             Op.NEXT_EXPERT: self.expert_search + max(1, tokens),
         }.get(op, self.scalar)
 
+    def hand_over_between(self, first: Engine | None, second: Engine | None) -> int:
+        return 0 if self.bypasses and first in COMPUTING and second in COMPUTING else self.hand_over
+
     def vector_dependency(self, lanes: int, finish: Finish) -> int:
         """From the start of a vector beat with this finish to the first read of a beat that needs its result."""
-        if not vector_forwards(lanes):
+        if not vector_forwards(lanes, self.vector_write):
             return self.vector_write + 1
         return self.vector_forward if finish == Finish.NONE else self.vector_write
 
@@ -125,6 +133,8 @@ def with_pipelined_sequencer(
 
 
 def latencies_at(pipeline: int) -> Latencies:
+    if pipeline < FEWEST_STAGES:
+        return Latencies(bypasses=True, vector_write=vector_schedules(pipeline).write, blend_read=1)
     if not is_pipelined(pipeline):
         return Latencies()
     vector, rounding = vector_schedules(pipeline), len(rounding_schedule(pipeline).cuts)

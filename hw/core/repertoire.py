@@ -12,11 +12,15 @@ from .instructions import MOST_UNFINISHED, REGISTERS, Engine, Instruction, Op, S
 
 @dataclass(frozen=True, kw_only=True)
 class Repertoire:
-    """`registers` lists those that x, y, z and w may name. No `Op.MULTIPLY`'s immediate has other `factor_bits`."""
+    """`registers` lists those that x, y, z and w may name. No `Op.MULTIPLY`'s immediate has other `factor_bits`.
+
+    `Op.PICK` reads the first `picked_ranks`.
+    """
 
     ops: tuple[Op, ...]
     registers: tuple[tuple[int, ...], ...]
     factor_bits: tuple[int, ...]
+    picked_ranks: int = 1
 
     @classmethod
     def whole(cls, widths: FieldWidths) -> Self:
@@ -31,6 +35,7 @@ class Repertoire:
             ops=tuple(sorted({each.op for each in scalars})),
             registers=tuple(tuple(sorted(written & {getattr(each, name) for each in program})) for name in "xyzw"),
             factor_bits=tuple(bit for bit in range(factors.bit_length()) if factors >> bit & 1),
+            picked_ranks=1 + max((each.immediate for each in scalars if each.op == Op.PICK), default=0),
         )
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from ..formats.blocks import ceil_log2
 from ..formats.floats import FIXED_BITS, FloatFormat
 from ..units.mac_stages import stage_ns
-from ..units.stages import FEWEST_STAGES, Schedule, Step, balance, cut_within, for_area
+from ..units.stages import FEWEST_CORE_STAGES, FEWEST_STAGES, Schedule, Step, balance, cut_within, for_area
 from ..units.steps import ADDER_LEVEL_NS, SUM_LEVELS, adder_levels, product_steps, table_steps
 from .encoding import FieldWidths
 from .instructions import ROW
@@ -79,6 +79,11 @@ class VectorSchedules:
         )
 
     @property
+    def unwritten_rows(self) -> int:
+        """The results that are ready and that the scratchpad does not yet show. With one stage, its bypass does."""
+        return (self.write - self.forward + 1) * (self.write > 1)
+
+    @property
     def write(self) -> int:
         """From the start of a beat to its write."""
         return 1 + len(self.main.cuts)
@@ -92,13 +97,13 @@ class VectorSchedules:
 @cache
 def vector_schedules(pipeline: int) -> VectorSchedules:
     def cut(steps: Sequence[Step], *fixed_cuts: str) -> Schedule:
-        is_least = pipeline == FEWEST_STAGES
+        is_least = pipeline <= FEWEST_STAGES
         schedule = (
             for_area(steps, *fixed_cuts) if is_least else cut_within(tuple(steps), stage_ns(pipeline), fixed_cuts)
         )
         return replace(schedule, stalls=False)
 
-    main = cut(_MAIN, "highest0" if pipeline == FEWEST_STAGES else "operand")
+    main = cut(_MAIN, *["highest0" if pipeline <= FEWEST_STAGES else "operand"] * (pipeline > FEWEST_CORE_STAGES))
     first = main.stage_of(BRANCH_STEP)
     before = _MAIN[: main.steps.index(BRANCH_STEP)]
     start = Step("start", sum(step.ns for step in before if main.stage_of(step.name) == first), ROW)

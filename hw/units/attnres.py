@@ -13,7 +13,7 @@ from ..formats.tables import Table, fit_table
 from ..params import Arithmetic, UnitParams, arithmetic_choice, memory_ports_choice, registered_ports_choice
 from ..streams import Bus, Field, Stream, exponent_field, on_bus
 from .attnres_stages import attnres_schedule
-from .stages import PORT_CYCLES, Schedule, latency_property, pipeline_choice
+from .stages import FEWEST_CORE_STAGES, PORT_CYCLES, Schedule, latency_property, pipeline_choice
 
 # Scores are in units of ln 2, so that a score's whole part is its weight's exponent.
 SCORE_WHOLE_BITS = 20
@@ -195,3 +195,9 @@ class AttnResParams(UnitParams):
                 (*beat("the next values of the mix"), overflow, Field("last", 1, "final beat")),
             ),
         )
+
+
+class CoreAttnResParams(AttnResParams):
+    """A chip's unit, which may have fewer stages."""
+
+    pipeline: int = pipeline_choice(FEWEST_CORE_STAGES)

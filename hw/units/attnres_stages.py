@@ -10,6 +10,8 @@ from .stages import FEWEST_STAGES, Schedule, Step, cut_within, for_area
 from .steps import partial_product_steps, product_steps, sum_steps, table_steps
 
 _FEWEST_CUTS = ("beat_sum_total", "accumulate", "rsqrt_rise_add", "fix", "weigh", "blend", "round")
+# For a chip's slow clock: those of the loops, and one that halves the way from the sums to a weight.
+_SLOW_CUTS = ("accumulate", "score_add", "weigh", "blend")
 # The accumulators' loop has a stage to itself, and the other loops and the result end one.
 _FIXED_CUTS = ("align", "accumulate", "weigh", "blend", "round")
 # While a source is scored, each cycle costs an entry in the queue, and a cycle of latency.
@@ -44,7 +46,8 @@ def attnres_schedule(
     )
     # The weights' reciprocal is needed only to divide, so it is worked out while the beat is blended.
     inverting = (Step("measure_weights", 0.28), Step("fraction", 0.3), *table_steps(reciprocal))
-    if pipeline == FEWEST_STAGES:
-        return for_area(steps, *_FEWEST_CUTS).beside(for_area(inverting), "dequeue", "blend")
+    if pipeline <= FEWEST_STAGES:
+        cuts = _FEWEST_CUTS if pipeline == FEWEST_STAGES else _SLOW_CUTS
+        return for_area(steps, *cuts).beside(for_area(inverting), "dequeue", "blend")
     longest = stage_ns(pipeline)
     return cut_within(steps, longest, _FIXED_CUTS).beside(cut_within(inverting, longest, ()), "dequeue", "blend")

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Self
 
 from .mac import MacParams
-from .stages import FEWEST_STAGES, Schedule, Step, balance, for_area
+from .stages import FEWEST_CORE_STAGES, FEWEST_STAGES, Schedule, Step, balance, for_area, pipeline_choice
 from .steps import ADDER_LEVEL_NS, adder_levels, tournament_steps, words_left
 
 # Levels of full adders inside a step. Before these, a tree is too wide to be worth a register.
@@ -13,10 +13,13 @@ INPUT_SUM_LEVELS, SELECT_LEVELS = 7, 4
 # The zero point's product and the constant join a dot product's tree after `select`.
 _LATE_WORDS = 4
 _MACRO_NS = 0.7
+_FEWEST_CUTS = {1: ("accumulate",), 2: ("dot", "accumulate"), 3: ("dot", "accumulate", "round")}
 
 
 class CoreMacParams(MacParams):
     """An array whose inputs come from macros, late in their cycle. It has the same stages, and cuts them sooner."""
+
+    pipeline: int = pipeline_choice(FEWEST_CORE_STAGES)
 
     @classmethod
     def of(cls, params: MacParams) -> Self:
@@ -58,8 +61,8 @@ def step_delays_ns(params: MacParams) -> dict[str, float]:
 def mac_schedule(params: MacParams) -> Schedule:
     """With more than the fewest stages, the accumulator's loop has one to itself."""
     delays = step_delays_ns(params)
-    if params.pipeline == FEWEST_STAGES:
-        return for_area((Step(*each) for each in delays.items()), "dot", "accumulate", "round")
+    if params.pipeline <= FEWEST_STAGES:
+        return for_area((Step(*each) for each in delays.items()), *_FEWEST_CUTS[params.pipeline])
     return balance(tuple(delays.items()), params.pipeline, ("align", "accumulate"))
 
 

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 FEWEST_STAGES, MOST_STAGES = 3, 12
+# Inside a chip, whose own logic follows each result, units can do with fewer.
+FEWEST_CORE_STAGES = 1
 # What `registered_ports` adds to a latency.
 PORT_CYCLES = 2
 # Summing this power of the stages' delays shortens the longest first, and then evens out the rest.
@@ -17,9 +19,9 @@ _EVENNESS = 8
 HEAT_SIZE = 4
 
 
-def pipeline_choice() -> Any:
+def pipeline_choice(fewest: int = FEWEST_STAGES) -> Any:
     description = "more allow a faster clock: stages are about as short as a MAC array's with this many"
-    return Field(default=FEWEST_STAGES, ge=FEWEST_STAGES, le=MOST_STAGES, description=description)
+    return Field(default=FEWEST_STAGES, ge=fewest, le=MOST_STAGES, description=description)
 
 
 class Step(NamedTuple):

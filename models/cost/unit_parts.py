@@ -6,7 +6,7 @@ from ...hw.formats.weights import CODE_BITS
 from ...hw.units.attnres import SCORE_WHOLE_BITS, AttnResParams
 from ...hw.units.kda import INNER_EXPONENT_BITS, KdaParams
 from ...hw.units.mac import MacParams
-from ...hw.units.stages import FEWEST_STAGES
+from ...hw.units.stages import FEWEST_CORE_STAGES, FEWEST_STAGES
 from .gates import (
     Gates,
     Logic,
@@ -53,8 +53,13 @@ def mac_parts(params: MacParams) -> Parts:
         "dequantizer", columns * segments, length_finder(params.dot_bits), exponents, times(params.has_int4, scaling)
     )
     yield accumulator(columns, form)
+    dots = segments * (params.scale_bits + params.dot_bits)
     column = together(
-        registers(segments * (params.scale_bits + params.dot_bits) + params.output_bits + 2 * params.has_nan),
+        registers(
+            dots * (params.pipeline > FEWEST_CORE_STAGES)
+            + params.output_bits * (params.pipeline >= FEWEST_STAGES)
+            + 2 * params.has_nan
+        ),
         length_finder(form.total_bits),
         shifter(form.total_bits, params.output_bits, params.output_bits),
         Gates(selects=params.output_bits + params.has_nan * form.total_bits, carries=2 * exponent + params.output_bits),
@@ -144,7 +149,9 @@ def attnres_parts(params: AttnResParams) -> Parts:
     yield logic(
         "attnres",
         1,
-        registers(word + lanes * bits + fraction + SCORE_WHOLE_BITS + EXPONENT_BITS),
+        registers(
+            word + lanes * bits * (params.pipeline >= FEWEST_STAGES) + fraction + SCORE_WHOLE_BITS + EXPONENT_BITS
+        ),
         Gates(selects=lanes * (scaled + bits / 4), carries=6 * SCORE_WHOLE_BITS),
         shifter(fraction, fraction),
         times(2, counter(params.beats)),

@@ -70,7 +70,8 @@ class _Lowering:
         sources = self._graph.sources if self._build.tokens > 1 else 1
         cycles = beats * (sources + 1 / self._build.tokens)
         self._add(Commands(part=VECTOR, needs=(), engine=Engine.ATTNRES, latency=latency, token_cycles=cycles))
-        self._makers[self._graph.nodes[0].inputs[0]] = (0,)
+        stream = next(node.inputs[0] for node in self._graph.nodes if node.inputs)
+        self._makers[stream] = (0,)
         self._instructions += 4
 
     def add_nodes(self, nodes: Sequence[g.Node]) -> None:

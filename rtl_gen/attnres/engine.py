@@ -71,7 +71,7 @@ class AttnResEngine(Block):
             sources.ready.eq(ready & queries.valid),
             queries.ready.eq(ready & sources.valid),
             results.valid.eq(has_result),
-            *(results.payload[field.name].eq(stages.registered(field.name)) for field in params.streams[-1].fields),
+            *(results.payload[field.name].eq(stages.result(field.name)) for field in params.streams[-1].fields),
         ]
         return m
 

@@ -1,13 +1,13 @@
 """The memory macros."""
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, Value
 from amaranth.hdl import Assert
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from ...hw.formats.blocks import ceil_div, ceil_log2
 from ...hw.technology.cells import MACRO_MIN_DEPTH, MACRO_WIDTH_STEP
-from .block import Block
+from .block import Block, named, register
 
 
 class Macro(Block):
@@ -46,6 +46,12 @@ class Sram(Macro):
 
     def build(self) -> Module:
         return _memory(self, self.waddr, self.raddr)
+
+
+def bypassed(m: Module, name: str, sram: Sram, written: Value) -> Signal:
+    """Its read data, which is the new word if that was written in the cycle of the read. `written` holds that word."""
+    collided = register(m, f"{name}_collided", sram.we & (sram.waddr == sram.raddr), sram.re)
+    return named(m, f"{name}_word", Mux(collided, written, sram.rdata))
 
 
 class SinglePortSram(Macro):

@@ -54,7 +54,7 @@ class Stages:
         value = value if isinstance(value, Signal) else named(self.m, name, value)
         self._values[name] = {stage: value}
         if (loop := self._loops.pop(name, None)) is not None:
-            with self.m.If(self.enables[stage]):
+            with self.m.If(self.enables[stage] if self.schedule.stalls else 1):
                 self.m.d.sync += loop.eq(value)
             self._values[name][stage + 1] = loop
 
@@ -72,6 +72,10 @@ class Stages:
     def registered(self, name: str) -> Value:
         """A value in the register that ends the present stage."""
         return self.in_stage(name, self.schedule.stage_of(self.step) + 1)
+
+    def result(self, name: str) -> Value:
+        """A value of the last step, as it leaves the pipeline."""
+        return self.registered(name) if self.step in self.schedule.cuts else self[name]
 
     def previous(self, name: str, bits: int, *, is_signed: bool = False) -> Signal:
         """For a loop: what the present step, which is about to make `name`, made the last time that it was done."""
@@ -137,15 +141,17 @@ class Stages:
         (winner,) = level
         return winner
 
-    def heats(self, name: str, values: Sequence[Value], step: str) -> list[Value]:
+    def heats(self, name: str, values: Sequence[Value], step: str, *, is_urgent: bool = False) -> list[Value]:
         """One round of a tournament. The winners are for the next step."""
         heats = [values[first : first + HEAT_SIZE] for first in range(0, len(values), HEAT_SIZE)]
         return [
-            self.finish(f"{name}{at}", self.winner(f"{name}_{step}_{at}", each), step) for at, each in enumerate(heats)
+            self.finish(f"{name}{at}", self.winner(f"{name}_{step}_{at}", each, is_urgent=is_urgent), step)
+            for at, each in enumerate(heats)
         ]
 
-    def winner(self, name: str, heat: Sequence[Value]) -> Value:
-        if len(heat) == 1 or not self.schedule.for_speed:
+    def winner(self, name: str, heat: Sequence[Value], *, is_urgent: bool = False) -> Value:
+        """One that `is_urgent` is laid out for speed, whatever the schedule."""
+        if len(heat) == 1 or not (self.schedule.for_speed or is_urgent):
             return largest(self.m, name, heat)
         return apart(self.m, name, _largest, heat[0].shape(), **{f"entry{at}": each for at, each in enumerate(heat)})
 

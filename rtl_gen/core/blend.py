@@ -8,7 +8,7 @@ from amaranth.lib.wiring import Out
 
 from ...hw.core.encoding import FieldWidths
 from ...hw.core.instructions import ROW, Blend
-from ...hw.core.latencies import is_pipelined
+from ...hw.core.latencies import is_pipelined, latencies_at
 from ...hw.core.rounding_stages import rounding_schedule
 from ...hw.core.sizes import ROUNDED_BEATS, mixes_in_flight
 from ...hw.formats.blocks import EXPONENT_BITS, ceil_log2
@@ -68,14 +68,11 @@ class BlendEngine(Block):
         m, params = Module(), self.params
         unit = place(m, "unit", AttnResEngine(params))
         beat = record(mantissas=params.lanes * params.vector_bits, exponent=signed(EXPONENT_BITS), is_query=1, last=1)
-        waiting = ShiftFifo(beat.size, ROUNDED_BEATS)
-        rounded, beats = place_queue(m, "beats", waiting, beat)
+        rounded, beats, has_room = self._beats(m, beat)
         begun, mixes = queue(m, "mixes", self.mix, mixes_in_flight(params), in_macro=True)
 
         steps = self._steps(m)
         step: Any = steps.payload
-        # Whatever the unit takes, there is then room for the beat that the next cycle brings.
-        has_room = named(m, "has_room", ~waiting.filled[-1] & ~(waiting.filled[-2] & rounded.valid))
         may_start = named(m, "may_start", permitted(m, self, steps, step.ends_mix & step.mix.ends_command))
         m.d.comb += [
             self.reads.valid.eq(may_start & has_room & begun.ready),
@@ -90,6 +87,15 @@ class BlendEngine(Block):
         working = steps.ready | moves(self.writes)
         m.d.comb += self.activity.eq(activity_of(working=working, blocked=may_start | self.writes.valid))
         return m
+
+    def _beats(self, m: Module, beat: Any) -> tuple[Any, Any, Value]:
+        """The ends of the way into the unit, and whether it will have room for a beat that the next cycle brings."""
+        if latencies_at(self.params.pipeline).blend_read == 1:
+            rounded, beats = place_queue(m, "beats", SkidBuffer(beat.size), beat)
+            return rounded, beats, named(m, "has_room", ~beats.valid | beats.ready)
+        waiting = ShiftFifo(beat.size, ROUNDED_BEATS)
+        rounded, beats = place_queue(m, "beats", waiting, beat)
+        return rounded, beats, named(m, "has_room", ~waiting.filled[-1] & ~(waiting.filled[-2] & rounded.valid))
 
     def _place_in_row(self, beat: Value, is_last: Value) -> tuple[Value, Value]:
         """Which part of its row a beat is, and whether it is the row's last."""

@@ -88,6 +88,7 @@ class Engines(Block):
             lanes=build.vector_lanes,
             mac=mac,
             mxfp8=build.mxfp8,
+            reads_nibbles=build.reads_nibbles,
             cache_passes=passes,
             writes_window=build.vector_writes_window,
             reports_saturations=build.counts_saturations,
@@ -134,7 +135,8 @@ class Engines(Block):
             found = getattr(engines.get(engine), name, [])
             clients += [(access, port) for port in (found if isinstance(found, list) else [found])]
         sizes = {"rows": build.scratch_rows, "banks": build.banks, "address_bits": build.widths.address}
-        scratchpad = Scratchpad([access for access, _ in clients], ports=build.scratch_ports, **sizes)
+        accesses, bypasses = [access for access, _ in clients], build.latencies.bypasses
+        scratchpad = Scratchpad(accesses, ports=build.scratch_ports, bypasses=bypasses, **sizes)
         for (_, port), own in zip(clients, place(m, "scratchpad", scratchpad).clients, strict=True):
             join(m, port, own)
 

@@ -13,7 +13,7 @@ from ...hw.core.instructions import ELEMENT_BYTES
 from ...hw.core.scratchpad import Access
 from ...hw.formats.blocks import ceil_div, ceil_log2
 from ..common.apart import apart
-from ..common.block import Block, named, place, register, select
+from ..common.block import Block, named, place, register, select, split
 from ..common.sram import SinglePortSram, Sram
 from .ports import ROW_LAYOUT, ReadPort, scratch_read, scratch_write
 
@@ -23,19 +23,29 @@ class Scratchpad(Block):
 
     In each cycle, each bank serves the first read and the first write that ask for it, in that order of accesses.
     With single-port macros it serves only the first of either kind. A later read of the row that is being read shares
-    it. Data comes a cycle later, and is the row as it was before that cycle's write.
+    it. Data comes a cycle later, and is the row as it was before that cycle's write, or after it if it `bypasses`.
     """
 
     reads: Sequence[ReadPort]
     writes: Sequence[stream.Interface]
 
-    def __init__(self, accesses: Sequence[Access], *, rows: int, banks: int, address_bits: int, ports: int = 2) -> None:
+    def __init__(
+        self,
+        accesses: Sequence[Access],
+        *,
+        rows: int,
+        banks: int,
+        address_bits: int,
+        ports: int = 2,
+        bypasses: bool = False,
+    ) -> None:
+        self.bypasses = bypasses
         self.accesses, self.rows, self.banks, self.macro_ports = tuple(accesses), rows, banks, ports
         members = {
             "reads": In(scratch_read(address_bits)).array(accesses.count(Access.READ)),
             "writes": In(scratch_write(address_bits)).array(accesses.count(Access.WRITE)),
         }
-        super().__init__("scratchpad", (self.accesses, rows, banks, address_bits, ports), members)
+        super().__init__("scratchpad", (self.accesses, rows, banks, address_bits, ports, bypasses), members)
 
     @property
     def clients(self) -> list[Any]:
@@ -70,7 +80,7 @@ class Scratchpad(Block):
             else:
                 m.d.comb += bank.addr.eq(arbiter.read_lines[at])
 
-        rows = {f"row{at}": bank.rdata for at, bank in enumerate(banks)}
+        rows = {f"row{at}": self._row(m, at, bank) for at, bank in enumerate(banks)}
         for at, port in enumerate(self.reads):
             row = rows["row0"]
             if bank_bits:
@@ -78,6 +88,14 @@ class Scratchpad(Block):
                 row = apart(m, f"answer{at}", _numbered_row, row.shape(), number=number, **rows)
             m.d.comb += Value.cast(port.data).eq(row)
         return m
+
+    def _row(self, m: Module, at: int, bank: Any) -> Value:
+        if not self.bypasses:
+            return bank.rdata
+        collides = bank.we & (bank.waddr == bank.raddr)
+        fresh = register(m, f"fresh_lanes{at}", Mux(collides, bank.wstrb[::ELEMENT_BYTES], 0), 1)
+        rows = (split(each, 8 * ELEMENT_BYTES) for each in (register(m, f"fresh_row{at}", bank.wdata, 1), bank.rdata))
+        return named(m, f"row{at}", Cat(map(Mux, fresh, *rows)))
 
 
 class BankArbiter(Block):

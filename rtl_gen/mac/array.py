@@ -98,6 +98,8 @@ class MacArray(Block):
         }
         if self.params.has_nan:
             fields["nan"] = Cat(column.nan for column in columns)
+        if "round" not in stages.schedule.cuts:
+            return {name: named(stages.m, f"result_{name}{vector}", each) for name, each in fields.items()}
         return {
             name: register(stages.m, f"result_{name}{vector}", each, stages.enable()) for name, each in fields.items()
         }

@@ -327,7 +327,8 @@ class ScratchModel(Part):
     """Serves the named `scratch_read` and `scratch_write` ports from `rows`, which it changes in place.
 
     Each port is ready with its chance. A read gets the row as it was before the cycle's writes, for one cycle only.
-    With `banks`, reads also give way to earlier ports, as in the real scratchpad.
+    With `banks`, reads also give way to earlier ports, as in the real scratchpad. If it `bypasses`, a read gets the row
+    as those writes leave it.
     """
 
     def __init__(
@@ -340,15 +341,19 @@ class ScratchModel(Part):
         read_chance: float = 1,
         write_chance: float = 1,
         banks: int | None = None,
+        bypasses: bool = False,
     ) -> None:
+        self.bypasses = bypasses
         self.bench, self.rows, self.reads, self.read_chance, self.banks = bench, rows, reads, read_chance, banks
         self.writers = [Receiver(bench, name, self._write, write_chance) for name in writes]
-        self._answers: dict[str, int] = {}
+        self._answers: dict[str, Ints] = {}
 
     def drive(self) -> None:
         for name in self.reads:
             if name in self._answers:
-                self.bench[f"{name}.data"].set(self._answers.pop(name))
+                self.bench[f"{name}.data"].set(
+                    int.from_bytes(self._answers.pop(name).astype("<u4").tobytes(), "little")
+                )
             else:
                 self.bench[f"{name}.data"].set_noise()
         for writer in self.writers:
@@ -362,7 +367,7 @@ class ScratchModel(Part):
                 address = self._checked(self.bench[f"{name}.address"].bits())
                 is_ready &= not self.banks or read_rows.setdefault(address % self.banks, address) == address
                 if is_ready:
-                    self._answers[name] = int.from_bytes(self.rows[address].astype("<u4").tobytes(), "little")
+                    self._answers[name] = self.rows[address] if self.bypasses else self.rows[address].copy()
             self.bench[f"{name}.ready"].set(is_ready)
 
     def sample(self) -> bool:

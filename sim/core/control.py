@@ -69,7 +69,9 @@ def _random_steps(build: Build, random: Random, place: int) -> list[Instruction]
     if op in (Op.READ, Op.WRITE):
         return indexed(1, x=_INDEX, immediate=random.randrange(_ENTRIES * (1 + (op == Op.READ)) - 1))
     if op == Op.PICK:
-        return indexed(build.tokens - 1, x=_INDEX)
+        return indexed(
+            build.tokens - 1, x=_INDEX, immediate=0 if build.program_lines else random.randrange(build.ranks)
+        )
     if op == Op.NEXT_EXPERT:
         search = indexed(build.tokens, y=_INDEX, immediate=random.randint(1, build.ranks))
         return [*search, Scalar(op=Op.ROUTED, result=random.randrange(_INDEX))]
@@ -142,7 +144,10 @@ class FollowedProgram(Script):
             return cycles[count - 1] + delay if count > 0 else 0
 
         for place, each, values in issued:
-            unblocked = max(after(engines[e].finished, counts[e] - each.waits[e], latencies.hand_over) for e in engines)
+            unblocked = max(
+                after(engines[e].finished, counts[e] - each.waits[e], latencies.hand_over_between(e, each.engine))
+                for e in engines
+            )
             if isinstance(each, Scalar):
                 cycle = max(cycle, unblocked)
                 while each.op == Op.WRITE and cycle in loading:

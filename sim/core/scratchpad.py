@@ -20,6 +20,7 @@ class ScratchpadTraffic(Script):
     accesses: Sequence[Access]
     ports: int
     cycles: int
+    bypasses: bool = False
 
     async def run(self, bench: Bench) -> None:
         clients = _Clients(bench, self)
@@ -62,10 +63,12 @@ class _Clients(Part):
         for port, row in self.answers.items():
             expect_equal(f"reads.{port}.data", bench[f"reads.{port}.data"].get(), row)
         self.answers, granted = {}, self._granted()
+        # A view of the contents shows this cycle's writes too.
+        rows = self.contents if self.script.bypasses else self.contents.copy()
         for port, address in self.reads.items():
             is_granted = (Access.READ, port) in granted
             expect_equal(f"reads.{port}.ready", bench[f"reads.{port}.ready"].bits(), is_granted)
-            self.answers |= {port: self.contents[address].copy()} if is_granted else {}
+            self.answers |= {port: rows[address]} if is_granted else {}
         for port, payload in self.writes.items():
             is_granted = (Access.WRITE, port) in granted
             expect_equal(f"writes.{port}.ready", bench[f"writes.{port}.ready"].bits(), is_granted)

@@ -19,7 +19,7 @@ from .vector_commands import VectorCommand, finishing_cycles, random_commands, r
 
 
 def vector_engine(build: Build) -> VectorEngine:
-    names = ("floats", "mac", "mxfp8", "cache_passes", "widths", "tokens", "ranks", "pick_bits")
+    names = ("floats", "mac", "mxfp8", "reads_nibbles", "cache_passes", "widths", "tokens", "ranks", "pick_bits")
     shared = {name: getattr(build, name) for name in names}
     ports = {"writes_window": build.window_lines > 0, "reports_saturations": True}
     return VectorEngine(VectorParams(lanes=build.vector_lanes, **ports, **shared))
@@ -65,7 +65,8 @@ class VectorProgram(Script):
         ]
         commands = Commands(bench, payloads, chance, on_finished=compare)
         reads = [f"reads.{port}" for port in range(3)]
-        scratch = ScratchModel(bench, got.scratch, reads, ["write"], read_chance=chance, banks=self.build.banks)
+        memory = {"banks": self.build.banks, "bypasses": self.build.latencies.bypasses}
+        scratch = ScratchModel(bench, got.scratch, reads, ["write"], read_chance=chance, **memory)
         windows = [Receiver(bench, "window", take_channels)] if self.build.window_lines else []
         await bench.run(
             [

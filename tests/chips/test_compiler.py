@@ -12,7 +12,7 @@ from kpugen.compiler.pipeline import compile_chip
 from kpugen.compiler.printing import PASSES, listing
 from kpugen.hw import ChipParams, InputError, load_design
 from kpugen.hw.core.encoding import FieldWidths, decode, encode
-from kpugen.hw.core.instructions import Op, Scalar, Vector
+from kpugen.hw.core.instructions import LoadRows, Op, Scalar, Vector
 from kpugen.models.exact.core.program import execute, run_program
 from kpugen.models.exact.core.storage import Storage
 from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
@@ -56,6 +56,28 @@ def test_any_shape_on_any_chip_follows_the_reference(seed):
     params, shape = drawn(seed)
     workload = seeded_workload(seed, 4, shape, prompt_length=3)
     np.testing.assert_allclose(logits_of(compile_nano(params, shape), workload), expected_of(workload), atol=3e-3)
+
+
+def test_the_bits_are_the_same_whatever_is_kept_and_however_deep_the_pipeline():
+    # By the last of these positions, the embedding has been copied to the chip.
+    workload, nano = seeded_workload(2, 14), load_design("nano")
+    changes = [{}, {"weights_kept_kib": 0}, {"weights_kept_kib": 120}, {"pipeline": 6}]
+    chips = [compile_nano(nano.replace(**each)) for each in changes]
+    assert [each.placement.keeps_embedding for each in chips] == [True, False, False, True]
+    first, *others = (logits_of(each, workload) for each in chips)
+    assert all(np.array_equal(first, each) for each in others)
+
+
+def test_a_kept_expert_is_read_once_and_a_short_run_leaves_some_unread():
+    def experts_read(positions):
+        issued = execute(Storage(compiled.build, memory_of(seeded_workload(0, positions))))
+        loads = (each for each in issued if isinstance(each.instruction, LoadRows))
+        return [each.values.x for each in loads if compiled.lines[each.place - 1].name.endswith("e{}.g")]
+
+    compiled = compile_nano(load_design("nano"))
+    first, later = experts_read(1), experts_read(9)
+    assert len(first) <= 8
+    assert len(later) == len(set(later)) == 16
 
 
 def test_a_tie_in_the_router_goes_to_the_lower_index():

@@ -8,7 +8,7 @@ from kpugen.hw import load_design
 from kpugen.networks.nano_image import read_header
 
 CASES = ("long", "short", "group64", "greedy")
-MOST_CYCLES_PER_TOKEN = {"nano": 756, "nano-lite": 4803}
+MOST_CYCLES_PER_TOKEN = {"nano": 500, "nano-lite": 4803}
 
 
 @pytest.mark.parametrize("preset", ["nano", "nano-lite"])

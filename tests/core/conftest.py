@@ -2,15 +2,18 @@ import dataclasses
 
 import pytest
 
-from kpugen.hw import AttnResParams, KdaParams, MacParams
+from kpugen.hw import KdaParams
 from kpugen.hw.core.build import Build
 from kpugen.hw.core.encoding import FieldWidths
 from kpugen.hw.core.instructions import Space
+from kpugen.hw.units.attnres import CoreAttnResParams
+from kpugen.hw.units.mac_stages import CoreMacParams
+from kpugen.hw.units.stages import FEWEST_STAGES
 
 SMALL = Build(
-    mac=MacParams(rows=32, cols=2, batch=2, weights="both", activations="int12", wide_weights=True, output_bits=18),
+    mac=CoreMacParams(rows=32, cols=2, batch=2, weights="both", activations="int12", wide_weights=True, output_bits=18),
     kda=KdaParams(heads=1, key_dim=4, value_dim=4, lanes=2, state_bits=14, vector_bits=12, state="stream"),
-    attnres=AttnResParams(width=40, sources=3, lanes=2, vector_bits=12),
+    attnres=CoreAttnResParams(width=40, sources=3, lanes=2, vector_bits=12),
     vector_bits=18,
     vector_lanes=4,
     mxfp8=False,
@@ -41,6 +44,7 @@ def small_build():
     def changed(pipeline=None, **changes):
         build = dataclasses.replace(SMALL, **changes)
         units = {name: unit for name in ("mac", "kda", "attnres") if pipeline and (unit := getattr(build, name))}
-        return dataclasses.replace(build, **{name: unit.replace(pipeline=pipeline) for name, unit in units.items()})
+        depths = {name: max(pipeline, FEWEST_STAGES) if name == "kda" else pipeline for name in units}
+        return dataclasses.replace(build, **{name: unit.replace(pipeline=depths[name]) for name, unit in units.items()})
 
     return changed

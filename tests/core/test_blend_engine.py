@@ -1,14 +1,16 @@
 # amaranth: UnusedElaboratable=no
 import pytest
 
-from kpugen.hw import AttnResParams
+from kpugen.hw.units.attnres import CoreAttnResParams
 from kpugen.rtl_gen.core.blend import BlendEngine
 from kpugen.sim.core.benches import failures, run_scripts
 from kpugen.sim.core.blend import BlendScript, blend_engine
 
 
 def unit(width, lanes, **choices):
-    return AttnResParams(width=width, lanes=lanes, **{"sources": 3, "vector_bits": 12, "arithmetic": "plain"} | choices)
+    return CoreAttnResParams(
+        width=width, lanes=lanes, **{"sources": 3, "vector_bits": 12, "arithmetic": "plain"} | choices
+    )
 
 
 def failures_of(attnres, small_build, simulator, mixes):
@@ -31,6 +33,8 @@ def test_mixes_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(smal
         (unit(5, 5), "icarus"),
         (unit(3, 2, arithmetic="heaps"), "icarus"),
         (unit(12, 4), "icarus"),
+        (unit(38, 8, pipeline=1), "icarus"),
+        (unit(2, 2, pipeline=2), "icarus"),
         (unit(2, 2, pipeline=4), "icarus"),
         (unit(4, 2, pipeline=12), "icarus"),
         (unit(5, 1, memories_ports=1), "icarus"),

@@ -30,6 +30,7 @@ def with_few_factors(program):
     ("pipeline", "changes"),
     [
         (6, {}),
+        pytest.param(1, {}, marks=pytest.mark.slow),
         pytest.param(3, {}, marks=pytest.mark.slow),
         pytest.param(3, ODD, marks=pytest.mark.slow),
         pytest.param(6, ODD, marks=pytest.mark.slow),

@@ -1,7 +1,7 @@
 # amaranth: UnusedElaboratable=no
 import pytest
 
-from kpugen.hw import MacParams
+from kpugen.hw.units.mac_stages import CoreMacParams
 from kpugen.rtl_gen.core.matrix.engine import MatrixEngine
 from kpugen.sim.core.benches import failures, run_scripts
 from kpugen.sim.core.matrix import MatrixScript, matrix_engine
@@ -9,7 +9,7 @@ from kpugen.sim.core.matrix import MatrixScript, matrix_engine
 
 def array(rows, cols, batch, **choices):
     usual = {"activations": "int12", "wide_weights": True, "output_bits": 18, "arithmetic": "plain"}
-    return MacParams(rows=rows, cols=cols, batch=batch, **usual | choices)
+    return CoreMacParams(rows=rows, cols=cols, batch=batch, **usual | choices)
 
 
 def failures_of(build, simulator, commands, **options):
@@ -34,6 +34,8 @@ def test_products_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(s
         ({"mac": array(32, 128, 1, weights="int4")}, {"vector_writes_window": False}, "icarus"),
         ({"mac": array(128, 1, 4, pipeline=7), "window_lines": 16, "ring_words": 8}, {}, "icarus"),
         ({"mac": array(32, 64, 2, weights="int4", pipeline=4), "window_lines": 12}, {}, "icarus"),
+        ({"mac": array(64, 2, 2, pipeline=1), "cache_passes": 3}, {}, "icarus"),
+        ({"mac": array(32, 4, 1, pipeline=2)}, {}, "icarus"),
         ({"mac": array(32, 1, 32), "scratch_rows": 256}, {}, "icarus"),
         ({"mac": array(32, 4, 1, weights="int4", wide_weights=False), "cache_passes": 1}, {}, "icarus"),
         ({"mac": array(32, 2, 1, weights="mxfp4", wide_weights=False), "window_lines": 0}, {}, "icarus"),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -67,6 +69,22 @@ def test_parts_of_rows_match_the_model(small_build):
         (step(4, row(3, lane=0), row(64), length=1), 19),
     ]
     check(build, [timed("chain", build, chain), *random_programs(build, 2, 14)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lanes", [32, 8])
+def test_an_engine_of_one_stage_takes_its_results_through_the_scratchpad(small_build, lanes):
+    build = small_build(1, vector_lanes=lanes)
+    chain = [(step(0, row(64), row(65), length=8, finish=Finish.EXP2), 1), (step(1, row(0), row(65), length=8), 2)]
+    check(build, [timed("chain", build, chain), *random_programs(build, 6, 20)])
+
+
+def test_the_model_gives_each_lane_a_nibble(small_build):
+    storage = Storage(small_build(vector_lanes=32), np.zeros(0, np.uint8))
+    storage.scratch[9, 8:12] = [0x76543210, 0xFEDCBA98, 0xF000000F, 0x00000007]
+    words = replace(row(8), element=Element.REGISTER, lane=4)
+    run_vector(storage, step(0, ZERO, ZERO, words, nibbles=True), Values(w=ROW + 4))
+    assert storage.read(np.array([0])).values().tolist() == [[*range(16), 15, *[0] * 6, 15, 7, *[0] * 7]]
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from ....hw.core.sizes import window_spread
 from ....hw.formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from ....hw.formats.weights import CODE_BITS
 from ....hw.units.mac_stages import CoreMacParams
-from ..gates import Gates, Memory, Parts, carries, counter, logic, queue, registers, selects
+from ..gates import Gates, Memory, Parts, carries, counter, logic, queue, registers, selects, times, together
 from ..unit_parts import mac_parts
 from .pieces import ahead, loops, masks, offsets, skid_buffer
 
@@ -30,9 +30,13 @@ def matrix_parts(build: Build) -> Parts:
 
     groups, writers = mac.cols * segments, build.vector_writes_window + (Space.CACHE in build.used_spaces)
     cached = mac.rows * mac.cols * CODE_BITS + max(0, writers - 1) * 8 * build.word_bytes(Space.CACHE)
+    # A bypass holds what was last written, and chooses between that and each macro's word.
+    entry, copies = 8 * build.word_bytes(Space.CACHE) * has_window, segments * ceil_div(mac.cols, ROW)
+    bypassed = mac.batch * segments * block + has_window * copies * ROW * min(mac.cols, ROW) * CODE_BITS
     yield logic(
         "matrix_engine",
         1,
+        times(build.latencies.bypasses, together(registers(block + copies * entry), selects(bypassed))),
         registers(EXPONENT_BITS + 8),
         selects(has_window * cached),
         masks(groups * (CODE_BITS + has_window * mac.scale_bits) + mac.batch * (segments - 1) * block),

@@ -92,7 +92,8 @@ def blend_parts(build: Build, attnres: AttnResParams) -> Parts:
     block = attnres.lanes * attnres.vector_bits + EXPONENT_BITS
     yield from attnres_parts(attnres)
     yield from _row_rounder(build, attnres.width, attnres.lanes, attnres.vector_bits)
-    yield from records("rounded beats", block + 2, ROUNDED_BEATS)
+    is_direct = build.latencies.blend_read == 1
+    yield from [skid_buffer(block + 2)] if is_direct else records("rounded beats", block + 2, ROUNDED_BEATS)
     yield from queue("mixes", 2 * address + 2, mixes_in_flight(attnres), in_macro=True)
     yield from ahead(build, 3 * address + 7)
     yield from ahead(build, address + 3)

@@ -35,25 +35,23 @@ def scratchpad_parts(build: Build) -> Parts:
     # The store engine reads too. The vector, matrix and load engines write.
     readers, writers = _OPERANDS + 1 + units, 3 + units
     choosing = (readers * (banks - 1) + banks * (writers - 1)) * (row + build.widths.address) + banks * writers * ROW
-    yield logic("scratchpad", 1, Gates(flip_flops=readers * ceil_log2(banks), selects=choosing))
+    fresh = build.latencies.bypasses * banks * row
+    yield logic("scratchpad", 1, Gates(flip_flops=readers * ceil_log2(banks), selects=choosing + fresh), stage(fresh))
 
 
 def vector_parts(build: Build) -> Parts:
     lanes, element, address = build.vector_lanes, build.floats.width, build.widths.address
-    schedules, part, forwarded = (
-        vector_schedules(build.pipeline),
-        lanes * element,
-        vector_forwards(lanes) * ROW * element,
-    )
+    schedules, part = vector_schedules(build.pipeline), lanes * element
+    rows = schedules.unwritten_rows * vector_forwards(lanes, schedules.write)
     yield from _lanes(build)
     yield from _writer(build)
     yield _walker(build)
     yield _picks(build)
-    choosing = ROW * element + 2 * part + (schedules.write - schedules.forward + 1) * forwarded
+    choosing = ROW * element + 2 * part + rows * ROW * element + build.reads_nibbles * 3 * ROW * CODE_BITS
     yield logic("vector_operand", _OPERANDS, stage(part + 2 * element + 10), Gates(selects=choosing + element))
     yield logic("vector_issue", 1, carries(_OPERANDS * schedules.write * address / 2))
     beat = lanes + address + build.pick_bits + ceil_log2(build.tokens) + ROW // lanes + 32
-    staged = schedules.held_words(lanes) * element + forwarded + vector_forwards(lanes) * ROW + schedules.write * beat
+    staged = schedules.held_words(lanes) * element + bool(rows) * ROW * (element + 1) + schedules.write * beat
     exponents = together(stage(lanes * FLOAT_EXPONENT_BITS / 4), maximum(lanes + 2, FLOAT_EXPONENT_BITS))
     yield logic("vector_engine", 1, stage(staged), masks(part), selects(3 * part), exponents)
     located = beat + _OPERANDS * (address + element + 8)

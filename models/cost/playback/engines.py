@@ -35,11 +35,20 @@ _DRAINS, _FILLS = 1, 2
 
 
 @unchecked
-def _write_result(core: Core, sizes: Sizes, jobs: Jobs, engine: EngineState, row: int) -> bool:
+def result_row(at: int, results: Queue, work: Work) -> int:
+    """That of an engine's next write."""
+    first, done, walk = entry(results, 0).row, results.done, work.result
+    if at == MATRIX:
+        return first + done % work.rows * walk.inner + done // work.rows * walk.middle
+    return first + (done // work.per_row if at == ATTNRES else done) * walk.inner
+
+
+@unchecked
+def _write_result(core: Core, sizes: Sizes, jobs: Jobs, works: Works, at: int) -> bool:
     """The next of the oldest result's `count` writes. Says whether its bank was free."""
-    results = engine.results
-    result = entry(results, 0)
-    if result.count and not try_write(core, sizes, row):
+    engine = core.engines[at]
+    results, result = engine.results, entry(engine.results, 0)
+    if result.count and not try_write(core, sizes, result_row(at, results, works[jobs[result.job].work])):
         return False
     results.done += 1
     if results.done >= result.count:
@@ -63,10 +72,7 @@ def matrix(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
     engine, ring = core.engines[MATRIX], core.ring
     is_held = _stands_still(engine.results, core.now)
     if is_due(engine.results, core.now):
-        result = entry(engine.results, 0)
-        work = works[jobs[result.job].work]
-        vector, row = divmod(engine.results.done, work.rows)
-        _write_result(core, sizes, jobs, engine, result.row + row * work.result.inner + vector * work.result.middle)
+        _write_result(core, sizes, jobs, works, MATRIX)
     if not is_valid(core, sizes, jobs, engine) or is_held:
         return
 
@@ -95,10 +101,7 @@ def kda(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
     engine = core.engines[KDA]
     is_held = _stands_still(engine.results, core.now)
     if is_due(engine.results, core.now):
-        result = entry(engine.results, 0)
-        _write_result(
-            core, sizes, jobs, engine, result.row + engine.results.done * works[jobs[result.job].work].result.inner
-        )
+        _write_result(core, sizes, jobs, works, KDA)
     is_working = not is_held and is_due(core.passes, core.now) and _move_state(core, sizes, jobs, works)
     if is_valid(core, sizes, jobs, engine):
         is_working |= _gather(core, sizes, jobs, works[jobs[engine.job].work], engine)
@@ -157,10 +160,8 @@ def _move_state(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> bool:
 def attnres(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
     engine, is_working = core.engines[ATTNRES], False
     if is_due(engine.results, core.now):
-        result = entry(engine.results, 0)
-        work, is_working = works[jobs[result.job].work], result.count > 0
-        row = result.row + engine.results.done // work.per_row * work.result.inner
-        if not _write_result(core, sizes, jobs, engine, row):
+        is_working = entry(engine.results, 0).count > 0
+        if not _write_result(core, sizes, jobs, works, ATTNRES):
             # The unit gives a result as it works it out, so it waits with the write.
             postpone(engine.results, 1, 1)
             is_valid(core, sizes, jobs, engine)

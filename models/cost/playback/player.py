@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....hw.core.build import PROGRAM_LINE, Build, program_lines_ahead, state_queue_words
-from ....hw.core.instructions import Engine, Space
+from ....hw.core.instructions import COMPUTING, Engine, Space
 from ....hw.core.latencies import Latencies, MemoryTiming
 from ....hw.core.sizes import weight_banks
 from ....hw.core.timeline import TIMELINE
 from ...compiling import compiled
 from ...exact.core.sequencer import Issued
+from .bypass import foresee_finishes
 from .engines import attnres, kda, matrix
 from .jobs import tables
 from .sequencer import sequencer
@@ -72,6 +73,7 @@ def _sizes(build: Build, latencies: Latencies, memory: MemoryTiming) -> Sizes:
         head_words=unit.words_per_head if unit else 0,
         state_latency=unit.state_latency if unit else 0,
         kda_latency=unit.latency if unit else 0,
+        bypassed=sum(1 << engine for engine in COMPUTING) * latencies.bypasses,
         branch_penalty=latencies.taken_branch - latencies.scalar,
         **{name: cycles for name, cycles in vars(latencies).items() if name in Sizes._fields},
         **vars(memory),
@@ -87,6 +89,8 @@ def _play(cores: list[Core], sizes: Sizes, jobs: Jobs, works: Works, watches: li
             core.read_rows[bank] = -1
         core.writing, core.ends_round, released = 0, False, core.ring.released
         open_port(core, sizes)
+        if sizes.bypassed:
+            foresee_finishes(core, sizes, jobs, works)
         vector(core, sizes, jobs, works)
         matrix(core, sizes, jobs, works)
         kda(core, sizes, jobs, works)

@@ -37,7 +37,7 @@ def _run(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
 @unchecked
 def _may_run(core: Core, sizes: Sizes, jobs: Jobs, job: Job) -> bool:
     if job.engine == SEQUENCER:
-        return has_waited(jobs, job, core.now - sizes.hand_over)
+        return has_waited(sizes, jobs, job, core.now)
     has_slot = job.frees_slot == NO_JOB or NEVER < jobs[job.frees_slot].taken < core.now
     return has_slot and has_finished(jobs, job.frees_count, core.now - 1)
 

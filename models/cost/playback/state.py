@@ -178,6 +178,8 @@ class Sizes(NamedTuple):
     dispatch: int
     leads: tuple[int, ...]
     hand_over: int
+    # A bit for each engine among which there is none.
+    bypassed: int
     branch_penalty: int
     vector_write: int
     kda_write: int
@@ -268,9 +270,11 @@ def has_finished(jobs: Jobs, at: int, by: int) -> bool:
 
 
 @unchecked
-def has_waited(jobs: Jobs, job: Job, by: int) -> bool:
-    awaited = 0
-    while awaited < ENGINES and has_finished(jobs, job.needs[awaited], by):
+def has_waited(sizes: Sizes, jobs: Jobs, job: Job, now: int) -> bool:
+    awaited, bypassed = 0, sizes.bypassed * (sizes.bypassed >> job.engine & 1)
+    while awaited < ENGINES and has_finished(
+        jobs, job.needs[awaited], now - sizes.hand_over * (~bypassed >> awaited & 1)
+    ):
         awaited += 1
     return awaited == ENGINES
 
@@ -284,7 +288,7 @@ def is_valid(core: Core, sizes: Sizes, jobs: Jobs, engine: EngineState) -> bool:
     if (
         job.valid == NEVER
         and NEVER < job.dispatched <= now - sizes.dispatch - sizes.leads[job.engine]
-        and has_waited(jobs, job, now - sizes.hand_over)
+        and has_waited(sizes, jobs, job, now)
     ):
         job.valid = core.changed_at = now
     return job.valid != NEVER

@@ -67,7 +67,7 @@ def _result(storage: Storage, each: Scalar, values: Values, mask: int) -> int:
         case Op.READ:
             return int(storage.table[x + each.immediate & mask])
         case Op.PICK:
-            return int(storage.picks[x, 0])
+            return int(storage.picks[x, each.immediate])
         case Op.SATURATIONS:
             return storage.saturations & WORD_MASK
         case Op.NEXT_EXPERT:

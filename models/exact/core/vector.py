@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....hw.core.instructions import ROW, Element, Finish, Index, Operand, Rows, Source, Target, Vector
+from ....hw.core.instructions import NIBBLE_WORDS, ROW, Element, Finish, Index, Operand, Rows, Source, Target, Vector
 from ....hw.formats.blocks import Ints, ceil_div
 from ....hw.formats.floats import FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN, FloatFormat
 from ....hw.formats.weights import CODE_BITS
@@ -117,15 +117,21 @@ def _own_row(rows: Rows, turn: _Turn, row: int) -> int:
 
 
 @compilable
+def _element_at(operand: Operand, turn: _Turn) -> tuple[int, int]:
+    """Its row and its lane."""
+    element = operand.lane + (turn.repeat if operand.element == Element.REPEAT else 0)
+    element += turn.w if operand.element == Element.REGISTER else 0
+    return _start(operand, turn) + element // ROW * operand.row_step, element % ROW
+
+
+@compilable
 def _read(operand: Operand, word: int, scratch: Ints, turn: _Turn, row: int, lanes: Ints) -> None:
     """Fills the lanes with a row of an operand. `word` is its value unless it lies in the scratchpad."""
     if operand.source == Source.SCRATCH:
         if operand.element == Element.OWN:
             _copy(scratch[_own_row(operand, turn, row)], lanes, WORD_MASK)
             return
-        element = operand.lane + (turn.repeat if operand.element == Element.REPEAT else 0)
-        element += turn.w if operand.element == Element.REGISTER else 0
-        word = scratch[_start(operand, turn) + element // ROW * operand.row_step, element % ROW]
+        word = scratch[_element_at(operand, turn)]
     for lane in range(ROW):
         lanes[lane] = word
 
@@ -139,6 +145,11 @@ def _compute(
         _read(each.a, zero, memories.scratch, turn, row, a)
         _read(each.b, each.b_constant if each.b.source == Source.CONSTANT else zero, memories.scratch, turn, row, b)
         _read(each.c, each.c_constant if each.c.source == Source.CONSTANT else zero, memories.scratch, turn, row, c)
+        if each.nibbles:
+            line, first = _element_at(each.c, turn)
+            for lane in range(ROW):
+                word, nibble = divmod(lane, ROW // NIBBLE_WORDS)
+                c[lane] = memories.scratch[line, first + word] >> CODE_BITS * nibble & 15
         if each.a.source == Source.PICKED:
             for pick in memories.picks[turn.token, : each.rank]:
                 if pick // ROW == row:

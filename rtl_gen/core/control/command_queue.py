@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from ....hw.core.encoding import WAIT_BITS
 from ...common.apart import apart
-from ...common.block import Block, counter, flag, named, register, select
+from ...common.block import Block, counter, flag, named, register, select, split
 from ...common.records import moves, tally
 from ..ports import PERMITS
 from .logic_rom import RomWords, look_up
@@ -17,7 +17,7 @@ class CommandQueue(Block):
 
     Pulses count from the cycle in which the command enters. It is offered in the cycle after its last pulse, after it
     entered, or after the one before it left, whichever is latest. A full queue takes none, even as one leaves, so that
-    no engine's `ready` reaches the sequencer.
+    no engine's `ready` reaches the sequencer. A pulse from an engine whose bit is set in `bypassed` counts at once.
 
     For an engine that `leads`, all that holds for `permits`, and the `outlet` offers each command without waiting.
     The engine must take a command no later than its permit.
@@ -41,16 +41,18 @@ class CommandQueue(Block):
         *,
         leads: bool = False,
         registered: bool = False,
+        bypassed: int = 0,
         rom: RomWords | None = None,
     ) -> None:
         self.engine, self.depth, self.leads, self.registered, self.rom = name, depth, leads, registered, rom
+        self.bypassed = bypassed
         ports = {
             "inlet": In(stream.Signature(width)),
             "owed": In(data.ArrayLayout(WAIT_BITS, awaited)),
             "finished": In(awaited),
             "outlet": Out(stream.Signature(width + (rom.columns - rom.address_bits if rom else 0))),
         }
-        key = name, width, depth, awaited, leads, registered, rom and rom.words
+        key = name, width, depth, awaited, leads, registered, bypassed, rom and rom.words
         super().__init__(f"{name}_queue", key, ports | ({"permits": Out(PERMITS)} if leads else {}))
 
     def build(self) -> Module:
@@ -67,6 +69,10 @@ class CommandQueue(Block):
             )
             inputs = {"oldest": oldest, "second": second, "finished": self.finished, "leaves": leaves}
             is_valid = flag(m, "is_permitted", apart(m, "permit", _permit, unsigned(1), **inputs), 1)
+        elif self.bypassed:
+            oldest = split(named(m, "oldest_owed", select([Cat(own) for own in counts], read_at)), WAIT_BITS)
+            pulses = (self.finished[at] if self.bypassed >> at & 1 else 0 for at in range(len(oldest)))
+            is_valid = level.any() & Cat(count <= pulse for count, pulse in zip(oldest, pulses, strict=True)).all()
         else:
             is_valid = level.any() & ~select([Cat(own).any() for own in counts], read_at)
         m.d.comb += [self.inlet.ready.eq(level != self.depth), interlocked.valid.eq(is_valid)]

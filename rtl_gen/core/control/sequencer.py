@@ -22,9 +22,10 @@ from ....hw.core.instructions import (
 )
 from ....hw.core.latencies import Latencies
 from ....hw.core.repertoire import Repertoire
+from ....hw.formats.blocks import ceil_log2
 from ...common.apart import add_apart
 from ...common.arithmetic import is_plain
-from ...common.block import Block, is_any, named, place, register
+from ...common.block import Block, is_any, named, place, register, select
 from ...common.heap import BitHeap
 from ...common.records import drive, record, tally
 from ...common.sram import Sram
@@ -114,12 +115,13 @@ class Sequencer(Block):
         right = named(m, "right", addends[0] + addends[1], x.shape())
         total, difference = named(m, "total", x + right, x.shape()), named(m, "difference", x - right)
         is_equal, is_below = named(m, "is_equal", x == right), difference[-1]
+        ranked = [self.picks.picks[rank] for rank in range(min(params.ranks, params.repertoire.picked_ranks))]
         results = {
             Op.ADD: total,
             Op.SUBTRACT: difference[:wide],
             Op.MULTIPLY: self._multiply(m, scalar.immediate, is_staged=Op.MULTIPLY in slow_ops),
             Op.MINIMUM: Mux(is_below, x, right),
-            Op.PICK: self.picks.picks[0] if params.ranks else Const(0),
+            Op.PICK: select(ranked, scalar.immediate[: ceil_log2(len(ranked))]) if ranked else Const(0),
         }
         holds, searched = [is_among(Op.END), begins], Const(0)
         if params.table_entries:

@@ -165,7 +165,12 @@ class Control(Block):
         bits, depth = {key: layout[key].width for key in values}, params.queue_depths[engine]
         entry = record(body=rom.address_bits if rom else body.size, **bits)
         leads, registered = params.latencies.leads[engine] > 0, is_pipelined(params.pipeline)
-        queue = CommandQueue(name, entry.size, depth, len(awaited), leads=leads, registered=registered, rom=rom)
+        bypassed = sum(
+            1 << at for at, each in enumerate(awaited) if not params.latencies.hand_over_between(each, engine)
+        )
+        queue = CommandQueue(
+            name, entry.size, depth, len(awaited), leads=leads, registered=registered, bypassed=bypassed, rom=rom
+        )
         place(m, queue.label, queue)
         if leads:
             join(m, queue.permits, flipped(self.permits(engine)))

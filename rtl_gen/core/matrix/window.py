@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from ....hw.core.encoding import FieldWidths
 from ....hw.core.instructions import ROW
+from ....hw.core.latencies import latencies_at
 from ....hw.core.sizes import window_spread
 from ....hw.core.weight_words import CENTRE
 from ....hw.formats.blocks import ceil_div, ceil_log2
@@ -16,7 +17,7 @@ from ....hw.formats.weights import CODE_BITS
 from ....hw.units.mac import MacParams
 from ...common.block import Block, named, place, register, select, split
 from ...common.records import record
-from ...common.sram import Sram
+from ...common.sram import Sram, bypassed
 from ..ports import window_write
 
 
@@ -54,6 +55,7 @@ class WindowBanks(Block):
     so both a row and a column of squares have one square in each group, and no more bits are read than are needed.
     Within a group that has the banks for it, nibble n of position i lies in bank `i ^ n`, for the same reason.
     The `codes` come in the cycle after `read`, and hold. They are centred, and stand for zero from position `live` on.
+    If it `bypasses`, a read sees the row of the same cycle.
     """
 
     writes: stream.Interface
@@ -65,7 +67,8 @@ class WindowBanks(Block):
     nibble: Signal
     codes: Signal
 
-    def __init__(self, cols: int, lines: int, passes: int, address_bits: int) -> None:
+    def __init__(self, cols: int, lines: int, passes: int, address_bits: int, *, bypasses: bool) -> None:
+        self.bypasses = bypasses
         self.cols, self.lines, self.passes, self.spread = cols, lines, passes, window_spread(cols, passes)
         ports = {
             "writes": In(window_write(address_bits, passes)),
@@ -77,7 +80,7 @@ class WindowBanks(Block):
             "nibble": In(range(passes)),
             "codes": Out(cols * ROW * CODE_BITS),
         }
-        super().__init__("window_banks", (cols, lines, passes, address_bits), ports)
+        super().__init__("window_banks", (cols, lines, passes, address_bits, bypasses), ports)
 
     def build(self) -> Module:
         m, cols = Module(), self.cols
@@ -126,11 +129,15 @@ class WindowBanks(Block):
             # Of three nibbles, the last also stands in for a fourth, which is never written.
             parts = split(named(m, f"word{group}", word), len(word) // spread)
             parts = _exchanged(m, f"word{group}_spread", [*parts, parts[-1]][: len(write_at)], within[:spread_bits])
+            written = [
+                register(m, f"written{group}_{at}", each, self.read) for at, each in enumerate(parts) if self.bypasses
+            ]
             banks = []
             for at, enable in enumerate(enables):
                 write = {"we": enable, "waddr": write_at[at % len(parts)], "wdata": parts[at % len(parts)]}
-                sram = Sram(self.lines * len(blocks) * spread, len(parts[0]))
-                banks.append(place(m, f"bank{group * cols + at}", sram, **write, **read).rdata)
+                name, sram = f"bank{group * cols + at}", Sram(self.lines * len(blocks) * spread, len(parts[0]))
+                place(m, name, sram, **write, **read)
+                banks.append(bypassed(m, name, sram, written[at % len(parts)]) if written else sram.rdata)
             groups.append(banks)
         m.d.comb += self.writes.ready.eq(1)
         return groups
@@ -155,7 +162,8 @@ class Window(Block):
             "request": In(window_read(mac, widths)),
             "codes": Out(data.ArrayLayout(mac.rows * CODE_BITS, mac.cols)),
         }
-        super().__init__("window", (mac.rows, mac.cols, widths, lines, passes), ports)
+        self.bypasses = latencies_at(mac.pipeline).bypasses
+        super().__init__("window", (mac.rows, mac.cols, widths, lines, passes, self.bypasses), ports)
 
     def build(self) -> Module:
         m, segments = Module(), range(len(self.mac.segments))
@@ -178,7 +186,9 @@ class Window(Block):
         if block != segment:
             turned_line, turned_live = reach(segment, block)
             line, live = Mux(request.turned, turned_line, line), Mux(request.turned, turned_live, live)
-        banks = WindowBanks(min(self.mac.cols, ROW), self.lines, self.passes, self.widths.address)
+        banks = WindowBanks(
+            min(self.mac.cols, ROW), self.lines, self.passes, self.widths.address, bypasses=self.bypasses
+        )
         own = {field: request[field] for field in ("part", "turned", "nibble")}
         place(m, f"copy{name}", banks, read=self.read, line=line, live=live, **own)
         m.d.comb += [banks.writes.valid.eq(self.writes.valid), banks.writes.payload.eq(self.writes.payload)]

@@ -57,7 +57,13 @@ def beat_layout(params: VectorParams) -> data.StructLayout:
     """`place` counts the beats that lie before this one in its vector."""
     operands = dict.fromkeys("abc", operand_layout(params.floats, params.widths.address))
     place_bits = params.widths.count + 1 - params.lane_bits
-    members = {"subtract": 1, "takes_picks": 1, "place": place_bits, "finishing": finish_layout(params)}
+    members = {
+        "subtract": 1,
+        "nibbles": int(params.reads_nibbles),
+        "takes_picks": 1,
+        "place": place_bits,
+        "finishing": finish_layout(params),
+    }
     return data.StructLayout(operands | members)
 
 

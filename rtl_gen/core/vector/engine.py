@@ -99,7 +99,9 @@ class VectorEngine(Block):
             drive(m, port, valid=issue.reads[at], address=reading[name].address)
             m.d.comb += issue.granted[at].eq(port.ready)
             inputs = {"may_read": issue.may_read, "is_read": port.valid & port.ready, "stored": port.data}
-            readers.append(place(m, f"operand_{name}", OperandReader(self.params), wants=reading[name], **inputs))
+            reader = OperandReader(self.params, unpacks=self.params.reads_nibbles and name == "c")
+            inputs |= {"wants_nibbles": reading.nibbles} if reader.unpacks else {}
+            readers.append(place(m, f"operand_{name}", reader, wants=reading[name], **inputs))
         return readers
 
     def _multiply_add(self, stages: BeatStages, reading: Any, readers: Sequence[OperandReader], picks: Picks) -> None:

@@ -99,9 +99,11 @@ def _find_top(stages: BeatStages) -> None:
     """That of a sum or a block is the highest exponent so far. An integer's and an exponential's are set."""
     m, params, form = stages.m, stages.params, stages.params.floats
     stages.enter("highest0")
+    # With a single stage this search is on the chip's longest path.
+    is_urgent = not stages.schedule.cuts
     exponents = [parts(form, x)[1] for x in elements(form, stages["computed"])]
     for step in stages.schedule.family("highest"):
-        exponents = stages.heats("highest", exponents, step)
+        exponents = stages.heats("highest", exponents, step, is_urgent=is_urgent)
 
     stages.enter("top")
     beat, earlier = stages.beat, Signal(EXPONENT, name="earlier_top", reset_less=True)
@@ -110,7 +112,9 @@ def _find_top(stages: BeatStages) -> None:
     stages["takes_fixed"] = fixes | is_any(beat.target, ARRAY_TARGETS)
     continues = ~beat.opens_row | stages["sums"] & ~beat.in_first_row
     highest = stages.winner(
-        "highest", [*exponents, named(m, "carried_top", Mux(continues, earlier, FLOAT_EXPONENT_MIN))]
+        "highest",
+        [*exponents, named(m, "carried_top", Mux(continues, earlier, FLOAT_EXPONENT_MIN))],
+        is_urgent=is_urgent,
     )
     given = form.headroom - Mux(stages["exp2"], form.fraction_bits, beat.point)
     stages["top"] = named(m, "top", Mux(fixes | stages["exp2"], given, highest), EXPONENT)

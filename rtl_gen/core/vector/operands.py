@@ -6,8 +6,10 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from ....hw.core.instructions import ROW
-from ...common.block import flag, named, register, select, split
+from ....hw.core.instructions import NIBBLE_WORDS, ROW
+from ....hw.formats.blocks import ceil_log2
+from ....hw.formats.weights import CODE_BITS
+from ...common.block import flag, named, register, resized, select, split
 from ...common.stages import StagedBlock, Stages
 from ..ports import ROW_LAYOUT
 from .beats import operand_layout
@@ -19,9 +21,11 @@ class OperandReader(StagedBlock):
 
     The `stored` row comes in the cycle after the read. If the read `overlaps` earlier beats, their results are taken in
     its place, from the rows that are then `forwarded`. The last of those has just been written, in `written_lanes`.
+    One that `unpacks` gives each lane a nibble of the stored words from the element on, if the beat `wants_nibbles`.
     """
 
     wants: data.View
+    wants_nibbles: Signal
     may_read: Signal
     is_read: Signal
     stored: data.View
@@ -30,8 +34,8 @@ class OperandReader(StagedBlock):
     written_lanes: Signal
     elements: Signal
 
-    def __init__(self, params: VectorParams) -> None:
-        self.params, bits = params, params.lanes * params.floats.width
+    def __init__(self, params: VectorParams, *, unpacks: bool) -> None:
+        self.params, self.unpacks, bits = params, unpacks, params.lanes * params.floats.width
         ports = {
             "wants": In(operand_layout(params.floats, params.widths.address)),
             **dict.fromkeys(("may_read", "is_read"), In(1)),
@@ -40,7 +44,8 @@ class OperandReader(StagedBlock):
         }
         if rows := params.forwarded_rows:
             ports |= {"overlaps": In(rows), "forwarded": In(bits).array(rows), "written_lanes": In(ROW)}
-        super().__init__("vector_operand", params, params.schedules.main, ports)
+        ports |= {"wants_nibbles": In(1)} if unpacks else {}
+        super().__init__("vector_operand", (params, unpacks), params.schedules.main, ports)
 
     def build(self) -> Module:
         m, params, wants, width = Module(), self.params, self.wants, self.params.floats.width
@@ -49,8 +54,11 @@ class OperandReader(StagedBlock):
         part = named(m, "part", select(split(row, params.lanes * width), lane[params.lane_bits :]))
         element = select(split(part, width), lane[: params.lane_bits])
         is_constant = flag(m, "is_constant", self.may_read & wants.is_constant, 1)
-        takes_part = flag(m, "takes_part", self.is_read & ~wants.broadcasts, 1)
-        takes_element = flag(m, "takes_element", self.is_read & wants.broadcasts, 1)
+        broadcasts = wants.broadcasts & ~self.wants_nibbles if self.unpacks else wants.broadcasts
+        takes_part = flag(m, "takes_part", self.is_read & ~broadcasts, 1)
+        takes_element = flag(m, "takes_element", self.is_read & broadcasts, 1)
+        if self.unpacks:
+            part = Mux(register(m, "takes_nibbles", self.wants_nibbles, 1), self._nibbles(m, lane), part)
 
         # Holding these also keeps the lanes still while other engines' rows pass on the port.
         stages["own"] = Mux(takes_part, part, stages.previous("own", len(part)))
@@ -60,6 +68,11 @@ class OperandReader(StagedBlock):
         stages.run("spread", _spread_operand)
         m.d.comb += self.elements.eq(stages["elements"])
         return m
+
+    def _nibbles(self, m: Module, lane: Value) -> Value:
+        """As mantissas, with an exponent of zero."""
+        packed = select(split(Value.cast(self.stored), ROW * CODE_BITS), lane[ceil_log2(NIBBLE_WORDS) :])
+        return Cat(resized(each, self.params.floats.width) for each in split(named(m, "nibbles", packed), CODE_BITS))
 
     def _newest(self, stages: Stages, stored: list[Value]) -> Signal:
         m, width = stages.m, self.params.floats.width

@@ -19,6 +19,7 @@ class VectorParams:
     lanes: int
     mac: MacParams
     mxfp8: bool
+    reads_nibbles: bool
     cache_passes: int
     writes_window: bool
     reports_saturations: bool
@@ -38,7 +39,7 @@ class VectorParams:
 
     @property
     def forwards(self) -> bool:
-        return vector_forwards(self.lanes)
+        return vector_forwards(self.lanes, self.schedules.write)
 
     @property
     def schedules(self) -> VectorSchedules:
@@ -51,4 +52,4 @@ class VectorParams:
     @property
     def forwarded_rows(self) -> int:
         """The results that an operand can be taken from before the scratchpad shows them."""
-        return (self.schedules.write - self.schedules.forward + 1) * self.forwards
+        return self.schedules.unwritten_rows * self.forwards

@@ -62,7 +62,14 @@ class Walker(Block):
         place = named(m, "place", Cat(at.part, at.row))
         is_short = place == last_element[params.lane_bits :]
         dead = (Const(-2, params.lanes + 1) << last_element[: params.lane_bits])[: params.lanes]
-        drive(m, beat, subtract=command.subtract, takes_picks=command.a.source == Source.PICKED, place=place)
+        drive(
+            m,
+            beat,
+            subtract=command.subtract,
+            nibbles=command.nibbles,
+            takes_picks=command.a.source == Source.PICKED,
+            place=place,
+        )
         drive(
             m,
             beat.finishing,
