@@ -11,6 +11,7 @@ from ..compiler.pipeline import Compiled
 from ..compiler.printing import instruction_text
 from ..hw.core.chip import DONE_RESPONSE
 from ..hw.core.instructions import ELEMENT_BYTES, FIRST_INSTRUCTION, Store
+from ..hw.core.scratchpad import row_stride
 from ..hw.core.timeline import TIMELINE
 from ..hw.formats.blocks import Floats
 from ..models.exact.core.program import execute
@@ -42,7 +43,7 @@ class ExactRun:
 
 def run_exactly(compiled: Compiled, fixed: Segments, job: Job) -> ExactRun:
     memory, run = sparse_memory(fixed | {job.base: job.host_bytes}), ExactRun()
-    run.memory, tokens = memory[job.base :], compiled.build.tokens
+    run.memory, stride = memory[job.base :], row_stride(compiled.build.tokens, compiled.build.scratch_ports)
 
     def start(steps: list[Step]) -> None:
         run.starts.append(run.memory.copy())
@@ -60,7 +61,7 @@ def run_exactly(compiled: Compiled, fixed: Segments, job: Job) -> ExactRun:
                 span, rows = line.shows.span, steps[step].rows
                 first = compiled.addresses[span.buffer] + span.start
                 values = storage.read(
-                    np.arange(first, first + span.stop - span.start).reshape(-1, tokens).T[: len(rows)]
+                    np.arange(first, first + span.stop - span.start).reshape(-1, stride).T[: len(rows)]
                 ).values()
                 for row, output in zip(rows, values.reshape(len(rows), -1), strict=True):
                     run.outputs[row] = [

@@ -10,7 +10,7 @@ from ...hw.core.build import PROGRAM_LINE, Build
 from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, STATUS_END_TOKEN, ChipParams
 from ...hw.core.encoding import FieldWidths
 from ...hw.core.instructions import ELEMENT_BYTES, ROW, Format, Instruction, Load, LoadWeights, Op, Space
-from ...hw.core.scratchpad import row_stride
+from ...hw.core.scratchpad import row_stride, scratch_ports
 from ...hw.core.weight_words import PanelLayout, least_ring_for_weights
 from ...hw.formats.blocks import ceil_div, ceil_log2, round_up
 from ...hw.formats.weights import CODE_BITS
@@ -101,7 +101,8 @@ class CheckpointImage(Image):
         code.add(code.command(tensor.name, load, reads={"offset": buffer.span()}, writes={"address": rows}))
 
     def embed(self, code: Code, rows: Span, *, keeps: bool) -> None:
-        step = row_stride(self.params.step_tokens, self.params.memories_ports)
+        tokens = self.params.step_tokens
+        step = row_stride(tokens, scratch_ports(tokens, self.params.memories_ports, self.params.pipeline))
         load = Load(space=Space.SCRATCH, record_bytes=ELEMENT_BYTES * self.network.hidden, step=step)
         with code.count("token", self.step_tokens) as token:
             spans = {"reads": {"offset": self.embedding.span()}, "writes": {"address": rows}}

@@ -33,6 +33,7 @@ from .instructions import (
 )
 from .latencies import Latencies, is_pipelined, latencies_at, with_pipelined_sequencer
 from .repertoire import Repertoire
+from .scratchpad import scratch_ports
 from .state_words import state_word_bytes
 
 IMAGE_MAGIC, IMAGE_VERSION = b"KPUG", 2
@@ -117,8 +118,7 @@ class Build:
 
     @property
     def scratch_ports(self) -> int:
-        """With one token in a step the scratchpad is small, and every clash would delay the token."""
-        return self.memory_ports if self.tokens > 1 and not self.latencies.bypasses else 2
+        return scratch_ports(self.tokens, self.memory_ports, self.pipeline)
 
     @cached_property
     def latencies(self) -> Latencies:

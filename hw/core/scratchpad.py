@@ -3,6 +3,7 @@
 from enum import Enum
 
 from .instructions import Engine
+from .latencies import latencies_at
 
 
 class Access(Enum):
@@ -22,6 +23,11 @@ SCRATCH_PORTS = {
     (Engine.LOAD, Access.WRITE): "scratch",
     (Engine.STORE, Access.READ): "scratch",
 }
+
+
+def scratch_ports(tokens: int, memory_ports: int, pipeline: int) -> int:
+    """With one token in a step the scratchpad is small, and every clash would delay the token. A bypass needs two."""
+    return memory_ports if tokens > 1 and not latencies_at(pipeline).bypasses else 2
 
 
 def row_stride(tokens: int, ports: int) -> int:
