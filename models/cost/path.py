@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
 from typing import get_args
@@ -10,7 +10,7 @@ from typing import get_args
 from ...hw.core.build import Build
 from ...hw.core.instructions import ROW
 from ...hw.core.latencies import is_pipelined
-from ...hw.core.vector_stages import vector_schedules
+from ...hw.core.vector_stages import BRANCH_STEP, vector_schedules
 from ...hw.formats.blocks import ceil_log2
 from ...hw.params import UnitParams
 from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
@@ -118,7 +118,8 @@ def _schedules(design: UnitParams | Build) -> Iterator[tuple[str, Schedule, int,
             for unit in filter(None, (CoreMacParams.of(design.mac), design.kda, design.attnres)):
                 yield from _schedules(unit)
             vector = vector_schedules(design.pipeline)
-            for schedule in (vector.main, vector.sum, vector.largest, *[vector.fp8] * design.mxfp8):
+            branches = vector.sum, vector.largest, *[vector.fp8] * design.mxfp8
+            for schedule in (vector.main, *(_with_its_start(branch, vector.main) for branch in branches)):
                 yield "vector", schedule, design.vector_bits, design.vector_lanes
         case MacParams():
             yield design.kind, mac_schedule(design), design.accumulator.total_bits, ROW
@@ -126,6 +127,14 @@ def _schedules(design: UnitParams | Build) -> Iterator[tuple[str, Schedule, int,
             yield design.kind, design.schedule, design.state_bits, ROW
         case AttnResParams():
             yield design.kind, design.schedule, design.vector_bits, ROW
+
+
+def _with_its_start(branch: Schedule, main: Schedule) -> Schedule:
+    """A branch's first step stands for the main steps of its stage, which differ in kind and may start at a macro."""
+    before = main.estimates[: main.steps.index(BRANCH_STEP)]
+    start = [step for step in before if main.stage_of(step.name) == main.stage_of(BRANCH_STEP)]
+    steps = (*(step.name for step in start), *branch.steps)
+    return replace(branch, steps=steps, estimates=(*start, *branch.estimates[1:]))
 
 
 def _stages(name: str, schedule: Schedule, bits: int, lanes: int, access_ns: float) -> Iterator[Stage]:
