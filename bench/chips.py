@@ -13,7 +13,7 @@ from .pages import progress, publish, test_data
 
 CASES = ("long", "short", "group64", "greedy")
 # Each chip's most cycles per token, and most mm² by the baseline recipe.
-LIMITS = {"nano": (756, 4.0), "nano-lite": (4803, 1.1)}
+LIMITS = {"nano": (500, 4.0), "nano-lite": (4803, 0.96)}
 COSINE_LIMIT, CLOCK_NS = 2e-5, 10.0
 
 

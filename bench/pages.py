@@ -60,7 +60,7 @@ def design_tables() -> bool:
         for kind in (MacParams, KdaParams, AttnResParams)
     ]
     publish("latencies", markdown_table(("latency at `pipeline`", *map(str, depths)), latencies), "docs/pipelines.md")
-    publish("chip-latencies", _chip_latencies(range(3, 9)), "docs/pipelines.md")
+    publish("chip-latencies", _chip_latencies(range(1, 9)), "docs/pipelines.md")
     publish("parameters", preset_table(CHIPS), "docs/chip.md")
     publish("ports", port_table(CHIPS["nano"]), "docs/chip.md")
     publish("registers", register_table(), "docs/integration.md")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hw.core.instructions import Engine
+from ..hw.core.instructions import COMPUTING, Engine
 from ..hw.core.timeline import Activity
 
 # `computing` is the vector engine's work. `earlier step` is the latency of a result, and `full queue` is time in which
@@ -23,9 +23,9 @@ class Charges(NamedTuple):
     ends: np.ndarray
 
 
-def critical_path(timeline: np.ndarray, cycles: int) -> Charges:
-    """From the end backwards."""
-    causes, allowed = _causes(timeline)
+def critical_path(timeline: np.ndarray, cycles: int, *, bypasses: bool) -> Charges:
+    """From the end backwards. In a core that `bypasses`, a finish can let a command start in the same cycle."""
+    causes, allowed = _causes(timeline, bypasses)
     at, path, earlier = len(timeline) - 1 - int(timeline["finished"][::-1].argmax()), [], causes.tolist()
     while at >= 0:
         path.append(at)
@@ -46,15 +46,18 @@ def critical_path(timeline: np.ndarray, cycles: int) -> Charges:
     return Charges(*charges[:, charges[3] > charges[2]])
 
 
-def _causes(timeline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _causes(timeline: np.ndarray, bypasses: bool) -> tuple[np.ndarray, np.ndarray]:
     """The command that let each one start, or -1, and from when: the latest to finish, or its engine's last."""
-    start, by_finish = timeline["valid"], np.argsort(timeline["finished"], kind="stable")
-    finishes, before = timeline["finished"][by_finish], np.full(len(timeline), -1)
+    start, before = timeline["valid"], np.full(len(timeline), -1)
     for engine in Engine:
         own = np.flatnonzero(timeline["engine"] == engine)
         before[own[1:]] = own[:-1]
-    done = np.searchsorted(finishes, start) - 1
-    latest, finished = np.where(done < 0, -1, by_finish[done]), np.where(done < 0, 0, finishes[done] + 1)
+    computes = np.isin(timeline["engine"], COMPUTING) & bypasses
+    # These are the cycles from which each lets a command start, if that is of a computing engine.
+    frees = timeline["finished"] + ~computes
+    by_finish = np.argsort(frees, kind="stable")
+    done = np.searchsorted(frees[by_finish], start - (bypasses & ~computes), side="right") - 1
+    latest, finished = np.where(done < 0, -1, by_finish[done]), np.where(done < 0, 0, frees[by_finish[done]])
     freed = np.where(before < 0, 0, timeline["taken"][before] + 1)
     is_queued = (freed > finished) | (freed == finished) & (before > latest)
     return np.where(is_queued, before, latest), np.minimum(np.maximum(freed, finished), start)

@@ -63,7 +63,7 @@ class TimedRun:
 
     @cached_property
     def charges(self) -> Charges:
-        return critical_path(self.timeline, self.ends[-1][0])
+        return critical_path(self.timeline, self.ends[-1][0], bypasses=self.compiled.build.latencies.bypasses)
 
     @cached_property
     def weights(self) -> np.ndarray:

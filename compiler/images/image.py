@@ -125,7 +125,7 @@ class Image(ABC):
     # The most positions that any design could attend to with this image.
     position_limit: int
     # What a copy of the embedding takes on the chip, or zero if the image keeps none.
-    embedding_bytes: int = 0
+    kept_embedding_bytes: int = 0
 
     @abstractmethod
     def begin(self, state_bytes: int, entry_bytes: int, log_bytes: int) -> None:
@@ -150,7 +150,10 @@ class Image(ABC):
 
     @abstractmethod
     def embed(self, code: Code, rows: Span, *, keeps: bool) -> None:
-        """Row r of token t goes to row `r * step.tokens + t`. `keeps` is for an image with `embedding_bytes`."""
+        """Row r of token t goes to row `r * stride + t`, with the scratchpad's `row_stride`.
+
+        Only an image with `kept_embedding_bytes` is told that it `keeps` a copy.
+        """
 
     def table_of(self, node: Turns, row_bytes: int) -> Buffer:
         """Has the node's result for each position. Only an image whose networks can have that node needs it."""

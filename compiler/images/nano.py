@@ -82,7 +82,7 @@ class NanoImage(Image):
         self._copying, hidden = range(first, first + pieces), self.network.hidden
         fits = not (rest or hidden % ROW) and hidden <= min(self.groups) and params.vector_lanes >= ROW
         if fits and 2 * self._copying.stop <= positions:
-            self.embedding_bytes = self.network.vocabulary * (hidden // 2 + 2 * ELEMENT_BYTES)
+            self.kept_embedding_bytes = self.network.vocabulary * (hidden // 2 + 2 * ELEMENT_BYTES)
 
     def begin(self, state_bytes: int, entry_bytes: int, log_bytes: int) -> None:
         """Nothing of a sequence lies in memory."""

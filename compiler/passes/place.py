@@ -80,7 +80,7 @@ def place(graph: Graph, image: Image, build: Build, *, keeps: bool = True) -> Pl
     pooled = (node for route in routes for node in route.body if isinstance(node, Product))
     return Placement(
         kept_matrices=kept,
-        keeps_embedding=keeps_all and 0 < image.embedding_bytes <= spare,
+        keeps_embedding=keeps_all and 0 < image.kept_embedding_bytes <= spare,
         pool_words=sum(node.weights.experts * kept_words(whole_block(node), image, build) for node in pooled),
         table_entries=image.table_entries + 2 * bool(routes) + sum(node.weights.width + 2 for node in routes),
         keeps_small_tensors=fits[0],

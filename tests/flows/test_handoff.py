@@ -75,7 +75,7 @@ def test_the_list_has_every_memory_where_a_simulator_finds_it(tiny, tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("preset", "name"), [("mac", "mac_64x16_ec8c73"), ("nano", "chip_32x32_631b40")])
+@pytest.mark.parametrize(("preset", "name"), [("mac", "mac_64x16_ec8c73"), ("chip", "chip_32x32_631b40")])
 def test_default_top_names_stay_as_released(preset, name):
     assert top_name(load_design(preset), None) == name
     assert top_name(load_design(preset, "bus=axi"), None) != name
