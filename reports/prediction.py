@@ -10,6 +10,9 @@ from .figures import area, area_sum, figure, with_prefix
 from .tables import table
 from .wording import MODELLED_CAVEAT, SYNTHESIS_CAVEAT, command_words, phases, power_sum, speed
 
+# The limit that `make bench-predict-path` holds the model to.
+_PATH_ERROR = 0.15
+
 
 def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
     areas, power, per_token = result.area_um2, result.power_mw, result.cycles_per_token
@@ -32,6 +35,8 @@ def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
     yield f"Area: {area_sum(areas.logic, areas.macro)}, fitted to {result.library} by the {mapping}"
     if result.critical_path_ns:
         verdict = f"{'meets' if result.meets_clock else 'MISSES'} {result.clock_mhz:g} MHz"
+        if abs(result.critical_path_ns * result.clock_mhz / 1000 - 1) <= _PATH_ERROR:
+            verdict = f"too near {result.clock_mhz:g} MHz to tell without `kpugen synth`"
         fastest = f"{result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz"
         yield f"Critical path: {fastest} ({result.critical_stage}); {verdict}"
     if result.max_tokens_per_s:

@@ -40,6 +40,13 @@ def test_a_pipelined_chip_stops_gaining_at_its_control(capsys):
     assert result["max_tokens_per_s"] == pytest.approx(result["tokens_per_s"] * result["max_clock_mhz"] / 400, rel=1e-3)
 
 
+@pytest.mark.parametrize(("mhz", "verdict"), [(100, "meets 100"), (175, "too near 175"), (300, "MISSES 300")])
+def test_a_verdict_is_given_only_beyond_the_models_error(mhz, verdict, capsys):
+    """OpenSTA gives this unit 5.8 ns."""
+    assert main(["predict", "kda", "key_dim=8", "value_dim=4", "lanes=2", "--clock-mhz", str(mhz)]) == 0
+    assert verdict in " ".join(capsys.readouterr().out.split())
+
+
 def test_a_fit_finds_the_factors_of_a_slow_library():
     adding, shifting = Stage("adding", 3, 0.5), Stage("shifting", 0.5, 3)
     fit = fit_delays([([adding], 3 * 40 + 0.5 * 60), ([adding, shifting], 0.5 * 40 + 3 * 60)])
