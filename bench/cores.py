@@ -1,4 +1,4 @@
-"""`estimate` on a die of one core, against `predict` for that core as a chip."""
+"""`estimate` on a die of one core, against `predict` for that core as a chip, and what each depth gives it."""
 
 import statistics
 
@@ -40,7 +40,18 @@ def error(model: str, words: str, *, batch: int = 1, context: int = 0, prompt: i
     return 1000 * die.step_ms * _STEPS / step - 1
 
 
+def publish_depths() -> None:
+    keys = ("model=k3-tales", "die.node=45", "die.cores=1", "die.placed_share=1")
+    rows = []
+    for depth, ports in (*((depth, 2) for depth in (1, 3, 4, 5, 6, 7, 12)), (7, 1)):
+        die = flows.estimate("k3-tales", "k3-serve", *keys, f"memories.ports={ports}", pipeline=depth, count=1).die
+        rows.append((depth, ports, f"{die.clock_mhz:.0f}", f"{die.logic_mm2:.2f}", f"{die.sram_mm2:.2f}"))
+    header = ("`pipeline`", "`memories.ports`", "MHz", "logic, mm²", "macros, mm²")
+    publish("depths", markdown_table(header, rows), "docs/dies.md")
+
+
 def run() -> bool:
+    publish_depths()
     data = test_data()
     # Each has the context of one sequence, that of a batch of 8, and a prompt.
     models = {

@@ -139,7 +139,8 @@ class _Timeline:
                 case _:
                     assert isinstance(task, Route)
                     free[engine], latency = self._route(task, np.maximum(start, self.now), ends[task.choice]), 0
-            ends.append(free[engine] + (latency + self._build.latencies.hand_over))
+            # Nearly every result goes to an engine that computes.
+            ends.append(free[engine] + (latency + self._build.latencies.hand_over_between(engine, Engine.VECTOR)))
             before, self.now = self.now, np.maximum(self.now, ends[-1])
             parts[task.part] = parts.get(task.part, 0) + (self.now - before)
         return parts

@@ -33,6 +33,7 @@ def part(parts, name):
         ("k3-tales", "k3-serve", {"prompt": 40}),
         ("k3-tales", "k3-serve-fast", {"prompt": 40}),
         ("k3-tales", "k3-serve-fast port.bits=2048 memories.ports=1", {"batch": 8, "context": 30}),
+        ("k3-tales", "k3-serve pipeline=1", {"batch": 8, "context": 30}),
         ("k3-tiny", "k3-mini program=memory", {"batch": 1, "context": 4}),
         ("configs/kimi-linear-48b-a3b.json", "k3-mini dense=int4 dense.group=32", {"batch": 2, "context": 4000}),
         ("configs/kimi-linear-48b-a3b.json", "k3-serve mac.rows=128 port.bits=2048", {"batch": 11, "context": 4000}),
@@ -152,12 +153,13 @@ def test_every_other_key_changes_something():
         result = flows.estimate("k3-mini", "k3-mini", "die.cores=2", *changes)
         return result.step_ms, result.die.area_mm2
 
+    usual = figures([])
     for key, value in load_design("k3-mini").choices.items():
         if key not in ("arithmetic", "dense.rounding", "dense.calibration"):
             other = (
                 "int4" if value == "auto" else value - 1 if key.endswith("_bits") or key == "vector.bits" else value * 2
             )
-            assert figures([f"{key}={others.get(key, other)}"]) != figures([]), key
+            assert figures([f"{key}={others.get(key, other)}"]) != usual, key
 
 
 def test_a_design_file_that_states_those_keys_still_opens(data):
