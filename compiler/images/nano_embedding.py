@@ -1,6 +1,7 @@
 """The code that looks up a token in a nano image's embedding, in memory or in a copy on the chip."""
 
 from dataclasses import replace
+from typing import Any
 
 from ...hw.core.instructions import (
     ELEMENT_BYTES,
@@ -69,7 +70,7 @@ class Embedding:
         loads = (codes, *(replace(each, records=PIECE_TOKENS) for each in (_SCALES, _ZEROS)))
         for load, span, address in zip(loads, self._kept, arrays, strict=True):
             rows = span.stop * PIECE_TOKENS // self._vocabulary
-            places = {"x": address + piece * (load.records * load.record_bytes), "z": piece * rows}
+            places: dict[str, Any] = {"x": address + piece * (load.records * load.record_bytes), "z": piece * rows}
             self._code.add(self._code.command(span.buffer.name, load, writes={"address": span}, **places))
 
     def read_copy(self, token: Expression, result: Span) -> None:
