@@ -47,7 +47,8 @@ def verify(
     )
     with shown_progress() as progress:
         result = flows.verify(
-            params if overrides else design,
+            design,
+            *overrides or (),
             simulator=sim,
             seed=seed,
             only=only,

@@ -102,7 +102,10 @@ def built_table(compiled: Compiled) -> str:
 
 
 def datasheet(design: UnitParams, rtl: Rtl, compiled: Compiled | None = None) -> str:
-    macros = [(f"`{each.module}`", each.kind, each.depth, each.width, len(each.instances)) for each in memories(rtl)]
+    macros = [
+        (f"`{each.module}`", each.kind, each.ports, each.depth, each.width, len(each.instances))
+        for each in memories(rtl)
+    ]
     has_registers = isinstance(design, ChipParams) and design.bus == "axi"
     sections = [
         f"# {rtl.top.name}",
@@ -112,9 +115,11 @@ def datasheet(design: UnitParams, rtl: Rtl, compiled: Compiled | None = None) ->
         built_table(compiled) if compiled else parameter_table(design),
         "## Ports",
         "A beat moves on a clock edge at which valid and ready are both high. Once valid is high, hold it and the "
-        "payload until then. Ready may depend on the other streams within the same cycle.",
+        "payload until then. Ready may depend on the other streams within the same cycle. While valid is low, "
+        "an output's payload may be X or stale.",
         "In a layout, `s` is signed and `u` unsigned. Element 0 is in the lowest bits, and the last axis varies "
-        "fastest. A mantissa is worth `mantissa * 2^exponent`; a fraction of n bits is worth `code / 2^n`.",
+        "fastest. A mantissa is worth `mantissa * 2^exponent`; a fraction of n bits is worth `code / 2^n`, "
+        "except that its largest code stands for 1.",
         port_table(design),
         *(["## Registers", register_table()] if has_registers else []),
         "## Timing",
@@ -122,9 +127,15 @@ def datasheet(design: UnitParams, rtl: Rtl, compiled: Compiled | None = None) ->
         if design.timing
         else f"It follows from the programs in `{rtl.top.name}.lst`; `kpugen run` measures it.",
         "## Memory macros",
-        "Their Verilog is a simulation model. Replace each with a macro that has the same ports."
+        "Their Verilog is a simulation model. Replace each with a macro that has the same ports. `rdata` comes a cycle "
+        "after `re`, and holds until the next read. With two ports, reading a word that is being written gives the old "
+        "value. With one, `we` and `re` are never high together. A `wstrb` marks the bytes to write."
         if macros
         else "None.",
-        *([markdown_table(("module", "kind", "words", "bits per word", "instances"), macros)] if macros else []),
+        *(
+            [markdown_table(("module", "kind", "ports", "words", "bits per word", "instances"), macros)]
+            if macros
+            else []
+        ),
     ]
     return "\n\n".join(sections) + "\n"

@@ -31,7 +31,7 @@ from .checkpoint_model import check_size
 from .checks import check_choice, check_clock, check_seed, output_file
 from .chip_cases import chip_cases
 from .generated_folders import folder_of, open_folder
-from .generation import build_rtl, chip_rtl
+from .generation import build_rtl, chip_rtl, top_name
 from .run_plans import Target
 from .synthesis.gate_models import gate_level_rtl
 from .synthesis.liberty.files import LibertyPath, given_paths, liberty_files
@@ -95,7 +95,7 @@ class VerifyResult:
 
 def verify(
     design: DesignSource,
-    *,
+    *overrides: str,
     simulator: Simulator = "verilator",
     seed: int = 0,
     only: str = "",
@@ -116,9 +116,9 @@ def verify(
     A seed gives a case the same data and stalls, whichever other cases run. With `netlist`, the cases run on the gates
     that `synthesize` measures for the same `recipe`, `liberty` and `clock_mhz`. With `coverage`, the result says what
     they reached of the RTL. `rtl` is a generated folder, whose Verilog then runs as it is now, with any edits.
-    `macros` and `flip_flops_below` tile the memories, as they do for `generate`.
+    `macros` and `flip_flops_below` tile the memories, as they do for `generate`. `overrides` are `key=value` words.
     """
-    params = load_design(design)
+    params = load_design(design, *overrides)
     check_choice("simulator", simulator, SIMULATORS)
     seed = check_seed(seed)
     if waves is True:
@@ -148,7 +148,7 @@ def verify(
         names = ", ".join(case.name for case in known)
         raise ToolError(f"no test matches {show(only)!r}, so nothing was checked; choose from {names}")
     home = edited or folder_of(design)
-    top = home and home.top
+    top = home and top_name(params, home.top)
     tested = (
         chip_rtl(chip.compiled, top, progress, macros=given) if chip else build_rtl(params, top, progress, macros=given)
     )

@@ -103,7 +103,9 @@ def tool_error(name: str, what: str, log: str) -> ToolError:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=logs, suffix=".log", delete=False) as file:
         file.write(log)
     lines = [line.strip() for line in log.splitlines() if line.strip()]
-    telling = [line for line in lines if re.search(r"\berror\b", line, re.I)][:1] or lines[-1:]
+    errors = [line for line in lines if re.search(r"\berror\b", line, re.I)]
+    missing_files = [line for line in lines if re.search("no such file|file .* not found", line, re.I)]
+    telling = [*errors, *missing_files][:1] or lines[-1:]
     return ToolError(f"{name} {what}{''.join(f': {line[:300]}' for line in telling)} (log: {file.name})")
 
 

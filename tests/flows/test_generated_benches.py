@@ -120,7 +120,7 @@ def test_verify_checks_a_users_own_memories(tmp_path, capsys, simulator):
 
     (folder / "own/ram.v").write_text(mine.replace("<= wdata;", "<= wdata | 1;"))
     assert main(["verify", *options, "--rtl", str(folder)]) == 1 and "--rtl" in capsys.readouterr().out
-    assert main(["verify", *options]) == 0 and "Not checked: filelist.f" in capsys.readouterr().out
+    assert main(["verify", *options, "heads=2"]) == 0 and "Not checked: filelist.f" in capsys.readouterr().out
 
 
 def test_verify_names_a_changed_file_and_refuses_another_designs_folder(tmp_path):
@@ -133,6 +133,37 @@ def test_verify_names_a_changed_file_and_refuses_another_designs_folder(tmp_path
         verify("kda", rtl=tmp_path)
     with pytest.raises(InputError, match=r"has no filelist\.f"):
         verify("kda", rtl=tmp_path / "nothing")
+
+
+@pytest.mark.parametrize(
+    ("file", "edit", "simulator", "message"),
+    [
+        (
+            "dut.v",
+            ("output wire weights_ready,", "output wire ready, // weights_ready"),
+            "icarus",
+            "no port weights_ready",
+        ),
+        ("dut.v", ("input wire rst,", "input wire reset,"), "verilator", "no port rst;"),
+        ("dut.v", ("module dut (", "module mine ("), "verilator", "no module dut;"),
+        ("dut_column.v", ("module dut_column (", "module dut_column oops ("), "icarus", r"dut_column\.v:5: syntax"),
+        ("dut_column.v", ("module dut_column (", '`include "mine.vh"\nmodule dut_column ('), "icarus", r"mine\.vh"),
+        ("dut.v", ("// ", "\ufeff// ", 1), "icarus", r"dut\.v starts with a byte order mark"),
+        ("filelist.f", ("dut_column.v", "mine.v"), "icarus", r"mine\.v: No such file"),
+    ],
+    ids=["renamed output", "renamed input", "renamed top", "syntax error", "missing include", "marked", "missing file"],
+)
+def test_verify_names_the_edit_that_it_cannot_run(tmp_path, file, edit, simulator, message):
+    generate(design_of(MAC), tmp_path, top="dut", bench=False)
+    (tmp_path / file).write_text((tmp_path / file).read_text().replace(*edit))
+    with pytest.raises((InputError, ToolError), match=message):
+        verify(design_of(MAC), rtl=tmp_path, simulator=simulator, only="slow_producer")
+
+
+def test_a_data_sheet_tells_memories_apart_by_their_ports(tmp_path):
+    for ports in (1, 2):
+        generate(design_of(f"{KDA} memories.ports={ports}"), tmp_path, top="dut", bench=False)
+        assert re.search(rf"^\| `dut_sram\w+` \| sram \| {ports} \|", (tmp_path / "dut.md").read_text(), re.M)
 
 
 @pytest.mark.parametrize("kind", ["image", "checkpoint"])
