@@ -32,7 +32,7 @@ def test_liberty_functions_have_libertys_precedence(text, table):
 
 @pytest.mark.parametrize("text", ["", "A &", "(A", "A)", "A; endmodule", "(" * 5000])
 def test_what_is_not_a_function_is_refused(text):
-    with pytest.raises(ToolError, match="not a Boolean expression|nests over 100 deep"):
+    with pytest.raises(ToolError, match=r"not a Boolean expression|nests over 100 deep"):
         parse_function(text)
 
 
