@@ -92,6 +92,8 @@ class Stages:
         return held[stage]
 
     def _register(self, name: str, value: Value, stage: int) -> Signal:
+        if self.m.d._depth:  # pyright: ignore
+            raise ValueError(f"{name} is first read under a condition, which its register would take for an enable")
         return register(self.m, f"{name}_after_{self.schedule.cuts[stage]}", value, self.enables[stage])
 
     def carry(self, name: str, value: Value, made: str, used: str) -> Value:

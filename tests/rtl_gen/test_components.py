@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from amaranth import Module
+from amaranth import Module, Signal
 from amaranth.back import rtlil
 from amaranth.lib import stream, wiring
 from amaranth.sim import Simulator
@@ -12,6 +12,7 @@ from kpugen.hw.core.vector_stages import vector_schedules
 from kpugen.hw.formats.mx import FP8, quantize_mx
 from kpugen.rtl_gen import KdaUnit, MacArray
 from kpugen.rtl_gen.common.records import join, link
+from kpugen.rtl_gen.common.stages import Stages
 from kpugen.rtl_gen.core.vector.fp8_rounder import Fp8Rounder
 
 
@@ -85,3 +86,11 @@ def test_streams_of_unequal_widths_cannot_be_joined():
         m._MustUse__silence = True
         with pytest.raises(wiring.ConnectionError, match="8"):
             connect(m, *ends)
+
+
+def test_a_stage_register_cannot_be_made_under_a_condition():
+    m, schedule = Module(), vector_schedules(12).sum
+    stages = Stages(m, schedule, Stages.always(schedule))
+    stages["top"] = Signal(8)
+    with pytest.raises(ValueError, match="top is first read under a condition"), m.If(Signal()):
+        stages.at("write", "top")

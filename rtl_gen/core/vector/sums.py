@@ -45,8 +45,9 @@ class Summer(StagedBlock):
             heap.compress(SUM_LEVELS)
 
         earlier_top, earlier = Signal(EXPONENT, reset_less=True), Signal(signed(self.bits), reset_less=True)
-        with m.If(stages["counts"]):
-            m.d.sync += earlier_top.eq(stages["top"])
+        counts, top = stages["counts"], stages["top"]
+        with m.If(counts):
+            m.d.sync += earlier_top.eq(top)
         stages["rise"] = stages.compute("rise", _rise, top=stages["top"], earlier_top=earlier_top, bits=self.bits)
         stages["total_exponent"] = stages["top"] - self.form.headroom
         stages.enter("accumulate", heap)
