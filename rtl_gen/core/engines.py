@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Signal
+from amaranth import Module, Signal, Value
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out, flipped
 
@@ -10,7 +10,7 @@ from ...hw.core.build import Build
 from ...hw.core.instructions import SATURATING, Engine, Space
 from ...hw.core.latencies import is_pipelined
 from ...hw.core.scratchpad import SCRATCH_PORTS, Access
-from ..common.block import Block, place
+from ..common.block import Block, flag, place
 from ..common.records import drive, join, record, stream_in, stream_out
 from .blend import BlendEngine
 from .control.unit import Control, ControlParams
@@ -59,7 +59,7 @@ class Engines(Block):
             join(m, control.commands(name), engine.commands)
             if build.latencies.leads[name]:
                 join(m, control.permits(name), engine.permits)
-            m.d.comb += control.finished[name].eq(engine.finished)
+            m.d.comb += control.finished[name].eq(self._finished(m, name, engine.finished))
             if hasattr(engine, "saturates"):
                 m.d.comb += control.saturates[SATURATING.index(name)].eq(engine.saturates)
         self._scratchpad(m, engines)
@@ -128,6 +128,14 @@ class Engines(Block):
                 build.attnres, floats, widths, reports_saturations=build.counts_saturations
             )
         return engines
+
+    def _finished(self, m: Module, engine: Engine, pulse: Value) -> Value:
+        """With a bypass, the array's read follows from the word of these pulses, and holds up a single port's write.
+
+        So the weight engine's pulse then comes a cycle late, or that word would depend on itself.
+        """
+        closes_loop = engine == Engine.WEIGHTS and self.sizes.latencies.bypasses and self.sizes.memory_ports == 1
+        return flag(m, "weights_have_finished", pulse, 1) if closes_loop else pulse
 
     def _scratchpad(self, m: Module, engines: dict[Engine, Any]) -> None:
         build, clients = self.sizes, list[tuple[Access, Any]]()

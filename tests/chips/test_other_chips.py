@@ -13,7 +13,7 @@ from kpugen.flows import generate, run, verify
 from kpugen.flows.chip_cases import bad_token_run, chip_cases, good_run, with_image
 from kpugen.flows.generation import build_rtl, chip_rtl
 from kpugen.flows.run_plans import Target
-from kpugen.hw import load_design
+from kpugen.hw import ChipParams, load_design
 from kpugen.hw.rtl import Rtl, RtlModule
 from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
 from kpugen.networks.nano_image import (
@@ -65,6 +65,27 @@ def test_a_wider_port_gives_the_same_logits_in_fewer_reads(tiny):
     assert narrow.passed and wide.passed
     assert np.array_equal(narrow.logits, wide.logits)
     assert wide.profile.units["port reads"] < 0.8 * narrow.profile.units["port reads"]
+
+
+@pytest.mark.slow
+def test_a_chip_with_a_bypass_runs_on_single_ports(tiny):
+    assert run(tiny.replace(pipeline=2, memories_ports=1), memory="stress").passed
+
+
+@pytest.mark.slow
+def test_kept_experts_and_a_kept_embedding_start_afresh_in_each_run(build, tmp_path):
+    shape = NanoShape(NanoSizes(3, 32, 1, 4, 2, 6, 8, 2, 2, 4, 5, 3, 1, 4, 1, 128, 12), mla_mask=0b010)
+    (model := tmp_path / "model.bin").write_bytes(write_image(seeded_workload(5, 12, shape)))
+    sizes = {"mac_cols": 2, "kda_lanes": 1, "attnres_lanes": 1, "vector_bits": 20, "pipeline": 12, "memories_ports": 1}
+    chip = build(ChipParams(model=str(model), **sizes))
+    assert chip.compiled.placement.keeps_embedding and chip.compiled.placement.pool_words
+    # The short runs end while experts are still on their way.
+    runs = good_run(chip, 1, 1), good_run(chip, 2, 12, 4), bad_token_run(chip, 3, 0, 128), good_run(chip, 4, 2)
+    simulator = build_simulator(chip.compiled.build, rtl=chip_rtl(chip.compiled, arithmetic="plain"))
+    with powered(simulator, {0: runs[1].image}, MEMORY_TIMINGS["slow-stress"]) as core:
+        for each in runs:
+            core.memory[: len(each.image)] = np.frombuffer(each.image, np.uint8)
+            assert (core.run().answer, core.memory[: len(each.image)].tobytes() == each.expected) == (0xD0DE, True)
 
 
 def test_every_bad_header_word_and_token_gives_a_status_and_the_next_run_is_good(tiny, build):
