@@ -12,6 +12,8 @@ from .liberty.cells import Liberty
 from .netlist import Gate, MappedModule, Net, Netlist
 
 CLOCK = "clk"
+# A net on fewer of a module's output bits than this is left to its own driver.
+_FEWEST_COPIES = 8
 
 
 @dataclass
@@ -77,6 +79,13 @@ class _Buffers:
                         sinks[net].append(_Sink(nets, place, loads[pin][place]))
                     else:
                         strengths[net] = strength
+        # The parent takes each output bit for a net with a driver of its own, and loads each one apart.
+        outputs = [module.port_nets[port.name] for port in module.ports if port.direction == "output"]
+        copies = Counter(net for nets in outputs for net in nets)
+        for nets in outputs:
+            for place, net in enumerate(nets):
+                if copies[net] >= _FEWEST_COPIES:
+                    sinks[net].append(_Sink(nets, place, self._technology.unit_load_ff / 2))
         return sinks, strengths
 
     def _input_of(self, buffer: Gate) -> _Sink:

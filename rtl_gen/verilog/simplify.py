@@ -26,6 +26,11 @@ _REDUCTIONS = {"$reduce_and": ("1", "0"), "$reduce_or": ("0", "1"), "$reduce_boo
 
 def simplify(flow: Dataflow) -> None:
     """Amaranth builds an expression anew wherever it is used, and works out none of its constants."""
+    _fold(flow)
+    drop_unread(flow)
+
+
+def _fold(flow: Dataflow) -> None:
     same: dict[Bit, Bit] = {}
     seen: dict[tuple[object, ...], Word] = {}
     for operation in flow.operations:
@@ -37,7 +42,6 @@ def simplify(flow: Dataflow) -> None:
         if first is not operation.result:
             same.update(zip(operation.result, first + ("0",) * len(operation.result), strict=False))
     flow.rename_ends(same)
-    drop_unread(flow)
 
 
 def _reduce_strength(operation: Operation) -> None:
@@ -133,9 +137,15 @@ def _foregone_order(operation: Operation) -> Word | None:
 
 def drop_unread(flow: Dataflow) -> None:
     """Keeps what reaches an output or a child, and of an operation only the bits up to the highest that is read."""
+    while _narrow(flow):
+        _fold(flow)
+
+
+def _narrow(flow: Dataflow) -> bool:
+    """Says whether that left an operation that needs no gate."""
     _drop_unread_registers(flow)
     operations, flow.operations = flow.operations, []
-    read = flow.bits_read()
+    read, is_foldable = flow.bits_read(), False
     for operation in reversed(operations):
         if read.isdisjoint(operation.result):
             continue
@@ -144,9 +154,11 @@ def drop_unread(flow: Dataflow) -> None:
             operation.result = operation.result[:width]
             cut = 1 if operation.kind == "$shl" else 2
             operation.operands[:cut] = [word[:width] for word in operation.operands[:cut]]
+            is_foldable |= _foregone(operation) is not None
         read.update(*operation.operands)
         flow.operations.append(operation)
     flow.operations.reverse()
+    return is_foldable
 
 
 def _drop_unread_registers(flow: Dataflow) -> None:

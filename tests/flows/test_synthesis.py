@@ -54,6 +54,22 @@ class Bank(Block):
         return m
 
 
+class Copies(Block):
+    """One register on every output of a module, each of which has a register of its own outside."""
+
+    def __init__(self, width, *, is_inner=False):
+        self.is_inner = is_inner
+        super().__init__("copies", (width, is_inner), {"d": In(1), "q": Out(width)})
+
+    def build(self):
+        m, width = Module(), len(self.q)
+        if self.is_inner:
+            m.d.comb += self.q.eq(register(m, "one", self.d, 1).replicate(width))
+        else:
+            m.d.comb += self.q.eq(register(m, "many", place(m, "inner", Copies(width, is_inner=True), d=self.d).q, 1))
+        return m
+
+
 class Idle(Block):
     def __init__(self):
         super().__init__("idle", (), {"d": In(1), "q": Out(1)})
@@ -125,6 +141,12 @@ def test_one_enable_on_4096_flip_flops_is_buffered_and_timed(liberty, width, par
     cells_um2 = sum(row.total_um2 for row in found.modules) - found.buffers_um2
     assert cells_um2 == pytest.approx(4096 * (FLIP_FLOP_UM2 + MULTIPLEXER_UM2), rel=0.1)
     assert time_with_opensta(rtl, mapped(rtl, liberty), liberty, NANGATE45, OPENSTA.get()).critical_path_ns > 5
+
+
+def test_a_net_on_many_of_a_modules_outputs_is_buffered(liberty):
+    rtl = export(Copies(1024), "copies")
+    assert measure(rtl, "area").timing.critical_path_ns < 0.6
+    assert time_with_opensta(rtl, mapped(rtl, liberty), liberty, NANGATE45, OPENSTA.get()).critical_path_ns > 2
 
 
 def test_merged_arcs_read_slightly_slower_never_faster(liberty, monkeypatch):

@@ -75,6 +75,16 @@ def test_the_text_is_plain(design):
         assert len(waived) == text.count("lint_off")
 
 
+def test_a_constant_whose_low_bits_change_nothing_is_folded():
+    class Wrapping(Block):
+        def build(self):
+            m = Module()
+            m.d.comb += self.q.eq(self.d + 16)
+            return m
+
+    assert "+" not in export(Wrapping("wrapping", (), {"d": In(4), "q": Out(4)}), "wrapping").top.verilog
+
+
 @pytest.mark.parametrize("design", SMALLEST)
 def test_inner_modules_have_no_unused_port(design):
     rtl = build_rtl(load_design(*design.split()))
