@@ -76,6 +76,7 @@ CHIPS |= {
 PRESETS: dict[str, UnitParams] = {**UNITS, **CHIPS}
 # A design that states every choice starts from its kind.
 _BASES = {**PRESETS, ChipParams.kind: ChipParams()}
+_WITHIN_VECTOR_BITS = ("kda.vector_bits", "attnres.vector_bits", "cache.bits")
 
 DesignSource = UnitParams | str | os.PathLike[str]
 
@@ -97,6 +98,9 @@ def with_choices(base: UnitParams, choices: Mapping[str, Any]) -> UnitParams:
     for key in choices:
         if key not in fields:
             raise ChoiceError(f"{base.kind}: there is no parameter {show(key)}; {suggest(key, fields)}", key)
+    # In the first release `nano` had the default's wider vector engine, and choices that need it keep working.
+    if base == CHIPS["nano"] and any(choices.get(key) in (21, 22) for key in _WITHIN_VECTOR_BITS):
+        choices = {"vector.bits": ChipParams().vector_bits, **choices}
     return base.replace(**{fields[key]: value for key, value in choices.items()})
 
 

@@ -25,7 +25,7 @@ def registered_ports_choice() -> Any:
 
 
 def memory_ports_choice() -> Any:
-    return Field(default=2, ge=1, le=2, description="ports of each macro; those with one have half the area")
+    return Field(default=2, ge=1, le=2, description="ports of the large macros; those with one have half the area")
 
 
 class Choices(BaseModel):

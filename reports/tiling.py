@@ -25,5 +25,5 @@ def tiling_parts(tiling: Tiling | None) -> Iterator[RenderableType]:
     share = f" ({tiling.wasted_bits / tiling.macro_bits:.0%})" if tiling.macro_bits else ""
     yield (
         f"Tiling wastes {tiling.wasted_bits:,} of the macros' {tiling.macro_bits:,} bits{share}. "
-        f"Another {tiling.bits_in_gates:,} bits became flip-flops or logic."
+        f"Another {tiling.bits_in_gates:,} bits became flip-flops."
     )

@@ -104,3 +104,10 @@ def test_bad_design_files(tmp_path, saved, message):
 def test_written_design_files_read_back(tmp_path, design):
     (tmp_path / "design.toml").write_text(design_toml(design))
     assert load_design(tmp_path / "design.toml").model_dump() == design.model_dump()
+
+
+@pytest.mark.parametrize("choice", ["kda.vector_bits=21", "attnres.vector_bits=22", "cache.bits=22"])
+def test_nano_still_takes_the_widths_of_the_first_release(choice):
+    assert load_design("nano", choice).vector_bits == 22
+    with pytest.raises(InputError, match=r"more than vector\.bits"):
+        load_design("nano", choice, "vector.bits=20")
