@@ -59,7 +59,7 @@ def run() -> bool:
             progress(str(rows[-1]))
     header = ("library", "design", "logic, µm²", "path, ns", "leakage, µW", "OpenSTA 2.0.17's", "OpenROAD's")
     header += ("OpenROAD's, inputs held", "within 2%", "gates equal model")
-    publish("libraries", markdown_table(header, rows), "docs/libraries.md")
+    publish("libraries", markdown_table(header, rows), "docs/synthesis.md")
     return is_good
 
 
