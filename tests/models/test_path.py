@@ -1,6 +1,8 @@
 """The critical path's model against OpenSTA, and its fit."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,19 @@ from kpugen.hw import InputError, load_design
 from kpugen.models.cost.costs import SHIPPED_COSTS
 from kpugen.models.cost.fitting import fit_delays
 from kpugen.models.cost.path import Stage
+
+
+def test_the_paths_that_the_bench_last_timed_are_predicted():
+    """Synthesizing them takes too long for a test, so this reads what `make bench-predict-path` published."""
+    page = (Path(__file__).parents[2] / "docs" / "results.md").read_text()
+    table = re.search(r"(?s)<!-- prediction-path -->(.*?)<!-- end -->", page)[1]
+    rows = [line.strip("| ").split(" | ") for line in table.splitlines() if line.startswith("| `")]
+    assert len(rows) == 10
+    for words, recipe, mhz, memories, _, _, timed, *_ in rows:
+        design = load_design(*words.strip("`").split())
+        run = {"tokens": [1]} if design.kind == "chip" else {}
+        result = predict(design, recipe=recipe, clock_mhz=float(mhz), memories=memories, **run)
+        assert result.critical_path_ns == pytest.approx(float(timed), rel=0.15), words
 
 
 def test_a_clock_buys_speed_with_area_from_the_area_recipe_alone():
