@@ -68,10 +68,11 @@ def profile(run: TimedRun, tokens: int) -> Profile:
     by_line = np.zeros((len(lines), len(STATES)))
     np.add.at(by_line, (places[charged], states), (ends - starts) * run.weights[charged])
     used = np.unique(places).tolist()
-    # A part's first commands may run early, and the program's own control has no place among the parts.
-    last_places = {lines[at].part: at for at in used}
+    # The schedule mixes the parts, so they take the graph's order. The program's own control comes last.
+    names = dict.fromkeys(lines[at].part for at in used)
+    order = dict.fromkeys([*(node.part for node in run.compiled.graph.nodes), *names])
     steps = {lines[at].name: np.zeros(len(STATES)) for at in used}
-    parts = {part: np.zeros(len(STATES)) for part in sorted(last_places, key=lambda part: last_places[part])}
+    parts = {part: np.zeros(len(STATES)) for part in order if part in names}
     for at in used:
         steps[lines[at].name] += by_line[at]
         parts[lines[at].part] += by_line[at]
