@@ -26,7 +26,7 @@ from .timed_runs import SampledRun, TimedRun
 
 # About two seconds of the model's work.
 MOST_INSTRUCTIONS = 150_000
-_SAMPLED_WINDOWS = 4
+_SAMPLED_WINDOWS = 6
 # Steps of a kind that has at most this share of its phase's steps are not worth playing.
 _RARE_SHARE = 0.01
 

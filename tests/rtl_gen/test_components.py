@@ -90,6 +90,7 @@ def test_streams_of_unequal_widths_cannot_be_joined():
 
 def test_a_stage_register_cannot_be_made_under_a_condition():
     m, schedule = Module(), vector_schedules(12).sum
+    m._MustUse__silence = True
     stages = Stages(m, schedule, Stages.always(schedule))
     stages["top"] = Signal(8)
     with pytest.raises(ValueError, match="top is first read under a condition"), m.If(Signal()):
