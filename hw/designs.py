@@ -30,14 +30,14 @@ CHIPS: dict[str, ChipParams] = {
     ),
     "nano-lite": ChipParams(
         mac_cols=4,
-        mac_queue=0,
         kda_lanes=4,
         kda_state_bits=23,
-        attnres_lanes=4,
+        attnres_lanes=2,
         vector_lanes=8,
         vector_bits=20,
         weights_kept_kib=0,
-        weights_prefetch_kib=4,
+        weights_prefetch_kib=5,
+        pipeline=1,
     ),
     "k3-mini": ChipParams(
         model="k3-mini",
