@@ -84,7 +84,7 @@ def _walks(compiled: Compiled, job: Job, picker: Picker | None = None) -> Iterat
 
 
 def _play(run: TimedRun, steps: list[Step], issued: Iterable[Issued], timing: MemoryTiming) -> Played:
-    played = play(run.compiled.build, issued, timing, run.compiled.build.latencies)
+    played = play(run.compiled.build, issued, timing)
     run.add(steps, played.cycles, played.reads, played.writes, played.timeline)
     return played
 

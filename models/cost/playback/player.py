@@ -7,7 +7,7 @@ import numpy as np
 
 from ....hw.core.build import PROGRAM_LINE, Build, program_lines_ahead, state_queue_words
 from ....hw.core.instructions import COMPUTING, Engine, Space
-from ....hw.core.latencies import Latencies, MemoryTiming
+from ....hw.core.latencies import MemoryTiming
 from ....hw.core.sizes import weight_banks
 from ....hw.core.timeline import TIMELINE
 from ...compiling import compiled
@@ -35,17 +35,15 @@ class Played(NamedTuple):
     beats: np.ndarray
 
 
-def play(
-    build: Build, issued: Iterable[Issued], memory: MemoryTiming, latencies: Latencies, *, skips: bool = True
-) -> Played:
+def play(build: Build, issued: Iterable[Issued], memory: MemoryTiming, *, skips: bool = True) -> Played:
     """Without `skips`, it plays every cycle of even the longest command."""
-    jobs, works = tables(build, latencies, issued)
+    jobs, works = tables(build, build.latencies, issued)
     cores: Any = np.zeros(1, dtype_of(Core))
     cores["now"], cores["ready_at"], cores["random"], cores["program"]["lines"] = 1, 1, 1, -1
     firsts = [next(iter(np.flatnonzero(jobs["engine"] == engine)), NO_JOB) for engine in Engine]
     cores["engines"]["job"] = cores["engines"]["oldest"] = firsts
     watches: Any = np.zeros(1, dtype_of(Watch))
-    if not _play(cores, _sizes(build, latencies, memory), jobs, works, watches, skips):
+    if not _play(cores, _sizes(build, memory), jobs, works, watches, skips):
         raise RuntimeError(f"the program waits for ever at instruction {jobs['step'][cores['job'][0]]}")
     commands = jobs[jobs["engine"] != SEQUENCER]
     timeline = np.zeros(len(commands), TIMELINE)
@@ -55,7 +53,8 @@ def play(
     return Played(cores["now"].item(), cores["reads"].item(), cores["writes"].item(), timeline, beats)
 
 
-def _sizes(build: Build, latencies: Latencies, memory: MemoryTiming) -> Sizes:
+def _sizes(build: Build, memory: MemoryTiming) -> Sizes:
+    latencies = build.latencies
     unit = build.kda
     return Sizes(
         banks=build.banks,
