@@ -1,7 +1,7 @@
 """Area and timing of the units, beside a plain array. A rerun resumes from the result cache."""
 
 from kpugen.flows import synthesize, verify
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.flows.synthesis.measurement import measure
 from kpugen.hw import load_design
 from kpugen.rtl_gen.verilog.export import export

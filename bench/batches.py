@@ -12,13 +12,13 @@ import numpy as np
 from kpugen.compiler.images.job import Request
 from kpugen.compiler.program import Scope
 from kpugen.flows import RunResult, predict, run, synthesize
-from kpugen.flows.checkpoint_model import K3Model
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.chips.checkpoint_model import K3Model
+from kpugen.flows.chips.model_files import open_k3
+from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import chip_rtl
-from kpugen.flows.model_files import open_k3
-from kpugen.flows.run_plans import Target
-from kpugen.flows.runner import run_exactly, run_rtl
-from kpugen.flows.timed_runs import TimedRun
+from kpugen.flows.generation.datasheet import markdown_table
+from kpugen.flows.runs.runner import run_exactly, run_rtl
+from kpugen.flows.runs.timed_runs import TimedRun
 from kpugen.hw import ChipParams
 from kpugen.hw.core.instructions import Engine
 from kpugen.hw.designs import CHIPS

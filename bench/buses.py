@@ -4,9 +4,9 @@ from pathlib import Path
 
 from kpugen.flows import run, synthesize, verify
 from kpugen.flows.chip_cases import run_of
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import chip_rtl
-from kpugen.flows.run_plans import Target
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw import ChipParams, load_design
 from kpugen.sim.chip.cases import ChipCase
 from kpugen.sim.chip.runner import run_chip_cases

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from kpugen.flows import RunResult, run, synthesize
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw import ChipParams
 from kpugen.hw.designs import CHIPS
 from kpugen.networks.checkpoint_writer import checkpoint_files

@@ -3,8 +3,8 @@
 from itertools import product
 
 from kpugen.flows import RunResult, run, synthesize, verify
-from kpugen.flows.datasheet import markdown_table
-from kpugen.flows.profile import STATES
+from kpugen.flows.generation.datasheet import markdown_table
+from kpugen.flows.runs.profile import STATES
 from kpugen.flows.synthesis.recipes import RECIPES
 from kpugen.hw import load_design
 from kpugen.hw.technology.cells import NANO_KPU

@@ -3,7 +3,7 @@
 import statistics
 
 from kpugen import flows
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw import load_design
 
 from .pages import progress, publish, test_data

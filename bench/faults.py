@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from functools import partial
 
-from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.generation import build_rtl
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw.designs import UNITS
 from kpugen.sim.cases import cases_for
 from kpugen.sim.equivalence import prove_harmless

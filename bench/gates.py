@@ -1,7 +1,7 @@
 """The preset units' benches, on their mapped gates and with coverage."""
 
 from kpugen.flows import verify
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw.designs import UNITS
 from kpugen.reports.verification import share_text
 

@@ -3,7 +3,7 @@
 import shutil
 
 from kpugen.flows import LayoutResult, layout
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw import load_design
 
 from .pages import ROOT, progress, publish

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from random import Random
 
 from kpugen.flows import synthesize, verify
-from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.generation import build_rtl
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.flows.synthesis.liberty.cells import Cell
 from kpugen.flows.synthesis.libraries import CellLibrary, open_library
 from kpugen.flows.synthesis.measurement import build_netlist

@@ -5,7 +5,7 @@ import json
 from itertools import product
 from pathlib import Path
 
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw.technology.memories import TABLE_FILE, model_memory
 from kpugen.toolchain.cache import scratch_folder
 from kpugen.toolchain.fetch import downloaded_wheel

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from kpugen.flows.datasheet import markdown_table, parameter_table, port_table, preset_table, register_table
+from kpugen.flows.generation.datasheet import markdown_table, parameter_table, port_table, preset_table, register_table
 from kpugen.hw import AttnResParams, KdaParams, MacParams
 from kpugen.hw.core.latencies import latencies_at
 from kpugen.hw.designs import CHIPS, UNITS

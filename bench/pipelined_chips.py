@@ -1,9 +1,9 @@
 """Chips that are cut for a fast clock, and chips on single-port macros."""
 
 from kpugen.flows import SynthResult, run, synthesize
-from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.generation import build_rtl
-from kpugen.flows.synthesis.activity import instances_of
+from kpugen.flows.generation.datasheet import markdown_table
+from kpugen.flows.hierarchy import instances_of
 from kpugen.hw import ChipParams
 from kpugen.hw.designs import CHIPS
 

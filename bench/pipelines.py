@@ -3,7 +3,7 @@
 from typing import Any
 
 from kpugen.flows import SynthResult, predict, synthesize, verify
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw import AttnResParams, KdaParams, MacParams
 
 from .pages import progress, publish

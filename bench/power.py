@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from kpugen.flows import predict
 from kpugen.flows.cost_fitting import design_inventory
-from kpugen.flows.datasheet import markdown_table
 from kpugen.flows.generation import build_rtl
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.flows.synthesis.activity import CONTROL, Activity, Spending
 from kpugen.flows.synthesis.libraries import open_library
 from kpugen.flows.synthesis.power import PowerJob, PowerReport

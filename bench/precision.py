@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from kpugen.flows.accuracy import SLOWEST_DECAY, kda_errors, measure_accuracy
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw import KdaParams, load_design
 from kpugen.toolchain.cache import cached, digest, source_digest
 

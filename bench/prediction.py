@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kpugen.flows import fit_costs, predict, synthesize
-from kpugen.flows.datasheet import markdown_table
-from kpugen.flows.model_files import compile_design
+from kpugen.flows.chips.model_files import compile_design
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.flows.prediction_checks import PredictionCheck, check_prediction
 from kpugen.flows.synthesis.recipes import RecipeName
 from kpugen.hw import ChipParams, load_design

@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 
 from kpugen.flows import evaluate, predict
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw import load_design
 from kpugen.toolchain.cache import cached, digest, source_digest
 

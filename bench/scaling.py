@@ -1,7 +1,7 @@
 """The scale from 45 nm to 7 nm, against our own units on Nangate45 and on ASAP7."""
 
 from kpugen.flows import synthesize
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw import load_design
 from kpugen.hw.technology.scaling import NODES
 

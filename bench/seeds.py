@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kpugen.flows.datasheet import markdown_table
-from kpugen.flows.model_files import compile_design
+from kpugen.flows.chips.model_files import compile_design
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw.core.build import Build
 from kpugen.hw.core.instructions import Finish, Vector
 from kpugen.hw.designs import CHIPS

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kpugen import flows
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.flows.systems.planning import Fleet
 from kpugen.hw.technology.assumptions import Efficiencies
 from kpugen.hw.technology.dies import DieParams

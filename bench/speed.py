@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 
 from .pages import ROOT, publish
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from kpugen import flows, reports
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw.designs import CHIPS
 from kpugen.reports.sweeps import summary
 

@@ -8,7 +8,7 @@ import time
 from dataclasses import fields
 
 from kpugen import flows
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.flows.systems.calibration_files import SHIPPED
 from kpugen.hw.params import Choices
 from kpugen.hw.technology.assumptions import Assumptions, Efficiencies

@@ -1,7 +1,7 @@
 """A unit and a chip, each built from three macro sizes and nothing else."""
 
 from kpugen.flows import verify
-from kpugen.flows.datasheet import markdown_table
+from kpugen.flows.generation.datasheet import markdown_table
 
 from .pages import progress, publish
 

@@ -7,8 +7,8 @@ from time import monotonic
 import numpy as np
 
 from kpugen.flows import run, run_firmware
-from kpugen.flows.datasheet import markdown_table
-from kpugen.flows.model_files import open_k3
+from kpugen.flows.chips.model_files import open_k3
+from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw.designs import CHIPS
 from kpugen.networks.reference.decoder import cosine_gaps
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .. import flows, reports
-from ..flows.decoding import Engine
 from ..flows.generation import DROP_IN_TOP, top_name
+from ..flows.runs.decoding import Engine
 from ..hw.designs import PRESETS, load_design
 from ..hw.params import UnitParams
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ

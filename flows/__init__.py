@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 from ..toolchain.exports import on_first_use
 
 if TYPE_CHECKING:
-    from .compilation import CompileResult, compile_model
+    from .chips.seeded_checkpoints import CheckpointResult, write_checkpoint
     from .cost_fitting import CostFitResult, fit_costs
-    from .decoding import RunResult, run
     from .demonstration import DemoResult, demo
-    from .evaluation import EvaluateResult, evaluate
-    from .firmware import run_firmware
     from .generation import GenerateResult, generate
     from .placement import LayoutResult, layout
     from .prediction import PredictResult, predict
-    from .seeded_checkpoints import CheckpointResult, write_checkpoint
+    from .runs.compilation import CompileResult, compile_model
+    from .runs.decoding import RunResult, run
+    from .runs.evaluation import EvaluateResult, evaluate
+    from .runs.firmware import run_firmware
     from .sweeps.results import SweepResult
     from .sweeps.sweeping import sweep
     from .synthesis import SynthResult, synthesize
@@ -29,16 +29,16 @@ if TYPE_CHECKING:
 __getattr__, __dir__ = on_first_use(
     __name__,
     {
-        "compilation": ("CompileResult", "compile_model"),
+        "runs.compilation": ("CompileResult", "compile_model"),
         "cost_fitting": ("CostFitResult", "fit_costs"),
-        "decoding": ("RunResult", "run"),
+        "runs.decoding": ("RunResult", "run"),
         "demonstration": ("DemoResult", "demo"),
-        "evaluation": ("EvaluateResult", "evaluate"),
-        "firmware": ("run_firmware",),
+        "runs.evaluation": ("EvaluateResult", "evaluate"),
+        "runs.firmware": ("run_firmware",),
         "generation": ("GenerateResult", "generate"),
         "placement": ("LayoutResult", "layout"),
         "prediction": ("PredictResult", "predict"),
-        "seeded_checkpoints": ("CheckpointResult", "write_checkpoint"),
+        "chips.seeded_checkpoints": ("CheckpointResult", "write_checkpoint"),
         "sweeps.results": ("SweepResult",),
         "sweeps.sweeping": ("sweep",),
         "synthesis": ("SynthResult", "synthesize"),

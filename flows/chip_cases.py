@@ -9,8 +9,8 @@ from ..hw.core.registers import Status
 from ..models.exact.core.program import run_program
 from ..sim.chip.cases import ChipCase, Run
 from ..sim.chip.memory import MEMORY_TIMINGS
-from .chip_model import Loaded
-from .run_plans import Target
+from .chips.chip_model import Loaded
+from .chips.run_plans import Target
 
 
 def run_of(target: Target, loaded: Loaded) -> Run:

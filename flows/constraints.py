@@ -47,7 +47,8 @@ def sdc(top: RtlModule, clock_mhz: float, budgets: Budgets) -> str:
     clock_port = " [get_ports clk]" if "clk" in names else ""
     inputs = " ".join(name for name in names if name != "clk")
     return (
-        f"# {MARK}. Times are in ns.\n"
+        f"# {MARK}.\n"
+        "set_units -time ns\n"
         f"create_clock -name clk -period {1000 / clock_mhz:.4f}{clock_port}\n"
         f"set_clock_uncertainty -setup {budgets.uncertainty_ns:g} [get_clocks clk]\n"
         f"set_input_delay {budgets.input_delay_ns:g} -clock clk [get_ports {{{inputs}}}]\n"

@@ -21,8 +21,8 @@ from ..toolchain.files import write_files
 from ..toolchain.programs import OPENSTA, YOSYS, Program
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, output_file
+from .chips.model_files import compile_design
 from .generation import build_rtl
-from .model_files import compile_design
 from .synthesis.census import Census, take_census
 from .synthesis.liberty.files import LibertyPath, liberty_files
 from .synthesis.libraries import CellLibrary, open_library

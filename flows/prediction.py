@@ -22,12 +22,12 @@ from ..networks.context import Context
 from ..sim.chip.memory import MEMORY_TIMINGS, MemoryName
 from ..toolchain.garbage import collecting_seldom
 from .checks import check_choice, check_clock
-from .critical_path import STATES
-from .modelled_runs import model_run, with_fewer_layers
-from .profile import Profile, profile
-from .run_plans import MAX_SEQUENCES, FilePath, Prompts, Target
+from .chips.run_plans import MAX_SEQUENCES, FilePath, Prompts, Target
+from .runs.critical_path import STATES
+from .runs.modelled_runs import model_run, with_fewer_layers
+from .runs.profile import Profile, profile
+from .runs.timed_runs import PhaseCost, SampledRun
 from .synthesis.recipes import RECIPES, EffortName, RecipeName
-from .timed_runs import PhaseCost, SampledRun
 
 _SAMPLED = "The run is too long to step through, so it is worked out from a sample of its steps, windows and layers."
 _NATIVE_CYCLES = "Cycles are those of the native bus. AXI adds a few, which `kpugen run` counts."

@@ -6,11 +6,11 @@ from ..hw.core.chip import ChipParams
 from ..inputs.errors import ToolError
 from ..models.cost.costs import DEFAULT_RECIPE
 from ..toolchain.progress import Progress, quiet
+from .chips.run_plans import Prompts
 from .cost_fitting import logic_area
-from .decoding import run
 from .generation import build_rtl
 from .prediction import PredictResult, predict
-from .run_plans import Prompts
+from .runs.decoding import run
 from .synthesis.census import take_census
 from .synthesis.libraries import open_library
 from .synthesis.recipes import RecipeName

@@ -27,19 +27,19 @@ from ..sim.runner import SIMULATORS, Simulator, run_cases
 from ..sim.user_rtl import preprocessed
 from ..toolchain.cache import scratch_folder
 from ..toolchain.progress import Progress, quiet
-from .checkpoint_model import check_size
 from .checks import check_choice, check_clock, check_seed, output_file
 from .chip_cases import chip_cases
-from .generated_folders import folder_of, open_folder
+from .chips.checkpoint_model import check_size
+from .chips.run_plans import Target
 from .generation import build_rtl, chip_rtl, top_name
-from .run_plans import Target
+from .generation.generated_folders import folder_of, open_folder
+from .generation.tiling import Tiling, tiling_of
 from .synthesis.gate_models import gate_level_rtl
 from .synthesis.liberty.files import LibertyPath, given_paths, liberty_files
 from .synthesis.libraries import CellLibrary, open_library
 from .synthesis.measurement import build_netlist
 from .synthesis.netlist import instance_counts
 from .synthesis.recipes import RECIPES, RecipeName
-from .tiling import Tiling, tiling_of
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..flows import SynthResult
 from ..flows.demonstration import UnitDemo
-from ..flows.profile import UNITS, Profile
+from ..flows.runs.profile import UNITS, Profile
 from .drawing import BLUE, GREEN, GREY, ORANGE, PALE, new_plot, svg_text
 
 _MOST_PATH_POINTS = 9

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from rich.console import RenderableType
 
-from ..flows.critical_path import STATES
-from ..flows.profile import UNITS, Profile, Span, StepCycles
+from ..flows.runs.critical_path import STATES
+from ..flows.runs.profile import UNITS, Profile, Span, StepCycles
 from .tables import table
 
 _SHADES = " ░▒▓█"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from ..flows.tiling import Tiling
+from ..flows.generation.tiling import Tiling
 from .tables import table
 
 

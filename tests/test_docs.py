@@ -12,7 +12,7 @@ import pytest
 from kpugen import flows
 from kpugen.cli import main
 from kpugen.flows import demonstration
-from kpugen.flows.datasheet import parameter_table, port_table, preset_table, register_table
+from kpugen.flows.generation.datasheet import parameter_table, port_table, preset_table, register_table
 from kpugen.hw.designs import CHIPS, UNITS
 
 ROOT = Path(__file__).parents[1]

@@ -21,8 +21,8 @@ from ...toolchain.progress import Progress, quiet
 from ..checks import check_choice, check_clock, make_folder
 from ..constraints import Budgets, Time, read_budgets, sdc
 from ..generation import build_rtl
+from ..hierarchy import instances_of
 from ..output_folders import MARK, check_replaceable, replace_files
-from ..synthesis.activity import instances_of
 from ..synthesis.liberty.copies import timing_copy
 from ..synthesis.libraries import open_library
 from ..synthesis.macro_cells import macro_liberty, macros_of

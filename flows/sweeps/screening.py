@@ -3,7 +3,7 @@
 from ...compiler.limits import check_network
 from ...hw.designs import with_choices
 from ...inputs.errors import ChoiceError, InputError
-from ..model_files import open_k3, open_model
+from ..chips.model_files import open_k3, open_model
 from ..systems.assembly import Assembler
 from ..systems.device_files import open_device
 from .ranges import Value

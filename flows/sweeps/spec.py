@@ -18,8 +18,8 @@ from ...inputs.files import is_slip, read_toml
 from ...inputs.messages import show, suggest
 from ...inputs.numerals import read_number, read_size
 from ..checks import check_choice, check_clock, check_seed
+from ..chips.texts import MAX_WINDOWS
 from ..synthesis.recipes import RECIPES, RecipeName
-from ..texts import MAX_WINDOWS
 from .metrics import METRICS, QUALITY_METRICS, SLOW_METRICS, Constraint, Kind, metric_named
 from .ranges import Value, read_range, split_values
 

@@ -15,7 +15,7 @@ from ...inputs.errors import InputError
 from ...inputs.files import is_hub_name, read_limited
 from ...networks.text import MAX_TEXT_BYTES
 from ...toolchain.cache import cached_folder, digest, file_digest, source_digest
-from ..model_files import model_files, open_k3
+from ..chips.model_files import model_files, open_k3
 from ..synthesis.recipes import RecipeName
 from .metrics import SLOW_METRICS, Constraint, Kind
 from .ranges import Value

@@ -13,7 +13,7 @@ from ...hw.technology.memories import MemoryPricing
 from ...inputs.errors import InputError
 from ...networks.nano import NanoShape
 from ...toolchain.progress import Progress, quiet
-from ..nano_model import NanoModel
+from ..chips.nano_model import NanoModel
 from ..synthesis.recipes import RecipeName
 from ..systems.assembly import Assembler
 from ..systems.calibration_files import open_calibration

@@ -16,8 +16,8 @@ from ...toolchain.progress import Progress, quiet
 from ..checks import check_choice, check_clock, make_folder, output_file
 from ..constraints import NO_BUDGETS, Budgets, Time, read_budgets
 from ..generation import build_rtl
+from ..generation.tiling import Tiling, tiling_of
 from ..output_folders import check_replaceable
-from ..tiling import Tiling, tiling_of
 from .liberty.files import LibertyPath, liberty_files
 from .libraries import open_library
 from .measurement import ModuleArea, TimerChoice, YosysChoice, build_netlist, measure

@@ -1,8 +1,7 @@
 """The energy of a design's gates in a cycle, part by part, from samples of a simulated run."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +14,7 @@ from ...sim.case import CaseResult
 from ...sim.probes import ask_for_samples, read_flags, read_samples, with_flags, with_sampling
 from ...toolchain.cache import scratch_folder
 from ...toolchain.progress import Progress
+from ..hierarchy import Place, block_name, instances_of
 from .circuits import circuit_of
 from .energy import Energy, EnergyModel
 from .libraries import CellLibrary
@@ -34,8 +34,6 @@ _PARTS = {
     "kda_engine": "kda",
     "blend_engine": "attnres",
 }
-
-Place = tuple[str, ...]  # the instances from the top down
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ class Activity:
 
 @dataclass(frozen=True)
 class Stimulus:
-    """`bench` runs some Verilog in a `folder`. A chip's `cycles` are an estimate, and its parts say when they work."""
+    """`bench` simulates the Verilog that it is given. Samples are taken in `cycles`, an estimate for a chip."""
 
     bench: Callable[..., list[CaseResult]]
     cycles: range
@@ -118,7 +116,7 @@ def measure_activity(
     model = EnergyModel(circuits, liberty, library.technology)
 
     def spending(name: str, instances: list[Place], states: list[Flags]) -> list[Spending]:
-        """Of all the instances together, in each set of the pairs."""
+        """Returns what all the instances spend together, for each of the `states`, which selects sampled cycles."""
         lanes, module, circuit = Lanes(len(instances), earlier), modules[name], circuits[name]
         own = lanes.columns([texts[place] for place in instances], probes[name])
         masks = [(lanes.mask(chosen), int(chosen.sum()) or 1) for chosen in states]
@@ -174,23 +172,12 @@ def _macro_spending(macro: RtlModule, read_bits: int, written_bits: int) -> Spen
     return Spending(macro_bits=read_bits + written_bits, macro_fj=1000 * picojoules)
 
 
-def instances_of(rtl: Rtl) -> dict[Place, str]:
-    """Each instance's module, after its parent's."""
-    modules = {module.name: module for module in rtl.modules}
-
-    def walk(place: Place, name: str) -> Iterator[tuple[Place, str]]:
-        yield place, name
-        for instance, child in modules[name].instances:
-            yield from walk((*place, instance), child)
-
-    return dict(walk((), rtl.top.name))
-
-
 def _label(places: Mapping[Place, str], place: Place) -> str:
-    return re.sub(r"_for_\w+$", "", places[place].removeprefix(f"{places[()]}_"))
+    return block_name(places[place], top=places[()])
 
 
 def owners_of(places: Mapping[Place, str], outermost: str) -> dict[Place, str]:
+    """Returns the part of the chip that each instance belongs to, or `outermost` if it is in none."""
     owners: dict[Place, str] = {}
     for place in places:
         owners[place] = _PARTS.get(_label(places, place)) or owners.get(place[:-1], outermost)
@@ -200,10 +187,8 @@ def owners_of(places: Mapping[Place, str], outermost: str) -> dict[Place, str]:
 def chip_flags(places: Mapping[Place, str]) -> dict[str, str]:
     """When the chip runs, and when each part is busy as a profile counts it."""
     paths = {_label(places, place): ".".join(place) for place in places}
-    core, engines = (
-        paths["engines"],
-        (label for label in ("matrix_engine", "vector_engine", "kda_engine", "blend_engine") if label in paths),
-    )
+    core = paths["engines"]
+    engines = (label for label in ("matrix_engine", "vector_engine", "kda_engine", "blend_engine") if label in paths)
     flags = {_PARTS[label]: f"{paths[label]}.activity == {timeline.Activity.WORKING.value}" for label in engines}
     return flags | {
         _RUNNING: f"~{core}.rst",
@@ -215,7 +200,7 @@ def chip_flags(places: Mapping[Place, str]) -> dict[str, str]:
 
 
 def _spread(stimulus: Stimulus, most: int) -> np.ndarray:
-    """A cycle at random from each of so many equal stretches. They go on past a chip's estimate, in case it is low."""
+    """Picks a random cycle from each of `most` equal stretches, and more after a chip's estimate in case it is low."""
     cycles = stimulus.cycles
     stretch = max(1.0, len(cycles) / most)
     starts = np.arange(0, len(cycles) * (1 + 2 * stimulus.is_chip), stretch)

@@ -9,9 +9,8 @@ from itertools import count
 
 from ...hw.technology.cells import Technology
 from .liberty.cells import Liberty
-from .netlist import Gate, MappedModule, Net, Netlist
+from .netlist import CLOCK, Gate, MappedModule, Net, Netlist
 
-CLOCK = "clk"
 # A net on fewer of a module's output bits than this is left to its own driver.
 _FEWEST_COPIES = 8
 

@@ -1,6 +1,5 @@
 """Which cells a design maps to, without timing it."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from ...hw.rtl import Rtl
 from ...toolchain.cache import cached, digest, source_digest
 from ...toolchain.programs import YOSYS
 from ...toolchain.progress import Progress, quiet
+from ..hierarchy import block_name
 from .buffering import buffer_design
 from .libraries import CellLibrary
 from .mapping import map_design
@@ -41,8 +41,7 @@ class Census:
             yield labels, name, instances
             for child, count in self.modules.get(name, {}).items():
                 if child in self.modules or child in self.macro_bits:
-                    label = re.sub(r"_for_\w+$", "", child.removeprefix(f"{top}_"))
-                    waiting.append(((*labels, label), child, instances * count))
+                    waiting.append(((*labels, block_name(child, top)), child, instances * count))
 
 
 def take_census(rtl: Rtl, recipe_name: RecipeName, library: CellLibrary, progress: Progress = quiet) -> Census:

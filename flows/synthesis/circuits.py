@@ -6,10 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from ...inputs.errors import ToolError
-from .buffering import CLOCK
 from .liberty.cells import Cell, Liberty
 from .liberty.functions import parse_function
-from .netlist import Gate, MappedModule, Net
+from .netlist import CLOCK, Gate, MappedModule, Net
 
 Values = MutableMapping[Net, Any]
 

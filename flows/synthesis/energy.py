@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ...hw.technology.cells import Technology
-from .buffering import CLOCK
 from .circuits import Circuit
 from .liberty.cells import Liberty
 from .liberty.power_tables import read_power_tables
-from .netlist import Net
+from .netlist import CLOCK, Net
 
 # An ideal clock is given the slew of an input that drives this share of a buffer's allowed load.
 CLOCK_LOAD_SHARE = 0.5
@@ -50,7 +49,7 @@ class EnergyModel:
         return loads
 
     def energy(self, name: str, toggles: Mapping[Net, float]) -> Energy:
-        """Of one instance, in a cycle in which each net changes so many times. The clock changes twice."""
+        """Returns one instance's energy in a cycle, given each net's changes per cycle. The clock changes twice."""
         circuit, tables, technology = self._circuits[name], self._tables, self._technology
         loads, clock = self._loads[name], circuit.module.port_nets.get(CLOCK, [None])[0]
         clock_slew = self._input_slew(CLOCK_LOAD_SHARE * technology.unit_load_ff)

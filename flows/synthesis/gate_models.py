@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 from ...hw.rtl import Rtl
 from ...rtl_gen.verilog.writer import declare, module_header
-from .buffering import CLOCK
 from .circuits import Circuit, circuit_of
 from .liberty.cells import Liberty
-from .netlist import Net, Netlist, instance_counts
+from .netlist import CLOCK, Net, Netlist, instance_counts
 
 _WAIVED = ("UNUSEDSIGNAL", "UNOPTFLAT", "DECLFILENAME")
 _PIECES_PER_LINE = 32

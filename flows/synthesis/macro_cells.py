@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from ...hw.rtl import Port, Rtl, RtlModule
 from ...hw.technology.memories import MemoryModel, model_memory
 from ..output_folders import MARK
-from .buffering import CLOCK
+from .netlist import CLOCK
 
 # Assumed: each input is a small buffer's, and each output is driven by one of twice the least strength.
 INPUT_FF, DELAY_NS_PER_FF, SLEW_NS_PER_FF, LEAST_SLEW_NS, MOST_LOAD_FF = 1.0, 0.0012, 0.0011, 0.01, 100.0

@@ -12,7 +12,6 @@ from ...toolchain.programs import NATIVE_YOSYS, OPENSTA, YOSYS, Program
 from ...toolchain.progress import Progress, quiet
 from .abc_timing import time_with_abc
 from .buffering import buffer_design
-from .liberty.cells import read_liberty
 from .libraries import CellLibrary, open_library
 from .macro_cells import macro_model, macros_of
 from .mapping import map_design
@@ -120,7 +119,7 @@ class _Flow:
                 output_load_ff=technology.output_load_ff * steering.port_load,
                 unit_load_ff=technology.unit_load_ff * steering.net_load,
             )
-        liberty = read_liberty(self.library.path)
+        liberty = self.library.liberty
         netlist = map_design(self.rtl, recipe, technology, self.mapper, liberty, self.progress)
         return netlist, buffer_design(netlist, liberty, technology)
 
@@ -151,7 +150,7 @@ class _Flow:
         return best
 
     def _run(self, effort: EffortName, timer: Program, tools: dict[str, str], conditions: Conditions) -> Measurement:
-        technology, liberty = self.library.technology, read_liberty(self.library.path)
+        technology, liberty = self.library.technology, self.library.liberty
         netlist, added = self.netlist(effort)
         instances = instance_counts(netlist)
 

@@ -1,12 +1,14 @@
 """A hierarchy of mapped modules."""
 
 from collections import Counter
-from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...hw.rtl import Port, RtlModule
+from ...rtl_gen.verilog.names import RESERVED_WORDS
 from .liberty.cells import Cell
+
+CLOCK = "clk"
 
 Net = int | str  # a number, or the constant "0" or "1"
 
@@ -53,17 +55,12 @@ def from_yosys(source: RtlModule, mapped: dict[str, Any]) -> MappedModule:
     ]
     labels: dict[Net, str] = {}
     public = {name: net["bits"] for name, net in mapped["netnames"].items() if not name.startswith("$")}
-    # Later names win: a register's own before that of a port it drives, and any before a numbered temporary.
-    for name in sorted(public, key=lambda name: _rank(name.lstrip("~"), mapped["ports"])):
+    # Later names win, so a register keeps its own name and not that of a port that it drives.
+    for name in sorted(public, key=lambda name: (name.lstrip("~") not in mapped["ports"], -len(name.lstrip("~")))):
         bits = public[name]
         labels |= {net: f"{name}[{place}]" if len(bits) > 1 else name for place, net in enumerate(bits)}
     port_nets = {port.name: nets(mapped["ports"][port.name]["bits"]) for port in source.ports}
     return MappedModule(source.name, source.ports, port_nets, gates, labels, mapped["script"], mapped["log"])
-
-
-def _rank(name: str, ports: Container[str]) -> tuple[bool, bool, int]:
-    is_temporary = name[0] == "t" and name[1:].isdigit()
-    return not is_temporary, name not in ports, -len(name)
 
 
 def macro_stand_in(macro: RtlModule, flip_flop: Cell) -> MappedModule:
@@ -77,10 +74,10 @@ def macro_stand_in(macro: RtlModule, flip_flop: Cell) -> MappedModule:
         module.labels |= {
             net: f"{port.name}[{place}]" if port.width > 1 else port.name for place, net in enumerate(nets)
         }
-        for net in nets if port.name != "clk" else ():
+        for net in nets if port.name != CLOCK else ():
             pins: dict[str, list[Net]] = {pin: [level] for pin, level in flip_flop.idle_levels.items()}
             pins |= {flip_flop.data_pin: [net]} | ({output: [net]} if port.direction == "output" else {})
-            pins[flip_flop.clock_pin or ""] = module.port_nets["clk"]
+            pins[flip_flop.clock_pin or ""] = module.port_nets[CLOCK]
             module.gates.append(Gate(f"g{net}", flip_flop.name, pins))
     return module
 
@@ -124,7 +121,11 @@ def _module_verilog(module: MappedModule) -> str:
         return names[nets[0]] if len(nets) == 1 else "{" + ", ".join(names[net] for net in reversed(nets)) + "}"
 
     for gate in module.gates:
-        lines.append(
-            f"{gate.kind} {gate.name} ({', '.join(f'.{pin}({bus(nets)})' for pin, nets in gate.pins.items() if nets)});"
-        )
+        pins = ", ".join(f".{_escaped(pin)}({bus(nets)})" for pin, nets in gate.pins.items() if nets)
+        lines.append(f"{_escaped(gate.kind)} {gate.name} ({pins});")
     return "\n".join([*lines, *feedthroughs, "endmodule\n"])
+
+
+def _escaped(name: str) -> str:
+    """A library may call a cell `nand`, which Verilog would read as its own primitive. Generated names are safe."""
+    return f"\\{name} " if name in RESERVED_WORDS else name

@@ -20,10 +20,10 @@ from ...sim.steady import steady_run
 from ...toolchain.cache import cached, digest, source_digest
 from ...toolchain.programs import VERILATOR
 from ...toolchain.progress import Progress, quiet
-from ..checkpoint_model import check_size
 from ..chip_cases import good_run
-from ..modelled_runs import model_run
-from ..run_plans import Target
+from ..chips.checkpoint_model import check_size
+from ..chips.run_plans import Target
+from ..runs.modelled_runs import model_run
 from .activity import Activity, PartActivity, Stimulus, measure_activity
 from .libraries import CellLibrary
 from .macro_cells import macro_model, macros_of
@@ -46,8 +46,9 @@ class PartPower:
 
 @dataclass(frozen=True, kw_only=True)
 class PowerReport:
-    """`dynamic_mw` is the four that follow it. Macros are in it and in `leakage_mw`, modelled or by the `assumptions`.
+    """`dynamic_mw` is the sum of `switching_mw`, `internal_mw`, `clock_mw` and `macros_mw`.
 
+    The dynamic power and the leakage of macros come from the memory model, or else from the `assumptions`.
     A unit works in every cycle, and has an energy per operation. A chip has one per token, loading included.
     """
 
@@ -151,7 +152,7 @@ def _figure(value: float) -> float:
 
 
 def _decoding(chip: Target) -> tuple[Stimulus, int, str]:
-    """A run on seeded weights and tokens, as long as `run`'s default; its tokens; and a key for its image."""
+    """Returns a seeded run of `run`'s default length, its number of tokens, and a cache key for its image."""
     check_size(chip.network)
     tokens, timing = chip.seeded_positions(0), MEMORY_TIMINGS["timed"]
     expected = model_run(chip, [Request((0,) * tokens)], timing, [1.0]).totals.cycles

@@ -15,7 +15,7 @@ from ..output_folders import MARK
 from .liberty.cells import Liberty
 from .liberty.copies import timing_copy
 from .macro_cells import macro_liberty, macros_of
-from .netlist import MappedModule, Netlist, register_label, structural_verilog
+from .netlist import CLOCK, MappedModule, Netlist, register_label, structural_verilog
 
 SCRIPT = "timing.tcl"
 # Any period gives the same longest path, since there is one clock and the budgets are in ns.
@@ -138,7 +138,7 @@ def signal_name(netlist: Netlist, liberty: Liberty, pin_path: list[str]) -> str 
         module = netlist[next(gate.kind for gate in module.gates if gate.name == instance)]
     gate = next(gate for gate in module.gates if gate.name == gate_name)
     if gate.kind in netlist:  # a modelled macro
-        instances, label = [*instances, gate_name], pin if pin != "clk" else None
+        instances, label = [*instances, gate_name], pin if pin != CLOCK else None
     elif pin == (cell := liberty.cell(gate.kind)).clock_pin:
         return None
     else:

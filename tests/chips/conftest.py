@@ -4,8 +4,8 @@ import string
 
 import pytest
 
+from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import chip_rtl
-from kpugen.flows.run_plans import Target
 from kpugen.hw import load_design
 from kpugen.networks.checkpoint_writer import checkpoint_files
 from kpugen.networks.k3_workload import seeded_k3

@@ -9,8 +9,8 @@ import pytest
 
 from kpugen.flows import generate, run, verify
 from kpugen.flows.chip_cases import chip_cases
+from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import chip_rtl
-from kpugen.flows.run_plans import Target
 from kpugen.hw import InputError, load_design
 from kpugen.networks.nano_image import run_header
 from kpugen.sim.chip.runner import run_chip_cases

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from kpugen.flows import generate, run, run_firmware
+from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import host_files
-from kpugen.flows.run_plans import Target
 from kpugen.hw import InputError, load_design
 from kpugen.hw.core.registers import OFFSETS, Status
 from kpugen.models.exact.core.program import execute

@@ -8,9 +8,9 @@ import pytest
 
 from kpugen.compiler.images.job import Request
 from kpugen.flows import generate, run, verify
-from kpugen.flows.checkpoint_model import K3Model
-from kpugen.flows.run_plans import Target
-from kpugen.flows.runner import run_exactly
+from kpugen.flows.chips.checkpoint_model import K3Model
+from kpugen.flows.chips.run_plans import Target
+from kpugen.flows.runs.runner import run_exactly
 from kpugen.hw import InputError, load_design
 from kpugen.hw.formats.mx import FP8, quantize_mx
 from kpugen.networks.k3_workload import K3_MINI, is_routed

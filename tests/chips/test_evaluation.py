@@ -6,7 +6,7 @@ import pytest
 
 from kpugen.cli import main
 from kpugen.flows import evaluate, run
-from kpugen.flows.run_plans import Target
+from kpugen.flows.chips.run_plans import Target
 from kpugen.hw import InputError, load_design
 from kpugen.hw.designs import design_toml
 from kpugen.networks.quality import compare, float_logits
@@ -50,7 +50,7 @@ def test_the_chip_multiplies_by_the_rounded_matrices(brief, rounding):
 
 def test_the_score_is_that_of_the_designs_own_logits(brief, monkeypatch):
     design, windows = brief.replace(dense="int4", cache_bits=8), np.arange(LENGTH)[None]
-    monkeypatch.setattr("kpugen.flows.evaluation.own_windows", lambda *_: windows)
+    monkeypatch.setattr("kpugen.flows.runs.evaluation.own_windows", lambda *_: windows)
     reference = float_logits((target := Target(design)).network, target.load(None, (), 0, 0).parameters())
     wanted = compare(lambda ids: run(design, tokens=ids, engine="exact").logits, reference, windows)
     assert evaluate(design, by_layer=False).kl == wanted.kl > 0

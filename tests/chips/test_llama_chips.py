@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kpugen.flows import run, verify
-from kpugen.flows.run_plans import Target
+from kpugen.flows.chips.run_plans import Target
 from kpugen.hw import load_design
 from kpugen.hw.core.instructions import Engine
 from kpugen.networks.layers.gqa import Gqa

@@ -11,8 +11,8 @@ import pytest
 
 from kpugen.flows import generate, run, verify
 from kpugen.flows.chip_cases import bad_token_run, chip_cases, good_run, with_image
+from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import build_rtl, chip_rtl
-from kpugen.flows.run_plans import Target
 from kpugen.hw import ChipParams, load_design
 from kpugen.hw.rtl import Rtl, RtlModule
 from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload

@@ -6,9 +6,10 @@ from collections import Counter
 import pytest
 
 from kpugen.flows import predict, run
+from kpugen.flows.chips.model_files import compile_design
 from kpugen.flows.generation import chip_rtl
-from kpugen.flows.model_files import compile_design
-from kpugen.flows.synthesis.activity import instances_of, owners_of
+from kpugen.flows.hierarchy import instances_of
+from kpugen.flows.synthesis.activity import owners_of
 from kpugen.models.cost.area import inventory
 from kpugen.models.cost.gates import Logic, Memory
 

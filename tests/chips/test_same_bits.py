@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kpugen.flows import run
-from kpugen.flows.run_plans import Target
+from kpugen.flows.chips.run_plans import Target
 from kpugen.networks.layers.kda import Kda
 from kpugen.networks.layers.mla import Mla
 from kpugen.networks.variations import LLAMA_MINI, VERY_SMALL, restacked

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 from kpugen.compiler.images.job import Request
 from kpugen.flows import compile_model, run, write_checkpoint
 from kpugen.flows.chip_cases import chip_cases, good_run
-from kpugen.flows.run_plans import Target
+from kpugen.flows.chips.run_plans import Target
 from kpugen.hw import InputError, load_design
 from kpugen.hw.core.chip import DONE_RESPONSE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
 from kpugen.networks.checkpoint_writer import checkpoint_files

@@ -8,8 +8,8 @@ import pytest
 
 from kpugen import flows
 from kpugen.cli import main
-from kpugen.flows.datasheet import built_table
-from kpugen.flows.model_files import compile_design
+from kpugen.flows.chips.model_files import compile_design
+from kpugen.flows.generation.datasheet import built_table
 from kpugen.hw import load_design
 from kpugen.reports.figures import area, fine_figure, with_prefix
 from kpugen.reports.wording import command_words

@@ -9,9 +9,9 @@ import pytest
 from kpugen.cli import main
 from kpugen.flows import generate, output_folders, verify, write_checkpoint
 from kpugen.flows.accuracy import measure_accuracy
-from kpugen.flows.formulas import tolerance
 from kpugen.flows.generation import top_name
-from kpugen.flows.portable_designs import design_files
+from kpugen.flows.generation.formulas import tolerance
+from kpugen.flows.generation.portable_designs import design_files
 from kpugen.hw import InputError, ToolError, load_design
 from kpugen.toolchain.process import run_tool
 from kpugen.toolchain.programs import ICARUS, VERILATOR

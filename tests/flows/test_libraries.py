@@ -13,16 +13,18 @@ from kpugen.flows.synthesis.libraries import open_library
 from kpugen.hw import InputError, load_design
 from kpugen.models.cost.costs import load_costs
 from kpugen.reports import print_result
-from kpugen.toolchain.programs import NANGATE45_LIBERTY
+from kpugen.toolchain.programs import ICARUS, NANGATE45_LIBERTY
 
 SMALL = "mac rows=1 cols=1 weights=mxfp4 activations=int8 output_bits=8"
 
 
 @pytest.fixture(scope="module")
 def other_text():
-    """Other names for cells and pins, other units, and twice the area."""
+    """Other names for cells and pins, some of them Verilog's keywords; other units; and twice the area."""
     text = re.sub(r"\b([A-Z0-9]+)_X(\d+)\b", r"my_\1_\2", NANGATE45_LIBERTY.get().path.read_text())
     text = re.sub(r"\b(Z|CK|CI|CO)\b", r"P\1", text).replace("NangateOpenCellLibrary", "other")
+    keywords = {"my_NAND2_1": "nand", "my_INV_1": "not", "my_DFF_1": "reg", "ZN": "output", "PCK": "edge"}
+    text = re.sub(rf"\b({'|'.join(keywords)})\b", lambda found: keywords[found[0]], text)
     text = re.sub(r"(\sarea\s*: )([\d.]+)", lambda found: f"{found[1]}{2 * float(found[2])}", text)
     return re.sub(r"drive_strength\s*: \d+;", "", text).replace('"1nW"', '"10pW"')
 
@@ -32,12 +34,14 @@ def test_costs_can_be_fitted_to_another_library(other_text, tmp_path, monkeypatc
     file.write_text(other_text)
     technology = open_library(file).technology
     assert technology.buffers == ("my_BUF_1", "my_BUF_2", "my_BUF_4")
-    assert (technology.flip_flop, technology.full_adder) == ("my_DFF_1", "my_FA_1")
+    assert (technology.flip_flop, technology.full_adder) == ("reg", "my_FA_1")
 
     monkeypatch.setattr(cost_fitting, "FIT_DESIGNS", (SMALL,))
     monkeypatch.setattr(cost_fitting, "TIMED_DESIGNS", (SMALL,))
     fit = fit_costs(tmp_path / "costs.json", liberty=file, macro_um2_per_bit=2)
-    gates = synthesize(design, recipe="baseline", liberty=file)
+    gates = synthesize(design, recipe="baseline", liberty=file, output=tmp_path)
+    assert "\n\\nand  g" in (tmp_path / "netlist.v").read_text()
+    ICARUS.get().run(["-i", "-t", "null", "netlist.v"], tmp_path)
     assert gates.library == fit.library == "other" and 0.5 < gates.critical_path_ns < 10
     assert fit.designs[0].synthesized_um2 == pytest.approx(gates.area_um2.logic)
     assert predict(design, costs=fit.file).area_um2.total == pytest.approx(gates.area_um2.total, rel=0.01)

@@ -8,10 +8,11 @@ import pytest
 
 from kpugen.cli import main
 from kpugen.flows import synthesize
+from kpugen.flows.chips.model_files import compile_design
 from kpugen.flows.generation import build_rtl
-from kpugen.flows.model_files import compile_design
+from kpugen.flows.hierarchy import instances_of
 from kpugen.flows.synthesis import power
-from kpugen.flows.synthesis.activity import chip_flags, instances_of, owners_of
+from kpugen.flows.synthesis.activity import chip_flags, owners_of
 from kpugen.flows.synthesis.circuits import circuit_of
 from kpugen.flows.synthesis.energy import EnergyModel
 from kpugen.flows.synthesis.gate_models import gate_level_rtl

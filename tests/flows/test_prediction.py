@@ -10,7 +10,7 @@ import pytest
 from kpugen.cli import main
 from kpugen.flows import predict, synthesize
 from kpugen.flows.generation import build_rtl
-from kpugen.flows.synthesis.activity import instances_of
+from kpugen.flows.hierarchy import instances_of
 from kpugen.flows.synthesis.macro_cells import macro_model
 from kpugen.hw import InputError, load_design
 from kpugen.hw.designs import UNITS
@@ -105,7 +105,7 @@ def test_no_unit_of_a_lopsided_chip_works_longer_than_the_run(overrides):
 def test_a_run_that_is_too_long_to_step_through_is_sampled_and_says_so(monkeypatch, capsys):
     design, sizes = load_design("k3-mini", "step.tokens=4"), {"prompt": 16, "generate": 2}
     whole = predict(design, **sizes)
-    monkeypatch.setattr("kpugen.flows.modelled_runs.MOST_INSTRUCTIONS", 100)
+    monkeypatch.setattr("kpugen.flows.runs.modelled_runs.MOST_INSTRUCTIONS", 100)
     sampled = predict(design, **sizes)
     assert not whole.notes and sampled.cycles == pytest.approx(whole.cycles, rel=0.05)
     print_result(sampled)
@@ -117,8 +117,8 @@ def test_a_sample_has_the_whole_runs_reads_and_leaves_out_its_rare_steps(monkeyp
     # A row of this narrow cache takes a step of the load engine, and only a part of a beat.
     design, sizes = load_design("k3-serve", f"model={tmp_path}", "step.tokens=2"), {"context": 500, "prompt": 201}
     whole = predict(design, **sizes)
-    monkeypatch.setattr("kpugen.flows.modelled_runs.MOST_INSTRUCTIONS", 100)
-    monkeypatch.setattr("kpugen.flows.modelled_runs.play", played := Mock(wraps=play))
+    monkeypatch.setattr("kpugen.flows.runs.modelled_runs.MOST_INSTRUCTIONS", 100)
+    monkeypatch.setattr("kpugen.flows.runs.modelled_runs.play", played := Mock(wraps=play))
     sampled = predict(design, **sizes)
     assert (whole.notes, played.call_count, sampled.prefill.tokens) == ((), 1, 201)
     assert sampled.cycles == pytest.approx(whole.cycles, rel=0.03)

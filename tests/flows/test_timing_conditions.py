@@ -85,6 +85,7 @@ def test_budgets_reach_the_generated_constraints(tmp_path):
     budgets = {"input_delay": "20 %", "output_delay": "300ps", "uncertainty": "0,05"}
     generate(MacParams(rows=1, cols=1), tmp_path, top="m", clock_mhz=500, **budgets)
     text = (tmp_path / "m.sdc").read_text()
+    assert text.splitlines()[1] == "set_units -time ns"
     assert all(each in text for each in ("input_delay 0.4 ", "output_delay 0.3 ", "uncertainty -setup 0.05 "))
 
 

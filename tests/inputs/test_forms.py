@@ -8,8 +8,8 @@ import pytest
 
 from kpugen import flows
 from kpugen.cli import main
-from kpugen.flows.model_files import open_k3
-from kpugen.flows.run_plans import read_ids, read_prompts
+from kpugen.flows.chips.model_files import open_k3
+from kpugen.flows.chips.run_plans import read_ids, read_prompts
 from kpugen.flows.sweeps.spec import read_spec
 from kpugen.flows.systems.calibration_files import open_calibration
 from kpugen.flows.systems.measurements import read_table

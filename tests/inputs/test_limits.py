@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kpugen.cli import main
-from kpugen.flows.run_plans import read_ids
+from kpugen.flows.chips.run_plans import read_ids
 from kpugen.hw import InputError
 
 PAST_LIMITS = runpy.run_path(str(Path(__file__).parents[2] / "bench" / "past_limits.py"))

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from kpugen.compiler.images.job import Request
-from kpugen.flows.checkpoint_model import K3Model
-from kpugen.flows.model_files import open_k3
-from kpugen.flows.run_plans import Target
+from kpugen.flows.chips.checkpoint_model import K3Model
+from kpugen.flows.chips.model_files import open_k3
+from kpugen.flows.chips.run_plans import Target
 from kpugen.hw import load_design
 from kpugen.hw.core.instructions import Engine
 from kpugen.hw.core.latencies import MemoryTiming

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kpugen import flows
-from kpugen.flows.model_files import open_k3
+from kpugen.flows.chips.model_files import open_k3
 from kpugen.hw import InputError, load_design
 from kpugen.hw.designs import design_toml
 from kpugen.networks import folders

@@ -1,0 +1,124 @@
+"""Where a run's cycles went."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...hw.core.instructions import FIRST_INSTRUCTION, Engine
+from ...hw.core.timeline import Activity
+from .critical_path import STATES
+from .timed_runs import TimedRun
+
+UNITS = ("vector", "mac", "kda", "attnres", "port reads", "port writes")
+_COMPUTING = {Engine.VECTOR: "vector", Engine.MATRIX: "mac", Engine.KDA: "kda", Engine.ATTNRES: "attnres"}
+_UNIT_OF = _COMPUTING | {Engine.WEIGHTS: "port reads", Engine.LOAD: "port reads", Engine.STORE: "port writes"}
+_MOST_SPANS = 2000
+
+
+@dataclass(frozen=True)
+class StepCycles:
+    """Cycles per token that an operation or a part had on the critical path, by their cause."""
+
+    name: str
+    total: float
+    cycles: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Span:
+    """Cycles `start` up to `end` of the timeline's step."""
+
+    name: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`steps` are the program's named operations, in the listing's order, and `parts` add them up by sub-layer.
+
+    `units` has busy cycles per token. `utilization` is the busy share of each engine and of the port, of which
+    `limiting` has the highest. The timeline is of the middle step, whose first token is at `timeline_position`: the
+    spans that each part has on the critical path, and those in which each unit has a command.
+    """
+
+    first_token_cycles: int
+    steps: tuple[StepCycles, ...]
+    parts: tuple[StepCycles, ...]
+    units: dict[str, float]
+    utilization: dict[str, float]
+    limiting: str
+    timeline_position: int
+    timeline_cycles: int
+    part_spans: tuple[Span, ...]
+    unit_spans: tuple[Span, ...]
+
+
+def busy_cycles(run: TimedRun) -> dict[str, float]:
+    working = np.bincount(
+        run.timeline["engine"], run.timeline["activity"][:, Activity.WORKING] * run.weights, len(Engine)
+    )
+    port = {"port reads": run.totals.reads, "port writes": run.totals.writes}
+    return {name: float(working[engine]) for engine, name in _COMPUTING.items()} | port
+
+
+def profile(run: TimedRun, tokens: int) -> Profile:
+    lines, places, totals = run.compiled.lines, run.timeline["step"] - FIRST_INSTRUCTION, run.totals
+    charged, states, starts, ends = run.charges
+    by_line = np.zeros((len(lines), len(STATES)))
+    np.add.at(by_line, (places[charged], states), (ends - starts) * run.weights[charged])
+    used = np.unique(places).tolist()
+    # The schedule mixes the parts, so they take the graph's order. The program's own control comes last.
+    names = dict.fromkeys(lines[at].part for at in used)
+    order = dict.fromkeys([*(node.part for node in run.compiled.graph.nodes), *names])
+    steps = {lines[at].name: np.zeros(len(STATES)) for at in used}
+    parts = {part: np.zeros(len(STATES)) for part in order if part in names}
+    for at in used:
+        steps[lines[at].name] += by_line[at]
+        parts[lines[at].part] += by_line[at]
+    middle = [at for at, step in enumerate(run.steps) if step.rows]
+    middle = middle[len(middle) // 2]
+    (first, _), (last, _) = run.ends[middle : middle + 2]
+    in_step = np.stack([places[charged], starts, ends], axis=1)[(starts < last) & (first < ends)]
+    on_path = [Span(lines[at].part, start, end) for at, start, end in in_step.tolist()]
+
+    def rows(counts: dict[str, np.ndarray]) -> tuple[StepCycles, ...]:
+        return tuple(
+            StepCycles(
+                name,
+                round(sum(own.tolist()) / tokens, 2),
+                {state: round(each / tokens, 2) for state, each in zip(STATES, own.tolist(), strict=True)},
+            )
+            for name, own in counts.items()
+        )
+
+    busy = busy_cycles(run)
+    shares = {name: busy[name] / totals.cycles for name in _COMPUTING.values()} | {
+        "port": (totals.reads + totals.writes) / totals.cycles
+    }
+    shown = run.timeline[(run.timeline["finished"] >= first) & (run.timeline["valid"] < last)]
+    commands = zip(shown["engine"].tolist(), shown["valid"].tolist(), (shown["finished"] + 1).tolist(), strict=True)
+    return Profile(
+        first_token_cycles=totals.first_step,
+        steps=rows(steps),
+        parts=rows(parts),
+        units={name: round(cycles / tokens, 2) for name, cycles in busy.items()},
+        utilization={name: round(share, 4) for name, share in shares.items()},
+        limiting=max(shares, key=lambda name: shares[name]),
+        timeline_position=run.steps[middle].rows[0][1],
+        timeline_cycles=last - first,
+        part_spans=_joined(on_path, first, last),
+        unit_spans=_joined([Span(_UNIT_OF[engine], start, end) for engine, start, end in commands], first, last),
+    )
+
+
+def _joined(spans: list[Span], first: int, last: int) -> tuple[Span, ...]:
+    """Cut to the step, and joined across any gap that is too short to draw."""
+    joined, gap = list[Span](), (last - first) // _MOST_SPANS
+    for span in sorted(spans, key=lambda span: (span.name, span.start)):
+        start, end = max(span.start, first) - first, min(span.end, last) - first
+        if end > start and joined and joined[-1].name == span.name and start <= joined[-1].end + gap:
+            joined[-1] = Span(span.name, joined[-1].start, max(end, joined[-1].end))
+        elif end > start:
+            joined.append(Span(span.name, start, end))
+    return tuple(joined)
