@@ -18,7 +18,7 @@ MXFP4_FORMAT = "mxfp4-pack-quantized"
 
 
 def parse_config(data: bytes, path: Path) -> dict[str, Any]:
-    """With keys and words in lower case, and numbers and switches out of any quotes."""
+    """Puts keys and words in lower case, and takes numbers and switches out of any quotes."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, dict):
@@ -27,7 +27,8 @@ def parse_config(data: bytes, path: Path) -> dict[str, Any]:
             return list(map(plain, value))
         if isinstance(value, float) and value.is_integer() and abs(value) <= MAX_SIZE:
             return int(value)
-        return read_value(value) if isinstance(value, str) else value
+        # In a regular expression, `\D` is the opposite of `\d`.
+        return read_value(value) if isinstance(value, str) and not value.startswith("re:") else value
 
     return plain(parse_settings(data, path))
 

@@ -59,6 +59,6 @@ def _expression(settings: Settings, key: str, text: str) -> re.Pattern[str]:
     if re.search(r"\)[*+{]", text) or len(re.findall(r"(?<!\\d)[*+{]", text)) > MAX_WILDCARDS:
         raise InputError(refusal(f"which repeats a group or has over {MAX_WILDCARDS} wildcards"))
     try:
-        return re.compile(text)
+        return re.compile(text, re.IGNORECASE)
     except (re.error, RecursionError, OverflowError):
         raise InputError(refusal("which is no regular expression")) from None

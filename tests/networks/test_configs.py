@@ -148,6 +148,7 @@ def test_a_scheme_in_a_file_of_its_own_also_sets_the_cache(inspect, tmp_path):
         ({"ignore": ["lm_head", "model.layers.1.mlp.down_proj"]}, WEIGHTS - 256 * 512),
         ({"ignore": ["re:.*head", r"re:model\.layers\.\d+\.self_attn\.[qk]_proj"]}, WEIGHTS - 4 * 256 * 256),
         ({"targets": ["re:.*mlp.*"]}, 6 * 256 * 512),
+        ({"targets": [r"re:\S+\.MLP\.\D+"]}, 6 * 256 * 512),
         ({"targets": ["Linear", "Embedding"]}, WEIGHTS + TABLE),
     ],
 )
