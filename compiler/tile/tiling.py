@@ -124,7 +124,7 @@ class Tiling:
     ) -> None:
         """Without `tokens` it takes the current node's."""
         if b == 1.0 and c == 0.0:
-            a, c = 0.0, a
+            a, c, fields["subtract"] = 0.0, a, False
         given = {"a": a, "b": 0.0 if a == 0.0 else b, "c": c}
         reads = {key: each.span for key, each in given.items() if isinstance(each, Access)}
         for key, each in given.items():
