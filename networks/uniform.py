@@ -63,4 +63,5 @@ def released_settings(network: Network) -> list[Any]:
         # Release 0.1 ran no such model, so nothing stored depends on this form.
         return [network.eps, network.block_size, *map(asdict, network.specs())]
     rest = network.eps, flat.mla.eps, flat.situ, network.block_size, flat.kda.decay_floor
-    return [*rest, flat.experts.chosen, flat.experts.scale]
+    weighting = [] if flat.experts.renormalizes else ["not renormalized"]
+    return [*rest, flat.experts.chosen, flat.experts.scale, *weighting]

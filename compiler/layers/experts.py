@@ -18,7 +18,9 @@ def experts_layer(b: LayerBuilder, experts: Experts, x: Normed, residual: Operan
     scores = b.scaled_sigmoid("router", b.router(staged, experts.count), x.norm)
     bias = b.parameter(b.name("bias"), experts.count, bound=LARGEST_BIAS)
     chosen = b.add(Choose(b.like("chosen", scores), scores, bias, experts.chosen))
-    share = b.map("share", b.total("total", chosen, scores), 1 / experts.scale, then="reciprocal")
+    share: Operand = experts.scale
+    if experts.renormalizes:
+        share = b.map("share", b.total("total", chosen, scores), 1 / experts.scale, then="reciprocal")
 
     latent = b.product("down", staged, experts.latent_dim) if experts.latent_dim else None
     # MXFP8 rounds the true values.

@@ -120,13 +120,16 @@ def _read_experts(text: Settings, situ: Situ) -> Experts:
     if latent_dim := text.optional_size("routed_expert_hidden_size"):
         text.require("latent_moe_use_norm", True)
     text.pass_over("latent_moe_use_norm")
+    chosen = text.size("num_experts_per_token", high=count)
     return Experts(
         count=count,
-        chosen=text.size("num_experts_per_token", high=count),
+        chosen=chosen,
         width=text.size("moe_intermediate_size"),
         shared=text.size("num_shared_experts", low=0),
         latent_dim=latent_dim,
         scale=text.number("routed_scaling_factor"),
+        # Moonshot's code leaves a single expert's score as it is, whatever `moe_renormalize` says.
+        renormalizes=chosen > 1 or not text.has("linear_attn_config"),
         situ=situ,
     )
 

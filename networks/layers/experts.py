@@ -12,6 +12,8 @@ from .spec import Role, Shape, SubLayer, Work
 class Experts(SubLayer):
     """With `latent_dim`, routed experts work in a narrower space. Shared experts are one block.
 
+    A chosen expert's weight is its score times `scale`, over the sum of the chosen scores if it `renormalizes`.
+
     The fields after `situ` are those of other families, which are counted and not run. Sigmoid scores come with a bias
     that balances the experts' loads; softmax scores have one only if all the matrices are `biased`. Qwen's shared
     expert has a width and a gate of its own.
@@ -25,6 +27,7 @@ class Experts(SubLayer):
     shared: int
     latent_dim: int | None
     scale: float
+    renormalizes: bool = True
     situ: Situ = None
     scoring: Literal["sigmoid", "softmax"] = "sigmoid"
     biased: bool = False

@@ -18,7 +18,7 @@ def experts_layer(experts: Experts, scope: Scope, x: Floats) -> Floats:
     # A stable sort gives a tie to the lower index.
     chosen = np.argsort(-ranking, kind="stable")[:, : experts.chosen] if scope.experts is None else scope.experts
     weights = np.take_along_axis(scores, chosen, axis=1)
-    weights = experts.scale * weights / weights.sum(axis=1, keepdims=True)
+    weights = experts.scale * weights / (weights.sum(axis=1, keepdims=True) if experts.renormalizes else 1)
     scope.traces["sel"] = np.stack([chosen, weights], axis=1)
     inputs = scope.product("down", x) if experts.latent_dim else x
     total = np.zeros_like(inputs)

@@ -12,8 +12,10 @@ from safetensors.numpy import load_file, save_file
 from kpugen import flows
 from kpugen.hw import InputError, load_design
 from kpugen.networks.checkpoint import Checkpoint
+from kpugen.networks.checkpoint_writer import config_of
 from kpugen.networks.importers.families import read_config
 from kpugen.networks.reference.decoder import Decoder, decode
+from kpugen.networks.variations import KIMI_LINEAR_MINI
 
 LAYER = "language_model.model.layers"
 EXPERT = f"{LAYER}.1.block_sparse_moe.experts.3.w2"
@@ -67,6 +69,21 @@ def test_a_small_k3_gives_moonshots_logits_and_trace(data):
     for layer in (0, 1, 2, 4, 5, 6):
         compare(f"layer{layer}.final_state_hvk", decoder.trace[f"L{layer}.kda.state"].swapaxes(1, 2))
     assert {name for name in trace if name not in checked} == {f"layer{layer}.expert_ids" for layer in range(1, 8)}
+
+
+def test_a_tokens_only_expert_keeps_its_score_as_its_weight(tmp_path):
+    """Moonshot's router divides by the sum of the chosen scores only if it chooses several."""
+    config = config_of(KIMI_LINEAR_MINI, is_packed=False) | {"num_experts_per_token": 1}
+    (tmp_path / "top1.json").write_text(json.dumps(config))
+    flows.write_checkpoint(tmp_path / "top1.json", folder := tmp_path / "model")
+    checkpoint = Checkpoint(folder)
+    (decoder := Decoder(checkpoint.network, checkpoint)).step(3)
+    (expert,), (weight,) = decoder.trace["L1.moe.sel"]
+    score = 1 / (1 + np.exp(-checkpoint["L1.moe.router"][int(expert)] @ decoder.trace["L1.ffn_in"]))
+    assert weight == pytest.approx(config["routed_scaling_factor"] * score)
+    for tokens in (1, 3):
+        design = load_design("k3-mini", f"model={folder}", f"step.tokens={tokens}")
+        assert flows.run(design, tokens=[3, 14, 15], engine="exact").worst_cosine_gap < 1e-6
 
 
 def test_experts_keep_their_codes_and_scales(copy):
