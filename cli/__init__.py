@@ -7,15 +7,8 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from typer import Typer
 
 _CLEAN_UP_S = 5
-# These need only `systems.py`, or only `commands.py`. The other modules add their commands as they are imported.
-_SYSTEM_COMMANDS = ("inspect", "estimate", "calibrate", "plan")
-_CHIP_COMMANDS = ("generate", "run", "compile", "checkpoint")
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -82,25 +75,10 @@ def _outcome(arguments: list[str]) -> tuple[int, str | None]:
 
 
 def _run(arguments: list[str]) -> int:
-    """Most commands are short, so each loads little more than it needs."""
     from ..toolchain.garbage import collecting_seldom, spare_the_last_collection
 
     spare_the_last_collection()
     with collecting_seldom():
-        from .apps import invoke
+        from .commands import invoke
 
-        return invoke(_app(arguments[0] if arguments else ""), arguments)
-
-
-def _app(command: str) -> "Typer":
-    if command in _SYSTEM_COMMANDS:
-        from .systems import app
-
-        return app
-    from .commands import app
-
-    if command not in _CHIP_COMMANDS:
-        from . import evaluation, layout, prediction, sweeps, synthesis, systems, verification  # noqa: F401
-
-        app.add_typer(systems.app)
-    return app
+        return invoke(arguments)

@@ -1,61 +1,78 @@
-"""The commands and their options."""
+"""The table of commands, and running the one that is named."""
 
-import re
-from dataclasses import replace
+import signal
+from functools import cache
+from importlib import import_module
 from importlib.metadata import version
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, get_args, get_type_hints
 
 import typer
 
-from .. import flows, reports
-from ..flows.generation import DROP_IN_TOP, top_name
-from ..flows.runs.decoding import Engine
-from ..hw.designs import PRESETS, load_design
-from ..hw.params import UnitParams
-from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..inputs.errors import InputError
-from ..inputs.outputs import check_output
-from ..sim.chip.memory import MemoryName
-from .apps import new_app
-from .progress import shown_progress
-from .technology_options import FlipFlopsBelow, InputDelay, Macros, OutputDelay, Uncertainty
+from ..inputs.messages import show
+from ..inputs.numerals import read_number, read_size, why_unread
 
-if TYPE_CHECKING:
-    from ..reports.terminal import Result
-
-app = new_app()
-
-Design = Annotated[str, typer.Argument(metavar="DESIGN", help=f"A preset ({', '.join(PRESETS)}) or a TOML file.")]
-Overrides = Annotated[
-    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Parameters to change, such as rows=32.")
-]
-Checkpoint = Annotated[
-    Path | None, typer.Option(help="Another checkpoint to run on the same build. [default: the design's model]")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
-
-
-def clock_option(purpose: str) -> Any:
-    return typer.Option("--clock-mhz", help=purpose)
-
-
-def design_beside(design: str, overrides: list[str] | None, *outputs: Path | None) -> UnitParams:
-    """Loads a design whose file none of the outputs may replace. A flow gets the parameters, so it cannot tell."""
-    for output in filter(None, outputs):
-        check_output(output, [design])
-    return load_design(design, *overrides or ())
+# Each command's module and function, in the order of `--help`. Most commands are short, so only one is loaded.
+_COMMANDS = {
+    "demo": ("demonstration", "demo"),
+    "generate": ("generation", "generate"),
+    "verify": ("verification", "verify"),
+    "synth": ("synthesis", "synth"),
+    "layout": ("layout", "layout"),
+    "run": ("chips", "run"),
+    "evaluate": ("evaluation", "evaluate"),
+    "compile": ("chips", "compile_model"),
+    "checkpoint": ("chips", "write_checkpoint"),
+    "predict": ("prediction", "predict"),
+    "fit-costs": ("prediction", "fit_costs"),
+    "inspect": ("systems", "inspect"),
+    "estimate": ("systems", "estimate"),
+    "calibrate": ("systems", "calibrate"),
+    "plan": ("systems", "plan"),
+    "sweep": ("sweeps", "sweep"),
+    "doctor": ("tools", "doctor"),
+}
 
 
-def show_result(result: "Result", as_json: bool, *, profile: bool = False, **extra: Any) -> None:
-    if as_json:
-        print(reports.to_json(result, **extra))
-    else:
-        reports.print_result(result, profile=profile)
+def invoke(arguments: list[str]) -> int:
+    """Returns the command's exit status."""
+    named = [word.lower() for word in arguments[:1] if word.lower() in _COMMANDS]
+    try:
+        status = _group(*(named or _COMMANDS))(arguments or ["--help"], prog_name="kpugen", standalone_mode=False)
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+    except typer.TyperException as error:
+        sentence = error.format_message()
+        stop = "" if sentence.endswith((".", "?", "?)")) else "."
+        raise InputError(f"{sentence}{stop} See `{' '.join(['kpugen', *named])} --help`.") from None
+    if status == 128 + signal.SIGINT:  # Typer's answer to Ctrl-C
+        raise KeyboardInterrupt
+    return status or 0
 
 
-@app.callback(invoke_without_command=True)
-def options(
+@cache
+def _group(*names: str) -> Any:
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower},
+    )
+    app.callback(invoke_without_command=True)(_kpugen)
+    for name in names:
+        module, function = _COMMANDS[name]
+        app.command(name)(getattr(import_module(f".{module}", __package__), function))
+    group: Any = typer.main.get_command(app)
+    for command in group.commands.values():
+        hints = get_type_hints(command.callback)
+        for option in command.params:
+            hint = hints.get(option.name)
+            if kinds := {int, float} & {hint, *get_args(hint)}:
+                _read_as_typed(option, is_count=float not in kinds)
+    return group
+
+
+def _kpugen(
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Generate, verify and synthesize hardware for Kimi K3."""
@@ -64,183 +81,14 @@ def options(
         raise typer.Exit
 
 
-@app.command()
-def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", help="Folder for the Verilog and the report.")] = Path(
-        "build/demo"
-    ),
-    as_json: AsJson = False,
-) -> int:
-    """Run the whole flow on the three units and continue a sentence on a chip, ending in an HTML report."""
-    with shown_progress() as progress:
-        result = flows.demo(output, progress=progress)
-        progress("writing the report")
-        report = reports.write_html(result, result.folder / "report.html")
-    show_result(result, as_json, report=report)
-    if not as_json:
-        print(f"Report: {report}")
-    return 0 if result.passed else 1
+def _read_as_typed(option: Any, *, is_count: bool) -> None:
+    """Lets a numeric option take what a file or an override does, such as `8k` and `0,5`."""
+    convert = option.process_value
 
+    def process_value(context: typer.Context, given: Any) -> Any:
+        value = (read_size if is_count else read_number)(given)
+        if isinstance(value, str) and "ambiguous" in (cause := why_unread(given, is_count=is_count)):
+            raise InputError(f"{option.opts[0]} {show(given)} {cause}; write it as {'8192' if is_count else '1500.5'}")
+        return convert(context, value)
 
-@app.command()
-def generate(
-    design: Design,
-    overrides: Overrides = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Folder to write to. [default: build/TOP]")
-    ] = None,
-    top: Annotated[str | None, typer.Option(help="Name of the top module, and prefix of all the others.")] = None,
-    drop_in: Annotated[bool, typer.Option("--drop-in", help="Lay a chip out for nano-kpu's test bench.")] = False,
-    clock_mhz: Annotated[float, clock_option("Clock for the SDC file.")] = DEFAULT_CLOCK_MHZ,
-    macros: Macros = None,
-    flip_flops_below: FlipFlopsBelow = None,
-    input_delay: InputDelay = "0",
-    output_delay: OutputDelay = "0",
-    uncertainty: Uncertainty = "0",
-    bench: Annotated[bool, typer.Option(help="Also write a self-checking bench, with its vectors.")] = True,
-    as_json: AsJson = False,
-) -> None:
-    """Write standalone Verilog, filelist.f, SDC, a data sheet and a bench."""
-    params = load_design(design, *overrides or ())
-    with shown_progress() as progress:
-        folder = output or Path("build", DROP_IN_TOP if drop_in else top_name(params, top))
-        result = flows.generate(
-            params,
-            folder,
-            top=top,
-            drop_in=drop_in,
-            clock_mhz=clock_mhz,
-            input_delay=input_delay,
-            output_delay=output_delay,
-            uncertainty=uncertainty,
-            bench=bench,
-            macros=macros,
-            flip_flops_below=flip_flops_below,
-            progress=progress,
-        )
-    show_result(result, as_json)
-
-
-@app.command("run")
-def decode(
-    design: Design,
-    overrides: Overrides = None,
-    image: Annotated[
-        Path | None, typer.Option(help="A nano image, or one whose tokens a checkpoint is to take.")
-    ] = None,
-    tokens: Annotated[
-        list[Path] | None, typer.Option(help="Ids, as .npy or text. Repeat it, or give a list of lists, for several.")
-    ] = None,
-    prompt: Annotated[list[str] | None, typer.Option(help="Text, in place of ids. Repeat it for several.")] = None,
-    generate: Annotated[int, typer.Option(help="Further positions, each fed by the token chosen before it.")] = 0,
-    temperature: Annotated[
-        float | None, typer.Option(help="Sample the tokens. [default: 0, the argmax; 1 with --top-p]")
-    ] = None,
-    top_p: Annotated[
-        float | None, typer.Option(help="Sample among the likeliest tokens that have this probability.")
-    ] = None,
-    stop: Annotated[list[str] | None, typer.Option(help="End a sequence at this id, or at this text.")] = None,
-    engine: Annotated[Engine, typer.Option(help="The Verilog, its exact model, or the float reference.")] = "rtl",
-    logits: Annotated[
-        Path | None, typer.Option(help="Write the logits to this .npy file, or .npz for several sequences.")
-    ] = None,
-    checkpoint: Checkpoint = None,
-    save: Annotated[Path | None, typer.Option(help="Write the state and cache to this file.")] = None,
-    resume: Annotated[Path | None, typer.Option(help="Go on from a file that --save wrote.")] = None,
-    drafts: Annotated[Path | None, typer.Option(help="Guesses at the next ids. Those that are right are kept.")] = None,
-    memory: Annotated[MemoryName, typer.Option(help="The memory's delays; slow doubles its latency.")] = "timed",
-    seed: Annotated[int, typer.Option(help="Decides the delays, the power-up state, sampling and a seeded image.")] = 0,
-    profile: Annotated[bool, typer.Option("--profile", help="Show what limits the speed, and a timeline.")] = False,
-    trace: Annotated[Path | None, typer.Option(help="Write a timeline that Perfetto opens to this file.")] = None,
-    clock_mhz: Annotated[float, clock_option("Clock that turns cycles into tokens per second.")] = DEFAULT_CLOCK_MHZ,
-    as_json: AsJson = False,
-) -> int:
-    """Decode tokens, or continue a text, on a chip."""
-    params = design_beside(design, overrides, logits, save, trace)
-    if profile and engine != "rtl":
-        raise InputError(f"the {engine} engine counts no cycles, so it has no profile; choose --engine rtl")
-    with shown_progress() as progress:
-        result = flows.run(
-            params,
-            image=image,
-            tokens=tokens or None,
-            prompt=prompt or None,
-            generate=generate,
-            temperature=temperature,
-            top_p=top_p,
-            stop=[int(each) if re.fullmatch("[0-9]{1,12}", each) else each for each in stop or ()],
-            engine=engine,
-            logits=logits,
-            checkpoint=checkpoint,
-            resume=resume,
-            save=save,
-            drafts=drafts,
-            memory=memory,
-            seed=seed,
-            clock_mhz=clock_mhz,
-            trace=trace,
-            on_text=None if as_json else progress.write,
-            progress=progress,
-        )
-    if not as_json and len(result.sequences) == 1:
-        # Its text has been printed already.
-        result = replace(result, sequences=(replace(result.sequences[0], text=None),))
-    show_result(result, as_json, profile=profile)
-    if prompt and not (generate or as_json or save):
-        print("To let the prompt go on, add --generate N.")
-    return 0 if result.passed else 1
-
-
-@app.command("compile")
-def compile_model(
-    design: Design,
-    overrides: Overrides = None,
-    checkpoint: Checkpoint = None,
-    listing: Annotated[Path | None, typer.Option(help="Write the program, as text, to this file.")] = None,
-    after: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PASS", help="Print the result of graph, place, tile, schedule, allocate or emit."),
-    ] = None,
-    write_image: Annotated[Path | None, typer.Option(help="Write the memory that the chip starts from.")] = None,
-    tokens: Annotated[list[Path] | None, typer.Option(help="The image's ids, once for each sequence.")] = None,
-    generate: Annotated[int, typer.Option(help="Further positions in the image.")] = 0,
-    seed: Annotated[int, typer.Option(help="Decides weights and ids that are not given.")] = 0,
-    as_json: AsJson = False,
-) -> None:
-    """Compile a chip's program and memory plan. Only an image needs weights."""
-    params = design_beside(design, overrides, listing, write_image)
-    with shown_progress() as progress:
-        result = flows.compile_model(
-            params,
-            checkpoint=checkpoint,
-            listing_file=listing,
-            image_file=write_image,
-            tokens=tokens or None,
-            generate=generate,
-            seed=seed,
-            after=tuple(after or ()),
-            progress=progress,
-        )
-    show_result(result, as_json)
-
-
-@app.command("checkpoint")
-def write_checkpoint(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="k3-mini, or a config.json.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="Folder to write to.")],
-    seed: Annotated[int, typer.Option(help="Decides the weights.")] = 0,
-    as_json: AsJson = False,
-) -> None:
-    """Write a Hugging Face checkpoint folder with seeded weights."""
-    show_result(flows.write_checkpoint(model, output, seed=seed), as_json)
-
-
-@app.command()
-def doctor(
-    install: Annotated[bool, typer.Option("--install", help="First fetch what is missing into the cache.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Show the tools, their versions, and how to get what is missing."""
-    with shown_progress() as progress:
-        result = flows.doctor(install=install, progress=progress)
-    show_result(result, as_json)
+    option.process_value = process_value

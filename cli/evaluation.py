@@ -7,11 +7,11 @@ import typer
 
 from .. import flows
 from ..hw.designs import load_design
-from .commands import AsJson, Design, Overrides, app, show_result
+from .design_options import Design, Overrides
+from .output import AsJson, show_result
 from .progress import shown_progress
 
 
-@app.command()
 def evaluate(
     design: Design,
     overrides: Overrides = None,

@@ -10,12 +10,12 @@ from ..flows.placement import DEFAULT_UTILIZATION
 from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
-from .commands import AsJson, Design, Overrides, app, clock_option, show_result
+from .design_options import Design, Overrides, clock_option
+from .output import AsJson, show_result
 from .progress import shown_progress
 from .technology_options import InputDelay, OutputDelay, Uncertainty
 
 
-@app.command()
 def layout(
     design: Design,
     overrides: Overrides = None,

@@ -15,12 +15,12 @@ from ..inputs.messages import show
 from ..inputs.numerals import read_size
 from ..models.cost.costs import DEFAULT_RECIPE
 from ..sim.chip.memory import MemoryName
-from .commands import AsJson, Design, Overrides, app, clock_option, show_result
+from .design_options import Design, Overrides, clock_option
+from .output import AsJson, show_result
 from .progress import shown_progress
 from .technology_options import DontUse, Liberty, Memories
 
 
-@app.command()
 def predict(
     design: Design,
     overrides: Overrides = None,
@@ -61,7 +61,6 @@ def predict(
     show_result(result, as_json, profile=profile)
 
 
-@app.command("fit-costs")
 def fit_costs(
     output: Annotated[Path, typer.Option("--output", "-o", help="File to write.")] = Path("build/costs.json"),
     liberty: Liberty = None,

@@ -10,11 +10,11 @@ import typer
 from .. import flows, reports
 from ..flows.synthesis.recipes import RecipeName
 from ..hw.technology.memories import MemoryPricing
-from .commands import AsJson, app, clock_option
+from .design_options import clock_option
+from .output import AsJson
 from .progress import shown_progress
 
 
-@app.command()
 def sweep(
     spec: Annotated[str, typer.Argument(metavar="SPEC", help="A sweep file, a design, or a model for a system.")],
     ranges: Annotated[

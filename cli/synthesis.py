@@ -10,12 +10,12 @@ from ..flows.synthesis.measurement import TimerChoice, YosysChoice
 from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
-from .commands import AsJson, Design, Overrides, app, clock_option, show_result
+from .design_options import Design, Overrides, clock_option
+from .output import AsJson, show_result
 from .progress import shown_progress
 from .technology_options import DontUse, FlipFlopsBelow, InputDelay, Liberty, Macros, Memories, OutputDelay, Uncertainty
 
 
-@app.command()
 def synth(
     design: Design,
     overrides: Overrides = None,

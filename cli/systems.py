@@ -10,23 +10,18 @@ from ..hw.params import Choices
 from ..hw.technology.devices import GPUS
 from ..hw.technology.systems import SystemParams
 from ..hw.technology.targets import Target
-from .apps import new_app
-
-app = new_app()
+from .output import AsJson, show_result
 
 Model = Annotated[
     str, typer.Argument(metavar="MODEL", help="kimi-k3, k3-mini, nano, a config.json, a checkpoint folder or an image.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
 
 def _option(key: str, metavar: str = "N", kind: type[Choices] = SystemParams) -> Any:
     """Sizes come as text, so that `8k` and `1M` are read like any other."""
     field = kind.model_fields[key]
-    text, default = (
-        field.description or "",
-        f" [default: {field.default}]" * bool(field.default and not field.is_required()),
-    )
+    text = field.description or ""
+    default = f" [default: {field.default}]" if field.default and not field.is_required() else ""
     return typer.Option(f"--{key.replace('_', '-')}", metavar=metavar, help=f"{text[0].upper()}{text[1:]}.{default}")
 
 
@@ -46,17 +41,6 @@ def _given(options: typer.Context) -> dict[str, Any]:
     return {key: value for key, value in given.items() if key in SystemParams.model_fields}
 
 
-def _show(result: Any, as_json: bool, *, assumptions: bool = False, **extra: Any) -> None:
-    from ..reports.systems import system_parts
-    from ..reports.tables import print_parts
-
-    if as_json:
-        print(reports.to_json(result, **extra))
-    else:
-        print_parts(system_parts(result, assumptions=assumptions))
-
-
-@app.command()
 def inspect(
     options: typer.Context,
     model: Model,
@@ -69,10 +53,9 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Count what a model holds, and what a token reads and computes."""
-    _show(flows.inspect(model, **_given(options)), as_json)
+    show_result(flows.inspect(model, **_given(options)), as_json)
 
 
-@app.command()
 def estimate(
     options: typer.Context,
     model: Model,
@@ -112,12 +95,11 @@ def estimate(
         model, device, *overrides or (), calibration=calibration, curves=plots is not None, **_given(options)
     )
     files = [] if plots is None else reports.write_plots(result, plots)
-    _show(result, as_json, assumptions=assumptions, plots=files)
+    show_result(result, as_json, assumptions=assumptions, plots=files)
     if files and not as_json:
         print(f"Plots: {files[0].parent}")
 
 
-@app.command()
 def calibrate(
     options: typer.Context,
     tables: Annotated[
@@ -145,10 +127,9 @@ def calibrate(
 ) -> None:
     """Fit efficiencies and latencies to measurements, and report the error on rows left out."""
     stated = {"model": model, "device": device, **_given(options)}
-    _show(flows.calibrate(*tables, predict=predict, output=output, **stated), as_json)
+    show_result(flows.calibrate(*tables, predict=predict, output=output, **stated), as_json)
 
 
-@app.command()
 def plan(
     options: typer.Context,
     model: Model,
@@ -192,6 +173,6 @@ def plan(
             model, devices, *overrides, calibration=calibration, search_core=not keep_core, progress=progress, **keys
         )
     files = [] if folder is None else reports.write_plan(result, folder)
-    _show(result, as_json, assumptions=assumptions, files=files)
+    show_result(result, as_json, assumptions=assumptions, files=files)
     if files and not as_json:
         print(f"Wrote {', '.join(each.name for each in files)} to {files[0].parent}")

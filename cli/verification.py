@@ -11,12 +11,12 @@ from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..sim.runner import Simulator
-from .commands import AsJson, Design, Overrides, app, clock_option, show_result
+from .design_options import Design, Overrides, clock_option
+from .output import AsJson, show_result
 from .progress import shown_progress
 from .technology_options import DontUse, FlipFlopsBelow, Liberty, Macros
 
 
-@app.command()
 def verify(
     design: Design,
     overrides: Overrides = None,

@@ -24,7 +24,7 @@ def write_plan(result: PlanResult, folder: str | os.PathLike[str]) -> list[Path]
     files: dict[str, str | bytes] = {}
     dies = [each for each in result.fleets if each.design]
     for number, fleet in enumerate(dies, 1):
-        suffix = f"-{number}" * (len(dies) > 1)
+        suffix = f"-{number}" if len(dies) > 1 else ""
         if fleet.count and fleet.design:
             files[f"core{suffix}.toml"] = _HEADING + design_toml(fleet.design)
         if fleet.count and fleet.device_toml:

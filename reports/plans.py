@@ -5,20 +5,19 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from ..flows.systems.planning import Fleet, PlanResult, Pool
+from ..inputs.messages import counted
 from .figures import figure, scaled
 from .tables import table
-from .trust import assumption_table, engine_sentence
+from .trust import engine_sentence
 
 
-def plan_parts(result: PlanResult, *, assumptions: bool = False) -> Iterator[RenderableType]:
+def plan_parts(result: PlanResult) -> Iterator[RenderableType]:
     yield f"{result.model} for {service(result)}"
     yield f"That is {figure(result.requests_per_s)} requests a second. Every figure is modelled."
     header = ("device", "count", "tok/s\nper user", "first\ntoken, s", "$ per million\ntokens", "J per\ntoken")
     yield table(header, map(_summary, result.fleets), numbers=range(1, len(header)))
     for fleet in result.fleets:
         yield from _details(fleet)
-        if assumptions:
-            yield assumption_table(fleet.assumptions)
         yield ""
     yield from result.notes
 
@@ -26,7 +25,7 @@ def plan_parts(result: PlanResult, *, assumptions: bool = False) -> Iterator[Ren
 def service(result: PlanResult) -> str:
     target = result.target
     return (
-        f"{target.users:,} user{'s' * (target.users > 1)} at {target.speed:g} tok/s, with 95% of first tokens in "
+        f"{counted(target.users, 'user')} at {target.speed:g} tok/s, with 95% of first tokens in "
         f"{target.first_token:g} s; prompts of {target.prompt:,} and answers of {target.output:,}"
     )
 
@@ -42,7 +41,7 @@ def _summary(fleet: Fleet) -> tuple[str, ...]:
 def _details(fleet: Fleet) -> Iterator[str]:
     yield f"{fleet.device}: {'limited by' if fleet.count else 'no fleet meets the targets;'} {fleet.limit}"
     if fleet.core:
-        tried = f", the best of {fleet.cores_tried} tried" * (fleet.cores_tried > 1)
+        tried = f", the best of {fleet.cores_tried} tried" if fleet.cores_tried > 1 else ""
         yield f"  Core{tried}: {' '.join(f'{key}={size}' for key, size in fleet.core.items())}"
     if not fleet.count:
         return

@@ -46,7 +46,7 @@ def path_plot(result: SynthResult) -> str:
 
 def accuracy_plot(units: Sequence[UnitDemo]) -> str:
     figure, axes = new_plot(2.8)
-    labels = [f"$2^{{{row.scale_power}}}$" + "\nwith outliers" * row.outliers for row in units[0].accuracy]
+    labels = [f"$2^{{{row.scale_power}}}$" + ("\nwith outliers" if row.outliers else "") for row in units[0].accuracy]
     for unit, colour, marker in zip(units, (BLUE, ORANGE, GREEN), "os^", strict=False):
         axes.semilogy(labels, [row.error for row in unit.accuracy], marker, color=colour, label=unit.generated.top)
     axes.set(xlabel="input scale", ylabel="relative RMS error", ylim=(1e-8, max(1e-4, 2 * axes.get_ylim()[1])))

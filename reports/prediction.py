@@ -41,7 +41,7 @@ def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
         yield f"Critical path: {fastest} ({result.critical_stage}); {verdict}"
     if result.max_tokens_per_s:
         yield f"At its own clock: {figure(result.max_tokens_per_s)} tok/s"
-    yield power_sum(power.leakage, power.dynamic, result.clock_mhz) + ", working in every cycle" * (not per_token)
+    yield power_sum(power.leakage, power.dynamic, result.clock_mhz) + ("" if per_token else ", working in every cycle")
     if result.energy_uj_per_token:
         yield f"Energy: {with_prefix(result.energy_uj_per_token / 1e6, 'J')} per token"
     assumed = " ".join(f"{name}={value:g}" for name, value in asdict(result.assumptions).items())
@@ -50,7 +50,7 @@ def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
 
 
 def _mapping(recipe: str, effort: str) -> str:
-    return f"{recipe} recipe" + f" with {effort} effort" * (effort != "none")
+    return f"{recipe} recipe" if effort == "none" else f"{recipe} recipe with {effort} effort"
 
 
 def cost_fit_parts(result: CostFitResult) -> Iterator[RenderableType]:

@@ -11,6 +11,7 @@ from .tables import table
 
 _SHADES = " ░▒▓█"
 _COLUMNS, _LONGEST = 60, 20
+_LEAST_CYCLES = 0.05
 _NAMES = {
     "vector": "vector engine",
     "mac": "MAC array",
@@ -35,10 +36,10 @@ def profile_parts(profile: Profile) -> Iterator[RenderableType]:
 
 
 def _cycles_table(heading: str, rows: Sequence[tuple[str, StepCycles]]) -> RenderableType:
-    states = [state for state in STATES if any(row.cycles[state] >= 0.05 for _, row in rows)]
+    states = [state for state in STATES if any(row.cycles[state] >= _LEAST_CYCLES for _, row in rows)]
 
     def figure(cycles: float) -> str:
-        return f"{cycles:,.{int(cycles < 100)}f}" * (cycles >= 0.05)
+        return "" if cycles < _LEAST_CYCLES else f"{cycles:.1f}" if cycles < 100 else f"{cycles:,.0f}"
 
     cells = ((name, figure(row.total), *(figure(row.cycles[state]) for state in states)) for name, row in rows)
     return table(

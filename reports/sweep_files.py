@@ -84,7 +84,7 @@ def _json_pieces(result: SweepResult, report: Path) -> Iterator[str]:
             yield f',\n"{field.name}": ['
             for index, point in enumerate(value):
                 file = design_file(point.number) if point.number in result.designs else None
-                yield f"{',' * bool(index)}\n  {encode({**vars(point), 'design_file': file})}"
+                yield f"{',' if index else ''}\n  {encode({**vars(point), 'design_file': file})}"
             yield "\n]"
         elif field.metadata.get("json", True):
             yield f',\n"{field.name}": {encode(value)}'
@@ -100,7 +100,7 @@ def verdict(point: SweepPoint) -> str:
         return ""
     if not measured.passed:
         return f"FAILED: {measured.failure}"
-    return "passed" + f", but misses {' and '.join(measured.broken)}" * bool(measured.broken)
+    return f"passed, but misses {' and '.join(measured.broken)}" if measured.broken else "passed"
 
 
 def _as_text(cell: Any) -> Any:

@@ -40,10 +40,10 @@ def _panel(axes: Axes, result: SweepResult, across: str, up: str) -> None:
             dots = dots[np.random.default_rng(0).permutation(len(dots))[:_MOST_DOTS]]
             axes.plot(*dots.T, ".", color=colour, markersize=4, label=label, rasterized=len(dots) > _MOST_VECTOR_DOTS)
     if len(front := both[[point.number for point in result.pareto]]):
-        line, is_many = "-" * (len(result.objectives) == 2), len(front) > _MOST_VECTOR_DOTS
+        style, is_many = "o-" if len(result.objectives) == 2 else "o", len(front) > _MOST_VECTOR_DOTS
         axes.plot(
             *front.T,
-            f"o{line}",
+            style,
             drawstyle="steps-post",
             color=BLUE,
             markersize=4,

@@ -1,7 +1,7 @@
 """A sweep in words, and for a terminal."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
@@ -26,26 +26,30 @@ def label_of(result: SweepResult, name: str) -> str:
 
 
 def recipe_note(result: SweepResult) -> str:
-    return f"{result.recipe} recipe at {result.clock_mhz:g} MHz" + " with modelled memories" * (
-        result.memories != "flat"
-    )
+    memories = "" if result.memories == "flat" else " with modelled memories"
+    return f"{result.recipe} recipe at {result.clock_mhz:g} MHz{memories}"
 
 
 def summary(result: SweepResult) -> str:
+    return " ".join(_summary_sentences(result))
+
+
+def _summary_sentences(result: SweepResult) -> Iterator[str]:
     counts, scored = result.counts, len(result.points)
     how = f"A search with seed {result.seed} scored {scored:,} of" if result.searched else "The cost model scored all"
+    yield f"{how} {result.grid_size:,} points."
     meet, are = ("meets", "is") if counts["ok"] == 1 else ("meet", "are")
-    limits = f" {meet} {' and '.join(result.constraints)}" if result.constraints else f" {are} valid"
-    others = ", ".join(f"{counts[each]:,} {each}" for each in ("outside", "invalid", "failed") if counts[each])
+    allowed = f"{meet} {' and '.join(result.constraints)}" if result.constraints else f"{are} valid"
+    if others := ", ".join(f"{counts[each]:,} {each}" for each in ("outside", "invalid", "failed") if counts[each]):
+        allowed += f" ({others})"
     front = f"the front has {len(result.pareto):,}" if result.pareto else "so there is no front; loosen a limit"
-    basis = f" Figures are for the {recipe_note(result)}." * (result.kind != "system")
+    yield f"{counts['ok']:,} {allowed}; {front}."
+    if result.kind != "system":
+        yield f"Figures are for the {recipe_note(result)}."
     if slow := sum(point.predicted.get("critical_path_ns", 0) > 1000 / result.clock_mhz for point in result.pareto):
-        basis += f" As modelled, that clock is too fast for {counted(slow, 'point')} of the front."
+        yield f"As modelled, that clock is too fast for {counted(slow, 'point')} of the front."
     if any(name in result.points.metrics for name in QUALITY_METRICS):
-        basis += f" Quality is the exact model's, on {result.text or 'text that the float model sampled itself'}."
-    return (
-        f"{how} {result.grid_size:,} points. {counts['ok']:,}{limits}{f' ({others})' * bool(others)}; {front}.{basis}"
-    )
+        yield f"Quality is the exact model's, on {result.text or 'text that the float model sampled itself'}."
 
 
 def point_command(result: SweepResult, point: SweepPoint) -> str:
@@ -63,8 +67,8 @@ def point_command(result: SweepResult, point: SweepPoint) -> str:
         words = design_words(with_choices(result.base, choices))
     except InputError:  # the command of an invalid point shows why it is
         words = [*design_words(result.base), *(f"{key}={typed(value)}" for key, value in choices.items())]
-    clock = ["--clock-mhz", f"{result.clock_mhz:g}"] * (result.clock_mhz != DEFAULT_CLOCK_MHZ)
-    memories = ["--memories", result.memories] * (result.memories != "flat")
+    clock = ["--clock-mhz", f"{result.clock_mhz:g}"] if result.clock_mhz != DEFAULT_CLOCK_MHZ else []
+    memories = ["--memories", result.memories] if result.memories != "flat" else []
     return shlex.join(["kpugen", "predict", *words, "--recipe", result.recipe, *clock, *memories])
 
 
@@ -72,36 +76,38 @@ def sweep_parts(result: SweepResult) -> Iterator[RenderableType]:
     step = ceil_div(len(result.pareto), MOST_LINES) or 1
     shown = [point for at, point in enumerate(result.pareto) if point.measured or at % step == 0]
     if shown:
-        yield f"{result.name}: the front, modelled" + f" ({len(shown)} of its points)" * (
-            len(shown) < len(result.pareto)
-        )
-        labels = [label_of(result, name) for name in result.objectives]
-        rows = (
-            (
-                point.number,
-                *(fine_figure(point.predicted[name]) for name in result.objectives),
-                " ".join(
-                    [*(f"{key}={typed(value)}" for key, value in point.choices.items()), *filter(None, [point.layout])]
-                ),
-            )
-            for point in shown
-        )
-        yield table(("point", *labels, "choices"), rows, numbers=range(len(labels) + 1))
+        some = f" ({len(shown)} of its points)" if len(shown) < len(result.pareto) else ""
+        yield f"{result.name}: the front, modelled{some}"
+        yield _front_table(result, shown)
     if built := [point for point in shown if point.measured]:
-        names = [name for name in measured_names(result) if name != "cycles_per_token"]
         yield "Simulated and synthesized, with what was modelled in brackets"
-
-        def cell(point: SweepPoint, name: str) -> str:
-            if not point.measured or name not in point.measured.figures:
-                return ""
-            predicted = f" ({fine_figure(point.predicted[name])})" if name in point.predicted else ""
-            return fine_figure(point.measured.figures[name]) + predicted
-
-        rows = ((point.number, *(cell(point, name) for name in names), verdict(point)) for point in built)
-        yield table(("point", *(label_of(result, name) for name in names), "RTL"), rows, numbers=range(len(names) + 1))
+        yield _confirmed_table(result, built)
     yield summary(result)
-    for status in ("invalid", "failed"):
+    for status, verb in (("invalid", "is invalid"), ("failed", "failed")):
         if result.counts[status]:
             first = next(point for point in result.points if point.status == status)
-            yield f"Point {first.number} {'is ' * (status == 'invalid')}{status}: {first.reason}"
+            yield f"Point {first.number} {verb}: {first.reason}"
     yield f"Results computed: {result.computed:,}. Reused from earlier sweeps: {result.reused:,}."
+
+
+def _front_table(result: SweepResult, points: Sequence[SweepPoint]) -> RenderableType:
+    def choices(point: SweepPoint) -> str:
+        words = [f"{key}={typed(value)}" for key, value in point.choices.items()]
+        return " ".join([*words, point.layout] if point.layout else words)
+
+    names = result.objectives
+    rows = ((each.number, *(fine_figure(each.predicted[name]) for name in names), choices(each)) for each in points)
+    header = ("point", *(label_of(result, name) for name in names), "choices")
+    return table(header, rows, numbers=range(len(names) + 1))
+
+
+def _confirmed_table(result: SweepResult, points: Sequence[SweepPoint]) -> RenderableType:
+    def cell(point: SweepPoint, name: str) -> str:
+        if not point.measured or name not in point.measured.figures:
+            return ""
+        predicted = f" ({fine_figure(point.predicted[name])})" if name in point.predicted else ""
+        return fine_figure(point.measured.figures[name]) + predicted
+
+    names = [name for name in measured_names(result) if name != "cycles_per_token"]
+    rows = ((point.number, *(cell(point, name) for name in names), verdict(point)) for point in points)
+    return table(("point", *(label_of(result, name) for name in names), "RTL"), rows, numbers=range(len(names) + 1))

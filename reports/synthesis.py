@@ -65,7 +65,8 @@ def _areas(row: ModuleArea) -> tuple[str, str]:
 
 def _macro_table(result: SynthResult) -> RenderableType:
     header = ["macro", "instances", "bits", "ports", "µm² each", "in all"]
-    header += ["slices", "ns"] * (result.memories == "modelled")
+    if result.memories == "modelled":
+        header += ["slices", "ns"]
     rows = (
         (row.name, row.instances, f"{row.bits:,}", row.ports, *_areas(row), row.slices, f"{row.access_ns or 0:.2f}")
         for row in result.macros
