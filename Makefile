@@ -13,9 +13,9 @@ setup: .venv/.installed
 	@$(PYTHON) -c 'import sys; sys.exit("kpugen needs Python 3.11 or later: run make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	@# Numba compiles the cycle model and the exact model when they first run.
-	$(BIN)/kpugen predict nano-lite > /dev/null
-	$(BIN)/kpugen run k3-mini --engine exact > /dev/null
+	@echo "Running the cycle model and the exact model once, so that Numba compiles them"
+	@$(BIN)/kpugen predict nano-lite > /dev/null
+	@$(BIN)/kpugen run k3-mini --engine exact > /dev/null
 	@touch $@
 
 demo: setup

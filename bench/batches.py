@@ -84,7 +84,7 @@ def serve() -> bool:
     add(
         f"{drafted.accepted_drafts} drafts checked, accepted and replayed, in all", drafted, drafted.cycles or 0, 46_000
     )
-    timed(f"a prompt of {PROMPT}, for each token", "prefill", 3000, tokens=ids[:PROMPT])
+    prompt = timed(f"a prompt of {PROMPT}, for each token", "prefill", 3000, tokens=ids[:PROMPT])
     batch = timed(f"{BATCH} sequences, for each generated token", "decode", 7500, tokens=passages, generate=PASSAGE)
     same = np.array_equal(batch.logits[: alone.tokens], alone.logits) and np.array_equal(
         drafted.logits, alone.logits[PASSAGE:]
@@ -94,6 +94,15 @@ def serve() -> bool:
         f"The first sequence {'has' if same else 'DOES NOT have'} the same bits alone, in the batch and with drafts."
     )
     publish("serve", f"{markdown_table(header, rows)}\n\n{verdict}")
+    one, batched, prompted = (
+        f"{phase.cycles / phase.tokens:,.0f}" for phase in (alone.decode, batch.decode, prompt.prefill) if phase
+    )
+    publish(
+        "serve",
+        f"`k3-serve` takes many tokens in a step. On a small trained K3, simulated, a token takes {one} cycles alone, "
+        f"{batched} in a batch of {BATCH}, and {prompted} in a prompt ([method](docs/results.md#serving)).",
+        "README.md",
+    )
     return passed and same and drafted.accepted_drafts == DRAFTS
 
 

@@ -16,7 +16,7 @@ def demo(
     ),
     as_json: AsJson = False,
 ) -> int:
-    """Run the whole flow on the three units and continue a sentence on a chip, ending in an HTML report."""
+    """Run the whole flow, and write a web page. It builds the three units, and continues a sentence on a chip."""
     with shown_progress() as progress:
         result = flows.demo(output, progress=progress)
         progress("writing the report")

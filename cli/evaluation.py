@@ -21,7 +21,7 @@ def evaluate(
     by_layer: Annotated[bool, typer.Option(help="Also find the layers that lose most.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Compare a chip's exact model with the float one: perplexity, KL divergence and top-1 agreement."""
+    """Score a chip's number formats by perplexity, KL and top-1."""
     params = load_design(design, *overrides or ())
     with shown_progress() as progress:
         result = flows.evaluate(params, text=text, windows=windows, seed=seed, by_layer=by_layer, progress=progress)

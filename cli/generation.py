@@ -32,7 +32,7 @@ def generate(
     bench: Annotated[bool, typer.Option(help="Also write a self-checking bench, with its vectors.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Write standalone Verilog, filelist.f, SDC, a data sheet and a bench."""
+    """Write Verilog, with its SDC, data sheet and bench."""
     params = load_design(design, *overrides or ())
     with shown_progress() as progress:
         folder = output or Path("build", DROP_IN_TOP if drop_in else top_name(params, top))

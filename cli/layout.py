@@ -32,7 +32,7 @@ def layout(
     ] = False,
     as_json: AsJson = False,
 ) -> int:
-    """Place and route on Nangate45 with OpenROAD, and draw the result."""
+    """Place and route on Nangate45, with OpenROAD."""
     params = load_design(design, *overrides or ())
     with shown_progress() as progress:
         result = flows.layout(

@@ -45,19 +45,20 @@ def predict(
     given = {"batch": batch, "context": context, "prompt": prompt}
     sizes: dict[str, Any] = {name: read_size(text) for name, text in given.items() if text is not None}
     params = load_design(design, *overrides or ())
-    result = flows.predict(
-        load_chip(params, "has a profile") if profile else params,
-        image=image,
-        tokens=tokens or None,
-        generate=generate,
-        **sizes,
-        memory=memory,
-        recipe=recipe,
-        clock_mhz=clock_mhz,
-        memories=memories,
-        costs=costs,
-        assume=dict(map(_assumption, assume or ())),
-    )
+    with shown_progress():
+        result = flows.predict(
+            load_chip(params, "has a profile") if profile else params,
+            image=image,
+            tokens=tokens or None,
+            generate=generate,
+            **sizes,
+            memory=memory,
+            recipe=recipe,
+            clock_mhz=clock_mhz,
+            memories=memories,
+            costs=costs,
+            assume=dict(map(_assumption, assume or ())),
+        )
     show_result(result, as_json, profile=profile)
 
 

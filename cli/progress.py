@@ -1,5 +1,6 @@
 """Progress on standard error, and a model's text as it arrives."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterator
@@ -47,11 +48,24 @@ class ShownProgress:
             self._has_clock = False
 
 
+class _LoggedSteps(logging.Handler):
+    def __init__(self, progress: ShownProgress) -> None:
+        super().__init__()
+        self._progress = progress
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._progress(record.getMessage())
+
+
 @contextmanager
 def shown_progress() -> Iterator[ShownProgress]:
-    progress = ShownProgress()
+    """The models take no `progress`, so they log their one long wait."""
+    progress, models = ShownProgress(), logging.getLogger("kpugen.models")
+    models.setLevel(logging.INFO)
+    models.addHandler(handler := _LoggedSteps(progress))
     try:
         yield progress
     finally:
+        models.removeHandler(handler)
         progress.stop_clock()
         progress.end_line()

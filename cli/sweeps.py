@@ -37,7 +37,7 @@ def sweep(
     workers: Annotated[int | None, typer.Option(help="Local workers. [default: by cores and memory]")] = None,
     as_json: AsJson = False,
 ) -> int:
-    """Find the trade-off between area, speed and more, and build its best points."""
+    """Find the trade-off between area, speed and more."""
     from ..reports.sweep_files import JSON_FILE, sweep_folder
 
     folder = sweep_folder(output, [spec, text])

@@ -37,7 +37,7 @@ def synth(
     power: Annotated[bool, typer.Option("--power", help="Also simulate it, for power and energy.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate area, timing and power on Nangate45, or on another library."""
+    """Map to a cell library, for area, timing and power."""
     params = load_design(design, *overrides or ())
     with shown_progress() as progress:
         result = flows.synthesize(

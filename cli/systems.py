@@ -125,7 +125,7 @@ def calibrate(
     engine: Annotated[str | None, typer.Option(metavar="NAME", help="The engine, from general to particular.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fit efficiencies and latencies to measurements, and report the error on rows left out."""
+    """Fit estimate to measured times. The error is reported on rows that are left out."""
     stated = {"model": model, "device": device, **_given(options)}
     show_result(flows.calibrate(*tables, predict=predict, output=output, **stated), as_json)
 
@@ -160,7 +160,7 @@ def plan(
     assumptions: ShowsAssumptions = False,
     as_json: AsJson = False,
 ) -> None:
-    """Find the cheapest fleet of each device that meets a service's targets, and what its tokens cost."""
+    """Find each device's cheapest fleet for a service's targets."""
     from .progress import shown_progress
 
     # An option takes one word, so the devices after the first arrive among the overrides.

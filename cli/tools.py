@@ -13,7 +13,7 @@ def doctor(
     install: Annotated[bool, typer.Option("--install", help="First fetch what is missing into the cache.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show the tools, their versions, and how to get what is missing."""
+    """Show the tools, and how to get those that are missing."""
     with shown_progress() as progress:
         result = flows.doctor(install=install, progress=progress)
     show_result(result, as_json)

@@ -38,7 +38,7 @@ def verify(
     coverage: Annotated[bool, typer.Option("--coverage", help="Report line, toggle and functional coverage.")] = False,
     as_json: AsJson = False,
 ) -> int:
-    """Check the Verilog, or its mapped gates, against the exact model, under cocotb."""
+    """Check the Verilog, or its gates, against the exact model."""
     params = load_design(design, *overrides or ())
     trace = (
         Path("build", "waves", f"{top_name(params, None)}_{sim}.{wave_format or 'vcd'}")

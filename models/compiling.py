@@ -5,6 +5,7 @@ machine code for single 64-bit integers. There a shift must be by 0 to 63 bits, 
 """
 
 import dataclasses
+import logging
 import weakref
 from collections import namedtuple
 from collections.abc import Callable
@@ -74,6 +75,7 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     from numba.extending import register_jitable
 
     _register_primitives()
+    _log_the_first_compilation()
     while _unregistered:
         helper, options = _unregistered.pop()
         register_jitable(forceinline=True, **options)(helper)
@@ -100,6 +102,23 @@ def _register_primitives() -> None:
     native = partial(overload, strict=False, jit_options=_OPTIONS | {"forceinline": True})
     native(where)(lambda condition, chosen, other: lambda condition, chosen, other: chosen if condition else other)
     native(unsigned_bit_length)(lambda values: lambda values: 64 - leading_zeros(values))  # pyright: ignore
+
+
+@cache
+def _log_the_first_compilation() -> None:
+    """Only Numba knows when its cache misses, and the wait that follows would look like a hang."""
+    from numba.core import event
+
+    log_once = cache(partial(logging.getLogger(__name__).info, "compiling kpugen's own models with Numba, once"))
+
+    class Listener(event.Listener):
+        def on_start(self, event: Any) -> None:
+            log_once()
+
+        def on_end(self, event: Any) -> None:
+            pass
+
+    event.register("numba:compile", Listener())
 
 
 @cache

@@ -25,7 +25,7 @@ def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
         )
         yield table(("part", "logic, mm²", "macros, mm²", "busy"), rows, numbers=(1, 2, 3))
         states = ((state, f"{cycles:,.0f}") for state, cycles in result.spent.items())
-        yield table(("critical path", "cycles per token"), states, numbers=(1,))
+        yield table(("spent on, or waiting for", "cycles per token"), states, numbers=(1,))
         yield speed(result)
         yield from phases(result)
     elif result.timing:

@@ -76,7 +76,7 @@ def compile_model(
         raise InputError("tokens go into an image; add --write-image FILE, or leave them out")
     inputs = design, *(prompts or ()), *design_inputs(params, checkpoint)
     files = output_files({"the listing": listing_file, "the image": image_file}, inputs)
-    progress("compiling")
+    progress("compiling the model for the chip")
     target, contents = Target(params, checkpoint), dict[Path, str | bytes]()
     loaded = (
         None

@@ -186,7 +186,7 @@ def run(
     if engine == "float":
         stated |= _sequences(_with_texts(_in_floats(target, loaded, requests, before, written), written), 0.0)
     else:
-        progress("compiling")
+        progress("compiling the model for the chip")
         compiled = target.compiled
         if params.dense_rounding == "calibrated":
             progress("calibrating the weights")

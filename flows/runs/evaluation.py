@@ -86,7 +86,7 @@ def evaluate(
     if scored is None:
         progress("sampling text from the float model")
         scored = own_windows(network, loaded.weights, int(windows or USUAL_WINDOWS), seed)
-    progress("compiling")
+    progress("compiling the model for the chip")
     compiled = target.compiled
     progress("calibrating the weights" if params.dense_rounding == "calibrated" else "rounding the weights")
     weights = model.quantized(compiled.image, loaded)

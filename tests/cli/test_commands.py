@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -52,7 +53,8 @@ def test_doctor(kpugen, tmp_path):
         ("verify mac --seed -1", "out of range"),
         ("synth mac --recipe tiny", "not one of"),
         ("synth mac --clock-mhz 0", "out of range"),
-        ("synht mac", "No such command"),
+        ("synht mac", "Did you mean 'synth'? See `kpugen --help`."),
+        ("verify mac --sed 3", "--seed, --sim). See `kpugen verify --help`."),
     ],
 )
 def test_bad_input_exits_2_with_one_json_object(capsys, tmp_path, monkeypatch, words, message):
@@ -62,6 +64,14 @@ def test_bad_input_exits_2_with_one_json_object(capsys, tmp_path, monkeypatch, w
     assert message in printed.err
     assert message in json.loads(printed.out)["error"]
     assert not list(tmp_path.iterdir())
+
+
+def test_the_help_lists_the_manuals_commands_in_whole_sentences(capsys):
+    assert main([]) == 0
+    listed = dict(re.findall(r"^  (\w[\w-]+) +(.*)", capsys.readouterr().out, re.M))
+    table = (Path(__file__).parents[2] / "docs" / "commands.md").read_text().partition("## ")[0]
+    assert set(listed) == set(re.findall(r"(?:^\| |`, )`([a-z-]+)", table, re.M))
+    assert [name for name, text in listed.items() if text.endswith("...")] == []
 
 
 def test_ctrl_c_is_reported(capsys, monkeypatch):
