@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...hw.core.instructions import COMPUTING, Engine
+from ...hw.core.instructions import COMPUTING, MOST_UNFINISHED, Engine
+from ...hw.core.latencies import Latencies
 from ...hw.core.timeline import Activity
 
 # `computing` is the vector engine's work. `earlier step` is the latency of a result, and `full queue` is time in which
@@ -23,9 +24,9 @@ class Charges(NamedTuple):
     ends: np.ndarray
 
 
-def critical_path(timeline: np.ndarray, cycles: int, *, bypasses: bool) -> Charges:
-    """From the end backwards. In a core that `bypasses`, a finish can let a command start in the same cycle."""
-    causes, allowed = _causes(timeline, bypasses)
+def critical_path(timeline: np.ndarray, waits: np.ndarray, cycles: int, latencies: Latencies) -> Charges:
+    """Walks back from the last command to finish. `waits` has a row for each command, with its instruction's waits."""
+    causes, allowed = _causes(timeline, waits, latencies)
     at, path, earlier = len(timeline) - 1 - int(timeline["finished"][::-1].argmax()), [], causes.tolist()
     while at >= 0:
         path.append(at)
@@ -46,18 +47,41 @@ def critical_path(timeline: np.ndarray, cycles: int, *, bypasses: bool) -> Charg
     return Charges(*charges[:, charges[3] > charges[2]])
 
 
-def _causes(timeline: np.ndarray, bypasses: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The command that let each one start, or -1, and from when: the latest to finish, or its engine's last."""
+def _causes(timeline: np.ndarray, waits: np.ndarray, latencies: Latencies) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the command that let each one start, or -1, and the cycle from which it did."""
     start, before = timeline["valid"], np.full(len(timeline), -1)
     for engine in Engine:
         own = np.flatnonzero(timeline["engine"] == engine)
         before[own[1:]] = own[:-1]
-    computes = np.isin(timeline["engine"], COMPUTING) & bypasses
-    # These are the cycles from which each lets a command start, if that is of a computing engine.
-    frees = timeline["finished"] + ~computes
-    by_finish = np.argsort(frees, kind="stable")
-    done = np.searchsorted(frees[by_finish], start - (bypasses & ~computes), side="right") - 1
-    latest, finished = np.where(done < 0, -1, by_finish[done]), np.where(done < 0, 0, frees[by_finish[done]])
     freed = np.where(before < 0, 0, timeline["taken"][before] + 1)
+    holder = np.maximum(_last_awaited(timeline, waits, latencies), np.where(freed == start, before, -1))
+    # A command that nothing held up was dispatched late. The timeline does not say why, so the last event is blamed.
+    latest, finished = _last_finished(timeline, latencies.bypasses)
     is_queued = (freed > finished) | (freed == finished) & (before > latest)
-    return np.where(is_queued, before, latest), np.minimum(np.maximum(freed, finished), start)
+    blamed, since = np.where(is_queued, before, latest), np.minimum(np.maximum(freed, finished), start)
+    return np.where(holder < 0, blamed, holder), np.where(holder < 0, since, start)
+
+
+def _last_awaited(timeline: np.ndarray, waits: np.ndarray, latencies: Latencies) -> np.ndarray:
+    """For each command, the one that it waited for until the very cycle of its start, or -1."""
+    engines, found = timeline["engine"], np.full(len(timeline), -1)
+    for engine in Engine:
+        own, waiting = np.flatnonzero(engines == engine), np.flatnonzero(waits[:, engine] < MOST_UNFINISHED)
+        places = np.searchsorted(own, waiting) - 1 - waits[waiting, engine]
+        waiting, awaited = waiting[places >= 0], own[places[places >= 0]]
+        hand_over = np.array([latencies.hand_over_between(engine, other) for other in Engine])[engines[waiting]]
+        is_tight = timeline["finished"][awaited] + hand_over == timeline["valid"][waiting]
+        found[waiting] = np.maximum(found[waiting], np.where(is_tight, awaited, -1))
+    return found
+
+
+def _last_finished(timeline: np.ndarray, bypasses: bool) -> tuple[np.ndarray, np.ndarray]:
+    """For each command, the last one to finish before its start, or -1, and the cycle from which its result was ready.
+
+    In a core that `bypasses`, the computing engines can use each other's results in the cycle of the finish.
+    """
+    computes = np.isin(timeline["engine"], COMPUTING) & bypasses
+    ready = timeline["finished"] + ~computes
+    by_finish = np.argsort(ready, kind="stable")
+    done = np.searchsorted(ready[by_finish], timeline["valid"] - (bypasses & ~computes), side="right") - 1
+    return np.where(done < 0, -1, by_finish[done]), np.where(done < 0, 0, ready[by_finish[done]])

@@ -63,7 +63,8 @@ class TimedRun:
 
     @cached_property
     def charges(self) -> Charges:
-        return critical_path(self.timeline, self.ends[-1][0], bypasses=self.compiled.build.latencies.bypasses)
+        waits = np.array([each.waits for each in self.compiled.program])[self.timeline["step"] - FIRST_INSTRUCTION]
+        return critical_path(self.timeline, waits, self.ends[-1][0], self.compiled.build.latencies)
 
     @cached_property
     def weights(self) -> np.ndarray:
