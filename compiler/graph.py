@@ -131,13 +131,9 @@ class Stage(Node):
 
 @dataclass(frozen=True)
 class Weights:
-    """A matrix of the network. A routed expert's name has `{}` for its number, and there are `experts` of them.
-
-    If it is `transposed`, each head's rows are the inputs of that head.
-    """
+    """A matrix of the network. A routed expert's name has `{}` for its number, and there are `experts` of them."""
 
     name: str
-    transposed: bool = False
     experts: int = 1
 
 
@@ -200,8 +196,8 @@ class Attend(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Mix(Node):
-    """AttnRes: the sources, weighted by the softmax of the query's dot products with their normed copies."""
+class AttnRes(Node):
+    """A mix of the sources, weighted by the softmax of the query's dot products with their normed copies."""
 
     query: Tensor
     sources: tuple[Tensor, ...]
@@ -241,7 +237,7 @@ class Logits(Product):
 
 @dataclass(frozen=True)
 class Graph:
-    """Nodes come after their inputs. `layer_outputs` are the residual stream after each layer."""
+    """Nodes come after their inputs. `layer_outputs` are the residual after each layer."""
 
     nodes: tuple[Node, ...]
     layer_outputs: tuple[Tensor, ...] = ()

@@ -2,7 +2,7 @@
 
 from ..inputs.errors import InputError
 from ..networks.description import Network
-from .graph import Attend, Choose, Convolve, DeltaRule, Graph, Mix, Product
+from .graph import Attend, AttnRes, Choose, Convolve, DeltaRule, Graph, Product
 from .images.image import Image
 
 MAX_LAYERS, MAX_HIDDEN, MAX_WIDTH, MAX_HEADS, MAX_KDA_HEAD, MAX_TAPS = 256, 16_384, 1 << 20, 128, 256, 16
@@ -32,7 +32,7 @@ def check_graph(graph: Graph, image: Image) -> None:
                 _check("taps", node.taps.depth, MAX_TAPS)
             case Choose():
                 _check("experts per token", node.count, MAX_CHOSEN)
-            case Mix():
+            case AttnRes():
                 _check("AttnRes sources", len(node.sources), MAX_SOURCES)
             case Product() if node.weights.experts > 1:
                 _check("weights in a matrix of an expert", node.result.width * node.x.width, MAX_EXPERT_MATRIX)

@@ -54,7 +54,7 @@ class _NoRoomError(InputError):
 def compile_chip(image: Image, built: Build | None = None) -> Compiled:
     """Sizes a build for the image's model, or compiles that for one that was `built` for another."""
     check_network(image.network)
-    check_graph(graph := step_graph(image.network, image.storage), image)
+    check_graph(graph := step_graph(image.network, image.conventions), image)
     try:
         return _compile(graph, image, built, keeps=True)
     except _NoRoomError:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..hw.core.instructions import MOST_UNFINISHED, SATURATING, Engine, Instruction, Op, Scalar
 from .expressions import ONE, ZERO, Expression, Value, Variable, of
@@ -60,7 +60,7 @@ class Scope(Enum):
 
 
 class Shown(NamedTuple):
-    """The residual stream after a layer, which lies in `span` once a command has run."""
+    """The residual after a layer, which lies in `span` once a command has run."""
 
     layer: int
     span: Span
@@ -124,6 +124,9 @@ def below(left: Value, right: Value) -> Condition:
     return Condition(of(left), Op.BRANCH_BELOW, of(right))
 
 
+ALWAYS = equal(0, 0)
+
+
 @dataclass(frozen=True)
 class If:
     """The scheduler moves one that `floats` as it would a command. It expects the body to run, unless it `is_rare`."""
@@ -174,9 +177,13 @@ class Code:
         *,
         reads: Mapping[str, Span] | None = None,
         writes: Mapping[str, Span] | None = None,
-        **values: Any,
+        x: Value = 0,
+        y: Value = 0,
+        z: Value = 0,
+        w: Value = 0,
     ) -> Command:
-        """Makes one without adding it."""
+        """Makes a command without adding it."""
+        values = {"x": x, "y": y, "z": z, "w": w}
         given = {register: of(value) for register, value in values.items() if value not in (0, ZERO)}
         return Command(name, self.part, instruction, given, reads or {}, writes or {}, scope=self.scope)
 
@@ -188,10 +195,10 @@ class Code:
         self.add(replace(command, result=variable))
         return of(variable)
 
-    def read_picks(self, variable: Variable, op: Op, ranks: int = 0, **values: Any) -> Expression:
+    def read_picks(self, variable: Variable, op: Op, ranks: int = 0, *, x: Value = 0, y: Value = 0) -> Expression:
         """For `Op.PICK`, `ranks` is the one to read."""
-        spans = {"reads": pick_of(ranks) if op == Op.PICK else PICKS, "writes": {"routed": ROUTED}}
-        command = self.command(variable.name, Scalar(op=op, immediate=ranks), **spans, **values)
+        scalar, reads = Scalar(op=op, immediate=ranks), pick_of(ranks) if op == Op.PICK else PICKS
+        command = self.command(variable.name, scalar, reads=reads, writes={"routed": ROUTED}, x=x, y=y)
         self.add(replace(command, result=variable))
         return of(variable)
 

@@ -14,7 +14,7 @@ from ..hw.formats.weights import CODE_BITS
 from ..hw.units.attnres import AttnResParams, CoreAttnResParams
 from ..hw.units.kda import KdaParams
 from ..hw.units.stages import FEWEST_STAGES
-from .graph import Choose, DeltaRule, Graph, Mix
+from .graph import AttnRes, Choose, DeltaRule, Graph
 from .images.image import Image
 from .passes.allocate import Allocation
 from .passes.place import Placement
@@ -39,20 +39,20 @@ _MEMORIES = {
 def units_for(graph: Graph, image: Image, *, has_spare: bool) -> Build:
     """Its memories are still empty."""
     params = image.params
-    mixes = [node for node in graph.nodes if isinstance(node, Mix)]
+    mixes = [node for node in graph.nodes if isinstance(node, AttnRes)]
     choices = [node for node in graph.nodes if isinstance(node, Choose)]
     head_size = max((node.v.width for node in graph.nodes if isinstance(node, DeltaRule)), default=0)
     picked = max([image.network.vocabulary, *(node.result.width for node in choices)])
     depths = _QUEUE_DEPTHS | {Engine.MATRIX: min(2 + params.mac_queue, MOST_UNFINISHED // 2)}
     # With the program in logic an entry has few bits, and the sequencer gains by running further ahead.
-    depths[Engine.VECTOR] = max(depths[Engine.VECTOR], 2 * depths[Engine.MATRIX] * (not image.has_contexts))
+    depths[Engine.VECTOR] = max(depths[Engine.VECTOR], 2 * depths[Engine.MATRIX] * image.has_rom)
     return Build(
         mac=image.mac,
         kda=kda_unit(params, head_size) if head_size else None,
         attnres=_attnres(image, mixes, FEWEST_SOURCES * has_spare) if mixes else None,
         vector_bits=params.float_bits,
         vector_lanes=min(params.vector_lanes, ROW),
-        mxfp8=image.storage.mxfp8,
+        mxfp8=image.conventions.mxfp8,
         cache_passes=ceil_div(params.stored_cache_bits, CODE_BITS),
         port_bytes=params.port_bytes,
         widths=FieldWidths(address=0, count=0, wide=params.port_address_bits),
@@ -98,7 +98,7 @@ def kda_unit(params: ChipParams, size: int) -> KdaParams:
     )
 
 
-def _attnres(image: Image, mixes: list[Mix], fewest_sources: int) -> AttnResParams:
+def _attnres(image: Image, mixes: list[AttnRes], fewest_sources: int) -> AttnResParams:
     params, width = image.params, image.network.hidden
     lanes = min(params.attnres_lanes, ROW, 1 << width.bit_length() >> 1)
     return CoreAttnResParams(

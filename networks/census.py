@@ -11,7 +11,7 @@ from ..hw.formats.mx import MX_BLOCK
 from ..hw.formats.storage import BF16, Storage
 
 ROUTED, SHARED, LATENT, ROUTERS = "routed experts", "shared experts", "latent projections", "routers"
-DENSE, NORMS, HEAD, EMBEDDING = "dense blocks", "layer norms", "output head", "embedding"
+DENSE, NORMS, ATTNRES, HEAD, EMBEDDING = "dense blocks", "layer norms", "AttnRes", "output head", "embedding"
 # An element of a state decays, and is in three multiply-adds.
 STATE_OPERATIONS = 7
 
@@ -20,7 +20,7 @@ STATE_OPERATIONS = 7
 class Weights:
     """Like tensors of one part, over all layers and experts.
 
-    Tensor parallelism cuts them into at most `pieces`. With none, every rank needs all of their result, and
+    Tensor parallelism cuts them into at most `shards`. With none, every rank needs all of their result, and
     `gathered` is how many values of a token would be exchanged if they were cut anyway. `extra_bytes` are
     the scales and indices that go with whole rows, columns or matrices.
     """
@@ -29,7 +29,7 @@ class Weights:
     count: int
     storage: Storage
     is_matrix: bool
-    pieces: int = 0
+    shards: int = 0
     gathered: int = 0
     extra_bytes: float = 0
 
@@ -160,7 +160,7 @@ def merged(weights: Iterable[Weights]) -> tuple[Weights, ...]:
     """One entry for all that differ only in size."""
     kinds: dict[Weights, list[Weights]] = {}
     for each in weights:
-        kinds.setdefault(Weights(each.part, 0, each.storage, each.is_matrix, each.pieces), []).append(each)
+        kinds.setdefault(Weights(each.part, 0, each.storage, each.is_matrix, each.shards), []).append(each)
     summed = ("count", "gathered", "extra_bytes")
     totals = (
         replace(kind, **{size: sum(getattr(each, size) for each in alike) for size in summed})
@@ -169,6 +169,6 @@ def merged(weights: Iterable[Weights]) -> tuple[Weights, ...]:
     return tuple(each for each in totals if each.count)
 
 
-def pieces_of(width: int) -> int:
+def shards_of(width: int) -> int:
     """A block's hidden width is cut only between the runs that share a scale."""
     return ceil_div(width, MX_BLOCK)

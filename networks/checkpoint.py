@@ -11,11 +11,12 @@ import numpy as np
 from ..hw.formats.blocks import Floats, ceil_div
 from ..hw.formats.mx import MX_BLOCK, MxBlocks, unpack_mxfp4
 from ..inputs.errors import InputError
+from .census import ROUTED
 from .checkpoint_names import Place, place_of
 from .config import CONFIG_FILE, config_entries
-from .description import Shape
 from .importers.families import describe
-from .k3_workload import Tensor, is_routed
+from .k3_workload import Tensor
+from .layers.spec import Shape, Use
 from .tensor_files import Stored, TensorFiles
 
 K3_PREFIX = "language_model."
@@ -40,7 +41,7 @@ class Checkpoint(Mapping[str, Floats]):
         names = (place_of(self.network, name, ()).name for name in ("emb", "head", "final_norm.w"))
         self._prefix = K3_PREFIX * any(K3_PREFIX + name in self._files for name in names)
         self._shapes: dict[str, Shape] = {}
-        for name, shape in self.network.tensors():
+        for name, shape, _ in self.network.tensors():
             self._shapes[name] = shape
             self._parts(name)
         self.warnings = self._check_unused((config.get("text_config") or config).get("num_nextn_predict_layers"))
@@ -57,7 +58,7 @@ class Checkpoint(Mapping[str, Floats]):
     def __getitem__(self, name: str) -> Floats:
         stored = self.stored(name)
         values = stored.values() if isinstance(stored, MxBlocks) else stored.astype(np.float64)
-        if name.endswith("kda.A"):
+        if self._is_logarithm(name):
             with np.errstate(over="ignore"):
                 values = np.exp(values)
         if not np.isfinite(values).all():
@@ -66,7 +67,7 @@ class Checkpoint(Mapping[str, Floats]):
 
     @property
     def has_packed_experts(self) -> bool:
-        return any(len(self._parts(name)) == 2 for name in self if is_routed(name))
+        return any(len(self._parts(name)) == 2 for name in self if self.network.role_of(name).part == ROUTED)
 
     def tensors(self) -> dict[str, Tensor]:
         """All of the model, checked a tensor at a time to be finite. Each keeps the width that it has in its file."""
@@ -79,7 +80,7 @@ class Checkpoint(Mapping[str, Floats]):
             if isinstance(stored, MxBlocks):
                 tensors[name] = replace(stored, codes=stored.codes.astype(np.uint8))
             else:
-                tensors[name] = values if name.endswith("kda.A") else np.array(stored)
+                tensors[name] = values if self._is_logarithm(name) else np.array(stored)
         return tensors
 
     def stored(self, name: str) -> MxBlocks | np.ndarray:
@@ -116,6 +117,9 @@ class Checkpoint(Mapping[str, Floats]):
             return ()
         return (f"{self.folder} holds {count + len(extra)} layers, of which only its config's first {count} are run.",)
 
+    def _is_logarithm(self, name: str) -> bool:
+        return self.network.role_of(name).use == Use.SLOPES
+
     def _place(self, name: str) -> Place:
         place = place_of(self.network, name, self._shapes[name])
         if name == "head" and self.network.tied and self._prefix + place.name not in self._files:
@@ -131,7 +135,8 @@ class Checkpoint(Mapping[str, Floats]):
             packed = self._checked(f"{stored}_packed", [(outputs, ceil_div(inputs, 2))], is_bytes=True)
             return [packed, self._checked(f"{stored}_scale", [(outputs, ceil_div(inputs, MX_BLOCK))], is_bytes=True)]
         # K3 pads its decay slopes to a head's size.
-        padded = [(max(self.network.spec_of(name).head_dim, *place.shape),)] if name.endswith("kda.A") else []
+        is_padded = self.network.role_of(name).use == Use.SLOPES
+        padded = [(max(self.network.spec_of(name).head_dim, *place.shape),)] if is_padded else []
         return [self._checked(stored, [place.shape, *padded], is_bytes=False)]
 
     def _checked(self, name: str, shapes: list[Shape], *, is_bytes: bool) -> Stored:

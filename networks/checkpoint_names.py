@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .description import Network, Shape
+from .description import Network
+from .layers.spec import Shape
 
 _OUTSIDE_LAYERS = {
     "emb": "model.embed_tokens",

@@ -16,6 +16,7 @@ from .description import Network
 from .k3_workload import Tensor
 from .layers.dense import Dense
 from .layers.gqa import Gqa
+from .layers.spec import Use
 from .tensor_files import SINGLE_FILE
 from .uniform import uniform
 
@@ -26,7 +27,7 @@ def checkpoint_files(network: Network, tensors: Mapping[str, Tensor]) -> dict[st
     """A network with AttnRes takes K3's form, one with grouped heads Llama's, and any other Kimi-Linear's."""
     config = config_of(network, is_packed=any(isinstance(each, MxBlocks) for each in tensors.values()))
     prefix, stored = K3_PREFIX * bool(network.block_size), dict[str, np.ndarray]()
-    for name, shape in network.tensors():
+    for name, shape, role in network.tensors():
         place, tensor = place_of(network, name, shape), tensors[name]
         key = prefix + place.name
         if name == "head" and network.tied:
@@ -40,13 +41,13 @@ def checkpoint_files(network: Network, tensors: Mapping[str, Tensor]) -> dict[st
         elif place.rows:
             fused = stored.setdefault(key, np.zeros(place.shape, tensor.dtype)).reshape(place.heads, -1, shape[1])
             fused[:, place.rows] = tensor.reshape(place.heads, -1, shape[1])
-        elif name.endswith("kda.A"):
-            padding = max(0, uniform(network).kda.head_dim - len(tensor)) if prefix else 0
+        elif role.use == Use.SLOPES:
+            padding = max(0, network.spec_of(name).head_dim - len(tensor)) if prefix else 0
             stored[key] = np.pad(np.log(tensor), (0, padding)).astype(np.float32)
+        elif role.use == Use.TAPS:
+            stored[key] = tensor[:, None]
         else:
-            stored[key] = (
-                tensor[:, None] if name.endswith("conv") else tensor[None] if name.endswith(".proj") else tensor
-            )
+            stored[key] = tensor[None] if role.use == Use.QUERY else tensor
     whole = {"model_type": "kimi_k3", "text_config": config} if prefix else config
     text = json.dumps({**whole, "kpugen_format_version": CHECKPOINT_FORMAT_VERSION}, indent=2) + "\n"
     return {CONFIG_FILE: text.encode(), SINGLE_FILE: save(stored)}
@@ -54,10 +55,10 @@ def checkpoint_files(network: Network, tensors: Mapping[str, Tensor]) -> dict[st
 
 def config_of(network: Network, *, is_packed: bool) -> dict[str, Any]:
     """The settings of a text model."""
-    return _llamas(network) if network.specs(Gqa) else _moonshots(network, is_packed=is_packed)
+    return _llama_config(network) if network.specs(Gqa) else _moonshot_config(network, is_packed=is_packed)
 
 
-def _llamas(network: Network) -> dict[str, Any]:
+def _llama_config(network: Network) -> dict[str, Any]:
     (gqa,), (dense,) = set(network.specs(Gqa)), set(network.specs(Dense))
     assert gqa.rotary, "every Llama has rotary positions"
     rope: dict[str, Any] = {"rope_type": "default", "rope_theta": gqa.rotary.theta}
@@ -87,12 +88,11 @@ def _common(network: Network) -> dict[str, Any]:
     }
 
 
-def _moonshots(network: Network, *, is_packed: bool) -> dict[str, Any]:
-    kda, mla, experts = uniform(network).kda, uniform(network).mla, uniform(network).experts
-    numbers = {
-        kind: [at for at, each in enumerate(uniform(network).layers, 1) if each == kind] for kind in ("kda", "mla")
-    }
-    situ = dict(zip(("activation_situ_beta", "activation_situ_linear_beta"), uniform(network).situ or (), strict=False))
+def _moonshot_config(network: Network, *, is_packed: bool) -> dict[str, Any]:
+    alike = uniform(network)
+    kda, mla, experts = alike.kda, alike.mla, alike.experts
+    numbers = {kind: [at for at, each in enumerate(alike.layers, 1) if each == kind] for kind in ("kda", "mla")}
+    situ = dict(zip(("activation_situ_beta", "activation_situ_linear_beta"), alike.situ or (), strict=False))
     return {
         "model_type": "kimi_linear",
         **_common(network),
@@ -116,8 +116,8 @@ def _moonshots(network: Network, *, is_packed: bool) -> dict[str, Any]:
         "mla_use_output_gate": mla.gated,
         "hidden_act": "situ" if situ else "silu",
         **situ,
-        "first_k_dense_replace": uniform(network).dense_layers,
-        "intermediate_size": uniform(network).dense_width,
+        "first_k_dense_replace": alike.dense_layers,
+        "intermediate_size": alike.dense_width,
         "num_experts": experts.count,
         "num_experts_per_token": experts.chosen,
         "num_shared_experts": experts.shared,

@@ -24,7 +24,7 @@ class Rules:
 class Continuation:
     """Up to `most` tokens that follow the ids of sequence `number`. They are `taken`, and `following` is the next.
 
-    With a tokenizer, `text` is the `opening` and then theirs, up to any stop text. `hear` is told it piece by piece.
+    With a tokenizer, `text` is the `opening` and then theirs, up to any stop text. `hear` is told it as it grows.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class Continuation:
     ) -> None:
         self._rules, self._most, self._opening, self._hear = rules, most, opening, hear
         self._rng = np.random.default_rng([rules.seed, number])
-        self._piece_of = rules.tokenizer.stream(ids) if rules.tokenizer else lambda _: ""
+        self._text_of = rules.tokenizer.incremental_decoder(ids) if rules.tokenizer else lambda _: ""
         self._generated, self._told = "", 0
         self.taken: list[int] = []
         self.following, self.has_stopped = 0, False
@@ -54,7 +54,7 @@ class Continuation:
             return None
         self.has_stopped = token in self._rules.ends
         if not self.has_stopped:
-            text = self._generated + self._piece_of(token)
+            text = self._generated + self._text_of(token)
             places = [text.find(each) for each in self._rules.stop_texts if each in text]
             self._generated, self.has_stopped = text[: min(places, default=None)], bool(places)
         self.tell(withheld=self._doubtful())
@@ -66,9 +66,9 @@ class Continuation:
     def tell(self, withheld: int = 0) -> None:
         """Passes on the text that has not been heard, but for its last characters."""
         text = self.text or ""
-        if self._hear and (piece := text[self._told : len(text) - withheld]):
-            self._told += len(piece)
-            self._hear(piece)
+        if self._hear and (unheard := text[self._told : len(text) - withheld]):
+            self._told += len(unheard)
+            self._hear(unheard)
 
     def _doubtful(self) -> int:
         """How many of the last characters may yet prove to start a stop text."""

@@ -3,16 +3,29 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeVar
 
 from ..hw.formats.blocks import Floats
-from .layers.spec import Shape as Shape
-from .layers.spec import SubLayer
+from .census import ATTNRES, EMBEDDING, HEAD, NORMS
+from .layers.spec import Role, Shape, SubLayer, Use
 
 # Tensors by the names of `Network.tensors`, with a file's conventions undone: a norm's tensor is its gain, and
 # `kda.A` is the slope itself.
 Parameters = Mapping[str, Floats]
 Spec = TypeVar("Spec", bound=SubLayer)
+
+
+class NamedTensor(NamedTuple):
+    """One of a network's tensors, without its values. A matrix's shape is `[out, in]`."""
+
+    name: str
+    shape: Shape
+    role: Role
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.role.is_matrix(self.shape)
 
 
 @dataclass(frozen=True)
@@ -39,10 +52,16 @@ class Network:
 
     @property
     def parameter_count(self) -> int:
-        def copies(name: str) -> int:
-            return self.spec_of(name).count if ".moe.e0." in name else not (self.tied and name == "head")
+        stored = (each for each in self.tensors(one_expert=True) if not (self.tied and each.role.part == HEAD))
+        return sum(math.prod(each.shape) * each.role.copies for each in stored)
 
-        return sum(math.prod(shape) * copies(name) for name, shape in self.tensors(one_expert=True))
+    @cached_property
+    def _roles(self) -> dict[str, Role]:
+        return {each.name: each.role for each in self.tensors(one_expert=True)}
+
+    def role_of(self, tensor: str) -> Role:
+        # There may be very many routed experts, so only the first of a layer is listed.
+        return self._roles.get(tensor) or self.spec_of(tensor).role(tensor.split(".", 2)[2])
 
     def specs(self, kind: type[Spec] = SubLayer) -> list[Spec]:
         """The sub-layers of one type, in order."""
@@ -62,18 +81,21 @@ class Network:
 
         return replace(self, layers=tuple(Layer(resized(x.attention), resized(x.feed_forward)) for x in self.layers))
 
-    def tensors(self, *, one_expert: bool = False) -> Iterator[tuple[str, Shape]]:
-        """Every tensor, or with only each layer's first expert, in a nano image's order. Matrices are `[out, in]`."""
-        yield "emb", (self.vocabulary, self.hidden)
+    def tensors(self, *, one_expert: bool = False) -> Iterator[NamedTensor]:
+        """Gives every tensor, or of the routed experts only each layer's first, in a nano image's order."""
+        table = self.vocabulary, self.hidden
+        yield NamedTensor("emb", table, Role(EMBEDDING, self.vocabulary, use=Use.EMBEDDING))
         for index, layer in enumerate(self.layers):
             for spec, mix, norm in ((layer.attention, "res_attn", "norm1"), (layer.feed_forward, "res_mlp", "norm2")):
                 yield from self._reading(f"L{index}.{mix}", f"L{index}.{norm}")
-                for name, shape in spec.shapes(self.hidden, one_expert=one_expert).items():
-                    yield f"L{index}.{spec.prefix}.{name}", shape
+                for name, shape in (spec.shapes if one_expert else spec.all_shapes)(self.hidden).items():
+                    yield NamedTensor(f"L{index}.{spec.prefix}.{name}", shape, spec.role(name))
         yield from self._reading("res_out", "final_norm")
-        yield "head", (self.vocabulary, self.hidden)
+        yield NamedTensor("head", table, Role(HEAD, self.vocabulary))
 
-    def _reading(self, mix: str, norm: str) -> Iterator[tuple[str, Shape]]:
-        """The tensors with which a sub-layer, or the head, reads the residual streams."""
-        names = [f"{mix}.norm.w", f"{mix}.proj"] if self.block_size else []
-        return ((name, (self.hidden,)) for name in (*names, f"{norm}.w"))
+    def _reading(self, mix: str, norm: str) -> Iterator[NamedTensor]:
+        """Gives the tensors with which a sub-layer, or the head, reads the residuals."""
+        if self.block_size:
+            yield NamedTensor(f"{mix}.norm.w", (self.hidden,), Role(ATTNRES))
+            yield NamedTensor(f"{mix}.proj", (self.hidden,), Role(ATTNRES, use=Use.QUERY))
+        yield NamedTensor(f"{norm}.w", (self.hidden,), Role(NORMS))

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -10,11 +9,13 @@ import numpy as np
 
 from ..hw.formats.blocks import Floats
 from ..hw.formats.mx import FP4, MxBlocks, quantize_mx
+from .census import ROUTED
 from .description import Layer, Network, Parameters
 from .layers.dense import Dense
 from .layers.experts import Experts
 from .layers.kda import Kda
 from .layers.mla import LOW_RANK_EPS, Mla
+from .layers.spec import Use
 from .tensor_files import bfloat16
 
 Tensor = np.ndarray | MxBlocks
@@ -89,26 +90,22 @@ class _AsFloats(Parameters):
         return values
 
 
-def is_routed(name: str) -> bool:
-    return bool(re.search(r"\.moe\.e\d+\.", name))
-
-
 def seeded_k3(
     network: Network, seed: int, positions: int, prompt_length: int = 0, *, packed_experts: bool = True
 ) -> K3Workload:
     """BF16 weights that give outputs of about unit size, and random tokens."""
     rng, tensors = np.random.default_rng(seed), dict[str, Tensor]()
-    for name, shape in network.tensors():
-        if name.endswith((".w", "kda.A")):
+    for name, shape, role in network.tensors():
+        if name.endswith(".w") or role.use == Use.SLOPES:
             values = rng.uniform(0.75, 1.25, shape)
         elif name.endswith((".bias", ".dtb")):
             values = rng.normal(0, 0.1 if name.endswith(".bias") else 1, shape)
         else:
             values = rng.normal(0, 1 if name == "emb" and not network.tied else 1 / math.sqrt(shape[-1]), shape)
-        if name.endswith("kda.A"):
+        if role.use == Use.SLOPES:
             # A checkpoint holds its logarithm.
             tensors[name] = np.exp(np.log(values).astype(np.float32), dtype=np.float64)
-        elif packed_experts and is_routed(name):
+        elif packed_experts and role.part == ROUTED:
             tensors[name] = quantize_mx(values, FP4, "round-up")
         elif name == "head" and network.tied:
             tensors[name] = tensors["emb"]

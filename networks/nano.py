@@ -9,10 +9,11 @@ import numpy as np
 
 from ..hw.formats.blocks import Floats, unpack_nibbles
 from ..hw.formats.weights import IntWeights
-from .description import Layer, Network, Shape
+from .description import Layer, Network
 from .layers.experts import Experts
 from .layers.kda import Kda
 from .layers.mla import Mla
+from .layers.spec import Shape
 
 SCALE_EXPONENT = -12
 
@@ -114,7 +115,7 @@ class NanoShape:
 
     def arrays(self) -> Iterator[ArraySpec]:
         """An image's arrays, in order. Matrices are stored input-major, but for the embedding."""
-        for name, shape in self.network.tensors():
+        for name, shape, _ in self.network.tensors():
             if form := small_format(name):
                 yield ArraySpec(name, form.dtype, shape)
                 continue
@@ -153,7 +154,7 @@ class NanoWorkload:
             form = small_format(name)
             return self.arrays[name] * 2.0**form.exponent + form.offset if form else self.matrix(name).values()
 
-        return {name: values(name) for name, _ in self.shape.network.tensors()}
+        return {each.name: values(each.name) for each in self.shape.network.tensors()}
 
 
 def seeded_workload(
@@ -167,11 +168,8 @@ def seeded_workload(
             choices = form.drawn_from
         elif spec.name.endswith(".s"):
             # This gives outputs of about unit size; the matrices that feed a gate are kept smaller.
-            usual = (
-                2**-SCALE_EXPONENT
-                / (4.61 * math.sqrt(inputs))
-                * (2**-1.5 if spec.name.endswith(("kda.b.s", "kda.f2.s")) else 1)
-            )
+            gain = 2**-1.5 if spec.name.endswith(("kda.b.s", "kda.f2.s")) else 1
+            usual = 2**-SCALE_EXPONENT / (4.61 * math.sqrt(inputs)) * gain
             choices = range(round(0.75 * usual), round(1.25 * usual) + 1)
         else:
             choices = range(256) if spec.inputs else range(6, 10)

@@ -15,7 +15,7 @@ from ..inputs.errors import InputError
 from ..inputs.files import Entries, parse_json, read_limited
 from ..inputs.messages import show
 from .config import CONFIG_FILE
-from .description import Shape
+from .layers.spec import Shape
 
 SINGLE_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 # K3's own index is about 60 MB. The header's limit is the safetensors format's.

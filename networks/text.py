@@ -60,10 +60,10 @@ class Tokenizer:
         token = self._library.token_to_id(text) if text.isprintable() else None
         return token if token is not None and not self.decode([token]) else None
 
-    def stream(self, after: Iterable[int] = ()) -> Callable[[int], str]:
+    def incremental_decoder(self, after: Iterable[int] = ()) -> Callable[[int], str]:
         """Gives each id's text as it arrives, `after` a prompt's. A character that spans ids comes with the last."""
-        stream = self._library.decode_stream(ids=list(map(int, after)), skip_special_tokens=True)
-        return lambda token: stream.step(int(token)) or ""
+        decoder = self._library.decode_stream(ids=list(map(int, after)), skip_special_tokens=True)
+        return lambda token: decoder.step(int(token)) or ""
 
 
 def _no_tokenizer(folder: Path) -> InputError:

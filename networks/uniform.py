@@ -1,7 +1,6 @@
 """A network in K3's form, whose layers of one type are all alike, as Moonshot's configs and release 0.1 state it."""
 
 from dataclasses import asdict, dataclass
-from functools import lru_cache
 from typing import Any
 
 from ..inputs.errors import InputError
@@ -28,13 +27,9 @@ class Uniform:
 
 
 def uniform(network: Network) -> Uniform:
-    return _uniform(network, network.stated)
-
-
-@lru_cache(maxsize=16)
-def _uniform(network: Network, stated: tuple[Any, ...]) -> Uniform:
     def only(kind: type[Spec]) -> Spec:
-        specs = network.specs(kind) or [each for each in stated if isinstance(each, kind)] or K3_MINI.specs(kind)
+        stated = [each for each in network.stated if isinstance(each, kind)]
+        specs = network.specs(kind) or stated or K3_MINI.specs(kind)
         if len(set(specs)) > 1:
             raise InputError(f"the model's {kind.__name__} layers differ in size; give one whose layers are alike")
         return specs[0]
@@ -58,10 +53,10 @@ def _uniform(network: Network, stated: tuple[Any, ...]) -> Uniform:
 def released_settings(network: Network) -> list[Any]:
     """What the tensors' shapes do not imply. Prefixes of format version 1 hash this list as it is."""
     try:
-        flat = uniform(network)
+        alike = uniform(network)
     except InputError:
         # Release 0.1 ran no such model, so nothing stored depends on this form.
         return [network.eps, network.block_size, *map(asdict, network.specs())]
-    rest = network.eps, flat.mla.eps, flat.situ, network.block_size, flat.kda.decay_floor
-    weighting = [] if flat.experts.renormalizes else ["not renormalized"]
-    return [*rest, flat.experts.chosen, flat.experts.scale, *weighting]
+    rest = network.eps, alike.mla.eps, alike.situ, network.block_size, alike.kda.decay_floor
+    weighting = [] if alike.experts.renormalizes else ["not renormalized"]
+    return [*rest, alike.experts.chosen, alike.experts.scale, *weighting]

@@ -56,10 +56,8 @@ class Arena:
 
     def _room(self, name: str, request: Request) -> Room:
         placement, tokens = self._placement, request.tokens + len(request.drafts)
-        capacity, drafted = (
-            round_up(request.position + tokens, CAPACITY_STEP),
-            len(request.drafts) + bool(request.drafts),
-        )
+        capacity = round_up(request.position + tokens, CAPACITY_STEP)
+        drafted = len(request.drafts) + bool(request.drafts)
         sizes = {
             "state": placement.state_bytes,
             "spare": placement.state_bytes * bool(drafted),
@@ -109,10 +107,8 @@ class Arena:
         )
 
     def write_context(self, memory: np.ndarray, room: Room, context: Context) -> None:
-        memory[room.state : room.state + len(context.state)], rest = (
-            np.frombuffer(context.state, np.uint8),
-            context.cache,
-        )
+        memory[room.state : room.state + len(context.state)] = np.frombuffer(context.state, np.uint8)
+        rest = context.cache
         for array in self._cache(memory, room, context.position):
             array[:], rest = np.frombuffer(rest[: len(array)], np.uint8), rest[len(array) :]
 

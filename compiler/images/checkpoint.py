@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 from ...hw.core.build import PROGRAM_LINE, Build
 from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, STATUS_END_TOKEN, ChipParams
@@ -20,9 +19,9 @@ from ...networks.quantizers.grids import SCALE_POINT_PAST_BITS
 from ...networks.quantizers.matrices import WeightFormats
 from ..expressions import ONE, ZERO, Expression, Variable, of, table
 from ..graph import Parameter, Turns, Weights
-from ..layers.functions import Storage
+from ..layers.functions import Conventions
 from ..program import TABLE, Buffer, Code, Command, Fence, Memory, Span, below, equal
-from .image import CONTEXTS, STORE_ARGMAX, STORE_STATUS, STORE_WORD, Block, Image, Pieces, Region, Run
+from .image import CONTEXTS, STORE_ARGMAX, STORE_STATUS, STORE_WORD, Block, Image, Region, Run, Sections
 from .records import CAPACITY_STEP, PAGE_WORDS, RUN_WORDS, STEP_WORDS, Mode, RecordFormat
 
 REGIONS = ("small tensors", "embedding", "rotary angles", "dense matrices", "routed experts")
@@ -36,18 +35,20 @@ _OUTPUT_BYTES = 1 << 31
 class CheckpointImage(Image):
     """`packed_experts` says that the routed experts are MXFP4. The tensors start at `data_address`, or later."""
 
-    has_contexts, loads_heads, longest_sum = True, True, 4096
+    has_contexts = True
+    has_rom = False
+    loads_heads = True
+    longest_sum = 4096
 
     def __init__(self, params: ChipParams, network: Network, *, packed_experts: bool, data_address: int = 0) -> None:
         self.params, self._data_address = params, data_address
         self.formats = WeightFormats.of(params, packed_experts=packed_experts)
         self.position_limit = network.max_positions
         self.network = replace(network, max_positions=min(network.max_positions, params.cache_positions))
-        self.storage = Storage(lambda _: 0.0, transposes=True, mxfp8=params.expert_activations == "mxfp8")
+        self.conventions = Conventions(lambda _: 0.0, transposes=True, mxfp8=params.expert_activations == "mxfp8")
         self.mac = params.mac.replace(weights="both", wide_weights=True)
         self.logits_bytes = round_up(ELEMENT_BYTES * (network.vocabulary + 1), params.port_bytes)
         self.embedding_bytes = round_up(ELEMENT_BYTES * network.hidden, params.port_bytes)
-        self.arena = Buffer("arena", Memory.EXTERNAL)
         self._tokens, self._record = Variable("tokens", params.step_tokens), Variable("record")
         self.step_tokens = ONE if params.step_tokens == 1 else of(self._tokens)
         self.logs = table(STEP_WORDS.index("logs"))
@@ -66,7 +67,8 @@ class CheckpointImage(Image):
         self.turns = dict[Turns, Buffer]()
 
     def format_of(self, weights: Weights) -> Format:
-        return Format[self.formats.format_of(weights.name.format(0)).upper()]
+        role = self.network.role_of(weights.name.format(0))
+        return Format[self.formats.format_of(role.part).upper()]
 
     def scale_point(self, weights: Weights) -> int:
         """It is fixed, so that a program needs no weights, and reaches weights of ±30."""
@@ -84,12 +86,14 @@ class CheckpointImage(Image):
     def load_block(self, code: Code, block: Block, expert: Expression, *, keeps: bool) -> Command:
         layout, size, name = self.panel_layout(block), self.block_bytes(block), block.weights.name
         buffer = self.blocks.setdefault(block, Buffer(name, Memory.EXTERNAL, size * block.weights.experts))
-        sizes: dict[str, Any] = {
-            "group_order": layout.group_order,
-            "panels": block.panels(self.mac),
-            "panel_words": layout.words,
-        }
-        load = LoadWeights(offset=0, format=layout.format, keeps=keeps, **sizes)
+        load = LoadWeights(
+            offset=0,
+            format=layout.format,
+            group_order=layout.group_order,
+            panels=block.panels(self.mac),
+            panel_words=layout.words,
+            keeps=keeps,
+        )
         return code.command(name, load, reads={"offset": buffer.span()}, x=expert * size)
 
     def load_parameter(self, code: Code, node: Parameter, rows: Span) -> None:
@@ -105,8 +109,8 @@ class CheckpointImage(Image):
         step = row_stride(tokens, scratch_ports(tokens, self.params.memories_ports, self.params.pipeline))
         load = Load(space=Space.SCRATCH, record_bytes=ELEMENT_BYTES * self.network.hidden, step=step)
         with code.count("token", self.step_tokens) as token:
-            spans = {"reads": {"offset": self.embedding.span()}, "writes": {"address": rows}}
-            code.add(code.command("emb", load, **spans, x=self._id(token) * self.embedding_bytes, z=token))
+            reads, offset = {"offset": self.embedding.span()}, self._id(token) * self.embedding_bytes
+            code.add(code.command("emb", load, reads=reads, writes={"address": rows}, x=offset, z=token))
 
     def table_of(self, node: Turns, row_bytes: int) -> Buffer:
         self.turns[node] = Buffer(node.result.name, Memory.EXTERNAL, row_bytes * self.network.max_positions)
@@ -135,13 +139,10 @@ class CheckpointImage(Image):
         with self._each_record(code) as (run, _):
             yield run
 
-    def frame(self, code: Code, pieces: Pieces) -> None:
-        assert self.arena
-        arena, mode, record_bytes = (
-            {"offset": self.arena.span()},
-            table(STEP_WORDS.index("mode")),
-            ELEMENT_BYTES * self.records.words,
-        )
+    def frame(self, code: Code, sections: Sections) -> None:
+        arena = {"offset": self.arena.span()}
+        mode = table(STEP_WORDS.index("mode"))
+        record_bytes = ELEMENT_BYTES * self.records.words
 
         def read_record(address: Expression) -> None:
             load = Load(offset=FIRST_RECORD, space=Space.SCALAR, records=self.records.words, record_bytes=ELEMENT_BYTES)
@@ -150,7 +151,7 @@ class CheckpointImage(Image):
             code.add(replace(command, ends_step=address != ZERO), Fence())
 
         read_record(ZERO)
-        code.add(*pieces.setup)
+        code.add(*sections.setup)
         with code.when(~equal(mode, Mode.END)), code.repeat_while(~equal(mode, Mode.END)):
             if self.step_tokens.terms:
                 code.assign(self._tokens, table(STEP_WORDS.index("tokens")))
@@ -158,14 +159,14 @@ class CheckpointImage(Image):
                 with code.when(~equal(words["feeds"], 0)):
                     code.write_table(run.first + self.records.first_id, table(run.slot + self.records.words))
                 with code.when(~equal(words["arrives"], 0)):
-                    pieces.arrive(run)
+                    sections.arrive(run)
             with (
                 code.count("token", self.step_tokens) as token,
                 code.when(~below(self._id(token), self.network.vocabulary)),
             ):
                 self._end(code, STATUS_BAD_TOKEN)
             with code.when(equal(mode, Mode.STEP)) as otherwise:
-                code.add(*pieces.step, Fence())
+                code.add(*sections.step, Fence())
                 with self.each_run(code) as run, code.count("token", run.count) as offset:
                     argmax = code.read_picks(Variable("argmax"), Op.PICK, x=run.first + offset)
                     store = replace(STORE_ARGMAX, offset=ELEMENT_BYTES * self.network.vocabulary)
@@ -174,11 +175,11 @@ class CheckpointImage(Image):
                     )
                     code.write_table(run.slot + self.records.words, argmax)
                 with code.into(otherwise), code.when(equal(mode, Mode.REPLAY)) as neither:
-                    code.add(*pieces.replay)
+                    code.add(*sections.replay)
                     with code.into(neither):
-                        self._stop_or_wait(code, mode, pieces)
+                        self._stop_or_wait(code, mode, sections)
             with self._each_record(code) as (run, words), code.when(~equal(words["leaves"], 0)):
-                pieces.leave(run)
+                sections.leave(run)
             code.add(Fence())
             read_record(of(self._record) + record_bytes)
             # This takes no time, since the sequencer has to wait for the record.
@@ -188,8 +189,7 @@ class CheckpointImage(Image):
             )
         self._end(code, STATUS_DONE)
 
-    def _stop_or_wait(self, code: Code, mode: Expression, pieces: Pieces) -> None:
-        assert self.arena
+    def _stop_or_wait(self, code: Code, mode: Expression, sections: Sections) -> None:
         with code.when(equal(mode, Mode.STOP)):
             has_ended = code.assign(variable := Variable("has ended"), 0)
             with (
@@ -200,20 +200,18 @@ class CheckpointImage(Image):
                 code.assign(variable, 1)
             with code.when(~equal(has_ended, 0)):
                 with self.each_run(code) as run:
-                    pieces.leave(run)
+                    sections.leave(run)
                 self._end(code, STATUS_END_TOKEN)
         with code.when(equal(mode, Mode.WAIT)), code.repeat_while(equal(mode, Mode.WAIT)):
             load = Load(offset=FIRST_RECORD, space=Space.SCALAR, record_bytes=ELEMENT_BYTES)
-            spans = {"reads": {"offset": self.arena.span()}, "writes": {"table": TABLE}}
-            code.add(code.command("mode", load, **spans, x=self._record), Fence())
+            reads = {"offset": self.arena.span()}
+            code.add(code.command("mode", load, reads=reads, writes={"table": TABLE}, x=of(self._record)), Fence())
 
     def _end(self, code: Code, status: int) -> None:
-        assert self.arena
         code.add(Fence(), code.command("status", STORE_STATUS, reads={"offset": self.arena.span()}, z=status))
         code.end(DONE_RESPONSE)
 
     def external_addresses(self, program_bytes: int) -> dict[Buffer, int]:
-        assert self.arena
         matrices = [
             [each for block, each in self.blocks.items() if (block.weights.experts > 1) == routed]
             for routed in (False, True)

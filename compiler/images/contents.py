@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 1024
 
 
 def tensor_contents(image: CheckpointImage, model: Quantized) -> Iterator[tuple[Buffer, int, bytes]]:
-    """Each piece, with its offset in its buffer."""
+    """Gives each stretch of bytes, after its buffer and its offset in that."""
     form, workload = FloatFormat(image.params.float_bits), model.workload
     for node, buffer in image.parameters.items():
         tensor, values = node.result, workload.values(node.result.name)

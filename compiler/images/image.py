@@ -14,7 +14,7 @@ from ...hw.units.mac import MacParams
 from ...networks.description import Network
 from ..expressions import ZERO, Expression
 from ..graph import Parameter, Product, Turns, Weights
-from ..layers.functions import Storage
+from ..layers.functions import Conventions
 from ..program import Buffer, Code, Command, Memory, Span, Statement
 
 # Every store to a sequence's state, cache or log writes this, and a step starts by reading it.
@@ -83,7 +83,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Pieces:
+class Sections:
     """What an image makes a program of.
 
     `setup` loads what is kept. `arrive` writes the code that brings a sequence's kept state to its slot, and `leave`
@@ -101,6 +101,7 @@ class Image(ABC):
     """`network.max_positions` is the most that the chip takes.
 
     - `has_contexts`: a sequence's state and cache have a place in memory, and the host may read and write them.
+    - `has_rom`: the program is in the chip's logic, and not in memory.
     - `longest_sum`: longer sums are split at multiples of it.
     - `loads_heads`: a block may have several heads.
     - `arena` is where a run's addresses count from, and its tokens' logits lie `logits_bytes` apart.
@@ -108,14 +109,15 @@ class Image(ABC):
     """
 
     has_contexts: ClassVar[bool]
+    has_rom: ClassVar[bool]
     loads_heads: ClassVar[bool]
     longest_sum: ClassVar[int]
+    arena: ClassVar = Buffer("arena", Memory.EXTERNAL)
 
     params: ChipParams
     network: Network
-    storage: Storage
+    conventions: Conventions
     mac: MacParams
-    arena: Buffer | None
     step_tokens: Expression
     logs: Expression
     logits_bytes: int
@@ -164,7 +166,7 @@ class Image(ABC):
         """Loops over the step's runs."""
 
     @abstractmethod
-    def frame(self, code: Code, pieces: Pieces) -> None:
+    def frame(self, code: Code, sections: Sections) -> None:
         """Writes the whole program."""
 
     @abstractmethod

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 from ...hw.core.build import Build
 from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, ChipParams
@@ -28,10 +27,10 @@ from ...networks.nano import SCALE_EXPONENT, NanoShape, small_format
 from ...networks.nano_image import DESCRIPTOR, HEADER_WORDS, MAX_SIZE
 from ..expressions import ONE, ZERO, Expression, Variable, of, table
 from ..graph import Parameter, Weights
-from ..layers.functions import Storage
-from ..program import Buffer, Code, Command, Fence, Span, below, equal
-from .image import RESULTS, STORE_ARGMAX, Block, Image, Pieces, Run
-from .nano_embedding import PIECE_TOKENS, Embedding
+from ..layers.functions import Conventions
+from ..program import ALWAYS, Buffer, Code, Command, Fence, Span, below, equal
+from .image import RESULTS, STORE_ARGMAX, Block, Image, Run, Sections
+from .nano_embedding import COPIED_TOKENS, Embedding
 from .nano_header import check_header, header, store_status
 from .nano_tensors import normalize
 
@@ -50,10 +49,18 @@ def run_time_groups(shape: NanoShape) -> tuple[int, ...]:
     return tuple(dict.fromkeys([shape.group, *usual]))
 
 
+def _offset_of(name: str) -> float:
+    form = small_format(name)
+    return form.offset if form else 0
+
+
 class NanoImage(Image):
     """The table has the header, the ids and the arrays' addresses."""
 
-    has_contexts, loads_heads, longest_sum = False, False, MAX_SIZE**2
+    has_contexts = False
+    has_rom = True
+    loads_heads = False
+    longest_sum = MAX_SIZE**2
 
     def __init__(self, params: ChipParams, shape: NanoShape) -> None:
         self.params, self.shape, self.network = params, shape, shape.network
@@ -68,18 +75,16 @@ class NanoImage(Image):
                 "chip: a nano image is decoded one token at a time; leave step.tokens and step.sequences out"
             )
         self.groups = run_time_groups(shape)
-        self.storage = Storage(
-            lambda name: ((form := small_format(name)) and form.offset) or 0.0, transposes=False, mxfp8=False
-        )
+        self.conventions = Conventions(_offset_of, transposes=False, mxfp8=False)
         self.mac = params.mac.replace(wide_weights=True)
-        self.arena, self.step_tokens, self.logs, self.logits_bytes = None, ONE, ZERO, 0
+        self.step_tokens, self.logs, self.logits_bytes = ONE, ZERO, 0
         self._arrays = {spec.name: at for at, spec in enumerate(shape.arrays(), start=_FIRST_ID + positions)}
         self.table_entries = _FIRST_ID + positions + len(self._arrays)
         self._position = Variable("position", positions // 2)
         self._given, self._logits, self._group = Variable("given"), Variable("logits"), Variable("group order")
         # The port is busy with the experts until about the first of these positions.
-        first, (pieces, rest) = shape.sizes.experts // 2, divmod(self.network.vocabulary, PIECE_TOKENS)
-        self._copying, hidden = range(first, first + pieces), self.network.hidden
+        first, (copies, rest) = shape.sizes.experts // 2, divmod(self.network.vocabulary, COPIED_TOKENS)
+        self._copying, hidden = range(first, first + copies), self.network.hidden
         fits = not (rest or hidden % ROW) and hidden <= min(self.groups) and params.vector_lanes >= ROW
         if fits and 2 * self._copying.stop <= positions:
             self.kept_embedding_bytes = self.network.vocabulary * (hidden // 2 + 2 * ELEMENT_BYTES)
@@ -101,8 +106,8 @@ class NanoImage(Image):
         (heads, width, inputs), name = block.shape, block.weights.name
         first, following = (self._arrays[f"{name.format(at % block.weights.experts)}.q"] for at in (0, 1))
         x, y, z = (table(expert * (following - first) + first + at) for at in range(3))
-        columns: dict[str, Any] = {"columns": heads * width, "first": block.heads.start * width + block.outputs.start}
-        load = LoadRows(inputs=inputs, outputs=len(block.outputs), keeps=keeps, **columns)
+        column = block.heads.start * width + block.outputs.start
+        load = LoadRows(inputs=inputs, columns=heads * width, first=column, outputs=len(block.outputs), keeps=keeps)
         return code.command(name, load, x=x, y=y, z=z, w=of(self._group))
 
     def load_parameter(self, code: Code, node: Parameter, rows: Span) -> None:
@@ -144,14 +149,13 @@ class NanoImage(Image):
                 embedding.read(arrays, of(token), rows, usual)
 
         first, stop = self._copying.start, self._copying.stop
-        with code.when(below(position, stop) if keeps else below(0, 1)) as once_copied:
+        with code.when(below(position, stop) if keeps else ALWAYS) as once_copied:
             arrays = [code.assign(Variable("array"), address) for address in addresses]
+            take_token()
             if not keeps:
-                take_token()
                 read(arrays)
             else:
-                take_token()
-                with code.when(~below(of(token) + first * PIECE_TOKENS, position * PIECE_TOKENS)) as otherwise:
+                with code.when(~below(of(token) + first * COPIED_TOKENS, position * COPIED_TOKENS)) as otherwise:
                     read(arrays)
                     with code.into(otherwise):
                         embedding.read_copy(of(token), rows)
@@ -173,7 +177,7 @@ class NanoImage(Image):
     def each_run(self, code: Code) -> Iterator[Run]:
         yield Run(count=ONE, position=of(self._position), logits=of(self._logits))
 
-    def frame(self, code: Code, pieces: Pieces) -> None:
+    def frame(self, code: Code, sections: Sections) -> None:
         position, count = of(self._position), Variable("tokens")
         words = Load(space=Space.SCALAR, records=0, record_bytes=ELEMENT_BYTES, address=_FIRST_ID)
         sizes = {"records": len(self._arrays), "record_bytes": DESCRIPTOR.size}
@@ -199,14 +203,14 @@ class NanoImage(Image):
                 code.write_table(_STATUS, STATUS_BAD_TOKEN)
 
         code.wait("addresses", {Engine.LOAD: 1})
-        code.add(*pieces.setup)
-        pieces.arrive(Run(count=ONE, position=ZERO, logits=ZERO))
+        code.add(*sections.setup)
+        sections.arrive(Run(count=ONE, position=ZERO, logits=ZERO))
         code.wait("ids", {Engine.LOAD: 0})
         stop_at_a_bad_token()
         with code.when(below(position, of(count))):
             with code.repeat_while(below(position, of(count))):
                 # The argmax is stored at any time in the next step, so it is the logits that end this one.
-                *step, logits = pieces.step
+                *step, logits = sections.step
                 assert isinstance(logits, Command)
                 code.add(*step, replace(logits, ends_step=True), Fence())
                 code.assign(self._position, position + 1)
@@ -218,7 +222,7 @@ class NanoImage(Image):
         code.end(DONE_RESPONSE)
 
     def external_addresses(self, program_bytes: int) -> dict[Buffer, int]:
-        return {}
+        return {self.arena: 0}
 
     def host_layout(self) -> dict[str, dict[str, int]]:
         offsets = {f"image_{word}": ELEMENT_BYTES * HEADER_WORDS.index(word) for word in _HOST_WORDS}

@@ -1,7 +1,6 @@
 """The code that looks up a token in a nano image's embedding, in memory or in a copy on the chip."""
 
 from dataclasses import replace
-from typing import Any
 
 from ...hw.core.instructions import (
     ELEMENT_BYTES,
@@ -23,7 +22,7 @@ from ..program import Buffer, Code, Memory, Span
 from .nano_tensors import ROWS, normalize
 
 # A step copies so many tokens' rows, which the port has time for beside the logits.
-PIECE_TOKENS = 2 * ROW
+COPIED_TOKENS = 2 * ROW
 _ROW_BYTES = ROW * ELEMENT_BYTES
 _EACH_GROUP = replace(ROWS, element=Element.REPEAT)
 _ZEROS = Load(space=Space.UINT8, record_bytes=1, step=1)
@@ -64,14 +63,14 @@ class Embedding:
         )
         self._scale(result, group)
 
-    def copy(self, arrays: list[Expression], piece: Expression) -> None:
-        """Brings `PIECE_TOKENS` more to the chip. Each has one group."""
-        codes = Load(space=Space.SCRATCH, record_bytes=PIECE_TOKENS * self._hidden // 2, step=1)
-        loads = (codes, *(replace(each, records=PIECE_TOKENS) for each in (_SCALES, _ZEROS)))
+    def copy(self, arrays: list[Expression], number: Expression) -> None:
+        """Brings `COPIED_TOKENS` more rows to the chip, after `number` such copies. Each row is one group."""
+        codes = Load(space=Space.SCRATCH, record_bytes=COPIED_TOKENS * self._hidden // 2, step=1)
+        loads = (codes, *(replace(each, records=COPIED_TOKENS) for each in (_SCALES, _ZEROS)))
         for load, span, address in zip(loads, self._kept, arrays, strict=True):
-            rows = span.stop * PIECE_TOKENS // self._vocabulary
-            places: dict[str, Any] = {"x": address + piece * (load.records * load.record_bytes), "z": piece * rows}
-            self._code.add(self._code.command(span.buffer.name, load, writes={"address": span}, **places))
+            rows = span.stop * COPIED_TOKENS // self._vocabulary
+            x = address + number * (load.records * load.record_bytes)
+            self._code.add(self._code.command(span.buffer.name, load, writes={"address": span}, x=x, z=number * rows))
 
     def read_copy(self, token: Expression, result: Span) -> None:
         code, (codes, scales, zeros) = self._code, self._kept

@@ -11,15 +11,15 @@ from ...networks.layers.gqa import Gqa
 from ...networks.layers.kda import Kda
 from ...networks.layers.mla import Mla
 from ...networks.layers.spec import SubLayer
-from ..graph import Embed, Graph, Logits, Mix, Operand, Tensor, Weights
+from ..graph import AttnRes, Embed, Graph, Logits, Operand, Tensor, Weights
 from .dense import dense_layer
 from .experts import experts_layer
-from .functions import LayerBuilder, Normed, Storage
+from .functions import Conventions, LayerBuilder, Normed
 from .gqa import gqa_layer
 from .kda import kda_layer
 from .mla import mla_layer
 
-# Each takes its spec, its normed input and the residual stream, and gives that with its own output added.
+# Each takes its spec, its normed input and the residual, and gives that with its own output added.
 SUB_LAYERS: dict[type[SubLayer], Callable[[LayerBuilder, Any, Normed, Operand], Tensor]] = {
     Kda: kda_layer,
     Mla: mla_layer,
@@ -33,14 +33,14 @@ def head(b: LayerBuilder, vocabulary: int, x: Normed) -> None:
     b.add(Logits(Tensor("head", vocabulary), b.stage("input", x.gained), Weights("head"), b.scalar(x.norm)))
 
 
-def step_graph(network: Network, storage: Storage) -> Graph:
-    b, bank, outputs = LayerBuilder(storage, network.hidden, network.eps), list[Tensor](), list[Tensor]()
+def step_graph(network: Network, conventions: Conventions) -> Graph:
+    b, bank, outputs = LayerBuilder(conventions, network.hidden, network.eps), list[Tensor](), list[Tensor]()
 
     def read(current: Tensor, mix: str, part: str, norm: str) -> Normed:
         if bank:
             b.part = mix
             query = b.map("query", *(b.parameter(b.name(name), network.hidden) for name in ("proj", "norm.w")))
-            current = b.add(Mix(b.like("mixed", current), query, (*bank, current), network.eps))
+            current = b.add(AttnRes(b.like("mixed", current), query, (*bank, current), network.eps))
         b.part = part
         return b.normed(f"{norm}.w", current, network.eps)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ...networks.layers.dense import Dense
+from ...networks.layers.dense import Dense, Situ
 from ..graph import Formula, Operand, Tensor
 from .functions import LayerBuilder, Norm, Normed
 
@@ -26,6 +26,6 @@ def gated_block(
     return multiply("d", b.stage("hidden", Formula(b.map("both", gate, up), opening), mxfp8=mxfp8), x.width)
 
 
-def output_scale(b: LayerBuilder, situ: tuple[float, float] | None, owed: Norm | None) -> Operand:
+def output_scale(b: LayerBuilder, situ: Situ, owed: Norm | None) -> Operand:
     """Unless they are limited, the gate and the value each still owe their scalar."""
     return b.squared_scalar(None if situ else owed)

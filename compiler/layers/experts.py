@@ -14,7 +14,7 @@ LARGEST_BIAS = 16
 
 def experts_layer(b: LayerBuilder, experts: Experts, x: Normed, residual: Operand) -> Tensor:
     # The router comes first, so that the choice is known before the shared experts' weights have been read.
-    staged, mxfp8 = b.stage("input", x.gained), b.storage.mxfp8
+    staged, mxfp8 = b.stage("input", x.gained), b.conventions.mxfp8
     scores = b.scaled_sigmoid("router", b.router(staged, experts.count), x.norm)
     bias = b.parameter(b.name("bias"), experts.count, bound=LARGEST_BIAS)
     chosen = b.add(Choose(b.like("chosen", scores), scores, bias, experts.chosen))

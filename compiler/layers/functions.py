@@ -11,7 +11,7 @@ LOG2_E = 1 / math.log(2)
 
 
 @dataclass(frozen=True)
-class Storage:
+class Conventions:
     """What a graph must know of the way in which its tensors are stored.
 
     `offset_of` a small tensor's name is what has to be added to it. `mxfp8` rounds the inputs of routed experts.
@@ -44,16 +44,16 @@ class Normed:
 
 
 class LayerBuilder(GraphBuilder):
-    def __init__(self, storage: Storage, hidden: int, eps: float) -> None:
+    def __init__(self, conventions: Conventions, hidden: int, eps: float) -> None:
         super().__init__()
-        self.storage, self.hidden, self.eps = storage, hidden, eps
+        self.conventions, self.hidden, self.eps = conventions, hidden, eps
         self._turns: dict[tuple[Rotary, int], Tensor] = {}
         self._scalars: dict[tuple[Norm, float], Tensor] = {}
 
     def parameter(self, name: str, width: int, heads: int = 1, *, depth: int = 1, bound: float | None = None) -> Tensor:
         """`name` is the whole of it."""
         stored = self.add(Parameter(Tensor(name, width, heads, Axis.CONSTANT, depth), bound))
-        offset = self.storage.offset_of(name)
+        offset = self.conventions.offset_of(name)
         return self.map("gain", stored, 1.0, offset) if offset else stored
 
     def turns(self, rotary: Rotary, head_dim: int) -> Tensor:

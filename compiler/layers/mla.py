@@ -3,7 +3,7 @@
 import math
 
 from ...networks.layers.mla import Mla
-from ..graph import Attend, Formula, Map, Operand, Tensor, Weights
+from ..graph import Attend, Formula, Map, Operand, Tensor
 from .functions import LayerBuilder, Normed
 
 
@@ -17,10 +17,9 @@ def mla_layer(b: LayerBuilder, mla: Mla, x: Normed, residual: Operand) -> Tensor
         asking, query_norm = b.stage("query", query.gained), query.norm
     extra_key = b.product("wk_r", staged, mla.extra_dim)
     content, extra = b.product("wq_c", asking, mla.content_dim, heads), b.product("wq_r", asking, mla.extra_dim, heads)
-    if b.storage.transposes:
+    if b.conventions.transposes:
         keys = values = b.add(Map(latent.gained.result(b.name("latent")), latent.gained))
-        weights = Weights(b.name("wk_c"), transposed=True)
-        content = b.product("wk_c", b.stage("content", Formula(content)), mla.latent_dim, heads, weights)
+        content = b.product("wk_c", b.stage("content", Formula(content)), mla.latent_dim, heads)
     else:
         inputs = b.stage("latent", latent.gained)
         keys, values = b.product("wk_c", inputs, mla.content_dim, heads), b.product("wv", inputs, mla.value_dim, heads)
@@ -31,7 +30,7 @@ def mla_layer(b: LayerBuilder, mla: Mla, x: Normed, residual: Operand) -> Tensor
     scales = tuple((tensor, b.scalar(norm)) for tensor, norm in owed.items())
     context = Tensor(b.name("attention"), values.width, heads)
     b.add(Attend(context, (extra, content), (extra_key, keys), values, factor, scales))
-    if b.storage.transposes:
+    if b.conventions.transposes:
         context = b.product("wv", b.stage("context", Formula(context)), mla.value_dim, heads)
     joined = b.stage("heads", Formula(context, b.scaled_sigmoid("g", gate, x.norm) if gate else 1.0), joins=True)
     return b.plus(b.product("o", joined, b.hidden), residual)

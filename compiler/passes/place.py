@@ -9,7 +9,7 @@ from ...hw.core.instructions import ELEMENT_BYTES
 from ...hw.core.state_words import head_bytes
 from ...hw.formats.blocks import ceil_div, round_up
 from ...hw.formats.weights import CODE_BITS
-from ..graph import Attend, Convolve, DeltaRule, Graph, Logged, Mix, Parameter, Product, Route, Tensor
+from ..graph import Attend, AttnRes, Convolve, DeltaRule, Graph, Logged, Parameter, Product, Route, Tensor
 from ..images.image import Block, Image, whole_block
 
 
@@ -129,6 +129,6 @@ def _kept_matrices(graph: Graph, image: Image, room: int) -> tuple[frozenset[str
 
 def _slots(graph: Graph) -> dict[Tensor, int]:
     """The bank only grows, so a source has the same place in every mix, and takes it over from the one before."""
-    slots = {source: at for node in graph.nodes if isinstance(node, Mix) for at, source in enumerate(node.sources)}
+    slots = {source: at for node in graph.nodes if isinstance(node, AttnRes) for at, source in enumerate(node.sources)}
     routes = (node for node in graph.nodes if isinstance(node, Route) and node.result in slots)
     return slots | {node.initial: slots[node.result] for node in routes}

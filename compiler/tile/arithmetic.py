@@ -35,7 +35,7 @@ def tile_map(t: Tiling, node: Map) -> None:
         t.vector(tensor.name, result.flat.rows(), *operands, length=tensor.heads, **fields)
         return
     result = t.allocate(tensor, in_place=True)
-    for heads in t.pieces(tensor.heads):
+    for heads in t.head_groups(tensor.heads):
         operands = t.accesses(formula, tensor.width, heads)
         t.vector(tensor.name, result.rows(heads), *operands, length=tensor.width, repeats=len(heads), **fields)
 
@@ -44,6 +44,6 @@ def tile_total(t: Tiling, node: Total) -> None:
     tensor, width = node.result, node.formula.result("").width
     is_apart, rank = t.apart(tensor.heads), max(t.chosen.get(each, 0) for each in node.formula.tensors)
     result = t.stored[tensor] = t.allocate(tensor) if is_apart else t.scalars(tensor.name, tensor.heads, tensor.axis)
-    for heads in t.pieces(tensor.heads):
+    for heads in t.head_groups(tensor.heads):
         operands, rows = t.accesses(node.formula, width, heads), result.rows(heads) if is_apart else result.flat.rows()
         t.vector(tensor.name, rows, *operands, length=width, repeats=len(heads), finish=Finish.SUM, rank=rank)

@@ -2,20 +2,20 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 from ...hw.core.instructions import ROW, Finish, Matrix, Operand, Target, Weights
 from ...hw.formats.blocks import ceil_div, round_up
 from ..expressions import ZERO, Expression, Variable
 from ..graph import Attend, Axis, Formula, Stage, Tensor
-from ..program import Buffer, Memory, Scope, below
+from ..program import ALWAYS, Buffer, Memory, Scope, Span, below
 from .cache import CachedHead, append, cached_head, largest_integer, load, scales_at
 from .rows import Access, Stored, Tokens
 from .tiling import Tiling
 
 _LOWEST_SCORE = -(2.0**100)
 # While the array works on one chunk of the heads, the vector engine works on another.
-_CHUNKS = 4
+HEAD_CHUNKS = 4
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,12 @@ def tile_attend(t: Tiling, node: Attend) -> None:
     cached = {(x, head): cached_head(t, x, head, size) for x in node.cached for head in range(x.heads)}
     scales = {x: t.stored[scale] for x, scale in node.scales}
     owed = {each: scales[x] for (x, _), each in cached.items() if x in scales}
-    append(t, {each: _head_of(t.stored[x], head) for (x, head), each in cached.items()}, owed)
+    append(t, {each: t.stored[x].head(head) for (x, head), each in cached.items()}, owed)
     factors = _query_factors(t, node, scales)
 
     chunks, groups, batch = list[_Chunk](), max(x.heads for x in node.cached), t.build.mac.batch
     together = result.heads // groups
-    step = round_up(ceil_div(result.heads, _CHUNKS), batch)
+    step = round_up(ceil_div(result.heads, HEAD_CHUNKS), batch)
     for group in range(groups):
         *keys, values = (cached[x, group * x.heads // groups] for x in (*node.keys, node.values))
         for first in range(group * together, (group + 1) * together, step):
@@ -67,7 +67,7 @@ def tile_attend(t: Tiling, node: Attend) -> None:
     if is_only and t.apart(result.heads) and t.build.mac.batch == 1 and _is_only_staged(t, node.result):
         share = Tensor(f"{name}.share", 1, result.heads)
         t.formulas[node.result], shares = Formula(node.result, share), t.allocate(share)
-        chunks = [replace(chunk, share=_head_of(shares, chunk.heads.start)) for chunk in chunks]
+        chunks = [replace(chunk, share=shares.head(chunk.heads.start)) for chunk in chunks]
 
     for chunk in () if is_only else chunks:
         t.vector(f"{name}.highest", chunk.highest.flat.rows(), c=_LOWEST_SCORE, length=len(chunk.heads))
@@ -87,7 +87,7 @@ def tile_attend(t: Tiling, node: Attend) -> None:
         with code.through("token", run.first, run.count) as token:
             seen, blocks = lead + token, index * (size // ROW * t.placement.keeps_cache)
             # A token that comes before the window is left as it is. Its count has wrapped, if it is not zero.
-            with code.when(below(seen - 1, most) if start.terms and run.count.terms else below(0, 1)):
+            with code.when(below(seen - 1, most) if start.terms and run.count.terms else ALWAYS):
                 count = code.assign(
                     Variable("positions", size // 2 if is_only else size * 3 // 4),
                     seen.at_most(size) if most > size else seen,
@@ -114,10 +114,6 @@ def _query_factors(t: Tiling, node: Attend, scales: dict[Tensor, Stored]) -> tup
     return tuple(factors[scales[query]] if query in scales else factor for query in node.queries)
 
 
-def _head_of(x: Stored, head: int) -> Stored:
-    return replace(x, heads=1, start=x.span(range(head, head + 1)).start)
-
-
 def _share(t: Tiling, name: str, share: Stored, total: Stored, tokens: Tokens) -> None:
     terms = total.flat.rows(), largest_integer(t) ** 2
     t.vector(f"{name}.share", share.flat.rows(), *terms, length=total.heads, finish=Finish.RECIPROCAL, tokens=tokens)
@@ -132,101 +128,71 @@ def _divide(
 
 def _attend(t: Tiling, node: Attend, chunk: _Chunk, window: _Window) -> None:
     name, result, heads = node.result.name, t.stored[node.result], len(chunk.heads)
-    each_head = {"repeats": heads, "tokens": window.token}
-    positions, all_heads = {"length": window.count, **each_head}, {"length": heads, "tokens": window.token}
+    # A command goes over each head's positions, over each head's channels, or over one scalar for each head.
+    per_position = partial(t.vector, length=window.count, repeats=heads, tokens=window.token)
+    per_channel = partial(t.vector, repeats=heads, tokens=window.token)
+    per_head = partial(t.vector, length=heads, tokens=window.token)
     # The row before a head's scores holds its highest one so far, so that one reduction finds the new highest.
     with_highest = t.temporary(f"{name}.scores", window.size + ROW * (not window.is_only), heads)
     scores = replace(with_highest, start=int(not window.is_only))
-    terms, shifted = _score(t, node, chunk, window, scores), {"w": window.blocks, **positions}
-
+    terms = _score(t, node, chunk, window, scores)
     highest, total, fade = (t.scalars(f"{name}.{part}", heads) for part in ("highest", "total", "fade"))
     # The highest is found from the same terms as the scores, so that it need not wait for them.
     if window.is_only:
-        t.vector(f"{name}.highest", highest.flat.rows(), *terms, finish=Finish.MAX, **shifted)
-    t.vector(f"{name}.scores", scores.rows(), *terms, **shifted)
+        per_position(f"{name}.highest", highest.flat.rows(), *terms, finish=Finish.MAX, w=window.blocks)
+    per_position(f"{name}.scores", scores.rows(), *terms, w=window.blocks)
     if not window.is_only:
-        before = chunk.highest
-        t.vector(f"{name}.highest", with_highest.rows(), before.scalars(), length=ROW, **each_head)
-        t.vector(
-            f"{name}.highest",
-            highest.flat.rows(),
-            with_highest.rows(),
-            finish=Finish.MAX,
-            length=window.count + ROW,
-            **each_head,
-        )
-        t.vector(
-            f"{name}.fade",
-            fade.flat.rows(),
-            before.flat.rows(),
-            1.0,
-            highest.flat.rows(),
-            subtract=True,
-            finish=Finish.EXP2,
-            **all_heads,
-        )
-        t.vector(f"{name}.highest", before.flat.rows(), highest.flat.rows(), **all_heads)
-    t.vector(
-        f"{name}.weights",
-        scores.rows(),
-        scores.rows(),
-        1.0,
-        highest.scalars(),
-        subtract=True,
-        finish=Finish.EXP2,
-        **positions,
-    )
-    t.vector(f"{name}.total", total.flat.rows(), scores.rows(), finish=Finish.SUM, **positions)
-
+        old, new = chunk.highest.flat.rows(), highest.flat.rows()
+        per_channel(f"{name}.highest", with_highest.rows(), chunk.highest.scalars(), length=ROW)
+        per_position(f"{name}.highest", new, with_highest.rows(), finish=Finish.MAX, length=window.count + ROW)
+        per_head(f"{name}.fade", fade.flat.rows(), old, 1.0, new, subtract=True, finish=Finish.EXP2)
+        per_head(f"{name}.highest", old, new)
+    weights = scores.rows()
+    per_position(f"{name}.weights", weights, scores.rows(), 1.0, highest.scalars(), subtract=True, finish=Finish.EXP2)
+    per_position(f"{name}.total", total.flat.rows(), weights, finish=Finish.SUM)
+    staged = _staging(t, f"{name}.weights", window.size, heads)
     scales = scales_at(chunk.values, is_shifted=window.blocks != ZERO)
-    weights = _stage(t, f"{name}.weights", window.size, scores.rows(), scales, **shifted)
-    sums = _head_of(result, chunk.heads.start) if chunk.share else t.temporary(f"{name}.sums", result.width, heads)
-    _multiply(t, f"{name}.sums", Weights.VALUES, chunk.values, window, weights, sums)
+    per_position(f"{name}.weights", staged, weights, scales, target=Target.REPEAT_VECTORS, w=window.blocks)
+    sums = result.head(chunk.heads.start) if chunk.share else t.temporary(f"{name}.sums", result.width, heads)
+    _multiply(t, f"{name}.sums", Weights.VALUES, chunk.values, window, staged.span, sums)
     context = result.rows(chunk.heads)
     if chunk.share:
         _share(t, name, chunk.share, total, window.token)
     elif window.is_only:
         _divide(t, name, context, sums.rows(), total, fade, result.width, window.token)
     else:
-        t.vector(
-            f"{name}.total",
-            chunk.total.flat.rows(),
-            chunk.total.flat.rows(),
-            fade.flat.rows(),
-            total.flat.rows(),
-            **all_heads,
-        )
-        t.vector(name, context, context, fade.scalars(), sums.rows(), length=result.width, **each_head)
+        running = chunk.total.flat.rows()
+        per_head(f"{name}.total", running, running, fade.flat.rows(), total.flat.rows())
+        per_channel(name, context, context, fade.scalars(), sums.rows(), length=result.width)
 
 
 def _score(t: Tiling, node: Attend, chunk: _Chunk, window: _Window, scores: Stored) -> tuple[Access | float, ...]:
     """Gives the terms of the last multiply-add, which is left to the caller."""
     name, heads = f"{node.result.name}.scores", len(chunk.heads)
-    each_head = {"repeats": heads, "tokens": window.token}
+    vector = partial(t.vector, repeats=heads, tokens=window.token)
     dots = [scores, *(t.temporary(name, window.size, heads) for _ in chunk.keys[1:])]
     for query, factor, keys, own in zip(node.queries, chunk.factors, chunk.keys, dots, strict=True):
-        rows = t.stored[query].rows(chunk.heads)
-        staged = _stage(t, f"{name}.query", query.width, rows, factor, length=query.width, **each_head)
-        _multiply(t, name, Weights.KEYS, keys, window, staged, own)
+        staged, rows = _staging(t, f"{name}.query", query.width, heads), t.stored[query].rows(chunk.heads)
+        vector(f"{name}.query", staged, rows, factor, length=query.width, target=Target.REPEAT_VECTORS)
+        _multiply(t, name, Weights.KEYS, keys, window, staged.span, own)
     *earlier, last = (
         (own.rows(), scales_at(keys, is_shifted=window.blocks != ZERO), 0.0 if own is scores else scores.rows())
         for keys, own in zip(chunk.keys, dots, strict=True)
     )
     for terms in earlier:
-        t.vector(name, scores.rows(), *terms, length=window.count, w=window.blocks, **each_head)
+        vector(name, scores.rows(), *terms, length=window.count, w=window.blocks)
     return last
 
 
-def _stage(t: Tiling, name: str, most: int, a: Access, b: Access | float, *, repeats: int, **fields: Any) -> Buffer:
-    groups = ceil_div(repeats, t.build.mac.batch)
-    buffer = Buffer(name, Memory.ACTIVATIONS, ceil_div(most, t.build.mac.rows) * groups)
-    result = Access(buffer.span(), Operand(row_step=groups))
-    t.vector(name, result, a, b, repeats=repeats, target=Target.REPEAT_VECTORS, **fields)
-    return buffer
+def _staging(t: Tiling, name: str, inputs: int, heads: int) -> Access:
+    """Makes room for each head's vector of the array's inputs."""
+    groups = ceil_div(heads, t.build.mac.batch)
+    buffer = Buffer(name, Memory.ACTIVATIONS, ceil_div(inputs, t.build.mac.rows) * groups)
+    return Access(buffer.span(), Operand(row_step=groups))
 
 
 def _multiply(
-    t: Tiling, name: str, way: Weights, cached: CachedHead, window: _Window, inputs: Buffer, result: Stored
+    t: Tiling, name: str, way: Weights, cached: CachedHead, window: _Window, inputs: Span, result: Stored
 ) -> None:
     matrix = Matrix(
         weights=way,
@@ -240,8 +206,5 @@ def _multiply(
         row_step=1,
         vector_step=result.head_rows,
     )
-    spans = {
-        "reads": {"activations": inputs.span(), "address": cached.lines.span()},
-        "writes": {"result": result.span()},
-    }
-    t.code.add(t.code.command(name, matrix, **spans, z=window.count, w=window.blocks * cached.rows))
+    reads, writes = {"activations": inputs, "address": cached.lines.span()}, {"result": result.span()}
+    t.code.add(t.code.command(name, matrix, reads=reads, writes=writes, z=window.count, w=window.blocks * cached.rows))

@@ -1,10 +1,9 @@
 """AttnRes mixes."""
 
 import math
-from dataclasses import replace
 
 from ...hw.core.instructions import Blend
-from ..graph import Axis, Mix
+from ..graph import AttnRes, Axis
 from ..program import Buffer, Memory, Span
 from .rows import Stored, Tokens
 from .tiling import Tiling
@@ -12,7 +11,7 @@ from .tiling import Tiling
 _UNIT = Buffer("AttnRes unit", Memory.ORDER).span()
 
 
-def tile_mix(t: Tiling, node: Mix) -> None:
+def tile_attnres(t: Tiling, node: AttnRes) -> None:
     unit, tensor = t.build.attnres, node.result
     assert unit
     query, sources = t.stored[node.query], [t.stored[each] for each in node.sources]
@@ -24,7 +23,7 @@ def tile_mix(t: Tiling, node: Mix) -> None:
     factor = math.sqrt(unit.width * unit.eps / (tensor.width * node.eps))
     wide_query = t.temporary(f"{tensor.name}.query", unit.width)
     bank = t.temporary(f"{tensor.name}.sources", unit.width, len(sources), Axis.TOKENS)
-    wide = [replace(bank, heads=1, start=bank.span(range(at, at + 1)).start) for at in range(len(sources))]
+    wide = [bank.head(at) for at in range(len(sources))]
     gains = [math.sqrt(tensor.width / unit.width), *[factor] * len(sources)]
     for given, padded, gain in zip([query, *sources], [wide_query, *wide], gains, strict=True):
         tokens = Tokens() if padded is wide_query else t.tokens

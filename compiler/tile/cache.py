@@ -1,7 +1,8 @@
 """The attention cache: integers with a scale for each position, kept in the window or read into it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 from ...hw.core.instructions import ELEMENT_BYTES, ROW, Finish, Index, Load, Operand, Space, Store, Target
 from ...hw.formats.blocks import ceil_div
@@ -76,50 +77,70 @@ def load(t: Tiling, cached: CachedHead, run: Run, first: Expression, count: Expr
     t.transfer(cached.name, row, scales, reads=reads, writes={"address": cached.scales.span()})
 
 
-def append(t: Tiling, entries: dict[CachedHead, Stored], owed: dict[CachedHead, Stored]) -> None:
+class _Entry(NamedTuple):
+    """The step's new vectors `x`. Each is multiplied by its `factor` and rounded, and has the scale `top * factor`."""
+
+    x: Stored
+    top: Stored
+    factor: Stored
+
+
+def append(t: Tiling, vectors: dict[CachedHead, Stored], owed: dict[CachedHead, Stored]) -> None:
     """Adds each of the step's tokens to the cache, which is written through to memory if it has a place there.
 
     A scalar that is `owed` goes into the entry's scale.
     """
-    rounding: dict[str, Any] = {"finish": Finish.FIX}
-    tops, factors, integers, scales = ({} for _ in range(4))
-    for cached, x in entries.items():
-        name = cached.name
-        top = tops[cached] = t.temporary(f"{name}.top", 1, 1, Axis.TOKENS)
-        factor = factors[cached] = t.temporary(f"{name}.factor", 1, 1, Axis.TOKENS)
-        t.vector(f"{name}.top", top.rows(), x.rows(), x.rows(), length=x.width, finish=Finish.MAX)
-        t.vector(
-            f"{name}.factor", factor.rows(), top.rows(), largest_integer(t) ** -2, _TINY, length=1, finish=Finish.RSQRT
-        )
-        if cached in owed:
-            tops[cached] = t.temporary(f"{name}.top", 1, 1, Axis.TOKENS)
-            t.vector(f"{name}.top", tops[cached].rows(), top.rows(), owed[cached].rows(), length=1)
-            top = tops[cached]
+    entries, records = dict[CachedHead, _Entry](), dict[CachedHead, tuple[Stored, Stored]]()
+    for cached, x in vectors.items():
+        entries[cached] = _entry(t, cached.name, x, owed.get(cached))
         if t.image.has_contexts:
-            integers[cached], scales[cached] = (t.temporary(name, width, 1, Axis.TOKENS) for width in (x.width, 1))
-            t.vector(name, integers[cached].rows(), x.rows(), factor.scalars(), 0.5, length=x.width, **rounding)
-            t.vector(f"{name}.scale", scales[cached].rows(), top.rows(), factor.rows(), length=1, finish=Finish.SUM)
-
+            records[cached] = _rounded(t, cached.name, entries[cached])
     with t.each_token() as (run, offset):
         token, position = run.first + offset, run.position + offset
-        for cached, x in entries.items():
-            name, top, factor = cached.name, tops[cached], factors[cached]
+        for cached, entry in entries.items():
             if t.placement.keeps_cache:
-                at = {"tokens": Tokens(token), "w": position}
-                lines = Access(cached.lines.span(), Operand(row_step=cached.rows))
-                t.vector(
-                    name, lines, x.rows(), factor.scalars(), 0.5, length=x.width, target=Target.WINDOW, **at, **rounding
-                )
-                reduction = {"length": 1, "finish": Finish.SUM, "target": Target.SHIFTED}
-                t.vector(f"{name}.scale", cached.scales.rows(), top.rows(), factor.rows(), **at, **reduction)
-            if t.image.has_contexts:
-                record = Store(space=Space.CACHE, record_bytes=cached.arrays.record_bytes, step=x.stride)
-                stores = record, replace(record, space=Space.SCRATCH, record_bytes=ELEMENT_BYTES)
-                for store, rows, address in zip(
-                    stores, (integers, scales), cached.addresses(run, position), strict=True
-                ):
-                    writes = {"written": cached.written, **CONTEXTS}
-                    t.transfer(name, store, address, reads={"address": rows[cached].span()}, writes=writes, z=token)
+                _keep(t, cached, entry, token, position)
+            if cached in records:
+                _store(t, cached, records[cached], token, cached.addresses(run, position))
+
+
+def _entry(t: Tiling, name: str, x: Stored, owed: Stored | None) -> _Entry:
+    top, factor = (t.temporary(f"{name}.{part}", 1, 1, Axis.TOKENS) for part in ("top", "factor"))
+    t.vector(f"{name}.top", top.rows(), x.rows(), x.rows(), length=x.width, finish=Finish.MAX)
+    terms = top.rows(), largest_integer(t) ** -2, _TINY
+    t.vector(f"{name}.factor", factor.rows(), *terms, length=1, finish=Finish.RSQRT)
+    if not owed:
+        return _Entry(x, top, factor)
+    scaled = t.temporary(f"{name}.top", 1, 1, Axis.TOKENS)
+    t.vector(f"{name}.top", scaled.rows(), top.rows(), owed.rows(), length=1)
+    return _Entry(x, scaled, factor)
+
+
+def _rounded(t: Tiling, name: str, entry: _Entry) -> tuple[Stored, Stored]:
+    """Puts the entry's integers and its scale in the scratchpad."""
+    x, top, factor = entry
+    integers, scale = (t.temporary(name, width, 1, Axis.TOKENS) for width in (x.width, 1))
+    t.vector(name, integers.rows(), x.rows(), factor.scalars(), 0.5, length=x.width, finish=Finish.FIX)
+    t.vector(f"{name}.scale", scale.rows(), top.rows(), factor.rows(), length=1, finish=Finish.SUM)
+    return integers, scale
+
+
+def _keep(t: Tiling, cached: CachedHead, entry: _Entry, token: Expression, position: Expression) -> None:
+    (x, top, factor), name = entry, cached.name
+    vector = partial(t.vector, tokens=Tokens(token), w=position)
+    lines, scales = Access(cached.lines.span(), Operand(row_step=cached.rows)), cached.scales.rows()
+    vector(name, lines, x.rows(), factor.scalars(), 0.5, length=x.width, finish=Finish.FIX, target=Target.WINDOW)
+    vector(f"{name}.scale", scales, top.rows(), factor.rows(), length=1, finish=Finish.SUM, target=Target.SHIFTED)
+
+
+def _store(
+    t: Tiling, cached: CachedHead, rounded: tuple[Stored, Stored], token: Expression, places: tuple[Expression, ...]
+) -> None:
+    integers = Store(space=Space.CACHE, record_bytes=cached.arrays.record_bytes, step=rounded[0].stride)
+    scale = replace(integers, space=Space.SCRATCH, record_bytes=ELEMENT_BYTES)
+    writes = {"written": cached.written, **CONTEXTS}
+    for store, rows, address in zip((integers, scale), rounded, places, strict=True):
+        t.transfer(cached.name, store, address, reads={"address": rows.span()}, writes=writes, z=token)
 
 
 def scales_at(cached: CachedHead, *, is_shifted: bool) -> Access:

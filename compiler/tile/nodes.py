@@ -8,12 +8,12 @@ from typing import Any
 
 from ...hw.core.build import Build
 from .. import graph as g
-from ..images.image import Image, Pieces, Run
+from ..images.image import Image, Run, Sections
 from ..passes.place import Placement
 from ..program import Command, Scope, Shown, Statement
 from .arithmetic import tile_embed, tile_map, tile_parameter, tile_spread, tile_total
 from .attention import tile_attend
-from .attnres import tile_mix
+from .attnres import tile_attnres
 from .experts import tile_choose, tile_route
 from .positions import tile_half, tile_turns
 from .products import tile_logits, tile_product, tile_stage
@@ -36,7 +36,7 @@ TILERS: dict[type[g.Node], Callable[[Tiling, Any], None]] = {
     g.Convolve: tile_convolve,
     g.DeltaRule: tile_delta_rule,
     g.Attend: tile_attend,
-    g.Mix: tile_mix,
+    g.AttnRes: tile_attnres,
     g.Choose: tile_choose,
     g.Route: lambda t, node: tile_route(t, node, lambda body: _tile_nodes(t, body, nested=True)),
 }
@@ -64,7 +64,7 @@ def tile(graph: g.Graph, image: Image, build: Build, placement: Placement) -> li
         return write
 
     t.code.part = "control"
-    image.frame(t.code, Pieces(t.setup, step, replay, each_of(t.arrivals), each_of(t.departures)))
+    image.frame(t.code, Sections(t.setup, step, replay, each_of(t.arrivals), each_of(t.departures)))
     return t.code.statements
 
 
@@ -94,6 +94,6 @@ def _with_parameters_early(nodes: tuple[g.Node, ...]) -> list[g.Node]:
 
 def _show_layer(t: Tiling, node: g.Node) -> None:
     """A layer's output is whole by the time that the next norm or mix has read it."""
-    for tensor in node.inputs if isinstance(node, g.Mix | g.Total) else ():
+    for tensor in node.inputs if isinstance(node, g.AttnRes | g.Total) else ():
         if tensor in t.unshown and isinstance(last := t.code.statements[-1], Command):
             t.code.statements[-1] = replace(last, shows=Shown(t.unshown.pop(tensor), t.stored[tensor].span()))

@@ -28,11 +28,9 @@ def tile_stage(t: Tiling, node: Stage) -> None:
     if t.build.tokens == 1 and key in t.stagings and formula.result("").axis != Axis.ROUTED:
         t.staged[tensor] = t.stagings[key]
         return
-    given, tiles, tile_step = (
-        formula.result(tensor.name),
-        ceil_div(tensor.width, mac.rows),
-        ceil_div(t.build.tokens, mac.batch),
-    )
+    given = formula.result(tensor.name)
+    tiles = ceil_div(tensor.width, mac.rows)
+    tile_step = ceil_div(t.build.tokens, mac.batch)
     staged = Staged(Buffer(tensor.name, Memory.ACTIVATIONS, tensor.heads * tiles * tile_step), tiles, tile_step)
     t.staged[tensor] = t.stagings[key] = staged
     fields = {"target": Target.TOKEN_VECTORS, "mxfp8": node.mxfp8}
@@ -43,12 +41,10 @@ def tile_stage(t: Tiling, node: Stage) -> None:
         t.vector(tensor.name, result, joined.rows(), length=tensor.width, **fields)
         return
     head_rows = given.width // ROW if joins else tiles * segments
-    for heads in t.pieces(given.heads):
+    for heads in t.head_groups(given.heads):
         span = staged.buffer.span(heads.start * head_rows, head_rows) if t.apart(given.heads) else staged.buffer.span()
-        result, operands = (
-            Access(span, Operand(row_step=tile_step, repeat_step=head_rows)),
-            t.accesses(formula, given.width, heads),
-        )
+        result = Access(span, Operand(row_step=tile_step, repeat_step=head_rows))
+        operands = t.accesses(formula, given.width, heads)
         t.vector(
             tensor.name, result, *operands, length=given.width, repeats=len(heads), subtract=formula.subtract, **fields
         )
@@ -57,7 +53,7 @@ def tile_stage(t: Tiling, node: Stage) -> None:
 def _computed(t: Tiling, name: str, formula: Formula) -> Stored:
     given = formula.result(name)
     stored = t.temporary(name, given.width, given.heads, given.axis)
-    for heads in t.pieces(given.heads):
+    for heads in t.head_groups(given.heads):
         operands = t.accesses(formula, given.width, heads)
         t.vector(name, stored.rows(heads), *operands, length=given.width, repeats=len(heads), subtract=formula.subtract)
     return stored
@@ -68,7 +64,7 @@ def _join(t: Tiling, name: str, formula: Formula) -> Stored:
     parts, given = _computed(t, name, formula), formula.result(name)
     joined = t.temporary(f"{name}.joined", given.width * given.heads, 1, given.axis)
     for head in range(given.heads):
-        own = replace(parts, heads=1, start=head * parts.head_rows * parts.stride)
+        own = parts.head(head)
         fields = {"repeats": given.width, "first_index": head * given.width, "finish": Finish.SUM}
         t.vector(f"{name}.joined", joined.rows(), own.elements(Element.REPEAT), length=1, **fields)
     return joined
@@ -80,10 +76,11 @@ def tile_product(t: Tiling, node: Product) -> None:
         whole = tensor.heads * tensor.width
         _multiply(t, node, replace(result, heads=1).part(0, whole), (1, whole), range(1), range(whole))
         return
-    pieces = t.pieces(tensor.heads) if t.image.loads_heads else [range(head, head + 1) for head in range(tensor.heads)]
-    for heads in pieces:
-        own = replace(result, heads=len(heads), start=result.span(heads).start)
-        _multiply(t, node, own, (tensor.heads, tensor.width), heads, range(tensor.width))
+    groups = (
+        t.head_groups(tensor.heads) if t.image.loads_heads else [range(head, head + 1) for head in range(tensor.heads)]
+    )
+    for heads in groups:
+        _multiply(t, node, result.only(heads), (tensor.heads, tensor.width), heads, range(tensor.width))
 
 
 def _multiply(t: Tiling, node: Product, result: Stored, shape: tuple[int, int], heads: range, outputs: range) -> None:
@@ -91,8 +88,7 @@ def _multiply(t: Tiling, node: Product, result: Stored, shape: tuple[int, int], 
     name, inputs, longest = node.result.name, node.x.width, t.image.longest_sum
     if inputs > longest and node.x.heads > 1 and len(heads) > 1:
         for at, head in enumerate(heads):
-            own = replace(result, heads=1, start=result.span(range(at, at + 1)).start)
-            _multiply(t, node, own, shape, range(head, head + 1), outputs)
+            _multiply(t, node, result.head(at), shape, range(head, head + 1), outputs)
         return
     for first in range(0, inputs, longest):
         block = Block(node.weights, (*shape, inputs), heads, outputs, range(first, min(first + longest, inputs)))
@@ -125,10 +121,8 @@ def _multiply_block(t: Tiling, node: Product, block: Block, result: Stored) -> N
         # Until an expert is chosen, the port can read only what comes before it in the ring, so all else goes first.
         # But nothing passes its router, so that the port has work while the choice is made.
         own = {"ring": _RING.span(next(t.numbers), 1)} if weights.experts > 1 or node.steers else {}
-        load, reads = (
-            t.image.load_block(code, block, t.expert, keeps=False),
-            reads | ({} if own else {"ring": _RING.span()}),
-        )
+        load = t.image.load_block(code, block, t.expert, keeps=False)
+        reads = reads | ({} if own else {"ring": _RING.span()})
         code.add(replace(command, reads=reads, writes={**command.writes, **own}, weights=load))
         return
     words = kept_words(block, t.image, t.build)
@@ -145,10 +139,15 @@ def _multiply_block(t: Tiling, node: Product, block: Block, result: Stored) -> N
     code.add(replace(command, reads={**reads, "address": t.kept[block].span()}, values=values))
 
 
+def logits_at_once(inputs: int) -> int:
+    """Gives the size of a chunk of logits, for a head with so many inputs."""
+    return round_up(inputs, ROW * _FEWEST_LOGIT_ROWS)
+
+
 def tile_logits(t: Tiling, node: Logits) -> None:
     """In chunks, with a running argmax. The array works on one chunk while the one before is written."""
     name, words, is_single = node.result.name, node.result.width, t.build.tokens == 1
-    size = ROW * round_up(max(_FEWEST_LOGIT_ROWS, ceil_div(node.x.width, ROW)), _FEWEST_LOGIT_ROWS)
+    size = logits_at_once(node.x.width)
     firsts = list(range(0, words, size))
     turns = min(len(firsts), max(2, _WAITING_ROWS * ROW // size * is_single))
     # With kept weights the next step is soon ready to start. It waits for the last chunk, and for room in the queue of

@@ -22,10 +22,8 @@ def _move(t: Tiling, kind: type[Load | Store], rows: Stored, address: Expression
     together = rows.heads if rows.width % ROW == 0 else 1
     transfer = kind(space=Space.SCRATCH, record_bytes=ELEMENT_BYTES * together * rows.width, step=rows.stride)
     for at in range(rows.heads // together):
-        span, start = (
-            {"address": rows.span(range(at * together, (at + 1) * together))},
-            address + at * transfer.record_bytes,
-        )
+        span = {"address": rows.span(range(at * together, (at + 1) * together))}
+        start = address + at * transfer.record_bytes
         reads, writes = ({}, span) if kind is Load else (span, CONTEXTS)
         t.transfer(rows.buffer.name, transfer, start, reads=reads, writes=writes, z=index)
 
@@ -76,7 +74,7 @@ def tile_convolve(t: Tiling, node: Convolve) -> None:
         with code.through("token", run.first + run.count - count, count) as token:
             for age, into in list(enumerate((result, *sums)))[node.only_state :]:
                 # Only the output is urgent.
-                for heads in [range(x.heads)] if age else t.pieces(x.heads):
+                for heads in [range(x.heads)] if age else t.head_groups(x.heads):
                     earlier = sums[age].rows(heads) if age < ages else 0.0
                     terms = x.rows(heads), replace(taps, start=ages - age).rows(heads), earlier
                     sizes = {"length": x.width, "repeats": len(heads), "tokens": Tokens(token)}
@@ -106,15 +104,10 @@ def tile_delta_rule(t: Tiling, node: DeltaRule) -> None:
         instruction = replace(
             idle, heads=len(heads), first_head=heads.start, row_step=result.stride, source=source, sink=sink
         )
-        values = {
-            "x": run.first,
-            "y": run.count,
-            "z": run.position,
-            "w": run.slot * (tensor.heads * words * bool(kept)),
-        }
-        code.add(code.command(name, instruction, reads=reads, writes=writes, **values))
+        x, y, z, w = run.first, run.count, run.position, run.slot * (tensor.heads * words * bool(kept))
+        code.add(code.command(name, instruction, reads=reads, writes=writes, x=x, y=y, z=z, w=w))
 
-    # State streams through the unit, so its load, the recurrence and its store must be dispatched one after another.
+    # State passes through the unit, so its load, the recurrence and its store must be dispatched one after another.
     def load(run: Run) -> None:
         t.transfer(name, Load(**fields), run.source + t.placement.state_offsets[tensor])
         code.add(Fence())
@@ -139,8 +132,8 @@ def tile_delta_rule(t: Tiling, node: DeltaRule) -> None:
     kept = t.keep(tensor, Buffer(name, Memory.KEPT_STATE, size, persistent=True))
 
     def move(run: Run, source: State, sink: State) -> None:
-        values = {"z": 1, "w": run.slot * (tensor.heads * words)}
-        code.add(code.command(name, replace(idle, source=source, sink=sink), writes={"address": kept.span()}, **values))
+        instruction, first = replace(idle, source=source, sink=sink), run.slot * (tensor.heads * words)
+        code.add(code.command(name, instruction, writes={"address": kept.span()}, z=1, w=first))
 
     def arrive(run: Run) -> None:
         with code.when(~equal(run.position, 0)):
@@ -154,7 +147,7 @@ def tile_delta_rule(t: Tiling, node: DeltaRule) -> None:
 
     t.arrivals[tensor], t.departures[tensor] = arrive, leave
     with t.image.each_run(code) as run:
-        for heads in t.pieces(tensor.heads):
+        for heads in t.head_groups(tensor.heads):
             recur(run, heads, State.KEPT, State.KEPT, kept)
 
 

@@ -52,6 +52,13 @@ class Stored:
         heads, size = heads if heads and self.heads > 1 else range(self.heads), self.head_rows * self.stride
         return self.buffer.span(self.start + heads.start * size, len(heads) * size)
 
+    def only(self, heads: range) -> "Stored":
+        """Gives some of its heads as a tensor of their own."""
+        return replace(self, heads=len(heads), start=self.span(heads).start)
+
+    def head(self, number: int) -> "Stored":
+        return self.only(range(number, number + 1))
+
     def part(self, first: int, width: int) -> "Stored":
         """Some channels of a single head, from the start of a row."""
         return replace(self, start=self.start + first // ROW * self.stride, width=width, head_rows=ceil_div(width, ROW))

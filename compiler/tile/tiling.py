@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
-from typing import Any
 
 from ...hw.core.build import Build
 from ...hw.core.instructions import ROW, Finish, Index, Operand, Rows, Source, Target, Transfer, Vector
@@ -55,7 +54,7 @@ class Tiling:
         is_small = max(self.build.mac.rows, self.build.mac.cols) <= ROW
         return self.build.tokens == 1 and 1 < heads <= MOST_HEADS_APART and is_small
 
-    def pieces(self, heads: int) -> list[range]:
+    def head_groups(self, heads: int) -> list[range]:
         """The heads of each of a node's instructions."""
         return [range(head, head + 1) for head in range(heads)] if self.apart(heads) else [range(heads)]
 
@@ -118,35 +117,56 @@ class Tiling:
         c: Access | float = 0.0,
         *,
         length: Value,
+        repeats: int = 1,
         tokens: Tokens | None = None,
+        subtract: bool = False,
+        finish: Finish = Finish.NONE,
+        target: Target = Target.SCRATCH,
+        mxfp8: bool = False,
+        point: int = 0,
+        rank: int = 0,
+        first_index: int = 0,
         w: Value = 0,
-        **fields: Any,
     ) -> None:
-        """Without `tokens` it takes the current node's."""
+        """Adds a `Vector` command. Without `tokens` it takes the current node's."""
         if b == 1.0 and c == 0.0:
-            a, c, fields["subtract"] = 0.0, a, False
-        given = {"a": a, "b": 0.0 if a == 0.0 else b, "c": c}
-        reads = {key: each.span for key, each in given.items() if isinstance(each, Access)}
-        for key, each in given.items():
-            fields[key] = (
-                each.operand if isinstance(each, Access) else Operand(source=Source.CONSTANT) if each else Operand()
-            )
-            if each and not isinstance(each, Access):
-                fields[f"{key}_constant"] = self.build.floats.pack(*self.build.floats.nearest(each))
+            a, c, subtract = 0.0, a, False
+        if a == 0.0:
+            b = 0.0
+        reads = {key: each.span for key, each in zip("abc", (a, b, c), strict=True) if isinstance(each, Access)}
         if a is PICKED:
             reads = {key: span for key, span in reads.items() if key != "a"} | PICKS
-        writes = pick_of(fields.get("rank", 0)) if fields.get("finish") == Finish.PICK else {}
+        writes, rows = pick_of(rank) if finish == Finish.PICK else {}, Operand()
         if result:
-            writes["result"], rows = result.span, result.operand
-            steps = {"row_step": rows.row_step, "repeat_step": rows.repeat_step}
-            fields["result"] = Rows(address=rows.address, index=rows.index, **steps)
+            writes["result"], rows = result
+        assert isinstance(a, Access) or not a, "the engine takes a constant only as b or c"
         tokens, length = tokens or self.tokens, of(length)
-        fields.setdefault("target", Target.SCRATCH if result else Target.NOWHERE)
-        # An immediate cannot be negative.
-        fixed_length = max(0, length.constant)
-        vector = Vector(length=fixed_length, tokens=tokens.count.constant, routed=tokens.routed, **fields)
-        values = {"x": tokens.first, "y": tokens.count.varying, "z": length - fixed_length, "w": w}
-        self.code.add(self.code.command(name, vector, reads=reads, writes=writes, **values))
+        vector = Vector(
+            a=_operand(a),
+            b=_operand(b),
+            c=_operand(c),
+            b_constant=self._constant(b),
+            c_constant=self._constant(c),
+            subtract=subtract,
+            finish=finish,
+            target=target if result else Target.NOWHERE,
+            result=Rows(address=rows.address, index=rows.index, row_step=rows.row_step, repeat_step=rows.repeat_step),
+            mxfp8=mxfp8,
+            # An immediate cannot be negative.
+            length=max(0, length.constant),
+            repeats=repeats,
+            tokens=tokens.count.constant,
+            routed=tokens.routed,
+            point=point,
+            rank=rank,
+            first_index=first_index,
+        )
+        x, y, z = tokens.first, tokens.count.varying, length - vector.length
+        self.code.add(self.code.command(name, vector, reads=reads, writes=writes, x=x, y=y, z=z, w=w))
+
+    def _constant(self, term: Access | float) -> int:
+        floats = self.build.floats
+        return 0 if isinstance(term, Access) or not term else floats.pack(*floats.nearest(term))
 
     def transfer(
         self,
@@ -156,12 +176,13 @@ class Tiling:
         *,
         reads: dict[str, Span] | None = None,
         writes: dict[str, Span] | None = None,
-        **values: Value,
+        y: Value = 0,
+        z: Value = 0,
     ) -> None:
-        """`address` counts from the image's arena."""
-        reads = {**(reads or {}), **({"offset": self.image.arena.span()} if self.image.arena else {})}
+        """Adds a load or a store, whose `address` counts from the image's arena."""
+        reads = {**(reads or {}), "offset": self.image.arena.span()}
         transfer = replace(transfer, offset=address.constant)
-        self.code.add(self.code.command(name, transfer, reads=reads, writes=writes, x=address.varying, **values))
+        self.code.add(self.code.command(name, transfer, reads=reads, writes=writes, x=address.varying, y=y, z=z))
 
     @contextmanager
     def in_setup(self) -> Iterator[None]:
@@ -173,3 +194,9 @@ class Tiling:
         """Loops over the step's tokens, giving each one's run and its place in that."""
         with self.image.each_run(self.code) as run, self.code.count("token", run.count) as offset:
             yield run, offset
+
+
+def _operand(term: Access | float) -> Operand:
+    if isinstance(term, Access):
+        return term.operand
+    return Operand(source=Source.CONSTANT if term else Source.ZERO)

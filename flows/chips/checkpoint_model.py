@@ -112,12 +112,12 @@ class K3Model(ChipModel):
 
     def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:
         image = compiled.image
-        assert isinstance(image, CheckpointImage) and image.arena
+        assert isinstance(image, CheckpointImage)
         return CheckpointJob(image, compiled.placement, compiled.addresses[image.arena], requests)
 
     def steered_job(self, compiled: Compiled, requests: Sequence[Request], choose: Chooser) -> Job:
         image = compiled.image
-        assert isinstance(image, CheckpointImage) and image.arena
+        assert isinstance(image, CheckpointImage)
         return SteeredJob(image, compiled.placement, compiled.addresses[image.arena], requests, choose)
 
     def given_calibration(self, design: ChipParams) -> Ints | None:
@@ -141,7 +141,7 @@ class K3Model(ChipModel):
 
     def segments_of(self, compiled: Compiled, weights: Quantized) -> dict[int, np.ndarray]:
         image = compiled.image
-        assert isinstance(image, CheckpointImage) and image.arena
+        assert isinstance(image, CheckpointImage)
         program, first = image.regions[0], image.regions[1].address
         code = np.frombuffer(
             compiled.program_bytes.ljust(min(first, program.bytes + image.params.port_bytes), b"\0"), np.uint8

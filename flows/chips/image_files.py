@@ -64,7 +64,7 @@ def _in_version_1(path: Path, words: dict[str, int], compiled: Compiled) -> tupl
 
 def _in_records(path: Path, compiled: Compiled) -> tuple[Request, ...]:
     image = compiled.image
-    assert isinstance(image, CheckpointImage) and image.arena
+    assert isinstance(image, CheckpointImage)
     prompts, generated = defaultdict[int, tuple[int, ...]](tuple), defaultdict[int, int](int)
     content = _read(path, compiled.addresses[image.arena] + FIRST_RECORD, _MOST_RECORD_BYTES)
     for run, ids in image.records.runs_in(content):

@@ -68,15 +68,13 @@ class VectorSchedules:
     fp8: Schedule
 
     def held_words(self, lanes: int) -> float:
-        """Roughly, in all registers but the operands'."""
+        """Estimates the words in all registers but those after each schedule's first step."""
 
-        def cost(schedule: Schedule, steps: Sequence[Step]) -> float:
-            return sum(step.cost for step in steps if step.name in schedule.cuts)
+        def cost(schedule: Schedule) -> float:
+            return sum(step.cost for step in schedule.estimates[1:] if step.name in schedule.cuts)
 
         waits = len(self.main.family("wait")) * _MAIN[-2].cost
-        return lanes * (
-            cost(self.main, _MAIN[1:]) + waits + (cost(self.sum, _SUM) + cost(self.largest, _LARGEST)) / ROW
-        )
+        return lanes * (cost(self.main) + waits + (cost(self.sum) + cost(self.largest)) / ROW)
 
     @property
     def unwritten_rows(self) -> int:

@@ -113,13 +113,13 @@ def _matrices(points: Points, weights: Weights, share: Values, reads: Values, us
 
 def _dense(points: Points, step: Pass, weights: Weights, tokens: Values) -> Load:
     ranks = points.layout.tp
-    share = step.share(weights.pieces, ranks) if weights.pieces else copied_share(points)
+    share = step.share(weights.shards, ranks) if weights.shards else copied_share(points)
     vectors = array_vectors(points, step, tokens)
     return _matrices(points, weights, 1 / ranks if step.ideal else share, np.ones_like(tokens), tokens, vectors)
 
 
 def _routed(points: Points, step: Pass, weights: Weights, routing: Routing, experts: ExpertLoad) -> Load:
-    share = step.share(weights.pieces, expert_group(points) / points.layout.ep) / routing.experts
+    share = step.share(weights.shards, expert_group(points) / points.layout.ep) / routing.experts
     vectors = expert_vectors(points, step, routing.experts, experts.distinct, experts.choices)
     return _matrices(points, weights, share, experts.distinct, experts.choices, vectors)
 

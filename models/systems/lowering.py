@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeGuard
 
 from ...compiler import graph as g
 from ...compiler.images.checkpoint import CheckpointImage
+from ...compiler.tile.products import logits_at_once
 from ...hw.core.build import Build
 from ...hw.core.instructions import ELEMENT_BYTES, ROW, Engine, Finish
 from ...hw.core.kda_tokens import cycles_per_token, gathering_cycles
@@ -24,7 +25,6 @@ _INSTRUCTIONS = {g.Convolve: 42, g.DeltaRule: 28, g.Logged: 6, g.Attend: 30, g.R
 _PER_CACHED_HEAD, _PER_LOGITS_CHUNK = 19, 14
 # The sequencer's cycles to work out the addresses of a token's cached head, and of a sequence's convolution history.
 _CACHING_CYCLES, _HISTORY_CYCLES = 28, 20
-_FEWEST_LOGIT_ROWS = 4
 
 
 def lower(graph: SubGraph, model: Served, build: Build) -> Block:
@@ -53,10 +53,10 @@ class _Lowering:
 
     def block(self) -> Block:
         spec, build = self._graph.spec, self._build
-        roles = [spec.role(name) for name in spec.shapes(self._census.hidden, one_expert=True)] if spec else []
+        roles = [spec.role(name) for name in spec.shapes(self._census.hidden)] if spec else []
         return Block(
             places=self._graph.places,
-            pieces=max((role.pieces for role in roles if role.part != ROUTED), default=0) or self._census.hidden,
+            shards=max((role.shards for role in roles if role.part != ROUTED), default=0) or self._census.hidden,
             tasks=tuple(self._tasks),
             program_beats=self._instructions * build.instruction_bytes / build.port_bytes,
             small_beats=self._graph.small_bytes / build.port_bytes,
@@ -69,9 +69,9 @@ class _Lowering:
         # With one token in a step, it starts on the bank while the newest source is still being computed.
         sources = self._graph.sources if self._build.tokens > 1 else 1
         cycles = beats * (sources + 1 / self._build.tokens)
-        self._add(Commands(part=VECTOR, needs=(), engine=Engine.ATTNRES, latency=latency, token_cycles=cycles))
-        stream = next(node.inputs[0] for node in self._graph.nodes if node.inputs)
-        self._makers[stream] = (0,)
+        self._add(Commands(part=VECTOR, engine=Engine.ATTNRES, latency=latency, token_cycles=cycles))
+        residual = next(node.inputs[0] for node in self._graph.nodes if node.inputs)
+        self._makers[residual] = (0,)
         self._instructions += 4
 
     def add_nodes(self, nodes: Sequence[g.Node]) -> None:
@@ -85,7 +85,7 @@ class _Lowering:
                 (self._ready.get(each, 0) for each in inputs if latest in self._makers.get(each, ())), default=0
             )
             if node.result.axis != g.Axis.CONSTANT:
-                for task in self._tasks_of(node, needs):
+                for task in self._tasks_of(node):
                     needs = (self._add(replace(task, needs=needs), ready),)
                     ready = ready * (needs == (latest,)) + (task.forward if isinstance(task, Commands) else 0)
                     (latest,) = needs
@@ -97,15 +97,14 @@ class _Lowering:
         What this one reads from the others is `ready` so many cycles after their start. Others fill its wait.
         """
         last = self._tasks[-1] if self._tasks else None
-        if _is_vector(last) and _is_vector(task) and last and last.part == task.part:
-            assert isinstance(last, Commands) and isinstance(task, Commands)
-            if all(_is_vector(self._tasks[at]) or at in last.needs for at in task.needs):
-                summed = ("token_cycles", "state_beats", "state_cycles", "writing_cycles")
-                sizes = {name: getattr(last, name) + getattr(task, name) for name in summed}
-                sizes["least_cycles"] = max(last.least_cycles + 1, ready + 1)
-                self._tasks[-1] = replace(last, bank_cycles=max(last.bank_cycles, task.bank_cycles), **sizes)
-                return len(self._tasks) - 1
-        self._tasks.append(task)
+        awaited = {at for at in task.needs if not _is_vector(self._tasks[at])}
+        if _is_vector(last) and _is_vector(task) and last.part == task.part and awaited <= set(last.needs):
+            summed = ("token_cycles", "state_beats", "state_cycles", "writing_cycles")
+            sizes = {name: getattr(last, name) + getattr(task, name) for name in summed}
+            sizes["least_cycles"] = max(last.least_cycles + 1, ready + 1)
+            self._tasks[-1] = replace(last, bank_cycles=max(last.bank_cycles, task.bank_cycles), **sizes)
+        else:
+            self._tasks.append(task)
         return len(self._tasks) - 1
 
     def _vector(
@@ -116,14 +115,16 @@ class _Lowering:
         self._instructions += 1
         beats = heads * float(row_beats(build.vector_lanes, width, aligns=aligns)) * with_clashes(build, operands)
         finish = Finish.SUM if aligns or finishes else Finish.NONE
-        waits: dict[str, Any] = {
-            "latency": build.latencies.vector_write,
-            "forward": build.latencies.vector_dependency(build.vector_lanes, finish),
-        }
         # A token's rows are all in one bank if the banks divide their stride.
         is_stuck = not aligns and row_stride(build.tokens, build.scratch_ports) % build.banks == 0
-        banks: dict[str, Any] = {"writing_cycles": beats, "bank_cycles": beats / heads} if is_stuck else {}
-        return Commands(part=VECTOR, needs=(), engine=Engine.VECTOR, token_cycles=beats, **waits, **banks)
+        commands = Commands(
+            part=VECTOR,
+            engine=Engine.VECTOR,
+            latency=build.latencies.vector_write,
+            forward=build.latencies.vector_dependency(build.vector_lanes, finish),
+            token_cycles=beats,
+        )
+        return replace(commands, writing_cycles=beats, bank_cycles=beats / heads) if is_stuck else commands
 
     def _formula(self, formula: g.Formula, *, aligns: bool = False, finishes: bool = False) -> Commands:
         shape = formula.result("")
@@ -132,7 +133,7 @@ class _Lowering:
             return self._vector(shape.heads, finishes=finishes)
         return self._vector(shape.width, shape.heads, operands, aligns=aligns, finishes=finishes)
 
-    def _tasks_of(self, node: g.Node, needs: tuple[int, ...]) -> Iterator[Task]:
+    def _tasks_of(self, node: g.Node) -> Iterator[Task]:
         """Each follows the one before."""
         build, width, heads = self._build, node.result.width, node.result.heads
         match node:
@@ -163,19 +164,17 @@ class _Lowering:
             case g.DeltaRule():
                 assert build.kda
                 size_bytes = build.kda.key_dim * width * self._model.state.bytes_each
-                sizes: dict[str, Any] = {"period": cycles_per_token(build.kda), "beats": size_bytes / build.port_bytes}
+                period, beats = cycles_per_token(build.kda), size_bytes / build.port_bytes
                 around = gathering_cycles(build.kda) + build.latencies.kda_read + build.latencies.kda_write
-                latency = around + max(0, build.kda.latency - sizes["period"])
-                yield Recur(part=STATE, needs=(), heads=heads, latency=latency, **sizes)
+                latency = around + max(0, build.kda.latency - period)
+                yield Recur(part=STATE, heads=heads, period=period, beats=beats, latency=latency)
             case g.Attend():
                 yield from self._attend(node)
             case g.Route():
                 yield self._route(node)
             case g.Logged(x=None):
                 beats = ELEMENT_BYTES * heads * width / build.port_bytes
-                yield Commands(
-                    part=STATE, needs=(), engine=Engine.LOAD, latency=0, token_cycles=beats, token_beats=beats
-                )
+                yield Commands(part=STATE, engine=Engine.LOAD, latency=0, token_cycles=beats, token_beats=beats)
 
     def _product(self, node: g.Product) -> Iterator[Task]:
         build, mac, spec, result = self._build, self._build.mac, self._graph.spec, node.result
@@ -189,23 +188,21 @@ class _Lowering:
         bits = words * mac.rows * CODE_BITS + ceil_div(tiles * mac.rows, storage.group) * storage.scale_bits
         product = Product(
             part=part,
-            needs=(),
             panels=panels * sums,
             words=panels * words,
             beats=panels * mac.cols * bits / 8 / build.port_bytes,
             writes=panels * sums * ceil_div(min(mac.cols, outputs), ROW),
         )
         if isinstance(node, g.Logits):
-            rows = _FEWEST_LOGIT_ROWS * ceil_div(inputs, ROW * _FEWEST_LOGIT_ROWS)
-            chunks = ceil_div(outputs, ROW * rows)
+            chunks = ceil_div(outputs, logits_at_once(inputs))
             self._instructions += chunks * (_PER_LOGITS_CHUNK + 3 * (sums - 1))
             storing = max(product.writes, chunks * _logits_cycles(build.latencies))
             yield replace(product, writes=storing, token_beats=ELEMENT_BYTES * outputs / build.port_bytes)
-            yield replace(self._vector(min(outputs, ROW * rows)), part=HEAD)
+            yield replace(self._vector(min(outputs, logits_at_once(inputs))), part=HEAD)
             return
         self._instructions += 2 * sums
         yield product
-        # The vector engine adds up a long sum's pieces, and only the last of those holds anything up.
+        # The vector engine adds up a long sum's parts, and only the last of those holds anything up.
         yield from (self._vector(outputs, heads, 2) for _ in range(sums > 1))
 
     def _attend(self, node: g.Attend) -> Iterator[Task]:
@@ -217,10 +214,9 @@ class _Lowering:
         rows = sum(each.heads * ceil_div(each.width, ROW) for each in cached)
         storing = max(_CACHING_CYCLES * heads, rows * math.ceil(self._build.cache_passes * 16 / self._build.port_bytes))
         latency = self._build.latencies.store_write
-        yield Commands(part=CACHE, needs=(), engine=Engine.STORE, latency=latency, token_cycles=storing)
-        widths = {"key_widths": node.keys, "cached_widths": cached}
-        sizes = {name: tuple(each.width for each in own) for name, own in widths.items()}
-        yield Attend(part=CACHE, needs=(), attention=attention, **sizes)
+        yield Commands(part=CACHE, engine=Engine.STORE, latency=latency, token_cycles=storing)
+        key_widths, cached_widths = (tuple(each.width for each in own) for own in (node.keys, cached))
+        yield Attend(part=CACHE, attention=attention, key_widths=key_widths, cached_widths=cached_widths)
         yield from (self._vector(node.result.width, node.result.heads) for _ in range(2))
 
     def _route(self, node: g.Route) -> Route:
@@ -231,8 +227,8 @@ class _Lowering:
         body._add(replace(adding, needs=body._makers[node.output]))
         self._instructions += body._instructions
         tasks = tuple(replace(task, part=ROUTED) for task in body._tasks)
-        (choice,), pieces = self._makers[node.chosen], self._graph.spec.role("e0.g").pieces
-        return Route(part=ROUTED, needs=(), choice=choice, pieces=pieces, body=tasks)
+        (choice,), shards = self._makers[node.chosen], self._graph.spec.role("e0.g").shards
+        return Route(part=ROUTED, choice=choice, shards=shards, body=tasks)
 
 
 def _logits_cycles(latencies: Latencies) -> int:
@@ -240,5 +236,5 @@ def _logits_cycles(latencies: Latencies) -> int:
     return 14 + 3 * latencies.multiply + latencies.taken_branch
 
 
-def _is_vector(task: Task | None) -> bool:
+def _is_vector(task: Task | None) -> TypeGuard[Commands]:
     return isinstance(task, Commands) and task.engine == Engine.VECTOR

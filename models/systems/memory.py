@@ -23,13 +23,13 @@ def held_bytes(points: Points) -> dict[str, Values]:
     for weights in census.weights:
         if weights.part == ROUTED and census.routing:
             share = fullest_share(census.routing.experts, layout.ep)
-            share = share * fullest_share(weights.pieces, expert_group(points) / layout.ep)
+            share = share * fullest_share(weights.shards, expert_group(points) / layout.ep)
             held[ROUTED] = held.get(ROUTED, 0) + weights.size_bytes * share * stage
             # MoonEP fetches one layer's copies while it uses those of the layer before.
             spare = 2 * weights.size_bytes * share / census.routing.layers * params.moonep * (layout.ep > 1)
             held["redundant experts"] = held.get("redundant experts", 0) + spare
             continue
-        share = fullest_share(weights.pieces, layout.tp) if weights.pieces else copied_share(points)
+        share = fullest_share(weights.shards, layout.tp) if weights.shards else copied_share(points)
         # The embedding and the head are on different stages, if there are two.
         on_stage = {EMBEDDING: (layout.pp == 1) * (not census.tied), HEAD: 1}.get(weights.part, stage)
         held["dense weights"] = held["dense weights"] + weights.size_bytes * share * on_stage

@@ -1,4 +1,4 @@
-"""What goes through the layers at once: a decode step's microbatch, or a piece of a prompt."""
+"""What goes through the layers at once: a decode step's microbatch, or a chunk of a prompt."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,8 @@ class Pass:
     """`sequences` are on one data-parallel group, and `pooled` on all those that share their experts.
 
     Each has `tokens` new tokens, which see `context` positions. `busy` is how many groups have any. An `ideal` pass is
-    the bound's: work divides exactly, and no rank is fuller than another. It is the mean of a prompt's `pieces`.
+    the bound's: work divides exactly, and no rank is fuller than another. A prompt takes `count` passes, and this is
+    their mean.
     """
 
     sequences: Values
@@ -24,15 +25,15 @@ class Pass:
     microbatches: Values
     ideal: bool
     is_prompt: bool = False
-    pieces: Values | float = 1
+    count: Values | float = 1
 
-    def share(self, pieces: int, ranks: Values) -> Values:
-        """The fullest rank's part of something that comes in `pieces`."""
-        return 1 / np.minimum(ranks, pieces) if self.ideal else fullest_share(pieces, ranks)
+    def share(self, shards: int, ranks: Values) -> Values:
+        """The fullest rank's part of something that comes in `shards`."""
+        return 1 / np.minimum(ranks, shards) if self.ideal else fullest_share(shards, ranks)
 
 
-def fullest_share(pieces: int, ranks: Values) -> Values:
-    return np.ceil(pieces / ranks) / pieces
+def fullest_share(shards: int, ranks: Values) -> Values:
+    return np.ceil(shards / ranks) / shards
 
 
 def expert_group(points: Points) -> Values:

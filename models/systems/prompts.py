@@ -17,12 +17,12 @@ BLOCKS_PER_RECURRENCE = 4
 
 @dataclass(frozen=True)
 class Prompt:
-    """`work` is one of its equal `pieces`. They overlap in a pipeline, so it takes as long as `repeats` of them."""
+    """`work` is one of its equal `passes`. They overlap in a pipeline, so the prompt takes as long as `repeats`."""
 
     tokens: Values
     reused: Values
     work: Work
-    pieces: Values
+    passes: Values
     repeats: Values
     vision: Load
 
@@ -34,22 +34,22 @@ class Prompt:
         # A hit needs a saved state at its boundary, and leaves at least the last token to compute.
         spacing = np.maximum(params.checkpoint_every, 1) if census.recurrence else 1
         reused = np.minimum(params.cached, tokens - 1) // spacing * spacing
-        pieces, one = np.ceil((tokens - reused) / piece_tokens(points)), np.ones_like(tokens)
+        passes, one = np.ceil((tokens - reused) / pass_tokens(points)), np.ones_like(tokens)
         prompts, groups = one if bundle is None else bundle, points.layout.dp
-        piece = Pass(
+        mean = Pass(
             sequences=np.ceil(prompts / groups),
             pooled=np.ceil(prompts * expert_group(points) / (points.layout.tp * groups)),
             busy=np.minimum(groups, prompts),
-            tokens=(tokens - reused) / pieces,
+            tokens=(tokens - reused) / passes,
             context=(tokens + reused) / 2,
             microbatches=one,
             ideal=ideal,
             is_prompt=True,
-            pieces=pieces,
+            count=passes,
         )
         stages = points.layout.pp
-        repeats = np.maximum(1, pieces / stages) if ideal else (pieces + stages - 1) / stages
-        return cls(tokens, reused, Work.of(points, piece), pieces, repeats, vision)
+        repeats = np.maximum(1, passes / stages) if ideal else (passes + stages - 1) / stages
+        return cls(tokens, reused, Work.of(points, mean), passes, repeats, vision)
 
     def bound_seconds(self) -> Values:
         return self.work.bound_seconds() * self.repeats + np.maximum(
@@ -76,12 +76,12 @@ class Prompt:
         return total(self.part_seconds(efficiency or self.work.points.efficiency).values())
 
     def _launch_seconds(self, efficiency: Columns) -> Values:
-        """Of one piece. The pieces are equal here, where an engine's last is short, so it counts in proportion."""
+        """The host's time for one pass. Passes are equal here, where an engine's last is short, so it is shared out."""
         points, census = self.work.points, self.work.points.model.census
         blocks = census.layers + (census.routing.layers if census.routing else 0)
         blocks += BLOCKS_PER_RECURRENCE * (census.recurrence.layers if census.recurrence else 0)
         tokens = self.work.step.sequences * self.work.step.tokens
-        share = np.maximum(1 / self.pieces, tokens / points.assume.prefill_tokens)
+        share = np.maximum(1 / self.passes, tokens / points.assume.prefill_tokens)
         captured = np.where(tokens <= points.assume.graph_tokens, efficiency.graph_factor, 1)
         return blocks * efficiency.launch_us / 1e6 * share * captured
 
@@ -89,7 +89,7 @@ class Prompt:
         return self.vision.size_bytes / self.work.points.hardware.memory_rate
 
 
-def piece_tokens(points: Points) -> Values:
+def pass_tokens(points: Points) -> Values:
     """The most that go through the layers at once."""
     return np.minimum(points.assume.prefill_tokens, points.hardware.step_tokens)
 

@@ -11,7 +11,7 @@ from .memory import held_bytes, missing_bytes
 from .passes import expert_group, fullest_share
 from .points import Indices, Points, System, Values
 from .power import pass_joules
-from .prompts import Prompt, piece_tokens
+from .prompts import Prompt, pass_tokens
 from .tasks import CACHE, STATE
 from .timing import total
 
@@ -58,9 +58,9 @@ class Readers:
 
     @classmethod
     def of(cls, replicas: Points) -> "Readers":
-        """Each replica with a lone prompt, and with each number of them in every group that fits one piece."""
+        """Each replica with a lone prompt, and with each number of them in every group that fits one pass."""
         groups, params = replicas.layout.dp, replicas.params
-        fitting = piece_tokens(replicas) / np.maximum(1, params.prompt_tokens - params.cached)
+        fitting = pass_tokens(replicas) / np.maximum(1, params.prompt_tokens - params.cached)
         owners = [np.flatnonzero(groups > 1), *(np.flatnonzero(each <= np.maximum(1, fitting)) for each in PACKINGS)]
         bundles = [
             np.ones(len(owners[0])),
@@ -70,7 +70,7 @@ class Readers:
         prompt, stages = Prompt.of(points, bundle=bundle), points.layout.pp
         overhead = points.efficiency.request_ms / 1000
         running = prompt.seconds() - overhead
-        busy = running / prompt.repeats * prompt.pieces * fullest_share(points.model.census.layers, stages)
+        busy = running / prompt.repeats * prompt.passes * fullest_share(points.model.census.layers, stages)
         running = np.maximum(running, busy)
         return cls(points, bundle, running + overhead, running, busy, bundle * np.ceil(running / busy - 1e-9))
 
@@ -81,7 +81,7 @@ class Readers:
     def joules(self) -> Values:
         """Of one prompt, beyond the devices' idle energy."""
         prompt = Prompt.of(self.points, ideal=True, bundle=self.bundle)
-        return total(pass_joules(prompt.work).values()) * prompt.pieces / self.bundle
+        return total(pass_joules(prompt.work).values()) * prompt.passes / self.bundle
 
     def holding(self, prompts: Values) -> Points:
         return self.points.with_params(batch=prompts, context=self.points.params.prompt_tokens)

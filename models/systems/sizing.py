@@ -29,10 +29,8 @@ def core_for(chip: ChipParams, array: MacParams | None, model: Served, own: Netw
     census, graphs = model.census, sub_graphs(model.census.network)
     build = _build(chip, model, own)
     timed = replace(build, mac=array, port_bytes=ceil_div(array.rows * array.cols, 2)) if array else build
-    blocks, word_bytes = (
-        tuple(lower(each, model, timed) for each in graphs),
-        ceil_div(timed.mac.rows * timed.mac.cols, 2),
-    )
+    blocks = tuple(lower(each, model, timed) for each in graphs)
+    word_bytes = ceil_div(timed.mac.rows * timed.mac.cols, 2)
     experts, chosen = (census.routing.experts, census.routing.chosen) if census.routing else (0, 0)
     weight_beats = matrix_beats(blocks, routed=False) + experts * matrix_beats(blocks, routed=True)
     room_for_weights = 1024 * chip.weights_kept_kib
@@ -65,8 +63,8 @@ def _build(chip: ChipParams, model: Served, own: Network) -> Build:
     graphs, image = sub_graphs(network), CheckpointImage(chip, network, packed_experts=True)
     nodes = [node for each in graphs for node in each.nodes]
     if network.block_size:
-        stream = g.Tensor("stream", own.hidden)
-        nodes.append(g.Mix(stream, stream, (stream,) * int(graphs[-1].sources), network.eps))
+        residual = g.Tensor("residual", own.hidden)
+        nodes.append(g.AttnRes(residual, residual, (residual,) * int(graphs[-1].sources), network.eps))
     units = units_for(g.Graph(tuple(nodes)), image, has_spare=False)
     caches = (node.cached for node in nodes if isinstance(node, g.Attend))
     entry_rows = max((sum(x.heads * ceil_div(x.width, ROW) for x in each) for each in caches), default=0)
@@ -88,12 +86,12 @@ def _build(chip: ChipParams, model: Served, own: Network) -> Build:
 
 
 def _scratch_rows(network: Network, tokens: int) -> int:
-    """For the fullest sub-layer, beside the residual streams."""
+    """For the fullest sub-layer, beside the residuals."""
     graphs = sub_graphs(network)
 
     def elements(graph: SubGraph) -> float:
-        streams = (graphs[-1].sources + 1) * network.hidden
-        return tokens * (graph.live_elements + streams) + graph.small_bytes / ELEMENT_BYTES
+        residuals = (graphs[-1].sources + 1) * network.hidden
+        return tokens * (graph.live_elements + residuals) + graph.small_bytes / ELEMENT_BYTES
 
     return ceil_div(int(max(map(elements, graphs))), ROW)
 

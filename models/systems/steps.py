@@ -23,8 +23,8 @@ def full_and_last(points: Points, whole: Pass) -> Iterator[tuple[Values, Pass]]:
     """A core fills each step but the last. Gives each kind of step, and how many of it the pass takes."""
     (cuts, turns, room), mean = _cut(points, whole), in_steps(points, whole)[1]
     # Where the tokens are cut, the sequences are taken to be shared out evenly.
-    is_cut = cuts * whole.pieces > 1
-    count = np.where(is_cut, cuts * whole.pieces, turns)
+    is_cut = cuts * whole.count > 1
+    count = np.where(is_cut, cuts * whole.count, turns)
     tokens = np.where(is_cut, np.minimum(points.hardware.step_tokens, mean.tokens * count), mean.tokens)
     sequences = np.where(is_cut, mean.sequences, np.minimum(room, whole.sequences))
 

@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 
 from ...compiler import graph as g
 from ...compiler.layers.decoder import SUB_LAYERS, head
-from ...compiler.layers.functions import LayerBuilder, Normed, Storage
-from ...hw.core.instructions import ELEMENT_BYTES
+from ...compiler.layers.functions import Conventions, LayerBuilder, Normed
+from ...compiler.passes.place import tensor_bytes
 from ...hw.formats.blocks import ceil_div
 from ...networks.description import Network
 from ...networks.layers.experts import Experts
@@ -37,11 +37,11 @@ class SubGraph:
         """Of its tensors that are no matrices. A mix has two, as wide as the gain that comes first here."""
         tensors = [node.result for node in self.nodes if isinstance(node, g.Parameter)]
         tensors += tensors[:1] * 2 * bool(self.sources)
-        return ELEMENT_BYTES * sum(each.heads * each.width * each.depth for each in tensors)
+        return sum(map(tensor_bytes, tensors))
 
     @cached_property
     def live_elements(self) -> int:
-        """The most that one token has in the scratchpad at once, beside the residual streams."""
+        """The most that one token has in the scratchpad at once, beside the residuals."""
         last_uses = {tensor: at for at, node in enumerate(self.nodes) for tensor in node.inputs}
         made = [
             (at, last_uses.get(node.result, at), node.result.heads * node.result.width)
@@ -67,10 +67,10 @@ def sub_graphs(network: Network) -> tuple[SubGraph, ...]:
 
 def _nodes(network: Network, spec: SubLayer | None) -> tuple[g.Node, ...]:
     def start() -> tuple[LayerBuilder, Normed]:
-        b = LayerBuilder(Storage(lambda _: 0.0, transposes=True, mxfp8=False), network.hidden, network.eps)
-        return b, b.normed("norm.w", stream, network.eps)
+        b = LayerBuilder(Conventions(lambda _: 0.0, transposes=True, mxfp8=False), network.hidden, network.eps)
+        return b, b.normed("norm.w", residual, network.eps)
 
-    stream = g.Tensor("stream", network.hidden)
+    residual = g.Tensor("residual", network.hidden)
     b, x = start()
     if spec is None:
         head(b, network.vocabulary, x)
@@ -78,12 +78,12 @@ def _nodes(network: Network, spec: SubLayer | None) -> tuple[g.Node, ...]:
     if isinstance(spec, Experts):
         spec = replace(spec, shared=ceil_div(spec.shared_width, spec.width))
     if type(spec) in SUB_LAYERS and not (isinstance(spec, Gqa) and spec.rotary is None):
-        SUB_LAYERS[type(spec)](b, spec, x, stream)
+        SUB_LAYERS[type(spec)](b, spec, x, residual)
         used = {tensor_name(node) for node in b.nodes if isinstance(node, g.Product)}
         if isinstance(spec, Experts) or used >= {name for name, *_ in _matrices(spec, network.hidden)}:
             return tuple(b.nodes)
     b, x = start()
-    _stand_in(b, spec, x, stream)
+    _stand_in(b, spec, x, residual)
     return tuple(b.nodes)
 
 
@@ -93,12 +93,12 @@ def tensor_name(product: g.Product) -> str:
 
 
 def _matrices(spec: SubLayer, hidden: int) -> Iterator[tuple[str, int, int]]:
-    for name, shape in spec.shapes(hidden, one_expert=True).items():
-        if len(shape) == 2 and not name.endswith("conv"):
+    for name, shape in spec.shapes(hidden).items():
+        if spec.role(name).is_matrix(shape):
             yield name, *shape
 
 
-def _stand_in(b: LayerBuilder, spec: SubLayer, x: Normed, stream: g.Tensor) -> None:
+def _stand_in(b: LayerBuilder, spec: SubLayer, x: Normed, residual: g.Tensor) -> None:
     """For attention that no chip runs yet: its products, then its recurrence or caches, and then its way out."""
     work, width = spec.work(b.hidden), b.hidden
     latest = first = b.stage("input", b.whole(x))
@@ -118,4 +118,4 @@ def _stand_in(b: LayerBuilder, spec: SubLayer, x: Normed, stream: g.Tensor) -> N
         rest = each.cached // each.cache_heads - each.key_dim
         values = g.Tensor("values", rest, each.cache_heads) if rest else keys
         latest = b.add(g.Attend(g.Tensor("attention", each.value_dim, each.heads), (latest,), (keys,), values, 1))
-    b.plus(b.product("o", b.add(g.Stage(g.Tensor("heads", width), g.Formula(latest))), b.hidden), stream)
+    b.plus(b.product("o", b.add(g.Stage(g.Tensor("heads", width), g.Formula(latest))), b.hidden), residual)

@@ -22,7 +22,7 @@ class Task:
     """It starts when its engine is free and it has the results of the earlier tasks that it `needs`."""
 
     part: str
-    needs: tuple[int, ...]
+    needs: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,16 +82,16 @@ class Route(Task):
     """`body` runs for each distinct expert, whose weights can be asked for once the task `choice` has ended."""
 
     choice: int
-    pieces: int
+    shards: int
     body: tuple[Task, ...]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Block:
-    """A sub-layer that comes at these `places` in a step, and that tensor parallelism cuts into at most `pieces`."""
+    """A sub-layer that comes at these `places` in a step, and that tensor parallelism cuts into at most `shards`."""
 
     places: tuple[int, ...]
-    pieces: int
+    shards: int
     tasks: tuple[Task, ...]
     program_beats: float
     small_beats: float

@@ -104,7 +104,7 @@ class _Timeline:
         self.kept_weights, self.played = self._kept.dense, dict[Block, _Played]()
 
     def play(self, block: Block) -> dict[str, Values]:
-        self.spread = self._step.share(block.pieces, self._points.layout.tp) / self._cores
+        self.spread = self._step.share(block.shards, self._points.layout.tp) / self._cores
         small = block.small_beats * self.spread * self.beat * (1 - self._kept.small)
         start, self.port = self.now, self.port + block.program_beats + small
         self.moving = block.program_beats + small
@@ -128,10 +128,8 @@ class _Timeline:
                         free[Engine.MATRIX], ends[last] = free[Engine.MATRIX] + delay, ends[last] + delay
                 case Product():
                     product, last = task, len(ends)
-                    free[engine], latency = (
-                        self._product(task, start),
-                        self._build.latencies.matrix_write + self._build.mac.latency,
-                    )
+                    free[engine] = self._product(task, start)
+                    latency = self._build.latencies.matrix_write + self._build.mac.latency
                 case Recur():
                     free[engine], latency = self._recur(task, start), task.latency
                 case Attend():
@@ -187,8 +185,8 @@ class _Timeline:
         self._move(start, heads * moving)
         # The first words wait in a queue by the time that it starts.
         queued = moving / 2 * np.minimum(heads, STATE_QUEUE_WORDS / task.period)
-        streaming = heads * (np.maximum(0, tokens - 2) * task.period + moving) - queued
-        return start + np.maximum(heads * tokens * task.period, streaming)
+        passing = heads * (np.maximum(0, tokens - 2) * task.period + moving) - queued
+        return start + np.maximum(heads * tokens * task.period, passing)
 
     def _attend(self, task: Attend, start: Values) -> Values:
         cycles, moving = attention_cycles(self._points, self._core, self._step, task, self.beat, self._kept.cache)
@@ -204,7 +202,7 @@ class _Timeline:
         vectors = expert_vectors(points, step, routing.experts, experts.distinct, experts.choices)
         one.tokens, one.groups = experts.choices / experts.distinct, vectors / experts.distinct / self._build.mac.batch
         turns = np.maximum(1, experts.distinct / self._cores)
-        share = step.share(task.pieces, expert_group(points) / points.layout.ep)
+        share = step.share(task.shards, expert_group(points) / points.layout.ep)
         one.spread, one.kept_weights = share * experts.distinct / (turns * self._cores), self._kept.experts
         one.beat = self._ports_rate / (points.hardware.memory_rate * self._efficiency.expert_efficiency)
         # Only an expert and the next are read ahead, so the later turns cannot live on the ring's lead.

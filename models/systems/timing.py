@@ -113,7 +113,7 @@ class Work:
         return {part: stretch * each for part, each in seconds.items()}
 
     def _transfer_seconds(self, each: Transfers, efficiency: Columns) -> Values:
-        """A message that is cut into its best number of pieces takes (√latency + √time on the wire)²."""
+        """A message that is cut into its best number of packets takes (√latency + √time on the wire)²."""
         hardware = self.points.hardware
         latency = 1e-6 * (each.link_steps * efficiency.link_us + each.network_steps * efficiency.network_us)
         if each.is_exchange:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...compiler.tile.attention import HEAD_CHUNKS
 from ...hw.core.build import PROGRAM_LINE, program_lines_ahead
 from ...hw.core.instructions import ELEMENT_BYTES, ROW
 from ...hw.core.timing import USUAL_READ_LATENCY
@@ -12,7 +13,6 @@ from .passes import Pass
 from .points import Points, Values
 from .tasks import Attend, row_beats, with_clashes
 
-_CHUNKS = 4
 # Of one chunk of heads in one window: its instructions, and the vector results and products that others wait for.
 _CHUNK_INSTRUCTIONS, _AWAITED_RESULTS, _AWAITED_PRODUCTS = 20, 6, 2
 # The instructions and the cycles for loading one of a cache head's vectors.
@@ -31,7 +31,7 @@ def attention_cycles(
         each * step.share(each, layout.tp / layout.cp) for each in (attention.heads, attention.cache_heads)
     )
     groups = np.ceil(heads / caches / mac.batch)
-    chunks = caches * np.ceil(groups / np.ceil(groups / _CHUNKS))
+    chunks = caches * np.ceil(groups / np.ceil(groups / HEAD_CHUNKS))
     tile, writes = caches * groups * build.cache_passes, heads * ceil_div(mac.cols, ROW)
     scoring = sum(np.maximum(tile * ceil_div(width, mac.rows), writes) for width in task.key_widths)
     queries = sum(row_beats(lanes, width, aligns=True) for width in task.key_widths)

@@ -9,8 +9,9 @@ from ...hw.formats.storage import FP32
 from ...inputs.errors import InputError
 from ..census import Census, Weights
 from ..config import MXFP4_FORMAT, Settings, config_entries
-from ..counting import Counted, count_network
-from ..description import Network
+from ..counting import count_network, weights_of
+from ..description import NamedTensor, Network
+from ..layers.spec import Use
 from .deepseek import import_deepseek
 from .gpt_oss import import_gpt_oss
 from .imported import Imported
@@ -65,11 +66,11 @@ def count_config(name: str, config: dict[str, Any], path: Path) -> Census:
     imported = _import(whole, text)
     scheme, network = read_scheme(whole, text, imported), imported.network
 
-    def stored(tensor: Counted) -> Iterator[Weights]:
-        if imported.pads_slopes and tensor.name.endswith("kda.A"):
+    def stored(tensor: NamedTensor) -> Iterator[Weights]:
+        if imported.pads_slopes and tensor.role.use == Use.SLOPES:
             tensor = tensor._replace(shape=(max(*tensor.shape, network.spec_of(tensor.name).head_dim),))
         if tensor.name.endswith(imported.float32):
-            yield tensor.stored(FP32)
+            yield weights_of(tensor, FP32)
         else:
             yield from scheme.stored(tensor)
 

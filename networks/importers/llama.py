@@ -11,7 +11,7 @@ from .imported import Imported, plain_network
 
 
 def import_llama(text: Settings) -> Imported:
-    attention, count = read_gqa(text), text.size("num_hidden_layers", high=MAX_LAYERS)
+    count, attention = text.size("num_hidden_layers", high=MAX_LAYERS), read_gqa(text)
     text.expect("hidden_act", "silu")
     for key in ("attention_bias", "mlp_bias", "rope_interleaved"):
         text.expect(key, False, None)
@@ -24,8 +24,7 @@ def import_llama(text: Settings) -> Imported:
 
 
 def read_gqa(text: Settings) -> Gqa:
-    hidden, _ = text.size("hidden_size"), text.size("num_hidden_layers", high=MAX_LAYERS)
-    heads = text.size("num_attention_heads")
+    hidden, heads = text.size("hidden_size"), text.size("num_attention_heads")
     cache_heads = text.optional_size("num_key_value_heads") or heads
     if heads % cache_heads:
         raise text.refusal("num_key_value_heads", f"a divisor of the {heads} heads")

@@ -11,7 +11,8 @@ from ...inputs.messages import show
 from ..census import EMBEDDING, HEAD, LATENT, ROUTED, ROUTERS, Weights
 from ..checkpoint_names import module_of
 from ..config import CONFIG_FILE, MXFP4_FORMAT, Settings, config_entries
-from ..counting import Counted
+from ..counting import weights_of
+from ..description import NamedTensor
 from ..layers.experts import Experts
 from .imported import Imported
 from .module_lists import ModuleList, listed_under
@@ -41,7 +42,7 @@ class Packing:
 
 
 # Gives the packing of a tensor with this module's name, or None if it stays as it was.
-Rule = Callable[[Counted, str], Packing | None]
+Rule = Callable[[NamedTensor, str], Packing | None]
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,12 @@ class Scheme:
     lists: tuple[ModuleList, ...] = ()
     cache: Storage = BF16
 
-    def stored(self, tensor: Counted) -> Iterator[Weights]:
-        if not (tensor.is_matrix or tensor.name == "emb"):
-            yield tensor.stored(self.plain)
+    def stored(self, tensor: NamedTensor) -> Iterator[Weights]:
+        if not _may_be_packed(tensor):
+            yield weights_of(tensor, self.plain)
             return
         # A tied head is the embedding itself.
-        is_tied = self.imported.network.tied and tensor.name == "head"
+        is_tied = self.imported.network.tied and tensor.role.part == HEAD
         judged = tensor._replace(name="emb", role=tensor.role._replace(part=EMBEDDING)) if is_tied else tensor
         copies = tensor.role.copies
         apart = copies if any(each.tells_experts_apart for each in self.lists) else 1
@@ -68,7 +69,11 @@ class Scheme:
         for packing, count in Counter(self.rule(judged, module) for module in modules).items():
             packing, (outputs, inputs) = packing or Packing(self.plain), tensor.shape
             extra_bytes = packing.output_bytes * outputs + packing.input_bytes * inputs + packing.matrix_bytes
-            yield tensor.stored(packing.storage, count * copies // apart, extra_bytes)
+            yield weights_of(tensor, packing.storage, count * copies // apart, extra_bytes)
+
+
+def _may_be_packed(tensor: NamedTensor) -> bool:
+    return tensor.is_matrix or tensor.role.part == EMBEDDING
 
 
 def read_scheme(whole: Settings, text: Settings, imported: Imported) -> Scheme:
@@ -118,14 +123,14 @@ def _linear_layers(scheme: Scheme, packing: Packing, skipped: ModuleList, *, wit
     """Engines keep routers wide, whatever a list says, and most tools do so with the head."""
     wide = (EMBEDDING, ROUTERS) if with_head else (EMBEDDING, ROUTERS, HEAD)
 
-    def rule(tensor: Counted, module: str) -> Packing | None:
+    def rule(tensor: NamedTensor, module: str) -> Packing | None:
         return None if tensor.role.part in wide or module in skipped else packing
 
     return replace(scheme, rule=rule, lists=(skipped,))
 
 
 def _routed_experts(scheme: Scheme, skipped: ModuleList) -> Scheme:
-    def rule(tensor: Counted, module: str) -> Packing | None:
+    def rule(tensor: NamedTensor, module: str) -> Packing | None:
         return Packing(MXFP4) if tensor.role.part == ROUTED and module not in skipped else None
 
     return replace(scheme, rule=rule, lists=(skipped,))
@@ -214,10 +219,8 @@ def _modelopt(settings: Settings, scheme: Scheme) -> Scheme:
 def _cache(settings: Settings) -> Storage:
     key = settings.first_of("kv_cache_scheme", "kv_cache_quant_algo")
     if isinstance(stated := settings.get(key), dict):
-        stated = {("float", 8): "fp8", ("int", 8): "int8"}.get(
-            (str(stated.get("type")), stated.get("num_bits") == 8 and 8)
-        )
-        stated = stated or "unknown"
+        names = {"float": "fp8", "int": "int8"} if stated.get("num_bits") == 8 else {}
+        stated = names.get(str(stated.get("type")), "unknown")
     if stated not in (None, "none", "fp8", "nvfp4", "int8"):
         raise settings.refusal(key, "FP8, NVFP4 or INT8, or remove it and choose --cache")
     return {"fp8": _FP8, "nvfp4": NVFP4, "int8": Storage("int8", 8)}.get(str(stated), BF16)
@@ -236,7 +239,7 @@ def _compressed_tensors(settings: Settings, scheme: Scheme) -> Scheme:
             packing = _compressed(group.inner("weights"), group if group.has("format") else settings, scheme.plain)
             groups.append((ModuleList.under(group, "targets"), packing))
 
-    def rule(tensor: Counted, module: str) -> Packing | None:
+    def rule(tensor: NamedTensor, module: str) -> Packing | None:
         if module in skipped:
             return None
         # K3's list leaves out its latent projections, which its files keep wide all the same.
@@ -265,10 +268,8 @@ def _compressed(weights: Settings, stating_format: Settings, plain: Storage) -> 
     if weights.get("type") == "float":
         return replace(packing, storage=replace(packing.storage, name=f"fp{bits}"))
     # A packed matrix has its shape beside it, as two int64.
-    is_packed, is_reordered = (
-        stating_format.get("format") == "pack-quantized",
-        weights.get("actorder") in ("group", True),
-    )
+    is_packed = stating_format.get("format") == "pack-quantized"
+    is_reordered = weights.get("actorder") in ("group", True)
     return replace(packing, matrix_bytes=16 * is_packed, input_bytes=4 * is_reordered)
 
 
@@ -288,7 +289,7 @@ def _mlx(settings: Settings, scheme: Scheme) -> Scheme:
                 packing_of(settings.inner(key)) if isinstance(value, dict) else (value and usual) or None
             )
     network, modules = scheme.imported.network, scheme.imported.modules
-    matrices = (name for name, shape in network.tensors(one_expert=True) if len(shape) == 2 and "conv" not in name)
+    matrices = (each.name for each in network.tensors(one_expert=True) if _may_be_packed(each))
     known = {_mlx_name(module_of(network, name, modules)) for name in matrices}
     for name in (name for name in own if name not in known and own[name] != usual and "layers." in name):
         if not re.search(r"vis(ion|ual)|_res_proj$|shared_expert_gate$", name):
@@ -296,7 +297,7 @@ def _mlx(settings: Settings, scheme: Scheme) -> Scheme:
                 f"{settings.path}: quantization names {name[:100]}, which the model lacks; correct it, {_OR_CHOOSE}"
             )
 
-    def rule(tensor: Counted, module: str) -> Packing | None:
+    def rule(tensor: NamedTensor, module: str) -> Packing | None:
         packing = own.get(_mlx_name(module), usual)
         return packing if packing and tensor.shape[1] % packing.storage.group == 0 else None
 

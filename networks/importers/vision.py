@@ -7,17 +7,15 @@ _COLOURS = 3
 
 
 def read_vision(vision: Settings, text_hidden: int) -> Vision:
-    return (_qwens if vision.has("spatial_merge_size") else _moonshots)(vision, text_hidden)
+    return (_read_qwen if vision.has("spatial_merge_size") else _read_moonshot)(vision, text_hidden)
 
 
-def _qwens(vision: Settings, text_hidden: int) -> Vision:
+def _read_qwen(vision: Settings, text_hidden: int) -> Vision:
     """Every matrix and norm has a bias. A still image fills all the frames of a patch."""
     vision.require("deepstack_visual_indexes", [], None)
-    layers, hidden, inner = (
-        vision.size("depth", high=MAX_LAYERS),
-        vision.size("hidden_size"),
-        vision.size("intermediate_size"),
-    )
+    layers = vision.size("depth", high=MAX_LAYERS)
+    hidden = vision.size("hidden_size")
+    inner = vision.size("intermediate_size")
     pixels, merged = vision.size("patch_size") ** 2, vision.size("spatial_merge_size") ** 2
     patch_weights = _COLOURS * pixels * vision.size("temporal_patch_size") * hidden
     patch_weights += layers * hidden * (4 * hidden + 2 * inner)
@@ -36,7 +34,7 @@ def _qwens(vision: Settings, text_hidden: int) -> Vision:
     )
 
 
-def _moonshots(vision: Settings, text_hidden: int) -> Vision:
+def _read_moonshot(vision: Settings, text_hidden: int) -> Vision:
     layers, hidden = vision.size("vt_num_hidden_layers", high=MAX_LAYERS), vision.size("vt_hidden_size")
     attended, inner = vision.optional_size("qkv_hidden_size") or hidden, vision.size("vt_intermediate_size")
     patch, kernel = vision.size("patch_size"), vision.get("merge_kernel_size")

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ..census import Recurrence
-from .spec import Role, Shape, SubLayer, Work
+from .spec import Role, Shape, SubLayer, Use, Work
+
+_USES = {"conv": Use.TAPS, "A": Use.SLOPES}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +26,7 @@ class DeltaNet(SubLayer):
         """The channels of its queries, keys and values."""
         return 2 * self.key_heads * self.key_dim + self.heads * self.value_dim
 
-    def shapes(self, hidden: int, *, one_expert: bool = False) -> dict[str, Shape]:
+    def shapes(self, hidden: int) -> dict[str, Shape]:
         values = self.heads * self.value_dim
         return {
             "qkv": (self.convolved, hidden),
@@ -39,7 +41,7 @@ class DeltaNet(SubLayer):
         }
 
     def role(self, name: str) -> Role:
-        return Role("Gated DeltaNet", self.heads)
+        return Role("Gated DeltaNet", self.heads, use=_USES.get(name, Use.PLAIN))
 
     def work(self, hidden: int) -> Work:
         sizes = {"heads": self.heads, "key_dim": self.key_dim, "value_dim": self.value_dim}

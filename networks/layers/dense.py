@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ..census import DENSE, pieces_of
+from ..census import DENSE, shards_of
 from .spec import Role, Shape, SubLayer, Work
 
 # SiTU's soft limits on the gate and on the linear branch, or None for SiLU.
@@ -20,12 +20,12 @@ class Dense(SubLayer):
     situ: Situ = None
     biased: bool = False
 
-    def shapes(self, hidden: int, *, one_expert: bool = False) -> dict[str, Shape]:
+    def shapes(self, hidden: int) -> dict[str, Shape]:
         matrices = {"g": (self.width, hidden), "u": (self.width, hidden), "d": (hidden, self.width)}
         return matrices | {f"{name}.bias": shape[:1] for name, shape in matrices.items() if self.biased}
 
     def role(self, name: str) -> Role:
-        return Role(DENSE, pieces_of(self.width))
+        return Role(DENSE, shards_of(self.width))
 
     def work(self, hidden: int) -> Work:
         return Work(gated=self.width)

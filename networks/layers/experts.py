@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from ..census import LATENT, ROUTED, ROUTERS, SHARED, Routing, pieces_of
+from ..census import LATENT, ROUTED, ROUTERS, SHARED, Routing, shards_of
 from .dense import Dense, Situ
 from .spec import Role, Shape, SubLayer, Work
 
@@ -37,7 +37,7 @@ class Experts(SubLayer):
     def shared_width(self) -> int:
         return self.gated_shared_width or self.shared * self.width
 
-    def shapes(self, hidden: int, *, one_expert: bool = False) -> dict[str, Shape]:
+    def shapes(self, hidden: int) -> dict[str, Shape]:
         shapes: dict[str, Shape] = {"router": (self.count, hidden)}
         if self.scoring == "sigmoid" or self.biased:
             shapes["bias"] = (self.count,)
@@ -47,16 +47,20 @@ class Experts(SubLayer):
             shapes |= {f"shared.{name}": shape for name, shape in Dense(self.shared_width).shapes(hidden).items()}
         if self.gated_shared_width:
             shapes["shared.gate"] = (hidden,)
-        routed = Dense(self.width, biased=self.biased).shapes(latent or hidden).items()
-        return shapes | {
-            f"e{at}.{name}": shape for at in range(1 if one_expert else self.count) for name, shape in routed
-        }
+        return shapes | self._routed_shapes(hidden, 1)
+
+    def all_shapes(self, hidden: int) -> dict[str, Shape]:
+        return self.shapes(hidden) | self._routed_shapes(hidden, self.count)
+
+    def _routed_shapes(self, hidden: int, count: int) -> dict[str, Shape]:
+        shapes = Dense(self.width, biased=self.biased).shapes(self.latent_dim or hidden)
+        return {f"e{at}.{name}": shape for at in range(count) for name, shape in shapes.items()}
 
     def role(self, name: str) -> Role:
         if name.startswith("shared."):
-            return Role(SHARED, 0 if name == "shared.gate" else pieces_of(self.shared_width))
+            return Role(SHARED, 0 if name == "shared.gate" else shards_of(self.shared_width))
         if name.startswith("e"):
-            return Role(ROUTED, pieces_of(self.width), self.count)
+            return Role(ROUTED, shards_of(self.width), self.count)
         return Role(ROUTERS if name in ("router", "bias") else LATENT)
 
     def work(self, hidden: int) -> Work:

@@ -57,7 +57,7 @@ class Gqa(SubLayer):
     gated: bool = False
     sinks: bool = False
 
-    def shapes(self, hidden: int, *, one_expert: bool = False) -> dict[str, Shape]:
+    def shapes(self, hidden: int) -> dict[str, Shape]:
         queries, keys = self.heads * self.head_dim, self.cache_heads * self.head_dim
         shapes: dict[str, Shape] = {"q": (queries, hidden), "k": (keys, hidden), "v": (keys, hidden)}
         shapes |= ({"g": (queries, hidden)} if self.gated else {}) | {"o": (hidden, queries)}

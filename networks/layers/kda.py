@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ..census import Recurrence
-from .spec import Role, Shape, SubLayer, Work
+from .spec import Role, Shape, SubLayer, Use, Work
 
 # Added to the squared length of a query or a key before it is scaled to one.
 UNIT_NORM_EPS = 1e-6
+_USES = {"qconv": Use.TAPS, "kconv": Use.TAPS, "vconv": Use.TAPS, "A": Use.SLOPES}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +24,7 @@ class Kda(SubLayer):
     gate_rank: int | None
     decay_floor: float | None
 
-    def shapes(self, hidden: int, *, one_expert: bool = False) -> dict[str, Shape]:
+    def shapes(self, hidden: int) -> dict[str, Shape]:
         channels = self.heads * self.head_dim
         shapes: dict[str, Shape] = dict.fromkeys("qkv", (channels, hidden))
         shapes |= {"b": (self.heads, hidden), "f1": (self.decay_rank, hidden), "f2": (channels, self.decay_rank)}
@@ -36,7 +37,7 @@ class Kda(SubLayer):
         return shapes | {"A": (self.heads,), "dtb": (channels,), "onorm.w": (self.head_dim,)}
 
     def role(self, name: str) -> Role:
-        return Role("KDA", 0 if name in ("f1", "g1", "onorm.w") else self.heads)
+        return Role("KDA", 0 if name in ("f1", "g1", "onorm.w") else self.heads, use=_USES.get(name, Use.PLAIN))
 
     def work(self, hidden: int) -> Work:
         size, history = self.head_dim, 3 * self.heads * self.head_dim * (self.taps - 1)

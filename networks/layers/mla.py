@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ..census import Attention
-from .spec import Role, Shape, SubLayer, Work
+from .spec import Role, Shape, SubLayer, Use, Work
 
 # Moonshot's code does not pass its eps on to the two low-rank norms.
 LOW_RANK_EPS = 1e-6
@@ -51,7 +51,7 @@ class Mla(SubLayer):
     eps: float
     indexer: Indexer | None = None
 
-    def shapes(self, hidden: int, *, one_expert: bool = False) -> dict[str, Shape]:
+    def shapes(self, hidden: int) -> dict[str, Shape]:
         query_inputs, values = self.query_rank or hidden, self.heads * self.value_dim
         return {
             **({"wq_a": (self.query_rank, hidden), "qnorm.w": (self.query_rank,)} if self.query_rank else {}),
@@ -70,7 +70,8 @@ class Mla(SubLayer):
     def role(self, name: str) -> Role:
         if self.indexer and name.startswith("index."):
             return Role("attention indexers", self.indexer.heads * (name == "index.q"))
-        return Role("MLA", 0 if name in ("wq_a", "wc", "wk_r", "qnorm.w", "knorm.w") else self.heads)
+        shards = 0 if name in ("wq_a", "wc", "wk_r", "qnorm.w", "knorm.w") else self.heads
+        return Role("MLA", shards, use=Use.TRANSPOSED if name == "wk_c" else Use.PLAIN)
 
     def work(self, hidden: int) -> Work:
         cached = self.latent_dim + self.extra_dim

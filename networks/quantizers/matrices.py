@@ -12,14 +12,18 @@ from ...hw.formats.mx import SCALE_BITS, MxBlocks
 from ...hw.formats.weights import CODE_BITS, GROUP_SIZES, INT_SCALE_BITS, Weights
 from ...inputs.errors import InputError
 from ...inputs.messages import show, suggest
+from ..census import DENSE, HEAD, LATENT, ROUTED, ROUTERS, SHARED
 from ..description import Network
-from ..k3_workload import K3Workload, is_routed
+from ..k3_workload import K3Workload
+from ..layers.spec import Use
 from .calibration import input_moments
 from .feedback import Feedback
 from .grids import covering_grid, searched_grid
 
 # The bits of each format's integer codes.
 FORMATS = {"int16": 16, "int8": 8, "int4": 4, "mxfp4": None}
+# The kind of each part's matrices. All others are attention's.
+_KINDS = {HEAD: "head", ROUTERS: "routers", ROUTED: "experts", DENSE: "blocks", SHARED: "blocks", LATENT: "blocks"}
 # Rounding takes many times a matrix's size in memory, so a large one goes in parts of about so many weights.
 _WEIGHTS_AT_ONCE = 1 << 20
 
@@ -54,29 +58,16 @@ class WeightFormats:
         kinds = ({"experts": "mxfp4"} if packed_experts else {}) | design.kind_formats
         return cls(dense=design.dense, group=design.dense_group, rounding=design.dense_rounding, kinds=kinds)
 
-    def format_of(self, matrix: str) -> str:
-        return self.kinds.get(kind_of(matrix), self.dense)
-
-
-def kind_of(matrix: str) -> str:
-    """`blocks` are dense ones, shared experts and the experts' latent projections."""
-    if matrix == "head":
-        return "head"
-    if matrix.endswith(".moe.router"):
-        return "routers"
-    return "experts" if is_routed(matrix) else "blocks" if matrix.split(".")[1] in ("mlp", "moe") else "attention"
-
-
-def is_turned(matrix: str) -> bool:
-    """A chip applies MLA's key matrix to the queries, so it holds each head's part transposed."""
-    return matrix.endswith(".mla.wk_c")
+    def format_of(self, part: str) -> str:
+        """Gives the format of the matrices whose role has this part."""
+        return self.kinds.get(_KINDS.get(part, "attention"), self.dense)
 
 
 @dataclass(frozen=True)
 class Quantized(Mapping[str, Floats]):
     """A model's parameters, with its matrices rounded. `matrices` are as a chip holds them.
 
-    One that `is_turned` is `[heads × latent, content]`. Experts that keep their MXFP4 codes are not among them.
+    One that it holds transposed is `[heads × latent, content]`. Experts that keep their MXFP4 codes are not among them.
     """
 
     network: Network
@@ -93,7 +84,8 @@ class Quantized(Mapping[str, Floats]):
         if name not in self.matrices:
             return self.workload.values(name)
         values = self.matrices[name].values()
-        return _turned(values, self.network.spec_of(name).heads) if is_turned(name) else values
+        is_transposed = self.network.role_of(name).use == Use.TRANSPOSED
+        return _transposed(values, self.network.spec_of(name).heads) if is_transposed else values
 
     def stored(self, name: str) -> Weights:
         """Any matrix, as a chip holds it."""
@@ -104,7 +96,7 @@ class Quantized(Mapping[str, Floats]):
     @property
     def dense_bits_per_weight(self) -> float:
         """Over the matrices outside the routed experts, with their scales and a byte for each zero point."""
-        dense = [weights for name, weights in self.matrices.items() if not is_routed(name)]
+        dense = [weights for name, weights in self.matrices.items() if self.network.role_of(name).part != ROUTED]
         return sum(map(_stored_bits, dense)) / sum(weights.codes.size for weights in dense)
 
 
@@ -114,19 +106,21 @@ def quantize_network(
     """`calibration` is the `[window, position]` ids that calibrated rounding needs."""
     moments = {} if calibration is None else input_moments(network, workload.parameters(), calibration)
     matrices, keeps_experts = {}, formats.kinds.get("experts", "mxfp4") == "mxfp4"
-    for name, shape in network.tensors():
-        is_kept = keeps_experts and is_routed(name) and isinstance(workload.tensors[name], MxBlocks)
-        if len(shape) == 2 and name != "emb" and not name.endswith("conv") and not is_kept:
+    for name, shape, role in network.tensors():
+        is_kept = keeps_experts and role.part == ROUTED and isinstance(workload.tensors[name], MxBlocks)
+        if role.is_matrix(shape) and not is_kept:
             matrix, seen = workload.values(name), moments.pop(name, None)
-            if is_turned(name):
-                matrix, seen = _turned(matrix, network.spec_of(name).heads), None
-            matrices[name] = quantize_matrix(name, matrix, formats, seen)
+            if role.use == Use.TRANSPOSED:
+                matrix, seen = _transposed(matrix, network.spec_of(name).heads), None
+            matrices[name] = quantize_matrix(name, role.part, matrix, formats, seen)
     return Quantized(network, workload, matrices)
 
 
-def quantize_matrix(name: str, matrix: Floats, formats: WeightFormats, moments: np.ndarray | None = None) -> Weights:
+def quantize_matrix(
+    name: str, part: str, matrix: Floats, formats: WeightFormats, moments: np.ndarray | None = None
+) -> Weights:
     """Without the `moments` of its inputs, calibrated rounding is only searched."""
-    bits = FORMATS[formats.format_of(name)]
+    bits = FORMATS[formats.format_of(part)]
     feedback = None if moments is None else Feedback(moments.astype(np.float64))
 
     def rounded(rows: Floats) -> Weights:
@@ -142,7 +136,7 @@ def quantize_matrix(name: str, matrix: Floats, formats: WeightFormats, moments: 
     return replace(parts[0], **{name: np.concatenate([getattr(each, name) for each in parts]) for name in arrays})
 
 
-def _turned(matrix: Floats, heads: int) -> Floats:
+def _transposed(matrix: Floats, heads: int) -> Floats:
     return matrix.reshape(heads, -1, matrix.shape[1]).swapaxes(1, 2).reshape(-1, len(matrix) // heads)
 
 

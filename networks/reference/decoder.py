@@ -10,7 +10,6 @@ from ..description import Network, Parameters
 from ..layers.dense import Dense
 from ..layers.experts import Experts
 from ..layers.gqa import Gqa
-from ..layers.kda import UNIT_NORM_EPS as UNIT_NORM_EPS
 from ..layers.kda import Kda
 from ..layers.mla import Mla
 from ..layers.spec import SubLayer
@@ -98,7 +97,7 @@ class Decoder:
         return output
 
     def _read(self, bank: list[Floats], current: Floats, mix: str, norm: str) -> Floats:
-        """A sub-layer's input: the residual streams, mixed and normed."""
+        """A sub-layer's input: the residuals, mixed and normed."""
         p, eps = self._outer, self.network.eps
         if bank:
             query = p[f"{mix}.proj"] * p[f"{mix}.norm.w"]

@@ -13,9 +13,8 @@ from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.runs.runner import run_exactly
 from kpugen.hw import InputError, load_design
 from kpugen.hw.formats.mx import FP8, quantize_mx
-from kpugen.networks.k3_workload import K3_MINI, is_routed
+from kpugen.networks.k3_workload import K3_MINI
 from kpugen.networks.layers.dense import Dense
-from kpugen.networks.quantizers.matrices import WeightFormats, quantize_matrix
 from kpugen.networks.reference.decoder import cosine_gaps, decode
 from kpugen.networks.variations import KIMI_LINEAR_MINI, VARIATIONS, VERY_SMALL, restacked
 
@@ -28,10 +27,8 @@ def seeded(network, positions, design=MINI, *, packed_experts=True):
 
 
 def logits_of(target, loaded):
-    job, fixed = (
-        target.model.job(target.compiled, loaded, loaded.requests),
-        target.model.fixed_segments(target.compiled, loaded),
-    )
+    job = target.model.job(target.compiled, loaded, loaded.requests)
+    fixed = target.model.fixed_segments(target.compiled, loaded)
     return run_exactly(target.compiled, fixed, job).sequences[0].logits / 2**18
 
 
@@ -93,17 +90,6 @@ def test_a_softplus_decay_is_right_at_any_rate():
     np.testing.assert_allclose(logits_of(target, loaded), expected_of(target, loaded), atol=1e-3)
 
 
-@pytest.mark.parametrize(("kind", "error"), [("int16", 3e-5), ("int8", 8e-3), ("int4", 0.12), ("mxfp4", 0.14)])
-def test_each_dense_format_is_as_near_as_its_bits_allow(kind, error):
-    matrix = np.random.default_rng(0).normal(0, 0.05, (40, 200))
-    assert (
-        error / 2
-        < np.linalg.norm(quantize_matrix("head", matrix, WeightFormats(dense=kind)).values() - matrix)
-        / np.linalg.norm(matrix)
-        < error
-    )
-
-
 @pytest.mark.parametrize("network", [K3_MINI, KIMI_LINEAR_MINI])
 def test_mxfp8_activations_reach_the_routed_experts_alone(network):
     """The expected values come from the float reference's own inputs to each block, rounded by the MX rules."""
@@ -115,7 +101,7 @@ def test_mxfp8_activations_reach_the_routed_experts_alone(network):
     class Rounding(dict):
         def __getitem__(self, name):
             values = super().__getitem__(name)
-            return TakesFp8(values) if is_routed(name) else values
+            return TakesFp8(values) if ".moe.e" in name else values
 
     class TakesFp8:
         def __init__(self, matrix):
@@ -144,8 +130,6 @@ def test_what_a_chip_cannot_take_is_refused(data, tmp_path):
         verify(MINI.replace(model="kimi-k3"))
     with pytest.raises(InputError, match="a drop-in runs nano images"):
         generate(MINI, tmp_path, drop_in=True)
-    with pytest.raises(InputError, match=r"head holds a weight of size 70, past .* choose dense=mxfp4"):
-        quantize_matrix("head", np.full((1, 2), 70.0), WeightFormats())
 
 
 def test_a_bias_that_the_router_cannot_rank_is_refused():

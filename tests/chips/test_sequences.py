@@ -13,7 +13,7 @@ from kpugen.flows import compile_model, run, write_checkpoint
 from kpugen.flows.chip_cases import chip_cases, good_run
 from kpugen.flows.chips.run_plans import Target
 from kpugen.hw import InputError, load_design
-from kpugen.hw.core.chip import DONE_RESPONSE, STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
+from kpugen.hw.core.chip import STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
 from kpugen.networks.checkpoint_writer import checkpoint_files
 from kpugen.networks.k3_workload import K3_MINI, seeded_k3
 from kpugen.networks.layers.dense import Dense
@@ -72,7 +72,7 @@ def test_one_built_chip_in_rtl(small, build, folder_of, tmp_path):
         outcomes.append(each.status)
     assert outcomes == [*[STATUS_BAD_HEADER] * 4, STATUS_BAD_TOKEN, STATUS_DONE]
     foreign = chip(good_run(Target(small.replace(mac_cols=2)), 0, 1).image)
-    assert (foreign.answer, foreign.writes) == (STATUS_BAD_HEADER, 0) != (DONE_RESPONSE, 0)
+    assert (foreign.answer, foreign.writes) == (STATUS_BAD_HEADER, 0)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from kpugen.hw.formats.floats import FloatFormat
 from kpugen.models.exact.floats import _round_words
 
 
-def test_importing_the_exact_models_does_not_load_the_compiler():
+def test_importing_the_exact_models_does_not_load_numba():
     program = "import sys, kpugen.models.exact.core.program; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 

@@ -144,7 +144,7 @@ def test_kimi_linears_form_opens(data, tmp_path):
 )
 def test_published_configs_give_the_published_sizes(data, name, parameters, padding, kda_layers):
     network = read_config(data / "configs" / f"{name}.json")
-    assert sum(math.prod(shape) for _, shape in network.tensors()) + padding == parameters
+    assert sum(math.prod(each.shape) for each in network.tensors()) + padding == parameters
     kinds = [layer.attention.prefix for layer in network.layers]
     assert (kinds.count("kda"), kinds[3], kinds[-1]) == (kda_layers, "mla", "mla")
 

@@ -132,7 +132,7 @@ def test_a_config_as_windows_saves_it(tmp_path, encoding):
         (" " * 5_000_000, "no config"),
         ('{"model_type": "bert"}', "model_type.*llama"),
         ('{"model_type": ["llama"]}', "model_type"),
-        ('{"model_type": "llama"}', "hidden_size is missing"),
+        ('{"model_type": "llama"}', "num_hidden_layers is missing"),
         ('{"model_type": "llama", "hidden_size": 8, "num_hidden_layers": 1000000000}', "num_hidden_layers"),
         ('{"model_type": "llama", "Model_Type": "gpt_oss"}', "twice"),
         ("CADK", "ends at byte 4"),

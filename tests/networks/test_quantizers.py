@@ -3,11 +3,12 @@ import pytest
 
 from kpugen.hw import InputError
 from kpugen.hw.formats.mx import MxBlocks
+from kpugen.networks.census import HEAD
 from kpugen.networks.quantizers.matrices import WeightFormats, quantize_matrix, quantize_network
 
 
 def rounded(matrix, moments=None, **choices):
-    return quantize_matrix("head", matrix, WeightFormats(**choices), moments)
+    return quantize_matrix("head", HEAD, matrix, WeightFormats(**choices), moments)
 
 
 @pytest.mark.parametrize("dense", ["int4", "mxfp4"])
@@ -27,6 +28,18 @@ def test_each_rounding_leaves_less_error_in_the_outputs_than_the_last(dense, inp
 def test_the_nearest_code_is_within_half_a_step(dense, levels):
     matrix = np.random.default_rng(0).uniform(-1, 1, (8, 70))
     assert np.abs(rounded(matrix, dense=dense, group=32).values() - matrix).max() < 1.01 / levels
+
+
+@pytest.mark.parametrize(("dense", "most"), [("int16", 3e-5), ("int8", 8e-3), ("int4", 0.12), ("mxfp4", 0.14)])
+def test_each_format_is_as_near_as_its_bits_allow(dense, most):
+    matrix = np.random.default_rng(0).normal(0, 0.05, (40, 200))
+    error = np.linalg.norm(rounded(matrix, dense=dense).values() - matrix) / np.linalg.norm(matrix)
+    assert most / 2 < error < most
+
+
+def test_a_weight_past_an_integer_formats_range_is_refused():
+    with pytest.raises(InputError, match=r"head holds a weight of size 70, past .* choose dense=mxfp4"):
+        rounded(np.full((1, 2), 70.0))
 
 
 @pytest.mark.parametrize("dense", ["int4", "int8", "mxfp4"])

@@ -39,8 +39,8 @@ def test_so_does_smollm2_by_its_name_on_the_hub(smollm2, data):
 
 
 def test_text_arrives_in_whole_characters(tales):
-    pieces = list(map(tales.tokenizer.stream(), tales.tokenizer.encode("Café ☕ time")))
-    assert "".join(pieces) == "Café ☕ time" and "" in pieces
+    texts = list(map(tales.tokenizer.incremental_decoder(), tales.tokenizer.encode("Café ☕ time")))
+    assert "".join(texts) == "Café ☕ time" and "" in texts
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

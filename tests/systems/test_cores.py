@@ -190,7 +190,9 @@ def test_a_clock_that_the_core_cannot_reach_is_a_supposition():
 
 def test_the_scale_is_that_which_was_synthesized():
     table = (DOCS / "dies.md").read_text().split("<!-- asap7 -->")[1].split("<!-- end -->")[0]
-    for line in table.strip().splitlines()[2:]:
+    lines = table.strip().splitlines()[2:]
+    assert lines
+    for line in lines:
         _, area, speed = line.strip("| ").split(" | ")
         assert NODES[7].logic_scale.best < float(area) < NODES[7].logic_scale.worst
         assert NODES[7].speed_scale.worst < float(speed) < NODES[7].speed_scale.best

@@ -68,6 +68,17 @@ def test_a_group_that_is_spread_over_nodes_on_purpose_pays_for_it():
     assert apart > 2 * together
 
 
+@pytest.mark.parametrize(("keys", "count"), [({}, 8), ({"tp": 2}, 8), ({"tp": 3}, 6)])
+def test_nodes_without_a_count_are_all_used(keys, count):
+    layout = flows.estimate("k3-mini", "b300", nodes=5, **keys).layout
+    assert (layout.count, layout.nodes) == (count, 5)
+
+
+def test_more_nodes_than_a_whole_layout_has_devices_are_refused():
+    with pytest.raises(InputError, match="nodes=5 is more than the layout's 2 devices"):
+        flows.estimate("k3-mini", "b300", nodes=5, tp=2, pp=1, dp=1)
+
+
 @pytest.mark.parametrize("keys", [{"prompt": "16M"}, {"prompt": 100, "images": 4096, "image_size": 2048}])
 def test_a_prompt_needs_room_for_its_cache(keys):
     result = k3("b300", count=8, tp=8, **keys)

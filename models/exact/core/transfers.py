@@ -30,11 +30,9 @@ def load_weights(storage: Storage, instruction: LoadWeights, values: Values) -> 
 
 def load_rows(storage: Storage, instruction: LoadRows, values: Values) -> None:
     mac, each = storage.build.mac, instruction
-    tiles, panels, segment = (
-        ceil_div(each.inputs, mac.rows),
-        ceil_div(each.outputs, mac.cols),
-        np.arange(ceil_div(each.inputs, ROW)),
-    )
+    tiles = ceil_div(each.inputs, mac.rows)
+    panels = ceil_div(each.outputs, mac.cols)
+    segment = np.arange(ceil_div(each.inputs, ROW))
 
     def columns_at(address: int, rows: int, kind: str) -> np.ndarray:
         array = _bytes_at(storage, address, rows * each.columns * np.dtype(kind).itemsize).view(kind)

@@ -29,10 +29,8 @@ def test_the_reference_gives_nano_kpus_logits(data, case):
 
 def test_the_reference_matches_nano_kpus_trace(data):
     workload = read_image((data / "nano" / "long" / "image.bin").read_bytes())
-    expected, decoder = (
-        dict(np.load(data / "nano" / "long" / "trace.npz")),
-        Decoder(workload.shape.network, workload.parameters()),
-    )
+    expected = dict(np.load(data / "nano" / "long" / "trace.npz"))
+    decoder = Decoder(workload.shape.network, workload.parameters())
     for position, token in enumerate(workload.tokens):
         decoder.step(token)
         for name in ("L0.kda.core", "L1.mla.ctx", "L0.moe.sel", "L1.moe.sel", "L0.out", "L1.out"):
