@@ -248,7 +248,7 @@ class Graph:
             yield node
 
     def replay(self) -> "Graph":
-        """What takes the recurrent state through logged tokens, and nothing else."""
+        """Gives the nodes that take the recurrent state through logged tokens, and no others."""
         makers, nodes = {node.result: node for node in self.nodes}, dict[Tensor, Node]()
 
         def add(node: Node) -> None:

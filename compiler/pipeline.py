@@ -41,7 +41,7 @@ class Compiled:
 
     @cached_property
     def program_bytes(self) -> bytes:
-        """As it lies in memory, from address 0."""
+        """The program as it lies in memory, from address 0."""
         signature = self.build.signature.ljust(self.build.instruction_bytes, b"\0")
         return signature + b"".join(encode(each, self.build.widths) for each in self.program)
 

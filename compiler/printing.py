@@ -31,7 +31,7 @@ def _text(value: Any) -> str:
 
 
 def _fields(record: Any, without: tuple[str, ...] = ()) -> str:
-    """Those that differ from their defaults."""
+    """Prints the fields that differ from their defaults."""
     given = ((field, getattr(record, field.name)) for field in dataclasses.fields(record) if field.name not in without)
     return " ".join(f"{field.name}={_text(value)}" for field, value in given if value != field.default)
 

@@ -88,7 +88,7 @@ class Command:
     scope: Scope = Scope.STEP
 
     def variables(self) -> list[Variable]:
-        """Those that it reads."""
+        """Gives the variables that the command reads."""
         own = [variable for value in self.values.values() for variable in value.variables()]
         return own + self.weights.variables() if self.weights else own
 

@@ -37,7 +37,7 @@ _MEMORIES = {
 
 
 def units_for(graph: Graph, image: Image, *, has_spare: bool) -> Build:
-    """Its memories are still empty."""
+    """Gives a build with the units that the graph needs, and with memories of size zero."""
     params = image.params
     mixes = [node for node in graph.nodes if isinstance(node, AttnRes)]
     choices = [node for node in graph.nodes if isinstance(node, Choose)]

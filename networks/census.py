@@ -54,7 +54,7 @@ class Recurrence:
 
     @property
     def operations(self) -> int:
-        """Of one token."""
+        """The operations of one token."""
         return STATE_OPERATIONS * self.elements
 
 
@@ -84,7 +84,7 @@ class Attention:
 
     @property
     def operations(self) -> int:
-        """Of one token, for each position that it sees."""
+        """The operations of one token, for each position that it sees."""
         return 2 * self.layers * self.heads * (self.key_dim + self.value_dim)
 
 
@@ -147,7 +147,7 @@ class Census:
         return not (self.tied and part == EMBEDDING)
 
     def stored_as(self, dense: Storage | None, experts: Storage | None) -> "Census":
-        """With the matrices in other formats. The embedding is looked up, not multiplied, and keeps its own."""
+        """Gives a copy with the matrices in other formats. The embedding is only looked up, and keeps its own."""
 
         def converted(weights: Weights) -> Weights:
             storage = experts if weights.part == ROUTED else dense
@@ -157,7 +157,7 @@ class Census:
 
 
 def merged(weights: Iterable[Weights]) -> tuple[Weights, ...]:
-    """One entry for all that differ only in size."""
+    """Merges the entries that differ only in size."""
     kinds: dict[Weights, list[Weights]] = {}
     for each in weights:
         kinds.setdefault(Weights(each.part, 0, each.storage, each.is_matrix, each.shards), []).append(each)

@@ -16,7 +16,7 @@ SETTINGS_FILES = (CONFIG_FILE, *SCHEME_FILES)
 
 
 def named_folder(model: str, *, whole: bool = False) -> Path | None:
-    """None for any other model. The hub gives only the settings, unless the `whole` model is asked for."""
+    """Gives None unless the model is k3-tales or on the hub, which sends weights only for the `whole` model."""
     if model == "k3-tales":
         return K3_TALES
     return _download(model, whole) if is_hub_name(model) else None

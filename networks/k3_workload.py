@@ -58,7 +58,7 @@ class K3Workload:
         return _AsFloats(self)
 
     def digest(self) -> str:
-        """Of the tensors' bytes."""
+        """Hashes the tensors' bytes."""
         total = hashlib.sha256()
         for tensor in self.tensors.values():
             for part in (tensor.codes, tensor.scales) if isinstance(tensor, MxBlocks) else (tensor,):

@@ -39,7 +39,7 @@ _SMALL_FORMATS = {
 
 
 def small_format(name: str) -> SmallFormat | None:
-    """None for a weight matrix."""
+    """Gives a tensor's format, or None for a weight matrix."""
     return next((form for ending, form in _SMALL_FORMATS.items() if name.endswith(ending)), None)
 
 

@@ -99,7 +99,7 @@ def layer_losses(
 
 
 def _log_probabilities(logits: Floats) -> Floats:
-    """Of each position but the last."""
+    """Gives the log-probabilities at each position but the last."""
     rows = logits[:-1] - logits[:-1].max(axis=1, keepdims=True)
     rows -= np.log(np.exp(rows).sum(axis=1, keepdims=True))
     return rows

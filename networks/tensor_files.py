@@ -43,7 +43,7 @@ def checkpoint_folder(path: Path) -> Path | None:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """With their index."""
+    """Lists a folder's safetensors files and their index."""
     return [*folder.glob(INDEX_FILE), *folder.glob("*.safetensors")]
 
 

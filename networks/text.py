@@ -49,7 +49,7 @@ class Tokenizer:
         return ids
 
     def encode_file(self, path: Path) -> tuple[int, ...]:
-        """With no token added."""
+        """Encodes a file's text, and adds no token to it."""
         return self.encode(decode_text(read_limited(path, MAX_TEXT_BYTES, "a text"), path), as_prompt=False)
 
     def decode(self, ids: Iterable[int]) -> str:

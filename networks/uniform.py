@@ -51,7 +51,7 @@ def uniform(network: Network) -> Uniform:
 
 
 def released_settings(network: Network) -> list[Any]:
-    """What the tensors' shapes do not imply. Prefixes of format version 1 hash this list as it is."""
+    """Lists the settings that the tensors' shapes do not imply. Saved prefixes hash this list as it is."""
     try:
         alike = uniform(network)
     except InputError:

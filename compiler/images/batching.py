@@ -61,7 +61,7 @@ def step_record(requests: Sequence[Request], rooms: Sequence[Room], batch: Batch
 
 
 def draft_steps(request: Request, room: Room, tokens: int) -> list[StepRecord]:
-    """They take the request's prompt through a spare state, and log what a replay needs."""
+    """Gives the steps that take the request's prompt through a spare state, and log what a replay needs."""
     steps = _logged(request, room, tokens)
     runs = (
         replace(step.runs[0], source=room.spare if at else room.state, sink=room.spare) for at, step in enumerate(steps)
@@ -70,7 +70,7 @@ def draft_steps(request: Request, room: Room, tokens: int) -> list[StepRecord]:
 
 
 def replay_steps(request: Request, room: Room, tokens: int) -> list[StepRecord]:
-    """They take the sequence's own state through the first tokens of the log."""
+    """Gives the steps that take the sequence's own state through the first tokens of the log."""
     return [replace(step, mode=Mode.REPLAY, logs=True) for step in _logged(request, room, tokens)]
 
 

@@ -71,7 +71,7 @@ class CheckpointImage(Image):
         return Format[self.formats.format_of(role.part).upper()]
 
     def scale_point(self, weights: Weights) -> int:
-        """It is fixed, so that a program needs no weights, and reaches weights of ±30."""
+        """The point is fixed, so that compiling needs no weights. It allows weights up to ±30."""
         form = self.format_of(weights)
         return 0 if form == Format.MXFP4 else form.passes * CODE_BITS + SCALE_POINT_PAST_BITS
 

@@ -57,7 +57,7 @@ class CheckpointJob(Job):
         return given + draft_steps(self._drafted, self._arena.rooms[0], self._tokens)
 
     def _second_records(self, accepted: int, argmax: int) -> list[StepRecord]:
-        """They replay the drafts that were right, and go on from the `argmax` after those."""
+        """Gives the steps that replay the drafts that were right, and go on from the `argmax` after those."""
         kept, generate = replace(self._drafted, prompt=self._drafted.prompt[: accepted + 1]), self._requests[0].generate
         replay = replay_steps(kept, self._arena.rooms[0], self._tokens) if self._has_state else []
         rest = _from_position(kept.position + kept.tokens, [argmax], generate - 1, continues=True)

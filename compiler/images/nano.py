@@ -125,7 +125,7 @@ class NanoImage(Image):
                 normalize(code, tensor.name, own["address"], width, tap, tensor.depth)
 
     def embed(self, code: Code, rows: Span, *, keeps: bool) -> None:
-        """It waits for the argmax of the position before, even if the image gives the token."""
+        """The look-up waits for the argmax of the position before, even if the image gives the token."""
         position, token, argmax = of(self._position), Variable("token"), Variable("argmax")
         (hidden, vocabulary), form = (self.network.hidden, self.network.vocabulary), FloatFormat(self.params.float_bits)
         *others, usual = groups = sorted({min(group, hidden) for group in self.groups})
@@ -169,7 +169,7 @@ class NanoImage(Image):
             self._store_argmax(code, of(argmax))
 
     def _store_argmax(self, code: Code, argmax: Expression) -> None:
-        """That of the position before."""
+        """Stores the argmax of the position before the current one."""
         address = header("argmax_address") + (of(self._position) - 1) * ELEMENT_BYTES
         code.add(code.command("argmax", STORE_ARGMAX, writes=RESULTS, x=address, z=argmax))
 

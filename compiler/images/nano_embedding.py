@@ -30,7 +30,7 @@ _SCALES = Load(space=Space.INT16, record_bytes=2, step=1, point=-SCALE_EXPONENT)
 
 
 def _rows(name: str, count: int) -> Span:
-    """They are no other buffer's, so that no other engine has to wait for loads."""
+    """Makes rows that no other buffer shares, so that no other engine has to wait for loads."""
     return Buffer(name, Memory.SCRATCH, count, persistent=True).span()
 
 

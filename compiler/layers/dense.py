@@ -18,7 +18,7 @@ def dense_layer(b: LayerBuilder, dense: Dense, x: Normed, residual: Operand) -> 
 def gated_block(
     b: LayerBuilder, dense: Dense, x: Tensor, owed: Norm | None, multiply: Multiply, *, mxfp8: bool = False
 ) -> Tensor:
-    """Its result has yet to be multiplied by `output_scale`."""
+    """The block's result has yet to be multiplied by `output_scale`."""
     gate, up = multiply("g", x, dense.width), multiply("u", x, dense.width)
     opening = b.scaled_sigmoid("g", gate, owed)
     if dense.situ:
@@ -27,5 +27,5 @@ def gated_block(
 
 
 def output_scale(b: LayerBuilder, situ: Situ, owed: Norm | None) -> Operand:
-    """Unless they are limited, the gate and the value each still owe their scalar."""
+    """Unless SiTU limits them, a block's gate and value both still have to be multiplied by the norm's scalar."""
     return b.squared_scalar(None if situ else owed)

@@ -51,20 +51,20 @@ class LayerBuilder(GraphBuilder):
         self._scalars: dict[tuple[Norm, float], Tensor] = {}
 
     def parameter(self, name: str, width: int, heads: int = 1, *, depth: int = 1, bound: float | None = None) -> Tensor:
-        """`name` is the whole of it."""
+        """`name` is the tensor's whole name: the current part is not put before it."""
         stored = self.add(Parameter(Tensor(name, width, heads, Axis.CONSTANT, depth), bound))
         offset = self.conventions.offset_of(name)
         return self.map("gain", stored, 1.0, offset) if offset else stored
 
     def turns(self, rotary: Rotary, head_dim: int) -> Tensor:
-        """They are read once in a step, and serve all layers."""
+        """Gives the rotation's cosines and sines, which are read once in a step and serve all layers."""
         if (rotary, head_dim) not in self._turns:
             self.nodes.append(Turns(Tensor("turns", head_dim // 2, heads=2), rotary, part="emb"))
             self._turns[rotary, head_dim] = self.nodes[-1].result
         return self._turns[rotary, head_dim]
 
     def scalar(self, norm: Norm, factor: float = 1.0) -> Tensor:
-        """The norm's, times `factor`."""
+        """Gives the norm's scalar, times `factor`."""
         if (norm, factor) not in self._scalars:
             name, offset = f"{norm.name}.scale", norm.offset
             if factor == 1:
@@ -82,7 +82,7 @@ class LayerBuilder(GraphBuilder):
         )
 
     def norm(self, name: str, x: Tensor, factor: float, offset: float, owed: Norm | None = None) -> Norm:
-        """Its scalar is `1 / sqrt(factor * sum(x²) + offset)`, for each head.
+        """Makes a norm whose scalar is `1 / sqrt(factor * sum(x²) + offset)`, for each head.
 
         If `x` has yet to be multiplied by the scalar of another norm, that is `owed`, and the new scalar covers both.
         """
@@ -99,7 +99,7 @@ class LayerBuilder(GraphBuilder):
         return Normed(Formula(x, self.parameter(gain, x.width)), self.norm("norm", x, 1 / x.width, eps, owed))
 
     def whole(self, x: Normed) -> Formula:
-        """With its scalar, for readers that would spend more on multiplying by that themselves."""
+        """Applies the norm's scalar now, for readers that would spend more on applying it later."""
         return Formula(self.map("norm.gained", x.gained.a, x.gained.b), self.scalar(x.norm))
 
     def sigmoid(self, name: str, x: Tensor, slope: Operand = -LOG2_E, offset: Operand = 0.0) -> Tensor:

@@ -9,7 +9,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 def lifetimes(statements: list[Statement], used_by: Callable[[Command | Condition], Iterable[Key]]) -> dict[Key, range]:
-    """In places of the program's text. What is used both inside a loop and outside it lives through all of it."""
+    """Gives ranges of places in the program. What is used both inside and outside a loop lives through all of it."""
     firsts, lasts, loops, place = dict[Key, int](), dict[Key, int](), list[tuple[int, int, set[Key]]](), 0
 
     def use(user: Command | Condition, within: set[Key]) -> None:

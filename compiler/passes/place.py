@@ -113,7 +113,7 @@ def _offsets(sizes: dict[Tensor, int]) -> dict[Tensor, int]:
 
 
 def _kept_matrices(graph: Graph, image: Image, room: int) -> tuple[frozenset[str], int]:
-    """Those that every token uses come first. A layer's experts are kept all or none. Also gives the room left."""
+    """Gives the matrices to keep and the room left. Experts come last, and a layer's are kept all or none."""
     families = [[node] for node in graph.nodes if isinstance(node, Product)]
     families += [
         [each for each in node.body if isinstance(each, Product)] for node in graph.nodes if isinstance(node, Route)

@@ -42,7 +42,7 @@ class CachedHead:
         return ceil_div(self.width, ROW)
 
     def addresses(self, run: Run, position: Expression) -> tuple[Expression, Expression]:
-        """Of a position's integers and its scale, in memory."""
+        """Gives the addresses in memory of a position's integers and of its scale."""
         record_bytes, integers, scales = self.arrays
         return (
             run.cache + run.capacity * integers + position * record_bytes,

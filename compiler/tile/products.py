@@ -145,7 +145,7 @@ def logits_at_once(inputs: int) -> int:
 
 
 def tile_logits(t: Tiling, node: Logits) -> None:
-    """In chunks, with a running argmax. The array works on one chunk while the one before is written."""
+    """Logits come in chunks, with a running argmax. The array works on one chunk while the one before is written."""
     name, words, is_single = node.result.name, node.result.width, t.build.tokens == 1
     size = logits_at_once(node.x.width)
     firsts = list(range(0, words, size))

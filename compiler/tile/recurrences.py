@@ -42,7 +42,7 @@ def tile_logged(t: Tiling, node: Logged) -> None:
 
 
 def tile_convolve(t: Tiling, node: Convolve) -> None:
-    """It keeps partial sums of later outputs, not earlier inputs, so that an output takes one multiply-add."""
+    """The state is partial sums of later outputs, not earlier inputs, so that an output takes one multiply-add."""
     tensor, code, x, taps = node.result, t.code, t.stored[node.x], t.stored[node.taps]
     result, is_kept = t.allocate(tensor), t.placement.keeps_state
     slots = row_stride(t.image.params.step_sequences, t.build.scratch_ports)

@@ -55,7 +55,7 @@ class Tiling:
         return self.build.tokens == 1 and 1 < heads <= MOST_HEADS_APART and is_small
 
     def head_groups(self, heads: int) -> list[range]:
-        """The heads of each of a node's instructions."""
+        """Groups a node's heads by the instruction that takes them."""
         return [range(head, head + 1) for head in range(heads)] if self.apart(heads) else [range(heads)]
 
     def temporary(self, name: str, width: int, heads: int = 1, axis: Axis = Axis.CONSTANT, rows: int = 0) -> Stored:
@@ -97,7 +97,7 @@ class Tiling:
         return self.kept.setdefault(key, buffer)
 
     def access(self, term: Term, width: int, heads: range) -> Access | float:
-        """For a result of `width` channels."""
+        """Gives a term as an operand for a result of `width` channels."""
         if not isinstance(term, Tensor):
             return term
         if term in self.chosen:

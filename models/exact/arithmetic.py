@@ -15,7 +15,7 @@ NO_TOP = -(1 << 40)
 
 @compilable
 def bit_length(values: Integers) -> Integers:
-    """That of the value without its sign. It is zero only for zero."""
+    """Counts a value's bits without its sign. Only zero has none."""
     signs = values >> 63
     return unsigned_bit_length(values ^ signs | signs & 1)
 

@@ -112,7 +112,7 @@ def apply_function(form: FloatFormat, finish: Finish, x: Numbers) -> Numbers:
 
 @compilable
 def highest_exponent(form: FloatFormat, words: Ints) -> Integers:
-    """Along the first axis."""
+    """Finds the highest exponent along the first axis."""
     top = FLOAT_EXPONENT_MIN
     for word in words:
         top = np.maximum(top, unpack(form, word).exponents)
@@ -141,7 +141,7 @@ def to_blocks(form: FloatFormat, words: Ints, bits: int, size: int) -> Blocks:
 
 @compiled
 def _round_words(form: FloatFormat, vectors: Ints, exponents: Ints, bits: int, size: int) -> None:
-    """Each word of `vectors` gives way to its mantissa."""
+    """Replaces each word of `vectors` with its mantissa, and fills `exponents`."""
     for vector in range(len(vectors)):
         for at in range(exponents.shape[1]):
             block = vectors[vector, at * size : (at + 1) * size]
@@ -165,7 +165,7 @@ def from_unit(form: FloatFormat, mantissas: Integers, exponents: Integers, bits:
 
 
 def round_to_mxfp8(x: Blocks, bits: int) -> Blocks:
-    """Each 32 mantissas take the values of MXFP8. They are all halved if one of them rounds up past its range."""
+    """Rounds each block of 32 mantissas to MXFP8's values, and halves it if one rounds up past its range."""
     rounded = split_blocks(quantize_mx(x.mantissas, FP8, "round-up").values().astype(np.int64), MX_BLOCK)
     halves = np.abs(rounded).max(axis=-1) >> (bits - 1)
     mantissas = join_blocks(rounded >> halves[..., None], x.mantissas.shape[-1])

@@ -21,7 +21,7 @@ MOST_ENGINE_WORDS = 4
 
 
 def groups_of(census: Census, device: DeviceParams, engine: str) -> list[str]:
-    """From wide to narrow. `vLLM 2026-08 Marlin` is also in `vllm` and `vllm 2026-08`."""
+    """Lists a case's groups from wide to narrow. `vLLM 2026-08 Marlin` is also in `vllm` and `vllm 2026-08`."""
     words = engine.lower().split(maxsplit=MOST_ENGINE_WORDS - 1)
     engines = (f"engine {' '.join(words[: count + 1])}" for count in range(len(words)))
     family = [f"family {device.family.lower()}"] if device.family else []
@@ -56,5 +56,5 @@ class Calibration:
         )
 
     def basis(self, groups: list[str]) -> list[str]:
-        """Those of the groups that were measured."""
+        """Gives the groups that were measured."""
         return [group for group in groups if group in self.factors]

@@ -26,7 +26,7 @@ _ARRAY_UNITS = ("mac", "weights", "cache", "fetch")
 def costs_of(
     build: Build, bus: Bus, array: MacParams | None, *, kept_bytes: float, cache_bytes: float, step_rows: int
 ) -> CoreCosts:
-    """It keeps `kept_bytes` of small tensors and state, and `cache_bytes`. A whole step takes `step_rows`."""
+    """The core keeps `kept_bytes` of small tensors and state, and `cache_bytes`. A whole step takes `step_rows`."""
     costs, row_bytes = load_costs(None), build.word_bytes(Space.SCRATCH)
     parts = {**inventory(build, bus), **(inventory(CoreMacParams.of(array)) if array else {})}
     # A kept cache lies in the window's macros, which always have two ports.

@@ -24,7 +24,7 @@ class Coverage:
 
 
 def merged(cases: Iterable[Coverage]) -> tuple[Coverage, ...]:
-    """One entry for all that differ only in size."""
+    """Merges the cases that differ only in size."""
     alike: dict[Coverage, list[Coverage]] = {}
     for each in cases:
         alike.setdefault(replace(each, **dict.fromkeys(_SIZES, 0)), []).append(each)

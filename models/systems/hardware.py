@@ -42,7 +42,7 @@ class Hardware:
 
 
 def sheet_hardware(device: DeviceParams, engine: str) -> Hardware:
-    """With its memory and its arithmetic both at their peaks, it draws its rated power."""
+    """A device draws its rated power when its memory and its arithmetic are both at their peaks."""
     wide, memory_rate = device.bf16_pflops * 1e15, device.memory_tb_s * 1e12
     byte = device.fp8_pflops * 1e15 or wide
     # Marlin's kernels widen 4-bit weights to 16 bits, and a GPU without FP4 units runs NVFP4 through them.

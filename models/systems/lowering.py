@@ -36,7 +36,7 @@ def lower(graph: SubGraph, model: Served, build: Build) -> Block:
 
 
 def lower_replay(graph: SubGraph, model: Served, build: Build) -> Block:
-    """What takes a sub-layer's state through the drafts that were accepted."""
+    """Gives the tasks that take a sub-layer's state through the drafts that were accepted."""
     nodes, lowering = g.Graph(graph.nodes), _Lowering(graph, model, build)
     lowering.add_nodes(nodes.replay().nodes if any(isinstance(node, g.Logged) for node in graph.nodes) else ())
     return lowering.block()
@@ -110,7 +110,7 @@ class _Lowering:
     def _vector(
         self, width: int, heads: int = 1, operands: int = 1, *, aligns: bool = False, finishes: bool = False
     ) -> Commands:
-        """One that `finishes` with a function or a search is not forwarded, and nor is one that `aligns`."""
+        """A result is not forwarded if the command `aligns`, or `finishes` with a function or a search."""
         build = self._build
         self._instructions += 1
         beats = heads * float(row_beats(build.vector_lanes, width, aligns=aligns)) * with_clashes(build, operands)
@@ -134,7 +134,7 @@ class _Lowering:
         return self._vector(shape.width, shape.heads, operands, aligns=aligns, finishes=finishes)
 
     def _tasks_of(self, node: g.Node) -> Iterator[Task]:
-        """Each follows the one before."""
+        """Gives a node's tasks, each of which needs the one before."""
         build, width, heads = self._build, node.result.width, node.result.heads
         match node:
             case g.Map() if node.formula.tensors:

@@ -59,18 +59,18 @@ def decode_pass(points: Points, *, ideal: bool = False) -> Pass:
 
 
 def image_tokens(points: Points, vision: Vision) -> Values:
-    """Of one image."""
+    """Gives the tokens of one image."""
     return np.ceil(points.params.image_size / np.sqrt(vision.patch_pixels * vision.merged)) ** 2
 
 
 def prompt_tokens(points: Points) -> Values:
-    """With those of its images."""
+    """Gives a prompt's tokens, with those of its images."""
     vision = points.model.census.vision
     return points.params.prompt_tokens + (points.params.images * image_tokens(points, vision) if vision else 0)
 
 
 def tokens_per_step(points: Points) -> Values:
-    """One, and the drafts up to the first wrong one."""
+    """A step gives one token, and the drafts before the first wrong one."""
     drafts, acceptance = points.params.drafts, points.params.acceptance
     misses = np.where(acceptance < 1, 1 - acceptance, 1)
     return np.where(acceptance < 1, (1 - acceptance ** (drafts + 1)) / misses, drafts + 1)

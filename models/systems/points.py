@@ -54,14 +54,14 @@ class Served:
 
     @property
     def state_bytes(self) -> float:
-        """Of one sequence, with its convolutions' history."""
+        """The bytes of one sequence's state, with its convolutions' history."""
         if not (state := self.census.recurrence):
             return 0
         return state.elements * self.state.bytes_each + state.layers * state.history * self.history.bytes_each
 
     @property
     def entry_bytes(self) -> float:
-        """Of one position in the caches of all layers."""
+        """The bytes of one position in the caches of all layers."""
         return self.cache.bytes_each * sum(each.layers * each.cached for each in self.census.attention)
 
 
@@ -89,7 +89,7 @@ class Points:
 
     @classmethod
     def of(cls, systems: Sequence[System]) -> "Points":
-        """With the layouts that their parameters state."""
+        """The systems keep the layouts that their parameters state."""
         params, *rest = (Columns.of([getattr(each, field.name) for each in systems]) for field in fields(System)[1:])
         return cls(systems[0].model, params, *rest, layout=params)
 

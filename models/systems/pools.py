@@ -87,7 +87,7 @@ class Pools:
 
     @property
     def watts(self) -> Values:
-        """At the target's own rate of tokens, even where the pool could give more."""
+        """The power at the target's own rate of tokens, even where the pool could give more."""
         idle = self.points.layout.count * self.points.hardware.idle_watts
         watts = self.replicas * idle + (self.target.requests_per_s * self.readers.joules if self.readers else 0)
         if self.role == "prefill":

@@ -10,7 +10,7 @@ from .timing import Work, total
 
 
 def part_watts(ideal: Work, step_seconds: Values) -> dict[str, Values]:
-    """Of all the devices, while they decode."""
+    """Gives the power of all the devices while they decode, by part."""
     points, layout = ideal.points, ideal.points.layout
     # Microbatches that the batch does not fill cost nothing.
     passes = np.minimum(ideal.step.microbatches, np.maximum(1, points.params.batch / layout.dp)) / step_seconds

@@ -62,7 +62,7 @@ class Prompt:
         return reading, self.vision.compute_seconds / efficiency.compute_efficiency
 
     def part_seconds(self, efficiency: Columns) -> dict[str, Values]:
-        """These add up to the first token's time. The host launches kernels while the devices run earlier ones."""
+        """The parts add up to the first token's time. The host launches kernels while the devices run earlier ones."""
         parts = self.work.part_seconds(efficiency)
         running = total(parts.values())
         parts[LAUNCHES] = running * ((1 + (self._launch_seconds(efficiency) / running) ** 4) ** 0.25 - 1)

@@ -26,7 +26,7 @@ class Queue:
     busy: float
 
     def share_within(self, wait: float) -> float:
-        """Of the prompts, those that start within `wait`."""
+        """Gives the share of the prompts that start within `wait`."""
         from scipy.special import gammainc, pdtr  # slow to import, and only a plan needs it
 
         rounds, places = math.floor(wait / self.busy) + 1, min(self.bundle, _MOST_PLACES)
@@ -37,7 +37,7 @@ class Queue:
         return float(np.mean(is_filled * ((pdtr(np.maximum(room, 0), arrivals) * (room >= 0)) @ self._waiting)))
 
     def wait(self, share: float) -> float:
-        """The least within which that share of the prompts start."""
+        """Gives the least wait within which that share of the prompts start."""
         from scipy.optimize import brentq
 
         if self.share_within(0) >= share:

@@ -79,7 +79,7 @@ class Readers:
 
     @cached_property
     def joules(self) -> Values:
-        """Of one prompt, beyond the devices' idle energy."""
+        """The energy of one prompt, beyond the devices' idle energy."""
         prompt = Prompt.of(self.points, ideal=True, bundle=self.bundle)
         return total(pass_joules(prompt.work).values()) * prompt.passes / self.bundle
 
@@ -87,7 +87,7 @@ class Readers:
         return self.points.with_params(batch=prompts, context=self.points.params.prompt_tokens)
 
     def handover_seconds(self) -> Values:
-        """To send a bundle's state and cache to the replicas that decode, each device its own over the network."""
+        """The time in which each device sends its share of a bundle's state and cache to the replicas that decode."""
         held, points = held_bytes(self.holding(self.bundle)), self.points
         size_bytes = total(held[part] for part in (STATE, CACHE) if part in held)
         return size_bytes / (points.hardware.network_rate * points.efficiency.network_efficiency)

@@ -31,7 +31,7 @@ def _fullest(experts: int, chosen: int, tokens: int, ranks: int) -> tuple[float,
 
 
 def _mean_largest(trials: int, chance: float, samples: int) -> float:
-    """Of binomial samples. Only the values within eight deviations of the mean are summed."""
+    """Gives the mean of the largest of so many binomial samples, summing only within eight deviations."""
     mean = trials * chance
     if samples == 1 or chance >= 1:
         return mean

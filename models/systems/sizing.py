@@ -22,9 +22,10 @@ from .tasks import Block, Commands, Product, Route, Task, matrix_beats
 
 
 def core_for(chip: ChipParams, array: MacParams | None, model: Served, own: Network) -> Core:
-    """Its units, ring and window suit the served model. It takes a slice of each layer, as large as its `own` has.
+    """Sizes the units, ring and window for the served model, and the rest for the core's `own` network.
 
-    An `array` stands in for the chip's, and has a port for a whole tile.
+    A core takes a slice of each served layer, as large as a layer of its own network. An `array` stands in for the
+    chip's, and has a port for a whole tile.
     """
     census, graphs = model.census, sub_graphs(model.census.network)
     build = _build(chip, model, own)
@@ -58,7 +59,7 @@ def core_for(chip: ChipParams, array: MacParams | None, model: Served, own: Netw
 
 
 def _build(chip: ChipParams, model: Served, own: Network) -> Build:
-    """It has no weight buffer yet."""
+    """Gives the core's build without its weight buffer."""
     network: Network = model.census.network
     graphs, image = sub_graphs(network), CheckpointImage(chip, network, packed_experts=True)
     nodes = [node for each in graphs for node in each.nodes]
@@ -86,7 +87,7 @@ def _build(chip: ChipParams, model: Served, own: Network) -> Build:
 
 
 def _scratch_rows(network: Network, tokens: int) -> int:
-    """For the fullest sub-layer, beside the residuals."""
+    """Gives the rows that the fullest sub-layer needs, with those of the residuals."""
     graphs = sub_graphs(network)
 
     def elements(graph: SubGraph) -> float:
@@ -108,6 +109,6 @@ def _least_ring(blocks: Sequence[Block], build: Build) -> int:
 
 
 def _vector_cycles(tasks: Sequence[Task], chosen: int) -> float:
-    """Of one token, outside attention."""
+    """Gives the vector engine's cycles for one token, outside attention."""
     own = sum(each.token_cycles for each in tasks if isinstance(each, Commands) and each.engine == Engine.VECTOR)
     return own + chosen * sum(_vector_cycles(each.body, 0) for each in tasks if isinstance(each, Route))

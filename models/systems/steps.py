@@ -49,7 +49,7 @@ def _cut(points: Points, whole: Pass) -> tuple[Values, Values, Values]:
 
 
 def array_vectors(points: Points, step: Pass, vectors: Values) -> Values:
-    """Those that the array spends its cycles on: a batch that is not full takes as long as one that is."""
+    """Rounds `vectors` up to whole batches, since the array takes as long for one that is not full."""
     if step.ideal:
         return vectors
     batch = points.hardware.array_batch
@@ -57,7 +57,7 @@ def array_vectors(points: Points, step: Pass, vectors: Values) -> Values:
 
 
 def expert_vectors(points: Points, step: Pass, experts: int, distinct: Values, choices: Values) -> Values:
-    """The same over the experts that a rank owns in a layer, each of which gets a Poisson number of tokens."""
+    """Sums `array_vectors` over a rank's experts in a layer, each of which gets a Poisson number of tokens."""
     if step.ideal:
         return choices
     batch, mean = points.hardware.array_batch, choices * points.layout.ep / experts

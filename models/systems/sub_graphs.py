@@ -34,7 +34,7 @@ class SubGraph:
 
     @cached_property
     def small_bytes(self) -> int:
-        """Of its tensors that are no matrices. A mix has two, as wide as the gain that comes first here."""
+        """The bytes of its tensors other than matrices. An AttnRes mix adds two, each as wide as the first gain."""
         tensors = [node.result for node in self.nodes if isinstance(node, g.Parameter)]
         tensors += tensors[:1] * 2 * bool(self.sources)
         return sum(map(tensor_bytes, tensors))
@@ -53,7 +53,7 @@ class SubGraph:
 
 @lru_cache(maxsize=32)
 def sub_graphs(network: Network) -> tuple[SubGraph, ...]:
-    """In the order of their first use, and then the head."""
+    """Gives the distinct sub-layers in the order of their first use, and then the head."""
     block, layers, sources = network.block_size, len(network.layers), Counter[SubLayer]()
     for index, layer in enumerate(network.layers if block else ()):
         sources[layer.attention] += (ceil_div(index, block or 1) + 1) * (index > 0)
@@ -88,14 +88,14 @@ def _nodes(network: Network, spec: SubLayer | None) -> tuple[g.Node, ...]:
 
 
 def tensor_name(product: g.Product) -> str:
-    """As its sub-layer's spec has it."""
+    """Gives a product's matrix by the name that its sub-layer's spec has."""
     return product.weights.name.removeprefix(".")
 
 
 def _matrices(spec: SubLayer, hidden: int) -> Iterator[tuple[str, int, int]]:
     for name, shape in spec.shapes(hidden).items():
         if spec.role(name).is_matrix(shape):
-            yield name, *shape
+            yield name, shape[0], shape[1]
 
 
 def _stand_in(b: LayerBuilder, spec: SubLayer, x: Normed, residual: g.Tensor) -> None:

@@ -108,7 +108,7 @@ def with_clashes(build: Build, operands: int) -> float:
 
 
 def matrix_beats(blocks: Sequence[Block], *, routed: bool) -> float:
-    """Of one expert in each layer, or else of all the other matrices."""
+    """Gives the beats that read one `routed` expert in each layer, or else all the other matrices."""
 
     def own(tasks: Sequence[Task]) -> float:
         return sum(each.beats for each in tasks if isinstance(each, Product))

@@ -30,7 +30,7 @@ _EXPERT_CYCLES, _SEARCHES, _UNQUEUED = 30, 2, 1 / 4
 
 
 def step_cycles(points: Points, step: Pass, efficiency: Columns, blocks: Sequence[Block]) -> dict[str, Values]:
-    """By part. Work that is hidden behind another part's counts for nothing."""
+    """Gives a step's cycles by part. Work that is hidden behind another part's counts for nothing."""
     core = points.model.core
     assert core
     parts = _layer_cycles(points, core, step, efficiency, blocks)
@@ -46,35 +46,35 @@ def _layer_cycles(
 ) -> dict[str, Values]:
     """The first layers keep all their matrices, the next only those that every token uses, and the rest none."""
     kept, parts = kept_of(points, step), dict[str, Values]()
-    whole, keeping, reading = (
+    all_kept, dense_kept, none_kept = (
         _Timeline(points, core, step, efficiency, replace(kept, dense=dense, experts=experts))
         for dense, experts in ((1, 1), (1, 0), (0, 0))
     )
-    order, counts = [each for each in kept.order if each[0] in blocks], dict.fromkeys(blocks, 0 * whole.now)
+    order, counts = [each for each in kept.order if each[0] in blocks], dict.fromkeys(blocks, 0 * all_kept.now)
     for block, share in order:
         counts[block] = counts[block] + share
     for timeline, own in (
-        (whole, [kept.experts * block.count for block in blocks]),
-        (keeping, [counts[block] - kept.experts * block.count for block in blocks]),
-        (reading, [block.count - counts[block] for block in blocks]),
+        (all_kept, [kept.experts * block.count for block in blocks]),
+        (dense_kept, [counts[block] - kept.experts * block.count for block in blocks]),
+        (none_kept, [block.count - counts[block] for block in blocks]),
     ):
         for block, count in zip(blocks, own, strict=True) if any(map(np.any, own)) else ():
             for part, cycles in timeline.play(block).items():
                 parts[part] = parts.get(part, 0) + count * cycles
-    if not (keeping.played and reading.played):
+    if not (dense_kept.played and none_kept.played):
         return parts
     # The ring fills for the first matrices that are not kept while those before them work, but not past routed experts.
-    # `reading` has some of that lead already.
-    lead = counted = 0 * whole.now
+    # `none_kept` has some of that lead already.
+    lead = counted = 0 * all_kept.now
     is_first = np.ones_like(lead, bool)
     for block, share in order:
         is_barrier = (share == 1) & any(isinstance(task, Route) for task in block.tasks)
-        lead = np.where(is_first & is_barrier, 0, lead + is_first * share * keeping.played[block].idle)
-        counted = np.where(is_first, reading.played[block].lead, counted)
+        lead = np.where(is_first & is_barrier, 0, lead + is_first * share * dense_kept.played[block].idle)
+        counted = np.where(is_first, none_kept.played[block].lead, counted)
         if not (is_first := is_first & (share == 1)).any():
             break
-    waits = sum((x.count - counts[x]) * (reading.played[x].cycles - keeping.played[x].cycles) for x in blocks)
-    saved = np.maximum(0, np.minimum(np.minimum(lead, reading.ahead()) - counted, waits)) / sum(parts.values())
+    waits = sum((x.count - counts[x]) * (none_kept.played[x].cycles - dense_kept.played[x].cycles) for x in blocks)
+    saved = np.maximum(0, np.minimum(np.minimum(lead, none_kept.ahead()) - counted, waits)) / sum(parts.values())
     return {part: (1 - saved) * cycles for part, cycles in parts.items()}
 
 

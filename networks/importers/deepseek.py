@@ -25,7 +25,7 @@ def read_mla(text: Settings, *, gated: bool) -> Mla:
 
 
 def import_deepseek(text: Settings) -> Imported:
-    """Its rotary channels cost what K3's extra ones do."""
+    """DeepSeek's rotary channels cost what K3's extra ones do."""
     count, experts = text.size("num_hidden_layers", high=MAX_LAYERS), text.size("n_routed_experts", high=MAX_EXPERTS)
     text.require("moe_layer_freq", 1)
     text.require("attention_bias", False)

@@ -57,7 +57,7 @@ def describe(config: dict[str, Any], path: Path) -> Network:
 
 
 def packs_experts(config: dict[str, Any]) -> bool:
-    """Of a config that `describe` accepts."""
+    """Says whether a config that `describe` accepts has MXFP4 experts."""
     return any(each.get("quantization_config") is not None for each in (config, config.get("text_config") or {}))
 
 

@@ -59,7 +59,7 @@ def import_kimi(text: Settings) -> Imported:
 
 
 def _read_kda(text: Settings, count: int) -> tuple[Kda, list[bool]]:
-    """Also gives which layers are KDA."""
+    """Gives KDA's sizes, and whether each layer is KDA."""
     keys = ("linear_num_heads", "linear_head_dim", "linear_conv_kernel_dim")
     is_kda = text.layers_of("layer_types", "linear_attention", "full_attention", count)
     if is_kda is not None and not text.has("linear_attn_config"):

@@ -32,7 +32,7 @@ class ModuleList:
 
     @classmethod
     def under(cls, settings: Settings, *keys: str) -> "ModuleList":
-        """All that these keys list."""
+        """Joins the lists under all these keys."""
         return cls(settings, settings.first_of(*keys), listed_under(settings, *keys))
 
     def __contains__(self, module: str) -> bool:

@@ -171,7 +171,7 @@ def _mxfp4(settings: Settings, scheme: Scheme) -> Scheme:
 
 
 def _gptq(settings: Settings, scheme: Scheme) -> Scheme:
-    """Its files have zero points even if they are symmetric, and each input's group as an int32."""
+    """GPTQ's files have zero points even if they are symmetric, and each input's group as an int32."""
     settings.require("modules_in_block_to_quantize", None)
     bits = settings.size("bits", high=16)
     packing = replace(_integers(bits, _group(settings, "group_size", 128), 16 + bits), input_bytes=4)
@@ -190,7 +190,7 @@ def _awq(settings: Settings, scheme: Scheme) -> Scheme:
 
 
 def _bitsandbytes(settings: Settings, scheme: Scheme) -> Scheme:
-    """Its 4-bit codes are widened before they multiply, as integers are, so they go by that name."""
+    """The 4-bit codes count as integers, since they too are widened before they multiply."""
     if settings.switch("load_in_4bit"):
         packing = _integers(4, 64, 8 + 32 / 256 if settings.switch("bnb_4bit_use_double_quant") else 32)
     elif settings.switch("load_in_8bit"):
@@ -274,7 +274,7 @@ def _compressed(weights: Settings, stating_format: Settings, plain: Storage) -> 
 
 
 def _mlx(settings: Settings, scheme: Scheme) -> Scheme:
-    """It packs the embedding too, but no matrix whose inputs end inside a group. Any module may have its own format."""
+    """MLX packs the embedding too, but no matrix whose inputs end inside a group. A module may have its own format."""
 
     def packing_of(stated: Settings) -> Packing:
         stated.require("mode", "affine", "mxfp4", "nvfp4", "mxfp8", None)

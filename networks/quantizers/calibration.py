@@ -8,7 +8,7 @@ from ..reference.decoder import Decoder
 
 
 def input_moments(network: Network, parameters: Parameters, windows: Ints) -> dict[str, np.ndarray]:
-    """By matrix, the sum of `x xᵀ` over its inputs. An expert that no token chose has none."""
+    """Sums `x xᵀ` over each matrix's inputs. An expert that no token chose has none."""
     moments: dict[str, np.ndarray] = {}
 
     def observe(matrix: str, x: Floats) -> None:

@@ -118,7 +118,7 @@ def _own_row(rows: Rows, turn: _Turn, row: int) -> int:
 
 @compilable
 def _element_at(operand: Operand, turn: _Turn) -> tuple[int, int]:
-    """Its row and its lane."""
+    """Gives the row and the lane of the element that an operand gives to all lanes."""
     element = operand.lane + (turn.repeat if operand.element == Element.REPEAT else 0)
     element += turn.w if operand.element == Element.REGISTER else 0
     return _start(operand, turn) + element // ROW * operand.row_step, element % ROW
