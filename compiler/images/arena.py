@@ -9,9 +9,9 @@ from ...hw.core.instructions import ELEMENT_BYTES, ROW
 from ...hw.formats.blocks import Ints, ceil_div, round_up
 from ...networks.context import Context
 from ..passes.place import Placement
-from .checkpoint import FIRST_RECORD, CheckpointImage
+from .checkpoint import CheckpointImage
 from .job import Request
-from .records import CAPACITY_STEP, StepRecord
+from .records import CAPACITY_STEP, FIRST_RECORD, StepRecord
 
 
 @dataclass(frozen=True)

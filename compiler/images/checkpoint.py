@@ -1,14 +1,12 @@
 """A checkpoint as an image that is written for its chip: the program, the tensors, and then the host's arena."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from ...hw.core.build import PROGRAM_LINE, Build
-from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, STATUS_END_TOKEN, ChipParams
+from ...hw.core.chip import ChipParams
 from ...hw.core.encoding import FieldWidths
-from ...hw.core.instructions import ELEMENT_BYTES, ROW, Format, Instruction, Load, LoadWeights, Op, Space
+from ...hw.core.instructions import ELEMENT_BYTES, ROW, Format, Instruction, Load, LoadWeights, Space
 from ...hw.core.scratchpad import row_stride, scratch_ports
 from ...hw.core.weight_words import PanelLayout, least_ring_for_weights
 from ...hw.formats.blocks import ceil_div, ceil_log2, round_up
@@ -17,16 +15,15 @@ from ...inputs.errors import InputError
 from ...networks.description import Network
 from ...networks.quantizers.grids import SCALE_POINT_PAST_BITS
 from ...networks.quantizers.matrices import WeightFormats
-from ..expressions import ONE, ZERO, Expression, Variable, of, table
+from ..expressions import Expression, table
 from ..graph import Parameter, Turns, Weights
 from ..layers.functions import Conventions
-from ..program import TABLE, Buffer, Code, Command, Fence, Memory, Span, below, equal
-from .image import CONTEXTS, STORE_ARGMAX, STORE_STATUS, STORE_WORD, Block, Image, Region, Run, Sections
-from .records import CAPACITY_STEP, PAGE_WORDS, RUN_WORDS, STEP_WORDS, Mode, RecordFormat
+from ..program import Buffer, Code, Command, Memory, Span
+from .image import Block, Image, Region, Run, Sections
+from .record_loop import RecordLoop
+from .records import CAPACITY_STEP, FIRST_RECORD, RUN_WORDS, SATURATIONS, STEP_WORDS, Mode, RecordFormat
 
 REGIONS = ("small tensors", "embedding", "rotary angles", "dense matrices", "routed experts")
-# The arena starts with the status word and the count of saturations, and the records follow them.
-SATURATIONS, FIRST_RECORD = ELEMENT_BYTES, 2 * ELEMENT_BYTES
 _PROGRAM_LINES, _COUNT_BITS, _PAGE_NUMBER_BITS = 16, 24, 24
 # Beyond the sequences' state and cache, the arena's pages reach this far, for logits and records.
 _OUTPUT_BYTES = 1 << 31
@@ -49,8 +46,6 @@ class CheckpointImage(Image):
         self.mac = params.mac.replace(weights="both", wide_weights=True)
         self.logits_bytes = round_up(ELEMENT_BYTES * (network.vocabulary + 1), params.port_bytes)
         self.embedding_bytes = round_up(ELEMENT_BYTES * network.hidden, params.port_bytes)
-        self._tokens, self._record = Variable("tokens", params.step_tokens), Variable("record")
-        self.step_tokens = ONE if params.step_tokens == 1 else of(self._tokens)
         self.logs = table(STEP_WORDS.index("logs"))
         self.begin(0, 0, 0)
 
@@ -61,7 +56,10 @@ class CheckpointImage(Image):
         reach = 4 * params.step_sequences * context_bytes + _OUTPUT_BYTES
         page_bytes = max(params.port_bytes, 1 << ceil_log2(reach) >> _PAGE_NUMBER_BITS)
         self.records = RecordFormat(params.step_tokens, min(params.step_tokens, params.step_sequences), page_bytes)
-        self.table_entries, self._log_bytes = self.records.words + params.step_sequences, log_bytes
+        self._loop = RecordLoop(
+            params, self.records, self.network.vocabulary, logits_bytes=self.logits_bytes, log_bytes=log_bytes
+        )
+        self.step_tokens, self.table_entries = self._loop.step_tokens, self._loop.table_entries
         self.embedding = Buffer("emb", Memory.EXTERNAL, self.embedding_bytes * self.network.vocabulary)
         self.blocks, self.parameters = dict[Block, Buffer](), dict[Parameter, Buffer]()
         self.turns = dict[Turns, Buffer]()
@@ -109,107 +107,18 @@ class CheckpointImage(Image):
         step = row_stride(tokens, scratch_ports(tokens, self.params.memories_ports, self.params.pipeline))
         load = Load(space=Space.SCRATCH, record_bytes=ELEMENT_BYTES * self.network.hidden, step=step)
         with code.count("token", self.step_tokens) as token:
-            reads, offset = {"offset": self.embedding.span()}, self._id(token) * self.embedding_bytes
+            reads, offset = {"offset": self.embedding.span()}, self._loop.id_of(token) * self.embedding_bytes
             code.add(code.command("emb", load, reads=reads, writes={"address": rows}, x=offset, z=token))
 
     def table_of(self, node: Turns, row_bytes: int) -> Buffer:
         self.turns[node] = Buffer(node.result.name, Memory.EXTERNAL, row_bytes * self.network.max_positions)
         return self.turns[node]
 
-    def _id(self, token: Expression) -> Expression:
-        return table(token + self.records.first_id)
-
-    @contextmanager
-    def _each_record(self, code: Code) -> Iterator[tuple[Run, dict[str, Expression]]]:
-        params, runs = self.params, self.records.runs
-        with code.count("run", table(STEP_WORDS.index("runs")) if runs > 1 else 1) as index:
-            typical = defaultdict(int, count=max(1, params.step_tokens // runs), position=params.cache_window)
-            first = index + self.records.first_run
-            words = {name: table(first + at * runs, typical[name]) for at, name in enumerate(RUN_WORDS)}
-            words |= {name: words[name] * self.records.page_bytes for name in PAGE_WORDS}
-            words |= {"first": ZERO} if runs == 1 else {}
-            words |= {"count": ONE} if params.step_tokens == 1 else {}
-            words |= {"slot": ZERO} if params.step_sequences == 1 else {}
-            words["logits"] += words["written"] * self.logits_bytes
-            words["log"] += words["logged"] * self._log_bytes
-            yield Run(**{name: words[name] for name in Run.__dataclass_fields__}), words
-
-    @contextmanager
-    def each_run(self, code: Code) -> Iterator[Run]:
-        with self._each_record(code) as (run, _):
-            yield run
+    def each_run(self, code: Code) -> AbstractContextManager[Run]:
+        return self._loop.each_run(code)
 
     def frame(self, code: Code, sections: Sections) -> None:
-        arena = {"offset": self.arena.span()}
-        mode = table(STEP_WORDS.index("mode"))
-        record_bytes = ELEMENT_BYTES * self.records.words
-
-        def read_record(address: Expression) -> None:
-            load = Load(offset=FIRST_RECORD, space=Space.SCALAR, records=self.records.words, record_bytes=ELEMENT_BYTES)
-            record = code.assign(self._record, address)
-            command = code.command("record", load, reads=arena | CONTEXTS, writes={"table": TABLE}, x=record)
-            code.add(replace(command, ends_step=address != ZERO), Fence())
-
-        read_record(ZERO)
-        code.add(*sections.setup)
-        with code.when(~equal(mode, Mode.END)), code.repeat_while(~equal(mode, Mode.END)):
-            if self.step_tokens.terms:
-                code.assign(self._tokens, table(STEP_WORDS.index("tokens")))
-            with self._each_record(code) as (run, words):
-                with code.when(~equal(words["feeds"], 0)):
-                    code.write_table(run.first + self.records.first_id, table(run.slot + self.records.words))
-                with code.when(~equal(words["arrives"], 0)):
-                    sections.arrive(run)
-            with (
-                code.count("token", self.step_tokens) as token,
-                code.when(~below(self._id(token), self.network.vocabulary)),
-            ):
-                self._end(code, STATUS_BAD_TOKEN)
-            with code.when(equal(mode, Mode.STEP)) as otherwise:
-                code.add(*sections.step, Fence())
-                with self.each_run(code) as run, code.count("token", run.count) as offset:
-                    argmax = code.read_picks(Variable("argmax"), Op.PICK, x=run.first + offset)
-                    store = replace(STORE_ARGMAX, offset=ELEMENT_BYTES * self.network.vocabulary)
-                    code.add(
-                        code.command("argmax", store, reads=arena, x=run.logits + offset * self.logits_bytes, z=argmax)
-                    )
-                    code.write_table(run.slot + self.records.words, argmax)
-                with code.into(otherwise), code.when(equal(mode, Mode.REPLAY)) as neither:
-                    code.add(*sections.replay)
-                    with code.into(neither):
-                        self._stop_or_wait(code, mode, sections)
-            with self._each_record(code) as (run, words), code.when(~equal(words["leaves"], 0)):
-                sections.leave(run)
-            code.add(Fence())
-            read_record(of(self._record) + record_bytes)
-            # This takes no time, since the sequencer has to wait for the record.
-            count = code.read_saturations()
-            code.add(
-                code.command("saturations", replace(STORE_WORD, offset=SATURATIONS), reads=arena, z=count), Fence()
-            )
-        self._end(code, STATUS_DONE)
-
-    def _stop_or_wait(self, code: Code, mode: Expression, sections: Sections) -> None:
-        with code.when(equal(mode, Mode.STOP)):
-            has_ended = code.assign(variable := Variable("has ended"), 0)
-            with (
-                self.each_run(code) as run,
-                code.count("token", run.count) as offset,
-                code.when(equal(self._id(run.first + offset), table(run.slot + self.records.words))),
-            ):
-                code.assign(variable, 1)
-            with code.when(~equal(has_ended, 0)):
-                with self.each_run(code) as run:
-                    sections.leave(run)
-                self._end(code, STATUS_END_TOKEN)
-        with code.when(equal(mode, Mode.WAIT)), code.repeat_while(equal(mode, Mode.WAIT)):
-            load = Load(offset=FIRST_RECORD, space=Space.SCALAR, record_bytes=ELEMENT_BYTES)
-            reads = {"offset": self.arena.span()}
-            code.add(code.command("mode", load, reads=reads, writes={"table": TABLE}, x=of(self._record)), Fence())
-
-    def _end(self, code: Code, status: int) -> None:
-        code.add(Fence(), code.command("status", STORE_STATUS, reads={"offset": self.arena.span()}, z=status))
-        code.end(DONE_RESPONSE)
+        self._loop.write(code, sections)
 
     def external_addresses(self, program_bytes: int) -> dict[Buffer, int]:
         matrices = [

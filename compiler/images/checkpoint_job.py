@@ -10,9 +10,9 @@ from ...networks.context import Context
 from ..passes.place import Placement
 from .arena import Arena
 from .batching import draft_steps, plan_steps, replay_steps
-from .checkpoint import SATURATIONS, CheckpointImage
+from .checkpoint import CheckpointImage
 from .job import Decoded, Job, Request, Step, inputs_of
-from .records import Mode, StepRecord
+from .records import SATURATIONS, Mode, StepRecord
 
 
 def _from_position(position: int, tokens: Sequence[int], generate: int = 0, *, continues: bool = False) -> Request:

@@ -6,6 +6,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from ...hw.core.instructions import ELEMENT_BYTES
+
+# The arena starts with the status word and the count of saturations, and the records follow them.
+SATURATIONS, FIRST_RECORD = ELEMENT_BYTES, 2 * ELEMENT_BYTES
 STEP_WORDS = ("mode", "tokens", "runs", "logs")
 PAGE_WORDS = ("source", "sink", "cache", "logits", "log")
 FLAG_WORDS = ("feeds", "arrives", "leaves")
@@ -104,7 +108,7 @@ class RecordFormat:
 
     def runs_in(self, content: bytes) -> Iterator[tuple[dict[str, int], tuple[int, ...]]]:
         """The words and the ids of each run of the steps with which `content` starts."""
-        size = 4 * self.words
+        size = ELEMENT_BYTES * self.words
         for record in np.frombuffer(content[: len(content) // size * size], "<u4").reshape(-1, self.words):
             if record[0] == Mode.END:
                 return

@@ -4,8 +4,9 @@ import struct
 from collections import defaultdict
 from pathlib import Path
 
-from ...compiler.images.checkpoint import FIRST_RECORD, CheckpointImage
+from ...compiler.images.checkpoint import CheckpointImage
 from ...compiler.images.job import Request
+from ...compiler.images.records import FIRST_RECORD
 from ...compiler.pipeline import Compiled
 from ...hw.core.build import IMAGE_MAGIC, IMAGE_VERSION
 from ...hw.core.chip import MAX_POSITIONS
