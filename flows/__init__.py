@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .chips.seeded_checkpoints import CheckpointResult, write_checkpoint
     from .cost_fitting import CostFitResult, fit_costs
     from .demonstration import DemoResult, demo
-    from .generation import GenerateResult, generate
+    from .generation.generating import GenerateResult, generate
     from .placement import LayoutResult, layout
     from .prediction import PredictResult, predict
     from .runs.compilation import CompileResult, compile_model
@@ -35,7 +35,7 @@ __getattr__, __dir__ = on_first_use(
         "demonstration": ("DemoResult", "demo"),
         "runs.evaluation": ("EvaluateResult", "evaluate"),
         "runs.firmware": ("run_firmware",),
-        "generation": ("GenerateResult", "generate"),
+        "generation.generating": ("GenerateResult", "generate"),
         "placement": ("LayoutResult", "layout"),
         "prediction": ("PredictResult", "predict"),
         "chips.seeded_checkpoints": ("CheckpointResult", "write_checkpoint"),

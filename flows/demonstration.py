@@ -17,7 +17,7 @@ from ..toolchain.process import run_together
 from ..toolchain.progress import Progress, quiet
 from .accuracy import Accuracy, measure_accuracy
 from .checks import make_folder
-from .generation import GenerateResult, generate
+from .generation.generating import GenerateResult, generate
 from .runs.decoding import RunResult, run
 from .sweeps.results import SweepResult
 from .sweeps.sweeping import sweep

@@ -1,6 +1,7 @@
 """Checks a design's Verilog against its exact model, under cocotb."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -153,7 +154,7 @@ def verify(
         chip_rtl(chip.compiled, top, progress, macros=given) if chip else build_rtl(params, top, progress, macros=given)
     )
     tiling = given and tiling_of(tested, given)
-    unchecked = home.changed_files(tested) if home and not edited else ()
+    unchecked = home.changed_files(params, tested) if home and not edited else ()
     if edited:
         tested = preprocessed(tested.top, edited.path, file_list, SIMULATORS[simulator].get(progress))
     gates = None
@@ -186,12 +187,27 @@ def _mapped(
     return gate_level_rtl(rtl, netlist, library.liberty, for_verilator=simulator == "verilator"), cells
 
 
-def open_model(design: DesignSource, *, progress: Progress = quiet) -> PyVerilator:
+def open_model(
+    design: DesignSource, *, rtl: str | os.PathLike[str] | None = None, progress: Progress = quiet
+) -> PyVerilator:
     """The design's Verilog as a pyverilator object: ports are `model.io.NAME`, and `model.clock.tick()` is a cycle.
 
-    To open what `generate` wrote, give the design file in its folder.
+    `rtl` is a generated folder, whose Verilog is then opened as it is now. Without it, the Verilog is generated anew,
+    and a warning names any file beside the design file that differs from it.
     """
-    rtl = build_rtl(load_design(design), progress=progress)
+    params = load_design(design)
+    edited, file_list = (None, "") if rtl is None else open_folder(Path(rtl), params)
+    home = edited or folder_of(design)
+    opened = build_rtl(params, home and top_name(params, home.top), progress)
     verilator = SIMULATORS["verilator"].get(progress)
-    progress(f"building {rtl.top.name} for pyverilator")
-    return Model(build_for_pyverilator(verilator, rtl))
+    if edited:
+        opened = preprocessed(opened.top, edited.path, file_list, verilator)
+    elif home and (changed := home.changed_files(params, opened)):
+        names = ", ".join(file.name for file in changed)
+        warnings.warn(
+            f"the model was generated anew from the design file, and differs from {names}; "
+            f"to open the folder as it is, give rtl={str(home.path)!r}",
+            stacklevel=2,
+        )
+    progress(f"building {opened.top.name} for pyverilator")
+    return Model(build_for_pyverilator(verilator, opened))

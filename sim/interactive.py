@@ -16,7 +16,7 @@ from ..inputs.errors import InputError, ToolError
 from ..toolchain.cache import cached_folder, digest, scratch_folder
 from ..toolchain.process import run_tool
 from ..toolchain.programs import Program
-from .verilator import KEEP_MODULES_SHARED, make, write_sources
+from .verilator import FOR_USERS_VERILOG, KEEP_MODULES_SHARED, make, write_sources
 
 # pyverilator looks for Verilator on PATH and prints as it works, so its first step runs in a process of its own.
 _TRANSLATE = """\
@@ -65,6 +65,7 @@ def build_for_pyverilator(verilator: Program, rtl: Rtl) -> Path:
         with scratch_folder() as folder:
             write_sources(rtl, folder)
             command = [sys.executable, "-c", _TRANSLATE, rtl.top.file_name, *KEEP_MODULES_SHARED]
+            command += [] if rtl.is_generated else [*FOR_USERS_VERILOG, "--top-module", rtl.top.name]
             run_tool("pyverilator", command, folder, env=verilator.env)
             library = make(verilator, folder, f"V{rtl.top.name}", f"LDFLAGS=-fPIC -shared{_OWN_LIBRARY}")
             shutil.copy(library, result / "model.so")

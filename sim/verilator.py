@@ -21,7 +21,7 @@ KEEP_MODULES_SHARED = ("-fno-inline", "-fno-gate", "-fno-dfg", "--no-decoration"
 RANDOM_POWER_UP = ("--x-initial", "unique", "--x-assign", "unique")
 WIDEST_PORT_WORDS = 1 << 16
 # Its text names files that are not in the build folder, so make must not depend on them.
-_FOR_USERS_VERILOG = ["-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing", "--no-MMD"]
+FOR_USERS_VERILOG = ["-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing", "--no-MMD"]
 # Each file of C++ costs a second for its headers, so Verilator's are joined into groups of about this size.
 _GROUP_BYTES = 2_000_000
 # -O1 would take twice as long to compile. The `brief` code runs once, or in a bench that is too short to repay that.
@@ -45,7 +45,7 @@ def build_for_cocotb(verilator: Program, rtl: Rtl, *, waves: Path | None, long_r
     """The executable. Any lint warning about generated Verilog fails the build."""
     harness = cocotb_tools.config.share_dir / "lib" / "verilator" / "verilator.cpp"
     options = ["--cc", "--exe", "--vpi", "--prefix", "Vtop", "--Mdir", "."]
-    options += ["-Wall"] if rtl.is_generated else _FOR_USERS_VERILOG
+    options += ["-Wall"] if rtl.is_generated else FOR_USERS_VERILOG
     options += [*KEEP_MODULES_SHARED, *RANDOM_POWER_UP, "--timescale", "1ps/1ps"]
     # Older Verilators cut a port that they hand to cocotb at 2,048 bits unless told otherwise.
     options += ["-CFLAGS", f"-DVL_VALUE_STRING_MAX_WORDS={WIDEST_PORT_WORDS}"]

@@ -13,6 +13,7 @@ from kpugen.flows import generate, run, verify
 from kpugen.flows.chip_cases import bad_token_run, chip_cases, good_run, with_image
 from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import build_rtl, chip_rtl
+from kpugen.flows.generation.generated_folders import folder_of
 from kpugen.hw import ChipParams, load_design
 from kpugen.hw.rtl import Rtl, RtlModule
 from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
@@ -191,11 +192,30 @@ def test_a_drop_in_runs_on_macros_that_it_does_not_define(tiny, build, tmp_path)
     for depth, width in re.findall(r"DEPTH\((\d+)\), .WIDTH\((\d+)\)", text):
         assert int(depth) >= 8 and int(width) % 8 == 0
 
-    rtl = build_rtl(tiny, "msh_chip_top", drop_in=True)
+    rtl, home = build_rtl(tiny, "msh_chip_top", drop_in=True), folder_of(tmp_path / "msh_chip_top.toml")
+    assert home.changed_files(tiny, rtl) == ()
+    result.sources[0].write_text("edited")
+    assert home.changed_files(tiny, rtl) == (result.sources[0],)
     macros = RtlModule("msh_sram", MACROS, ports=(), children=())
     chip = build(tiny)
     good, simulator = good_run(chip, 0, 4), build_simulator(chip.compiled.build, rtl=Rtl((macros, *rtl.modules)))
     assert simulate(simulator, {0: good.image}, MEMORY_TIMINGS["stress"]).memory.tobytes() == good.expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("drop_in", [False, True])
+def test_verify_runs_a_chips_folder_as_it_is(tiny, tmp_path, drop_in):
+    top = generate(tiny, tmp_path, drop_in=drop_in, bench=False).sources[-1]
+    (tmp_path / "macros.sv").write_text(MACROS)
+    file_list = top.with_name("filelist.f")
+    file_list.write_text("macros.sv\n" + file_list.read_text())
+    assert verify(tiny, rtl=tmp_path, simulator="icarus", only="bad_headers").passed
+
+    top.write_text(re.sub(r"(assign mem_req_valid =) [^;]*", r"\1 1'b1", top.read_text()))
+    options = {"simulator": "icarus", "only": "idle_after_reset"}
+    assert not verify(tiny, rtl=top.parent, **options).passed
+    generated_anew = verify(tmp_path / f"{top.stem}.toml", **options)
+    assert generated_anew.passed and generated_anew.unchecked_files == (top, file_list)
 
 
 def test_generated_files_are_accepted_by_all_tools_and_describe_the_chip(tiny, tmp_path):

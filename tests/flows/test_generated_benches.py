@@ -2,12 +2,13 @@
 
 import re
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
 
 from kpugen.cli import main
-from kpugen.flows import generate, output_folders, verify, write_checkpoint
+from kpugen.flows import generate, open_model, output_folders, verify, write_checkpoint
 from kpugen.flows.accuracy import measure_accuracy
 from kpugen.flows.generation import top_name
 from kpugen.flows.generation.formulas import tolerance
@@ -135,6 +136,22 @@ def test_verify_names_a_changed_file_and_refuses_another_designs_folder(tmp_path
         verify("kda", rtl=tmp_path / "nothing")
 
 
+def test_open_model_warns_of_edits_that_it_leaves_out(tmp_path):
+    generate(design_of(MAC), tmp_path, top="dut", bench=False)
+    plant_fault(tmp_path)
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match=r"differs from dut\.v; .* rtl="):
+        open_model(tmp_path / "dut.toml")
+
+
+@slow
+def test_open_model_opens_edited_verilog(tmp_path):
+    top = generate(design_of(MAC), tmp_path, top="dut", bench=False).sources[-1]
+    top.write_text(re.sub(r"(assign results_exponents =) [^;]*", r"\1 41", top.read_text()))
+    model = open_model(design_of(MAC), rtl=tmp_path)
+    model.clock.tick()
+    assert model["results_exponents"] == 41
+
+
 @pytest.mark.parametrize(
     ("file", "edit", "simulator", "message"),
     [
@@ -166,13 +183,15 @@ def test_a_data_sheet_tells_memories_apart_by_their_ports(tmp_path):
         assert re.search(rf"^\| `dut_sram\w+` \| sram \| {ports} \|", (tmp_path / "dut.md").read_text(), re.M)
 
 
-@pytest.mark.parametrize("kind", ["image", "checkpoint"])
+@pytest.mark.parametrize("kind", ["image", "checkpoint", "folder without weights"])
 def test_a_folders_design_file_works_without_the_original_model(tiny, tmp_path, kind):
     (original := tmp_path / "original").mkdir()
     if kind == "image":
         design = tiny.replace(model=str(shutil.copy(tiny.model, original)))
     else:
         design = load_design("k3-mini", f"model={write_checkpoint('k3-mini', original).folder}")
+    if kind == "folder without weights":
+        (original / "model.safetensors").unlink()
     (tmp_path / "here").mkdir()
     output_folders.replace_files(tmp_path / "here", design_files(design, "dut", tmp_path / "here"), list)
     name = top_name(design, None)
