@@ -114,7 +114,8 @@ def _csv_rows(result: SweepResult) -> Iterator[list[Any]]:
     metrics, measured, has_layout = result.points.metrics, measured_names(result), result.kind == "system"
     figures = [*(f"predicted_{name}" for name in metrics), *(f"measured_{name}" for name in measured)]
     middle = ["status", "on_front", *["layout"] * has_layout, *figures]
-    yield ["name", "number", *map(_as_text, result.ranges), *middle, "confirmation", "reason", "format_version"]
+    last = ["confirmation", "reason", "recipe", "format_version"]
+    yield ["name", "number", *map(_as_text, result.ranges), *middle, *last]
     name = _as_text(result.name)
     for point in result.points:
         found = point.measured.figures if point.measured else {}
@@ -123,5 +124,6 @@ def _csv_rows(result: SweepResult) -> Iterator[list[Any]]:
             *(point.status, _as_text(point.on_front), *[point.layout] * has_layout),
             *map(point.predicted.get, metrics),
             *map(found.get, measured),
-            *(verdict(point), _as_text(point.reason), RESULT_FORMAT_VERSION),
+            *(verdict(point), _as_text(point.reason)),
+            *(result.recipe if "area_mm2" in point.predicted else None, RESULT_FORMAT_VERSION),
         ]

@@ -25,7 +25,7 @@ def pareto_images(result: SweepResult) -> tuple[bytes, str]:
     for axes, up in zip(panels, others, strict=True):
         _panel(axes, result, across, up)
     panels[0].set_title(result.name, parse_math=False, loc="left")
-    if result.kind != "system":
+    if result.kind != "system" or "area_mm2" in result.objectives:
         panels[0].set_title(recipe_note(result), loc="right", size=9)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return saved(figure, "png", _DPI), saved(figure, "svg", _DPI).decode()

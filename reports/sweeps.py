@@ -26,6 +26,8 @@ def label_of(result: SweepResult, name: str) -> str:
 
 
 def recipe_note(result: SweepResult) -> str:
+    if result.kind == "system":
+        return f"{result.recipe} recipe, scaled to each die's node"
     memories = "" if result.memories == "flat" else " with modelled memories"
     return f"{result.recipe} recipe at {result.clock_mhz:g} MHz{memories}"
 
@@ -46,6 +48,8 @@ def _summary_sentences(result: SweepResult) -> Iterator[str]:
     yield f"{counts['ok']:,} {allowed}; {front}."
     if result.kind != "system":
         yield f"Figures are for the {recipe_note(result)}."
+    elif result.has_areas:
+        yield f"Areas are for the {recipe_note(result)}."
     if slow := sum(point.predicted.get("critical_path_ns", 0) > 1000 / result.clock_mhz for point in result.pareto):
         yield f"As modelled, that clock is too fast for {counted(slow, 'point')} of the front."
     if any(name in result.points.metrics for name in QUALITY_METRICS):

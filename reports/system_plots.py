@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from ..flows.checks import make_folder
+from ..flows.checks import make_folder, output_file
 from ..flows.systems.estimation import EstimateResult
 from ..flows.systems.scores import SystemScore
 from ..inputs.errors import InputError
@@ -41,8 +41,10 @@ def write_plots(result: EstimateResult, folder: str | os.PathLike[str]) -> list[
             draw(axes)
             axes.set_title(f"{Path(result.model).name} on {result.layout.count:,} × {result.device}, modelled", size=11)
             files |= {f"{name}.{kind}": saved(figure, kind) for kind in ("png", "svg")}
-    write_files(made := make_folder(Path(folder)), files)
-    return [made / name for name in files]
+    made = make_folder(Path(folder))
+    paths = [output_file(made / name, *result.inputs) for name in files]
+    write_files(made, files)
+    return paths
 
 
 def _logarithmic(axes: Axes, x_label: str, y_label: str) -> None:

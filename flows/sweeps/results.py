@@ -189,3 +189,8 @@ class SweepResult:
     points: Points = field(repr=False)
     designs: dict[int, UnitParams] = field(repr=False, metadata={"json": False})
     inputs: tuple[object, ...] = field(default=(), repr=False, metadata={"json": False})
+
+    @property
+    def has_areas(self) -> bool:
+        """A system has none unless its device is a die."""
+        return not np.isnan(self.points.column("area_mm2")).all()

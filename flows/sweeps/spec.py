@@ -17,6 +17,8 @@ from ...inputs.errors import InputError
 from ...inputs.files import is_slip, read_toml
 from ...inputs.messages import show, suggest
 from ...inputs.numerals import read_number, read_size
+from ...models.cost.costs import DEFAULT_RECIPE
+from ...models.systems.core import RECIPE as DIE_RECIPE
 from ..checks import check_choice, check_clock, check_seed
 from ..chips.texts import MAX_WINDOWS
 from ..synthesis.recipes import RECIPES, RecipeName
@@ -194,7 +196,10 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
         raise InputError(
             f"the {min(unused)} setting serves a chip's perplexity or kl; name one of those, or leave it out"
         )
-    name, recipe = settings["name"], str(settings.get("recipe", "baseline")).strip().lower()
+    name, recipe = (
+        settings["name"],
+        str(settings.get("recipe", DEFAULT_RECIPE if design else DIE_RECIPE)).strip().lower(),
+    )
     if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and name.isprintable()):
         raise InputError(f"the name {show(repr(name))} is not usable; give 1 to {MAX_NAME} printable characters")
     check_choice("recipe", recipe, RECIPES)

@@ -1,7 +1,7 @@
 """One system in full: its speed, memory and power, what each is made of, and how far to trust them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from ...hw.designs import parse_override
@@ -9,6 +9,7 @@ from ...hw.params import UnitParams
 from ...hw.technology.dies import RETICLE_MM2
 from ...hw.technology.scaling import NODES
 from ...hw.technology.systems import MAX_BATCH, MAX_CONTEXT, SystemParams
+from ...inputs.outputs import paths_among
 from ...models.systems.calibration import Calibration, groups_of
 from ...models.systems.dies import Die
 from ...models.systems.layouts import candidates, with_layouts
@@ -90,7 +91,7 @@ class EstimateResult(SystemScore):
 
     `basis` is the calibration's groups that the device and the engine belong to. `range` is a die's worst and best.
     `engine_range` has the quickest and the slowest measured engine for each time, and `outside_measured` the ways in
-    which the question goes past the measurements.
+    which the question goes past the measurements. `inputs` are the paths that were read.
     """
 
     model: str
@@ -115,6 +116,7 @@ class EstimateResult(SystemScore):
     curves: Curves | None
     engine_range: dict[str, tuple[EngineTime, EngineTime]]
     outside_measured: tuple[str, ...]
+    inputs: tuple[object, ...] = field(default=(), metadata={"json": False})
 
 
 def estimate(
@@ -128,7 +130,8 @@ def estimate(
     """`keys`, and `key=value` overrides, set a `SystemParams`'s fields, the device's figures or any assumption."""
     assembler = Assembler(open_model(model), open_calibration(calibration))
     system, built = assembler.assemble(device, keys | dict(map(parse_override, overrides)))
-    return estimate_of(system, built, assembler.calibration, curves=curves)
+    result = estimate_of(system, built, assembler.calibration, curves=curves)
+    return replace(result, inputs=paths_among(model, device, calibration))
 
 
 def estimate_of(system: System, built: Device, calibration: Calibration, *, curves: bool = False) -> EstimateResult:
@@ -140,7 +143,7 @@ def estimate_of(system: System, built: Device, calibration: Calibration, *, curv
     held = _first(held_bytes(points), 1e-9)
     power = _first(part_watts(Work.of(points, decode_pass(points, ideal=True)), work.seconds()))
     return EstimateResult(
-        **{field.name: getattr(score, field.name) for field in fields(score)},
+        **{each.name: getattr(score, each.name) for each in fields(score)},
         model=system.model.census.name,
         device=built.name,
         system=system.params,

@@ -1,6 +1,5 @@
 """From a service's targets to the cheapest fleet of each device, and what its tokens cost."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -14,6 +13,7 @@ from ...hw.technology.systems import DEGREES
 from ...hw.technology.targets import FIRST_TOKEN_SHARE, Target
 from ...inputs.errors import InputError
 from ...inputs.messages import show
+from ...inputs.outputs import paths_among
 from ...models.systems.dies import Die
 from ...models.systems.pools import Pools, Role
 from ...toolchain.progress import Progress, quiet
@@ -131,7 +131,7 @@ def plan(
         requests_per_s=target.requests_per_s,
         fleets=tuple(fleets),
         notes=tuple(_notes(assembler, target, built)),
-        inputs=tuple(each for each in (model, calibration, *sources) if isinstance(each, str | os.PathLike)),
+        inputs=paths_among(model, calibration, *sources),
     )
 
 

@@ -7,6 +7,9 @@ from ...hw.core.chip import ChipParams
 from ...networks.census import STATE_OPERATIONS
 from .tasks import Block
 
+# The synthesis recipe of a core's area and clock.
+RECIPE = "area"
+
 
 @dataclass(frozen=True, kw_only=True)
 class CoreCosts:

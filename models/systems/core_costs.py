@@ -15,9 +15,8 @@ from ..cost.costs import load_costs
 from ..cost.gates import Memory
 from ..cost.path import longest, stages_of
 from ..cost.power import PowerAssumptions, predict_power
-from .core import CoreCosts
+from .core import RECIPE, CoreCosts
 
-RECIPE = "area"
 # The effort at which whole pipelined chips are synthesized. The faster one is fitted to units alone.
 EFFORT: Final = "medium"
 _ARRAY_UNITS = ("mac", "weights", "cache", "fetch")

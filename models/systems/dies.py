@@ -7,13 +7,13 @@ from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ...hw.technology.dies import DIE_EFFICIENCIES, LONE_CORE_EFFICIENCIES, RETICLE_MM2, DieParams
 from ...hw.technology.scaling import SRAM_AT_45_NM, STACKS, Outlook
 from ...inputs.errors import InputError
-from .core import Core
+from .core import RECIPE, Core
 from .hardware import Hardware
 
 
 @dataclass(frozen=True, kw_only=True)
 class Die:
-    """Areas are in mm². `logic` and `sram` include their share of wires and fabric."""
+    """Areas are in mm², scaled from the `recipe`'s. `logic` and `sram` include their share of wires and fabric."""
 
     cores: int
     clock_mhz: float
@@ -24,6 +24,7 @@ class Die:
     memory_gb: float
     hbm_tb_s: float
     ports_tb_s: float
+    recipe: str = RECIPE
 
 
 def project(params: DieParams, core: Core, outlook: Outlook) -> tuple[Die, Hardware, Efficiencies]:

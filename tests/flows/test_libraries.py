@@ -151,3 +151,18 @@ def test_a_published_library_works_as_it_comes(data, name):
     result = synthesize(design, liberty=liberty, power=True)
     assert result.power.leakage_mw > 0 and result.power.internal_mw > 0
     assert verify(design, netlist=True, liberty=liberty, simulator="icarus", only="slow_producer").passed
+
+
+@pytest.mark.slow
+def test_costs_that_are_fitted_to_a_published_library_predict_another_size(data, tmp_path, monkeypatch):
+    liberty, unseen = data / "liberty" / "sg13g2_stdcell_typ_1p20V_25C.lib", load_design(*SMALL.split(), "cols=3")
+    monkeypatch.setattr(cost_fitting, "FIT_DESIGNS", (SMALL,))
+    monkeypatch.setattr(cost_fitting, "TIMED_DESIGNS", (SMALL,))
+    predicted = predict(unseen, costs=fit_costs(tmp_path / "costs.json", liberty=liberty).file)
+    gates = synthesize(unseen, recipe="baseline", liberty=liberty)
+    assert predicted.library == gates.library != predict(unseen).library
+    assert predicted.area_um2.logic == pytest.approx(gates.area_um2.logic, rel=0.05)
+    # One design cannot tell the fit how delay grows with size, so the path is that of the design that it saw.
+    seen = load_design(*SMALL.split())
+    timed_ns = synthesize(seen, recipe="baseline", liberty=liberty).critical_path_ns
+    assert predict(seen, costs=tmp_path / "costs.json").critical_path_ns == pytest.approx(timed_ns, rel=0.01)

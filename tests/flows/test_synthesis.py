@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from kpugen.flows import generate, synthesize
 from kpugen.flows.generation import build_rtl
-from kpugen.flows.synthesis import measurement, timing
+from kpugen.flows.synthesis import libraries, timing
 from kpugen.flows.synthesis.buffering import buffer_design
 from kpugen.flows.synthesis.liberty.cells import read_liberty
 from kpugen.flows.synthesis.mapping import map_design
@@ -198,7 +198,7 @@ def test_a_cell_with_no_area_is_an_error(tmp_path, liberty, monkeypatch):
     damaged.write_text(
         re.sub(r"(cell \(DFF_X1\) \{.*?)area[^;]*;", r"\1", liberty.path.read_text(), count=1, flags=re.S)
     )
-    monkeypatch.setattr(measurement, "read_liberty", lambda path: read_liberty(damaged))
+    monkeypatch.setattr(libraries, "read_liberty", lambda path: read_liberty(damaged))
     with pytest.raises(ToolError, match="no area for DFF_X1"):
         measure(export(Bank(3), "bank"), "area")
 

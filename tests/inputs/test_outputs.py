@@ -28,6 +28,13 @@ def test_no_output_replaces_the_design_file(words, tmp_path, monkeypatch, capsys
     assert (tmp_path / "d.toml").read_text() == DESIGN
 
 
+def test_no_plot_replaces_a_device_file(tmp_path, capsys):
+    (device := tmp_path / "batch.svg").write_text(text := 'device = "b300"')
+    assert main(["estimate", "k3-mini", "--device", str(device), "--plots", str(tmp_path)]) == 2
+    assert "is also an input" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [device] and device.read_text() == text
+
+
 def test_a_file_is_known_by_any_of_its_names(tmp_path):
     (tmp_path / "input").touch()
     (tmp_path / "link").symlink_to("input")

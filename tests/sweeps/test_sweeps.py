@@ -132,6 +132,7 @@ def test_error_is_found_once_for_each_precision_and_a_confirmed_point_is_built(c
     for name in ("critical_path_ns", "max_operations_per_s"):
         assert built["predicted"][name] == pytest.approx(built["measured"]["figures"][name], rel=0.3)
     rows = list(csv.DictReader((tmp_path / "points.csv").read_text("utf-8-sig").splitlines()))
+    assert {row["recipe"] for row in rows if row["predicted_area_mm2"]} == {result["recipe"]} == {"baseline"}
     assert [row["number"] for row in rows if row["measured_area_mm2"]] == [str(built["number"])]
     assert str(load_design(tmp_path / built["design_file"])) == str(
         MacParams(weights="int4", activations="int8", **built["choices"])

@@ -1,12 +1,15 @@
 """Sweeps of systems, whose aims choose each point's layout."""
 
+import csv
+import json
 import shlex
 
 import pytest
 
 from kpugen.flows import estimate, sweep
 from kpugen.flows.sweeps import sweeping
-from kpugen.reports.sweeps import point_command
+from kpugen.reports import to_json, write_sweep
+from kpugen.reports.sweeps import point_command, summary
 
 
 def test_a_layout_is_chosen_within_the_constraints(cluster, empty_store):
@@ -41,7 +44,12 @@ def test_many_devices_go_in_small_tasks_so_that_progress_shows(cluster, empty_st
     assert sum(counted) == 30 and max(counted) < 10
 
 
-def test_the_first_releases_sweep_of_k3_runs(cluster, empty_store, data):
+def test_the_first_releases_sweep_of_k3_runs_and_names_the_recipe_of_its_dies(cluster, empty_store, data, tmp_path):
     folder = data / "release-1"
     result = sweep(folder / "k3-sweep.toml", f"device=b300,{folder / 'k3-die.toml'}", scheduler=cluster.have_workers(1))
     assert result.pareto and (len(result.points), result.counts["invalid"]) == (2 * 12 * 2, 0)
+    write_sweep(result, tmp_path)
+    rows = csv.DictReader((tmp_path / "points.csv").read_text("utf-8-sig").splitlines())
+    assert {(bool(row["predicted_area_mm2"]), row["recipe"]) for row in rows} == {(False, ""), (True, "area")}
+    assert "Areas are for the area recipe" in summary(result)
+    assert json.loads(to_json(estimate("kimi-k3", folder / "k3-die.toml")))["die"]["recipe"] == "area"
