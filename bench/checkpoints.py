@@ -14,7 +14,7 @@ from kpugen.networks.uniform import uniform
 from kpugen.networks.variations import VARIATIONS
 from kpugen.toolchain.files import write_files
 
-from .pages import progress, publish, test_data
+from .pages import progress, publish, test_data, verdict
 
 MINI = CHIPS["k3-mini"]
 ROOMY = MINI.replace(program="memory")
@@ -23,7 +23,7 @@ _HEADER = ("cycles per token", "worst 1 - cos", "RTL equals model")
 
 
 def _figures(result: RunResult) -> tuple[str, ...]:
-    return f"{result.cycles_per_token:,.0f}", f"{result.worst_cosine_gap:.1e}", "yes" if result.passed else "NO"
+    return f"{result.cycles_per_token:,.0f}", f"{result.worst_cosine_gap:.1e}", verdict(result.passed)
 
 
 def _is_right(result: RunResult) -> bool:

@@ -9,7 +9,7 @@ from kpugen.flows.synthesis.recipes import RECIPES
 from kpugen.hw import load_design
 from kpugen.hw.technology.cells import NANO_KPU
 
-from .pages import progress, publish, test_data
+from .pages import Row, progress, publish, table, test_data, verdict
 
 CASES = ("long", "short", "group64", "greedy")
 # Each chip's most cycles per token, and most mm² by the baseline recipe.
@@ -29,7 +29,7 @@ def decoding() -> bool:
         runs |= {("long", memory): run_case(preset, "long", memory) for memory in ("slow", "stress", "slow-stress")}
         for (case, memory), result in runs.items():
             figures = (f"{result.cycles_per_token:,.1f}", f"{result.bytes_read_per_token:,.0f}")
-            equal = "yes" if result.passed else "NO"
+            equal = verdict(result.passed)
             rows.append((f"`{preset}`", case, memory, result.tokens, *figures, f"{result.worst_cosine_gap:.1e}", equal))
             passed &= result.passed and result.worst_cosine_gap <= COSINE_LIMIT
         long = runs["long", "timed"]
@@ -51,34 +51,32 @@ def _profile_table(result: RunResult) -> str:
     return f"{markdown_table(('part', 'total', *states), rows)}\n\nBusy: {busy}. {first}"
 
 
+def _compared(chip: str, cycles_per_token: float, mm2: float, logic: float, macros: float, path_ns: float) -> Row:
+    return {
+        "chip": chip,
+        "cycles per token": f"{cycles_per_token:,.0f}",
+        "tok/s at 100 MHz": f"{1e8 / cycles_per_token:,.0f}",
+        "speed": f"{round(NANO_KPU.cycles_per_token / cycles_per_token, 1):g}×",
+        "area, mm²": f"{mm2:.2f}",
+        "logic": f"{logic:.2f}",
+        "macros": f"{macros:.2f}",
+        "path, ns": f"{path_ns:.2f}",
+    }
+
+
 def comparison() -> bool:
-    their_speed = 1e8 / NANO_KPU.cycles_per_token
-    areas = (f"{each:.2f}" for each in (NANO_KPU.area_mm2, NANO_KPU.logic_mm2, NANO_KPU.macro_mm2))
-    rows = [
-        (
-            "nano-kpu (quoted)",
-            f"{NANO_KPU.cycles_per_token:,.0f}",
-            f"{their_speed:,.0f}",
-            "1×",
-            *areas,
-            NANO_KPU.critical_path_ns,
-        )
-    ]
-    passed = True
+    quoted = NANO_KPU.area_mm2, NANO_KPU.logic_mm2, NANO_KPU.macro_mm2, NANO_KPU.critical_path_ns
+    rows, passed = [_compared("nano-kpu (quoted)", NANO_KPU.cycles_per_token, *quoted)], True
     for preset, (most_cycles, most_mm2) in LIMITS.items():
-        long, gates = (
-            run_case(preset, "long"),
-            synthesize(preset, recipe="baseline", timer="opensta", progress=progress),
-        )
-        area, speeds = gates.area_um2, (f"{long.cycles_per_token:,.0f}", f"{long.tokens_per_s:,.0f}")
-        areas, path = (f"{each / 1e6:.2f}" for each in (area.total, area.logic, area.macro)), gates.critical_path_ns
-        rows.append((f"`{preset}`", *speeds, f"{long.tokens_per_s / their_speed:.1f}×", *areas, f"{path:.2f}"))
-        passed &= long.passed and long.cycles_per_token <= most_cycles and area.total <= most_mm2 * 1e6
-        passed &= path <= CLOCK_NS
+        long = run_case(preset, "long")
+        gates = synthesize(preset, recipe="baseline", timer="opensta", progress=progress)
+        mm2, logic, macros = (each / 1e6 for each in (gates.area_um2.total, gates.area_um2.logic, gates.area_um2.macro))
+        rows.append(_compared(f"`{preset}`", long.cycles_per_token, mm2, logic, macros, gates.critical_path_ns))
+        passed &= long.passed and long.cycles_per_token <= most_cycles and mm2 <= most_mm2
+        passed &= gates.critical_path_ns <= CLOCK_NS
         publish(f"profile-{preset}", _profile_table(long))
-    header = ("chip", "cycles per token", "tok/s at 100 MHz", "speed", "area, mm²", "logic", "macros", "path, ns")
-    publish("comparison", markdown_table(header, rows))
-    publish("chips", markdown_table((*header[:5], header[7]), [(*row[:5], row[7]) for row in rows]), "README.md")
+    publish("comparison", table(rows))
+    publish("chips", table(rows, without=("logic", "macros")), "README.md")
     return passed
 
 

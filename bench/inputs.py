@@ -16,7 +16,7 @@ from kpugen.flows.generation.datasheet import markdown_table
 
 from .pages import ROOT, progress, publish
 from .past_limits import REFUSALS, write_inputs
-from .speed import machine, measured
+from .usage import machine, measured
 
 MOST_SECONDS, MOST_GB, GIVE_UP_S = 2, 1, 30
 

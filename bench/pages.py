@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kpugen.flows.generation.datasheet import markdown_table, parameter_table, port_table, preset_table, register_table
@@ -11,6 +12,8 @@ from kpugen.hw.core.latencies import latencies_at
 from kpugen.hw.designs import CHIPS, UNITS
 
 ROOT = Path(__file__).parents[1]
+# A row gives each cell under its heading.
+Row = dict[str, object]
 
 
 def progress(step: str) -> None:
@@ -22,6 +25,16 @@ def test_data() -> Path:
     if not (folder / "nano").is_dir():
         sys.exit(f"nano-kpu's cases are not in {folder}; set KPUGEN_TEST_DATA, as docs/verification.md says")
     return folder
+
+
+def verdict(passed: bool) -> str:
+    return "yes" if passed else "NO"
+
+
+def table(rows: Sequence[Mapping[str, object]], without: Sequence[str] = ()) -> str:
+    """The first row gives the headings."""
+    headings = [heading for heading in rows[0] if heading not in without]
+    return markdown_table(headings, ([row[heading] for heading in headings] for row in rows))
 
 
 def publish(name: str, text: str, page: str = "docs/results.md") -> None:

@@ -6,7 +6,7 @@ from kpugen.flows import SynthResult, predict, synthesize, verify
 from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw import AttnResParams, KdaParams, MacParams
 
-from .pages import progress, publish
+from .pages import progress, publish, verdict
 
 PAGE = "docs/mac.md"
 PLAIN = MacParams(rows=64, cols=16)
@@ -38,7 +38,7 @@ def units() -> bool:
         plain, fast = _gates(preset, memories="modelled"), _gates(design, **UNIT_CONDITIONS)
         ratio, passed = fast.area_um2.total / plain.area_um2.total, verify(design, progress=progress).passed
         met &= passed and fast.meets_clock and ratio <= MOST_AREA_RATIO
-        figures = f"{fast.critical_path_ns:.2f}", _figures(fast)[1], f"{ratio:.2f}", "yes" if passed else "NO"
+        figures = f"{fast.critical_path_ns:.2f}", _figures(fast)[1], f"{ratio:.2f}", verdict(passed)
         rows.append((f"`{design.kind}`", design.latency, *figures))
     header = ("unit", "latency, cycles", "path, ns", "area, mm²", "times the preset's", "RTL equals model")
     publish("pipeline-units", markdown_table(header, rows), "docs/pipelines.md")
@@ -50,7 +50,7 @@ def _target() -> bool:
     gates, passed = _gates(design, clock_mhz=TARGET_MHZ), verify(design, progress=progress).passed
     ratio = gates.area_um2.total / _gates(PLAIN).area_um2.total
     header = ("latency, cycles", "path, ns", "MHz", "area, mm²", "times that of 3 stages", "RTL equals model")
-    row = (design.latency, f"{gates.critical_path_ns:.2f}", *_figures(gates), f"{ratio:.2f}", "yes" if passed else "NO")
+    row = (design.latency, f"{gates.critical_path_ns:.2f}", *_figures(gates), f"{ratio:.2f}", verdict(passed))
     publish("pipeline-target", markdown_table(header, [row]), PAGE)
     return passed and gates.meets_clock and ratio <= MOST_AREA_RATIO and design.latency <= MOST_STAGES
 

@@ -13,7 +13,7 @@ from kpugen.hw import load_design
 from kpugen.toolchain.cache import cached, digest, source_digest
 
 from .pages import ROOT, progress, publish, test_data
-from .speed import machine, measured
+from .usage import machine, measured_kpugen
 
 PAGE, CHIP, CONTEXT = "docs/quality.md", "k3-serve", 255
 CALIBRATED = "dense.rounding=calibrated"
@@ -66,7 +66,7 @@ SMOLLM2 = Model(
 def _timed(model: Model) -> dict[str, float]:
     words = [CHIP, f"model={model.name}", "--text", str(test_data() / "alice.txt"), f"--windows={model.timed_windows}"]
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    usage = measured([sys.executable, "-m", "kpugen.cli", "evaluate", *words, "--json"], ROOT, {})
+    usage = measured_kpugen(["evaluate", *words, "--json"], ROOT)
     result = json.loads(usage.output)
     return {name: result[name] for name in ("float_perplexity", "kl")} | {
         "seconds": usage.seconds,

@@ -11,7 +11,7 @@ from kpugen.hw.designs import CHIPS
 from kpugen.reports.sweeps import summary
 
 from .pages import ROOT, progress, publish
-from .speed import machine, measured
+from .usage import machine, measured_kpugen
 
 LIMIT_S, MOST_GROWTH, LIMIT_GB = 60, 11, 2
 AREAS_MM2, COSINE_LIMIT, FEWEST_CONFIRMED = (0.8, 4.0), 2e-5, 5
@@ -33,8 +33,7 @@ def speed() -> bool:
         times = []
         for all_words in (words, f"{words} {more}"):
             with tempfile.TemporaryDirectory() as name:
-                command = [sys.executable, "-m", "kpugen.cli", "sweep", *all_words.split(), "-o", "out"]
-                usage = measured(command, Path(name), {"KPUGEN_RESULTS": name})
+                usage = measured_kpugen(["sweep", *all_words.split(), "-o", "out"], Path(name), own_results=True)
                 with Path(name, "out", "sweep.json").open() as file:
                     counts = json.loads(next(line for line in file if line.startswith('"counts"'))[9:-2])
             rows.append((kind, f"{sum(counts.values()):,}", f"{usage.seconds:.0f}", f"{usage.peak_gb:.2f}"))

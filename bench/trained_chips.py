@@ -12,16 +12,12 @@ from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.hw.designs import CHIPS
 from kpugen.networks.reference.decoder import cosine_gaps
 
-from .pages import ROOT, progress, publish, test_data
-from .speed import machine
+from .pages import ROOT, progress, publish, test_data, verdict
+from .usage import machine
 
 SMOLLM2, QUESTION, ANSWER = "HuggingFaceTB/SmolLM2-135M-Instruct", "The capital of France is", " Paris"
 MOST_MINUTES, COSINE_LIMIT = 20, 1e-4
 TURNS, REPLY_TOKENS = ("Once upon a time", " The king said"), 6
-
-
-def _verdict(is_right: bool) -> str:
-    return "yes" if is_right else "NO"
 
 
 def llama() -> bool:
@@ -39,10 +35,10 @@ def llama() -> bool:
     word = tokenizer.decode(smol.argmaxes[-1:])
 
     rows = [
-        ("`llama-tiny`", "`k3-mini`", tiny.tokens, f"{tiny.cycles:,}", f"{gap:.1e}", _verdict(tiny.passed)),
+        ("`llama-tiny`", "`k3-mini`", tiny.tokens, f"{tiny.cycles:,}", f"{gap:.1e}", verdict(tiny.passed)),
         (
             *("SmolLM2-135M-Instruct", "`k3-serve dense=int8`", smol.tokens, f"{smol.cycles:,}"),
-            *(f"{smol.worst_cosine_gap:.1e}", _verdict(smol.passed)),
+            *(f"{smol.worst_cosine_gap:.1e}", verdict(smol.passed)),
         ),
     ]
     table = markdown_table(("model", "chip", "tokens", "cycles", "worst `1 - cos`", "RTL equals model"), rows)
@@ -70,7 +66,7 @@ def chat() -> bool:
             tokens += prompt + reply
             is_right &= tokens == list(wanted.inputs)
             texts.append(f"**{turn.strip()}** {' '.join(tokenizer.decode(reply).split())}")
-        rows.append((name, " ".join(texts), _verdict(is_right)))
+        rows.append((name, " ".join(texts), verdict(is_right)))
         passed &= is_right
     publish("chat", markdown_table(("replies", "the chat", "the tokens are `run`'s"), rows), "docs/integration.md")
     return passed
