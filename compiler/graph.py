@@ -174,6 +174,7 @@ class DeltaRule(Node):
     v: Tensor
     alpha: Tensor
     beta: Tensor
+    only_state: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,7 +263,7 @@ class Graph:
             # The recurrence takes longest, so it starts first. Its state does not depend on the query.
             for node in members:
                 if isinstance(node, DeltaRule):
-                    add(replace(node, q=node.k))
+                    add(replace(node, q=node.k, only_state=True))
             for node in members:
                 if isinstance(node, Convolve):
                     add(replace(node, only_state=True))

@@ -89,7 +89,9 @@ def tile_delta_rule(t: Tiling, node: DeltaRule) -> None:
     tensor, code, unit = node.result, t.code, t.build.kda
     assert unit
     rows, name, words = ceil_div(unit.key_dim, ROW), tensor.name, unit.words_per_head
-    inputs = {key: _padded(t, getattr(node, key), rows) for key in ("q", "k", "v", "alpha")}
+    # A replay loads its inputs. The zeros that a load puts after them have an exponent, which would coarsen a block.
+    shows_zeros = node.only_state and tensor.width < unit.key_dim
+    inputs = {key: _padded(t, getattr(node, key), rows, always=shows_zeros) for key in ("q", "k", "v", "alpha")}
     result = t.stored[tensor] = t.temporary(name, tensor.width, tensor.heads, tensor.axis, rows)
     idle = Recur(
         heads=tensor.heads, q=0, k=0, v=0, alpha=0, beta=0, result=0, row_step=0, source=State.QUEUE, sink=State.QUEUE
@@ -151,10 +153,10 @@ def tile_delta_rule(t: Tiling, node: DeltaRule) -> None:
             recur(run, heads, State.KEPT, State.KEPT, kept)
 
 
-def _padded(t: Tiling, tensor: Tensor, rows: int) -> Stored:
+def _padded(t: Tiling, tensor: Tensor, rows: int, *, always: bool) -> Stored:
     """Zeros fill the heads for a unit that was built for wider ones."""
     stored = t.stored[tensor]
-    if stored.head_rows == rows:
+    if stored.head_rows == rows and not always:
         return stored
     padded = t.temporary(f"{tensor.name}.padded", tensor.width, tensor.heads, tensor.axis, rows)
     t.vector(padded.buffer.name, padded.rows(), length=rows * ROW, repeats=tensor.heads)

@@ -107,6 +107,14 @@ def test_drafts_leave_the_state_of_plain_decoding(small, folder_of, tmp_path, ri
     assert all(np.array_equal(saved[name], wanted[name]) for name in ("state", "cache", "tokens"))
 
 
+def test_drafts_keep_the_bits_on_a_unit_for_wider_heads(small, folder_of):
+    narrower = folder_of(VERY_SMALL.with_sizes(Kda, head_dim=6, decay_rank=6))
+    options = {"checkpoint": narrower, "tokens": PROMPT, "engine": "exact"}
+    plain = run(small, generate=4, **options)
+    drafted = run(small, drafts=plain.inputs[-4:-2], generate=2, **options)
+    np.testing.assert_array_equal(drafted.logits, plain.logits)
+
+
 def test_the_cache_then_the_state_then_the_small_tensors_leave_the_chip_as_its_room_shrinks():
     def kept(*overrides):
         placement = Target(load_design("k3-mini", *overrides)).compiled.placement
