@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..formats.blocks import ceil_div
@@ -124,7 +124,9 @@ class Build:
     def latencies(self) -> Latencies:
         latencies = latencies_at(self.pipeline)
         if not is_pipelined(self.pipeline):
-            return latencies
+            # With a bypass, the array's read follows at once from the engines' pulses, and holds up a single port's
+            # write. The weight engine's pulse needs a register then, or it would depend on itself.
+            return replace(latencies, weights_finish=int(latencies.bypasses and self.memory_ports == 1))
         sizes = {"factor_bits": len(self.repertoire.factor_bits), "tokens": self.tokens, "ranks": self.ranks}
         return with_pipelined_sequencer(latencies, has_rom=bool(self.rom), **sizes)
 

@@ -57,6 +57,8 @@ class Latencies:
     hand_over: int = 1
     # Among the `COMPUTING` engines it is none, and their memories show a read what is written in the same cycle.
     bypasses: bool = False
+    # The further cycles that the weight engine's `finished` takes to reach the control.
+    weights_finish: int = 0
     # From a scalar instruction's dispatch to that of the next.
     scalar: int = 1
     table_read: int = 2
@@ -104,7 +106,9 @@ class Latencies:
         }.get(op, self.scalar)
 
     def hand_over_between(self, first: Engine | None, second: Engine | None) -> int:
-        return 0 if self.bypasses and first in COMPUTING and second in COMPUTING else self.hand_over
+        if self.bypasses and first in COMPUTING and second in COMPUTING:
+            return 0
+        return self.hand_over + self.weights_finish * (first == Engine.WEIGHTS)
 
     def vector_dependency(self, lanes: int, finish: Finish) -> int:
         """From the start of a vector beat with this finish to the first read of a beat that needs its result."""

@@ -130,12 +130,8 @@ class Engines(Block):
         return engines
 
     def _finished(self, m: Module, engine: Engine, pulse: Value) -> Value:
-        """With a bypass, the array's read follows from the word of these pulses, and holds up a single port's write.
-
-        So the weight engine's pulse then comes a cycle late, or that word would depend on itself.
-        """
-        closes_loop = engine == Engine.WEIGHTS and self.sizes.latencies.bypasses and self.sizes.memory_ports == 1
-        return flag(m, "weights_have_finished", pulse, 1) if closes_loop else pulse
+        is_late = engine == Engine.WEIGHTS and self.sizes.latencies.weights_finish
+        return flag(m, "weights_have_finished", pulse, 1) if is_late else pulse
 
     def _scratchpad(self, m: Module, engines: dict[Engine, Any]) -> None:
         build, clients = self.sizes, list[tuple[Access, Any]]()

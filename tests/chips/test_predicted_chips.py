@@ -3,15 +3,21 @@
 import re
 from collections import Counter
 
+import numpy as np
 import pytest
 
+from kpugen.compiler.images.job import Request
 from kpugen.flows import predict, run
 from kpugen.flows.chips.model_files import compile_design
+from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import chip_rtl
 from kpugen.flows.hierarchy import instances_of
+from kpugen.flows.runs.modelled_runs import model_run
 from kpugen.flows.synthesis.activity import owners_of
+from kpugen.hw.core.instructions import FIRST_INSTRUCTION, MOST_UNFINISHED, Engine
 from kpugen.models.cost.area import inventory
 from kpugen.models.cost.gates import Logic, Memory
+from kpugen.sim.chip.memory import MEMORY_TIMINGS
 
 
 def test_a_chip_that_was_not_fitted_has_the_predicted_cycles(tiny):
@@ -23,6 +29,16 @@ def test_a_chip_that_was_not_fitted_has_the_predicted_work_and_reads(tiny):
     assert predicted.bytes_read_per_token == simulated.bytes_read_per_token
     for unit in ("vector", "mac", "port writes"):
         assert predicted.busy[unit] == simulated.profile.units[unit]
+
+
+def test_with_a_bypass_and_single_ports_a_command_waits_a_cycle_longer_for_weights(small):
+    chip = Target(small.replace(pipeline=2, weights_kept_kib="all"))
+    timeline = model_run(chip, [Request((0,))], MEMORY_TIMINGS["timed"], [1.0, 1.0]).timeline
+    waits = np.array([each.waits[Engine.WEIGHTS] for each in chip.compiled.program])
+    waits, loads = waits[timeline["step"] - FIRST_INSTRUCTION], np.flatnonzero(timeline["engine"] == Engine.WEIGHTS)
+    awaited = np.searchsorted(loads, np.arange(len(timeline))) - 1 - waits
+    does_wait = (waits < MOST_UNFINISHED) & (awaited >= 0)
+    assert (timeline["valid"][does_wait] - timeline["finished"][loads[awaited[does_wait]]]).min() == 2
 
 
 @pytest.mark.parametrize(("tokens", "generate"), [([[1, 2], [3], [4, 5, 6]], 3), (list(range(12)), 0)])

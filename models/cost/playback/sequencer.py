@@ -3,7 +3,7 @@
 from ....hw.core.build import PROGRAM_LINE
 from ....hw.core.timeline import NEVER
 from ...compiling import unchecked
-from .state import NO_JOB, SEQUENCER, Core, Job, Jobs, Sizes, Works, entry, has_finished, has_waited
+from .state import NO_JOB, SEQUENCER, Core, Job, Jobs, Sizes, Works, entry, has_finished, has_waited, lateness
 from .transfers import has_reply, take_reply, try_ask
 
 UNFILLED = 1 << 62
@@ -39,7 +39,7 @@ def _may_run(core: Core, sizes: Sizes, jobs: Jobs, job: Job) -> bool:
     if job.engine == SEQUENCER:
         return has_waited(sizes, jobs, job, core.now)
     has_slot = job.frees_slot == NO_JOB or NEVER < jobs[job.frees_slot].taken < core.now
-    return has_slot and has_finished(jobs, job.frees_count, core.now - 1)
+    return has_slot and has_finished(jobs, job.frees_count, core.now - 1 - lateness(sizes, job.engine))
 
 
 @unchecked

@@ -17,7 +17,7 @@ from .work import Walk, Work
 ENGINES = len(Engine)
 # What stands for an engine in a scalar instruction's job.
 SEQUENCER = ENGINES
-NO_JOB = -1
+WEIGHTS, NO_JOB = int(Engine.WEIGHTS), -1
 WORKING, AWAITING_MEMORY = int(Activity.WORKING), int(Activity.AWAITING_MEMORY)
 LONGEST_QUEUE, _MOST_BANKS, _MOST_LINES = 256, 16, 64
 
@@ -180,6 +180,7 @@ class Sizes(NamedTuple):
     hand_over: int
     # A bit for each engine among which there is none.
     bypassed: int
+    weights_finish: int
     branch_penalty: int
     vector_write: int
     kda_write: int
@@ -270,10 +271,16 @@ def has_finished(jobs: Jobs, at: int, by: int) -> bool:
 
 
 @unchecked
+def lateness(sizes: Sizes, engine: int) -> int:
+    """Of the engine's `finished`, where the control counts it."""
+    return sizes.weights_finish * (engine == WEIGHTS)
+
+
+@unchecked
 def has_waited(sizes: Sizes, jobs: Jobs, job: Job, now: int) -> bool:
     awaited, bypassed = 0, sizes.bypassed * (sizes.bypassed >> job.engine & 1)
     while awaited < ENGINES and has_finished(
-        jobs, job.needs[awaited], now - sizes.hand_over * (~bypassed >> awaited & 1)
+        jobs, job.needs[awaited], now - sizes.hand_over * (~bypassed >> awaited & 1) - lateness(sizes, awaited)
     ):
         awaited += 1
     return awaited == ENGINES

@@ -9,6 +9,7 @@ from ...compiling import unchecked
 from .state import (
     AWAITING_MEMORY,
     NO_JOB,
+    WEIGHTS,
     WORKING,
     Core,
     EngineState,
@@ -32,7 +33,7 @@ from .state import (
 )
 from .work import NO_ROW, Work
 
-WEIGHTS, LOAD, STORE = (int(Engine[name]) for name in ("WEIGHTS", "LOAD", "STORE"))
+LOAD, STORE = int(Engine.LOAD), int(Engine.STORE)
 
 
 @unchecked
