@@ -45,6 +45,7 @@ PARTS = {
     "tiling": "tiling.run",
     "layout": "layouts.run",
     "faults": "faults.run",
+    "random-pairs": "random_pairs.run",
     "limits": "inputs.limits",
     "install": "inputs.install",
     "seeds": "seeds.run",
