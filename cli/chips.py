@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .. import flows
-from ..flows.runs.decoding import Engine
+from ..flows.runs.results import EngineName
 from ..hw.designs import load_design
 from ..hw.params import UnitParams
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
@@ -49,7 +49,7 @@ def run(
         float | None, typer.Option(help="Sample among the likeliest tokens that have this probability.")
     ] = None,
     stop: Annotated[list[str] | None, typer.Option(help="End a sequence at this id, or at this text.")] = None,
-    engine: Annotated[Engine, typer.Option(help="The Verilog, its exact model, or the float reference.")] = "rtl",
+    engine: Annotated[EngineName, typer.Option(help="The Verilog, its exact model, or the float reference.")] = "rtl",
     logits: Annotated[
         Path | None, typer.Option(help="Write the logits to this .npy file, or .npz for several sequences.")
     ] = None,

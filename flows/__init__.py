@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from .placement import LayoutResult, layout
     from .prediction import PredictResult, predict
     from .runs.compilation import CompileResult, compile_model
-    from .runs.decoding import RunResult, run
+    from .runs.decoding import run
     from .runs.evaluation import EvaluateResult, evaluate
     from .runs.firmware import run_firmware
+    from .runs.results import RunResult
     from .sweeps.results import SweepResult
     from .sweeps.sweeping import sweep
     from .synthesis import SynthResult, synthesize
@@ -31,7 +32,8 @@ __getattr__, __dir__ = on_first_use(
     {
         "runs.compilation": ("CompileResult", "compile_model"),
         "cost_fitting": ("CostFitResult", "fit_costs"),
-        "runs.decoding": ("RunResult", "run"),
+        "runs.decoding": ("run",),
+        "runs.results": ("RunResult",),
         "demonstration": ("DemoResult", "demo"),
         "runs.evaluation": ("EvaluateResult", "evaluate"),
         "runs.firmware": ("run_firmware",),

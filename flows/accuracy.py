@@ -24,7 +24,7 @@ KDA_WINDOW = 64
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Relative RMS error in the worst trial (a product, a run of tokens or a mix) at scale 2^`scale_power`."""
+    """The relative RMS error of the worst trial, with inputs scaled by 2^`scale_power`."""
 
     scale_power: int
     outliers: bool

@@ -50,7 +50,7 @@ def make_folder(folder: Path) -> Path:
 
 
 def output_file(file: Path, *inputs: object) -> Path:
-    """A file that may be written, in a folder that now exists."""
+    """Checks that the file may be written, makes its folder, and returns its absolute path."""
     check_output(file, inputs)
     return make_folder(file.parent) / file.name
 
@@ -60,7 +60,10 @@ def output_files(
     inputs: Iterable[object],
     replaces: Mapping[str, object] | None = None,
 ) -> dict[str, Path]:
-    """Those that were asked for, by what they hold. `replaces` are inputs that only the output of that name may be."""
+    """Checks each output that has a path, and returns them by name.
+
+    `replaces` maps an output's name to the one input that it may overwrite.
+    """
     files, replaces = dict[str, Path](), replaces or {}
     for name, path in wanted.items():
         if path is not None:

@@ -25,7 +25,7 @@ NO_BUDGETS = Budgets()
 
 
 def read_budgets(clock_mhz: float, input_delay: Time, output_delay: Time, uncertainty: Time) -> Budgets:
-    """Each is in ns, or is a text such as `300ps` or `20%` of the period."""
+    """Reads three budgets. Each is a number of ns, or a text such as `300ps` or `20%` of the period."""
     times = {"input delay": input_delay, "output delay": output_delay, "clock uncertainty": uncertainty}
     return Budgets(*(_read_time(what, time, 1000 / clock_mhz) for what, time in times.items()))
 

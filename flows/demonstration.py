@@ -18,7 +18,8 @@ from ..toolchain.progress import Progress, quiet
 from .accuracy import Accuracy, measure_accuracy
 from .checks import make_folder
 from .generation.generating import GenerateResult, generate
-from .runs.decoding import RunResult, run
+from .runs.decoding import run
+from .runs.results import RunResult
 from .sweeps.results import SweepResult
 from .sweeps.sweeping import sweep
 from .synthesis import SynthResult, synthesize

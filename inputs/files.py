@@ -22,7 +22,7 @@ _BARE_WORD = re.compile(
 
 
 def read_limited(path: Path, limit: int, what: str, presets: Collection[str] = ()) -> bytes:
-    """All of a file or a pipe. A path that does not exist may be a mistyped one of `presets`."""
+    """Returns the bytes of a file or a pipe. If the path does not exist, the error suggests one of the `presets`."""
     too_large = InputError(f"{path} is over {limit:,} bytes, too large for {what}; check the path")
     try:
         # A pipe that nothing writes to would otherwise never open.
@@ -58,7 +58,7 @@ def is_hub_name(model: str, folder: Path = Path()) -> bool:
 
 
 def decode_text(data: bytes, where: object) -> str:
-    """UTF-8, UTF-16 or UTF-32, with any line ends."""
+    """Decodes UTF-8, UTF-16 or UTF-32, and turns every kind of line end into a newline."""
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
@@ -67,7 +67,10 @@ def decode_text(data: bytes, where: object) -> str:
 
 
 class Entries(dict[str, Any]):
-    """A file's keys. One that is there only misspelt is refused when it is asked for, and does not get its default."""
+    """A file's entries.
+
+    Asking for a key that the file has misspelt raises an error, so a slip never gets the default.
+    """
 
     def __init__(self, where: object, entries: Mapping[str, Any]) -> None:
         super().__init__(entries)
@@ -104,7 +107,7 @@ def is_slip(typed: str, meant: str) -> bool:
 
 
 def parse_json(data: bytes, where: object) -> dict[str, Any]:
-    """An object whose keys stay as they are, such as tensors' names."""
+    """Parses a JSON object, and keeps its keys' letter case, which tensors' names need."""
 
     def each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         entries = dict(pairs)
@@ -133,12 +136,12 @@ def parse_json(data: bytes, where: object) -> dict[str, Any]:
 
 
 def parse_settings(data: bytes, where: object) -> Entries:
-    """A JSON object, with its keys in lower case at every depth."""
+    """Parses a JSON object, and puts its keys in lower case at every depth."""
     return Entries(where, _folded(parse_json(data, where), where, "JSON"))
 
 
 def read_toml(path: Path, what: str, presets: Collection[str] = ()) -> Entries:
-    """With dotted keys in lower case in place of tables. Sizes such as `8k`, and `True`, need no quotes."""
+    """Returns a TOML file's entries under dotted keys in lower case. Sizes such as `8k`, and `True`, need no quotes."""
     text = decode_text(read_limited(path, MAX_TOML_BYTES, what, presets), path)
     # The parser's time grows with the square of a key's depth.
     if re.search(rf"(?:\.[^.,=\n]++){{{MAX_DEPTH}}}", text):

@@ -23,11 +23,11 @@ def show(value: object) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as `1 token` and `1,024 tokens`."""
+    """Returns a count with its noun, such as `1 token` or `1,024 tokens`."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def printable(text: str, encoding: str | None) -> str:
-    """A model can write any character, and some would steer a terminal. A stream in memory has no `encoding`."""
+    """Replaces characters that would steer a terminal, or that its `encoding` lacks. A model can write any."""
     encoding = encoding or "utf-8"
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text).encode(encoding, "replace").decode(encoding)

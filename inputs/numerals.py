@@ -1,4 +1,7 @@
-"""Numbers and switches as people type them. A reader gives back what it cannot read, for its caller to refuse."""
+"""Reads numbers and switches as people type them.
+
+What cannot be read is returned unchanged, for the caller to refuse.
+"""
 
 import re
 from decimal import Decimal
@@ -15,14 +18,14 @@ _GAP = re.compile(r"(?<=[0-9])[_'\u2019 \u00a0\u202f](?=[0-9]{3}(?![0-9]))")
 
 
 def read_number(value: Any) -> Any:
-    """A measure, such as a clock. A point marks decimals, and so does a comma, but `1,500` could be either."""
+    """Reads a measure, such as a clock. A point or a comma marks decimals, but `1,500` is ambiguous and is not read."""
     text = _tidy(value)
     plain = None if _could_be_thousands(text, ",") else _plain(text)
     return value if plain is None else float(plain)
 
 
 def read_size(value: Any) -> Any:
-    """A count. `8k` is 8,192 and `1M` is 1,048,576. `8,192` is whole, but `8.000` could be 8 or 8,000."""
+    """Reads a count: `8k` and `8,192` are 8,192, and `1M` is 1,048,576. `8.000` is ambiguous and is not read."""
     if isinstance(value, float) and value.is_integer():
         return int(value)
     text, multiple = _tidy(value), 1
@@ -36,7 +39,7 @@ def read_size(value: Any) -> Any:
 
 
 def read_value(text: str) -> Any:
-    """A plain number, a switch, or else a word in lower case, which a parameter may yet read as a size."""
+    """Reads a plain number or a switch. Anything else becomes a word in lower case, which may yet be read as a size."""
     word = text.strip().lower()
     if re.fullmatch(r"[+-]?[0-9]{1,30}", word):
         return int(word)
@@ -46,7 +49,7 @@ def read_value(text: str) -> Any:
 
 
 def why_unread(value: Any, *, is_count: bool) -> str:
-    """The middle of a message about what `read_size`, or else `read_number`, gave back."""
+    """Says why `read_size`, or else `read_number`, left a value unread, as the middle of an error message."""
     text = _tidy(value)
     if _could_be_thousands(text, mark := "." if is_count else ","):
         return f"is ambiguous, as {mark!r} may mark decimals or thousands"
@@ -66,7 +69,7 @@ def _could_be_thousands(text: str, mark: str) -> bool:
 
 
 def _plain(text: str) -> str | None:
-    """As Python writes it. A mark is for thousands if it comes twice, or before the other mark."""
+    """Returns the number as Python writes it. A mark groups thousands if it comes twice, or before the other mark."""
     for mark, point in (",.", ".,"):
         is_grouped = re.fullmatch(rf"[+-]?[1-9][0-9]{{0,2}}([{mark}][0-9]{{3}})+([{point}][0-9]*)?", text)
         if is_grouped and (text.count(mark) > 1 or point in text):

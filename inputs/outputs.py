@@ -14,7 +14,7 @@ def paths_among(*inputs: object) -> tuple[Path, ...]:
 
 
 def check_output(file: Path, inputs: Iterable[object]) -> None:
-    """Writing replaces the file, so it must be an ordinary one, and none of the paths among `inputs` by any name."""
+    """Refuses an output that is not an ordinary file, or that is one of the `inputs` under any name."""
     try:
         if file.exists() and not file.is_file():
             kind = "a folder" if file.is_dir() else "not an ordinary file"

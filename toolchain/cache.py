@@ -86,7 +86,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def cached_folder(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
-    """The folder that `fill` made for this key. One that is unfinished or damaged is made again."""
+    """Returns the folder that `fill` made for this key. An unfinished or damaged folder is made again."""
     folder = results_root() / kind / key
     with locked(folder.with_suffix(".lock")):
         if not _is_intact(folder):
@@ -116,7 +116,7 @@ def cached(kind: str, key: str, shape: type[Result], make: Callable[[], Result])
 
 @contextmanager
 def locked(lock: Path) -> Iterator[None]:
-    """Holds a lock in one of the cache's folders, whatever has taken the place of either."""
+    """Holds a lock file in the cache. A stray file or folder that is in its way is removed first."""
     with _explaining_writes(), _file_lock(lock):
         yield
 

@@ -1,4 +1,4 @@
-"""Python's collector of garbage."""
+"""Tunes Python's garbage collector, to save time in commands that make many objects."""
 
 import atexit
 import gc

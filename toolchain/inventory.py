@@ -26,7 +26,10 @@ def take_inventory(folder: Path) -> None:
 
 
 def is_whole(folder: Path) -> bool:
-    """Only a file whose time has changed is read. An empty inventory is an earlier version's, and is taken now."""
+    """Whether the folder matches its inventory.
+
+    Only files whose time has changed are read. Earlier releases left an empty inventory, which is filled in now.
+    """
     try:
         if not (text := (folder / _INVENTORY).read_text()):
             with suppress(InputError, OSError):  # the cache may be read-only

@@ -73,7 +73,7 @@ def run_tool(
 def started(
     name: str, command: Sequence[str | Path], folder: Path, env: Mapping[str, str] | None, **options: Any
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """A program that ends with the block, and with this process. The options are those of `Popen`."""
+    """Starts a program, which is killed when the block or this process ends. The options are those of `Popen`."""
     variables = {key: value for key, value in {**os.environ, **(env or {})}.items() if value}
     try:
         process: subprocess.Popen[Any] = subprocess.Popen(
@@ -146,7 +146,7 @@ def run_together(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
 
 
 def stop_if_abandoned() -> None:
-    """For a long job of `run_together` to call now and then."""
+    """Raises if another job of `run_together` has failed. A long job calls it now and then."""
     if any(reason.is_set() for reason in getattr(_thread, "stop_on", ())):
         raise CancelledError
 

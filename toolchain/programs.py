@@ -35,7 +35,7 @@ class Program:
 
 
 class Tool(ABC):
-    """Something that kpugen needs and can get."""
+    """A program or a file that kpugen needs, and can fetch."""
 
     name: str
     advice: str
@@ -51,7 +51,7 @@ class Tool(ABC):
 
     @abstractmethod
     def _locate(self) -> Program | None:
-        """Raises if the fetched copy is whole and yet does not run."""
+        """Returns the user's copy or the fetched one. Raises if the fetched copy is undamaged but does not run."""
 
     @abstractmethod
     def install(self) -> None: ...
@@ -174,7 +174,8 @@ class _Nangate45(Tool):
 
     def install(self) -> None:
         damaged = fetch.is_installed(self.name) and not self.find()
-        fetch.install_once(self.name, lambda folder: fetch.fetch_liberty(folder / "stdcells.lib"), again=damaged)
+        hashes = {"stdcells.lib": fetch.LIBERTY_SHA256}
+        fetch.install_once(self.name, lambda folder: fetch.fetch_nangate45(hashes, folder), again=damaged)
 
 
 # cocotb sets the oldest Verilator.

@@ -34,7 +34,7 @@ SAMPLED_CALIBRATION_WINDOWS, MOST_CALIBRATION_WINDOWS = 16, 128
 
 
 def check_size(network: Network) -> int:
-    """Returns the number of parameters."""
+    """Refuses a network that is too large to run, and returns its number of parameters."""
     if (count := network.parameter_count) > MAX_PARAMETERS:
         raise InputError(
             f"the model has over {MAX_PARAMETERS:,} parameters, too many to hold and run; give a smaller one, "
@@ -45,7 +45,7 @@ def check_size(network: Network) -> int:
 
 @dataclass(frozen=True)
 class K3Model(ChipModel):
-    """One that is seeded, or is only a config, has no `checkpoint`. Its tensors lie from `data_address` on."""
+    """A seeded model, or a config alone, has no `checkpoint`. The tensors lie in memory from `data_address` on."""
 
     seeded_positions = 8
 
@@ -83,7 +83,7 @@ class K3Model(ChipModel):
         return repr(self.network), self.packed_experts
 
     def require(self, wish: str) -> None:
-        """It can do all."""
+        """A checkpoint's chip can do everything that a run may ask for."""
 
     def check_drop_in(self) -> None:
         raise InputError("a drop-in runs nano images, and this chip is for a checkpoint; choose nano or nano-lite")
@@ -107,7 +107,7 @@ class K3Model(ChipModel):
         return Loaded(weights, (Request(weights.tokens),), stand_in=bool(self.checkpoint))
 
     def refused_images(self, good: bytes) -> list[bytes]:
-        """Each has one wrong bit in the signature: in its magic word, in each version, and in the build's digest."""
+        """Flips one bit of the signature in each copy: in the magic word, each version and the build's digest."""
         return [good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :] for at in (0, 4, 8, 15)]
 
     def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:

@@ -34,14 +34,14 @@ class Loaded:
 
 
 class ChipModel(ABC):
-    """`seeded_positions` is the length of the sequence that is drawn when none is given."""
+    """A model in one file format. `seeded_positions` is the length of the sequence that is drawn if none is given."""
 
     seeded_positions: ClassVar[int]
     name: str
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """What its files hold and a run leaves out."""
+        """Returns a sentence for each part of the model's files that a run leaves out."""
         return ()
 
     @abstractmethod
@@ -49,7 +49,7 @@ class ChipModel(ABC):
 
     @abstractmethod
     def identity(self) -> object:
-        """All of it that decides a chip's Verilog."""
+        """Returns everything about the model that decides a chip's Verilog."""
 
     @property
     def has_weights(self) -> bool:
@@ -59,44 +59,44 @@ class ChipModel(ABC):
         raise InputError(f"{self.name} has no trained weights and no tokenizer; choose model=k3-tales, or give ids")
 
     def given_calibration(self, design: ChipParams) -> Ints | None:
-        """The windows of the design's file of text, if its rounding uses one. They need no weights."""
+        """Returns the token windows of the design's calibration text, if its rounding uses one. No weight is read."""
         return None
 
     def sample(self) -> "ChipModel":
-        """Itself, or if it is too large to run, a few of its layers that need the same chip."""
+        """Returns the model itself or, if it is too large to run, a few of its layers that need the same chip."""
         return self
 
     @abstractmethod
     def require(self, wish: str) -> None:
-        """Refuses a wish that needs sequences' state in memory, or a program there, if it has neither."""
+        """Raises unless the model's chip can keep sequences and its program in memory. `wish` says what needs that."""
 
     @abstractmethod
     def check_drop_in(self) -> None: ...
 
     @abstractmethod
     def stored_requests(self, compiled: Callable[[], Compiled], image_file: Path | None) -> tuple[Request, ...]:
-        """Those in a file that was given, or in the model's own."""
+        """Returns the sequences in `image_file`, or else those in the model's own file."""
 
     @abstractmethod
     def load(self, image_file: Path | None, seed: int, positions: int) -> Loaded:
-        """What no file gives is drawn from the seed, with a sequence of so many positions."""
+        """Reads the weights. Whatever no file gives is drawn from the seed, including a sequence of `positions`."""
 
     @abstractmethod
     def seeded(self, seed: int, positions: int, *, variant: bool = False) -> Loaded:
-        """Weights of its shape and a sequence, all drawn. A `variant` is stored in another way that its chip takes."""
+        """Draws weights and a sequence from the seed. A `variant` is stored in another layout that the chip takes."""
 
     @abstractmethod
     def refused_images(self, good: bytes) -> list[bytes]:
-        """Copies of an image that its chip must refuse."""
+        """Returns damaged copies of a good image, each of which the chip must refuse."""
 
     @abstractmethod
     def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:
-        """Without `loaded` weights it serves only to be timed."""
+        """Returns the host's job for the requests. Without `loaded` weights, the job can only be timed."""
 
     def steered_job(self, compiled: Compiled, requests: Sequence[Request], choose: Chooser) -> Job:
-        """Only a model that can do all that a run may `require` has one."""
+        """Returns a job whose host chooses each token. Only a model that passes `require` has one."""
         raise NotImplementedError
 
     @abstractmethod
     def fixed_segments(self, compiled: Compiled, loaded: Loaded) -> dict[int, np.ndarray]:
-        """The memory that lies outside a job's own bytes, by address."""
+        """Returns the memory contents outside the job's own bytes, by address."""

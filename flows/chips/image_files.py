@@ -30,7 +30,7 @@ def _read(path: Path, address: int, size: int) -> bytes:
 
 
 def requests_in(path: Path, compiled: Compiled) -> tuple[Request, ...]:
-    """The weights are not read: they come from the model."""
+    """Returns the sequences in an image. Its weights are not read, since they come from the model."""
     head = _read(path, 0, HEADER_BYTES).ljust(HEADER_BYTES, b"\0")
     words = dict(zip(HEADER_WORDS, struct.unpack_from(f"<{len(HEADER_WORDS)}I", head), strict=True))
     if (words["magic"], words["version"]) == (_FIRST_MAGIC, 1):

@@ -20,7 +20,7 @@ from .nano_model import NanoModel
 
 
 def open_k3(model: str) -> K3Model | None:
-    """None if the name is of no model in K3's form. A checkpoint's config or weights stand for its folder."""
+    """Opens a model in K3's form, or returns None for any other. A checkpoint's config or weights name its folder."""
     path = Path(model)
     if model == "nano":
         return None
@@ -39,7 +39,7 @@ def open_k3(model: str) -> K3Model | None:
     return K3Model(model, describe(config, file), packs_experts(config))
 
 
-def open_model(model: str) -> ChipModel:
+def open_chip_model(model: str) -> ChipModel:
     return open_k3(model) or NanoModel(model)
 
 
@@ -50,7 +50,7 @@ def open_guest(checkpoint: str | os.PathLike[str]) -> K3Model:
 
 
 def compile_design(design: ChipParams) -> Compiled:
-    return compile_chip(open_model(design.model).image(design))
+    return compile_chip(open_chip_model(design.model).image(design))
 
 
 def design_inputs(design: ChipParams, checkpoint: str | os.PathLike[str] | None = None) -> list[Path]:
@@ -60,7 +60,7 @@ def design_inputs(design: ChipParams, checkpoint: str | os.PathLike[str] | None 
 
 
 def model_files(model: str | os.PathLike[str]) -> list[Path]:
-    """The path, and then the other files of the checkpoint that it stands for, if any."""
+    """Returns the path itself and then, if it names a checkpoint, all of that checkpoint's files."""
     path = Path(model)
     folder = named_folder(os.fspath(model)) or checkpoint_folder(path)
     others = [*(folder / name for name in SETTINGS_FILES + TEXT_FILES), *weight_files(folder)] if folder else []

@@ -16,7 +16,7 @@ from ...hw.core.chip import MAX_POSITIONS, ChipParams
 from ...inputs.errors import InputError
 from ...inputs.messages import counted, show
 from .chip_model import ChipModel, Loaded
-from .model_files import open_guest, open_model
+from .model_files import open_chip_model, open_guest
 from .token_files import MAX_SEQUENCES, read_token_file
 
 MAX_LOGITS = 1 << 28
@@ -32,7 +32,7 @@ class Target:
     def __init__(
         self, design: ChipParams, checkpoint: FilePath | None = None, *, model: ChipModel | None = None
     ) -> None:
-        self.design, self.own = design, model or open_model(design.model)
+        self.design, self.own = design, model or open_chip_model(design.model)
         if checkpoint is not None:
             self.own.require("run another checkpoint")
         self.model = self.own if checkpoint is None else open_guest(checkpoint)
@@ -48,7 +48,10 @@ class Target:
         return self.built if self.model is self.own else compile_chip(self.image, self.built.build)
 
     def given_requests(self, image: FilePath | None, tokens: Prompts | None, generate: int) -> tuple[Request, ...]:
-        """From the options and the files, which need no weights. There are none if the seed has to give them."""
+        """Returns the sequences that the options and files give, without reading weights.
+
+        It is empty if the seed must give them.
+        """
         most = self.network.max_positions
         if not (isinstance(generate, int | np.integer) and 0 <= generate < most):
             raise InputError(f"cannot generate {show(generate)} tokens; choose a whole number from 0 to {most - 1}")
@@ -64,7 +67,7 @@ class Target:
         return min(self.model.seeded_positions, self.network.max_positions - generate)
 
     def load(self, image: FilePath | None, given: tuple[Request, ...], generate: int, seed: int) -> Loaded:
-        """The weights, with the `given` requests or else the seed's."""
+        """Loads the weights, with the `given` sequences or else a seeded one."""
         positions = self.seeded_positions(generate)
         self.check_lengths(given or [Request((0,) * positions, generate)])
         self.model.given_calibration(self.design)  # a wrong file is refused before the weights are read
@@ -98,7 +101,7 @@ class Target:
 
 
 def several(tokens: Prompts) -> list[Tokens]:
-    """One sequence is a file or its ids, and several are a list of those."""
+    """Returns a list of sequences, given one or several. A sequence is a file or its ids."""
     if isinstance(tokens, str | os.PathLike):
         return [tokens]
     if not isinstance(tokens, Iterable):
@@ -115,7 +118,7 @@ def several(tokens: Prompts) -> list[Tokens]:
 
 
 def read_prompts(tokens: Prompts, vocabulary: int) -> list[tuple[int, ...]]:
-    """A file may hold several."""
+    """Returns the checked ids of every sequence. One file may hold several sequences."""
     prompts = list[tuple[int, ...]]()
     for each in several(tokens):
         if isinstance(each, str | os.PathLike):
@@ -128,7 +131,7 @@ def read_prompts(tokens: Prompts, vocabulary: int) -> list[tuple[int, ...]]:
 
 
 def read_ids(tokens: Tokens, vocabulary: int) -> tuple[int, ...]:
-    """Where only one sequence will do."""
+    """Returns the checked ids of one sequence, and refuses a file that holds several."""
     first, *others = read_prompts([tokens], vocabulary)
     if others:
         raise InputError(f"{tokens} holds {1 + len(others):,} sequences; give one")

@@ -14,7 +14,7 @@ from ...networks.sampling import sampled_windows
 from ...networks.text import Tokenizer
 from ...toolchain.cache import cached, digest, source_digest
 
-# Of a text that is scored.
+# The default number of windows that `evaluate` scores, and the most that it can.
 USUAL_WINDOWS, MAX_WINDOWS = 16, 4096
 
 
@@ -23,7 +23,7 @@ def window_length(network: Network) -> int:
 
 
 def file_windows(network: Network, tokenizer: Tokenizer, file: Path, count: int | None, most: int) -> Ints:
-    """The first `count` windows, or else the `most` that the file fills."""
+    """Returns the file's first `count` windows. Without a count, it returns all that the file fills, up to `most`."""
     ids = tokenizer.encode_file(file)
     try:
         return windows_of(ids, count, window_length(network))[: count or most]
@@ -32,7 +32,7 @@ def file_windows(network: Network, tokenizer: Tokenizer, file: Path, count: int 
 
 
 def own_windows(network: Network, workload: K3Workload, count: int, seed: int) -> Ints:
-    """Sampling takes a step for each position, which is slow, so the ids are cached."""
+    """Returns windows that the float model samples. Sampling is slow, so they are cached."""
 
     def sample() -> list[list[int]]:
         return sampled_windows(network, workload.parameters(), count, window_length(network), seed).tolist()

@@ -23,17 +23,23 @@ _DECIMAL, _WHOLE_DECIMAL = re.compile(r"[0-9]+,[0-9]+"), re.compile(r"[0-9]+,00?
 
 
 def read_token_file(path: Path, vocabulary: int) -> list[list[Any]]:
-    """Its sequences. The caller names what is no whole number. Past `MAX_POSITIONS`, only the length is right."""
+    """Returns the file's sequences, unchecked.
+
+    A sequence that is longer than `MAX_POSITIONS` is cut short just past that limit.
+    """
     data = read_limited(path, MAX_TOKEN_FILE_BYTES, "a file of tokens")
     if data.startswith(np.lib.format.MAGIC_PREFIX):
         return _from_array(path, data)
+    text = decode_text(data, path)
+    if re.search(r'\n""$', text, re.M):
+        raise InputError(f'{path} has a row of "", which marks a missing id; fill it in, or remove the row')
     # A spreadsheet's #N/A or #REF! stands for an id, and is no remark.
-    saved = _without_titles(path, re.sub(r"#(?![A-Z/0]+[!?]|N/A).*", "", decode_text(data, path)).lstrip())
+    saved = _without_titles(path, re.sub(r"#(?![A-Z/0]+[!?]|N/A).*", "", text).lstrip())
     return [_ids(path, each, vocabulary) for each in _sequences(path, saved)]
 
 
 def _sequences(path: Path, text: str) -> list[str]:
-    """Each list in brackets is a sequence, but a column of single ids is one."""
+    """Splits the text into sequences. Each list in brackets is one, unless all the lists hold a single id."""
     lists, outside = _BRACKETED.findall(text), _BRACKETED.sub(" ", text)
     is_numbered = re.search(r"^[ \t]*+[0-9]++\)[ \t]++[0-9]", outside, re.M) and "(" not in text
     if is_numbered or (lists and re.search(r"[0-9]", outside)):
@@ -63,7 +69,7 @@ def _ids(path: Path, saved: str, vocabulary: int) -> list[Any]:
 
 
 def _from_array(path: Path, data: bytes) -> list[list[Any]]:
-    """`numpy.load` would allocate whatever the header claims."""
+    """Reads an `.npy` file by hand, since `numpy.load` would allocate whatever its header claims."""
     damaged = InputError(f"{path} is not a whole array of numbers; save the ids again with numpy.save")
     file, form = io.BytesIO(data), np.lib.format
     try:
@@ -87,7 +93,7 @@ def _from_array(path: Path, data: bytes) -> list[list[Any]]:
 
 
 def _without_titles(path: Path, text: str) -> str:
-    """A title starts with a letter, and either has no digit or stands above a blank row."""
+    """Drops title rows. A title starts with a letter, and either has no digit or stands above a blank row."""
     lines = text.split("\n", MAX_TITLE_ROWS)
     rows = [re.findall(r"[^\s,;\[\]()\"']+", line[:1000]) for line in lines]
     first = 0
@@ -125,7 +131,7 @@ def _is_word(cell: str) -> bool:
 
 
 def _with_commas(path: Path, cells: list[str], vocabulary: int, *, has_semicolons: bool) -> list[str] | None:
-    """Commas part ids, unless they could be within them. Gives the cells if they surely are."""
+    """Returns the cells if their commas surely mark decimals, or None if they part ids. Refuses a doubtful case."""
     cells = [cell for each in cells if (cell := each.strip(","))]
     if not (joined := [cell for cell in cells if "," in cell]):
         return None

@@ -17,7 +17,7 @@ from ...rtl_gen.axi.header import c_header, driver_files
 from ...rtl_gen.verilog.names import check_top_name
 from ...toolchain.cache import cached, digest, source_digest
 from ...toolchain.progress import Progress, quiet
-from ..chips.model_files import compile_design, open_model
+from ..chips.model_files import compile_design, open_chip_model
 
 DROP_IN_TOP = "msh_chip_top"
 # Choices that are left out of a default top name while they have their default, so that such names stay the same.
@@ -57,7 +57,7 @@ def _identity(design: UnitParams) -> tuple[object, ...]:
     unsaid = {name for name in _LATER_CHOICES if name in fields and getattr(design, name) == fields[name].default}
     if not isinstance(design, ChipParams):
         return (design.model_dump(exclude=unsaid),)
-    return design.model_dump(exclude={"model", "dense_calibration", *unsaid}), open_model(design.model).identity()
+    return design.model_dump(exclude={"model", "dense_calibration", *unsaid}), open_chip_model(design.model).identity()
 
 
 def build_rtl(
@@ -91,7 +91,7 @@ def chip_rtl(
     arithmetic: Arithmetic | None = None,
     macros: MacroSet | None = None,
 ) -> Rtl:
-    """`arithmetic` takes the place of the design's own."""
+    """Returns a compiled chip's Verilog. `arithmetic` overrides the design's own form."""
     design = compiled.image.params
     form, name = arithmetic or design.arithmetic, top or design.kind
     return core_rtl(compiled.build, design.bus, form, name, progress, drop_in=drop_in, macros=macros)

@@ -17,7 +17,7 @@ from ...inputs.errors import InputError
 from ...rtl_gen.axi.header import driver_files
 from ...toolchain.progress import Progress, quiet
 from ..checks import check_clock, make_folder
-from ..chips.model_files import open_model
+from ..chips.model_files import open_chip_model
 from ..chips.run_plans import Target
 from ..constraints import Time, read_budgets, sdc
 from ..output_folders import MARK, is_marked, replace_files
@@ -118,7 +118,7 @@ def generate(
 def _drop_in_top(design: UnitParams, wanted: str | None) -> str:
     if not isinstance(design, ChipParams):
         raise InputError(f"{design.kind} is a unit, and only a chip can be a drop-in; choose nano or nano-lite")
-    open_model(design.model).check_drop_in()
+    open_chip_model(design.model).check_drop_in()
     if top_streams(design) != ChipParams().streams:
         raise InputError("a drop-in has nano-kpu's memory port; leave bus, port.bits and port.address_bits as they are")
     if wanted not in (None, DROP_IN_TOP):

@@ -74,7 +74,7 @@ def memories(rtl: Rtl) -> list[MemoryEntry]:
 
 
 def memory_list(rtl: Rtl, within: str) -> str:
-    """As JSON. `within` is the sources' folder."""
+    """Returns the list of memories as JSON. `within` is the subfolder that holds the sources."""
     by_name = {module.name: module for module in rtl.modules}
     entries = [asdict(entry) | {"file": within + by_name[entry.module].file_name} for entry in memories(rtl)]
     return (

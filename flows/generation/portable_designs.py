@@ -18,7 +18,10 @@ _COPIES = "copied.txt"
 
 
 def design_files(design: UnitParams, top: str, folder: Path) -> dict[str, str | bytes]:
-    """They work wherever the folder is taken. Of a large checkpoint, only the config is copied."""
+    """Returns the design file and copies of its model, so that the folder can be moved.
+
+    Of a large checkpoint, only the config is copied.
+    """
     head, home = f"# {MARK}. To make changes, edit a copy.\n", f"{top}{MODEL_ENDING}"
     if not isinstance(design, ChipParams) or design.model in BUILT_IN_MODELS or not Path(design.model).exists():
         return {f"{top}.toml": head + design_toml(design)}
@@ -41,7 +44,7 @@ def design_files(design: UnitParams, top: str, folder: Path) -> dict[str, str | 
 
 
 def copied_files(home: Path) -> Iterator[Path]:
-    """Those that an earlier run put in a model's folder."""
+    """Lists the files that an earlier run copied into a model's folder."""
     if is_marked(home / _COPIES):
         names = (home / _COPIES).read_text(encoding="utf-8", errors="replace").splitlines()[1:]
         yield from (home / Path(name).name for name in (*names, _COPIES))

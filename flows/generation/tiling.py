@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ...hw.rtl import Rtl
 from ...hw.technology.tiling import MacroSet
+from ..hierarchy import instances_of
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,7 @@ class Tiling:
 
 
 def tiling_of(rtl: Rtl, given: MacroSet) -> Tiling:
-    by_name, instances = {module.name: module for module in rtl.modules}, Counter({rtl.top.name: 1})
-    for module in reversed(rtl.modules):
-        for _, child in module.instances:
-            instances[child] += instances[module.name]
+    by_name, instances = {module.name: module for module in rtl.modules}, Counter(instances_of(rtl).values())
     rows = []
     for module in (module for module in rtl.modules if module.replaced_bits):
         macros = Counter(child for _, child in module.instances)

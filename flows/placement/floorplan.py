@@ -52,7 +52,7 @@ class Floorplan:
 
 
 def plan_floor(rows_um2: float, blocks: Mapping[str, MacroBlock], ports: int) -> Floorplan:
-    """As square as the macros allow, with `rows_um2` of rows. `blocks` are by instance."""
+    """Returns a die with `rows_um2` of rows, as square as its macros allow. `blocks` has each instance's macro."""
     (corner_width, corner_height), places = _pack(blocks)
     area, least_edge = rows_um2 + corner_width * corner_height, ports * PORT_PITCH / 2
     width = max(math.sqrt(area), corner_width + LEAST_ROW, least_edge / 4)
@@ -63,7 +63,7 @@ def plan_floor(rows_um2: float, blocks: Mapping[str, MacroBlock], ports: int) ->
 
 
 def _pack(blocks: Mapping[str, MacroBlock]) -> tuple[tuple[float, float], dict[str, tuple[float, float]]]:
-    """In shelves, tallest first."""
+    """Packs the macros in shelves, tallest first. Returns the size of the packing and each macro's place."""
     sizes = {name: (block.width_um + HALO, block.height_um + HALO) for name, block in blocks.items()}
     room = max([math.sqrt(sum(map(math.prod, sizes.values()))), *(width for width, _ in sizes.values())])
     places: dict[str, tuple[float, float]] = {}

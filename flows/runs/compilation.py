@@ -31,7 +31,7 @@ class CompileResult:
 
     `fetch_instructions` are all those that are not the vector engine's. `regions` are the fixed parts of a
     checkpoint's image; the host's arena follows them. `limits` are those of any model that the chip runs. Weight bytes
-    count padding, and matrices that are kept. `printed` has the text of each pass that was asked for.
+    count padding, and matrices on the chip. `printed` has the text of each pass that was asked for.
     """
 
     design: ChipParams

@@ -15,7 +15,7 @@ from .profile import Profile
 
 @dataclass(frozen=True)
 class LayerCost:
-    """Per token: the bytes of the matrices that a layer uses, kept or not, and its cycles if they were simulated.
+    """`weight_bytes` and `cycles` are per token. The bytes count matrices on the chip as well as those in memory.
 
     `error` is the relative RMS error of the layer's output over the run, so it includes that of the layers before.
     """
@@ -27,7 +27,7 @@ class LayerCost:
 
 
 def weight_bytes(compiled: Compiled) -> Counter[str]:
-    """Of the matrices that one token uses, by part."""
+    """Returns the bytes of the matrices that one token uses, by part of the model."""
     sizes = Counter[str]()
     for node in compiled.graph.nodes:
         uses, times = (node.body, node.count) if isinstance(node, Route) else ((node,), 1)

@@ -28,8 +28,9 @@ from ..chips.run_plans import Target
 from .runner import run_exactly
 
 PREFIX_FORMAT, PREFIX_FORMAT_VERSION = "kpugen prefix", 2
-# Version 1 padded the state and the cache.
-_HEADER_BYTES, _MOST_PADDING = 1 << 16, 8
+_HEADER_BYTES = 1 << 16
+# A version 1 file pads its state and cache, by less than this factor.
+_MOST_PADDING = 8
 # The choices that decide the state's values, or how they lie.
 _DECIDING = (
     *("dense", "expert_activations", "mac.rows", "mac.cols", "mac.activations", "kda.state_bits", "kda.vector_bits"),
@@ -40,7 +41,7 @@ _DECIDING = (
 
 @dataclass(frozen=True)
 class Prefix:
-    """The tokens that were decoded, the argmax after them, and what they left."""
+    """The decoded tokens, the token that follows them, and the state and cache that they left."""
 
     tokens: tuple[int, ...]
     following: int
@@ -58,7 +59,7 @@ def _model_hash(target: Target, loaded: Loaded) -> str:
 
 
 def _chip(target: Target) -> dict[str, Any]:
-    """Choices count as the compiler took them, and those of a unit that the chip lacks do not count."""
+    """Returns the choices that decide a prefix's contents, as built. Those of a unit that the chip lacks are None."""
     build, design = target.compiled.build, target.design
     kda, mix = build.kda, build.attnres
     choices = design.choices | {
@@ -106,7 +107,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def check_prefix_file(path: Path) -> tuple[int, dict[str, Any]]:
-    """Its version, and the model and the chip that saved it. Only the file's header is read."""
+    """Reads only the header. Returns the format's version, and the model and the chip that saved the file."""
     with _opened(path) as file:
         about = file.metadata() or {}
         kind, version = about["format"], about.get("format_version", "")
@@ -123,7 +124,11 @@ def check_prefix_file(path: Path) -> tuple[int, dict[str, Any]]:
 
 
 def read_prefix(path: Path, target: Target, loaded: Loaded, *, rebuild: bool, progress: Progress) -> Prefix:
-    """Version 1 holds the state of another core. With `rebuild`, the exact model makes it again from the tokens."""
+    """Reads a prefix that suits the chip.
+
+    The state in a version 1 file has another layout, so with `rebuild` the exact model computes it again from the
+    tokens.
+    """
     (version, origin), damaged, placement = check_prefix_file(path), _damaged(path), target.compiled.placement
     if origin.get("model") != _model_hash(target, loaded):
         raise InputError(f"{path} was saved with other weights; give the same model and seed")

@@ -16,7 +16,10 @@ _MOST_MULTIPLY_ADDS = 1 << 31
 
 
 def reference_picker(target: Target, requests: Sequence[Request], job: Job) -> Picker | None:
-    """None if no tokens share a step, or the model has no weights, or the float reference would be slow."""
+    """Returns the float reference's choice of experts.
+
+    It returns None if no tokens share a step, if the model has no weights, or if the reference would be slow.
+    """
     model, compiled, tokens = target.model, target.compiled, sum(each.tokens for each in requests)
     steps = [step.rows for _, steps in job.rehearse() for step in steps]
     if not (model.has_weights and max(map(len, steps)) > 1):

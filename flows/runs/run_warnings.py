@@ -18,7 +18,7 @@ _TIED_LOGITS, _TIED_SCORES, _USUAL_GAP = 0.01, 1e-3, 1e-3
 
 
 def design_warnings(design: ChipParams) -> Iterator[str]:
-    """A sweep may try several roundings with one text, so this is no error."""
+    """Warns of an unused calibration text. That is no error, since a sweep may try several roundings with one text."""
     if design.calibration_file and design.dense_rounding != "calibrated":
         yield f"{design.calibration_file} was not used; add dense.rounding=calibrated."
 

@@ -68,7 +68,7 @@ def run_exactly(compiled: Compiled, fixed: Segments, job: Job) -> ExactRun:
                         *run.outputs.get(row, [])[: line.shows.layer],
                         output[: compiled.image.network.hidden],
                     ]
-        # So that a start can be repeated with no host.
+        # With the host's later writes included, this start can be repeated without the host.
         run.starts[-1][job.late_bytes] = run.memory[job.late_bytes]
 
     run.sequences = job.drive(run.memory, start)
@@ -95,7 +95,10 @@ def run_rtl(
     progress: Progress,
     exact_job: Job | None = None,
 ) -> SimulatedRun:
-    """A job whose host steers it serves one run, so the exact model needs a twin."""
+    """Runs the job on the RTL and on the exact model.
+
+    A job whose host chooses tokens can run only once, so it needs a second copy, `exact_job`.
+    """
     timed, answers, failures = TimedRun(compiled), list[int](), list[SimulationError]()
 
     def awaited() -> list[range]:

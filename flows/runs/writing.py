@@ -41,7 +41,10 @@ class Writing:
         *,
         resumes: bool,
     ) -> Self | None:
-        """None for a run of ids that takes every argmax. A text that `resumes` another gets no opening token."""
+        """Returns None if the run has no text, sampling or stop.
+
+        A prompt that `resumes` a prefix gets no opening token.
+        """
         temperature = float(top_p is not None) if temperature is None else temperature
         sampler = Sampler(temperature, 1.0 if top_p is None else top_p)
         stops, prompts = _checked_stops(stop, target.network.vocabulary), _checked_prompts(prompt)
@@ -65,7 +68,10 @@ class Writing:
     def continuations(
         self, requests: Sequence[Request], before: tuple[int, ...], hear: Hearer | None = None
     ) -> list[Continuation]:
-        """One for each request, after the ids that came `before`. Only the first is heard."""
+        """Returns a continuation for each request, after the ids `before` it.
+
+        Only the first one's text goes to `hear`.
+        """
         tokenizer = self.rules.tokenizer
         openings = self.prompts or [tokenizer.decode(each.prompt) if tokenizer else "" for each in requests]
         return [

@@ -14,7 +14,7 @@ from multiprocessing import resource_tracker
 from typing import Any, Self
 
 from ...inputs.errors import InputError, ToolError
-from ...inputs.messages import show
+from ...inputs.messages import counted, show
 from ...toolchain.cache import scratch_folder
 from ...toolchain.progress import Progress
 from .subject import Subject
@@ -38,7 +38,7 @@ def _without_main() -> Iterator[None]:
 
 @contextmanager
 def _without_ctrl_c() -> Iterator[None]:
-    """What is started here never sees the terminal's Ctrl-C, which a worker would answer with a traceback."""
+    """Hides Ctrl-C from processes that start in the block, since a worker would answer it with a traceback."""
     resource_tracker.ensure_running()  # starting it unblocks the signal
     earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
@@ -48,7 +48,7 @@ def _without_ctrl_c() -> Iterator[None]:
 
 
 def _kill_workers(cluster: Any) -> None:
-    """Dask would wait for their tasks. Their tools end with them."""
+    """Kills the workers, and so their tools. Dask's own shutdown would wait for their tasks."""
     for nanny in list(cluster.workers.values()):
         nanny.close_gracefully()
         if pid := nanny.pid:
@@ -107,7 +107,7 @@ class Workers(ExitStack):
         from distributed.system import MEMORY_LIMIT
 
         count = self._count or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
-        self._progress(f"starting {count} local worker{'s' * (count > 1)}")
+        self._progress(f"starting {counted(count, 'local worker')}")
         self.enter_context(_without_main())
         scratch = os.fspath(self.enter_context(scratch_folder()))
         with _without_ctrl_c(), dask.config.set({"temporary-directory": scratch}):
@@ -129,7 +129,10 @@ class Workers(ExitStack):
     def run(
         self, task: Task, subject: Subject, batches: Iterable[tuple[Sequence[Any], Sequence[Choices]]]
     ) -> Iterator[dict[Any, Outcome]]:
-        """Each batch is some labels and their points. Gives the outcomes by label, a batch at a time as they finish."""
+        """Runs batches, each a list of labels and their points.
+
+        Yields each batch's outcomes by label, as it finishes.
+        """
         waiting = iter(batches)
         if not (first := next(waiting, None)):
             return

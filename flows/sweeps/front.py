@@ -6,7 +6,7 @@ from ...hw.formats.blocks import Floats, Ints
 
 
 def pareto_front(costs: Floats) -> Ints:
-    """The rows that no other is as good as in all and better than in one, sorted by the first column."""
+    """Returns the rows that no other row dominates, sorted by the first column."""
     distinct, kinds = np.unique(costs, axis=0, return_inverse=True)
     kept = np.zeros(len(distinct), bool)
     if distinct.shape[1] == 2:
@@ -24,7 +24,7 @@ def pareto_front(costs: Floats) -> Ints:
 
 
 def spread(costs: Floats, count: int) -> Ints:
-    """Up to `count` rows of a front: its first, and then each that is furthest from those taken, on log scales."""
+    """Picks up to `count` rows of a front: the first, and then always the furthest from those picked, on log scales."""
     if not (len(costs) and count):
         return np.zeros(0, np.int64)
     sizes = np.abs(costs)

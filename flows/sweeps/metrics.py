@@ -99,7 +99,7 @@ class Constraint:
         return _SIGNS[self.sign](values, self.limit)
 
     def shortfall(self, values: Floats) -> Floats:
-        """From 0, where it holds, to 1."""
+        """Returns how far each value is from the limit, from 0 where the constraint holds to at most 1."""
         with np.errstate(invalid="ignore"):
             gap = np.abs(values - self.limit) / (np.abs(values) + abs(self.limit))
         return np.where(self.holds(values), 0, np.nan_to_num(gap, nan=1))

@@ -24,7 +24,7 @@ def split_values(key: str, text: str) -> list[str]:
 
 
 def read_range(key: str, given: Any) -> tuple[Value, ...]:
-    """A list or a single value. Text may also be `8..24`, `8..24+4` or `4..64x2`."""
+    """Reads a list or a single value. A text may also be a span: `8..24`, `8..24+4` or `4..64x2`."""
     values: list[Value] = []
     for each in given if isinstance(given, list | tuple | range) else [given]:
         if not isinstance(each, bool | int | float | str) or each == "" or not _is_finite(each):

@@ -21,7 +21,7 @@ _MOST_PARENTS = 32
 
 @dataclass(frozen=True, kw_only=True)
 class Measured:
-    """From the point's own RTL and gates. `figures` has those of the sweep that simulation and synthesis give.
+    """What simulating and synthesizing a point gave. `figures` has the sweep's metrics that those can measure.
 
     It has `passed` if the RTL equals its exact model and the tools ran. `broken` lists the limits that it misses.
     """
@@ -96,7 +96,7 @@ class Points(Sequence[SweepPoint]):
         return allowed[pareto_front(self.costs()[allowed])]
 
     def most_promising(self) -> Ints:
-        """A place for each trade-off on the front or, while that is empty, those nearest to the constraints."""
+        """Returns a place for each distinct point of the front or, if it is empty, those nearest to the constraints."""
         if len(front := self.pareto()):
             return self.places[front[np.unique(self.costs()[front], axis=0, return_index=True)[1]]]
         scored = np.flatnonzero(~np.isnan(self.costs()).any(axis=1))

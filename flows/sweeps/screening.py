@@ -3,7 +3,7 @@
 from ...compiler.limits import check_network
 from ...hw.designs import with_choices
 from ...inputs.errors import ChoiceError, InputError
-from ..chips.model_files import open_k3, open_model
+from ..chips.model_files import open_chip_model, open_k3
 from ..systems.assembly import Assembler
 from ..systems.device_files import open_device
 from .ranges import Value
@@ -30,7 +30,7 @@ def _fault(spec: Spec, assembler: Assembler | None, key: str, value: Value) -> I
             elif model := spec.design and open_k3(str(value)):
                 check_network(model.network)
             elif spec.design:
-                open_model(str(value))
+                open_chip_model(str(value))
         except InputError as error:
             return error
         return None

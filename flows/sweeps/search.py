@@ -33,7 +33,7 @@ def search(sizes: Sequence[int], budget: int, seed: int, score: Callable[[Ints],
 
 
 def _proposals(rng: Generator, highs: Ints, best: Ints, count: int, reach: int) -> Ints:
-    """Each changes about `reach` keys of a good place, mostly by a step, and some take keys from another."""
+    """Returns places to try. Each differs from a good one in about `reach` keys, and some cross two good ones."""
     anywhere = rng.integers(highs, size=(count, len(highs)))
     if not len(best):
         return anywhere

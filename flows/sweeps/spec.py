@@ -63,7 +63,7 @@ class Spec:
 
     @property
     def inputs(self) -> tuple[object, ...]:
-        """All that may be the path of a file that the sweep reads."""
+        """Returns every value that may be the path of a file that the sweep reads."""
         return *self.files, self.calibration, self.text, *(each for key in PATH_PRESETS for each in self.values_of(key))
 
     @property
@@ -106,7 +106,7 @@ def read_spec(source: UnitParams | str | os.PathLike[str], words: Sequence[str],
 
 
 def _located(key: str, values: tuple[Value, ...], folder: Path) -> tuple[Value, ...]:
-    """A preset's name loses its letter case, and a path starts from `folder`."""
+    """Puts presets' names in lower case, and makes paths start from `folder`."""
     if (presets := PATH_PRESETS.get(key)) is None:
         return values
     locate = PATH_KEYS.get(key, model_path)
@@ -119,7 +119,7 @@ def _check_count(keys: int) -> None:
 
 
 def _read_file(path: Path) -> tuple[UnitParams | None, dict[str, tuple[Value, ...]], dict[str, Any], tuple[Path, ...]]:
-    """A design file with two more tables, or one that has a `model` and a `device` in place of a `design`."""
+    """Reads a sweep file: a design file with `[ranges]` and `[sweep]` tables, or one with a `model` and a `device`."""
     entries, design = read_toml(path, "a sweep file", PRESETS), None
     _check_count(len(entries))
     entries.take_version(SWEEP_FORMAT_VERSION)

@@ -24,7 +24,7 @@ from .spec import PATH_PRESETS, Spec
 MAX_SENT_BYTES, _SMALL_BYTES = 1 << 29, 1 << 24
 # The choices whose values may be parcels' paths. A `text` is a choice only of the task that scores it.
 FILE_KEYS = (*PATH_PRESETS, "text")
-# Not a subject's own attribute, which would travel with it to another machine.
+# These paths are local. As an attribute of the subject, they would travel with it to another machine.
 _UNPACKED = WeakKeyDictionary["Subject", dict[Any, str]]()
 
 
@@ -131,7 +131,10 @@ class Subject:
         return digest(*kinds, self.recipe, self.clock_mhz, self.memories, calibration, aims, self.code)
 
     def identity(self, choices: Mapping[str, Value]) -> list[tuple[str, Any]]:
-        """A file counts by what it holds. Choices that follow others by default are left out."""
+        """Returns a point's key for the store.
+
+        Files count by their contents, and choices that were not stated are left out.
+        """
         design = self.design
         stated = {design.key_of(field): getattr(design, field) for field in design.model_fields_set} if design else {}
         files = {key: self.parcels[str(choices[key])].digest for key in FILE_KEYS if choices.get(key) in self.parcels}

@@ -1,4 +1,4 @@
-"""The two stages of a sweep."""
+"""`sweep`: scores points with the cost model, and then simulates and synthesizes some of the front."""
 
 import os
 from collections import defaultdict
@@ -18,7 +18,7 @@ from ..synthesis.recipes import RecipeName
 from ..systems.assembly import Assembler
 from ..systems.calibration_files import open_calibration
 from ..systems.devices import DieDevice
-from ..systems.models import open_model
+from ..systems.models import open_census
 from . import tasks
 from .cluster import Workers
 from .front import spread
@@ -67,7 +67,7 @@ def sweep(
     settings |= {"recipe": recipe, "clock_mhz": clock_mhz, "memories": memories}
     spec = read_spec(source, ranges, settings | {"seed": seed, "name": name, "text": text, "windows": windows})
     assembler = (
-        None if spec.design else Assembler(open_model(str(spec.fixed["model"])), open_calibration(spec.calibration))
+        None if spec.design else Assembler(open_census(str(spec.fixed["model"])), open_calibration(spec.calibration))
     )
     check_values(spec, assembler)
     subject = Subject.of(spec)
@@ -112,7 +112,7 @@ def _is_nano(model: str) -> bool:
 
 
 def _design(subject: Subject, assembler: Assembler | None, choices: Choices) -> UnitParams | None:
-    """A system has one if its device is a die of our cores."""
+    """Returns a point's design. A system has one only if its device is a die of generated cores."""
     if not assembler:
         return subject.design_at(choices)
     keys = {key: value for key, value in choices.items() if key not in ("model", "device")}

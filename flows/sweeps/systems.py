@@ -20,7 +20,7 @@ _DEVICES_PER_EFFORT = 32
 
 
 def ranking_of(objectives: Sequence[str], constraints: Sequence[Constraint]) -> Ranking:
-    """A layout within the constraints, or else the nearest; then the best by each objective in turn, and by speed."""
+    """Ranks layouts by how near they are to the constraints, then by each objective in turn, and then by speed."""
 
     def ranking(figures: Figures) -> list[Values]:
         def column(metric: str) -> Values:
@@ -42,7 +42,10 @@ def figures_of(score: SystemScore) -> dict[str, Any]:
 
 
 def effort_of(point: Mapping[str, Value]) -> int:
-    """In points of a few devices. More devices have more layouts to try, unless the point states its own."""
+    """Estimates the work of scoring a point, where a small system is 1.
+
+    More devices have more layouts to try, unless the point states its layout.
+    """
     count = point.get("count")
     is_searched = sum(name in point for name in DEGREES[:3]) < 2
     return 1 + count // _DEVICES_PER_EFFORT if is_searched and isinstance(count, int) and count > 0 else 1

@@ -8,7 +8,7 @@ _EVERY_S = 2.0
 
 
 class Tally:
-    """A stage that needs no work says nothing."""
+    """Reports a stage's progress every few seconds. A stage whose results were all stored reports nothing."""
 
     def __init__(self, done_word: str, total: int, progress: Progress, things: str = "points") -> None:
         self._words, self._total, self._progress = (done_word, things), total, progress

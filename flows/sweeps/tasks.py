@@ -33,7 +33,7 @@ PRECISION_KEYS = {
 
 @dataclass(frozen=True)
 class Failure:
-    """It might not happen again, so it is not stored. A point that is invalid gives its reason as plain text."""
+    """An error that might not recur, and so is not stored. An invalid point's outcome is a plain string instead."""
 
     reason: str
 

@@ -32,7 +32,7 @@ class Assembler:
     _models: dict[tuple[str | None, ...], Served] = field(default_factory=dict)
 
     def keys_of(self, source: DeviceSource, keys: Mapping[str, Any]) -> dict[str, Any]:
-        """With those of the device's file."""
+        """Returns the keys of the device's file, overridden by `keys`."""
         if repr(source) not in self._opened:
             self._opened[repr(source)] = open_device(source, self.folder)
         return {**self._opened[repr(source)][1], **keys}

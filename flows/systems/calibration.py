@@ -12,7 +12,7 @@ from ...hw.designs import model_path
 from ...hw.formats.storage import value_storage
 from ...hw.technology.assumptions import Efficiencies
 from ...inputs.errors import InputError
-from ...inputs.messages import show, suggest
+from ...inputs.messages import counted, show, suggest
 from ...models.systems.calibration import Calibration, groups_of
 from ...models.systems.coverage import Timed, merged
 from ...models.systems.fitting import Fit, Measured
@@ -23,7 +23,7 @@ from .assembly import Assembler
 from .calibration_files import calibration_json
 from .devices import SheetDevice
 from .measurements import STATED, Row, read_table
-from .models import Source, open_model
+from .models import Source, open_census
 from .scores import Layout, SystemScore, scores_of
 from .trust import case_of
 
@@ -62,7 +62,10 @@ class FittedRow(Prediction):
 
 @dataclass(frozen=True, kw_only=True)
 class Errors:
-    """Of the sizes of relative errors. More than 128 rows, layouts or sources are left out in 128 `folds`."""
+    """Statistics of the absolute relative errors.
+
+    More than 128 rows, layouts or sources are grouped into 128 `folds`.
+    """
 
     folds: int
     median: float
@@ -112,13 +115,13 @@ def calibrate(
     """
     if unknown := [key for key in stated if key not in STATED]:
         raise InputError(f"calibrate has no option {show(unknown[0])}; {suggest(unknown[0], STATED)}")
-    paths = [Path(each) for each in (table, *tables)]
-    read = {path: read_table(path, stated) for path in dict.fromkeys(paths + ([Path(predict)] if predict else []))}
+    paths, predicted = [Path(each) for each in (table, *tables)], Path(predict) if predict else None
+    read = {path: read_table(path, stated) for path in dict.fromkeys(paths + ([predicted] if predicted else []))}
     rows = [row for path in dict.fromkeys(paths) for row in read[path].rows]
     given: list[tuple[Row, Timed]] = [(row, timed) for row in rows for timed in row.times]
     queued = [row for row, timed in given if timed == "first token" and row.keys["batch"] != 1]
     times = [each for each in given if each[1] == "step" or each[0].keys["batch"] == 1]
-    asked = [row for row in read[Path(predict)].rows if not row.times] if predict else []
+    asked = [row for row in read[predicted].rows if not row.times] if predicted else []
     if not 0 < len(times) <= MAX_FITTED_ROWS:
         raise InputError(
             f"{table} has {len(times):,} rows with a step_ms, or a first_token_ms at batch 1; give 1 to "
@@ -166,14 +169,22 @@ def calibrate(
         notes=(
             *(f"These columns of {path} were not used: {names}." for path, names in unused.items() if names),
             *[f"First tokens at a batch over 1 include a queue, so {len(queued)} were not fitted."] * bool(queued),
+            *(note for path in dict.fromkeys(paths) if path != predicted for note in _untimed(path, read[path].rows)),
         ),
         file=file,
         calibration=calibration,
     )
 
 
+def _untimed(path: Path, rows: Sequence[Row]) -> Iterator[str]:
+    if not rows:
+        yield f"{path} has no rows."
+    elif lines := [row.line for row in rows if not row.times]:
+        yield f"{path} has {counted(len(lines), 'row')} with no time, first in line {lines[0]}; those were not fitted."
+
+
 def _named_files(row: Row) -> Iterator[Path]:
-    """A model's folder, or the one that holds its config, may have other files that describe it."""
+    """Lists the files that a row's device and model may be read from."""
     yield row.file.parent / row.device
     yield (model := Path(model_path(row.model, row.file.parent)))
     yield model.parent / "hf_quant_config.json"
@@ -181,7 +192,7 @@ def _named_files(row: Row) -> Iterator[Path]:
 
 
 def _origin(source: str) -> str:
-    """The `owner/name` that a source starts with, after any web site; else all but its remark in brackets."""
+    """Returns the `owner/name` that a source starts with, after any web site, or else the text before its brackets."""
     match = re.match(r"(?:https?://[^/\s]+/)?([\w.-]+/[\w.-]+)", source)
     return match[1] if match else source.partition(" (")[0]
 
@@ -192,7 +203,7 @@ def _systems(rows: Sequence[Row], calibration: Calibration) -> list[tuple[System
     for row in rows:
         try:
             if (key := (row.model, row.file.parent)) not in assemblers:
-                assemblers[key] = Assembler(open_model(*key), calibration, row.file.parent)
+                assemblers[key] = Assembler(open_census(*key), calibration, row.file.parent)
             system, device = assemblers[key].assemble(row.device, row.keys)
             if not isinstance(device, SheetDevice):
                 raise InputError(f"{row.device} is a design, which no one has measured; give a device")
@@ -230,7 +241,7 @@ def _predictions(rows: Sequence[Row], built: Sequence[tuple[System, SheetDevice]
 
 
 def _validations(fit: Fit, times: Sequence[tuple[Row, Timed]], fitted: Sequence[Prediction]) -> Iterator[Validation]:
-    """Of the steps, and then of the first tokens. A row that has both times is left out whole."""
+    """Yields the validation of the steps and then of the first tokens. A row with both times is left out whole."""
     measured_ms = np.array([row.times[timed] for row, timed in times])
     keys: dict[str, list[Hashable]] = {
         "row": [(row.file, row.line, row.keys["batch"]) for row, _ in times],

@@ -20,7 +20,7 @@ from ...models.systems.coverage import Coverage
 CALIBRATION_FORMAT_VERSION = 2
 MAX_CALIBRATION_BYTES, MAX_FACTOR = 1 << 22, 1e6
 _GROUP_KINDS = ("all", "family", "device", "model", "engine")
-# Version 1 had no cost of its own for these, and timed a prompt with a step's figures.
+# A version 1 file has no entries for these costs, and times a prompt with a step's figures.
 _ABSENT_IN_1 = {"doubling_us": 0, "launch_us": 0, "request_ms": 0}
 _SHARED_IN_1 = {"attention_efficiency": "compute_efficiency", "prompt_token_ns": "token_ns"}
 SHIPPED = Path(__file__).with_name("k3_calibration.json")
@@ -40,7 +40,7 @@ def calibration_json(calibration: Calibration) -> str:
 
 
 def open_calibration(source: CalibrationSource) -> Calibration:
-    """None is the one that was fitted to published measurements."""
+    """Opens a calibration. With None, it is the built-in one, which was fitted to published measurements."""
     if isinstance(source, Calibration):
         return source
     return _shipped() if source is None else _read(Path(source))

@@ -20,7 +20,7 @@ from ...models.systems.points import Served
 from ...models.systems.sizing import core_for
 from ...networks.census import DENSE, HEAD, LATENT, ROUTED, ROUTERS, SHARED, Census, Weights, merged
 from ...networks.quantizers.matrices import FORMATS
-from .models import open_model
+from .models import open_census
 
 _KINDS = {HEAD: "head", ROUTERS: "routers", **dict.fromkeys((DENSE, SHARED, LATENT), "blocks")}
 
@@ -28,9 +28,10 @@ Choices = tuple[tuple[str, Any], ...]
 
 
 def chip_of(design: UnitParams, dense: str | None) -> tuple[UnitParams, ChipParams]:
-    """The design as it is copied, and the chip that it is or that it stands in.
+    """Returns the design that a die repeats, and the chip that it is or, for a MAC array, that surrounds it.
 
-    A chip for nano's images has no MXFP4, so it is built for `k3-mini`. Its `all` is of nano's few weights, so none.
+    A chip for nano's images has no MXFP4, so it is built for `k3-mini` instead. If it holds all of nano's few weights
+    on the chip, it holds none of the new model's.
     """
     array = None
     if isinstance(design, MacParams):
@@ -46,7 +47,10 @@ def chip_of(design: UnitParams, dense: str | None) -> tuple[UnitParams, ChipPara
 
 
 def formats_of(chip: ChipParams, census: Census) -> dict[str, str]:
-    """The core's own. Experts keep a format that the array has, and otherwise take the dense one."""
+    """Returns the core's own formats.
+
+    Experts keep the model's format if the array has it, and else take the dense one.
+    """
     matrices = [each.storage.name for each in census.parts.get(ROUTED, ()) if each.is_matrix]
     experts = chip.kind_formats.get("experts") or (None if set(matrices) <= set(FORMATS) else chip.dense)
     cache = f"int{round_up(chip.stored_cache_bits, CODE_BITS)}"
@@ -88,5 +92,5 @@ def _served(
     formats = own if state == own.name else value_storage(state), value_storage(cache), FP32
     model = Served(replace(census, weights=merged(map(stored, census.weights))), *formats)
     return replace(
-        model, core=core_for(chip, MacParams(**dict(array)) if array else None, model, open_model(chip.model).network)
+        model, core=core_for(chip, MacParams(**dict(array)) if array else None, model, open_census(chip.model).network)
     )

@@ -21,7 +21,10 @@ DeviceSource = Source | DeviceParams | UnitParams
 
 
 def open_device(source: DeviceSource, folder: Path = Path()) -> tuple[DeviceParams | UnitParams | None, dict[str, Any]]:
-    """A preset, if there is one to start from, and a file's keys. A relative path starts from `folder`."""
+    """Returns the preset that a device starts from, if any, and its file's keys.
+
+    A relative path starts from `folder`.
+    """
     if isinstance(source, DeviceParams | UnitParams):
         return source, {}
     if not isinstance(source, str | os.PathLike):

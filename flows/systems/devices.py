@@ -23,7 +23,7 @@ from ...hw.technology.prices import (
 from ...hw.technology.scaling import Outlook, Span
 from ...hw.technology.systems import SystemParams
 from ...inputs.errors import ChoiceError
-from ...inputs.messages import show, suggest
+from ...inputs.messages import counted, show, suggest
 from ...models.systems.calibration import Calibration, groups_of
 from ...models.systems.core import Core
 from ...models.systems.dies import Die, project
@@ -95,7 +95,7 @@ class DieDevice(_Device):
 
     @property
     def name(self) -> str:
-        cores = f"{self.die.cores:,} core{'s' * (self.die.cores > 1)} ({self.design.size_label})"
+        cores = f"{counted(self.die.cores, 'core')} ({self.design.size_label})"
         return f"a die of {cores} at {self.params.node} nm"
 
     def with_formats(self, system: SystemParams) -> SystemParams:
@@ -125,7 +125,7 @@ def configure(
     census: Census,
     system: SystemParams,
 ) -> Device:
-    """`keys` are all that are not a `SystemParams`'s."""
+    """Applies `keys` to a device. They are all the keys that `SystemParams` does not have."""
     efficiencies, assumptions, priced, own, *changes = _sorted(keys, _kinds(base))
     given = Efficiencies(**efficiencies).model_dump(exclude_unset=True) if efficiencies else {}
     assume = Assumptions(**assumptions)
@@ -191,7 +191,10 @@ def _ranged(key: str, span: Span) -> Assumed:
 
 
 def _sorted(keys: Mapping[str, Any], kinds: tuple[type[Choices], ...]) -> list[dict[str, Any]]:
-    """Each kind's values, by field. A dotted key may have an underscore for its dot, as a Python argument must."""
+    """Sorts the keys into values for each of the `kinds`, by field.
+
+    A key may have an underscore for its dot, as a Python argument must.
+    """
     places, values = _places(kinds), list[dict[str, Any]]({} for _ in kinds)
     for key, value in keys.items():
         if (place := places.get(key.replace(".", "_"))) is None:

@@ -25,7 +25,7 @@ from .assembly import Assembler
 from .calibration_files import CalibrationSource, open_calibration
 from .device_files import DeviceSource
 from .devices import Assumed, Device, DieDevice
-from .models import Source, open_model
+from .models import Source, open_census
 from .scores import SystemScore, scores_at, scores_of
 from .trust import EngineTime, engine_range, extrapolations
 
@@ -43,7 +43,7 @@ class PartTime:
 
 @dataclass(frozen=True, kw_only=True)
 class Memory:
-    """Of the fullest device, in GB. `parts` add up to `needed_gb`."""
+    """The memory of the fullest device, in GB. `parts` add up to `needed_gb`."""
 
     capacity_gb: float
     needed_gb: float
@@ -128,7 +128,7 @@ def estimate(
     **keys: Any,
 ) -> EstimateResult:
     """`keys`, and `key=value` overrides, set a `SystemParams`'s fields, the device's figures or any assumption."""
-    assembler = Assembler(open_model(model), open_calibration(calibration))
+    assembler = Assembler(open_census(model), open_calibration(calibration))
     system, built = assembler.assemble(device, keys | dict(map(parse_override, overrides)))
     result = estimate_of(system, built, assembler.calibration, curves=curves)
     return replace(result, inputs=paths_among(model, device, calibration))

@@ -79,7 +79,7 @@ class Trial:
         return sum(float(each.dollars_per_s[0]) for each in self.pools) if self.pools else math.inf
 
     def is_better(self, other: "Trial") -> bool:
-        """While no fleet meets the targets, the one that is nearer to them is."""
+        """Whether this fleet is clearly cheaper or, if neither meets the targets, clearly nearer to them."""
         if self.pools or other.pools:
             return self.dollars_per_s < (1 - _LEAST_GAIN) * other.dollars_per_s
         return self._shortfall < (1 - _LEAST_GAIN) * other._shortfall

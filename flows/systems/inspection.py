@@ -8,7 +8,7 @@ import numpy as np
 from ...hw.technology.systems import SystemParams
 from ...models.systems.routing import distinct_experts
 from ...networks.census import EMBEDDING, ROUTED, Census, Routing
-from .models import Source, open_model, served
+from .models import Source, open_census, served
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,7 @@ class ParameterCounts:
 
 @dataclass(frozen=True, kw_only=True)
 class Operations:
-    """Of one token, at the context."""
+    """The operations of one token, at the given context."""
 
     weights: int
     state: int
@@ -93,7 +93,7 @@ def inspect(
     """Weights are as the model stores them, unless `dense` or `experts` names another format."""
     sizes: dict[str, Any] = {"batch": batch, "context": context}
     params = SystemParams(**sizes, dense=dense, experts=experts, state=state, cache=cache)
-    stored = served(open_model(model), params)
+    stored = served(open_census(model), params)
     census, recurrence = stored.census, stored.census.recurrence
     distinct = _distinct(census.routing, params.batch) if census.routing else 0.0
     parts = sorted(

@@ -26,8 +26,8 @@ from ...networks.tensor_files import checkpoint_folder
 Source = str | os.PathLike[str]
 
 
-def open_model(source: Source, folder: Path = Path()) -> Census:
-    """A relative path starts from `folder`."""
+def open_census(source: Source, folder: Path = Path()) -> Census:
+    """Counts a model's sizes. A relative path starts from `folder`."""
     if isinstance(source, str) and model_path(source, folder) in SEEDED_MODELS:
         return _preset(model_path(source, folder))
     path, name = Path(model_path(source, folder)) if isinstance(source, str) else folder / source, os.fspath(source)

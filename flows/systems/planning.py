@@ -23,7 +23,7 @@ from .device_files import DeviceSource, die_toml, open_device
 from .devices import Assumed, Device, DieDevice, has_key
 from .estimation import estimate_of
 from .fleet_search import CORE_KEYS, Trial, best_core
-from .models import Source, open_model
+from .models import Source, open_census
 from .scores import Layout, layouts_at
 from .trust import EngineTime, extrapolations
 
@@ -112,7 +112,7 @@ def plan(
     sources = list(devices) if isinstance(devices, Sequence) and not isinstance(devices, str) else [devices]
     if not 0 < len(sources) <= MAX_PLANNED_DEVICES:
         raise InputError(f"there are {len(sources):,} devices to plan for; give 1 to {MAX_PLANNED_DEVICES}")
-    assembler = Assembler(open_model(model), open_calibration(calibration))
+    assembler = Assembler(open_census(model), open_calibration(calibration))
     trials = [
         Trial(assembler, source, own, target) for source, own in zip(sources, _shared_out(keys, sources), strict=True)
     ]
@@ -136,7 +136,7 @@ def plan(
 
 
 def _shared_out(keys: Mapping[str, Any], sources: Sequence[DeviceSource]) -> list[dict[str, Any]]:
-    """A key that no device has goes to them all, and is refused by the first."""
+    """Gives each device the keys that it has. A key that none has goes to all, so that the first one refuses it."""
     bases = [open_device(source)[0] for source in sources]
     known = {key for key in keys if any(has_key(base, key) for base in bases)}
     return [{key: value for key, value in keys.items() if key not in known or has_key(base, key)} for base in bases]
@@ -196,7 +196,7 @@ def _fleet(trial: Trial, cores_tried: int) -> Fleet:
 
 
 def _pool(trial: Trial, pools: Pools) -> tuple[Pool, Device, list[str]]:
-    """With its device, and the ways in which it lies outside what was measured."""
+    """Returns a pool's figures, its device, and the ways in which it lies outside what was measured."""
     (layout,), replicas, target, readers = layouts_at(pools.points), int(pools.replicas[0]), trial.target, pools.readers
     batch = None if pools.role == "prefill" else int(pools.batch[0])
     keys = {**trial.keys, **asdict(layout), "batch": batch, "prompt": target.prompt, "context": target.context}

@@ -81,7 +81,7 @@ def _length(run: Mapping[str, Any], side: str) -> float:
 
 
 def _number(run: Mapping[str, Any], key: str) -> float:
-    """0 for one that is absent, null or infinite."""
+    """Returns a figure of the run, or 0 if it is absent, null or infinite."""
     try:
         value = float(run.get(key) or 0)
     except (TypeError, ValueError, OverflowError):

@@ -14,7 +14,7 @@ from ...models.systems.layouts import Ranking, fastest, with_layouts
 from ...models.systems.points import Points, Served, System
 from .assembly import Assembler
 from .calibration_files import CalibrationSource, open_calibration
-from .models import Source, open_model
+from .models import Source, open_census
 
 _POINTS_AT_ONCE = 1 << 13
 _LAYOUT_KEYS = ("count", "nodes", *DEGREES)
@@ -70,8 +70,8 @@ def score_systems(
 def ranked_scores(
     model: Source, points: Iterable[Mapping[str, Any]], calibration: CalibrationSource, ranking: Ranking
 ) -> list[SystemScore | InputError]:
-    """As `score_systems`, with each point's layout chosen by `ranking`."""
-    census, fitted, waiting = open_model(model), open_calibration(calibration), iter(points)
+    """Scores points as `score_systems` does, but chooses each one's layout by `ranking`."""
+    census, fitted, waiting = open_census(model), open_calibration(calibration), iter(points)
     results: list[SystemScore | InputError] = []
     while some := list(islice(waiting, _POINTS_AT_ONCE)):
         assembler, outcomes, systems = Assembler(census, fitted), dict[int, SystemScore | InputError](), {}

@@ -213,6 +213,7 @@ def test_commas_part_ids_that_could_not_be_thousands(saved):
         ("3,5;14,25", "one number or several"),
         ("3\n1.590", "holds '1.590'"),
         (",token\n0,3\n1,14", "several columns"),
+        ('token\n""\n14', "missing id"),
         ("token\nNaN\n14", "holds 'NaN'"),
         ("token\n#DIV/0!\n14", "holds '#DIV/0!'"),
         ("1 3\n2 14\n3 15", "numbered rows"),

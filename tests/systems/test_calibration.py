@@ -156,6 +156,13 @@ def test_a_bad_table_is_refused_and_nothing_is_written(tmp_path, old, new, messa
     assert not (tmp_path / "out.json").exists()
 
 
+def test_what_has_no_time_to_fit_is_named(tmp_path):
+    holed, empty = table(tmp_path, SMALL.replace("41.25", "n/a")), table(tmp_path, HEADER, "empty.csv")
+    first, second = flows.calibrate(holed, empty).notes
+    assert "1 row with no time, first in line 3" in first and "empty.csv has no rows" in second
+    assert flows.calibrate(holed, predict=holed).notes == ()
+
+
 def test_the_table_is_not_written_over(tmp_path):
     with pytest.raises(InputError, match="also an input"):
         flows.calibrate(file := table(tmp_path, SMALL), output=file)

@@ -107,7 +107,7 @@ def test_a_fetched_tool_that_does_not_run_is_named_with_its_log(fetched):
 
 
 def test_a_damaged_cell_library_is_fetched_again(fill, monkeypatch):
-    monkeypatch.setattr(fetch, "fetch_liberty", lambda file: file.write_text("abc"))
+    monkeypatch.setattr(fetch, "fetch_nangate45", lambda _, folder: (folder / "stdcells.lib").write_text("abc"))
     monkeypatch.setattr(fetch, "LIBERTY_SHA256", "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad")
     NANGATE45_LIBERTY.get().path.write_text("abd")
     assert NANGATE45_LIBERTY.get().path.read_text() == "abc"
