@@ -61,9 +61,8 @@ def _refused(words: list[str], message: str, folder: Path) -> Refused:
         text = errors.read()
     is_clean = os.waitstatus_to_exitcode(status) == 2 and message in text and "Traceback" not in text
     run = Refused(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9, is_clean)
-    progress(
-        f"{run.seconds:5.2f} s, {run.cpu_seconds:5.2f} s of CPU  {' '.join(words)[:80]}{f': {text}' * (not is_clean)}"
-    )
+    fault = "" if is_clean else f": {text}"
+    progress(f"{run.seconds:5.2f} s, {run.cpu_seconds:5.2f} s of CPU  {' '.join(words)[:80]}{fault}")
     return run
 
 
@@ -84,14 +83,15 @@ def install() -> bool:
             subprocess.run([sys.executable, "-m", "venv", place / "venv"], check=True)
             _pip(place / "venv/bin/python", "install", "--constraint", source / "constraints.txt", origin)
             environment = {"PYTHONPATH": "", "KPUGEN_RESULTS": str(place / "results")}
-            usage = measured([str(place / "venv/bin/kpugen"), "demo", "--json"], place, environment)
-            result = json.loads(usage.output)
+            result = json.loads(measured([str(place / "venv/bin/kpugen"), "demo", "--json"], place, environment).output)
             works = result["passed"] and Path(result["report"]).is_relative_to(place.resolve())
-            rows.append((label, "passes" if works else "FAILS", f"{usage.seconds:.0f}"))
-            passed &= works
+            model, text = result["chip"]["design"]["model"], result["chip"]["sequences"][0]["text"]
+            is_shown = f"    {text}\n" in (source / "README.md").read_text()
+            rows.append((label, "passes" if works else "FAILS", f"`{model}`", "yes" if is_shown else "NO"))
+            passed &= works and is_shown
     contents = "has every file of the packages, and nothing outside `kpugen/`" if not faults else "IS WRONG"
-    table = markdown_table(("installed from", "`kpugen demo`", "time, s"), rows)
-    publish("install", f"{table}\n\nThe wheel {contents}. {machine()}", "docs/python.md")
+    table = markdown_table(("installed from", "`kpugen demo`", "model", "writes the README's sentence"), rows)
+    publish("install", f"{table}\n\nThe wheel {contents}.", "docs/python.md")
     return passed and not faults
 
 

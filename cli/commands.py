@@ -1,5 +1,6 @@
 """The table of commands, and running the one that is named."""
 
+import re
 import signal
 from functools import cache
 from importlib import import_module
@@ -8,9 +9,10 @@ from typing import Annotated, Any, get_args, get_type_hints
 
 import typer
 
-from ..inputs.errors import InputError
+from ..inputs.errors import ChoiceError, InputError
 from ..inputs.messages import show
 from ..inputs.numerals import read_number, read_size, why_unread
+from .mistakes import option_meant, usage_message
 
 # Each command's module and function, in the order of `--help`. Most commands are short, so only one is loaded.
 _COMMANDS = {
@@ -36,15 +38,18 @@ _COMMANDS = {
 
 def invoke(arguments: list[str]) -> int:
     """Returns the command's exit status."""
-    named = [word.lower() for word in arguments[:1] if word.lower() in _COMMANDS]
+    name = arguments[0].lower() if arguments else ""
+    group = _group(name) if name in _COMMANDS else _group(*_COMMANDS)
     try:
-        status = _group(*(named or _COMMANDS))(arguments or ["--help"], prog_name="kpugen", standalone_mode=False)
+        status = group(arguments or ["--help"], prog_name="kpugen", standalone_mode=False)
     except typer.Abort:
         raise KeyboardInterrupt from None
     except typer.TyperException as error:
-        sentence = error.format_message()
-        stop = "" if sentence.endswith((".", "?", "?)")) else "."
-        raise InputError(f"{sentence}{stop} See `{' '.join(['kpugen', *named])} --help`.") from None
+        raise InputError(usage_message(error, group.commands.get(name))) from None
+    except ChoiceError as error:
+        if option := option_meant(error, group.commands.get(name)):
+            raise InputError(f"{error.key} is an option, not a key; write {option} VALUE") from None
+        raise
     if status == 128 + signal.SIGINT:  # Typer's answer to Ctrl-C
         raise KeyboardInterrupt
     return status or 0
@@ -89,6 +94,8 @@ def _read_as_typed(option: Any, *, is_count: bool) -> None:
         value = (read_size if is_count else read_number)(given)
         if isinstance(value, str) and "ambiguous" in (cause := why_unread(given, is_count=is_count)):
             raise InputError(f"{option.opts[0]} {show(given)} {cause}; write it as {'8192' if is_count else '1500.5'}")
+        if isinstance(value, str) and re.fullmatch(r"[0-9.,]+ ?[a-zA-Zµ%/]+", value):
+            raise InputError(f"{option.opts[0]} {show(given)} has a unit; give a number alone")
         return convert(context, value)
 
     option.process_value = process_value

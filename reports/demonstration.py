@@ -24,7 +24,7 @@ def demo_parts(result: DemoResult) -> Iterator[RenderableType]:
         )
         for unit in result.units
     )
-    yield table(("unit", "simulation", "error vs float64", "area", "critical path, ns"), rows, numbers=(2, 3, 4))
+    yield table(("unit", "simulation", "relative RMS error", "area", "critical path, ns"), rows, numbers=(2, 3, 4))
     first = result.units[0].synthesized
     yield f"Mapped by the {first.recipe} recipe, and timed by {timer_note(first)}.\n{SYNTHESIS_CAVEAT}"
     yield f"A sweep of chips for nano-kpu's model. {summary(result.sweep)}"

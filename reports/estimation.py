@@ -37,12 +37,12 @@ def estimate_parts(result: EstimateResult) -> Iterator[RenderableType]:
         ("J per token", figure(result.joules_per_token), "", ""),
         ("$ per million tokens, decoding only", figure(result.dollars_per_million_tokens), "", ""),
     )
-    yield table(("", "expected", "bound", "limited by"), rows, numbers=(1, 2))
+    yield table(("", "expected", "physical\nbound", "limited by"), rows, numbers=(1, 2))
     if result.engine_range:
         yield engine_sentence(result.engine_range)
     if result.system.drafts:
         yield f"A step checks {counted(result.system.drafts, 'draft')} and gives {result.tokens_per_step:.2f} tokens."
-    yield f"First token, ms: {_shares({part.name: part.ms for part in prefill.parts}, 4)}"
+    yield f"The first token's time, ms: {_shares({part.name: part.ms for part in prefill.parts}, 4)}"
     if prefill.reused or result.system.cached:
         yield f"The prefix cache has {prefill.reused:,} of the prompt's {prefill.tokens:,} tokens."
     yield f"Power, W: {_shares(result.power)}"
@@ -63,7 +63,9 @@ def estimate_parts(result: EstimateResult) -> Iterator[RenderableType]:
             )
             for name, each in result.range.items()
         )
-        yield table(("scaling", "cores", "die, mm²", "MHz", "tok/s per user", "power, W"), ends, numbers=range(1, 6))
+        yield table(
+            ("process scaling", "cores", "die, mm²", "MHz", "tok/s per user", "power, W"), ends, numbers=range(1, 6)
+        )
     yield from result.notes
     yield from result.outside_measured
 

@@ -28,5 +28,5 @@ def evaluation_parts(result: EvaluateResult) -> Iterator[RenderableType]:
     yield table(("the chip's exact model", ""), rows, numbers=(1,))
     if result.layers:
         rows = ((each.name, figure(each.kl)) for each in result.layers[:_SHOWN_LAYERS])
-        yield table(("loses most", "KL from its error alone, in the first window"), rows, numbers=(1,))
+        yield table(("layers that lose most", "KL from that layer alone, in the first window"), rows, numbers=(1,))
     yield from (f"Warning: {each}" for each in result.warnings)

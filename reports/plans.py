@@ -46,7 +46,8 @@ def _details(fleet: Fleet) -> Iterator[str]:
     if not fleet.count:
         return
     for pool in fleet.pools:
-        yield f"  {pool.role.capitalize()}: {pool.replicas:,} × {pool.layout.count} with {pool.layout}; {_duty(pool)}"
+        size = f"{counted(pool.replicas, 'replica')} of {counted(pool.layout.count, 'device')}"
+        yield f"  {pool.role.capitalize()}: {size} with {pool.layout}; {_duty(pool)}"
     parts = " + ".join(f"{figure(dollars)} {name}" for name, dollars in fleet.cost_parts.items())
     ends = f"{figure(fleet.cost_range['best'])} to {figure(fleet.cost_range['worst'])}"
     yield f"  $ per million tokens: {parts}; {ends} over the prices' ranges"

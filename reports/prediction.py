@@ -8,10 +8,7 @@ from rich.console import RenderableType
 from ..flows import CostFitResult, PredictResult
 from .figures import area, area_sum, figure, with_prefix
 from .tables import table
-from .wording import MODELLED_CAVEAT, SYNTHESIS_CAVEAT, command_words, phases, power_sum, speed
-
-# The limit that `make bench-predict-path` holds the model to.
-_PATH_ERROR = 0.15
+from .wording import MODELLED_CAVEAT, SYNTHESIS_CAVEAT, command_words, is_too_near, phases, power_sum, speed
 
 
 def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
@@ -35,7 +32,7 @@ def prediction_parts(result: PredictResult) -> Iterator[RenderableType]:
     yield f"Area: {area_sum(areas.logic, areas.macro)}, fitted to {result.library} by the {mapping}"
     if result.critical_path_ns:
         verdict = f"{'meets' if result.meets_clock else 'MISSES'} {result.clock_mhz:g} MHz"
-        if abs(result.critical_path_ns * result.clock_mhz / 1000 - 1) <= _PATH_ERROR:
+        if is_too_near(result.critical_path_ns, result.clock_mhz):
             verdict = f"too near {result.clock_mhz:g} MHz to tell without `kpugen synth`"
         fastest = f"{result.critical_path_ns:.2f} ns, or {result.max_clock_mhz:.0f} MHz"
         yield f"Critical path: {fastest} ({result.critical_stage}); {verdict}"

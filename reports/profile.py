@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from ..flows.runs.critical_path import STATES
 from ..flows.runs.profile import UNITS, Profile, Span, StepCycles
 from .tables import table
+from .wording import TIMELINE_NOTE
 
 _SHADES = " ░▒▓█"
 _COLUMNS, _LONGEST = 60, 20
@@ -27,8 +28,10 @@ def profile_parts(profile: Profile) -> Iterator[RenderableType]:
     yield "Cycles per token on the critical path, by what they were spent on or waiting for:"
     yield _cycles_table("part", [(part.name, part) for part in profile.parts])
     longest = sorted(profile.steps, key=lambda step: -step.total)[:_LONGEST]
-    yield _cycles_table("longest operations", [(step.name, step) for step in longest])
+    # An operation that each chosen expert repeats has `{}` in place of the expert's number.
+    yield _cycles_table("longest operations", [(step.name.replace("{}", "*"), step) for step in longest])
     yield f"The first step, which loads what the chip keeps, takes {profile.first_token_cycles:,} cycles."
+    yield TIMELINE_NOTE
     yield f"The step at position {profile.timeline_position}, {profile.timeline_cycles:,} cycles; darker is busier:"
     for names, spans in (([part.name for part in profile.parts], profile.part_spans), (UNITS, profile.unit_spans)):
         yield ""

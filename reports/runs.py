@@ -28,7 +28,7 @@ def run_parts(result: RunResult) -> Iterator[RenderableType]:
         yield f"Drafts accepted: {result.accepted_drafts}"
     if result.engine != "float":
         yield _layer_table(result)
-        yield f"Worst row against the float reference: 1 - cos = {result.worst_cosine_gap:.1e}"
+        yield f"Worst row of logits against the float reference: 1 - cos = {result.worst_cosine_gap:.1e}"
     if result.engine == "rtl":
         yield (
             f"RTL differs from the exact model: {result.difference}"
@@ -38,7 +38,7 @@ def run_parts(result: RunResult) -> Iterator[RenderableType]:
         if result.arithmetic == result.design.arithmetic:
             yield f"Simulated with arithmetic={result.arithmetic}."
         else:
-            yield "Simulated with arithmetic=plain, which is quicker; give arithmetic=heaps to simulate the trees."
+            yield "Simulated with arithmetic=plain, for speed; arithmetic=heaps simulates the carry-save adders too."
         yield speed(result)
         yield from phases(result)
     else:
@@ -53,7 +53,7 @@ def _layer_table(result: RunResult) -> RenderableType:
         "layer": [row.name for row in result.layers],
         "weights per token": [scaled(row.weight_bytes, "B") for row in result.layers],
         "cycles per token": [f"{row.cycles:,.0f}" for row in result.layers if row.cycles is not None],
-        "error so far": [f"{row.error:.1e}" for row in result.layers],
+        "relative error of its output": [f"{row.error:.1e}" for row in result.layers],
     }
     shown = {title: cells for title, cells in columns.items() if len(cells) == len(result.layers)}
     return table(list(shown), zip(*shown.values(), strict=True), numbers=range(1, len(shown)))

@@ -16,7 +16,7 @@ from ..inputs.messages import counted
 from .figures import fine_figure
 from .sweep_files import measured_names, verdict
 from .tables import table
-from .wording import typed
+from .wording import is_too_near, typed
 
 MOST_LINES = 30
 
@@ -50,8 +50,11 @@ def _summary_sentences(result: SweepResult) -> Iterator[str]:
         yield f"Figures are for the {recipe_note(result)}."
     elif result.has_areas:
         yield f"Areas are for the {recipe_note(result)}."
-    if slow := sum(point.predicted.get("critical_path_ns", 0) > 1000 / result.clock_mhz for point in result.pareto):
-        yield f"As modelled, that clock is too fast for {counted(slow, 'point')} of the front."
+    paths = [point.predicted.get("critical_path_ns", 0) for point in result.pareto]
+    if slow := [path for path in paths if path > 1000 / result.clock_mhz]:
+        near = sum(is_too_near(path, result.clock_mhz) for path in slow)
+        doubt = f", though for {near:,} by less than the model's error" if near else ""
+        yield f"The modelled path misses that clock for {counted(len(slow), 'point')} of the front{doubt}."
     if any(name in result.points.metrics for name in QUALITY_METRICS):
         yield f"Quality is the exact model's, on {result.text or 'text that the float model sampled itself'}."
 

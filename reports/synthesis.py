@@ -10,7 +10,7 @@ from ..flows.synthesis.measurement import ModuleArea
 from ..flows.synthesis.power import PowerReport
 from ..hw.units.mac import MacParams
 from ..inputs.messages import counted
-from .figures import area, area_sum, fine_figure, with_prefix
+from .figures import area, area_sum, figure, fine_figure, with_prefix
 from .tables import table
 from .tiling import tiling_parts
 from .wording import MODELLED_CAVEAT, SYNTHESIS_CAVEAT, area_each, command_words, power_sum, timer_note
@@ -83,7 +83,7 @@ def _power_lines(power: PowerReport, clock_mhz: float) -> Iterator[str]:
         energy, tokens = with_prefix(power.energy_uj_per_token / 1e6, "J"), counted(power.tokens or 0, "token")
         yield f"Energy: {energy} per token over {tokens}, loading included"
     elif power.energy_pj_per_operation:
-        yield f"Energy: {fine_figure(power.energy_pj_per_operation)} pJ per {power.operation}, at full rate"
+        yield f"Energy: {figure(power.energy_pj_per_operation)} pJ per {power.operation}, at full rate"
     yield f"Toggles are from {power.sampled_cycles:,} simulated cycles of the gates, with no delays and so no glitches."
     if power.macros_mw and power.assumptions:
         yield "Macros' power is assumed: " + " ".join(f"{name}={each:g}" for name, each in power.assumptions.items())

@@ -16,6 +16,17 @@ if TYPE_CHECKING:
 
 SYNTHESIS_CAVEAT = "Synthesis estimates: no placement, routing or clock tree, and macros at a flat price per bit."
 MODELLED_CAVEAT = "Synthesis estimates: no placement, routing or clock tree, and macros modelled by CACTI at 45 nm."
+TIMELINE_NOTE = (
+    "The upper rows show which part of the model is on the critical path, and the lower ones which units have work. "
+    "A step ends with its last write, so the next one may begin inside it."
+)
+# The limit that `make bench-predict-path` holds the model of the critical path to.
+_PATH_ERROR = 0.15
+
+
+def is_too_near(modelled_ns: float, clock_mhz: float) -> bool:
+    """Whether a modelled path could meet the clock or miss it."""
+    return abs(modelled_ns * clock_mhz / 1000 - 1) <= _PATH_ERROR
 
 
 def timer_note(result: SynthResult) -> str:

@@ -177,7 +177,9 @@ def _checked(design: UnitParams | None, ranges: dict[str, tuple[Value, ...]], se
         ranges = {"dense.calibration": (design.calibration_file,)} | ranges
     varied = {key: values for key, values in ranges.items() if len(values) > 1}
     if not varied:
-        raise InputError("nothing varies; give a key two or more values, as in rows=16,32,64, or under [ranges]")
+        raise InputError(
+            "nothing varies; give a key two or more values, as in rows=16,32 or rows=8..24, or under [ranges]"
+        )
 
     words = [word for each in _listed(settings, "objectives") for word in str(each).replace(";", ",").split(",")]
     objectives = tuple(dict.fromkeys(metric_named(kind, each) for each in words)) or tuple(METRICS[kind])[:2]

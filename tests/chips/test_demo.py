@@ -32,7 +32,7 @@ def test_the_demo_ends_in_one_self_contained_page(tmp_path, capsys):
     assert result["report"] == str(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     for unit in result["units"]:
-        assert f"{unit['synthesized']['area_um2']['total']:,.0f}" in page
+        assert f">{unit['synthesized']['area_um2']['total'] / 1e6:.3f}<" in page
         assert [(run["simulator"], run["passed"]) for run in unit["verified"]] == [
             ("verilator", True),
             ("icarus", True),
