@@ -90,9 +90,10 @@ def sweep_parts(result: SweepResult) -> Iterator[RenderableType]:
         yield "Simulated and synthesized, with what was modelled in brackets"
         yield _confirmed_table(result, built)
     yield summary(result)
-    for status, verb in (("invalid", "is invalid"), ("failed", "failed")):
+    for status in ("invalid", "failed"):
         if result.counts[status]:
             first = next(point for point in result.points if point.status == status)
+            verb = "is invalid" if status == "invalid" else status
             yield f"Point {first.number} {verb}: {first.reason}"
     yield f"Results computed: {result.computed:,}. Reused from earlier sweeps: {result.reused:,}."
 
