@@ -17,7 +17,7 @@ from ..graph import Parameter, Product, Turns, Weights
 from ..layers.functions import Conventions
 from ..program import Buffer, Code, Command, Memory, Span, Statement
 
-# Every store to a sequence's state, cache or log writes this, and a step starts by reading it.
+# Every store to a sequence's state, cache, log or argmax writes this, and a step starts by reading it.
 CONTEXTS = {"contexts": Buffer("contexts", Memory.ORDER).span()}
 # An argmax that is stored in the next step keeps its place between the stores of logits by this.
 RESULTS = {"results": Buffer("results", Memory.ORDER).span()}

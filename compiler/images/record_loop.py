@@ -98,10 +98,12 @@ class RecordLoop:
             _end(code, STATUS_BAD_TOKEN)
 
     def _store_argmaxes(self, code: Code) -> None:
+        """The next record is read only after them, since a host that samples writes it when it sees the last."""
         store = replace(STORE_ARGMAX, offset=ELEMENT_BYTES * self._vocabulary)
         with self.each_run(code) as run, code.count("token", run.count) as offset:
             argmax = code.read_picks(Variable("argmax"), Op.PICK, x=run.first + offset)
-            code.add(code.command("argmax", store, reads=_ARENA, x=run.logits + offset * self._logits_bytes, z=argmax))
+            row = run.logits + offset * self._logits_bytes
+            code.add(code.command("argmax", store, reads=_ARENA, writes=CONTEXTS, x=row, z=argmax))
             code.write_table(self._argmax_entry(run), argmax)
 
     def _stop_or_wait(self, code: Code, sections: Sections) -> None:

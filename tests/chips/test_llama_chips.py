@@ -53,6 +53,13 @@ def test_its_bench_passes_on_axi(small, folder_of):
     assert [case.failure for case in cases] == [None] * 7
 
 
+def test_a_record_is_read_only_after_the_argmax_from_which_a_host_samples(folder_of):
+    """With no state to store, nothing else holds the read back."""
+    compiled = Target(load_design("k3-mini", f"model={folder_of(LLAMA_MINI)}")).compiled
+    (read,) = (each for line, each in zip(compiled.lines, compiled.program, strict=True) if line.ends_step)
+    assert read.waits[Engine.STORE] == 0
+
+
 def test_its_chip_has_no_kda_and_no_attnres(folder_of):
     build = Target(load_design("k3-serve", f"model={folder_of(LLAMA_MINI)}")).compiled.build
     assert set(Engine) - set(build.engines) == {Engine.KDA, Engine.ATTNRES}
