@@ -2,8 +2,9 @@
 
    arguments: MOST ENDS DRAWS PROMPT...
 
-   All but MOST are lists of numbers, with spaces between them. With no DRAWS the chip takes each argmax. Otherwise the
-   host samples, and those numbers from 0 to 1 stand in for its random ones in each turn. */
+   MOST limits a reply's length, and ENDS are the ids that end one. All but MOST are lists of numbers, with spaces
+   between them. With no DRAWS the chip takes each argmax. Otherwise the host samples, and those numbers from 0 to 1
+   stand in for its random ones in each turn. */
 
 #include <math.h>
 #include <stdio.h>
@@ -19,7 +20,10 @@ static uint32_t read_ids(char *text, uint32_t *ids)
     for (char *end;; text = end) {
         const uint32_t id = (uint32_t)strtoul(text, &end, 10);
         if (end == text) return count;
-        if (count == LONGEST) printf("error: give at most %u ids in a list\n", LONGEST), exit(1);
+        if (count == LONGEST) {
+            printf("error: give at most %u ids in a list\n", LONGEST);
+            exit(1);
+        }
         ids[count++] = id;
     }
 }
@@ -65,8 +69,10 @@ int firmware(volatile uint32_t *registers, void *image, uint64_t address, uint64
     const uint32_t capacity = KPU_MAX_POSITIONS < LONGEST ? KPU_MAX_POSITIONS : LONGEST;
     struct kpu_chat chat;
     struct kpu_turn turn = {.prompt = prompt, .ends = ends, .reply = reply, .hear = print};
-    if (argc < 5 || kpu_chat_bytes(capacity) > bytes || kpu_chat_open(&chat, registers, image, address, capacity))
-        return puts("error: give MOST ENDS DRAWS PROMPT..., and enough memory"), 1;
+    if (argc < 5 || kpu_chat_bytes(capacity) > bytes || kpu_chat_open(&chat, registers, image, address, capacity)) {
+        puts("error: give MOST ENDS DRAWS PROMPT..., and enough memory");
+        return 1;
+    }
     turn.most = (uint32_t)strtoul(argv[1], NULL, 10);
     turn.end_count = read_ids(argv[2], ends);
     turn.choose = *argv[3] ? sample : NULL;
@@ -75,7 +81,10 @@ int firmware(volatile uint32_t *registers, void *image, uint64_t address, uint64
         turn.context = &draws;
         turn.prompt_length = read_ids(argv[at], prompt);
         const int32_t length = kpu_chat_turn(&chat, &turn);
-        if (length < 0) return printf("error: the turn failed with %ld\n", (long)length), 1;
+        if (length < 0) {
+            printf("error: the turn failed with %ld\n", (long)length);
+            return 1;
+        }
         puts("");
     }
     return 0;
