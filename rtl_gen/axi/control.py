@@ -65,7 +65,7 @@ class ControlBlock(Block):
         def given(name: str, bit: int) -> Value:
             return self._addressed(writes, name, 0) & data[bit.bit_length() - 1]
 
-        busy, ends = Signal(), Signal()
+        busy, ends = Signal(name="busy"), Signal(name="ends")
         starts = named(m, "starts", given("control", Control.START) & ~busy)
 
         def since_start(name: str, event: Value) -> Signal:
@@ -115,7 +115,7 @@ class ControlBlock(Block):
 
     def _accept_writes(self, m: Module) -> Value:
         """Takes the address and the data together, a cycle after both have come, so that no ready follows a valid."""
-        writes, responses = Signal(), self.s_axil_b
+        writes, responses = Signal(name="writes"), self.s_axil_b
         m.d.sync += writes.eq(self.s_axil_aw.valid & self.s_axil_w.valid & ~writes & ~responses.valid)
         m.d.comb += [self.s_axil_aw.ready.eq(writes), self.s_axil_w.ready.eq(writes)]
         offer(m, responses, flag(m, "responding", writes, writes | responses.ready), resp=0)

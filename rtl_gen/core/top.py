@@ -55,7 +55,8 @@ class Core(Block):
         drive(m, self.mem_req, valid=self.rst_n & running & engines.mem_req.valid)
         if self.posted_writes:
             drive(m, engines, writes_open=self.writes_open)
-            drive(m, self, ends_position=running & engines.ends_position)
+            # A write that failed closes too, and resets the chip in that cycle. Its position is not in memory.
+            drive(m, self, ends_position=self.rst_n & running & engines.ends_position)
         return m
 
 
