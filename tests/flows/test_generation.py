@@ -5,6 +5,7 @@ from contextlib import suppress
 import pytest
 
 from kpugen.flows import generate, output_folders
+from kpugen.flows.generation import generating
 from kpugen.hw import InputError, MacParams, load_design
 
 TINY = MacParams(rows=1, cols=1)
@@ -73,7 +74,11 @@ def test_sizes_past_amaranths_widest_signal(tmp_path, words):
 def test_two_runs_on_one_folder_leave_one_design(tmp_path, monkeypatch):
     designs, write = (MacParams(rows=3, cols=5), TINY), output_folders.write_files
     alone = [generate(design, tmp_path / str(at), top="mac").folder for at, design in enumerate(designs)]
-    both_writing = threading.Barrier(2)
+    both_generated, both_writing = threading.Barrier(2), threading.Barrier(2)
+
+    def replace_together(*arguments):
+        both_generated.wait(timeout=600)
+        return output_folders.replace_files(*arguments)
 
     def write_when_both_are_here(*arguments):
         with suppress(threading.BrokenBarrierError):
@@ -83,6 +88,7 @@ def test_two_runs_on_one_folder_leave_one_design(tmp_path, monkeypatch):
     def files(folder):
         return {file.name: file.read_bytes() for file in folder.iterdir()}
 
+    monkeypatch.setattr(generating, "replace_files", replace_together)
     monkeypatch.setattr(output_folders, "write_files", write_when_both_are_here)
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda design: generate(design, tmp_path / "both", top="mac"), designs))
