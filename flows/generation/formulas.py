@@ -10,7 +10,7 @@ _LOST_BITS = 5
 
 
 def function_section(design: UnitParams) -> list[str]:
-    """Its paragraphs. A design that is no unit has none."""
+    """Returns the paragraphs that say what a unit computes. A chip has none."""
     match design:
         case MacParams():
             paragraphs = _mac(design)

@@ -23,7 +23,7 @@ class MacroBlock:
 
     @classmethod
     def of(cls, macro: RtlModule) -> "MacroBlock":
-        """Square, unless its pins need a longer edge."""
+        """Returns a macro's block, which is square unless its pins need a longer edge."""
         area, pins = macro_model(macro).area_um2, sum(port.width for port in macro.ports)
         width = PIN_PITCH * max(math.ceil(math.sqrt(area) / PIN_PITCH), pins + 2)
         return cls(macro, round(width, 2), round(max(area / width, LEAST_HEIGHT), 2))

@@ -23,7 +23,7 @@ _COMPONENT = re.compile(r"- (\S+) (\S+)[^;]*?\+ (?:PLACED|FIXED) \( (\d+) (\d+) 
 
 
 class PlacedCell(NamedTuple):
-    """Its lower left corner and its size are in µm."""
+    """A placed cell, with its lower left corner and its size in µm."""
 
     name: str
     kind: str
@@ -34,7 +34,7 @@ class PlacedCell(NamedTuple):
 
 
 def placed_cells(def_text: str, lef_text: str) -> Iterator[PlacedCell]:
-    """All but the fillers."""
+    """Lists the cells of a DEF file, without the fillers."""
     sizes = {name: (float(width), float(height)) for name, width, height in _CELL_SIZE.findall(lef_text)}
     components = def_text[def_text.index("\nCOMPONENTS") : def_text.index("\nEND COMPONENTS")]
     for name, kind, x, y in _COMPONENT.findall(components):
@@ -43,7 +43,7 @@ def placed_cells(def_text: str, lef_text: str) -> Iterator[PlacedCell]:
 
 
 def draw_layout(cells: list[PlacedCell], modules: Mapping[str, str], die_um: tuple[float, float], title: str) -> bytes:
-    """As PNG. `modules` has the module of each instance's path, and of the top's, which is empty."""
+    """Returns a PNG. `modules` has the module of each instance's path, where the top's path is empty."""
     paths = [cell.name.rpartition("/")[0] for cell in cells]
     groups = [_group(cell, path, modules) for cell, path in zip(cells, paths, strict=True)]
     areas = Counter[str]()
