@@ -4,10 +4,11 @@ They stay expressions until the program is emitted, so that scheduling never see
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from ..hw.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Variable:
     """It has a register while it lives. `typical` is the value that the scheduler reckons with."""
 
@@ -18,7 +19,7 @@ class Variable:
         return self.name
 
 
-@dataclass(frozen=True)
+@record()
 class TableEntry:
     index: "Expression"
     typical: int = 0
@@ -27,7 +28,7 @@ class TableEntry:
         return f"table[{self.index}]"
 
 
-@dataclass(frozen=True)
+@record()
 class Least:
     value: "Expression"
     bound: int
@@ -43,7 +44,7 @@ class Least:
 Atom = Variable | TableEntry | Least
 
 
-@dataclass(frozen=True)
+@record()
 class Expression:
     """An atom with a factor other than one must be below 2^24."""
 
@@ -53,6 +54,8 @@ class Expression:
     def __add__(self, other: "Value") -> "Expression":
         if isinstance(other, int):
             return Expression(self.constant + other, self.terms)
+        if not (self.terms and other.terms):
+            return Expression(self.constant + other.constant, self.terms or other.terms)
         terms = dict(self.terms)
         for atom, factor in other.terms:
             terms[atom] = terms.get(atom, 0) + factor
@@ -66,7 +69,7 @@ class Expression:
 
     @property
     def varying(self) -> "Expression":
-        return Expression(0, self.terms)
+        return Expression(0, self.terms) if self.constant else self
 
     @property
     def typical(self) -> int:
@@ -102,8 +105,10 @@ ZERO, ONE = Expression(), Expression(1)
 
 
 def of(value: Atom | Value) -> Expression:
-    if isinstance(value, Expression | int):
-        return ZERO + value
+    if isinstance(value, Expression):
+        return value
+    if isinstance(value, int):
+        return Expression(int(value)) if value else ZERO
     return Expression(0, ((value, 1),))
 
 

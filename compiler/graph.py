@@ -64,14 +64,15 @@ class Node:
 
     @cached_property
     def inputs(self) -> list[Tensor]:
-        def tensors_in(value: Any) -> list[Tensor]:
-            if isinstance(value, tuple):
-                return [tensor for each in value for tensor in tensors_in(each)]
-            if isinstance(value, Formula | Node):
-                return value.tensors if isinstance(value, Formula) else value.inputs
-            return [value] if isinstance(value, Tensor) else []
+        return _tensors_in(tuple(value for name, value in vars(self).items() if name != "result"))
 
-        return tensors_in(tuple(value for name, value in vars(self).items() if name != "result"))
+
+def _tensors_in(value: Any) -> list[Tensor]:
+    if isinstance(value, tuple):
+        return [tensor for each in value for tensor in _tensors_in(each)]
+    if isinstance(value, Formula):
+        return value.tensors
+    return value.inputs if isinstance(value, Node) else [value] if isinstance(value, Tensor) else []
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field
 from enum import Enum
 from typing import NamedTuple
 
 from ..hw.core.instructions import MOST_UNFINISHED, SATURATING, Engine, Instruction, Op, Scalar
+from ..hw.records import changed, record
 from .expressions import ONE, ZERO, Expression, Value, Variable, of
 
 
@@ -22,7 +23,7 @@ class Memory(Enum):
     ORDER = "order"
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Buffer:
     """A `persistent` buffer shares its place with no other."""
 
@@ -66,7 +67,7 @@ class Shown(NamedTuple):
     span: Span
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Command:
     """An instruction, with expressions for the registers that it reads and a variable for the one that it writes.
 
@@ -97,14 +98,14 @@ _OPPOSITES = {Op.BRANCH_EQUAL: Op.BRANCH_UNEQUAL, Op.BRANCH_BELOW: Op.BRANCH_NOT
 _OPPOSITES |= {second: first for first, second in _OPPOSITES.items()}
 
 
-@dataclass(frozen=True)
+@record()
 class Condition:
     left: Expression
     op: Op
     right: Expression
 
     def __invert__(self) -> "Condition":
-        return replace(self, op=_OPPOSITES[self.op])
+        return changed(self, op=_OPPOSITES[self.op])
 
     @property
     def known(self) -> bool | None:
@@ -127,7 +128,7 @@ def below(left: Value, right: Value) -> Condition:
 ALWAYS = equal(0, 0)
 
 
-@dataclass(frozen=True)
+@record()
 class If:
     """The scheduler moves one that `floats` as it would a command. It expects the body to run, unless it `is_rare`."""
 
@@ -138,7 +139,7 @@ class If:
     is_rare: bool = False
 
 
-@dataclass(frozen=True)
+@record()
 class Loop:
     """Runs its body, and again while the condition holds."""
 
@@ -146,7 +147,7 @@ class Loop:
     body: "list[Statement]"
 
 
-@dataclass(frozen=True)
+@record()
 class Fence:
     """The scheduler moves no command past it."""
 
@@ -184,7 +185,7 @@ class Code:
     ) -> Command:
         """Makes a command without adding it."""
         values = {"x": x, "y": y, "z": z, "w": w}
-        given = {register: of(value) for register, value in values.items() if value not in (0, ZERO)}
+        given = {register: own for register, value in values.items() if (own := of(value)).terms or own.constant}
         return Command(name, self.part, instruction, given, reads or {}, writes or {}, scope=self.scope)
 
     def add(self, *statements: Statement) -> None:
@@ -192,20 +193,20 @@ class Code:
 
     def assign(self, variable: Variable, value: Value) -> Expression:
         command = self.command(variable.name, Scalar(op=Op.ADD, immediate=of(value).constant), x=of(value).varying)
-        self.add(replace(command, result=variable))
+        self.add(changed(command, result=variable))
         return of(variable)
 
     def read_picks(self, variable: Variable, op: Op, ranks: int = 0, *, x: Value = 0, y: Value = 0) -> Expression:
         """For `Op.PICK`, `ranks` is the one to read."""
         scalar, reads = Scalar(op=op, immediate=ranks), pick_of(ranks) if op == Op.PICK else PICKS
         command = self.command(variable.name, scalar, reads=reads, writes={"routed": ROUTED}, x=x, y=y)
-        self.add(replace(command, result=variable))
+        self.add(changed(command, result=variable))
         return of(variable)
 
     def read_saturations(self) -> Expression:
         waits = tuple(0 if engine in SATURATING else MOST_UNFINISHED for engine in Engine)
         command = self.command("saturations", Scalar(op=Op.SATURATIONS, waits=waits))
-        self.add(Fence(), replace(command, result=(variable := Variable("saturations"))))
+        self.add(Fence(), changed(command, result=(variable := Variable("saturations"))))
         return of(variable)
 
     def write_table(self, index: Value, value: Value) -> None:
@@ -276,7 +277,7 @@ class Code:
             yield ZERO
             return
         index = self.assign(variable := Variable(name), 0)
-        with self.repeat_while(replace(again, left=index * step)):
+        with self.repeat_while(changed(again, left=index * step)):
             yield index
             self.assign(variable, index + 1)
 

@@ -29,6 +29,10 @@ _PROGRAM_LINES, _COUNT_BITS, _PAGE_NUMBER_BITS = 16, 24, 24
 _OUTPUT_BYTES = 1 << 31
 
 
+def _no_offset(name: str) -> float:
+    return 0.0
+
+
 class CheckpointImage(Image):
     """`packed_experts` says that the routed experts are MXFP4. The tensors start at `data_address`, or later."""
 
@@ -42,7 +46,7 @@ class CheckpointImage(Image):
         self.formats = WeightFormats.of(params, packed_experts=packed_experts)
         self.position_limit = network.max_positions
         self.network = replace(network, max_positions=min(network.max_positions, params.cache_positions))
-        self.conventions = Conventions(lambda _: 0.0, transposes=True, mxfp8=params.expert_activations == "mxfp8")
+        self.conventions = Conventions(_no_offset, transposes=True, mxfp8=params.expert_activations == "mxfp8")
         self.mac = params.mac.replace(weights="both", wide_weights=True)
         self.logits_bytes = round_up(ELEMENT_BYTES * (network.vocabulary + 1), params.port_bytes)
         self.embedding_bytes = round_up(ELEMENT_BYTES * network.hidden, params.port_bytes)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 
 from ...hw.core.build import Build
 from ...hw.core.chip import DONE_RESPONSE, STATUS_BAD_TOKEN, STATUS_DONE, ChipParams
@@ -54,6 +55,12 @@ def _offset_of(name: str) -> float:
     return form.offset if form else 0
 
 
+@lru_cache(maxsize=1)
+def _array_entries(shape: NanoShape) -> dict[str, int]:
+    """The entry of the table that holds each array's address. A sweep asks for them at every point."""
+    return {spec.name: at for at, spec in enumerate(shape.arrays(), start=_FIRST_ID + shape.sizes.max_positions)}
+
+
 class NanoImage(Image):
     """The table has the header, the ids and the arrays' addresses."""
 
@@ -78,7 +85,7 @@ class NanoImage(Image):
         self.conventions = Conventions(_offset_of, transposes=False, mxfp8=False)
         self.mac = params.mac.replace(wide_weights=True)
         self.step_tokens, self.logs, self.logits_bytes = ONE, ZERO, 0
-        self._arrays = {spec.name: at for at, spec in enumerate(shape.arrays(), start=_FIRST_ID + positions)}
+        self._arrays = _array_entries(shape)
         self.table_entries = _FIRST_ID + positions + len(self._arrays)
         self._position = Variable("position", positions // 2)
         self._given, self._logits, self._group = Variable("given"), Variable("logits"), Variable("group order")
@@ -105,7 +112,8 @@ class NanoImage(Image):
     def load_block(self, code: Code, block: Block, expert: Expression, *, keeps: bool) -> Command:
         (heads, width, inputs), name = block.shape, block.weights.name
         first, following = (self._arrays[f"{name.format(at % block.weights.experts)}.q"] for at in (0, 1))
-        x, y, z = (table(expert * (following - first) + first + at) for at in range(3))
+        entry = expert * (following - first) + first
+        x, y, z = table(entry), table(entry + 1), table(entry + 2)
         column = block.heads.start * width + block.outputs.start
         load = LoadRows(inputs=inputs, columns=heads * width, first=column, outputs=len(block.outputs), keeps=keeps)
         return code.command(name, load, x=x, y=y, z=z, w=of(self._group))

@@ -1,6 +1,7 @@
 """A whole step, from the embedding to the logits."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from ...inputs.errors import InputError
@@ -33,7 +34,9 @@ def head(b: LayerBuilder, vocabulary: int, x: Normed) -> None:
     b.add(Logits(Tensor("head", vocabulary), b.stage("input", x.gained), Weights("head"), b.scalar(x.norm)))
 
 
+@lru_cache(maxsize=1)
 def step_graph(network: Network, conventions: Conventions) -> Graph:
+    """The points of a sweep share it."""
     b, bank, outputs = LayerBuilder(conventions, network.hidden, network.eps), list[Tensor](), list[Tensor]()
 
     def read(current: Tensor, mix: str, part: str, norm: str) -> Normed:

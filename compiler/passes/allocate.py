@@ -2,10 +2,11 @@
 
 import math
 import random
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from functools import lru_cache
+from itertools import combinations, compress
 
 import numpy as np
 
@@ -13,14 +14,15 @@ from ...hw.core.build import Build
 from ...hw.core.instructions import COMPUTING, ROW, Element, Engine, Index, Source, Vector
 from ...hw.formats.blocks import ceil_div
 from ..expressions import ZERO
-from ..program import Buffer, Command, Condition, Memory, Span, Statement, commands_in
+from ..program import Buffer, Command, Condition, Memory, Statement, commands_in
 from .lifetimes import lifetimes
 from .schedule import Times
 
 ON_CHIP = (Memory.SCRATCH, Memory.ACTIVATIONS, Memory.WINDOW, Memory.KEPT_STATE, Memory.KEPT_WEIGHTS)
 _REST, _SWEEPS, _AWAITED_WEIGHT = 32, 16, 8
+_ROWS_AT_ONCE = 256
 # For two buffers, how many beats would lose a cycle at each difference of their addresses' banks.
-Clashes = dict[Buffer, dict[Buffer, Counter[int]]]
+Clashes = dict[Buffer, dict[Buffer, dict[int, int]]]
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,10 @@ def allocate(statements: list[Statement], times: dict[Command, Times], build: Bu
     lives, commands = lifetimes(statements, _buffers_of), list(commands_in(statements))
     cycles = dict[Buffer, tuple[int, int]]()
     for command in commands:
-        for buffer in _buffers_of(command) if command in times else ():
-            start, finish = cycles.get(buffer, times[command][:2])
-            cycles[buffer] = min(start, times[command].start), max(finish, times[command].finish)
+        if own := times.get(command):
+            for buffer in _buffers_of(command):
+                start, finish = cycles.get(buffer) or own[:2]
+                cycles[buffer] = min(start, own.start), max(finish, own.finish)
 
     addresses, sizes, clashes = dict[Buffer, int](), dict[Memory, int](), _clashes(commands, times, build)
     # With one token, each clash is a cycle of the step. So banks are first chosen with no regard to room.
@@ -53,59 +56,70 @@ def allocate(statements: list[Statement], times: dict[Command, Times], build: Bu
 
 def _pack(buffers: list[Buffer], bounds: np.ndarray, clashes: Clashes, addresses: dict[Buffer, int], banks: int) -> int:
     """`bounds` are the buffers' first and last places in the program, and then their cycles. Returns the size."""
-    starts, stops = np.zeros((2, len(buffers)), int)
-    begins, ends, earlies, lates = bounds
+    # Where each lies. A buffer that has no place yet takes an empty range, which is in nobody's way.
+    ranges = [(0, 0)] * len(buffers)
 
-    def settle(at: int, margin: int, size: float) -> None:
-        buffer, (begin, end, early, late) = buffers[at], bounds[:, at].tolist()
-        is_rival = ((begins < end + margin) & (begin - margin < ends) | (earlies <= late) & (early <= lates)) & (
-            stops > 0
-        )
-        is_rival[at] = False
-        taken = sorted(zip(starts[is_rival].tolist(), stops[is_rival].tolist(), strict=True))
-        address = _first_fit(buffer.size, taken, _best_banks(clashes[buffer], addresses, banks), banks)
-        if address + buffer.size <= size:
-            addresses[buffer], starts[at], stops[at] = address, address, address + buffer.size
+    def settle(margin: int, size: float, *, moves_all: bool) -> None:
+        for at, (buffer, rivals) in enumerate(zip(buffers, _rivals(bounds, margin), strict=True)):
+            if moves_all or not buffer.persistent:
+                taken = sorted(set(compress(ranges, rivals.tobytes())))
+                address = _first_fit(buffer.size, taken, _best_banks(clashes[buffer], addresses, banks), banks)
+                if address + buffer.size <= size:
+                    addresses[buffer], ranges[at] = address, (address, address + buffer.size)
 
-    for at in range(len(buffers)):
-        settle(at, 0, math.inf)
-    size = int(stops.max(initial=0))
+    settle(0, math.inf, moves_all=True)
+    size = max((stop for _, stop in ranges), default=0)
     # Where there is room to spare, rows rest for a while, in case their last reader is later than was expected.
-    for at, buffer in enumerate(buffers):
-        if not buffer.persistent:
-            settle(at, _REST, size)
+    settle(_REST, size, moves_all=False)
     return size
 
 
+def _rivals(bounds: np.ndarray, margin: int) -> Iterator[np.ndarray]:
+    """For each buffer, whether each other is in use at the same time, or within `margin` places of it."""
+    begins, ends, earlies, lates = bounds
+    for first in range(0, len(begins), _ROWS_AT_ONCE):
+        begin, end, early, late = bounds[:, first : first + _ROWS_AT_ONCE, None]
+        is_rival = (begins < end + margin) & (begin - margin < ends) | (earlies <= late) & (early <= lates)
+        np.fill_diagonal(is_rival[:, first:], False)
+        yield from is_rival
+
+
 def _buffers_of(user: Command | Condition) -> list[Buffer]:
-    spans = (*user.reads.values(), *user.writes.values()) if isinstance(user, Command) else ()
-    return [span.buffer for span in spans]
+    return [span.buffer for span in (*user.reads.values(), *user.writes.values())] if isinstance(user, Command) else []
 
 
 def _first_fit(size: int, taken: list[tuple[int, int]], banks: list[int], count: int) -> int:
-    def from_on(address: int) -> int:
-        return address + min((bank - address) % count for bank in banks)
-
-    address = from_on(0)
+    """The lowest address in one of the `banks`, of `count`, that leaves room between the `taken` ranges."""
+    skips = _skips(tuple(banks), count)
+    address = skips[0]
     for start, stop in taken:
         if address + size <= start:
             break
-        address = from_on(stop) if stop > address else address
+        if stop > address:
+            address = stop + skips[stop % count]
     return address
 
 
-def _lost_beats(clashes: dict[Buffer, Counter[int]], addresses: dict[Buffer, int], banks: int) -> list[int]:
+@lru_cache(maxsize=1024)
+def _skips(banks: tuple[int, ...], count: int) -> list[int]:
+    """From each bank to the nearest of `banks` at or after it."""
+    return [min((bank - first) % count for bank in banks) for first in range(count)]
+
+
+def _lost_beats(clashes: dict[Buffer, dict[int, int]], addresses: dict[Buffer, int], banks: int) -> list[int]:
     """For each bank in which a buffer might start."""
     lost = [0] * banks
     for other, beats in clashes.items():
-        for difference, count in beats.items() if other in addresses else ():
-            lost[(addresses[other] + difference) % banks] += count
+        if (address := addresses.get(other)) is not None:
+            for difference, count in beats.items():
+                lost[(address + difference) % banks] += count
     return lost
 
 
-def _best_banks(clashes: dict[Buffer, Counter[int]], addresses: dict[Buffer, int], banks: int) -> list[int]:
+def _best_banks(clashes: dict[Buffer, dict[int, int]], addresses: dict[Buffer, int], banks: int) -> list[int]:
     lost = _lost_beats(clashes, addresses, banks)
-    return [bank for bank in range(banks) if lost[bank] == min(lost)]
+    least = min(lost)
+    return [bank for bank in range(banks) if lost[bank] == least]
 
 
 def _annealed_banks(clashes: Clashes, banks: int) -> dict[Buffer, int]:
@@ -120,7 +134,8 @@ def _annealed_banks(clashes: Clashes, banks: int) -> dict[Buffer, int]:
 
 
 def _clashes(commands: list[Command], times: dict[Command, Times], build: Build) -> Clashes:
-    clashes: Clashes = defaultdict(lambda: defaultdict(Counter))
+    clashes: Clashes = defaultdict(lambda: defaultdict(lambda: defaultdict(int)))
+    scratch = Source.SCRATCH
 
     def add(first: Buffer, own: int, second: Buffer, theirs: int, beats: int) -> None:
         if first is not second:
@@ -130,42 +145,41 @@ def _clashes(commands: list[Command], times: dict[Command, Times], build: Build)
     for command in commands:
         if not isinstance(each := command.instruction, Vector):
             continue
+        named = ("a", each.a), ("b", each.b), ("c", each.c)
+        operands = [(operand, command.reads[key]) for key, operand in named if operand.source is scratch]
         weight = _AWAITED_WEIGHT if times[command].is_awaited else 1
         rows = max(1, ceil_div(each.length + command.values.get("z", ZERO).typical, ROW))
-        operands = [
-            (getattr(each, key), command.reads[key]) for key in "abc" if getattr(each, key).source == Source.SCRATCH
-        ]
         for (one, first), (other, second) in combinations(operands, 2):
             # An operand that moves with the tokens meets every bank of one that does not.
             is_level = build.tokens == 1 or (one.index == Index.NONE) == (other.index == Index.NONE)
             for beat in range(min(rows * each.repeats, build.banks)) if is_level else ():
                 repeat, row = divmod(beat, rows)
-                own, theirs = (
+                own, theirs = [
                     span.start
                     + operand.address
                     + (operand.element == Element.OWN) * (row * operand.row_step + repeat * operand.repeat_step)
                     for operand, span in ((one, first), (other, second))
-                )
+                ]
                 add(first.buffer, own, second.buffer, theirs, rows * each.repeats * weight)
     for together in _meetings(commands, times) if build.tokens == 1 else ():
-        for (one, first), (other, second) in combinations(together, 2):
+        for (one, first, own), (other, second, theirs) in combinations(together, 2):
             if one != other:
-                add(first.buffer, first.start, second.buffer, second.start, _AWAITED_WEIGHT // 2)
+                add(first, own, second, theirs, _AWAITED_WEIGHT // 2)
     return clashes
 
 
-def _meetings(commands: list[Command], times: dict[Command, Times]) -> Iterable[list[tuple[Engine | None, Span]]]:
+def _meetings(
+    commands: list[Command], times: dict[Command, Times]
+) -> Iterable[list[tuple[Engine | None, Buffer, int]]]:
     """For each cycle, the engines that are expected to read the scratchpad and the rows, and then those that write."""
-    cycles = defaultdict[tuple[int, bool], list[tuple[Engine | None, Span]]](list)
+    cycles, scratch = defaultdict[tuple[int, bool], list[tuple[Engine | None, Buffer, int]]](list), Memory.SCRATCH
     for command in (each for each in commands if each.instruction.engine in COMPUTING):
         engine, (start, finish, _) = command.instruction.engine, times[command]
-        spans = [(span, False) for span in command.reads.values()] + [(span, True) for span in command.writes.values()]
-        spans = [(span, writes) for span, writes in spans if span.buffer.memory == Memory.SCRATCH]
+        sides = (command.reads, False), (command.writes, True)
+        spans = [(span, writes) for side, writes in sides for span in side.values() if span.buffer.memory is scratch]
         for at, (span, writes) in enumerate(spans):
             # A unit reads its operands in turn. Only the first reads and the last writes are counted.
             for row in range(min(span.stop - span.start, 1 if writes and engine == Engine.MATRIX else 2)):
                 cycle = finish - row if writes else start + row + at * (engine == Engine.KDA)
-                cycles[cycle, writes].append(
-                    (engine, span.buffer.span(span.stop - 1 - row if writes else span.start + row))
-                )
+                cycles[cycle, writes].append((engine, span.buffer, span.stop - 1 - row if writes else span.start + row))
     return cycles.values()

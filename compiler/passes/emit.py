@@ -1,9 +1,10 @@
 """Flattens a program into instructions: loops become branches, and expressions become registers."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from ...hw.core.instructions import FIRST_INSTRUCTION, REGISTERS, Instruction, Op, Rows, Scalar
+from ...hw.records import changed
 from ..expressions import Atom, Expression, Least, TableEntry, Variable, of
 from ..program import TABLE, Buffer, Command, Condition, If, Loop, Scope, Shown, Span, Statement
 from .lifetimes import lifetimes
@@ -12,15 +13,14 @@ from .lifetimes import lifetimes
 _TEMPORARIES = range(REGISTERS - 5, REGISTERS)
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     """An instruction of the finished program, with what it is for and what it may touch."""
 
     name: str
     part: str
     instruction: Instruction
-    reads: dict[str, Span] = field(default_factory=dict)
-    writes: dict[str, Span] = field(default_factory=dict)
+    reads: Mapping[str, Span]
+    writes: Mapping[str, Span]
     shows: Shown | None = None
     ends_step: bool = False
     scope: Scope = Scope.STEP
@@ -58,7 +58,7 @@ class _Emitter:
 
     def _aim(self, branch: int) -> None:
         line = self.lines[branch]
-        self.lines[branch] = replace(line, instruction=replace(line.instruction, target=self._label()))
+        self.lines[branch] = line._replace(instruction=changed(line.instruction, target=self._label()))
 
     def _branch(self, condition: Condition, target: int = 0) -> int:
         self._name, self._pinned = "branch", []
@@ -73,18 +73,19 @@ class _Emitter:
             fields["result"] = self._registers[command.result]
         if isinstance(each := command.instruction, Scalar):
             fields["immediate"] = each.immediate % self._wrap
-        instruction = replace(each, **fields) if fields else each
-        spans = dict(command.reads), dict(command.writes)
+        instruction = changed(each, **fields) if fields else each
+        spans = command.reads, command.writes
         self.lines.append(
             Line(command.name, command.part, instruction, *spans, command.shows, command.ends_step, command.scope)
         )
-        for register, value in self._held.items():
-            if value and (TABLE in command.writes.values() or command.result in [*value.variables()]):
+        writes_table = TABLE in command.writes.values()
+        for register, value in self._held.items() if writes_table or command.result else ():
+            if value and (writes_table or command.result in [*value.variables()]):
                 self._held[register] = None
 
     def _scalar(self, op: Op, immediate: int = 0, **fields: Any) -> None:
         scalar = Scalar(op=op, immediate=immediate % self._wrap, **fields)
-        self.lines.append(Line(self._name, self._part, scalar, {"table": TABLE} if op == Op.READ else {}))
+        self.lines.append(Line(self._name, self._part, scalar, {"table": TABLE} if op == Op.READ else {}, {}))
 
     def _value(self, value: Expression) -> int:
         """A register that holds it, and stays pinned."""
@@ -155,9 +156,10 @@ def emit(statements: list[Statement], register_bits: int) -> list[Line]:
 
 def bind(line: Line, addresses: dict[Buffer, int], waits: tuple[int, ...]) -> Instruction:
     """The instruction with its addresses and its waits."""
-    each, fields = line.instruction, dict[str, Any](waits=waits)
-    for name, span in (line.reads | line.writes).items():
+    each = line.instruction
+    fields: dict[str, Any] = {"waits": waits}
+    for name, span in {**line.reads, **line.writes}.items():
         if (given := getattr(each, name, None)) is not None:
             start = addresses[span.buffer] + span.start
-            fields[name] = replace(given, address=given.address + start) if isinstance(given, Rows) else given + start
-    return replace(each, **fields)
+            fields[name] = changed(given, address=given.address + start) if isinstance(given, Rows) else given + start
+    return each if len(fields) == 1 and waits == each.waits else changed(each, **fields)

@@ -10,33 +10,31 @@ Key = TypeVar("Key", bound=Hashable)
 
 def lifetimes(statements: list[Statement], used_by: Callable[[Command | Condition], Iterable[Key]]) -> dict[Key, range]:
     """Gives ranges of places in the program. What is used both inside and outside a loop lives through all of it."""
-    firsts, lasts, loops, place = dict[Key, int](), dict[Key, int](), list[tuple[int, int, set[Key]]](), 0
-
-    def use(user: Command | Condition, within: set[Key]) -> None:
-        nonlocal place
-        for key in used_by(user):
+    users, loops = list[Command | Condition](), list[tuple[int, int]]()
+    _flatten(statements, users, loops)
+    uses = [list(used_by(user)) for user in users]
+    firsts, lasts = dict[Key, int](), dict[Key, int]()
+    for place, keys in enumerate(uses):
+        for key in keys:
             firsts.setdefault(key, place)
             lasts[key] = place
-            within.add(key)
-        place += 1
-
-    def walk(statements: list[Statement], within: set[Key]) -> None:
-        for each in statements:
-            if isinstance(each, Command):
-                use(each, within)
-            elif isinstance(each, If):
-                use(each.condition, within)
-                walk(each.body + each.otherwise, within)
-            elif isinstance(each, Loop):
-                start, inner = place, set[Key]()
-                walk(each.body, inner)
-                use(each.condition, inner)
-                loops.append((start, place - 1, inner))
-                within |= inner
-
-    walk(statements, set())
-    for start, end, keys in loops:
-        for key in keys:
+    for start, end in loops:
+        for key in set().union(*uses[start : end + 1]):
             if firsts[key] < start or lasts[key] > end:
                 firsts[key], lasts[key] = min(firsts[key], start), max(lasts[key], end)
     return {key: range(first, lasts[key] + 1) for key, first in firsts.items()}
+
+
+def _flatten(statements: list[Statement], users: list[Command | Condition], loops: list[tuple[int, int]]) -> None:
+    """Adds commands and conditions to `users`, and each loop's first and last place to `loops`, innermost first."""
+    for each in statements:
+        if isinstance(each, Command):
+            users.append(each)
+        elif isinstance(each, If):
+            users.append(each.condition)
+            _flatten(each.body + each.otherwise, users, loops)
+        elif isinstance(each, Loop):
+            start = len(users)
+            _flatten(each.body, users, loops)
+            loops.append((start, len(users)))
+            users.append(each.condition)

@@ -5,7 +5,7 @@ order that the other packing left. That is forward-backward improvement, from pr
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from heapq import heapify, heappop, heappush
 from itertools import pairwise
 from operator import add
@@ -43,25 +43,20 @@ class Block:
         for at, task in enumerate(tasks):
             for follower, delay in task.followers.items():
                 self.before[numbers[follower]].append((at, delay))
+        self.leaders = [{other for other, _ in edges} for edges in self.before]
+        self.followers = [{other for other, _ in edges} for edges in self.onward]
         self.is_upkeep = [task.is_upkeep for task in tasks]
         self.tails = [task.tail for task in tasks]
         self.is_branch = [task.is_branch for task in tasks]
 
-    def in_order(
-        self, tasks: list[int], keys: Sequence[float] | Mapping[int, float], *, pulls: bool = False
-    ) -> list[int]:
-        """By their keys, but each after those that it depends on, as they are given.
-
-        A task pushes its followers ahead of it, or else `pulls` along those that it follows.
-        """
-        moved, edges, sign = dict[int, float](), self.onward if pulls else self.before, -1 if pulls else 1
-        for at in tasks[::sign]:
-            key = sign * keys[at]
-            for other, _ in edges[at]:
-                if moved.get(other, key) > key:
-                    key = moved[other]
-            moved[at] = key
-        return sorted(moved, key=moved.__getitem__)[::sign]
+    def in_order(self, keys: Sequence[float]) -> list[int]:
+        """The tasks by their keys, but each after those that it depends on."""
+        moved = list(keys)
+        for at, leaders in enumerate(self.leaders):
+            for other in leaders:
+                if moved[other] > moved[at]:
+                    moved[at] = moved[other]
+        return sorted(range(len(moved)), key=moved.__getitem__)
 
     def forwards(self, order: list[int]) -> _Packing:
         starts, turns, taken = [0] * len(order), [0] * len(order), [0] * (SEQUENCER + 1)
@@ -90,7 +85,7 @@ class Block:
     def backwards(self, packing: _Packing) -> list[float]:
         """Each task's latest start, counted from the end of the block."""
         lefts, taken = [0] * len(self.busy), [0] * (SEQUENCER + 1)
-        for at in reversed(self.in_order(list(range(len(lefts))), list(map(add, packing.starts, self.busy)))):
+        for at in reversed(self.in_order(list(map(add, packing.starts, self.busy)))):
             left = 0
             for other, delay in self.onward[at]:
                 left = max(left, lefts[other] + self.busy[other] + delay - self.busy[at])
@@ -107,10 +102,9 @@ def _first_gap(taken: int, start: int, cycles: int) -> int:
 
 def pack(block: Block) -> list[int]:
     """The order of the program."""
-    every = list(range(len(block.busy)))
-    packing = block.forwards(block.in_order(every, [-tail for tail in block.tails]))
+    packing = block.forwards(block.in_order([-tail for tail in block.tails]))
     for _ in range(_SWEEPS):
-        packing = block.forwards(block.in_order(every, block.backwards(packing)))
+        packing = block.forwards(block.in_order(block.backwards(packing)))
     return _program_order(block, packing)
 
 

@@ -1,17 +1,19 @@
 """Gives each load of the ring a place ahead of its product, so that the port keeps the ring full."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 from ...hw.core.build import Build
 from ...hw.core.instructions import Engine, Matrix, Op, Scalar, Weights
 from ...hw.core.timing import matrix_shape
+from ...hw.records import changed
 from ..expressions import Variable
 from ..program import Command, If, Loop, Statement, commands_in
 
 
 def prefetch(statements: list[Statement], build: Build) -> list[Statement]:
     """A load moves up until the loads between it and the array would fill the ring, or their queue."""
+    if not statements:
+        return statements
     most_ahead = max(1, build.queue_depths[Engine.WEIGHTS] - build.queue_depths[Engine.MATRIX] // 2)
     loads, assigned = defaultdict[int, list[Statement]](list), dict[Variable, int]()
     # The place after each product since the last barrier, and the words that it takes.
@@ -29,15 +31,16 @@ def prefetch(statements: list[Statement], build: Build) -> list[Statement]:
             panels, words = matrix_shape(build, each.instruction, 0)
             products.append((after, panels * words))
         else:
-            inner = list(commands_in([each]))
-            assigned.update((command.result, after) for command in inner if command.result)
-            if any(map(_is_barrier, inner)):
-                products, earliest = [], after
+            for command in [each] if isinstance(each, Command) else commands_in([each]):
+                if command.result:
+                    assigned[command.result] = after
+                if _is_barrier(command):
+                    products, earliest = [], after
     for place, each in enumerate(statements):
-        result += loads[place]
+        result += loads.get(place, ())
         if isinstance(each, If):
-            each = replace(each, body=prefetch(each.body, build), otherwise=prefetch(each.otherwise, build))
-        result.append(replace(each, body=prefetch(each.body, build)) if isinstance(each, Loop) else each)
+            each = changed(each, body=prefetch(each.body, build), otherwise=prefetch(each.otherwise, build))
+        result.append(changed(each, body=prefetch(each.body, build)) if isinstance(each, Loop) else each)
     return result
 
 

@@ -1,14 +1,17 @@
 """Finds each instruction's waits: the latest commands of other engines that touch what it does, on any path to it."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from heapq import heappop, heappush
-from itertools import pairwise
+from itertools import count, pairwise
 
 from ...hw.core.instructions import BRANCHES, FIRST_INSTRUCTION, MOST_UNFINISHED, Engine, Op, Scalar
 from ..program import Buffer, Memory, Span
 from .emit import Line
 
 _EVERY_ENGINE = (1 << len(Engine)) - 1
+# An engine keeps its own commands in order.
+_OTHERS = {engine: [int(other) for other in Engine if other != engine] for engine in (*Engine, None)}
 # For each engine, the commands that may be unfinished, by line: the fewest that have followed it to that engine, and a
 # bit for each engine that is sure to have waited for it.
 Pending = list[dict[int, tuple[int, int]]]
@@ -18,24 +21,27 @@ def synchronize(lines: list[Line], addresses: dict[Buffer, int]) -> list[tuple[i
     reads, writes = _masks(lines, addresses)
     touches = [read | write for read, write in zip(reads, writes, strict=True)]
     waits = [list(line.instruction.waits) for line in lines]
+    stated = {at for at, own in enumerate(waits) if min(own) < MOST_UNFINISHED}
+
+    # An engine none of whose commands touch the same things need not be searched.
+    touched, written = [0] * len(Engine), [0] * len(Engine)
+    for line, touch, write in zip(lines, touches, writes, strict=True):
+        if (engine := line.instruction.engine) is not None:
+            touched[engine], written[engine] = touched[engine] | touch, written[engine] | write
 
     def follow(at: int, pending: Pending) -> None:
-        engine, read, write = lines[at].instruction.engine, reads[at], writes[at]
+        engine, read, write, own = lines[at].instruction.engine, reads[at], writes[at], waits[at]
         mark = _EVERY_ENGINE if engine is None else 1 << engine
-        for other, commands in enumerate(pending) if read or write or engine is None else ():
-            wait = waits[at][other]
-            for line, (later, marks) in commands.items():
+        for other in _OTHERS[engine] if read or write or (engine is None and at in stated) else ():
+            wait, commands = own[other], pending[other]
+            for line, (later, marks) in commands.items() if write & touched[other] or read & written[other] else ():
                 if later < wait and marks & mark != mark and (write & touches[line] or read & writes[line]):
                     wait = later
-            if wait < MOST_UNFINISHED:
-                waits[at][other] = wait
-                marked = ((line, later, marks | mark * (later >= wait)) for line, (later, marks) in commands.items())
-                pending[other] = {line: (later, marks) for line, later, marks in marked if marks != _EVERY_ENGINE}
+            if wait < MOST_UNFINISHED and commands:
+                own[other], pending[other] = wait, _marked(commands, wait, mark)
         if engine is not None:
-            older = pending[engine].items()
-            pending[engine] = {
-                line: (later + 1, marks) for line, (later, marks) in older if later + 1 < MOST_UNFINISHED
-            }
+            older, last = pending[engine].items(), MOST_UNFINISHED - 1
+            pending[engine] = {line: (later + 1, marks) for line, (later, marks) in older if later < last}
             if read or write:
                 pending[engine][at] = 0, mark
 
@@ -54,8 +60,17 @@ def synchronize(lines: list[Line], addresses: dict[Buffer, int]) -> list[tuple[i
     return [tuple(each) for each in waits]
 
 
+def _marked(commands: dict[int, tuple[int, int]], wait: int, mark: int) -> dict[int, tuple[int, int]]:
+    """Marks the commands that a wait covers, and drops those that every engine has now waited for."""
+    return {
+        line: state if state[0] < wait else (state[0], state[1] | mark)
+        for line, state in commands.items()
+        if state[0] < wait or state[1] | mark != _EVERY_ENGINE
+    }
+
+
 def _merged(one: dict[int, tuple[int, int]], other: dict[int, tuple[int, int]]) -> dict[int, tuple[int, int]]:
-    if one is other:
+    if one == other:
         return one
     both = {
         line: (min(one[line][0], other[line][0]), one[line][1] & other[line][1]) for line in one.keys() & other.keys()
@@ -77,29 +92,23 @@ def _blocks(lines: list[Line]) -> dict[int, tuple[int, list[int]]]:
 
 def _masks(lines: list[Line], addresses: dict[Buffer, int]) -> tuple[list[int], list[int]]:
     """What each line reads and writes, with a bit for each run of addresses that no span starts or ends in."""
-
-    def located(span: Span) -> tuple[object, int, int]:
+    spans = {span for line in lines for side in (line.reads, line.writes) for span in side.values()}
+    # Each memory is given a range of numbers of its own, and so is each buffer that only keeps an order.
+    bases, ranges = defaultdict[object, int](count(0, 1 << 64).__next__), dict[Span, tuple[int, int]]()
+    for span in spans:
         buffer = span.buffer
-        if buffer.memory == Memory.ORDER:
-            return buffer, 0, 1
-        return buffer.memory, addresses[buffer] + span.start, addresses[buffer] + span.stop
+        if buffer.memory is Memory.ORDER:
+            ranges[span] = bases[buffer], bases[buffer] + 1
+        elif buffer.memory is not Memory.EXTERNAL:
+            first = bases[buffer.memory] + addresses[buffer]
+            ranges[span] = first + span.start, first + span.stop
+    bits = {edge: bit for bit, edge in enumerate(sorted({edge for ends in ranges.values() for edge in ends}))}
+    masks = {span: (1 << bits[stop]) - (1 << bits[start]) for span, (start, stop) in ranges.items()}
 
-    spans = [
-        [
-            [located(span) for span in side.values() if span.buffer.memory != Memory.EXTERNAL]
-            for side in (line.reads, line.writes)
-        ]
-        for line in lines
-    ]
-    edges = defaultdict[object, set[int]](set)
-    for place, *ends in (span for sides in spans for side in sides for span in side):
-        edges[place].update(ends)
-    bits = {edge: bit for bit, edge in enumerate((place, end) for place, ends in edges.items() for end in sorted(ends))}
-
-    def mask(side: list[tuple[object, int, int]]) -> int:
+    def mask(side: Mapping[str, Span]) -> int:
         total = 0
-        for place, start, stop in side:
-            total |= (1 << bits[place, stop]) - (1 << bits[place, start])
+        for span in side.values():
+            total |= masks.get(span, 0)
         return total
 
-    return [mask(read) for read, _ in spans], [mask(write) for _, write in spans]
+    return [mask(line.reads) for line in lines], [mask(line.writes) for line in lines]

@@ -1,16 +1,18 @@
 """The commands between two branches, with what each costs and how long after which others it can start."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ...hw.core.build import Build
 from ...hw.core.instructions import REDUCTIONS, Engine, Finish, Scalar, Vector
 from ...hw.core.timing import Cost, cost
-from ..expressions import ZERO, Expression, Least, TableEntry, Variable
+from ..expressions import Expression, Least, TableEntry, Variable
 from ..program import Command, If, Memory, commands_in
 
 # So many of the latest values are likely to be in a register still.
 _HELD_VALUES = 4
+_GIVEN_AT_THE_END = (*REDUCTIONS, Finish.PICK)
 
 
 @dataclass(eq=False)
@@ -21,6 +23,8 @@ class Task:
     engine: Engine | None
     cost: Cost
     preparing: int
+    # An `If` must follow its inputs in the program, but is not expected to wait for them.
+    is_branch: bool
     # Each later task that depends on this one, with the cycles from this one's start to its own.
     followers: dict["Task", int] = field(default_factory=dict)
     ready: int = 0
@@ -29,36 +33,42 @@ class Task:
     # It only brings state up to date for a later step.
     is_upkeep: bool = False
 
-    @property
-    def is_branch(self) -> bool:
-        """It must follow its inputs in the program, but is not expected to wait for them."""
-        return isinstance(self.statement, If)
-
 
 def tasks_of(statements: list[Command | If], build: Build) -> list[Task]:
-    tasks, earlier = list[Task](), defaultdict[object, list[tuple[Task, int, int, bool]]](list)
-    held = deque[Expression](maxlen=_HELD_VALUES)
+    tasks, held = list[Task](), deque[Expression](maxlen=_HELD_VALUES)
+    accesses, writings = (defaultdict[object, list[tuple[Task, int, int, bool]]](list) for _ in range(2))
     for each in statements:
-        values = each.values.values() if isinstance(each, Command) else ()
-        held.extend(fresh := [value for value in values if value not in held and _scalar_cycles(value, build)])
+        values, preparing = each.values.values() if isinstance(each, Command) else (), 0
+        for value in [value for value in values if value not in held]:
+            if cycles := _scalar_cycles(value, build):
+                held.append(value)
+                preparing += cycles
         engine = each.instruction.engine if isinstance(each, Command) else None
-        task = Task(each, engine, _cost(each, build), sum(_scalar_cycles(value, build) for value in fresh))
-        touched = [place for command in commands_in([each]) for place in _touched(command)]
+        task = Task(each, engine, _cost(each, build), preparing, isinstance(each, If))
+        touched = _touched(each)
         for place, start, stop, writes in touched:
-            for other, other_start, other_stop, other_writes in earlier[place]:
-                if (writes or other_writes) and start < other_stop and other_start < stop:
+            for other, other_start, other_stop, other_writes in accesses[place] if writes else writings[place]:
+                if start < other_stop and other_start < stop:
                     delay = _delay(other, task, build, is_read=other_writes and not writes)
-                    other.followers[task] = max(delay, other.followers.get(task, 0))
+                    if delay > other.followers.setdefault(task, 0):
+                        other.followers[task] = delay
         for place, start, stop, writes in touched:
-            earlier[place].append((task, start, stop, writes))
+            accesses[place].append((task, start, stop, writes))
+            if writes:
+                writings[place].append((task, start, stop, writes))
         tasks.append(task)
     for task in reversed(tasks):
-        task.tail = max([task.cost.busy, *(delay + each.tail for each, delay in task.followers.items())])
-        if task.engine == Engine.VECTOR and all(each.is_upkeep for each in task.followers):
-            task.is_upkeep = all(
-                span.buffer.persistent for each in commands_in([task.statement]) for span in each.writes.values()
-            )
+        task.tail = max([task.cost.busy, *[delay + each.tail for each, delay in task.followers.items()]])
+        if isinstance(command := task.statement, Command) and isinstance(command.instruction, Vector):
+            task.is_upkeep = _is_upkeep(command, task.followers)
     return tasks
+
+
+def _is_upkeep(command: Command, followers: Iterable[Task]) -> bool:
+    for span in command.writes.values():
+        if not span.buffer.persistent:
+            return False
+    return all(each.is_upkeep for each in followers)
 
 
 def order_registers(tasks: list[Task]) -> None:
@@ -103,10 +113,10 @@ def _cost(each: Command | If, build: Build) -> Cost:
         values = (value for command in commands_in(each.body) for value in command.values.values())
         body = latencies.taken_branch if each.is_rare else 2 + sum(_scalar_cycles(value, build) for value in values)
         return Cost(_scalar_cycles(each.condition.left, build) + body, 0)
-    y, z = (each.values.get(name, ZERO).typical for name in "yz")
+    y, z = [each.values[name].typical if name in each.values else 0 for name in "yz"]
     if isinstance(each.instruction, Scalar):
         return Cost(latencies.scalar_cycles(each.instruction.op, y), 0)
-    own = cost(build, latencies, each.instruction, y, z)
+    own = cost(build, each.instruction, y, z)
     return own._replace(busy=max(own.busy, _cost(each.weights, build).busy)) if each.weights else own
 
 
@@ -121,19 +131,19 @@ def _delay(first: Task, second: Task, build: Build, *, is_read: bool) -> int:
     if not (is_read and isinstance(statement, Command) and isinstance(instruction := statement.instruction, Vector)):
         return first.cost.busy
     forward = latencies.vector_dependency(build.vector_lanes, instruction.finish)
-    is_whole = instruction.finish in (*REDUCTIONS, Finish.PICK)
-    return max(first.cost.busy, (first.cost.busy - 1) * is_whole + forward)
+    return max(first.cost.busy, (first.cost.busy - 1) * (instruction.finish in _GIVEN_AT_THE_END) + forward)
 
 
-def _touched(command: Command) -> list[tuple[object, int, int, bool]]:
+def _touched(statement: Command | If) -> list[tuple[object, int, int, bool]]:
     """Each buffer or variable, the range in it, and whether it is written."""
-    spans = [(span, False) for span in command.reads.values()] + [(span, True) for span in command.writes.values()]
-    variables = [(each, False) for each in command.variables()] + [(command.result, True)] * bool(command.result)
-    return [
-        *(
-            (span.buffer, span.start, span.stop, writes)
-            for span, writes in spans
-            if span.buffer.memory != Memory.EXTERNAL
-        ),
-        *((variable, 0, 1, writes) for variable, writes in variables),
-    ]
+    touched: list[tuple[object, int, int, bool]] = []
+    outside = Memory.EXTERNAL
+    for command in [statement] if isinstance(statement, Command) else commands_in([statement]):
+        for spans, writes in ((command.reads, False), (command.writes, True)):
+            touched += [
+                (place, start, stop, writes) for place, start, stop in spans.values() if place.memory is not outside
+            ]
+        touched += [(variable, 0, 1, False) for variable in command.variables()]
+        if command.result:
+            touched.append((command.result, 0, 1, True))
+    return touched

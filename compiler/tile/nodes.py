@@ -65,6 +65,8 @@ def tile(graph: g.Graph, image: Image, build: Build, placement: Placement) -> li
 
     t.code.part = "control"
     image.frame(t.code, Sections(t.setup, step, replay, each_of(t.arrivals), each_of(t.departures)))
+    # These refer back to `t`, so the whole program would be left for the garbage collector.
+    t.arrivals, t.departures = {}, {}
     return t.code.statements
 
 

@@ -1,12 +1,12 @@
 """Products with the network's matrices, and the staging of their inputs."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 from ...hw.core.instructions import ELEMENT_BYTES, ROW, Element, Finish, Matrix, Operand, Space, Store, Target
 from ...hw.core.instructions import Weights as Source
 from ...hw.formats.blocks import ceil_div, round_up
 from ...hw.formats.floats import LOGIT_POINT
+from ...hw.records import changed
 from ..expressions import ZERO
 from ..graph import Axis, Formula, Logits, Product, Stage
 from ..images.image import RESULTS, Block
@@ -74,7 +74,7 @@ def tile_product(t: Tiling, node: Product) -> None:
     tensor, result = node.result, t.allocate(node.result)
     if node.x.heads == 1 and tensor.width % ROW == 0 and not t.apart(tensor.heads):
         whole = tensor.heads * tensor.width
-        _multiply(t, node, replace(result, heads=1).part(0, whole), (1, whole), range(1), range(whole))
+        _multiply(t, node, changed(result, heads=1).part(0, whole), (1, whole), range(1), range(whole))
         return
     groups = (
         t.head_groups(tensor.heads) if t.image.loads_heads else [range(head, head + 1) for head in range(tensor.heads)]
@@ -123,20 +123,20 @@ def _multiply_block(t: Tiling, node: Product, block: Block, result: Stored) -> N
         own = {"ring": _RING.span(next(t.numbers), 1)} if weights.experts > 1 or node.steers else {}
         load = t.image.load_block(code, block, t.expert, keeps=False)
         reads = reads | ({} if own else {"ring": _RING.span()})
-        code.add(replace(command, reads=reads, writes={**command.writes, **own}, weights=load))
+        code.add(changed(command, reads=reads, writes={**command.writes, **own}, weights=load))
         return
     words = kept_words(block, t.image, t.build)
     if t.pool and weights.experts > 1:
         offset, expert = t.pool.place(block, words, t.expert)
         reads["address"] = t.pool.buffer.span(offset)
-        code.add(replace(command, reads=reads, values={**command.values, "w": expert}))
+        code.add(changed(command, reads=reads, values={**command.values, "w": expert}))
         return
     if block not in t.kept:
         kept = t.keep(block, Buffer(weights.name, Memory.KEPT_WEIGHTS, words * weights.experts, persistent=True))
         with t.in_setup(), code.count("expert", weights.experts) as expert:
-            code.add(replace(t.image.load_block(code, block, expert, keeps=True), writes={"kept": kept.span()}))
+            code.add(changed(t.image.load_block(code, block, expert, keeps=True), writes={"kept": kept.span()}))
     values = {**command.values, **({} if t.expert == ZERO else {"w": t.expert * words})}
-    code.add(replace(command, reads={**reads, "address": t.kept[block].span()}, values=values))
+    code.add(changed(command, reads={**reads, "address": t.kept[block].span()}, values=values))
 
 
 def logits_at_once(inputs: int) -> int:
@@ -158,7 +158,7 @@ def tile_logits(t: Tiling, node: Logits) -> None:
     chunks = [range(*ends) for ends in pairwise([*firsts, words])]
     buffers = [t.temporary(name, min(size, words), 1, node.result.axis) for _ in range(turns)]
     if is_single:
-        buffers = [replace(each, buffer=replace(each.buffer, persistent=True)) for each in buffers]
+        buffers = [changed(each, buffer=changed(each.buffer, persistent=True)) for each in buffers]
 
     def rows_of(outputs: range) -> Stored:
         return buffers[outputs.start // size % turns].part(outputs.start % size, len(outputs))

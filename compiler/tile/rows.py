@@ -1,10 +1,10 @@
 """How a tensor lies in the scratchpad, and the operands that reach it."""
 
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ...hw.core.instructions import ROW, Element, Index, Operand, Source
 from ...hw.formats.blocks import ceil_div
+from ...hw.records import changed, record
 from ..expressions import ONE, ZERO, Expression
 from ..program import Buffer, Span
 
@@ -16,7 +16,7 @@ class Access(NamedTuple):
     operand: Operand
 
 
-@dataclass(frozen=True)
+@record()
 class Tokens:
     """The tokens that a command takes."""
 
@@ -25,7 +25,7 @@ class Tokens:
     routed: bool = False
 
 
-@dataclass(frozen=True)
+@record()
 class Stored:
     """Row r of head h is at `start + (h * head_rows + r) * stride`, plus the `index`.
 
@@ -44,7 +44,7 @@ class Stored:
     @property
     def flat(self) -> "Stored":
         """A packed tensor's elements as the channels of one head."""
-        return replace(self, width=self.heads, heads=1, head_rows=ceil_div(self.heads, ROW), packed=False)
+        return changed(self, width=self.heads, heads=1, head_rows=ceil_div(self.heads, ROW), packed=False)
 
     def span(self, heads: range | None = None) -> Span:
         if self.packed:
@@ -54,14 +54,14 @@ class Stored:
 
     def only(self, heads: range) -> "Stored":
         """Gives some of its heads as a tensor of their own."""
-        return replace(self, heads=len(heads), start=self.span(heads).start)
+        return changed(self, heads=len(heads), start=self.span(heads).start)
 
     def head(self, number: int) -> "Stored":
         return self.only(range(number, number + 1))
 
     def part(self, first: int, width: int) -> "Stored":
         """Some channels of a single head, from the start of a row."""
-        return replace(self, start=self.start + first // ROW * self.stride, width=width, head_rows=ceil_div(width, ROW))
+        return changed(self, start=self.start + first // ROW * self.stride, width=width, head_rows=ceil_div(width, ROW))
 
     def rows(self, heads: range | None = None) -> Access:
         """A head for each repeat."""
@@ -75,14 +75,14 @@ class Stored:
         if not self.packed or self.heads == 1:
             return Access(self.span(heads), operand)
         row, lane = divmod(heads.start if heads else 0, ROW)
-        return Access(self.span(), replace(operand, element=Element.REPEAT, address=row * self.stride, lane=lane))
+        return Access(self.span(), changed(operand, element=Element.REPEAT, address=row * self.stride, lane=lane))
 
     def elements(self, element: Element) -> Access:
         """One channel of a single head, as `element` picks it."""
-        return Access(self.span(), replace(self.rows().operand, element=element))
+        return Access(self.span(), changed(self.rows().operand, element=element))
 
 
-@dataclass(frozen=True)
+@record()
 class Staged:
     """Inputs of products. Tile t of head h starts at line `(h * tiles + t) * tile_step`."""
 

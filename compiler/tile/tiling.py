@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import count
 
 from ...hw.core.build import Build
 from ...hw.core.instructions import ROW, Finish, Index, Operand, Rows, Source, Target, Transfer, Vector
 from ...hw.core.scratchpad import row_stride
 from ...hw.formats.blocks import ceil_div
+from ...hw.records import changed
 from ..expressions import ZERO, Expression, Value, of
 from ..graph import Axis, Formula, Node, Tensor
 from ..graph import Operand as Term
@@ -21,6 +21,7 @@ from .rows import Access, Staged, Stored, Tokens
 # With one token in a step, latency is all that counts, and so few heads are worth instructions of their own.
 MOST_HEADS_APART = 4
 PICKED = Access(FIRST_PICK, Operand(source=Source.PICKED))
+_ZERO, _CONSTANT = Operand(), Operand(source=Source.CONSTANT)
 
 
 class Tiling:
@@ -66,7 +67,7 @@ class Tiling:
         return Stored(Buffer(name, Memory.SCRATCH, heads * rows * stride), width, heads, rows, stride, index)
 
     def scalars(self, name: str, heads: int, axis: Axis = Axis.CONSTANT) -> Stored:
-        return replace(self.temporary(name, heads, 1, axis), width=1, heads=heads, packed=True)
+        return changed(self.temporary(name, heads, 1, axis), width=1, heads=heads, packed=True)
 
     def allocate(self, tensor: Tensor, *, in_place: bool = False) -> Stored:
         """`in_place` lets it take the rows of an operand that nothing reads later."""
@@ -75,7 +76,7 @@ class Tiling:
             stored = self.temporary("sources", *shape)
             size = stored.buffer.size
             bank = self.keep("sources", Buffer("sources", Memory.SCRATCH, size * (max(slots.values()) + 1)))
-            stored = replace(stored, buffer=bank, start=slots[tensor] * size)
+            stored = changed(stored, buffer=bank, start=slots[tensor] * size)
         elif in_place and (spare := self._spare(tensor)):
             stored = spare
         else:
@@ -136,7 +137,7 @@ class Tiling:
         reads = {key: each.span for key, each in zip("abc", (a, b, c), strict=True) if isinstance(each, Access)}
         if a is PICKED:
             reads = {key: span for key, span in reads.items() if key != "a"} | PICKS
-        writes, rows = pick_of(rank) if finish == Finish.PICK else {}, Operand()
+        writes, rows = pick_of(rank) if finish == Finish.PICK else {}, _ZERO
         if result:
             writes["result"], rows = result
         assert isinstance(a, Access) or not a, "the engine takes a constant only as b or c"
@@ -181,7 +182,7 @@ class Tiling:
     ) -> None:
         """Adds a load or a store, whose `address` counts from the image's arena."""
         reads = {**(reads or {}), "offset": self.image.arena.span()}
-        transfer = replace(transfer, offset=address.constant)
+        transfer = changed(transfer, offset=address.constant)
         self.code.add(self.code.command(name, transfer, reads=reads, writes=writes, x=address.varying, y=y, z=z))
 
     @contextmanager
@@ -199,4 +200,4 @@ class Tiling:
 def _operand(term: Access | float) -> Operand:
     if isinstance(term, Access):
         return term.operand
-    return Operand(source=Source.CONSTANT if term else Source.ZERO)
+    return _CONSTANT if term else _ZERO

@@ -42,10 +42,17 @@ def open_image(path: Path, presets: tuple[str, ...] = ()) -> NanoWeights:
         raise InputError(f"{path}: {error}") from None
 
 
+def _job(weights: NanoWeights, request: Request) -> NanoJob:
+    if weights.content and request == _request_of(weights.workload):
+        return NanoJob(weights.content, request)
+    tokens, given = (*request.prompt, *[0] * request.generate), len(request.prompt) * (request.generate > 0)
+    return NanoJob(write_image(replace(weights.workload, tokens=tokens, prompt_length=given)), request)
+
+
 @lru_cache(maxsize=1)
-def _any_weights(shape: NanoShape) -> NanoWeights:
-    """A sweep asks for them at every point."""
-    return NanoWeights(seeded_workload(0, 1, shape))
+def _job_with_any_weights(shape: NanoShape, request: Request) -> NanoJob:
+    """A sweep asks for it at every point."""
+    return _job(NanoWeights(seeded_workload(0, 1, shape)), request)
 
 
 def _request_of(workload: NanoWorkload) -> Request:
@@ -108,14 +115,8 @@ class NanoModel(ChipModel):
         return [with_header_word(good, word, value) for word, value in words.items()]
 
     def job(self, compiled: Compiled, loaded: Loaded | None, requests: Sequence[Request]) -> Job:
-        weights, (request,) = (
-            loaded.weights if loaded else self._own or _any_weights(self.shape),
-            requests,
-        )
-        if weights.content and request == _request_of(weights.workload):
-            return NanoJob(weights.content, request)
-        tokens, given = (*request.prompt, *[0] * request.generate), len(request.prompt) * (request.generate > 0)
-        return NanoJob(write_image(replace(weights.workload, tokens=tokens, prompt_length=given)), request)
+        (request,), weights = requests, loaded.weights if loaded else self._own
+        return _job(weights, request) if weights else _job_with_any_weights(self.shape, request)
 
     def fixed_segments(self, compiled: Compiled, loaded: Loaded) -> dict[int, np.ndarray]:
         return {}

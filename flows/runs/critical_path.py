@@ -13,6 +13,7 @@ from ...hw.core.timeline import Activity
 STATES: tuple[str, ...] = ("computing", "memory", "mac", "kda", "attnres", "earlier step", "full queue")
 _STATE_OF = dict.fromkeys(Engine, "memory")
 _STATE_OF |= {Engine.VECTOR: "computing", Engine.MATRIX: "mac", Engine.KDA: "kda", Engine.ATTNRES: "attnres"}
+_Columns = dict[str, np.ndarray]
 
 
 class Charges(NamedTuple):
@@ -26,7 +27,9 @@ class Charges(NamedTuple):
 
 def critical_path(timeline: np.ndarray, waits: np.ndarray, cycles: int, latencies: Latencies) -> Charges:
     """Walks back from the last command to finish. `waits` has a row for each command, with its instruction's waits."""
-    causes, allowed = _causes(timeline, waits, latencies)
+    # A field of the records is several times as quick to go over once it lies end to end.
+    columns = {name: timeline[name].copy() for name in ("engine", "valid", "taken", "finished")}
+    causes, allowed = _causes(columns, waits, latencies)
     at, path, earlier = len(timeline) - 1 - int(timeline["finished"][::-1].argmax()), [], causes.tolist()
     while at >= 0:
         path.append(at)
@@ -44,12 +47,12 @@ def critical_path(timeline: np.ndarray, waits: np.ndarray, cycles: int, latencie
         (STATES.index("full queue"), allowed, start),
     )
     charges = np.concatenate([np.broadcast_arrays(commands, *kind) for kind in kinds], axis=1)
-    return Charges(*charges[:, charges[3] > charges[2]])
+    return Charges(*charges.compress(charges[3] > charges[2], axis=1))
 
 
-def _causes(timeline: np.ndarray, waits: np.ndarray, latencies: Latencies) -> tuple[np.ndarray, np.ndarray]:
+def _causes(timeline: _Columns, waits: np.ndarray, latencies: Latencies) -> tuple[np.ndarray, np.ndarray]:
     """Returns the command that let each one start, or -1, and the cycle from which it did."""
-    start, before = timeline["valid"], np.full(len(timeline), -1)
+    start, before = timeline["valid"], np.full(len(timeline["engine"]), -1)
     for engine in Engine:
         own = np.flatnonzero(timeline["engine"] == engine)
         before[own[1:]] = own[:-1]
@@ -62,9 +65,9 @@ def _causes(timeline: np.ndarray, waits: np.ndarray, latencies: Latencies) -> tu
     return np.where(holder < 0, blamed, holder), np.where(holder < 0, since, start)
 
 
-def _last_awaited(timeline: np.ndarray, waits: np.ndarray, latencies: Latencies) -> np.ndarray:
+def _last_awaited(timeline: _Columns, waits: np.ndarray, latencies: Latencies) -> np.ndarray:
     """For each command, the one that it waited for until the very cycle of its start, or -1."""
-    engines, found = timeline["engine"], np.full(len(timeline), -1)
+    engines, found = timeline["engine"], np.full(len(timeline["engine"]), -1)
     for engine in Engine:
         own, waiting = np.flatnonzero(engines == engine), np.flatnonzero(waits[:, engine] < MOST_UNFINISHED)
         places = np.searchsorted(own, waiting) - 1 - waits[waiting, engine]
@@ -75,7 +78,7 @@ def _last_awaited(timeline: np.ndarray, waits: np.ndarray, latencies: Latencies)
     return found
 
 
-def _last_finished(timeline: np.ndarray, bypasses: bool) -> tuple[np.ndarray, np.ndarray]:
+def _last_finished(timeline: _Columns, bypasses: bool) -> tuple[np.ndarray, np.ndarray]:
     """For each command, the last one to finish before its start, or -1, and the cycle from which its result was ready.
 
     In a core that `bypasses`, the computing engines can use each other's results in the cycle of the finish.

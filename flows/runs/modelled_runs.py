@@ -1,8 +1,7 @@
 """Runs on the cycle model. One that is too long to play whole is worked out from a sample of its steps and layers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -16,8 +15,7 @@ from ...hw.core.chip import ChipParams
 from ...hw.core.instructions import FIRST_INSTRUCTION, ROW, Engine
 from ...hw.formats.blocks import round_up
 from ...models.cost.playback.player import Played, play
-from ...models.cost.playback.walk import Picker, uniform_picker, walk
-from ...models.exact.core.sequencer import Issued
+from ...models.cost.playback.walk import Picker, Trace, uniform_picker, walk
 from ...networks.context import Context
 from ...sim.chip.memory import MemoryTiming
 from ..chips.run_plans import Target
@@ -63,28 +61,29 @@ def model_run(
     design, is_whole = target.design, set(layer_weights) <= {1.0}
     fewest_steps = sum(each.tokens for each in requests) // design.step_tokens
     # A run can be sampled only if its steps can start from a context.
-    most = 4 * MOST_INSTRUCTIONS if compiled.image.has_contexts else None
-    if most is None or (is_whole and fewest_steps * len(compiled.program) < most):
+    most = 4 * MOST_INSTRUCTIONS if compiled.image.has_contexts else np.inf
+    if most == np.inf or (is_whole and fewest_steps * len(compiled.program) < most):
         job, run = target.model.job(compiled, None, requests), TimedRun(compiled)
         picker = reference_picker(target, requests, job) if routes else None
-        for steps, issued in _walks(compiled, job, picker):
-            first = list(islice(issued, most))
-            if len(first) == most:
+        for steps, trace in _walks(compiled, job, picker, most):
+            if trace is None:
                 break
-            _play(run, steps, first, timing)
+            _play(run, steps, trace, timing)
         else:
             return run
     return _sampled(target, requests, timing, layer_weights)
 
 
-def _walks(compiled: Compiled, job: Job, picker: Picker | None = None) -> Iterator[tuple[list[Step], Iterator[Issued]]]:
+def _walks(
+    compiled: Compiled, job: Job, picker: Picker | None = None, most: float = np.inf
+) -> Iterator[tuple[list[Step], Trace | None]]:
     picker = picker or uniform_picker(compiled.build.ranks)
     for content, steps in job.rehearse():
-        yield steps, walk(compiled.build, compiled.program, content, job.base, picker)
+        yield steps, walk(compiled.build, compiled.program, content, job.base, picker, most)
 
 
-def _play(run: TimedRun, steps: list[Step], issued: Iterable[Issued], timing: MemoryTiming) -> Played:
-    played = play(run.compiled.build, issued, timing)
+def _play(run: TimedRun, steps: list[Step], trace: Trace, timing: MemoryTiming) -> Played:
+    played = play(run.compiled.build, trace, timing)
     run.add(steps, played.cycles, played.reads, played.writes, played.timeline)
     return played
 
@@ -117,8 +116,9 @@ def _sampled(
         nearer = min(position, _SAMPLED_WINDOWS * window + position % window)
         lengths = (len(range(at, tokens, runs)) for at in range(runs))
         sample = [Request((0,) * length, context=Context(nearer, b"", b""), continues=continues) for length in lengths]
-        ((steps, issued),) = _walks(compiled, target.model.job(compiled, None, sample))
-        played, seen = _play(run, steps, issued, timing), (tokens / runs + 1) / 2
+        ((steps, trace),) = _walks(compiled, target.model.job(compiled, None, sample))
+        assert trace
+        played, seen = _play(run, steps, trace, timing), (tokens / runs + 1) / 2
         by_window = np.where(scopes == Scope.WINDOW, (position + seen) / (nearer + seen), 1)
         weights = by_layer * by_window * np.where(scopes == Scope.START, 1 / len(kinds), count)
         run.counts.append(count)

@@ -65,60 +65,60 @@ def busy_cycles(run: TimedRun) -> dict[str, float]:
 def profile(run: TimedRun, tokens: int) -> Profile:
     lines, places, totals = run.compiled.lines, run.timeline["step"] - FIRST_INSTRUCTION, run.totals
     charged, states, starts, ends = run.charges
-    by_line = np.zeros((len(lines), len(STATES)))
-    np.add.at(by_line, (places[charged], states), (ends - starts) * run.weights[charged])
-    used = np.unique(places).tolist()
+    cells, cycles = places[charged] * len(STATES) + states, (ends - starts) * run.weights[charged]
+    by_line = np.bincount(cells, cycles, len(lines) * len(STATES)).reshape(len(lines), -1)
+    used = np.bincount(places).nonzero()[0].tolist()
     # The schedule mixes the parts, so they take the graph's order. The program's own control comes last.
     names = dict.fromkeys(lines[at].part for at in used)
     order = dict.fromkeys([*(node.part for node in run.compiled.graph.nodes), *names])
-    steps = {lines[at].name: np.zeros(len(STATES)) for at in used}
-    parts = {part: np.zeros(len(STATES)) for part in order if part in names}
-    for at in used:
-        steps[lines[at].name] += by_line[at]
-        parts[lines[at].part] += by_line[at]
+    steps, parts = [lines[at].name for at in used], [lines[at].part for at in used]
     middle = [at for at, step in enumerate(run.steps) if step.rows]
     middle = middle[len(middle) // 2]
     (first, _), (last, _) = run.ends[middle : middle + 2]
     in_step = np.stack([places[charged], starts, ends], axis=1)[(starts < last) & (first < ends)]
-    on_path = [Span(lines[at].part, start, end) for at, start, end in in_step.tolist()]
-
-    def rows(counts: dict[str, np.ndarray]) -> tuple[StepCycles, ...]:
-        return tuple(
-            StepCycles(
-                name,
-                round(sum(own.tolist()) / tokens, 2),
-                {state: round(each / tokens, 2) for state, each in zip(STATES, own.tolist(), strict=True)},
-            )
-            for name, own in counts.items()
-        )
+    on_path = [(lines[at].part, start, end) for at, start, end in in_step.tolist()]
 
     busy = busy_cycles(run)
     shares = {name: busy[name] / totals.cycles for name in _COMPUTING.values()} | {
         "port": (totals.reads + totals.writes) / totals.cycles
     }
-    shown = run.timeline[(run.timeline["finished"] >= first) & (run.timeline["valid"] < last)]
+    shown = run.timeline.compress((run.timeline["finished"] >= first) & (run.timeline["valid"] < last))
     commands = zip(shown["engine"].tolist(), shown["valid"].tolist(), (shown["finished"] + 1).tolist(), strict=True)
     return Profile(
         first_token_cycles=totals.first_step,
-        steps=rows(steps),
-        parts=rows(parts),
+        steps=_summed(list(dict.fromkeys(steps)), steps, by_line[used], tokens),
+        parts=_summed([part for part in order if part in names], parts, by_line[used], tokens),
         units={name: round(cycles / tokens, 2) for name, cycles in busy.items()},
         utilization={name: round(share, 4) for name, share in shares.items()},
         limiting=max(shares, key=lambda name: shares[name]),
         timeline_position=run.steps[middle].rows[0][1],
         timeline_cycles=last - first,
         part_spans=_joined(on_path, first, last),
-        unit_spans=_joined([Span(_UNIT_OF[engine], start, end) for engine, start, end in commands], first, last),
+        unit_spans=_joined([(_UNIT_OF[engine], start, end) for engine, start, end in commands], first, last),
     )
 
 
-def _joined(spans: list[Span], first: int, last: int) -> tuple[Span, ...]:
+def _summed(names: list[str], owners: list[str], cycles: np.ndarray, tokens: int) -> tuple[StepCycles, ...]:
+    """For each of the `names`, the rows of `cycles` of which it is the owner."""
+    sums, numbers = np.zeros((len(names), len(STATES))), {name: at for at, name in enumerate(names)}
+    np.add.at(sums, [numbers[each] for each in owners], cycles)
+    return tuple(
+        StepCycles(
+            name,
+            round(sum(own) / tokens, 2),
+            {state: each and round(each / tokens, 2) for state, each in zip(STATES, own, strict=True)},
+        )
+        for name, own in zip(names, sums.tolist(), strict=True)
+    )
+
+
+def _joined(spans: list[tuple[str, int, int]], first: int, last: int) -> tuple[Span, ...]:
     """Cut to the step, and joined across any gap that is too short to draw."""
-    joined, gap = list[Span](), (last - first) // _MOST_SPANS
-    for span in sorted(spans, key=lambda span: (span.name, span.start)):
-        start, end = max(span.start, first) - first, min(span.end, last) - first
-        if end > start and joined and joined[-1].name == span.name and start <= joined[-1].end + gap:
-            joined[-1] = Span(span.name, joined[-1].start, max(end, joined[-1].end))
+    joined, gap = list[tuple[str, int, int]](), (last - first) // _MOST_SPANS
+    for name, start, end in sorted(spans):
+        start, end = max(start, first) - first, min(end, last) - first
+        if end > start and joined and joined[-1][0] == name and start <= joined[-1][2] + gap:
+            joined[-1] = name, joined[-1][1], max(end, joined[-1][2])
         elif end > start:
-            joined.append(Span(span.name, start, end))
-    return tuple(joined)
+            joined.append((name, start, end))
+    return tuple(Span(*each) for each in joined)

@@ -47,9 +47,10 @@ class TimedRun:
         start, earlier_reads = self.ends[-1]
         for name in _TIMES:
             timeline[name] += start
+        engines, activity = timeline["engine"].copy(), timeline["activity"]
         for engine in Engine:
-            own = timeline["engine"] == engine
-            timeline["activity"][own] = np.diff(timeline["activity"][own], axis=0, prepend=0)
+            own = np.flatnonzero(engines == engine)
+            activity[own[1:]] = np.diff(activity[own], axis=0)
         ends_step = np.array([line.ends_step for line in self.compiled.lines])
         ends = timeline[ends_step[timeline["step"] - FIRST_INSTRUCTION]][: len(steps) - 1]
         self.ends += zip(ends["finished"].tolist(), (ends["reads"] + earlier_reads).tolist(), strict=True)
@@ -59,12 +60,14 @@ class TimedRun:
 
     @cached_property
     def timeline(self) -> np.ndarray:
-        return np.concatenate(self._parts)
+        # NumPy copies records field by field, and bytes all at once.
+        return np.concatenate([part.view(np.uint8) for part in self._parts]).view(TIMELINE)
 
     @cached_property
     def charges(self) -> Charges:
-        waits = np.array([each.waits for each in self.compiled.program])[self.timeline["step"] - FIRST_INSTRUCTION]
-        return critical_path(self.timeline, waits, self.ends[-1][0], self.compiled.build.latencies)
+        waits = np.array([each.waits for each in self.compiled.program], np.int8)
+        own = waits.take(self.timeline["step"] - FIRST_INSTRUCTION, axis=0)
+        return critical_path(self.timeline, own, self.ends[-1][0], self.compiled.build.latencies)
 
     @cached_property
     def weights(self) -> np.ndarray:

@@ -1,10 +1,11 @@
 """Instructions as words of memory. Fields lie in the order of their declaration, lowest first, after the opcode."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
+from operator import attrgetter
 from typing import Any, get_args, get_type_hints
 
 from ..formats.blocks import ceil_div, ceil_log2
@@ -79,28 +80,24 @@ def instruction_bytes(widths: FieldWidths) -> int:
 
 
 @cache
-def _sized_fields(kind: type) -> dict[str, str | None]:
-    """The name of each one's width in `FieldWidths`, or None for one that has fields of its own."""
-    return {
-        name: None if dataclasses.is_dataclass(hint) else get_args(hint)[1]
-        for name, hint in field_types(kind).items()
-        if dataclasses.is_dataclass(hint) or not (name == "waits" or isinstance(hint, type))
-    }
+def _sized_fields(kind: type) -> dict[str, str]:
+    """The name of each one's width in `FieldWidths`. The fields of an operand have dotted names."""
+    sized = dict[str, str]()
+    for name, hint in field_types(kind).items():
+        if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+            sized |= {f"{name}.{inner}": width for inner, width in _sized_fields(hint).items()}
+        elif not (name == "waits" or isinstance(hint, type)):
+            sized[name] = get_args(hint)[1]
+    return sized
 
 
-def fitting_widths(program: Iterable[Instruction], least: FieldWidths) -> FieldWidths:
+def fitting_widths(program: Sequence[Instruction], least: FieldWidths) -> FieldWidths:
     """The narrowest that hold every field of a program."""
     widths = dataclasses.asdict(least)
-
-    def widen(fields: Any) -> None:
-        for name, width in _sized_fields(type(fields)).items():
-            if width is None:
-                widen(getattr(fields, name))
-            elif (value := getattr(fields, name)) >> widths[width]:
-                widths[width] = value.bit_length()
-
-    for instruction in program:
-        widen(instruction)
+    for kind in KINDS:
+        own = [each for each in program if type(each) is kind]
+        for name, width in _sized_fields(kind).items():
+            widths[width] = max(widths[width], max(map(attrgetter(name), own), default=0).bit_length())
     return FieldWidths(**widths)
 
 

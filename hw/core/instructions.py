@@ -8,9 +8,10 @@ Addresses in the scratchpad count rows of `ROW` elements. A tensor with a token 
 together, so a token adds one to an address, and a `row_step` leads to the next row of the same token.
 """
 
-from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Annotated, ClassVar
+
+from ..records import record
 
 INSTRUCTION_SET_VERSION = 2
 # A row is one segment of the MAC array and one MX block. Each element takes a whole word, so it can be written alone.
@@ -52,7 +53,7 @@ COMPUTING = (Engine.MATRIX, Engine.VECTOR, Engine.KDA, Engine.ATTNRES)
 SATURATING = (Engine.VECTOR, Engine.ATTNRES)
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Instruction:
     """`waits` says, for each engine, how many of the latest commands before this one may still be unfinished.
 
@@ -91,7 +92,7 @@ class Op(IntEnum):
 BRANCHES = (Op.BRANCH_EQUAL, Op.BRANCH_UNEQUAL, Op.BRANCH_BELOW, Op.BRANCH_NOT_BELOW)
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Scalar(Instruction):
     """An instruction of the sequencer's own. Its waits hold up all that follows."""
 
@@ -111,10 +112,13 @@ class Format(IntEnum):
 
     @property
     def passes(self) -> int:
-        return {Format.INT8: 2, Format.INT16: 4}.get(self, 1)
+        return _PASSES.get(self, 1)
 
 
-@dataclass(frozen=True, kw_only=True)
+_PASSES = {Format.INT8: 2, Format.INT16: 4}
+
+
+@record(kw_only=True)
 class LoadWeights(Instruction):
     """Reads `panels` panels of `panel_words` words from byte `x + offset`; `hw.core.weight_words` has their layout.
 
@@ -131,7 +135,7 @@ class LoadWeights(Instruction):
     keeps: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class LoadRows(Instruction):
     """As `LoadWeights`, for `outputs` columns, from `first` on, of an INT4 matrix that lies in memory by rows.
 
@@ -165,7 +169,7 @@ class Space(IntEnum):
 INTEGER_SPACES = (Space.INT16, Space.UINT16, Space.UINT8)
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Transfer(Instruction):
     """Moves `y + records` records, at least one, which lie end to end from byte `x + offset`, at any alignment.
 
@@ -181,7 +185,7 @@ class Transfer(Instruction):
     step: Address = 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Load(Transfer):
     """Word n of record p goes to line `address + p // ROW * step + n` of the window's bank `p % ROW`, for `CACHE`.
 
@@ -195,7 +199,7 @@ class Load(Transfer):
     point: Small = 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Store(Transfer):
     """A `CACHE` word is the low bits of each element of a row, found as for `SCRATCH`. A `SCALAR` word is `z`.
 
@@ -217,7 +221,7 @@ class Weights(IntEnum):
     VALUES = auto()  # the window: output c is channel c, input p is position p, and `z` is the number of inputs
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Matrix(Instruction):
     """Multiplies `y + vectors` vectors by a matrix, `mac.batch` at a time, for each of `heads` heads in turn.
 
@@ -277,7 +281,7 @@ class Element(IntEnum):
     REGISTER = auto()  # lane + w
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Rows:
     """Row r is at `address + index + r * row_step`, and `repeat * repeat_step` further if lanes take their own."""
 
@@ -287,7 +291,7 @@ class Rows:
     repeat_step: Address = 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Operand(Rows):
     source: Source = Source.ZERO
     element: Element = Element.OWN
@@ -329,7 +333,7 @@ class Target(IntEnum):
     SHIFTED = auto()  # as SCRATCH, of a reduction, whose element is `w` further
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Vector(Instruction):
     """`finish(a * b ± c)`, a row at a time: for each repeat, for each token, for each row of `length + z` elements.
 
@@ -374,7 +378,7 @@ class State(IntEnum):
     KEPT = auto()  # the kept words from `address + w` on
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Recur(Instruction):
     """Takes the `y` tokens from number `x` on through each of `heads` KDA heads in turn.
 
@@ -399,7 +403,7 @@ class Recur(Instruction):
     address: Count = 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Blend(Instruction):
     """Mixes `sources` AttnRes sources for each of the first `y` tokens.
 

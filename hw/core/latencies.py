@@ -14,6 +14,7 @@ COMMANDS_AWAITED = 9
 LOAD_QUEUE_BEATS = 8
 # With its addend, so many rows of a product pass four levels of full adders.
 _MOST_QUICK_FACTOR_BITS = 8
+_FOR_THE_ARRAY = (Target.TOKEN_VECTORS, Target.REPEAT_VECTORS)
 
 
 def vector_forwards(lanes: int, write: int) -> bool:
@@ -30,7 +31,7 @@ def vector_beats(lanes: int, instruction: Vector, elements: int) -> int:
     A sum, or a block for the array, first goes over all but one of them to find the row's highest exponent.
     """
     beats = ceil_div(elements, lanes)
-    aligns = instruction.finish == Finish.SUM or instruction.target in (Target.TOKEN_VECTORS, Target.REPEAT_VECTORS)
+    aligns = instruction.finish == Finish.SUM or instruction.target in _FOR_THE_ARRAY
     return 2 * beats - 1 if aligns else beats
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from operator import or_
+from operator import attrgetter, or_
 from typing import Self
 
 from .encoding import FieldWidths
@@ -33,17 +33,18 @@ class Repertoire:
         factors = reduce(or_, (each.immediate for each in scalars if each.op == Op.MULTIPLY), 0)
         return cls(
             ops=tuple(sorted({each.op for each in scalars})),
-            registers=tuple(tuple(sorted(written & {getattr(each, name) for each in program})) for name in "xyzw"),
+            registers=tuple(tuple(sorted(written & set(map(attrgetter(name), program)))) for name in "xyzw"),
             factor_bits=tuple(bit for bit in range(factors.bit_length()) if factors >> bit & 1),
             picked_ranks=1 + max((each.immediate for each in scalars if each.op == Op.PICK), default=0),
         )
 
 
 def awaited_engines(commands: Sequence[Instruction]) -> tuple[Engine, ...]:
-    return tuple(engine for engine in Engine if any(each.waits[engine] < MOST_UNFINISHED for each in commands))
+    waits = {each.waits for each in commands}
+    return tuple(engine for engine in Engine if any(each[engine] < MOST_UNFINISHED for each in waits))
 
 
 def used_values(commands: Sequence[Instruction]) -> tuple[str, ...]:
     """The fields that the sequencer fills in, without those that are zero or unread in all these commands."""
-    names = [name for name in "xyzw" if any(getattr(each, name) for each in commands)]
+    names = [name for name in "xyzw" if any(map(attrgetter(name), commands))]
     return (*names, *["routed_tokens"] * any(isinstance(each, Vector) and each.routed for each in commands))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TypeVar
 
 from .arithmetic import ProductFormat
@@ -49,17 +49,9 @@ class FloatFormat:
     def product(self) -> ProductFormat:
         return ProductFormat(self.bits, self.bits, self.bits - PRODUCT_GUARD_BITS)
 
-    @cached_property
+    @property
     def table(self) -> Table:
-        """Every piece runs between 1 and 2. The root has one for even powers and one for odd."""
-        return fit_table(
-            "functions",
-            self.fraction_bits,
-            lambda x: 2**x,
-            lambda x: 2 / (1 + x),
-            lambda x: 2 / math.sqrt(1 + x),
-            lambda x: 2 / math.sqrt(2 + 2 * x),
-        )
+        return _function_table(self.fraction_bits)
 
     def nearest(self, value: float) -> tuple[int, int]:
         """The mantissa and exponent of a constant."""
@@ -70,3 +62,16 @@ class FloatFormat:
 
     def pack(self, mantissa: Integers, exponent: Integers) -> Integers:
         return mantissa & (1 << self.bits) - 1 | (exponent & (1 << FLOAT_EXPONENT_BITS) - 1) << self.bits
+
+
+@cache
+def _function_table(fraction_bits: int) -> Table:
+    """Every piece runs between 1 and 2. The root has one for even powers and one for odd."""
+    return fit_table(
+        "functions",
+        fraction_bits,
+        lambda x: 2**x,
+        lambda x: 2 / (1 + x),
+        lambda x: 2 / math.sqrt(1 + x),
+        lambda x: 2 / math.sqrt(2 + 2 * x),
+    )

@@ -7,13 +7,10 @@ from ...hw.core.build import Build
 from ...hw.params import UnitParams
 from ...hw.streams import Bus
 from ...hw.technology.memories import MemoryPricing
-from ...hw.units.attnres import AttnResParams
-from ...hw.units.kda import KdaParams
-from ...hw.units.mac import MacParams
 from .core.chip import chip_parts
 from .costs import CostsSource, EffortName, load_costs
 from .gates import Logic, Memory
-from .unit_parts import attnres_parts, kda_parts, mac_parts
+from .unit_parts import unit_parts
 
 Inventory = Mapping[str, Sequence[Logic | Memory]]
 
@@ -26,7 +23,7 @@ class UnitArea:
 
 @dataclass(frozen=True)
 class PredictedArea:
-    """In µm². Macros are counted, and logic is fitted."""
+    """Areas in µm². Macros are counted, and logic is fitted."""
 
     logic: float
     macro: float
@@ -53,14 +50,5 @@ def area_of(
 
 
 def inventory(design: UnitParams | Build, bus: Bus = "native") -> Inventory:
-    """A unit's parts, or those of a build of the core by unit."""
-    match design:
-        case Build():
-            return chip_parts(design, bus)
-        case MacParams():
-            return {design.kind: list(mac_parts(design))}
-        case KdaParams():
-            return {design.kind: list(kda_parts(design))}
-        case AttnResParams():
-            return {design.kind: list(attnres_parts(design))}
-    raise TypeError(f"no cost model for {type(design).__name__}")
+    """Lists what a unit or a chip is made of, by unit."""
+    return chip_parts(design, bus) if isinstance(design, Build) else {design.kind: unit_parts(design)}

@@ -25,16 +25,16 @@ class Gates(NamedTuple):
 
 
 def together(*pieces: Gates) -> Gates:
-    return Gates(*map(sum, zip(*pieces, strict=True)))
+    return Gates._make(map(sum, zip(*pieces, strict=True)))
 
 
 def times(count: float, piece: Gates) -> Gates:
-    return Gates(*(count * each for each in piece))
+    return Gates._make([count * each for each in piece])
 
 
 @dataclass(frozen=True)
 class Logic:
-    """Modules of one `kind`, which is their label in the Verilog. It takes in any below them that have no kind."""
+    """Modules of one `kind`, which is their label in the Verilog. They include any below them that have no kind."""
 
     kind: str
     count: int

@@ -16,7 +16,7 @@ MOST_ASSUMED = 1e6
 
 @dataclass(frozen=True, kw_only=True)
 class PowerAssumptions:
-    """Those that are None take what was measured on the gates, which for the toggles differs from unit to unit."""
+    """An assumption that is None takes the value measured on gates. For toggles, that differs from unit to unit."""
 
     # Changes of a net in a cycle in which its unit works, and in one in which it waits.
     busy_toggles: float | None = None
@@ -40,7 +40,7 @@ class PowerAssumptions:
 
 @dataclass(frozen=True)
 class Power:
-    """In mW, of the design alone: neither its pads nor the memory outside. `dynamic` is the three that follow it."""
+    """Power in mW, without pads or the memory outside. `dynamic` is the sum of `logic`, `clock` and `macros`."""
 
     total: float
     leakage: float
@@ -80,7 +80,7 @@ def predict_power(
 
 
 def in_effect(assumed: PowerAssumptions, area: PredictedArea, recipe: str) -> PowerAssumptions:
-    """With a number for each. Measured toggles are given as their mean over the logic's area."""
+    """Fills in each assumption that is None. Measured toggles are given as their mean over the logic's area."""
     measured = shipped_rates(recipe)
     weighted = [(area.units[name].logic / (area.logic or 1), rates) for name, rates in measured.of(area.units).items()]
     usual = {
@@ -93,7 +93,7 @@ def in_effect(assumed: PowerAssumptions, area: PredictedArea, recipe: str) -> Po
 
 
 def toggle_fj(logic_um2: float, costs: UnitCosts, recipe: str) -> float:
-    """To charge or discharge every pin of so much logic once."""
+    """The energy to charge or discharge every pin of so much logic once."""
     return logic_um2 * costs.of(recipe).load_ff_per_um2 * costs.voltage_v**2 / 2
 
 
@@ -103,7 +103,7 @@ def clock_pins_fj(own: Sequence[Logic | Memory], costs: UnitCosts) -> float:
 
 
 def word_bits(own: Sequence[Logic | Memory]) -> int:
-    """Of one word of each macro."""
+    """The bits in one word of each macro, added up."""
     return sum(part.macro_width for part in own if isinstance(part, Memory))
 
 

@@ -28,7 +28,7 @@ def port_registers(params: MacParams | KdaParams | AttnResParams) -> Gates:
 
 
 def stage_registers(params: KdaParams | AttnResParams) -> Gates:
-    """By the costs of the steps that end a stage. Those include a queue's growth, which is counted with the queue."""
+    """Estimates the added registers from the costs of the steps that end a stage, less what the queues count."""
     word_bits = params.state_bits if isinstance(params, KdaParams) else params.blend_bits
 
     def held(unit: KdaParams | AttnResParams) -> float:
@@ -71,7 +71,7 @@ def _vector(params: MacParams, schedule: Schedule) -> _Carried:
 
 
 def _tree(params: MacParams, schedule: Schedule) -> _Carried:
-    """Of a whole segment. A word is on average half way from a row's width to the sum's."""
+    """The words in a whole segment's tree. Their mean width is half way from a row's to the sum's."""
     width = (params.activation_bits + 2 + params.dot_bits) / 2
     for level, step in enumerate(["select", *schedule.family("tree")]):
         yield words_left(tree_words(params), level) * width, step, schedule.after(step)

@@ -1,8 +1,11 @@
 """What the three units are made of. Each function follows a package of `rtl_gen`."""
 
+from functools import lru_cache
+
 from ...hw.formats.arithmetic import ProductFormat
 from ...hw.formats.blocks import EXPONENT_BITS, ceil_log2
 from ...hw.formats.weights import CODE_BITS
+from ...hw.params import UnitParams
 from ...hw.units.attnres import SCORE_WHOLE_BITS, AttnResParams
 from ...hw.units.kda import INNER_EXPONENT_BITS, KdaParams
 from ...hw.units.mac import MacParams
@@ -10,6 +13,7 @@ from ...hw.units.stages import FEWEST_CORE_STAGES, FEWEST_STAGES
 from .gates import (
     Gates,
     Logic,
+    Memory,
     Parts,
     accumulator,
     booth_rows,
@@ -31,7 +35,24 @@ from .gates import (
 from .stage_parts import added_by_stages, port_registers, stage_registers
 
 
-def mac_parts(params: MacParams) -> Parts:
+def unit_parts(params: UnitParams) -> tuple[Logic | Memory, ...]:
+    """Like units recur among the points of a sweep, so each is counted once."""
+    return _counted(params)  # pyright: ignore[reportArgumentType]  # a frozen model has a hash
+
+
+@lru_cache(maxsize=256)
+def _counted(params: UnitParams) -> tuple[Logic | Memory, ...]:
+    match params:
+        case MacParams():
+            return tuple(_mac_parts(params))
+        case KdaParams():
+            return tuple(_kda_parts(params))
+        case AttnResParams():
+            return tuple(_attnres_parts(params))
+    raise TypeError(f"no cost model for {type(params).__name__}")
+
+
+def _mac_parts(params: MacParams) -> Parts:
     columns, segments, bits = params.cols * params.batch, len(params.segments), params.activation_bits
     form, exponent = params.accumulator, params.accumulator.exponent_bits
     for rows in map(len, params.segments):
@@ -69,7 +90,7 @@ def mac_parts(params: MacParams) -> Parts:
     yield from _added_registers(params)
 
 
-def kda_parts(params: KdaParams) -> Parts:
+def _kda_parts(params: KdaParams) -> Parts:
     state, vector, decayed = params.state_bits, params.vector_bits, params.decayed_bits
     read, sum_bits = _partial_product(params.read_product), params.read_sum_bits
     yield logic("decay_lane", params.lanes, multiplier(params.decay_product), read)
@@ -117,7 +138,7 @@ def kda_parts(params: KdaParams) -> Parts:
     yield from sequential_memory("state", depth, word, params.memories_ports)
 
 
-def attnres_parts(params: AttnResParams) -> Parts:
+def _attnres_parts(params: AttnResParams) -> Parts:
     lanes, bits, fraction, blend = params.lanes, params.vector_bits, params.fraction_bits, params.blend_bits
     form = params.dot_accumulator
     depth, ports = params.beats + params.score_latency, params.memories_ports

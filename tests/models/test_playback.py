@@ -32,7 +32,7 @@ def one_wide_step(choices, tokens, kind=Kda, heads=16, head=None, **sizes):
     compiled = target.compiled
     job = target.model.job(compiled, None, [Request((1,) * tokens, context=Context(5, b"", b""))])
     ((memory, _),) = job.rehearse()
-    return compiled.build, list(walk(compiled.build, compiled.program, memory, job.base, uniform_picker(1)))
+    return compiled.build, walk(compiled.build, compiled.program, memory, job.base, uniform_picker(1))
 
 
 @pytest.mark.parametrize(
@@ -41,8 +41,8 @@ def one_wide_step(choices, tokens, kind=Kda, heads=16, head=None, **sizes):
     ids=["port-bound", "compute-bound", "latency-bound"],
 )
 def test_skipping_through_long_commands_keeps_their_time_and_their_beats(choices, tokens, memory):
-    build, issued = one_wide_step(choices, tokens)
-    quick, whole = (play(build, issued, memory, skips=skips) for skips in (True, False))
+    build, trace = one_wide_step(choices, tokens)
+    quick, whole = (play(build, trace, memory, skips=skips) for skips in (True, False))
     assert quick.cycles == pytest.approx(whole.cycles, rel=0.005)
     assert (quick.reads, quick.writes) == (whole.reads, whole.writes)
 
@@ -56,8 +56,8 @@ def test_skipping_through_long_commands_keeps_their_time_and_their_beats(choices
     ids=["a slow unit", "a shared port"],
 )
 def test_skipping_keeps_the_time_of_long_heads_beside_other_work_and_the_arrays_share(choices):
-    build, issued = one_wide_step(choices, 3, hidden=1000)
-    quick, whole = (play(build, issued, TIMED, skips=skips) for skips in (True, False))
+    build, trace = one_wide_step(choices, 3, hidden=1000)
+    quick, whole = (play(build, trace, TIMED, skips=skips) for skips in (True, False))
     assert quick.cycles == pytest.approx(whole.cycles, rel=0.005)
     products = (each.timeline[each.timeline["engine"] == Engine.MATRIX] for each in (quick, whole))
     skipped, played = (each["activity"][-1, Activity.WORKING] for each in products)
@@ -65,20 +65,20 @@ def test_skipping_keeps_the_time_of_long_heads_beside_other_work_and_the_arrays_
 
 
 def test_skipping_lets_the_array_use_up_a_large_rings_lead():
-    build, issued = one_wide_step("port.bits=2048 weights.prefetch_kib=1024", 3, Mla, 4, hidden=5000)
-    quick, whole = (play(build, issued, STRESS, skips=skips) for skips in (True, False))
+    build, trace = one_wide_step("port.bits=2048 weights.prefetch_kib=1024", 3, Mla, 4, hidden=5000)
+    quick, whole = (play(build, trace, STRESS, skips=skips) for skips in (True, False))
     assert quick.cycles == pytest.approx(whole.cycles, rel=0.005)
 
 
 def test_a_unit_with_a_very_long_column_still_stores_a_word_in_each_cycle():
-    build, issued = one_wide_step("kda.lanes=1", 1, heads=1, head={"head_dim": 256}, hidden=64)
-    timeline = play(build, issued, TIMED, skips=False).timeline
+    build, trace = one_wide_step("kda.lanes=1", 1, heads=1, head={"head_dim": 256}, hidden=64)
+    timeline = play(build, trace, TIMED, skips=False).timeline
     (recur,) = timeline[timeline["engine"] == Engine.KDA]
     assert recur["finished"] - recur["valid"] == pytest.approx(256 * 256, rel=0.03)
 
 
 def test_a_program_that_would_wait_for_ever_is_an_error():
-    build, issued = one_wide_step("", 1)
-    assert any(each.instruction.engine == Engine.WEIGHTS for each in issued)
+    build, trace = one_wide_step("", 1)
+    assert any(trace.program[at].engine == Engine.WEIGHTS for at in trace.indices)
     with pytest.raises(RuntimeError, match="waits for ever"):
-        play(replace(build, ring_words=0), issued, TIMED)
+        play(replace(build, ring_words=0), trace, TIMED)

@@ -1,9 +1,11 @@
 """The program, the sequencer and the command queues."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 from ....hw.core.build import PROGRAM_LINE, STEP_BITS, Build, program_lines_ahead
-from ....hw.core.encoding import OPCODE_BITS, SEQUENCERS_OWN, WAIT_BITS, body_bits, value_bits
+from ....hw.core.encoding import OPCODE_BITS, SEQUENCERS_OWN, WAIT_BITS, body_bits, field_types, value_bits
 from ....hw.core.instructions import FACTOR_BITS, Engine, Instruction, Op, Scalar
 from ....hw.core.latencies import is_pipelined
 from ....hw.core.repertoire import awaited_engines, used_values
@@ -21,11 +23,14 @@ _VARYING_SHARE = 0.3
 def control_parts(build: Build) -> Parts:
     yield from _rom_program(build) if build.rom else _program_cache(build)
     yield from _sequencer(build)
+    commands = defaultdict[Engine | None, list[Instruction]](list)
+    for each in build.rom:
+        commands[each.engine].append(each)
     for engine, kind in build.engines.items():
         values, body = value_bits(kind, build.widths, build.tokens), body_bits(kind, build.widths)
         if not build.rom:
             yield _command_queue(build, engine, body + sum(values.values()), len(build.engines))
-        elif own := [each for each in build.rom if each.engine == engine]:
+        elif own := commands[engine]:
             distinct, used = _distinct(own), sum(values[name] for name in used_values(own))
             awaited = {*awaited_engines(own)} & {*build.engines}
             yield logic("rom", 1, Gates(lookups=distinct * body * _SPARSENESS))
@@ -34,7 +39,9 @@ def control_parts(build: Build) -> Parts:
 
 
 def _distinct(commands: Sequence[Instruction]) -> int:
-    return len({tuple(value for name, value in vars(each).items() if name not in SEQUENCERS_OWN) for each in commands})
+    """Counts the distinct bodies among commands of one kind."""
+    body = attrgetter(*(name for name in field_types(type(commands[0])) if name not in SEQUENCERS_OWN))
+    return len(set(map(body, commands)))
 
 
 def _command_queue(build: Build, engine: Engine, width: int, awaited: int, columns: float = 0) -> Logic:

@@ -7,13 +7,13 @@ from ....hw.formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from ....hw.formats.weights import CODE_BITS
 from ....hw.units.mac_stages import CoreMacParams
 from ..gates import Gates, Memory, Parts, carries, counter, logic, queue, registers, selects, times, together
-from ..unit_parts import mac_parts
+from ..unit_parts import unit_parts
 from .pieces import ahead, loops, masks, offsets, skid_buffer
 
 
 def matrix_parts(build: Build) -> Parts:
     mac, count, address = build.mac, build.widths.count, build.widths.address
-    yield from mac_parts(CoreMacParams.of(mac))
+    yield from unit_parts(CoreMacParams.of(mac))
     yield from _result_writer(build)
     segments, block, has_window = len(mac.segments), ROW * mac.activation_bits + EXPONENT_BITS, build.window_lines > 0
     yield from [Memory("activations", build.activation_lines, block)] * (mac.batch * segments)

@@ -13,7 +13,7 @@ from .pieces import ahead, aligner, loops, masks, offsets
 
 
 def _cutting(count_bits: int) -> Gates:
-    """Cuts records into pieces."""
+    """The counters that cut records into pieces."""
     return together(loops(count_bits + 1), Gates(flip_flops=count_bits, selects=3 * count_bits, carries=2 * count_bits))
 
 
@@ -81,7 +81,7 @@ def store_parts(build: Build, *, posted_writes: bool) -> Parts:
 
 def _packer(port_bytes: int, piece_bytes: int) -> Logic:
     def rotating(live: int) -> int:
-        """The choice of a beat's worth among `live` bytes, and its turn to their place."""
+        """The multiplexers, in bytes, that choose a beat from `live` bytes and rotate it into place."""
         stages = (min(port_bytes, live + (1 << bit) - 1) for bit in range(ceil_log2(port_bytes)))
         return max(0, live - port_bytes) + sum(stages) + port_bytes if live > 0 else 0
 

@@ -27,7 +27,7 @@ from ..gates import (
     shifter,
     times,
 )
-from ..unit_parts import attnres_parts, kda_parts
+from ..unit_parts import unit_parts
 from .pieces import ahead, loops, masks, offsets, records, skid_buffer
 
 
@@ -44,7 +44,7 @@ def _row_rounder(build: Build, length: int, lanes: int, bits: int, fraction_bits
 
 def recurrence_parts(build: Build, kda: KdaParams) -> Parts:
     address, word, rows = build.widths.address, state_word_bits(kda), ceil_div(kda.value_dim, ROW)
-    yield from kda_parts(kda.replace(state="stream"))
+    yield from unit_parts(kda.replace(state="stream"))
     yield from _gatherer(build, kda)
 
     ending = 2 * address + 2
@@ -90,7 +90,7 @@ def _gatherer(build: Build, kda: KdaParams) -> Parts:
 def blend_parts(build: Build, attnres: AttnResParams) -> Parts:
     address, pipelined = build.widths.address, is_pipelined(build.pipeline)
     block = attnres.lanes * attnres.vector_bits + EXPONENT_BITS
-    yield from attnres_parts(attnres)
+    yield from unit_parts(attnres)
     yield from _row_rounder(build, attnres.width, attnres.lanes, attnres.vector_bits)
     is_direct = build.latencies.blend_read == 1
     yield from [skid_buffer(block + 2)] if is_direct else records("rounded beats", block + 2, ROUNDED_BEATS)

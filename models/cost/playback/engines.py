@@ -36,7 +36,7 @@ _DRAINS, _FILLS = 1, 2
 
 @unchecked
 def result_row(at: int, results: Queue, work: Work) -> int:
-    """That of an engine's next write."""
+    """The row of the scratchpad that an engine writes next."""
     first, done, walk = entry(results, 0).row, results.done, work.result
     if at == MATRIX:
         return first + done % work.rows * walk.inner + done // work.rows * walk.middle
@@ -45,7 +45,7 @@ def result_row(at: int, results: Queue, work: Work) -> int:
 
 @unchecked
 def _write_result(core: Core, sizes: Sizes, jobs: Jobs, works: Works, at: int) -> bool:
-    """The next of the oldest result's `count` writes. Says whether its bank was free."""
+    """Makes the next of the oldest result's `count` writes, and says whether its bank was free."""
     engine = core.engines[at]
     results, result = engine.results, entry(engine.results, 0)
     if result.count and not try_write(core, sizes, result_row(at, results, works[jobs[result.job].work])):
@@ -59,8 +59,8 @@ def _write_result(core: Core, sizes: Sizes, jobs: Jobs, works: Works, at: int) -
 
 
 @unchecked
-def _stands_still(results: Queue, now: int) -> bool:
-    """A unit does when a result comes while the one before it is still being written."""
+def _stalls(results: Queue, now: int) -> bool:
+    """A unit stalls when a result comes while the one before it is still being written."""
     is_held = length(results) > 1 and entry(results, 1).due <= now
     if is_held:
         postpone(results, 1, 1)
@@ -70,7 +70,7 @@ def _stands_still(results: Queue, now: int) -> bool:
 @unchecked
 def matrix(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
     engine, ring = core.engines[MATRIX], core.ring
-    is_held = _stands_still(engine.results, core.now)
+    is_held = _stalls(engine.results, core.now)
     if is_due(engine.results, core.now):
         _write_result(core, sizes, jobs, works, MATRIX)
     if not is_valid(core, sizes, jobs, engine) or is_held:
@@ -97,9 +97,9 @@ def matrix(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
 
 @unchecked
 def kda(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
-    """A pass's entry counts what it does with the state queues, as bits."""
+    """In a pass's entry, `count` has the bits `_DRAINS` and `_FILLS`."""
     engine = core.engines[KDA]
-    is_held = _stands_still(engine.results, core.now)
+    is_held = _stalls(engine.results, core.now)
     if is_due(engine.results, core.now):
         _write_result(core, sizes, jobs, works, KDA)
     is_working = not is_held and is_due(core.passes, core.now) and _move_state(core, sizes, jobs, works)
@@ -110,7 +110,7 @@ def kda(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
 
 @unchecked
 def _gather(core: Core, sizes: Sizes, jobs: Jobs, work: Work, engine: EngineState) -> bool:
-    """Says whether it read a row."""
+    """Reads the next row of a token's inputs, and says whether it did."""
     at, head, token, sends = engine.job, engine.round, engine.group, engine.step >= work.steps - 1
     if sends and length(core.passes) >= WAITING_PASSES:
         return False
@@ -127,7 +127,7 @@ def _gather(core: Core, sizes: Sizes, jobs: Jobs, work: Work, engine: EngineStat
 
 @unchecked
 def _move_state(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> bool:
-    """Says whether a word moved."""
+    """Takes the next word of state through the unit, and says whether it did."""
     engine, passes, now = core.engines[KDA], core.passes, core.now
     current = entry(passes, 0)
     work = works[jobs[current.job].work]

@@ -1,6 +1,5 @@
 """Plays a program's instructions through the core, a cycle at a time, with no values."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ from ....hw.core.latencies import MemoryTiming
 from ....hw.core.sizes import weight_banks
 from ....hw.core.timeline import TIMELINE
 from ...compiling import compiled
-from ...exact.core.sequencer import Issued
 from .bypass import foresee_finishes
 from .engines import attnres, kda, matrix
 from .jobs import tables
@@ -20,6 +18,7 @@ from .skipping import Watch, keep_watch
 from .state import ENGINES, NO_JOB, SEQUENCER, WORKING, Core, Jobs, Sizes, Works, dtype_of
 from .transfers import load, open_port, store, weights
 from .vector import vector
+from .walk import Trace
 
 # A core that does nothing for so many cycles never will.
 _PATIENCE = 1 << 16
@@ -35,21 +34,22 @@ class Played(NamedTuple):
     beats: np.ndarray
 
 
-def play(build: Build, issued: Iterable[Issued], memory: MemoryTiming, *, skips: bool = True) -> Played:
-    """Without `skips`, it plays every cycle of even the longest command."""
-    jobs, works = tables(build, build.latencies, issued)
+def play(build: Build, trace: Trace, memory: MemoryTiming, *, skips: bool = True) -> Played:
+    """Times a trace. Without `skips`, it plays every cycle of even the longest command."""
+    jobs, works = tables(build, trace)
     cores: Any = np.zeros(1, dtype_of(Core))
     cores["now"], cores["ready_at"], cores["random"], cores["program"]["lines"] = 1, 1, 1, -1
-    firsts = [next(iter(np.flatnonzero(jobs["engine"] == engine)), NO_JOB) for engine in Engine]
+    engines = jobs["engine"].copy()
+    firsts = [next(iter(np.flatnonzero(engines == engine)), NO_JOB) for engine in Engine]
     cores["engines"]["job"] = cores["engines"]["oldest"] = firsts
     watches: Any = np.zeros(1, dtype_of(Watch))
     if not _play(cores, _sizes(build, memory), jobs, works, watches, skips):
         raise RuntimeError(f"the program waits for ever at instruction {jobs['step'][cores['job'][0]]}")
-    commands = jobs[jobs["engine"] != SEQUENCER]
+    commands = np.flatnonzero(engines != SEQUENCER)
     timeline = np.zeros(len(commands), TIMELINE)
     for name in set(TIMELINE.names or ()) & set(jobs.dtype.names or ()):
-        timeline[name] = commands[name]
-    beats = works["beats"][commands["work"]]
+        timeline[name] = jobs[name].take(commands, axis=0)
+    beats = works["beats"][jobs["work"][commands]]
     return Played(cores["now"].item(), cores["reads"].item(), cores["writes"].item(), timeline, beats)
 
 
@@ -81,7 +81,7 @@ def _sizes(build: Build, memory: MemoryTiming) -> Sizes:
 
 @compiled
 def _play(cores: list[Core], sizes: Sizes, jobs: Jobs, works: Works, watches: list[Watch], skips: bool) -> bool:
-    """False if the program would never end. Engines take their turns as the banks and the port rank them."""
+    """Says whether the program ended. Engines take their turns as the banks and the port rank them."""
     core, watch, worked = cores[0], watches[0], 0
     while core.job < len(jobs):
         for bank in range(sizes.banks):

@@ -44,7 +44,7 @@ def _may_run(core: Core, sizes: Sizes, jobs: Jobs, job: Job) -> bool:
 
 @unchecked
 def _fetch(core: Core, sizes: Sizes, line: int) -> bool:
-    """Says whether the line is there."""
+    """Plays a cycle of the program cache, and says whether it holds the line."""
     cache, slots = core.program, sizes.program_lines - 1
     if has_reply(core, SEQUENCER):
         if entry(core.replies, 0).is_last:

@@ -21,7 +21,7 @@ _LONGEST_LEAD, _CATCHING_UP = 256, 1.05
 
 @dataclass
 class Watch:
-    """It lasts at least so many `cycles`, and has where each engine stood when it began."""
+    """A measurement of the engines' paces. It lasts at least so many `cycles`, and has where each engine began."""
 
     since: int
     cycles: int
@@ -44,7 +44,7 @@ def _rounds_done(core: Core, jobs: Jobs, works: Works, at: int) -> float:
 
 @unchecked
 def _progress(core: Core, sizes: Sizes, jobs: Jobs, works: Works, at: int) -> float:
-    """In rounds. The KDA engine gathers in bursts and ahead of its unit, so the unit's own progress counts."""
+    """The rounds that an engine has done. The KDA engine gathers ahead of its unit, so the unit's own count."""
     engine, passes = core.engines[at], core.passes
     if at != KDA:
         return _rounds_done(core, jobs, works, at)
@@ -56,7 +56,7 @@ def _progress(core: Core, sizes: Sizes, jobs: Jobs, works: Works, at: int) -> fl
 
 @unchecked
 def keep_watch(core: Core, sizes: Sizes, jobs: Jobs, works: Works, watch: Watch) -> None:
-    """For the end of a round. An engine's pace varies within one, and in the first cycles after a change."""
+    """Runs at the end of a round, since a pace varies within one, and in the first cycles after a change."""
     if watch.since <= core.changed_at:
         if core.now - core.changed_at >= _SHORTEST_WATCH // 4:
             _begin_watch(core, sizes, jobs, works, watch, _SHORTEST_WATCH)

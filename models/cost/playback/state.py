@@ -26,16 +26,17 @@ LONGEST_QUEUE, _MOST_BANKS, _MOST_LINES = 256, 16, 64
 class Job:
     """An instruction that the program runs. Jobs name each other, and their `work`, by index.
 
-    It `needs` a job of each engine to have finished. Before it is dispatched, `frees_slot` must be taken and
-    `frees_count` finished. A transfer `serves` the job whose words it moves, and any other job itself; so many
-    `members` serve this one. It has fewer `rounds` than its work once some are skipped. The times, and
-    all that follows them, are those of a `TIMELINE`.
+    It `needs` a job of each engine to have finished, and the first `needs_met` have. Before it is dispatched,
+    `frees_slot` must be taken and `frees_count` finished. A transfer `serves` the job whose words it moves, and any
+    other job itself; so many `members` serve this one. It has fewer `rounds` than its work once some are skipped. The
+    times, and all that follows them, are those of a `TIMELINE`.
     """
 
     step: int
     engine: int
     work: int
     needs: Annotated[list[int], ENGINES]
+    needs_met: int
     frees_slot: int
     frees_count: int
     following: int
@@ -74,7 +75,7 @@ class Queue:
 
 @dataclass
 class EngineState:
-    """It is at a `step` of a `group` of a `round` of its next `job`. `oldest` is the next to finish.
+    """An engine is at a `step` of a `group` of a `round` of its next `job`. `oldest` is the next to finish.
 
     `results` are on their way to the scratchpad or the port. An engine that reads memory walks each job a second time,
     and is at `later_step` there. It has `asked` for so many of one job's beats, and `used` so many of the other's.
@@ -107,7 +108,7 @@ class Words:
 
 @dataclass
 class ProgramCache:
-    """It is `ahead` of the line in use by so many lines in its look-ups, with `unasked` beats of the latest."""
+    """The cache looks up lines `ahead` of the one in use, and has yet to ask for `unasked` beats of the latest."""
 
     ahead: int
     unasked: int
@@ -216,7 +217,7 @@ def length(queue: Queue) -> int:
 
 @unchecked
 def entry(queue: Queue, place: int) -> Entry:
-    """Counts from the oldest."""
+    """Gives the entry at a `place` that counts from the oldest."""
     return queue.entries[queue.left + place & LONGEST_QUEUE - 1]
 
 
@@ -250,7 +251,7 @@ def row_at(walk: Walk, inner: int, middle: int, outer: int) -> int:
 
 @unchecked
 def try_read(core: Core, sizes: Sizes, row: int) -> bool:
-    """Engines ask in the order in which a bank serves them."""
+    """Says whether the row's bank reads it in this cycle. Engines ask in the order of their priority."""
     bank = row & sizes.banks - 1
     if core.read_rows[bank] < 0 and not (sizes.scratch_ports == 1 and core.writing >> bank & 1):
         core.read_rows[bank] = row
@@ -272,18 +273,19 @@ def has_finished(jobs: Jobs, at: int, by: int) -> bool:
 
 @unchecked
 def lateness(sizes: Sizes, engine: int) -> int:
-    """Of the engine's `finished`, where the control counts it."""
+    """The cycles by which the control hears late that the engine has finished a job."""
     return sizes.weights_finish * (engine == WEIGHTS)
 
 
 @unchecked
 def has_waited(sizes: Sizes, jobs: Jobs, job: Job, now: int) -> bool:
-    awaited, bypassed = 0, sizes.bypassed * (sizes.bypassed >> job.engine & 1)
-    while awaited < ENGINES and has_finished(
-        jobs, job.needs[awaited], now - sizes.hand_over * (~bypassed >> awaited & 1) - lateness(sizes, awaited)
-    ):
-        awaited += 1
-    return awaited == ENGINES
+    bypassed = sizes.bypassed * (sizes.bypassed >> job.engine & 1)
+    for awaited in range(job.needs_met, ENGINES):
+        by = now - sizes.hand_over * (~bypassed >> awaited & 1) - lateness(sizes, awaited)
+        if not has_finished(jobs, job.needs[awaited], by):
+            break
+        job.needs_met += 1
+    return job.needs_met == ENGINES
 
 
 @unchecked

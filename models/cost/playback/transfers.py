@@ -45,13 +45,13 @@ def _random(core: Core, count: int) -> int:
 
 @unchecked
 def open_port(core: Core, sizes: Sizes) -> None:
-    """Clients then ask in the order of their priority."""
+    """Starts a cycle of the port. Its clients then ask in the order of their priority."""
     core.accepts, core.has_replied = not sizes.stall_percent or _random(core, 100) >= sizes.stall_percent, False
 
 
 @unchecked
 def try_ask(core: Core, sizes: Sizes, client: int, row: int, is_last: bool) -> bool:
-    """A reply's entry has its client in the place of a job."""
+    """Says whether the memory took a read. The reply's entry has its client in the place of a job."""
     if not core.accepts or length(core.replies) >= READS_IN_FLIGHT:
         return False
     push(core.replies, core.now + sizes.latency + _random(core, sizes.jitter + 1), client, row, 0, is_last)
@@ -85,16 +85,17 @@ def _share(count: int, step: int, steps: int, job: Job, work: Work) -> int:
 
 @unchecked
 def _ask(core: Core, sizes: Sizes, jobs: Jobs, work: Work, client: int, words: Words, room: int) -> None:
-    """A step of the walk ahead, if there is `room` for its words."""
+    """Takes a step of the walk that asks for beats, if there is `room` for its words."""
     engine, job = core.engines[client], jobs[core.engines[client].job]
     step = engine.step
-    claims = min(total(work.words, job, work), (step * work.sheaves // work.asking + 1) * work.together)
-    beats = _share(work.beats, step, work.asking, job, work)
+    claims = min(total(work.words, job, work), (step * work.bursts // work.asking + 1) * work.burst_words)
+    if engine.unfinished >= COMMANDS_AWAITED or (work.fills and claims - words.own_claimed > room):
+        return
     if client == WEIGHTS and work.is_slow:
         # A strip's last beat is its own, so it does not wait for room for the next strip.
         beats = min(total(work.beats, job, work), ceil_div((step + 1) * work.beats, work.asking))
-    if engine.unfinished >= COMMANDS_AWAITED or (work.fills and claims - words.own_claimed > room):
-        return
+    else:
+        beats = _share(work.beats, step, work.asking, job, work)
     if engine.asked < beats:
         if not try_ask(core, sizes, client, NO_ROW, False):
             return
@@ -109,19 +110,19 @@ def _ask(core: Core, sizes: Sizes, jobs: Jobs, work: Work, client: int, words: W
 
 @unchecked
 def _is_awaited(engine: EngineState, at: int) -> bool:
-    """Whether the walk ahead has begun on a job."""
+    """Whether the engine has begun to ask for a job's beats."""
     return at != NO_JOB and (at != engine.job or engine.step > 0)
 
 
 @unchecked
 def _use(engine: EngineState, job: Job, work: Work, words: Words, leaves: bool) -> tuple[int, bool]:
-    """A step of the walk behind. Gives the words that it completes, and whether it is the job's last."""
+    """Takes a step of the walk that uses beats. Gives the words that it completes, and whether it ends the job."""
     engine.used += leaves
     engine.activity[WORKING] += 1
     is_last = engine.later_step + 1 >= total(work.steps, job, work) and engine.used >= total(work.beats, job, work)
-    sheaves = (engine.later_step + 1) * work.sheaves // work.steps
+    bursts = (engine.later_step + 1) * work.bursts // work.steps
     whole = total(work.words, job, work)
-    arrived = whole if is_last else min(whole, sheaves * work.together)
+    arrived = whole if is_last else min(whole, bursts * work.burst_words)
     fresh, words.own_arrived = arrived - words.own_arrived, 0 if is_last else arrived
     engine.later_step, engine.used = (0, 0) if is_last else (engine.later_step + 1, engine.used)
     return fresh, is_last
@@ -141,7 +142,7 @@ def weights(core: Core, sizes: Sizes, jobs: Jobs, works: Works, released: int) -
     if is_valid(core, sizes, jobs, engine):
         work = works[jobs[engine.job].work]
         _ask(core, sizes, jobs, work, WEIGHTS, ring, sizes.ring_words + released - ring.claimed)
-    # The walk behind goes on to the next job while the last words of this one turn the corner.
+    # The walk that uses beats goes on to the next job while the last words of this one turn the corner.
     at = engine.oldest
     for place in range(length(engine.results)):
         at = jobs[at].following if entry(engine.results, place).is_last else at

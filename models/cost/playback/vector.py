@@ -28,7 +28,7 @@ VECTOR = int(Engine.VECTOR)
 
 @unchecked
 def vector(core: Core, sizes: Sizes, jobs: Jobs, works: Works) -> None:
-    """A result's entry counts the parts of its row that it writes, as bits."""
+    """In a result's entry, `count` has a bit for each part of the row that it writes."""
     engine = core.engines[VECTOR]
     writes, result = is_due(engine.results, core.now), entry(engine.results, 0)
     if writes and result.count:
