@@ -13,7 +13,7 @@ from .streams import Field, Stream
 PAGE_BITS = 12  # no burst may cross a 4 KB boundary
 # Only the memory itself may respond to a write that is not bufferable, so results are there before `irq` rises.
 INCREMENTING, NORMAL_NON_BUFFERABLE, NON_SECURE_DATA = 0b01, 0b0010, 0b010
-# Of beats, and of bursts.
+# Reads are counted in beats, and writes in bursts.
 MOST_OPEN_READS, MOST_OPEN_WRITES = READS_IN_FLIGHT + 1, 127
 
 
@@ -28,7 +28,7 @@ class Gathering:
 # The chip waits for reads and not for writes, so writes can afford more patience.
 READ_GATHERING, WRITE_GATHERING = Gathering(16, 1), Gathering(8, 3)
 WAITING_BURSTS, WAITING_WRITE_BEATS = 2, 2 * WRITE_GATHERING.longest
-# On their way from a pipelined chip.
+# So many requests of a pipelined chip can wait for the manager.
 WAITING_REQUESTS = 2
 
 

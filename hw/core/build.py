@@ -39,9 +39,9 @@ from .state_words import state_word_bytes
 IMAGE_MAGIC, IMAGE_VERSION = b"KPUG", 2
 # The sequencer reads the program a line of this many instructions at a time.
 PROGRAM_LINE = 16
-# Of an instruction's number, in a program that lies in memory.
+# The width of an instruction's number, in a program that lies in memory.
 STEP_BITS = 24
-# Enough for a read in every cycle at three times the benchmark's latency.
+# This is enough for a read in every cycle at three times the benchmark's latency.
 READS_IN_FLIGHT = 80
 STATE_QUEUE_WORDS = 64
 
@@ -52,7 +52,7 @@ def program_lines_ahead(lines: int) -> int:
 
 
 def state_queue_words(port_bytes: int, word_bytes: int) -> int:
-    """On their way to the KDA engine. A beat is asked for only once all the words that end in it have room."""
+    """The depth of the queue to the KDA engine. A beat is asked for only once all words that end in it have room."""
     return max(STATE_QUEUE_WORDS, ceil_div(port_bytes, word_bytes))
 
 
@@ -132,7 +132,7 @@ class Build:
 
     @property
     def engines(self) -> dict[Engine, type[Instruction]]:
-        """Those that are there, each with its instruction."""
+        """The engines that this build has, each with its instruction."""
         units = [Recur] * (self.kda is not None) + [Blend] * (self.attnres is not None)
         return {
             kind.engine: kind
@@ -155,7 +155,7 @@ class Build:
 
     @cached_property
     def reads_nibbles(self) -> bool:
-        """Only a program in logic may."""
+        """Whether a vector command takes nibbles as an operand. Only a program in logic may."""
         return any(isinstance(each, Vector) and each.nibbles for each in self.rom)
 
     @cached_property

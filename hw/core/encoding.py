@@ -61,7 +61,7 @@ def field_bits(kind: type, widths: FieldWidths) -> dict[str, int]:
 
 
 def body_bits(kind: type[Instruction], widths: FieldWidths) -> int:
-    """Of the fields that follow those that all instructions have."""
+    """The width of the fields that follow those that all instructions have."""
     return sum(bits for name, bits in field_bits(kind, widths).items() if name not in SEQUENCERS_OWN)
 
 

@@ -23,10 +23,10 @@ def gathering_lanes(kda: KdaParams) -> int:
 
 
 def gathering_cycles(kda: KdaParams) -> int:
-    """Each is one read of the scratchpad."""
+    """The cycles to gather one token, each of which is a read of the scratchpad."""
     return _reads(kda, gathering_lanes(kda))
 
 
 def cycles_per_token(kda: KdaParams) -> int:
-    """For one head. A tiny one also waits for each word to be written before it is read again."""
+    """The cycles of one token in one head. A tiny head waits for each word's write before it reads that again."""
     return max(kda.words_per_head, gathering_cycles(kda), kda.state_latency + 2)

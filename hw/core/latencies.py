@@ -12,14 +12,15 @@ from .vector_stages import vector_schedules
 COMMANDS_AWAITED = 9
 # The most beats that are asked for and not yet used, while a load of integers is unfinished.
 LOAD_QUEUE_BEATS = 8
-# With its addend, so many rows of a product pass four levels of full adders.
+# A product with so many rows, and its addend, pass four levels of full adders, which fit in a cycle.
 _MOST_QUICK_FACTOR_BITS = 8
 _FOR_THE_ARRAY = (Target.TOKEN_VECTORS, Target.REPEAT_VECTORS)
 
 
 def vector_forwards(lanes: int, write: int) -> bool:
-    """With fewer lanes a row takes several beats, which hide most of the wait that forwarding would save.
+    """Whether the vector engine forwards results to its operands.
 
+    With fewer lanes a row takes several beats, which hide most of the wait that forwarding would save.
     An engine that has its `write` after one cycle needs no more than the scratchpad's bypass.
     """
     return lanes == ROW or write == 1
@@ -97,7 +98,7 @@ class Latencies:
     store_write: int = 3
 
     def scalar_cycles(self, op: Op, tokens: int = 1) -> int:
-        """Of an instruction that does not jump. `Op.NEXT_EXPERT` searches so many `tokens`."""
+        """The cycles of a scalar instruction that does not jump. `Op.NEXT_EXPERT` searches so many `tokens`."""
         return {
             Op.READ: self.table_read,
             Op.MULTIPLY: self.multiply,
@@ -126,7 +127,10 @@ def is_pipelined(pipeline: int) -> bool:
 def with_pipelined_sequencer(
     latencies: Latencies, *, has_rom: bool, factor_bits: int, tokens: int, ranks: int
 ) -> Latencies:
-    """Only what is slow takes longer: a ROM's factors have few bits, and one token's two picks are soon compared."""
+    """Returns the latencies with those of a pipelined sequencer.
+
+    Only what is slow takes longer: a ROM's factors have few bits, and one token's two picks are soon compared.
+    """
     return replace(
         latencies,
         multiply=1 if factor_bits <= _MOST_QUICK_FACTOR_BITS else 2,

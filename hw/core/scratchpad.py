@@ -26,10 +26,13 @@ SCRATCH_PORTS = {
 
 
 def scratch_ports(tokens: int, memory_ports: int, pipeline: int) -> int:
-    """With one token in a step the scratchpad is small, and every clash would delay the token. A bypass needs two."""
+    """The ports of each bank.
+
+    With one token in a step the scratchpad is small, and every clash would delay the token. A bypass needs two.
+    """
     return memory_ports if tokens > 1 and not latencies_at(pipeline).bypasses else 2
 
 
 def row_stride(tokens: int, ports: int) -> int:
-    """From one row of a token to its next. With one port it is odd, or a row's write would hold up the next read."""
+    """The distance between a token's rows. With one port it is odd, or a row's write would hold up the next read."""
     return tokens | (ports == 1)

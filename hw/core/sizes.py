@@ -12,7 +12,7 @@ from .latencies import latencies_at
 MOST_REGISTER_ENTRIES = 4
 # Amaranth cannot have a signal of twice this width.
 WIDEST_MACRO = 1 << 15
-# Of state words on their way into the store engine, and of beats on their way out.
+# The store engine queues so many state words on their way in, and so many beats on their way out.
 STORE_QUEUE_DEPTH = MACRO_MIN_DEPTH
 # Steps that a pipelined engine has worked out and not yet taken. The second keeps a late stall from the first.
 STEPS_AHEAD = 2
@@ -20,19 +20,19 @@ STEPS_AHEAD = 2
 WAITING_PASSES = 2
 # Besides the passes that wait, the KDA unit may be at one's last word while another is gathered.
 TOKEN_SLOTS = WAITING_PASSES + 2
-# On their way into the AttnRes unit. With three, reads go on without looking at the unit's ready.
+# So many beats can wait for the AttnRes unit. With three, reads go on without looking at the unit's ready.
 ROUNDED_BEATS = 3
 # A macro of fewer words is hardly smaller, so two single-port halves of this one would save nothing.
 MOST_UNSPLIT_WORDS = 32
 
 
 def mixes_in_flight(attnres: AttnResParams) -> int:
-    """That the AttnRes engine has read and not yet written."""
+    """The most mixes that the AttnRes engine has read and not yet written."""
     return ceil_div(latencies_at(attnres.pipeline).blend_read + attnres.latency, attnres.beats) + 2
 
 
 def state_ports(depth: int, head_words: int, ports: int) -> int:
-    """Of the macros that hold KDA state. Banks of even and odd words keep the rate only if reads alternate."""
+    """The ports of the macros that hold KDA state. Even and odd banks keep the rate only if reads alternate."""
     return ports if depth > MOST_UNSPLIT_WORDS and head_words % 2 == 0 else 2
 
 
@@ -42,7 +42,7 @@ def window_spread(cols: int, passes: int) -> int:
 
 
 def weight_banks(ring_words: int, kept_words: int, ports: int) -> int:
-    """A ring is read and written all the time, so one port takes banks. Kept words are written once, and can wait.
+    """The weight buffer's banks. Only a ring on one port needs several, since kept words are written once.
 
     More banks hold up fewer writes, but the area of a bit rises steeply below 32 words.
     """
@@ -55,7 +55,7 @@ def program_banks(instruction_bytes: int, port_bytes: int) -> tuple[int, int]:
     """The program cache's banks, and the beats that it keeps for a line. An instruction lies in one beat of each."""
 
     def most_beats(size: int) -> int:
-        """That one of several things of this size, laid end to end, can touch."""
+        """The most beats that an item of `size` bytes touches, if such items lie end to end."""
         return ceil_div(size + port_bytes - gcd(size, port_bytes), port_bytes)
 
     banks = 1 << ceil_log2(most_beats(instruction_bytes))

@@ -30,7 +30,7 @@ def piece_sizes(spaces: Iterable[Space], port_bytes: int, cache_passes: int, kda
 
 
 def load_steps(load: Transfer, first: int, records: int, piece_bytes: int, port_bytes: int) -> Steps:
-    """One for each piece, and one for each beat in which no piece ends."""
+    """A load takes a step for each piece, and one for each beat in which no piece ends."""
     last_beats = (_piece_ends(load, first % port_bytes, records, piece_bytes) - 1) // port_bytes
     beats = int(last_beats[-1]) + 1
     steps = len(last_beats) + beats - len(np.unique(last_beats))
@@ -38,7 +38,7 @@ def load_steps(load: Transfer, first: int, records: int, piece_bytes: int, port_
 
 
 def store_steps(store: Transfer, first: int, records: int, piece_bytes: int, port_bytes: int) -> Steps:
-    """One for each beat, and one for each piece but the last that completes no beat."""
+    """A store takes a step for each beat, and one for each piece but the last that completes no beat."""
     ends = _piece_ends(store, first % port_bytes, records, piece_bytes)
     beats = ceil_div(int(ends[-1]), port_bytes)
     steps = beats + int(np.sum(np.diff(ends[:-1] // port_bytes, prepend=0) == 0))
@@ -46,7 +46,7 @@ def store_steps(store: Transfer, first: int, records: int, piece_bytes: int, por
 
 
 def weight_steps(layout: PanelLayout, first: int, panels: int, port_bytes: int) -> Steps:
-    """One for each beat or, if words are shorter, for each word and any beat before the first word's last."""
+    """A step takes a beat or, if words are shorter, a word or any beat before the first word's last."""
     offset = first % port_bytes
     steps = beats = ceil_div(offset + panels * layout.size_bytes, port_bytes)
     if layout.code_bytes < port_bytes:
@@ -55,7 +55,7 @@ def weight_steps(layout: PanelLayout, first: int, panels: int, port_bytes: int) 
 
 
 def row_steps(load: LoadRows, group_order: int) -> Steps:
-    """One for each 16-byte block that a strip's row touches, and one for each row that fills the last segment."""
+    """A step takes a 16-byte block that a strip's row touches, or a row that fills the last segment."""
     rows, segments = load.inputs // 2, ceil_div(load.inputs, ROW)
     strips = np.arange(0, load.outputs, STRIP_COLUMNS)[:, None]
 
@@ -75,7 +75,7 @@ def row_steps(load: LoadRows, group_order: int) -> Steps:
 
 
 def _piece_ends(transfer: Transfer, offset: int, records: int, piece_bytes: int) -> Ints:
-    """Of a `SCALAR` record, only the first word is a piece."""
+    """Returns the byte after each piece. Only the first word of a `SCALAR` record is a piece."""
     pieces = 1 if transfer.space == Space.SCALAR else ceil_div(transfer.record_bytes, piece_bytes)
     ends = np.minimum(np.arange(1, pieces + 1) * piece_bytes, transfer.record_bytes)
     return (offset + np.arange(records)[:, None] * transfer.record_bytes + ends).ravel()

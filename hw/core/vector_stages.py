@@ -83,12 +83,12 @@ class VectorSchedules:
 
     @property
     def write(self) -> int:
-        """From the start of a beat to its write."""
+        """The cycles from the start of a beat to its write."""
         return 1 + len(self.main.cuts)
 
     @property
     def forward(self) -> int:
-        """From the start of a beat to the start of one that takes its multiply-add's result."""
+        """The cycles from the start of a beat to the start of one that takes its multiply-add's result."""
         return 1 + self.main.stage_of("lane_round")
 
 
@@ -115,6 +115,6 @@ def vector_schedules(pipeline: int) -> VectorSchedules:
 
 
 def _padded(schedule: Schedule, cuts: int) -> Schedule:
-    """With more registers before the last step."""
+    """Returns the schedule with registers added before its last step, so that it has so many `cuts`."""
     waits = tuple(f"wait{at}" for at in range(cuts - len(schedule.cuts)))
     return replace(schedule, steps=(*schedule.steps[:-1], *waits, schedule.steps[-1]), cuts=schedule.cuts + waits)

@@ -80,7 +80,7 @@ class PanelLayout:
         return self.words * self.code_bytes + ceil_div(self.words, self.words_per_group) * self.group_bytes
 
     def pack(self, words: WeightWords) -> bytes:
-        """Any number of panels."""
+        """Returns the bytes of any number of whole panels."""
         code_places, group_places = self._places()
         content = np.zeros((len(words.codes) // self.words, self.size_bytes), np.uint8)
         codes = words.codes.astype(np.uint8).reshape(len(content), self.words, -1)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
-from amaranth.lib import stream
+from amaranth import Module, Mux, Signal, Value
+from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from ...hw.axi import (
@@ -83,8 +83,8 @@ class AxiManager(Block):
         return m
 
     def _gather(
-        self, m: Module, name: str, gathering: Gathering, valid: Any, address: Any, channel: Any
-    ) -> tuple[Any, Any]:
+        self, m: Module, name: str, gathering: Gathering, valid: Value, address: Value, channel: Any
+    ) -> tuple[BurstGatherer, stream.Interface]:
         """A gatherer of the requests, and the inlet of the queue that feeds an address channel."""
         gatherer = BurstGatherer(self.address_bits, self.port_bytes, gathering)
         place(m, f"{name}_gatherer", gatherer, base_page=self.base_page)
@@ -96,8 +96,8 @@ class AxiManager(Block):
         m.d.comb += [bursts.ready.eq(channel.ready), inlet.payload.eq(gatherer.bursts.payload)]
         return gatherer, inlet
 
-    def _read(self, m: Module, request: Any, asked: Any) -> tuple[Any, Any]:
-        """Whether it takes the request, and whether any read is open."""
+    def _read(self, m: Module, request: data.View, asked: Value) -> tuple[Value, Value]:
+        """Returns whether a read would be taken, and whether any is open."""
         gatherer, bursts = self._gather(m, "read", READ_GATHERING, asked, request.addr, self.m_axi_ar)
         m.d.comb += [bursts.valid.eq(gatherer.bursts.valid), gatherer.bursts.ready.eq(bursts.ready)]
         arriving = self.m_axi_r
@@ -111,8 +111,11 @@ class AxiManager(Block):
         m.d.comb += arriving.ready.eq(self.replies.ready | self.drops_replies)
         return gatherer.beats.ready, open_beats.any()
 
-    def _write(self, m: Module, request: Any, asked: Any) -> tuple[Any, Any]:
-        """A burst's address goes out only when all its data waits. The data does not wait for the address to go."""
+    def _write(self, m: Module, request: data.View, asked: Value) -> tuple[Value, Value]:
+        """Returns whether a write would be taken, and whether any is open.
+
+        A burst's address goes out only when all its data waits. The data does not wait for the address to go.
+        """
         sent = self.m_axi_w
         beat = record(data=len(request.wdata), strb=len(request.wstrb))
         given, beats = queue(m, "write_data", beat, WAITING_WRITE_BEATS)
@@ -138,6 +141,6 @@ class AxiManager(Block):
         return gatherer.beats.ready & given.ready, gatherer.is_open | open_bursts.any()
 
 
-def _fails(responses: Any) -> Any:
+def _fails(responses: stream.Interface) -> Value:
     """SLVERR and DECERR have the upper bit in common."""
     return moves(responses) & responses.payload.resp[1]

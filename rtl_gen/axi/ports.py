@@ -1,10 +1,9 @@
 """What every top module on AXI shares."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from amaranth import Module, Signal
-from amaranth.lib import wiring
+from amaranth.lib import stream, wiring
 
 from ...hw.axi import Channel
 from ...hw.streams import Stream
@@ -20,7 +19,7 @@ class AxiTop(Block):
     def __init__(self, label: str, key: object, channels: Sequence[Stream], **others: wiring.Member) -> None:
         super().__init__(label, key, {"rst_n": wiring.In(1), **stream_ports(channels), **others})
 
-    def pass_handshake(self, m: Module, channel: Stream, inner: Any) -> None:
+    def pass_handshake(self, m: Module, channel: Stream, inner: stream.Interface) -> None:
         """AXI wants valid low all through a reset, and so also before its first clock edge."""
         outer = getattr(self, channel.name)
         source, sink = (outer, inner) if channel.direction == "in" else (inner, outer)

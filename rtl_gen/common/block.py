@@ -6,14 +6,14 @@ from enum import Enum
 from typing import Any, TypeVar
 
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
-from amaranth.hdl import Fragment
+from amaranth.hdl import Fragment, ValueLike
 from amaranth.lib import data, stream, wiring
 
 from ...hw.params import Arithmetic
 from ...hw.streams import Field, Stream
 from .arithmetic import built_with
 
-# Amaranth refuses a signal much wider than this, so wider payloads are put together from pieces.
+# Amaranth refuses a signal much wider than this, so wider payloads are put together from slices.
 WIDEST_SIGNAL = (1 << 16) - 1
 
 
@@ -34,6 +34,8 @@ class Block(wiring.Component):
 
     arithmetic: Arithmetic = "heaps"
     is_probed: bool = False
+    # What stands between the parts of a port's name.
+    port_separator: str = "_"
 
     def __init__(self, label: str, key: object, ports: Mapping[str, wiring.Member]) -> None:
         self.label = label
@@ -41,11 +43,11 @@ class Block(wiring.Component):
         super().__init__(dict(ports))
         for (*owner, name), member, value in list(self.signature.flatten(self)):
             if len(Value.cast(value)) > WIDEST_SIGNAL:
-                pieces = Cat(Signal(len(piece), name="") for piece in split(value, WIDEST_SIGNAL))
+                slices = Cat(Signal(len(each), name="") for each in split(value, WIDEST_SIGNAL))
                 port: Any = self
                 for key in owner:
                     port = port[key] if isinstance(key, int) else getattr(port, str(key))
-                setattr(port, name, member.shape(pieces) if isinstance(member.shape, data.Layout) else pieces)
+                setattr(port, name, member.shape(slices) if isinstance(member.shape, data.Layout) else slices)
 
     def build(self) -> Module:
         raise NotImplementedError
@@ -66,7 +68,7 @@ def place(m: Module, name: str, block: AnyBlock, /, **inputs: Any) -> AnyBlock:
     return block
 
 
-def named(m: Module, name: str, value: Any, shape: Shape | range | type[Enum] | None = None) -> Signal:
+def named(m: Module, name: str, value: ValueLike, shape: Shape | range | type[Enum] | None = None) -> Signal:
     """Gives a value a name that waveforms and timing paths show, cut or extended to `shape`.
 
     If that is an enumeration, the Verilog names the members with which the value is compared.
@@ -82,7 +84,7 @@ def resized(value: Value, bits: int) -> Value:
     return Cat(value[:bits], value[-1].replicate(spare) if value.shape().signed else Const(0, spare))
 
 
-def register(m: Module, name: str, value: Any, enable: Any) -> Signal:
+def register(m: Module, name: str, value: ValueLike, enable: ValueLike) -> Signal:
     """A data register. It has no reset, so a valid flag must say when it may be used."""
     signal = Signal(Value.cast(value).shape(), name=name, reset_less=True)
     with m.If(enable):
@@ -90,7 +92,7 @@ def register(m: Module, name: str, value: Any, enable: Any) -> Signal:
     return signal
 
 
-def flag(m: Module, name: str, value: Any, enable: Any) -> Signal:
+def flag(m: Module, name: str, value: ValueLike, enable: ValueLike) -> Signal:
     """A one-bit control register that reset clears."""
     signal = Signal(name=name)
     with m.If(enable):
@@ -98,7 +100,7 @@ def flag(m: Module, name: str, value: Any, enable: Any) -> Signal:
     return signal
 
 
-def counter(m: Module, name: str, count: int, enable: Any) -> tuple[Value, Value]:
+def counter(m: Module, name: str, count: int, enable: ValueLike) -> tuple[Value, Value]:
     """Counts from 0 to `count` - 1, again and again. Returns the index and whether it is the last."""
     if count == 1:
         return Value.cast(0), Value.cast(1)
@@ -109,7 +111,7 @@ def counter(m: Module, name: str, count: int, enable: Any) -> tuple[Value, Value
     return index, at_last
 
 
-def select(options: Sequence[Any], index: Value) -> Value:
+def select(options: Sequence[ValueLike], index: Value) -> Value:
     """`options[index]`, as a tree of two-way multiplexers. Options that the index cannot reach are left out."""
     level = [Value.cast(option) for option in options[: 1 << len(index)]]
     for bit in range((len(level) - 1).bit_length()):
@@ -122,7 +124,7 @@ def is_any(value: Value, options: Iterable[int]) -> Value:
     return Cat(value == option for option in options).any()
 
 
-def split(value: Any, bits: int, *, is_signed: bool = False) -> list[Value]:
+def split(value: ValueLike, bits: int, *, is_signed: bool = False) -> list[Value]:
     """Cuts a value into parts of `bits`, lowest first. The last part may be short."""
     whole = Value.cast(value)
     parts = [whole[low : low + bits] for low in range(0, len(whole), bits)]

@@ -8,7 +8,9 @@ from .banked import ring_depth, sequential_sram
 from .block import Block, counter, flag, named, place, register, select
 
 
-class _Fifo(Block):
+class Fifo(Block):
+    """Beats of `width` bits leave the `outlet` in the order in which they entered the `inlet`."""
+
     inlet: stream.Interface
     outlet: stream.Interface
 
@@ -27,7 +29,25 @@ class _Fifo(Block):
         return counter(m, "write_at", self.depth, push)[0], counter(m, "read_at", self.depth, pop)[0], level
 
 
-class RegisterFifo(_Fifo):
+class SkidBuffer(Fifo):
+    """Shows a beat at once, and keeps it if it is not taken in that cycle. `inlet.ready` comes from a register."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__("skid", width, 1)
+
+    def build(self) -> Module:
+        m = Module()
+        is_full = flag(m, "is_full", ~self.outlet.ready, self.outlet.valid)
+        kept = register(m, "kept", self.inlet.payload, self.inlet.valid & ~is_full)
+        m.d.comb += [
+            self.inlet.ready.eq(~is_full),
+            self.outlet.valid.eq(is_full | self.inlet.valid),
+            self.outlet.payload.eq(Mux(is_full, kept, self.inlet.payload)),
+        ]
+        return m
+
+
+class RegisterFifo(Fifo):
     """A queue of flip-flops. An entry can leave a cycle after it came; a full queue takes one as one leaves."""
 
     def __init__(self, width: int, depth: int) -> None:
@@ -46,7 +66,7 @@ class RegisterFifo(_Fifo):
         return m
 
 
-class ShiftFifo(_Fifo):
+class ShiftFifo(Fifo):
     """A queue whose entries move up as the oldest leaves, so that all its outputs come straight from flip-flops.
 
     An entry can leave a cycle after it came. A full queue takes none. `filled` has a bit for each entry.
@@ -70,7 +90,7 @@ class ShiftFifo(_Fifo):
         return m
 
 
-class SramFifo(_Fifo):
+class SramFifo(Fifo):
     """A queue in a macro, whose read register holds one more entry. An entry can leave two cycles after it came."""
 
     def __init__(self, width: int, depth: int, ports: int = 2) -> None:

@@ -1,7 +1,6 @@
 """Registers between a unit's ports and its logic."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream
@@ -10,7 +9,7 @@ from ...hw.streams import Stream
 from .block import WIDEST_SIGNAL, Block, flag, named, register, split
 
 
-def inner_streams(m: Module, unit: Block, streams: Sequence[Stream], *, registered: bool) -> list[Any]:
+def inner_streams(m: Module, unit: Block, streams: Sequence[Stream], *, registered: bool) -> list[stream.Interface]:
     """The streams that a unit's logic works on: its own ports, or the inner ends of registers on them.
 
     With the registers, no input reaches the logic within its cycle, and no ready output depends on any input.
@@ -23,21 +22,21 @@ def inner_streams(m: Module, unit: Block, streams: Sequence[Stream], *, register
     return inner
 
 
-def _pieces(name: str, payload: Any) -> Iterator[tuple[str, Value]]:
+def _parts(name: str, payload: data.View) -> Iterator[tuple[str, Value]]:
     for field, _ in payload.shape():
-        for piece in split(payload[field], WIDEST_SIGNAL):
-            yield f"{name}_{field}", piece
+        for part in split(payload[field], WIDEST_SIGNAL):
+            yield f"{name}_{field}", part
 
 
-def _stream_of(name: str, like: Any, pieces: list[Signal]) -> Any:
+def _stream_of(name: str, like: stream.Interface, parts: list[Signal]) -> stream.Interface:
     inner = stream.Signature(0).create(path=(name,))
-    inner.payload = data.View(like.payload.shape(), Cat(pieces))  # type: ignore[assignment]
+    inner.payload = data.View(like.payload.shape(), Cat(parts))  # type: ignore[assignment]
     return inner
 
 
-def _inlet(m: Module, name: str, port: Any) -> Any:
+def _inlet(m: Module, name: str, port: stream.Interface) -> stream.Interface:
     takes = named(m, f"{name}_moves", port.valid & port.ready)
-    held = [register(m, f"held_{label}", piece, takes) for label, piece in _pieces(name, port.payload)]
+    held = [register(m, f"held_{label}", part, takes) for label, part in _parts(name, port.payload)]
     inner = _stream_of(f"held_{name}", port, held)
     m.d.comb += [
         port.ready.eq(~inner.valid | inner.ready),
@@ -46,16 +45,16 @@ def _inlet(m: Module, name: str, port: Any) -> Any:
     return inner
 
 
-def _outlet(m: Module, name: str, port: Any) -> Any:
+def _outlet(m: Module, name: str, port: stream.Interface) -> stream.Interface:
     """The logic learns of a stall a cycle late, so a spare register catches the beat that it sends meanwhile."""
-    pieces = list(_pieces(name, port.payload))
-    coming = [Signal(len(piece), name=f"coming_{label}") for label, piece in pieces]
+    parts = list(_parts(name, port.payload))
+    coming = [Signal(len(part), name=f"coming_{label}") for label, part in parts]
     inner, has_spare = _stream_of(f"coming_{name}", port, coming), Signal(name=f"has_spare_{name}")
     room, offered = named(m, f"room_for_{name}", ~port.valid | port.ready), has_spare | inner.valid
     sends, catches = named(m, f"sends_{name}", room & offered), inner.valid & inner.ready & ~room
     m.d.sync += has_spare.eq(offered & ~room)
     m.d.comb += [inner.ready.eq(~has_spare), port.valid.eq(flag(m, f"holds_{name}", offered, room))]
-    for (label, piece), value in zip(pieces, coming, strict=True):
+    for (label, part), value in zip(parts, coming, strict=True):
         spare = register(m, f"spare_{label}", value, catches)
-        m.d.comb += piece.eq(register(m, f"held_{label}", Mux(has_spare, spare, value), sends))
+        m.d.comb += part.eq(register(m, f"held_{label}", Mux(has_spare, spare, value), sends))
     return inner

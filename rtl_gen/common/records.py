@@ -4,12 +4,15 @@ from enum import EnumType
 from typing import Any
 
 from amaranth import Module, Shape, Signal, Value
-from amaranth.hdl import Format
+from amaranth.hdl import Format, ShapeLike, ValueLike
 from amaranth.lib import data, stream, wiring
 
 from ...hw.core.sizes import MOST_REGISTER_ENTRIES
 from .block import place
-from .fifo import RegisterFifo, SramFifo
+from .fifo import Fifo, RegisterFifo, SramFifo
+
+# The inlet and the outlet of a queue.
+Ends = tuple[stream.Interface, stream.Interface]
 
 
 class Record(data.StructLayout):
@@ -32,20 +35,20 @@ def record(**shapes: int | Shape | data.Layout) -> data.StructLayout:
     return Record(shapes)
 
 
-def stream_in(layout: Any) -> wiring.Member:
+def stream_in(layout: ShapeLike) -> wiring.Member:
     return wiring.In(stream.Signature(layout))
 
 
-def stream_out(layout: Any) -> wiring.Member:
+def stream_out(layout: ShapeLike) -> wiring.Member:
     return wiring.Out(stream.Signature(layout))
 
 
 def drive(m: Module, fields: Any, /, **values: Any) -> None:
-    """Fields that are left out are zero."""
+    """Assigns to the named fields or ports. Those that nothing assigns to are zero."""
     m.d.comb += [getattr(fields, name).eq(value) for name, value in values.items()]
 
 
-def offer(m: Module, outlet: Any, valid: Any, /, **values: Any) -> None:
+def offer(m: Module, outlet: stream.Interface, valid: ValueLike, /, **values: Any) -> None:
     m.d.comb += outlet.valid.eq(valid)
     drive(m, outlet.payload, **values)
 
@@ -59,7 +62,7 @@ def link(m: Module, outlet: stream.Interface, inlet: stream.Interface) -> None:
 
 
 def join(m: Module, first: Any, second: Any) -> None:
-    """As `wiring.connect`, which refuses a port that is too wide for one signal. Unequal shapes are an error."""
+    """Connects two ports, even ones that are too wide for `wiring.connect`. Unequal shapes are an error."""
     ours, theirs = ({path: rest for path, *rest in port.signature.flatten(port)} for port in (first, second))
     if ours.keys() != theirs.keys():
         raise wiring.ConnectionError(f"only one of two ports has {sorted(ours.keys() ^ theirs.keys())}")
@@ -75,13 +78,13 @@ def moves(channel: Any) -> Value:
     return channel.valid & channel.ready
 
 
-def queue(m: Module, name: str, layout: data.StructLayout, depth: int, *, in_macro: bool = False) -> tuple[Any, Any]:
+def queue(m: Module, name: str, layout: data.StructLayout, depth: int, *, in_macro: bool = False) -> Ends:
     """The two ends of a queue of records. A deep one is in a macro, and a cycle slower."""
     kind = SramFifo if in_macro or depth > MOST_REGISTER_ENTRIES else RegisterFifo
     return place_queue(m, name, kind(layout.size, depth), layout)
 
 
-def place_queue(m: Module, name: str, fifo: Any, layout: data.StructLayout) -> tuple[Any, Any]:
+def place_queue(m: Module, name: str, fifo: Fifo, layout: data.StructLayout) -> Ends:
     """Adds a queue of any kind to `m`, and gives its two ends as streams of records."""
     place(m, name, fifo)
     inlet, outlet = (stream.Signature(layout).create(path=(f"{name}_{end}",)) for end in ("in", "out"))
@@ -90,7 +93,7 @@ def place_queue(m: Module, name: str, fifo: Any, layout: data.StructLayout) -> t
     return inlet, outlet
 
 
-def tally(m: Module, name: str, most: int, up: Any, down: Any) -> Signal:
+def tally(m: Module, name: str, most: int, up: Value, down: Value) -> Signal:
     """Counts events that have happened and are not yet used."""
     count = Signal(range(most + 1), name=name)
     m.d.sync += count.eq(count + up - down)

@@ -49,7 +49,7 @@ class Sram(Macro):
 
 
 def bypassed(m: Module, name: str, sram: Sram, written: Value) -> Signal:
-    """Its read data, which is the new word if that was written in the cycle of the read. `written` holds that word."""
+    """Returns the macro's read data, or `written` if that word was written in the cycle of the read."""
     collided = register(m, f"{name}_collided", sram.we & (sram.waddr == sram.raddr), sram.re)
     return named(m, f"{name}_word", Mux(collided, written, sram.rdata))
 

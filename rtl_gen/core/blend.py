@@ -1,9 +1,7 @@
 """The AttnRes engine, which runs `Blend` commands on the AttnRes unit."""
 
-from typing import Any
-
 from amaranth import Cat, Module, Mux, Signal, Value, signed
-from amaranth.lib import stream
+from amaranth.lib import data, stream
 from amaranth.lib.wiring import Out
 
 from ...hw.core.encoding import FieldWidths
@@ -17,13 +15,13 @@ from ...hw.units.attnres import AttnResParams
 from ..attnres.engine import AttnResEngine
 from ..common.banked import delay_line
 from ..common.block import Block, counter, flag, named, place
-from ..common.fifo import ShiftFifo
+from ..common.fifo import ShiftFifo, SkidBuffer
 from ..common.records import drive, moves, offer, place_queue, queue, record
 from .activity import activity_of
 from .leading import ahead, permitted
 from .loops import loop, stride
 from .ports import ReadPort, engine_ports, scratch_read, scratch_write
-from .results import SkidBuffer, as_elements, buffered, zero_element
+from .results import as_elements, buffered, zero_element
 from .rounder import RowRounder, follow_reads
 
 
@@ -72,7 +70,7 @@ class BlendEngine(Block):
         begun, mixes = queue(m, "mixes", self.mix, mixes_in_flight(params), in_macro=True)
 
         steps = self._steps(m)
-        step: Any = steps.payload
+        step = steps.payload
         may_start = named(m, "may_start", permitted(m, self, steps, step.ends_mix & step.mix.ends_command))
         m.d.comb += [
             self.reads.valid.eq(may_start & has_room & begun.ready),
@@ -88,7 +86,7 @@ class BlendEngine(Block):
         m.d.comb += self.activity.eq(activity_of(working=working, blocked=may_start | self.writes.valid))
         return m
 
-    def _beats(self, m: Module, beat: Any) -> tuple[Any, Any, Value]:
+    def _beats(self, m: Module, beat: data.StructLayout) -> tuple[stream.Interface, stream.Interface, Value]:
         """The ends of the way into the unit, and whether it will have room for a beat that the next cycle brings."""
         if latencies_at(self.params.pipeline).blend_read == 1:
             rounded, beats = place_queue(m, "beats", SkidBuffer(beat.size), beat)
@@ -102,13 +100,13 @@ class BlendEngine(Block):
         part = beat[: self.part_bits]
         return part, is_last | part.all() if len(part) == self.part_bits else is_last
 
-    def _steps(self, m: Module) -> Any:
+    def _steps(self, m: Module) -> stream.Interface:
         """The stream of the commands' reads. The last of a mix says where its result goes."""
         params, bits = self.params, self.address_bits
         tags = record(part=self.part_bits, last_row=1, last_beat=1, is_query=1, last=1)
         layout = record(address=bits, tags=tags, ends_mix=1, mix=self.mix)
         inlet, steps = ahead(m, "steps", layout, pipelined=self.is_pipelined)
-        command: Any = self.commands.payload
+        command = self.commands.payload
         read = named(m, "read", moves(inlet))
         beat, last_beat = counter(m, "read_beat", params.beats, read)
         part, ends_row = self._place_in_row(beat, last_beat)
@@ -135,7 +133,7 @@ class BlendEngine(Block):
         m.d.comb += self.commands.ready.eq(tokens.ends)
         return steps
 
-    def _round(self, m: Module, steps: Any, has_room: Value, rounded: Any) -> None:
+    def _round(self, m: Module, steps: stream.Interface, has_room: Value, rounded: stream.Interface) -> None:
         params, schedule = self.params, rounding_schedule(self.params.pipeline)
         stages = follow_reads(m, schedule, steps.ready, steps.payload.tags, has_room)
         rounder = RowRounder(schedule, self.floats, params.width, params.lanes, params.vector_bits)
@@ -147,7 +145,7 @@ class BlendEngine(Block):
         tags = {name: stages[name] for name in ("is_query", "last")}
         offer(m, rounded, stages.enable(), mantissas=mantissas, exponent=rounder.exponent, **tags)
 
-    def _feed(self, m: Module, beats: Any, unit: AttnResEngine) -> None:
+    def _feed(self, m: Module, beats: stream.Interface, unit: AttnResEngine) -> None:
         """A query goes round once for each source. It enters only after the sources that need the old one."""
         params, beat = self.params, beats.payload
         query = Signal(len(beat.mantissas) + EXPONENT_BITS)
@@ -162,7 +160,7 @@ class BlendEngine(Block):
             beats.ready.eq(beat.is_query | unit.sources.ready),
         ]
 
-    def _written_beats(self, m: Module, mixes: Any) -> Any:
+    def _written_beats(self, m: Module, mixes: stream.Interface) -> stream.Interface:
         """The stream of where each mix's beats go. A mix that is left open has one, which is not written."""
         layout = record(address=self.address_bits, part=self.part_bits, is_last=1, is_written=1, ends_command=1)
         inlet, places = ahead(m, "places", layout, pipelined=self.is_pipelined)
@@ -177,7 +175,7 @@ class BlendEngine(Block):
         m.d.comb += mixes.ready.eq(inlet.ready & ends_mix)
         return places
 
-    def _write(self, m: Module, results: Any, places: Any) -> None:
+    def _write(self, m: Module, results: stream.Interface, places: stream.Interface) -> None:
         """The last beat also writes the zeros that fill its row."""
         params, to = self.params, places.payload
         if self.is_pipelined:

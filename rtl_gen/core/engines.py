@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Module, Signal, Value
 from amaranth.lib import stream
-from amaranth.lib.wiring import In, Out, flipped
+from amaranth.lib.wiring import In, Member, Out, flipped
 
 from ...hw.core.build import Build
 from ...hw.core.instructions import SATURATING, Engine, Space
@@ -25,8 +25,8 @@ from .vector.engine import VectorEngine
 from .vector.params import VectorParams
 
 
-def memory_ports(build: Build, *, posted_writes: bool) -> dict[str, Any]:
-    """With `posted_writes`, there are also the store engine's `writes_open` and `ends_position`."""
+def memory_ports(build: Build, *, posted_writes: bool) -> dict[str, Member]:
+    """The memory's two streams, and with `posted_writes` the store engine's `writes_open` and `ends_position`."""
     bits = 8 * build.port_bytes
     request = record(write=1, addr=build.widths.wide, wdata=bits, wstrb=build.port_bytes)
     ports = {"mem_req": stream_out(request), "mem_rsp": stream_in(record(rdata=bits))}

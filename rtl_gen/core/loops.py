@@ -1,7 +1,6 @@
 """Nested loops over a command that is read in place. They rest at zero, so a command needs no cycle to start."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
@@ -30,7 +29,7 @@ class Loop:
         return (self.items + (unit - 1))[ceil_log2(unit) :]
 
 
-def loop(m: Module, name: str, count: Value, step: Any, size: int = 1) -> Loop:
+def loop(m: Module, name: str, count: Value, step: Value, size: int = 1) -> Loop:
     """Goes through `count` items, `size` at each `step`. That is a power of two. A loop of no items takes one turn."""
     order = ceil_log2(size)
     index = Signal(max(0, len(count) - order), name=f"{name}_index")
@@ -44,7 +43,7 @@ def loop(m: Module, name: str, count: Value, step: Any, size: int = 1) -> Loop:
     return Loop(size, index, done, items, is_last, named(m, f"{name}_end", step & is_last))
 
 
-def stride(m: Module, name: str, bits: int, distance: Any, step: Any, ends: Any) -> Signal:
+def stride(m: Module, name: str, bits: int, distance: Value | int, step: Value, ends: Value) -> Signal:
     """An offset that grows by `distance` at each `step`, and goes back to zero when its loop `ends`."""
     offset = Signal(bits, name=name)
     with m.If(ends):

@@ -1,7 +1,5 @@
 """Floating-point elements as logic. `models.exact.floats` has the same operations on integers."""
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Value, signed
 
 from ...hw.formats.floats import FLOAT_EXPONENT_BITS, FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN, FloatFormat
@@ -17,7 +15,7 @@ def parts(form: FloatFormat, element: Value) -> tuple[Value, Value]:
     return element[: form.bits].as_signed(), element[form.bits : form.width].as_signed()
 
 
-def elements(form: FloatFormat, row: Any) -> list[Value]:
+def elements(form: FloatFormat, row: Value) -> list[Value]:
     return split(row, form.width)
 
 

@@ -114,12 +114,19 @@ def weight_word(mac: MacParams) -> data.StructLayout:
     return data.StructLayout(members | ({"zeros": per_column(CODE_BITS, len(mac.segments))} if mac.has_int4 else {}))
 
 
-def weight_read(count_bits: int, mac: MacParams) -> wiring.Signature:
+class WeightPort(ReadPort):
     """A `ReadPort` from the matrix engine to the weight buffer, whose `data` holds until the next read.
 
     With `kept`, it reads that kept word. Otherwise it reads the ring's word at `address` from its oldest, and is not
     ready until that word has come. `release` gives the ring's oldest word back, from the next cycle's addresses on.
     """
+
+    kept: Signal
+    release: Signal
+
+
+def weight_read(count_bits: int, mac: MacParams) -> wiring.Signature:
+    """The signature of a `WeightPort`."""
     members = dict(read_port(count_bits, weight_word(mac)).members)
     return wiring.Signature(members | {"kept": Out(1), "release": Out(1)})
 

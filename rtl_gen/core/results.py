@@ -1,40 +1,17 @@
 """How a unit's results become rows of the scratchpad."""
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream
-from amaranth.lib.wiring import In, Out
 
 from ...hw.formats.floats import FLOAT_EXPONENT_BITS, FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN, FloatFormat
-from ..common.block import Block, flag, named, place, register, resized, split
+from ..common.block import named, place, resized, split
+from ..common.fifo import Fifo
 from ..common.records import link
 from .ports import ELEMENT_BITS
 
 
-class SkidBuffer(Block):
-    """Shows a beat at once, and keeps it if it is not taken in that cycle. `inlet.ready` comes from a register."""
-
-    inlet: stream.Interface
-    outlet: stream.Interface
-
-    def __init__(self, width: int) -> None:
-        super().__init__("skid", width, {"inlet": In(stream.Signature(width)), "outlet": Out(stream.Signature(width))})
-
-    def build(self) -> Module:
-        m = Module()
-        is_full = flag(m, "is_full", ~self.outlet.ready, self.outlet.valid)
-        kept = register(m, "kept", self.inlet.payload, self.inlet.valid & ~is_full)
-        m.d.comb += [
-            self.inlet.ready.eq(~is_full),
-            self.outlet.valid.eq(is_full | self.inlet.valid),
-            self.outlet.payload.eq(Mux(is_full, kept, self.inlet.payload)),
-        ]
-        return m
-
-
-def buffered(m: Module, name: str, buffer: Any, results: Any) -> Any:
-    """A unit's `results`, as they leave a buffer."""
+def buffered(m: Module, name: str, buffer: Fifo, results: stream.Interface) -> stream.Interface:
+    """Passes a unit's `results` through a buffer, and returns the stream that leaves it."""
     place(m, name, buffer)
     outlet = stream.Signature(results.payload.shape()).create(path=(name,))
     link(m, results, buffer.inlet)

@@ -1,7 +1,5 @@
 """How rows of the scratchpad become a unit's inputs."""
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
@@ -133,7 +131,7 @@ class RowRounder(StagedBlock):
         return m
 
 
-def follow_reads(m: Module, schedule: Schedule, read: Value, tags: data.View, may_read: Any = 1) -> Stages:
+def follow_reads(m: Module, schedule: Schedule, read: Value, tags: data.View, may_read: Value | int = 1) -> Stages:
     """The stages of a `RowRounder` whose rows land a cycle after `read`, with the fields of each read's `tags`.
 
     A row that is on its way cannot wait, so the stages move in the cycles after those that `may_read`. They have an

@@ -89,9 +89,10 @@ class Scratchpad(Block):
             m.d.comb += Value.cast(port.data).eq(row)
         return m
 
-    def _row(self, m: Module, at: int, bank: Any) -> Value:
+    def _row(self, m: Module, at: int, bank: Sram | SinglePortSram) -> Value:
         if not self.bypasses:
             return bank.rdata
+        assert isinstance(bank, Sram)
         collides = bank.we & (bank.waddr == bank.raddr)
         fresh = register(m, f"fresh_lanes{at}", Mux(collides, bank.wstrb[::ELEMENT_BYTES], 0), 1)
         rows = (split(each, 8 * ELEMENT_BYTES) for each in (register(m, f"fresh_row{at}", bank.wdata, 1), bank.rdata))

@@ -1,9 +1,7 @@
 """The KDA core, through which a head's state streams."""
 
-from typing import Any
-
 from amaranth import Cat, Module, Signal, Value
-from amaranth.lib import stream
+from amaranth.lib import data, stream
 
 from ...hw.units.kda import KdaParams
 from ..common.block import Block, counter, flag, named, place, select, split, stream_ports
@@ -81,7 +79,7 @@ class KdaCore(Block):
         ]
         return m
 
-    def _take(self, stages: PacedStages, token: Any) -> tuple[list[Value], Value]:
+    def _take(self, stages: PacedStages, token: data.View) -> tuple[list[Value], Value]:
         """Picks the token's part for the next word. Returns each column's v, and whether the word ends its head."""
         m, params, take = stages.m, self.params, stages.enable("take")
         word, column_ends = counter(m, "decay_word", params.words_per_column, take)

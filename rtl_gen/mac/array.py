@@ -1,9 +1,7 @@
 """The MAC array."""
 
-from typing import Any
-
 from amaranth import Cat, Module, Signal, Value
-from amaranth.lib import stream
+from amaranth.lib import data, stream
 
 from ...hw.units.mac import MacParams
 from ...hw.units.mac_stages import mac_schedule
@@ -64,7 +62,7 @@ class MacArray(Block):
         m.d.comb += results.payload.eq(Cat(fields[name] for name in vectors[0] for fields in vectors))
         return m
 
-    def _vector_inputs(self, stages: PacedStages, beat: Any, vector: int, exponent: Value) -> dict[str, Value]:
+    def _vector_inputs(self, stages: PacedStages, beat: data.View, vector: int, exponent: Value) -> dict[str, Value]:
         params, scaled_in = self.params, scale_step(stages.schedule)
         inputs, exponents, nans = dict[str, Value](), [], []
         for index, rows in enumerate(params.segments):

@@ -22,6 +22,7 @@ from .dataflow import Dataflow
 from .hierarchy import drop_unused_ports, names_by_role
 from .lowering import lower
 from .macros import MODEL_SIGNALS, macro_instance, macro_model
+from .names import RESERVED_WORDS
 from .simplify import simplify
 from .writer import module_header, write_module
 
@@ -102,6 +103,8 @@ def _macro(name: str, macro: Macro, ports: tuple[Port, ...], *, drop_in: bool) -
 
 def _logic(name: str, ports: tuple[Port, ...], flow: Dataflow, instance_names: set[str]) -> RtlModule:
     ports = tuple(port for port in ports if port.name in flow.inputs or port.name in flow.outputs)
+    if keywords := [port.name for port in ports if port.name in RESERVED_WORDS]:
+        raise ValueError(f"the port `{keywords[0]}` of {name} is a SystemVerilog keyword; give it another name")
     text = write_module(name, ports, flow, instance_names)
     instances = tuple((child.name, child.module) for child in flow.children)
     return RtlModule(name, text, ports, tuple(dict.fromkeys(module for _, module in instances)), instances=instances)
@@ -160,7 +163,7 @@ def _members(block: Block) -> Iterator[tuple[Value, list[tuple[Port, Value]]]]:
 
     Verilog has no empty wire, so a signal or a field of no bits gets no port.
     """
-    separator = getattr(block, "port_separator", "_")
+    separator = block.port_separator
     for path, member, value in block.signature.flatten(block):
         direction = "input" if member.flow == wiring.In else "output"
         if isinstance(member.shape, data.StructLayout):

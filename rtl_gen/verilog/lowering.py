@@ -55,9 +55,9 @@ class _Lowering:
         clocking = {}
         if "sync" in self._domains and "sync" not in self._fragment.domains:
             clocking = {"clk": [self._domains["sync"].clk], "rst": [self._domains["sync"].rst]}
-        for name, pieces in {**clocking, **inputs}.items():
-            flow.inputs[name] = self._driving(Cat(pieces))
-        flow.outputs = {name: self._number(Cat(pieces)).word for name, pieces in outputs.items()}
+        for name, signals in {**clocking, **inputs}.items():
+            flow.inputs[name] = self._driving(Cat(signals))
+        flow.outputs = {name: self._number(Cat(signals)).word for name, signals in outputs.items()}
         self._name([*chain(*outputs.values(), *clocking.values()), *named])
         for key, drivers in self._assignments.items():
             self._drive(*self._signals[key], drivers)
@@ -140,15 +140,15 @@ class _Lowering:
         elif isinstance(target, Concat):
             low = 0
             for part in target.parts:
-                if piece := _within(assignment, low, low := low + len(part)):
-                    self._assign(part, domain, piece)
+                if overlap := _within(assignment, low, low := low + len(part)):
+                    self._assign(part, domain, overlap)
         elif isinstance(target, Part):
             offset, width = self._number(target.offset).word, len(target.value)
             lows = range(0, width, target.stride)[: 1 << len(offset)]
             choice = Choice(offset, tuple((f"{index:0{len(offset)}b}"[: len(offset)],) for index in range(len(lows))))
             for index, low in enumerate(lows):
-                if piece := _within(Assignment((*path, (choice, index)), start + low, value), 0, width):
-                    self._assign(target.value, domain, piece)
+                if overlap := _within(Assignment((*path, (choice, index)), start + low, value), 0, width):
+                    self._assign(target.value, domain, overlap)
         elif value:
             self._assignments[id(self._signal(target))].setdefault(domain, []).append(assignment)
 
@@ -193,7 +193,7 @@ class _Lowering:
                 reset = Choice(self._number(ResetSignal(domain)).word, (("1",),))
                 assignments.append(Assignment(((reset, 0),), 0, initial))
             for low, high in spans:
-                value = self._decided([piece for each in assignments if (piece := _within(each, low, high))])
+                value = self._decided([overlap for each in assignments if (overlap := _within(each, low, high))])
                 if domain != "comb":
                     self._flow.registers.append(Register(self._nets(high - low), value))
                     value = self._flow.registers[-1].value

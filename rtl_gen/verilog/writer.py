@@ -39,7 +39,7 @@ _UNARY = {
 }
 _LONGEST_INLINE = 100
 LONGEST_LINE = 120
-# In bits, by the last: leading zeros take no room.
+# The most bits of one constant, by its top bit. Leading zeros take no room.
 _LONGEST_CONSTANT: dict[Bit, int] = {"0": 4096, "1": 256}
 # Brackets, and the spaces that follow a comma or come before an operator.
 _BREAK = re.compile(r"[(){}]|(?<=,) | (?=(?:[-+*&|^?:<>]|[=!>]=|<<|>>>?) )")

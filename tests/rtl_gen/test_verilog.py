@@ -187,6 +187,21 @@ def test_awkward_names_and_foregone_comparisons_are_accepted_by_all_tools(tmp_pa
     accepted_by_all_tools(tmp_path, write_sources(export(Awkward(), "awkward"), tmp_path), "awkward")
 
 
+class Keyword(Block):
+    def __init__(self):
+        super().__init__("keyword", None, {"release": In(1), "y": Out(1)})
+
+    def build(self):
+        m = Module()
+        m.d.comb += self.y.eq(self.release)
+        return m
+
+
+def test_a_port_named_like_a_keyword_is_refused():
+    with pytest.raises(ValueError, match="`release` of top is a SystemVerilog keyword"):
+        export(Keyword(), "top")
+
+
 class NoBits(Block):
     def __init__(self):
         super().__init__("no_bits", None, {"x": In(2), "every": Out(1), "some": Out(1)})

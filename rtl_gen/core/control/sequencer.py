@@ -171,7 +171,10 @@ class Sequencer(Block):
         drive(m, self.values, **{name: file.values[name] for name in "xyzw"})
 
     def _multiply(self, m: Module, factor: Value, *, is_staged: bool) -> Value:
-        """It has a row for each bit that some factor has. If it `is_staged`, the carry chain has a cycle of its own."""
+        """Returns `x * factor + y`, from a row for each bit that some factor of the program has.
+
+        If it `is_staged`, the carry chain has a cycle of its own.
+        """
         x, bits = self.values.x[:FACTOR_BITS], self.params.repertoire.factor_bits
         heap = BitHeap(m, "product", len(factor))
         heap.add(self.values.y)

@@ -153,7 +153,10 @@ class Control(Block):
         )
 
     def _queue(self, m: Module, engine: Engine, sequencer: Sequencer, contents: RomContents | None) -> None:
-        """With a ROM, an entry holds the command's number, and only the values and waits that some command has."""
+        """Adds an engine's queue.
+
+        With a ROM, an entry holds the command's number, and only the values and waits that some command has.
+        """
         params, name, commands = self.params, engine.name.lower(), self.commands(engine)
         layout, body = commands.payload.shape(), body_layout(params.engines[engine], params.widths)
         values, awaited, rom = [key for key in layout.members if key not in body.members], params.engines, None

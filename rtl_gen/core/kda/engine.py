@@ -1,7 +1,5 @@
 """The KDA engine."""
 
-from typing import Any
-
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out, flipped
@@ -13,14 +11,14 @@ from ....hw.formats.blocks import ceil_div, ceil_log2
 from ....hw.formats.floats import FloatFormat
 from ....hw.units.kda import KdaParams
 from ...common.block import Block, counter, named, place, select, split
-from ...common.fifo import ShiftFifo
+from ...common.fifo import ShiftFifo, SkidBuffer
 from ...common.records import join, moves, offer, queue, record
 from ...kda.core import KdaCore
 from ..activity import activity_of
 from ..leading import ahead
 from ..loops import stride
 from ..ports import ELEMENT_BITS, ReadPort, engine_ports, scratch_read, scratch_write, state_words
-from ..results import SkidBuffer, as_elements, buffered, zero_element
+from ..results import as_elements, buffered, zero_element
 from .gatherer import Gatherer
 from .passes import ending_layout
 from .states import StateMover
@@ -100,7 +98,7 @@ class KdaEngine(Block):
         )
         return m
 
-    def _rows(self, m: Module, ended: Any) -> Any:
+    def _rows(self, m: Module, ended: stream.Interface) -> stream.Interface:
         """The stream of each pass's rows of results. A pass with no token has one, which is not written."""
         bits, rows = self.widths.address, ceil_div(self.kda.value_dim, ROW)
         inlet, endings = queue(m, "endings", ending_layout(bits), 2)
@@ -117,7 +115,7 @@ class KdaEngine(Block):
         m.d.comb += endings.ready.eq(walked.ready & ends_pass)
         return places
 
-    def _write(self, m: Module, outputs: Any, places: Any) -> None:
+    def _write(self, m: Module, outputs: stream.Interface, places: stream.Interface) -> None:
         kda, to, width = self.kda, places.payload, len(Value.cast(outputs.payload))
         if self.is_pipelined:
             # The unit's last stage fills its cycle.

@@ -1,10 +1,9 @@
 """Gathers the tokens of each KDA command from the scratchpad."""
 
 from enum import IntEnum, auto
-from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import stream
+from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out, flipped
 
 from ....hw.core.encoding import FieldWidths
@@ -29,7 +28,7 @@ _BLOCKS = ("q", "k", "v")
 
 
 class _Input(IntEnum):
-    """In the order of their reads."""
+    """A token's inputs, in the order of their reads."""
 
     Q = 0
     K = auto()
@@ -142,7 +141,7 @@ class Gatherer(Block):
     def build(self) -> Module:
         m = Module()
         steps = self._steps(m)
-        step: Any = steps.payload
+        step = steps.payload
         may_start = named(m, "may_start", permitted(m, self, steps, step.sends & step.sent.ends_command))
         may_send = named(m, "may_send", may_start & (~step.sends | self.passes.ready))
         drive(m, self.reads, valid=may_send & step.sent.steps, address=step.address)
@@ -154,7 +153,7 @@ class Gatherer(Block):
         self._round(m, step.tags)
         return m
 
-    def _steps(self, m: Module) -> Any:
+    def _steps(self, m: Module) -> stream.Interface:
         """The stream of the commands' reads. A token's last `sends` a pass. A head with no tokens only sends one."""
         bits, lane_bits = self.address_bits, ceil_log2(self.lanes)
         tags = record(
@@ -166,7 +165,7 @@ class Gatherer(Block):
         )
         layout = record(address=bits, tags=tags, sends=1, sent=self.passes.payload.shape())
         inlet, steps = ahead(m, "steps", layout, pipelined=is_pipelined(self.kda.pipeline))
-        command: Any = self.commands.payload
+        command = self.commands.payload
         step, has_tokens = inlet.payload, named(m, "has_tokens", command.y.any())
         tokens = loop(m, "tokens", command.y[: self.most_tokens.bit_length()], moves(inlet) & step.sends)
         heads = loop(m, "heads", command.heads, tokens.ends)
@@ -195,10 +194,10 @@ class Gatherer(Block):
         m.d.comb += self.commands.ready.eq(heads.ends)
         return steps
 
-    def _walk_token(self, m: Module, read: Value, beta_element: Value, tags: Any) -> tuple[Signal, Value]:
+    def _walk_token(self, m: Module, read: Value, beta_element: Value, tags: data.View) -> tuple[Signal, Value]:
         """Steps through a token's reads, and drives their tags. Returns the vector, and the offset of its row."""
         part_bits, lane_bits = len(tags.part), len(tags.beta_lane)
-        command: Any = self.commands.payload
+        command = self.commands.payload
         vector, scanned = Signal(range(len(_Input))), Signal()
         is_beta, is_block = vector == _Input.BETA, vector < _Input.ALPHA
         scans = named(m, "scans", is_block & ~scanned if self.rows > 1 else Const(0))
@@ -228,7 +227,7 @@ class Gatherer(Block):
         ends_row = read & scans | rounds & piece[:part_bits].all()
         return vector, stride(m, "row_offset", self.address_bits, command.row_step, ends_row, ends_scan | ends_vector)
 
-    def _round(self, m: Module, tags: Any) -> None:
+    def _round(self, m: Module, tags: data.View) -> None:
         """Rounds what the reads bring, and queues it."""
         kda, schedule = self.kda, rounding_schedule(self.kda.pipeline)
         stages = follow_reads(m, schedule, named(m, "has_read", moves(self.reads)), tags)

@@ -1,7 +1,5 @@
 """Brings each pass's state to the KDA unit, and takes the new state away."""
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
@@ -127,7 +125,7 @@ class StateMover(Block):
         ]
         return m
 
-    def _address(self, place: Any, kept: Value, word: Value) -> Value:
+    def _address(self, place: Value, kept: Value, word: Value) -> Value:
         return Mux(place == Place.KEPT, kept, self.kept_words) + word if self.depth > self.kept_words else kept + word
 
     def _zero_word(self) -> Value:

@@ -1,7 +1,5 @@
 """The vectors that the array multiplies."""
 
-from typing import Any
-
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
@@ -47,7 +45,7 @@ class Activations(Block):
 
     def build(self) -> Module:
         m, mac = Module(), self.mac
-        block: Any = self.writes.payload
+        block = self.writes.payload
         word = named(m, "word", Cat(block.mantissas, block.exponent))
         live_segments = register(m, "live_segments", self.segments, self.read)
         written = register(m, "written", word, self.read) if self.bypasses else None

@@ -1,9 +1,7 @@
 """The matrix engine."""
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import stream
+from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out, flipped
 
 from ....hw.core.encoding import FieldWidths
@@ -19,7 +17,7 @@ from ...common.records import drive, join, moves, offer
 from ...mac.array import MacArray
 from ..activity import activity_of
 from ..leading import ahead, permitted
-from ..ports import ReadPort, activation_write, engine_ports, scratch_write, weight_read, window_write
+from ..ports import WeightPort, activation_write, engine_ports, scratch_write, weight_read, window_write
 from .activations import Activations
 from .order import WordOrder
 from .window import Window
@@ -51,7 +49,7 @@ class MatrixEngine(Block):
     activations: stream.Interface
     vector_window: stream.Interface
     loaded_window: stream.Interface
-    weights: ReadPort
+    weights: WeightPort
     writes: stream.Interface
 
     def __init__(
@@ -122,7 +120,7 @@ class MatrixEngine(Block):
         )
         offer(m, array.weights, fetched, **self._tile(m, steps.payload, read))
 
-        sums: Any = array.results.payload
+        sums = array.results.payload
         m.d.comb += [
             writer.results.valid.eq(array.results.valid),
             writer.results.payload.eq(Cat(sums.mantissas, sums.exponents)),
@@ -132,7 +130,7 @@ class MatrixEngine(Block):
         join(m, writer.writes, flipped(self.writes))
         return m
 
-    def _steps(self, m: Module) -> Any:
+    def _steps(self, m: Module) -> stream.Interface:
         """The stream of the commands' words."""
         order = place(m, "order", WordOrder(self.mac, self.widths, self.cache_passes), command=self.commands.payload)
         inlet, steps = ahead(m, "steps", order.layout, pipelined=is_pipelined(self.mac.pipeline))
@@ -140,10 +138,10 @@ class MatrixEngine(Block):
         m.d.comb += [order.step.eq(moves(inlet)), self.commands.ready.eq(order.step & order.word.ends_command)]
         return steps
 
-    def _tile(self, m: Module, step: Any, read: Signal) -> dict[str, Value]:
+    def _tile(self, m: Module, step: data.View, read: Value) -> dict[str, Value]:
         """The fields of the array's weights, in the cycle after `read`."""
         mac, word = self.mac, step.word
-        held: Any = self.weights.data
+        held = self.weights.data
         controls = {"exponent": -word.point, "last": word.ends_sum}
         controls |= {"nibble": word.nibble} if mac.wide_weights else {}
         controls |= {"mxfp4": word.is_mxfp4} if mac.weights == "both" else {}
@@ -164,7 +162,7 @@ class MatrixEngine(Block):
             )
         return tile
 
-    def _window(self, m: Module, read: Value, request: Any) -> Window:
+    def _window(self, m: Module, read: Value, request: data.View) -> Window:
         window = Window(self.mac, self.widths, self.window_lines, self.cache_passes)
         place(m, "cache_window", window, read=read, request=request)
         ports = [getattr(self, name) for name in self.window_ports]

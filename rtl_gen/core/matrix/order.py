@@ -44,7 +44,7 @@ def step_layout(mac: MacParams, widths: FieldWidths, *, has_window: bool) -> dat
 
 
 class _Loops(NamedTuple):
-    """From the innermost out."""
+    """A product's loops, from the innermost out."""
 
     nibbles: Loop
     inputs: Loop

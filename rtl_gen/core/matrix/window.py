@@ -1,7 +1,6 @@
 """The window of the attention cache, which the array reads by position or by channel."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream
@@ -108,7 +107,7 @@ class WindowBanks(Block):
     def _banks(self, m: Module) -> list[list[Value]]:
         """The word that each bank of each group has read. In a word, the same nibble of all channels lies together."""
         cols, passes, spread, spread_bits = self.cols, self.passes, self.spread, ceil_log2(self.spread)
-        row: Any = self.writes.payload
+        row = self.writes.payload
         centred = [split(Cat(each[:-1], ~each[-1]), CODE_BITS) for each in split(row.channels, passes * CODE_BITS)]
         blocks = [
             Cat(channel[nibble] for nibble in range(passes) for channel in centred[first : first + cols])

@@ -1,7 +1,5 @@
 """Writes the array's results to the scratchpad."""
 
-from typing import Any
-
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import Out, flipped
@@ -12,10 +10,11 @@ from ....hw.formats.blocks import EXPONENT_BITS, ceil_div, ceil_log2
 from ....hw.formats.floats import FloatFormat
 from ....hw.units.mac import MacParams
 from ...common.block import Block, named, place, select, split
+from ...common.fifo import SkidBuffer
 from ...common.records import join, moves, offer, queue, record, stream_in
 from ..leading import ahead
 from ..ports import scratch_write
-from ..results import SkidBuffer, as_elements
+from ..results import as_elements
 
 
 def destination_layout(mac: MacParams, address_bits: int) -> data.StructLayout:
@@ -78,12 +77,12 @@ class ResultWriter(Block):
         ]
         return m
 
-    def _rows(self, m: Module) -> Any:
+    def _rows(self, m: Module) -> stream.Interface:
         """The stream of each destination's rows. One with no vectors has one, which is not written."""
         mac, layout = self.mac, destination_layout(self.mac, self.address_bits)
         inlet, places = queue(m, "places", layout, mac.latency + 2, in_macro=True)
         join(m, flipped(self.destinations), flipped(inlet))
-        to: Any = places.payload
+        to = places.payload
         vector, row = Signal(range(mac.batch)), Signal(range(ceil_div(mac.cols, ROW)))
         indices = {"vector": len(vector), "row": len(row), "part": len(to.part)}
         one_row = record(address=self.address_bits, **indices, is_written=1, ends_result=1, ends_command=1)

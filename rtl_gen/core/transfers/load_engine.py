@@ -1,9 +1,7 @@
 """The load engine."""
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import stream, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ....hw.core.build import READS_IN_FLIGHT, state_queue_words
@@ -17,6 +15,7 @@ from ....hw.units.kda import KdaParams
 from ...common.block import Block, named, place, resized, split
 from ...common.fifo import SramFifo
 from ...common.records import moves, offer, tally
+from ..activity import transfer_activity
 from ..ports import (
     ELEMENT_BITS,
     engine_ports,
@@ -29,7 +28,7 @@ from ..ports import (
 )
 from .lanes import below, masked, only
 from .pieces import ROW_BYTES, RecordWalker, is_in
-from .reading import activity, ask, beat_in_order, recent_bytes, walk_twice
+from .reading import ask, beat_in_order, recent_bytes, walk_twice
 from .staging import decoupled, fields_of, permitted_jobs
 
 _SCRATCH_SPACES = (Space.SCRATCH, Space.NIBBLES, *INTEGER_SPACES)
@@ -116,17 +115,17 @@ class LoadEngine(Block):
         has_room = self._queue_states(m, asks, has_piece & is_taken & self._is(step, Space.STATE), piece)
         ask(m, self.reads, asks, named(m, "may_ask", has_room & self._credit(m, asks, steps)))
         is_blocked, has_work = has_piece | asks.valid & ~has_room, jobs.valid | asks.valid | steps.valid
-        m.d.comb += self.activity.eq(activity(works=moves(steps), is_blocked=is_blocked, has_work=has_work))
+        m.d.comb += self.activity.eq(transfer_activity(works=moves(steps), is_blocked=is_blocked, has_work=has_work))
         return m
 
-    def _asks(self, m: Module, job: Any, steps: Any) -> Any:
-        """The steps ahead."""
+    def _asks(self, m: Module, job: data.View, steps: stream.Interface) -> stream.Interface:
+        """Returns the steps of the walker ahead, which ask for beats."""
         step, fields = steps.payload, {"beat": beat_in_order(m, steps, job.start)}
         fields |= {"is_slow": self._is(job, *INTEGER_SPACES), "needs_room": step.emits & self._is(job, Space.STATE)}
         return decoupled(m, "asks", steps, self.pipelined, leaves=step.leaves, ends=step.emits & step.is_last, **fields)
 
-    def _uses(self, m: Module, job: Any, steps: Any) -> Any:
-        """The steps behind."""
+    def _uses(self, m: Module, job: data.View, steps: stream.Interface) -> stream.Interface:
+        """Returns the steps of the walker behind, which use the beats."""
         step, longest = steps.payload, max(self.sizes.values())
         fields = fields_of(steps, "emits", "leaves", "size", "record", "part")
         fields |= {"space": job.space, "point": job.point, "address": self._address(m, job, steps)}
@@ -135,10 +134,10 @@ class LoadEngine(Block):
             m, "uses", steps, self.pipelined, first_byte=first_byte, ends=step.emits & step.is_last, **fields
         )
 
-    def _is(self, job: Any, *spaces: Space) -> Value:
+    def _is(self, job: data.View, *spaces: Space) -> Value:
         return is_in(job.space, self.sizes, *spaces)
 
-    def _next_beat(self, m: Module, steps: Any) -> tuple[Value, Value]:
+    def _next_beat(self, m: Module, steps: stream.Interface) -> tuple[Value, Value]:
         """Whether there is a beat for the next step, and that beat."""
         beats, queue = self.beats, place(m, "beat_queue", SramFifo(len(self.beats.payload), LOAD_QUEUE_BEATS))
         queued = tally(m, "queued", LOAD_QUEUE_BEATS + 1, moves(queue.inlet), moves(queue.outlet))
@@ -152,7 +151,7 @@ class LoadEngine(Block):
         has_beat = named(m, "has_beat", queue.outlet.valid | is_direct & beats.valid)
         return has_beat, named(m, "next_beat", Mux(queue.outlet.valid, queue.outlet.payload, beats.payload))
 
-    def _credit(self, m: Module, asks: Any, uses: Any) -> Value:
+    def _credit(self, m: Module, asks: stream.Interface, uses: stream.Interface) -> Value:
         """Whether the step ahead may be taken, as far as the beats' queue goes."""
         if not set(INTEGER_SPACES) & set(self.sizes):
             return Const(1)
@@ -163,7 +162,7 @@ class LoadEngine(Block):
         unused = tally(m, "unused_beats", READS_IN_FLIGHT + LOAD_QUEUE_BEATS + 1, moves(self.reads), leaves)
         return ~ahead.leaves | (unused < LOAD_QUEUE_BEATS) | ~(ahead.is_slow | slow_loads.any())
 
-    def _queue_states(self, m: Module, asks: Any, arrives: Value, piece: Value) -> Value:
+    def _queue_states(self, m: Module, asks: stream.Interface, arrives: Value, piece: Value) -> Value:
         """Returns whether the step ahead has room for its word."""
         if Space.STATE not in self.sizes:
             return Const(1)
@@ -174,14 +173,14 @@ class LoadEngine(Block):
         reserved = tally(m, "reserved", depth, moves(asks) & needs_room, moves(self.states))
         return ~needs_room | (reserved != depth)
 
-    def _write(self, m: Module, steps: Any, has_piece: Value, piece: Value) -> Value:
+    def _write(self, m: Module, steps: stream.Interface, has_piece: Value, piece: Value) -> Value:
         """Sends a piece to the memory that it is for, and returns whether it is taken. State has its own queue."""
         longest = max((size for space, size in self.sizes.items() if space != Space.STATE), default=0)
         fields = fields_of(steps, "space", "point", "address", "record", "part", "ends")
         sent = stream.Signature(0).create(path=("sent",))
         m.d.comb += sent.valid.eq(has_piece)
         writes = decoupled(m, "writes", sent, self.pipelined, piece=piece[: 8 * longest], **fields)
-        write, outlets = writes.payload, list[tuple[Any, Value, dict[str, Any]]]()
+        write, outlets = writes.payload, list[tuple[stream.Interface, Value, dict[str, Value]]]()
         if "scratch" in self.signature.members:
             fields = {"address": write.address, **self._row(m, write)}
             outlets.append((self.scratch, self._is(write, *_SCRATCH_SPACES), fields))
@@ -198,7 +197,7 @@ class LoadEngine(Block):
         ]
         return sent.ready
 
-    def _address(self, m: Module, job: Any, steps: Any) -> Value:
+    def _address(self, m: Module, job: data.View, steps: stream.Interface) -> Value:
         step, stepped, counted = steps.payload, Signal(len(job.address)), Signal(len(job.address))
         with m.If(moves(steps) & step.emits):
             with m.If(step.is_last):
@@ -212,7 +211,7 @@ class LoadEngine(Block):
                     m.d.sync += stepped.eq(stepped + job.step)
         return named(m, "address", job.address + stepped + counted, job.address.shape())
 
-    def _row(self, m: Module, step: Any) -> dict[str, Value]:
+    def _row(self, m: Module, step: data.View) -> dict[str, Value]:
         """The `data` and `strobes` of a write to the scratchpad."""
         bits, piece, is_nibbles = self.floats.bits, step.piece, self._is(step, Space.NIBBLES)
         integer = resized(piece, 16)

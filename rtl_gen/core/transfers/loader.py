@@ -1,7 +1,5 @@
 """What the weight buffer's two loaders have in common."""
 
-from typing import Any
-
 from amaranth import Const, Module, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
@@ -10,13 +8,16 @@ from ....hw.core.encoding import FieldWidths
 from ....hw.core.instructions import Instruction
 from ...common.block import Block
 from ...common.records import moves
+from ..activity import transfer_activity
 from ..ports import engine_ports, memory_beats, memory_reads
-from .reading import activity
 from .weight_buffer import BufferShape, FillPort
 
 
 class Loader(Block):
-    """It writes codes in lanes of `lane_bytes`, and a word's scales in several parts if it `splits_scales`."""
+    """Runs the weight engine's commands at the pace that `WeightEngine` states.
+
+    It writes codes in lanes of `lane_bytes`, and a word's scales in several parts if it `splits_scales`.
+    """
 
     commands: stream.Interface
     permits: stream.Interface
@@ -48,7 +49,9 @@ class Loader(Block):
     def may_write(self) -> Value:
         return ~self.fill.waits if self.shape.ports == 1 else Const(1)
 
-    def show_activity(self, m: Module, jobs: Any, ahead: Any, behind: Any, has_room: Value) -> None:
+    def show_activity(
+        self, m: Module, jobs: stream.Interface, ahead: stream.Interface, behind: stream.Interface, has_room: Value
+    ) -> None:
         is_blocked, has_work = ahead.valid & ~has_room, jobs.valid | ahead.valid | behind.valid
         works = moves(behind) | self.codes.valid
-        m.d.comb += self.activity.eq(activity(works=works, is_blocked=is_blocked, has_work=has_work))
+        m.d.comb += self.activity.eq(transfer_activity(works=works, is_blocked=is_blocked, has_work=has_work))

@@ -1,4 +1,7 @@
-"""Cuts the records of a `Load` or a `Store` into pieces."""
+"""Cuts the records of a `Load` or a `Store` into pieces.
+
+A piece is what one step moves: a word of the transfer's `Space`, or as much of a scratchpad row as fits a beat.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -24,7 +27,7 @@ def is_in(space: Value, present: Mapping[Space, int], *wanted: Space) -> Value:
 
 
 def part_bits(port_bytes: int) -> int:
-    """Of the number of a beat's worth in a row of the scratchpad."""
+    """The width of `part`, which counts the beats in a row of the scratchpad."""
     return ceil_log2(ROW_BYTES // min(ROW_BYTES, port_bytes))
 
 
@@ -46,7 +49,7 @@ class Piece(NamedTuple):
     is_last: Value
 
 
-def pieces(m: Module, sizes: Mapping[Space, int], job: Any, ends: Value) -> Piece:
+def pieces(m: Module, sizes: Mapping[Space, int], job: data.View, ends: Value) -> Piece:
     """Goes on to the next piece when one `ends`. Of a `SCALAR` record, only the first word is a piece."""
     shape = range(max(sizes.values()) + 1)
     whole: Any = 0

@@ -5,13 +5,12 @@ nothing is stored for a read in flight, and a client asks no faster than it can 
 walker's job and steps are in registers, and the walker behind has its steps ready before their beats come.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream
 
 from ....hw.core.latencies import COMMANDS_AWAITED
-from ....hw.core.timeline import Activity
 from ....hw.formats.blocks import ceil_div, ceil_log2
 from ...common.block import named, register
 from ...common.records import moves, offer, queue
@@ -19,8 +18,20 @@ from .lanes import bytes_from
 from .staging import fields_of, registered
 
 
-def walk_twice(m: Module, jobs: stream.Interface, ahead: Any, behind: Any, *extras: str, pipelined: bool) -> data.View:
-    """Gives each job to both walkers, which take the low bits of their fields. Returns that behind, with `extras`."""
+class Walker(Protocol):
+    """Turns each of its `jobs` into `steps`, and takes the job with the last of them."""
+
+    jobs: stream.Interface
+    steps: stream.Interface
+
+
+def walk_twice(
+    m: Module, jobs: stream.Interface, ahead: Walker, behind: Walker, *extras: str, pipelined: bool
+) -> data.View:
+    """Gives each job to both walkers, which take the low bits of its fields.
+
+    Returns the job of the walker behind, with the fields that `extras` names as well.
+    """
     members = behind.jobs.payload.shape().members
     layout = data.StructLayout(dict(members) | {name: len(jobs.payload[name]) for name in extras})
     # The queue's read register holds one more.
@@ -67,7 +78,7 @@ def cut(m: Module, offset: Value, size: Value, reach: Value, *, is_last: Value, 
     return Cut(emits, leaves, last_byte[:low_bits])
 
 
-def beat_in_order(m: Module, steps: Any, start: Value) -> Value:
+def beat_in_order(m: Module, steps: stream.Interface, start: Value) -> Value:
     """The number of the beat that a step is in, for a command that goes on from byte `start`."""
     low_bits, step, is_first = len(steps.payload.last_byte), steps.payload, Signal(init=1)
     later = Signal(len(start) - low_bits, reset_less=True)
@@ -77,7 +88,7 @@ def beat_in_order(m: Module, steps: Any, start: Value) -> Value:
     return beat
 
 
-def ask(m: Module, reads: stream.Interface, steps: Any, may_step: Value) -> None:
+def ask(m: Module, reads: stream.Interface, steps: stream.Interface, may_step: Value) -> None:
     """Asks for a `beat` in the step that `leaves` it, so all that ends in it has its room."""
     step = steps.payload
     m.d.comb += [
@@ -93,8 +104,3 @@ def recent_bytes(m: Module, beat: Value, leaves: Value, first: Value, count: int
     for age in range(ceil_div(count - 1, len(beat) // 8)):
         beats.insert(0, register(m, f"earlier{age}", beats[0], leaves))
     return bytes_from(m, "aligned", Cat(beats)[-len(beat) - 8 * (count - 1) :], first, count)
-
-
-def activity(*, works: Value, is_blocked: Value, has_work: Value) -> Value:
-    waiting = Mux(is_blocked, Activity.BLOCKED, Mux(has_work, Activity.AWAITING_MEMORY, Activity.IDLE))
-    return Mux(works, Activity.WORKING, waiting)

@@ -1,9 +1,7 @@
 """The loader for `LoadRows`, which takes the matrices of nano-kpu's images as they lie."""
 
-from typing import Any
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data
+from amaranth.lib import data, stream
 
 from ....hw.core.encoding import FieldWidths
 from ....hw.core.instructions import LoadRows
@@ -83,7 +81,7 @@ class RowLoader(Loader):
         self.show_activity(m, jobs, asks, steps, has_room)
         return m
 
-    def _ask(self, m: Module, job: Any, steps: Any) -> tuple[Any, Value]:
+    def _ask(self, m: Module, job: data.View, steps: stream.Interface) -> tuple[stream.Interface, Value]:
         """Returns the steps that ask, and whether the ring has room for the next."""
         step = steps.payload
         words = Mux(step.starts_sheaf & ~self.shape.is_kept(job.keeps), step.words, 0)
@@ -94,7 +92,7 @@ class RowLoader(Loader):
         drive(m, self.fill, claim=Mux(moves(asks), asks.payload.words, 0))
         return asks, has_room
 
-    def _bundle(self, m: Module, step: Any, row: Value, marks: Value, panel: Value, columns: Value) -> Value:
+    def _bundle(self, m: Module, step: data.View, row: Value, marks: Value, panel: Value, columns: Value) -> Value:
         """Holds the strip's scales and zero points, and returns those of one panel."""
         octets, held = split(row, 8), []
         for array, bits, count in ((Array.SCALES, 8, INT_SCALE_BITS // 8), (Array.ZEROS, CODE_BITS, 1)):
@@ -106,7 +104,7 @@ class RowLoader(Loader):
             held.append(masked(select(split(whole, len(whole) // self.strip_panels), panel), columns))
         return named(m, "bundle", Cat(held))
 
-    def _write_scales(self, m: Module, step: Any, takes_codes: Value, bundle: Value, is_live: Value) -> None:
+    def _write_scales(self, m: Module, step: data.View, takes_codes: Value, bundle: Value, is_live: Value) -> None:
         count, index = self.shape.bundles, Cat(step.strip, step.row[SEGMENT_BITS:])
         others = [named(m, "other_bundle", Mux(index == 0, 0, bundle))] * (count - 1)
         valid = takes_codes & is_live & (step.row[:SEGMENT_BITS] < self.strip_panels)
@@ -124,7 +122,15 @@ class RowLoader(Loader):
         self._write_codes(m, turn.has_column, patch, {name: tag[name] for name in notes}, **where)
 
     def _write_codes(
-        self, m: Module, valid: Value, patch: list[Value], notes: Any, *, strip: Value, marks: Value, is_first: Value
+        self,
+        m: Module,
+        valid: Value,
+        patch: list[Value],
+        notes: dict[str, Value],
+        *,
+        strip: Value,
+        marks: Value,
+        is_first: Value,
     ) -> None:
         """`patch` has one part of the codes of each of a strip's columns, and `marks` says which to write."""
         shape, parts = self.shape, self.shape.mac.rows // 2 // self.strip_panels

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, unsigned
 from amaranth.lib import data, stream
@@ -18,11 +18,11 @@ from ...common.apart import apart
 from ...common.block import Block, counter, flag, named, place, register, select, split
 from ...common.records import drive, moves, offer, queue, tally
 from ...common.sram import Sram
+from ..activity import transfer_activity
 from ..ports import ELEMENT_BITS, ReadPort, engine_ports, memory_writes, scratch_read, state_words
 from .lanes import below, masked
 from .packer import Packer
 from .pieces import is_in
-from .reading import activity
 from .staging import decoupled, fields_of, permitted_jobs
 from .store_walker import StoreWalker
 
@@ -132,10 +132,10 @@ class StoreEngine(Block):
         m.d.comb += steps.ready.eq(may_step & has_source)
         self._pack(m, before, packed, piece)
         has_work = jobs.valid | steps.valid | unwritten.any()
-        m.d.comb += self.activity.eq(activity(works=moving, is_blocked=may_step, has_work=has_work))
+        m.d.comb += self.activity.eq(transfer_activity(works=moving, is_blocked=may_step, has_work=has_work))
         return m
 
-    def _walk(self, m: Module) -> tuple[Any, Any]:
+    def _walk(self, m: Module) -> tuple[stream.Interface, stream.Interface]:
         """The streams of jobs and of their steps."""
         command, walker = (
             self.commands.payload,
@@ -155,7 +155,7 @@ class StoreEngine(Block):
         return is_in(space, self.sizes, Space.STATE)
 
     def _piece(self, m: Module, step: _Step) -> Value:
-        """Unless it is of state. The row passes through a module of its own, so as to take the fewest gates."""
+        """Returns a step's piece, unless it is state. A module of its own chooses it, which takes the fewest gates."""
         sizes, row = self.sizes, Value.cast(self.scratch.data)
         is_scalar, is_cache = (is_in(step.field("space"), sizes, each) for each in (Space.SCALAR, Space.CACHE))
         bits = {"part_bits": 8 * sizes[Space.SCRATCH], "channel_bits": 8 * sizes.get(Space.CACHE, 0) // ROW}
@@ -163,7 +163,7 @@ class StoreEngine(Block):
         choices = {"part": step.field("part"), "is_scalar": is_scalar, "is_cache": is_cache}
         return apart(m, "piece_choice", _stored_piece, shape, row=row, scalar=step.field("z"), **choices, **bits)
 
-    def _state(self, m: Module, steps: Any, before: _Step) -> tuple[Value, Value]:
+    def _state(self, m: Module, steps: stream.Interface, before: _Step) -> tuple[Value, Value]:
         """Whether a state word waits for the next of the `steps`, and the word of the step `before`, a cycle later."""
         arrives = named(m, "state_arrives", moves(self.states))
         # A word's place may be written in the cycle of its last read, which still gives the old word.

@@ -1,7 +1,7 @@
 """The memory that holds weights: a ring, and after it the words that are kept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
@@ -15,7 +15,7 @@ from ....hw.units.mac import MacParams
 from ...common.apart import apart
 from ...common.block import Block, named, place, register, resized, select, split
 from ...common.sram import SinglePortSram, Sram
-from ..ports import ReadPort, weight_read
+from ..ports import WeightPort, weight_read
 
 
 class FillPort(wiring.PureInterface):
@@ -49,7 +49,7 @@ class BufferShape:
 
     @property
     def bits(self) -> int:
-        """Enough for an address or a number of words."""
+        """The width of an address, or of a number of words."""
         return max(1, self.ring_words + self.kept_words).bit_length()
 
     @property
@@ -110,7 +110,7 @@ class WeightBuffer(Block):
     fill: FillPort
     codes: data.View
     scales: data.View
-    weights: ReadPort
+    weights: WeightPort
 
     def __init__(self, shape: BufferShape, count_bits: int, *, lane_bytes: int, splits_scales: bool) -> None:
         self.shape, self.lane_bytes, self.splits_scales = shape, lane_bytes, splits_scales
@@ -119,8 +119,7 @@ class WeightBuffer(Block):
         super().__init__("weight_buffer", (shape, count_bits, lane_bytes, splits_scales), ports)
 
     def build(self) -> Module:
-        m, shape, fill = Module(), self.shape, self.fill
-        weights: Any = self.weights
+        m, shape, fill, weights = Module(), self.shape, self.fill, self.weights
         fills_kept, reads_kept = shape.is_kept(fill.kept), shape.is_kept(weights.kept)
         next_kept = self._count(m, "next_kept", shape.bits, lambda old: old + Mux(fills_kept, fill.advance, 0))
         address, fill_address, is_ready = (
@@ -158,7 +157,7 @@ class WeightBuffer(Block):
             m.d.comb += fill.waits.eq(read["re"] & Cat(clashes).any())
         return m
 
-    def _count(self, m: Module, name: str, bits: int, change: Any, first: int = 0) -> Signal:
+    def _count(self, m: Module, name: str, bits: int, change: Callable[[Signal], Value], first: int = 0) -> Signal:
         count = Signal(bits, name=name, init=first)
         m.d.sync += count.eq(change(count))
         return count
@@ -173,7 +172,7 @@ class WeightBuffer(Block):
         return address[: ceil_log2(self.shape.banks)]
 
     def _memory(
-        self, m: Module, name: str, write: Any, word: Value, strobes: Value | None, read: dict[str, Value]
+        self, m: Module, name: str, write: data.View, word: Value, strobes: Value | None, read: dict[str, Value]
     ) -> Value:
         shape, order = self.shape, len(self._bank(write.address))
         depth, banks = ceil_div(shape.ring_words + shape.kept_words, shape.banks), []

@@ -9,7 +9,7 @@ from ....hw.core.instructions import LoadRows, LoadWeights
 from ....hw.units.mac import MacParams
 from ...common.block import Block, place
 from ...common.records import join
-from ..ports import ReadPort, engine_ports, memory_beats, memory_reads, weight_read
+from ..ports import WeightPort, engine_ports, memory_beats, memory_reads, weight_read
 from .row_loader import RowLoader
 from .weight_buffer import BufferShape, WeightBuffer
 from .word_loader import WordLoader
@@ -42,7 +42,7 @@ class WeightEngine(Block):
     activity: Signal
     reads: stream.Interface
     beats: stream.Interface
-    weights: ReadPort
+    weights: WeightPort
 
     def __init__(
         self,

@@ -22,13 +22,13 @@ from .weight_buffer import BufferShape
 
 
 def _layouts(mac: MacParams) -> list[PanelLayout]:
-    """One for each format that the array has, and each number of groups that a word may hold."""
+    """Returns a layout for each format that the array has, and each number of groups that a word may hold."""
     has = {Format.INT4: mac.has_int4, Format.MXFP4: mac.has_mxfp4}
     formats = [each for each in Format if has.get(each, mac.wide_weights)]
     return [PanelLayout(mac, each, order, 1) for each in formats for order in range(len(mac.segments).bit_length())]
 
 
-def _by_layout(mac: MacParams, job: Any, value_of: Callable[[PanelLayout], Any]) -> Value:
+def _by_layout(mac: MacParams, job: data.View, value_of: Callable[[PanelLayout], Any]) -> Value:
     widest, by_format = ceil_log2(len(mac.segments)), {}
     for layout in _layouts(mac):
         by_format.setdefault(layout.format, []).append(value_of(layout))
@@ -136,7 +136,7 @@ class WordLoader(Loader):
         self.show_activity(m, jobs, asks, steps, has_room)
         return m
 
-    def _ask(self, m: Module, job: Any, steps: Any) -> tuple[Any, Value]:
+    def _ask(self, m: Module, job: data.View, steps: stream.Interface) -> tuple[stream.Interface, Value]:
         """Returns the steps that ask, and whether the ring has room for the next."""
         step = steps.payload
         fields = {"beat": beat_in_order(m, steps, job.start), "leaves": step.leaves}

@@ -1,7 +1,6 @@
 """The vector engine."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
@@ -73,7 +72,7 @@ class VectorEngine(Block):
         join(m, walker.walked, locator.walked)
         wiring.connect(m, wiring.flipped(self.picks), picks.port)
 
-        reading: Any = locator.beats.payload
+        reading = locator.beats.payload
         stages = BeatStages(m, params, issue.starts, reading.finishing)
         readers = self._read(stages, locator.beats, issue)
         self._multiply_add(stages, reading, readers, picks)
@@ -82,7 +81,7 @@ class VectorEngine(Block):
             self._forward(stages, issue, readers)
         return m
 
-    def _read(self, stages: BeatStages, beats: Any, issue: Issue) -> list[OperandReader]:
+    def _read(self, stages: BeatStages, beats: stream.Interface, issue: Issue) -> list[OperandReader]:
         m, reading, readers = stages.m, beats.payload, []
         is_permitted = (self.permits if self.params.leads else self.commands).valid
         drive(m, issue, offered=beats.valid & is_permitted, takes_picks=reading.takes_picks)
@@ -104,7 +103,9 @@ class VectorEngine(Block):
             readers.append(place(m, f"operand_{name}", reader, wants=reading[name], **inputs))
         return readers
 
-    def _multiply_add(self, stages: BeatStages, reading: Any, readers: Sequence[OperandReader], picks: Picks) -> None:
+    def _multiply_add(
+        self, stages: BeatStages, reading: data.View, readers: Sequence[OperandReader], picks: Picks
+    ) -> None:
         m, form, results = stages.m, self.params.floats, []
         takes_picks, at_place = (register(m, name, reading[name], 1) for name in ("takes_picks", "place"))
         drive(m, picks.asked, valid=takes_picks, place=at_place, token=stages.beat.token, rank=stages.beat.rank)
@@ -119,7 +120,7 @@ class VectorEngine(Block):
         stages.enter("lane_round")
         stages["computed"] = Cat(results)
 
-    def _write(self, stages: BeatStages, offer: Any) -> None:
+    def _write(self, stages: BeatStages, offer: data.View) -> None:
         m, (words, largest, saturates) = stages.m, finish(stages)
         writer, valid, beat = Writer(self.params), stages.valid, stages.beat
         first = len(stages.schedule.cuts) - len(writer.schedule.cuts)
@@ -134,10 +135,10 @@ class VectorEngine(Block):
         m.d.comb += self.finished.eq(valid & beat.closes_command)
 
     def _forward(self, stages: BeatStages, issue: Issue, readers: Sequence[OperandReader]) -> None:
-        """From each register between the multiply-add and the write, and from one after that."""
+        """Gives the readers the row in each register from the multiply-add to the write, and the row just written."""
         m, schedule, write, first = stages.m, stages.schedule, self.write.payload, self.params.schedules.forward
 
-        def as_elements(words: Any) -> Value:
+        def as_elements(words: Value) -> Value:
             return Cat(word[: self.params.floats.width] for word in split(words, ELEMENT_BITS))
 
         rows = [
@@ -153,5 +154,5 @@ class VectorEngine(Block):
             m.d.comb += [port.eq(row) for port, row in zip(reader.forwarded, rows, strict=True)]
 
 
-def _copy_fields(m: Module, record: data.View, source: Any, **others: Value) -> None:
+def _copy_fields(m: Module, record: data.View, source: data.View, **others: Value) -> None:
     drive(m, record, **{name: others[name] if name in others else source[name] for name, _ in record.shape()})

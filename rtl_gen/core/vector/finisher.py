@@ -1,6 +1,6 @@
 """What follows the multiply-add."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
@@ -24,7 +24,7 @@ INTEGER_FINISHES = (Finish.FIX, Finish.PICK)
 class BeatStages(Stages):
     """The stages that a beat passes from the cycle after it `starts`. Nothing stalls it, so they have no enables."""
 
-    def __init__(self, m: Module, params: VectorParams, starts: Value, finishing: Any) -> None:
+    def __init__(self, m: Module, params: VectorParams, starts: Value, finishing: data.View) -> None:
         schedule: Schedule = params.schedules.main
         super().__init__(m, schedule, self.always(schedule))
         self.params, self._valid = params, [flag(m, "has_operands", starts, 1)]
@@ -37,18 +37,18 @@ class BeatStages(Stages):
         return self.valid_in(self.schedule.stage_of(self.step))
 
     @property
-    def beat(self) -> Any:
+    def beat(self) -> data.View:
         return self.beat_in(self.schedule.stage_of(self.step))
 
     def valid_in(self, stage: int) -> Value:
         return self._valid[stage]
 
-    def beat_in(self, stage: int) -> Any:
+    def beat_in(self, stage: int) -> data.View:
         return data.View(finish_layout(self.params), self.in_stage("beat", stage))
 
 
 class Finished(NamedTuple):
-    """As of the write. `words` has a reduction's result in every lane."""
+    """A beat's results in the cycle of its write. `words` has a reduction's result in every lane."""
 
     words: Value
     largest: Largest
@@ -96,7 +96,10 @@ def finish(stages: BeatStages) -> Finished:
 
 
 def _find_top(stages: BeatStages) -> None:
-    """That of a sum or a block is the highest exponent so far. An integer's and an exponential's are set."""
+    """Makes `top`, the exponent to which a beat's elements are aligned.
+
+    For a sum or a block it is the highest exponent so far. For an integer or an exponential it is fixed.
+    """
     m, params, form = stages.m, stages.params, stages.params.floats
     stages.enter("highest0")
     # With a single stage this search is on the chip's longest path.

@@ -70,7 +70,7 @@ class OperandReader(StagedBlock):
         return m
 
     def _nibbles(self, m: Module, lane: Value) -> Value:
-        """As mantissas, with an exponent of zero."""
+        """Returns the stored nibbles from word `lane` on, as mantissas with an exponent of zero."""
         packed = select(split(Value.cast(self.stored), ROW * CODE_BITS), lane[ceil_log2(NIBBLE_WORDS) :])
         return Cat(resized(each, self.params.floats.width) for each in split(named(m, "nibbles", packed), CODE_BITS))
 

@@ -1,9 +1,9 @@
 """The loops of a vector command."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import stream
+from amaranth.lib import data, stream
 
 from ....hw.core.instructions import REDUCTIONS, ROW, Element, Finish, Index, Source, Target, Vector
 from ....hw.formats.blocks import ceil_log2
@@ -148,14 +148,14 @@ class Walker(Block):
             m.d.sync += lowest.eq(Mux(ends_repeat, 0, token + 1))
         return token
 
-    def _index(self, rows: Any, at: _Place) -> Value:
+    def _index(self, rows: data.View, at: _Place) -> Value:
         options = {Index.ORDINAL: at.ordinal, Index.TOKEN: at.token, Index.REGISTER: self.commands.payload.w}
         index: Value = Const(0)
         for kind, value in options.items():
             index = Mux(rows.index == kind, value, index)
         return index
 
-    def _repeat_offset(self, m: Module, name: str, rows: Any, at: _Place, bits: int) -> Signal:
+    def _repeat_offset(self, m: Module, name: str, rows: data.View, at: _Place, bits: int) -> Signal:
         """`repeat * repeat_step`."""
         offset = Signal(bits, name=f"{name}_repeat_offset")
         with m.If(at.ends_repeat):

@@ -60,7 +60,7 @@ class Writer(StagedBlock):
         for cut in self.schedule.cuts:
             valid = flag(m, f"valid_after_{cut}", valid, 1)
         stages.enter("write")
-        beat: Any = data.View(self.beat.shape(), stages["beat"])
+        beat = data.View(self.beat.shape(), stages["beat"])
         self._write_scratchpad(m, valid, beat)
 
         closes = named(m, "closes", valid & beat.closes_row)
@@ -94,7 +94,7 @@ class Writer(StagedBlock):
             stages.enter("sign")
             stages.make(fp8_mantissas=rounder.rounded, fp8_exponent=rounder.new_exponent)
 
-    def _write_scratchpad(self, m: Module, valid: Value, beat: Any) -> None:
+    def _write_scratchpad(self, m: Module, valid: Value, beat: data.View) -> None:
         params = self.params
         reduces = named(m, "reduces", is_any(beat.finish, REDUCTIONS))
         zero = resized(Mux(is_any(beat.finish, INTEGER_FINISHES), 0, constant(params.floats, 0)), ELEMENT_BITS)
