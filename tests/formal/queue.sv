@@ -1,17 +1,18 @@
 // A queue gives back what it took, in order, and takes more whenever it has fewer than DEPTH entries.
-// The inlet may do anything, even withdraw a beat.
-module proof #(parameter WIDTH = 2, DEPTH = 2, MOST = 2, CYCLES = 0) (
-  input clk, again, inlet_valid, outlet_ready, input [WIDTH-1:0] inlet_payload
-);
-  wire rst, inlet_ready, outlet_valid;
-  wire [WIDTH-1:0] outlet_payload;
-  wire [7:0] count;
+// One that PASSES_THROUGH shows a beat at once if it is empty. The inlet may do anything, even withdraw a beat.
+module proof #(parameter DEPTH = 2, MOST = 2, CYCLES = 0, PASSES_THROUGH = 0) (input clk, again);
+  `include "ports.svh"
   resets resets (.*);
-  queue queue (.*);
+  wire [7:0] count;
+  wire shows = PASSES_THROUGH && count == 0 && inlet_valid;
+  wire enters = inlet_valid && inlet_ready && !(shows && outlet_ready);
 
-  holds #(WIDTH) outlet (clk, rst, outlet_valid, outlet_ready, outlet_payload);
-  in_order #(WIDTH, MOST, CYCLES) order (
-    clk, rst, inlet_valid && inlet_ready, inlet_payload, 1'b1, outlet_valid, outlet_ready, outlet_payload, count
+  holds #(2) outlet (clk, rst, outlet_valid, outlet_ready, outlet_payload);
+  in_order #(2, MOST, CYCLES) order (
+    clk, rst, enters, inlet_payload, 1'b1, outlet_valid && !shows, outlet_ready, outlet_payload, count
   );
-  always @* if (!rst && count < DEPTH) assert (inlet_ready);
+  always @* if (!rst) begin
+    if (count < DEPTH) assert (inlet_ready);
+    if (shows) assert (outlet_valid && outlet_payload == inlet_payload);
+  end
 endmodule

@@ -6,6 +6,7 @@ from amaranth import Module
 from kpugen.flows.generation import build_rtl
 from kpugen.hw import load_design
 from kpugen.rtl_gen.common.block import Block
+from kpugen.rtl_gen.common.fifo import ShiftFifo, SkidBuffer, SramFifo
 from kpugen.rtl_gen.common.records import link, queue, record, stream_in, stream_out
 from kpugen.rtl_gen.verilog.export import export
 
@@ -60,6 +61,19 @@ def test_a_queue(proof, depth, in_macro):
     queue_of(proof, depth, in_macro=in_macro).check()
 
 
+@pytest.mark.parametrize(
+    ("kind", "arguments", "sizes"),
+    [
+        (SkidBuffer, (), {"DEPTH": 1, "MOST": 1, "PASSES_THROUGH": 1}),
+        (ShiftFifo, (2,), {"DEPTH": 2, "MOST": 2}),
+        pytest.param(ShiftFifo, (3,), {"DEPTH": 3, "MOST": 3}, marks=pytest.mark.slow),
+        pytest.param(SramFifo, (4, 1), {"DEPTH": 4, "MOST": 5, "CYCLES": 1}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_queue_of_another_kind(proof, kind, arguments, sizes):
+    proof(export(kind(2, *arguments), "queue"), "queue", sizes).check()
+
+
 @pytest.mark.parametrize("stages", [3, 5])
 def test_the_mac_arrays_stages(proof, stages):
     proof(unit(f"{MAC} pipeline={stages}"), "mac", {"LATENCY": stages}).check()
@@ -86,7 +100,7 @@ def test_a_waiting_output_holds(proof, words):
     ],
 )
 def test_a_wrong_queue_is_refuted(proof, good, bad):
-    assert not queue_of(proof, 2, in_macro=False).with_fault("queue_fifo", good, bad).holds()
+    assert queue_of(proof, 2, in_macro=False).refutes("queue_fifo", good, bad)
 
 
 def test_wrong_stages_are_refuted(proof):
