@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from kpugen.flows import fit_costs, predict, synthesize
 from kpugen.flows.chips.model_files import compile_design
-from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.flows.prediction_checks import PredictionCheck, check_prediction
 from kpugen.flows.synthesis.recipes import RecipeName
 from kpugen.hw import ChipParams, load_design
@@ -17,7 +16,7 @@ from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload
 from kpugen.networks.nano_image import write_image
 from kpugen.reports.prediction_plot import prediction_plot
 
-from .pages import ROOT, progress, publish, test_data
+from .pages import ROOT, Row, progress, publish, table, test_data
 
 CYCLE_LIMIT, AREA_LIMIT, PATH_LIMIT = 0.02, 0.03, 0.15
 SHIPPED_RECIPES = ("baseline", "area", "speed")
@@ -26,7 +25,7 @@ POINT_LIMIT_MS = 120
 
 
 class Chip(NamedTuple):
-    """Each of its `sequences` takes a `prompt` of random tokens. With none, it runs what `run` gives it."""
+    """A chip and its run: `sequences` that each take a `prompt` of random tokens, or else `run`'s default."""
 
     design: str
     sequences: int = 0
@@ -45,7 +44,7 @@ class Timed(NamedTuple):
     memories: MemoryPricing = "flat"
 
 
-# These were chosen before the path's model was made, and must never be used to fit or tune it.
+# These were chosen before the path's model was made, and no delay may be fitted to them.
 TIMED = (
     Timed("mac rows=16 cols=4 weights=int4 pipeline=5", "area"),
     Timed("mac rows=96 cols=2 activations=int12 pipeline=9", "area", 700),
@@ -71,12 +70,33 @@ K3_CHIPS = (
     Chip(
         "k3-mini dense=int4 mac.cols=4 mac.batch=4 step.tokens=16 step.sequences=4 state.kept_kib=0 kda.lanes=4 "
         "attnres.lanes=2 vector.lanes=8 port.bits=128",
-        *(4, 6, 3),
+        sequences=4,
+        prompt=6,
+        generate=3,
     ),
-    Chip("k3-mini program=memory dense=int4 mac.batch=2 step.tokens=8 kda.lanes=8 weights.kept_kib=all", 1, 40, 2),
-    Chip("k3-mini dense=mxfp4 mac.rows=128 mac.cols=2 step.tokens=3 step.sequences=3 cache.window=32", 3, 2, 4),
-    Chip("k3-serve model=k3-tiny expert_activations=mxfp8 mac.cols=8 mac.batch=4 vector.lanes=16", 8, 4, 4),
-    Chip("k3-serve dense=int8 mac.cols=4 step.tokens=64 step.sequences=2 cache.bits=8 port.bits=256", 1, 128, 0),
+    Chip(
+        "k3-mini program=memory dense=int4 mac.batch=2 step.tokens=8 kda.lanes=8 weights.kept_kib=all",
+        sequences=1,
+        prompt=40,
+        generate=2,
+    ),
+    Chip(
+        "k3-mini dense=mxfp4 mac.rows=128 mac.cols=2 step.tokens=3 step.sequences=3 cache.window=32",
+        sequences=3,
+        prompt=2,
+        generate=4,
+    ),
+    Chip(
+        "k3-serve model=k3-tiny expert_activations=mxfp8 mac.cols=8 mac.batch=4 vector.lanes=16",
+        sequences=8,
+        prompt=4,
+        generate=4,
+    ),
+    Chip(
+        "k3-serve dense=int8 mac.cols=4 step.tokens=64 step.sequences=2 cache.bits=8 port.bits=256",
+        sequences=1,
+        prompt=128,
+    ),
 )
 # Every model here has at least so many words.
 VOCABULARY = 200
@@ -91,24 +111,32 @@ def costs() -> bool:
 
 
 def path() -> bool:
-    checks = [_time(each) for each in TIMED]
-    header = ("design", "recipe", "MHz", "memories", "effort", "as predicted", "path, ns", "predicted", "error")
-    table = markdown_table((*header, "error in area"), (row for row, _ in checks))
-    worst = max(abs(error) for _, error in checks)
-    publish("prediction-path", f"{table}\n\nAt worst, {worst:.1%} in the path.")
+    rows, errors = zip(*map(_time, TIMED), strict=True)
+    worst = max(map(abs, errors))
+    publish("prediction-path", f"{table(rows)}\n\nAt worst, {worst:.1%} in the path.")
     return worst <= PATH_LIMIT
 
 
-def _time(timed: Timed) -> tuple[tuple[str, ...], float]:
-    """A row of the table, and the path's error."""
+def _time(timed: Timed) -> tuple[Row, float]:
+    """Gives a row of the table, and the path's error."""
     progress(f"timing {timed.design}")
-    design, options = load_design(*timed.design.split()), timed._asdict()
-    del options["design"]
+    design = load_design(*timed.design.split())
+    options = {"recipe": timed.recipe, "clock_mhz": timed.clock_mhz, "memories": timed.memories}
     gates, model = synthesize(design, timer="opensta", progress=progress, **options), predict(design, **options)
     error = (model.critical_path_ns or 0) / gates.critical_path_ns - 1
-    setting = f"`{timed.design}`", timed.recipe, f"{timed.clock_mhz:g}", timed.memories, gates.effort, model.effort
-    paths = f"{gates.critical_path_ns:.2f}", f"{model.critical_path_ns:.2f}", f"{error:+.1%}"
-    return (*setting, *paths, f"{model.area_um2.total / gates.area_um2.total - 1:+.1%}"), error
+    row: Row = {
+        "design": f"`{timed.design}`",
+        "recipe": timed.recipe,
+        "MHz": f"{timed.clock_mhz:g}",
+        "memories": timed.memories,
+        "effort": gates.effort,
+        "as predicted": model.effort,
+        "path, ns": f"{gates.critical_path_ns:.2f}",
+        "predicted": f"{model.critical_path_ns:.2f}",
+        "error": f"{error:+.1%}",
+        "error in area": f"{model.area_um2.total / gates.area_um2.total - 1:+.1%}",
+    }
+    return row, error
 
 
 def speed() -> bool:
@@ -125,8 +153,10 @@ def speed() -> bool:
         drawn = ({key: rng.choice(values) for key, values in choices.items()} for _ in range(100))
         designs = [load_design(*base.split()).replace(**each) for each in drawn]
         means[base], compiling = (_mean_ms(job, designs) for job in (predict, compile_design))
-        rows.append((f"`{base}`", f"{means[base]:.0f}", f"{compiling:.0f}"))
-    publish("prediction-speed", markdown_table(("points around", "ms for each", "of which compiling"), rows))
+        rows.append(
+            {"points around": f"`{base}`", "ms for each": round(means[base]), "of which compiling": round(compiling)}
+        )
+    publish("prediction-speed", table(rows))
     return means["nano"] <= POINT_LIMIT_MS
 
 
@@ -156,23 +186,22 @@ def _check(name: str, chips: tuple[Chip, ...], models: dict[str, str]) -> bool:
         rng = random.Random(chip.design)
         prompts = [rng.choices(range(VOCABULARY), k=chip.prompt) for _ in range(chip.sequences)]
         checks[chip] = check_prediction(design, tokens=prompts or None, generate=chip.generate, progress=progress)
-    rows = (
-        (
-            number,
-            f"`{chip.design}`",
-            chip.workload,
-            f"{check.simulated_cycles_per_token:,.0f}",
-            f"{check.cycle_error:+.2%}",
-            f"{check.synthesized_um2 / 1e6:.3f}",
-            f"{check.area_error:+.2%}",
-            f"{check.logic_error:+.2%}",
-        )
+    rows = [
+        {
+            "": number,
+            "chip": f"`{chip.design}`",
+            "run": chip.workload,
+            "simulated cycles per token": f"{check.simulated_cycles_per_token:,.0f}",
+            "error in cycles": f"{check.cycle_error:+.2%}",
+            "synthesized mm²": f"{check.synthesized_um2 / 1e6:.3f}",
+            "error in area": f"{check.area_error:+.2%}",
+            "in logic alone": f"{check.logic_error:+.2%}",
+        }
         for number, (chip, check) in enumerate(checks.items(), start=1)
-    )
-    header = ("", "chip", "run", "simulated cycles per token", "error", "synthesized mm²", "error", "in logic alone")
+    ]
     cycles, area = (max(abs(getattr(each, key)) for each in checks.values()) for key in ("cycle_error", "area_error"))
     plot = f"prediction-{name}.svg"
     (ROOT / "docs" / plot).write_text(prediction_plot(list(checks.values()), CYCLE_LIMIT, AREA_LIMIT))
     worst = f"At worst, {cycles:.2%} in cycles and {area:.2%} in area."
-    publish(f"prediction-{name}", f"{markdown_table(header, rows)}\n\n{worst}\n\n![Errors by chip]({plot})")
+    publish(f"prediction-{name}", f"{table(rows)}\n\n{worst}\n\n![Errors by chip]({plot})")
     return cycles <= CYCLE_LIMIT and area <= AREA_LIMIT

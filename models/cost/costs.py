@@ -29,10 +29,16 @@ class _Record(BaseModel):
 
 
 class EffortCosts(_Record):
-    """Factors for one effort of mapping: of the steps' rough delays in `adders` and other `logic`, and of `area`."""
+    """What one effort of mapping costs.
+
+    A stage's delay is `stage_ns`, plus its steps' rough delays times the factors for `adders` and other `logic`.
+    `error` is the root mean square of the fit's relative errors. `area` scales the logic other than flip-flops.
+    """
 
     adders: Factor
     logic: Factor
+    stage_ns: Amount = 0.0
+    error: Amount = 0.0
     area: Factor = 1.0
 
 
@@ -76,6 +82,11 @@ class UnitCosts(_Record):
         """A line for each kind, so that two fits can be compared."""
         text = json.dumps({"format_version": COSTS_FORMAT_VERSION, **self.model_dump()}, indent=1, ensure_ascii=False)
         return text.replace("{\n     ", "{").replace(",\n     ", ", ").replace("\n    }", "}") + "\n"
+
+
+def rounded(cost: float) -> float:
+    """A file holds four significant digits."""
+    return float(f"{cost:.4g}")
 
 
 CostsSource = UnitCosts | str | os.PathLike[str] | None

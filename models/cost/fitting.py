@@ -9,13 +9,13 @@ import numpy as np
 from scipy.optimize import least_squares, nnls
 
 from .area import Inventory
-from .costs import EffortCosts
+from .costs import EffortCosts, rounded
 from .gates import Gates, Logic
 from .path import Stage, longest
 
 # How hard a kind's costs are held to the usual ones, where its own samples cannot tell them apart.
 PULL = 0.03
-# The same for the two factors of delay, which are held to each other.
+# How hard the two factors of delay are held to each other, and a stage's fixed delay to zero.
 DELAY_PULL = 0.1
 # Each pattern is of the end of a module's path, whose labels are joined by slashes.
 _KIND_OF_PATH = {
@@ -37,7 +37,7 @@ class Sample:
 
 
 def fit_areas(samples: Sequence[Sample]) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
-    """The usual costs, and each kind's. Errors are relative, and no cost is negative."""
+    """Fits the usual costs and each kind's. Errors are relative, and no cost is negative."""
     rows: dict[str, list[np.ndarray]] = defaultdict(list)
     for sample in samples:
         counts = kind_counts(sample.parts)
@@ -51,18 +51,23 @@ def fit_areas(samples: Sequence[Sample]) -> tuple[dict[str, float], dict[str, di
 
 
 def fit_delays(paths: Sequence[tuple[Sequence[Stage], float]]) -> EffortCosts:
-    """From each design's stages and its critical path in ns. Errors are relative."""
+    """Fits the delays to each design's stages and its critical path in ns. Errors are relative."""
 
-    def costs(logs: np.ndarray) -> EffortCosts:
-        return EffortCosts(adders=np.exp(logs[0]), logic=np.exp(logs[1]))
+    def costs(guess: np.ndarray) -> EffortCosts:
+        """The guess has the logarithms of the two factors, and a stage's fixed delay as a multiple of their mean."""
+        adders, logic = np.exp(guess[:2])
+        return EffortCosts(adders=adders, logic=logic, stage_ns=guess[2] * np.sqrt(adders * logic))
 
-    def errors(logs: np.ndarray) -> np.ndarray:
-        misses = [np.log(longest(stages, costs(logs))[0] / ns) for stages, ns in paths]
-        return np.concatenate([misses, DELAY_PULL * (logs - logs.mean())])
+    def misses(guess: np.ndarray) -> np.ndarray:
+        return np.log([longest(stages, costs(guess))[0] / ns for stages, ns in paths])
 
-    start = np.full(2, -errors(np.zeros(2))[: len(paths)].mean())
-    fitted = costs(least_squares(errors, start).x)
-    return EffortCosts(**{name: float(f"{factor:.4g}") for name, factor in fitted})
+    def errors(guess: np.ndarray) -> np.ndarray:
+        return np.concatenate([misses(guess), DELAY_PULL * (guess[:2] - guess[:2].mean()), DELAY_PULL * guess[2:]])
+
+    scale = -misses(np.zeros(3)).mean()
+    best = least_squares(errors, [scale, scale, 0.1], bounds=([-np.inf, -np.inf, 0], np.inf)).x
+    fitted = costs(best).model_copy(update={"error": np.sqrt(np.mean(misses(best) ** 2))})
+    return EffortCosts(**{name: rounded(round(value, 6)) for name, value in fitted})
 
 
 def kind_counts(parts: Inventory) -> dict[str, np.ndarray]:
@@ -96,6 +101,4 @@ def _fit_kind(rows: np.ndarray, usual: np.ndarray) -> dict[str, float]:
 
 
 def _named(costs: np.ndarray, used: np.ndarray) -> dict[str, float]:
-    return {
-        name: float(f"{cost:.4g}") for name, cost, is_used in zip(Gates._fields, costs, used, strict=True) if is_used
-    }
+    return {name: rounded(cost) for name, cost, is_used in zip(Gates._fields, costs, used, strict=True) if is_used}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
+from math import floor
 from typing import get_args
 
 from ...hw.core.build import Build
@@ -70,7 +71,7 @@ class Stage:
     access_ns: float = 0.0
 
     def delay_ns(self, costs: EffortCosts) -> float:
-        return self.access_ns + self.adders * costs.adders + self.logic * costs.logic
+        return self.access_ns + costs.stage_ns + self.adders * costs.adders + self.logic * costs.logic
 
 
 @dataclass(frozen=True)
@@ -87,12 +88,25 @@ def longest(stages: Sequence[Stage], costs: EffortCosts) -> tuple[float, str]:
 def critical_path(
     stages: Sequence[Stage], efforts: Mapping[EffortName, EffortCosts], clock_mhz: float
 ) -> PredictedPath:
-    """As in synthesis, a clock above the default takes the first effort that meets it, or else the fastest."""
+    """As in synthesis, a clock above the default takes the first effort that meets it, or else the fastest.
+
+    Where an effort misses it, and a higher one would not, either may be the outcome of synthesis. If the miss is within
+    the `_doubt`, this takes the lower. Both give a path within the period.
+    """
     found = {effort: longest(stages, efforts[effort]) for effort in get_args(EffortName) if effort in efforts}
-    paths = [PredictedPath(round(ns, 3), stage, effort) for effort, (ns, stage) in found.items()]
+    paths, period = [PredictedPath(round(ns, 3), stage, name) for name, (ns, stage) in found.items()], 1000 / clock_mhz
     if clock_mhz <= DEFAULT_CLOCK_MHZ:
         return paths[0]
-    return next((path for path in paths if path.ns <= 1000 / clock_mhz), min(paths, key=lambda path: path.ns))
+    if (fastest := min(paths, key=lambda path: path.ns)).ns > period:
+        return fastest
+    chosen = next(path for path in paths if path.ns <= period * (1 + _doubt(stages, efforts[path.effort])))
+    return replace(chosen, ns=min(chosen.ns, floor(period * 1000) / 1000))
+
+
+def _doubt(stages: Sequence[Stage], costs: EffortCosts) -> float:
+    """The longest of several like estimates tends to be one that is too high, by about the fit's error."""
+    *others, most = sorted(stage.delay_ns(costs) for stage in stages)
+    return costs.error if others and others[-1] * (1 + costs.error) >= most else 0.0
 
 
 def tokens_per_s_at(path_ns: float, cycles_per_token: float) -> float:
@@ -100,7 +114,7 @@ def tokens_per_s_at(path_ns: float, cycles_per_token: float) -> float:
 
 
 def stages_of(design: UnitParams | Build, parts: Inventory, memories: MemoryPricing) -> list[Stage]:
-    """`parts` are the design's own."""
+    """Lists the stages of a design, whose `parts` give the macros that they read."""
     macros = {part for own in parts.values() for part in own if isinstance(part, Memory) and memories == "modelled"}
     stages = []
     for name, schedule, bits, lanes in _schedules(design):
@@ -112,7 +126,7 @@ def stages_of(design: UnitParams | Build, parts: Inventory, memories: MemoryPric
 
 
 def _schedules(design: UnitParams | Build) -> Iterator[tuple[str, Schedule, int, int]]:
-    """Each with its kind, the width of its words, and how many of them its searches compare."""
+    """Gives each schedule with its kind, the width of its words, and how many of them its searches compare."""
     match design:
         case Build():
             for unit in filter(None, (CoreMacParams.of(design.mac), design.kda, design.attnres)):
@@ -143,7 +157,7 @@ def _stages(name: str, schedule: Schedule, bits: int, lanes: int, access_ns: flo
     for _, group in groupby(schedule.estimates, lambda step: schedule.stage_of(step.name)):
         steps, ns = list(group), {"trees": _REGISTER_NS, "carries": 0.0, "logic": 0.0}
         for step in steps:
-            ns[_gates(step.name)] += _own_ns(step, kind, lanes, for_area=not schedule.for_speed)
+            ns[_category(step.name)] += _own_ns(step, kind, lanes, for_area=not schedule.for_speed)
         label = " to ".join(dict.fromkeys((steps[0].name, steps[-1].name)))
         access = access_ns * any(step.name == kind.reads for step in steps)
         adders, logic = ns["trees"] + ns["carries"] * scale, ns["logic"] * scale * kind.logic
@@ -151,7 +165,7 @@ def _stages(name: str, schedule: Schedule, bits: int, lanes: int, access_ns: flo
 
 
 @cache
-def _gates(step: str) -> str:
+def _category(step: str) -> str:
     return "trees" if _TREES.fullmatch(step) else "carries" if _CARRIES.fullmatch(step) else "logic"
 
 

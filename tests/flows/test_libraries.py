@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from kpugen.flows import cost_fitting, fit_costs, predict, synthesize, verify
+from kpugen.flows import cost_fitting, delay_fitting, fit_costs, predict, synthesize, verify
 from kpugen.flows.synthesis.liberty.functions import truth_table
 from kpugen.flows.synthesis.liberty.power_tables import read_power_tables
 from kpugen.flows.synthesis.libraries import open_library
@@ -37,7 +37,7 @@ def test_costs_can_be_fitted_to_another_library(other_text, tmp_path, monkeypatc
     assert (technology.flip_flop, technology.full_adder) == ("reg", "my_FA_1")
 
     monkeypatch.setattr(cost_fitting, "FIT_DESIGNS", (SMALL,))
-    monkeypatch.setattr(cost_fitting, "TIMED_DESIGNS", (SMALL,))
+    monkeypatch.setattr(delay_fitting, "TIMED_DESIGNS", (SMALL,))
     fit = fit_costs(tmp_path / "costs.json", liberty=file, macro_um2_per_bit=2)
     gates = synthesize(design, recipe="baseline", liberty=file, output=tmp_path)
     assert "\n\\nand  g" in (tmp_path / "netlist.v").read_text()
@@ -157,7 +157,7 @@ def test_a_published_library_works_as_it_comes(data, name):
 def test_costs_that_are_fitted_to_a_published_library_predict_another_size(data, tmp_path, monkeypatch):
     liberty, unseen = data / "liberty" / "sg13g2_stdcell_typ_1p20V_25C.lib", load_design(*SMALL.split(), "cols=3")
     monkeypatch.setattr(cost_fitting, "FIT_DESIGNS", (SMALL,))
-    monkeypatch.setattr(cost_fitting, "TIMED_DESIGNS", (SMALL,))
+    monkeypatch.setattr(delay_fitting, "TIMED_DESIGNS", (SMALL,))
     predicted = predict(unseen, costs=fit_costs(tmp_path / "costs.json", liberty=liberty).file)
     gates = synthesize(unseen, recipe="baseline", liberty=liberty)
     assert predicted.library == gates.library != predict(unseen).library

@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import pytest
 
 from kpugen.cli import main
-from kpugen.flows import predict, synthesize
+from kpugen.flows import fit_costs, predict, synthesize
 from kpugen.flows.generation import build_rtl
 from kpugen.flows.hierarchy import instances_of
 from kpugen.flows.synthesis.macro_cells import macro_model
@@ -171,6 +171,17 @@ def test_bad_input_is_named(arguments, message, capsys, tmp_path, monkeypatch):
     assert main(arguments.split()) == 2
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_the_speed_recipe_is_fitted_as_a_multiple_of_baseline(tmp_path, monkeypatch):
+    for name in ("cost_fitting.FIT_DESIGNS", "cost_fitting.TIMED_DESIGNS", "delay_fitting.TIMED_DESIGNS"):
+        monkeypatch.setattr(f"kpugen.flows.{name}", (SMALL_MAC,))
+    design, file = load_design(*SMALL_MAC.split()), fit_costs(tmp_path / "costs.json", recipes=["speed"]).file
+    for recipe in ("baseline", "speed"):
+        predicted, gates = predict(design, recipe=recipe, costs=file), synthesize(design, recipe=recipe)
+        assert predicted.area_um2.logic == pytest.approx(gates.area_um2.logic, rel=0.01)
+        assert predicted.critical_path_ns == pytest.approx(gates.critical_path_ns, rel=0.01)
 
 
 def test_a_costs_file_can_be_edited_and_may_lack_kinds(tmp_path):

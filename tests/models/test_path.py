@@ -9,9 +9,9 @@ import pytest
 from kpugen.cli import main
 from kpugen.flows import predict
 from kpugen.hw import InputError, load_design
-from kpugen.models.cost.costs import SHIPPED_COSTS
+from kpugen.models.cost.costs import SHIPPED_COSTS, EffortCosts
 from kpugen.models.cost.fitting import fit_delays
-from kpugen.models.cost.path import Stage
+from kpugen.models.cost.path import Stage, critical_path
 
 
 def test_the_paths_that_the_bench_last_timed_are_predicted():
@@ -20,11 +20,12 @@ def test_the_paths_that_the_bench_last_timed_are_predicted():
     table = re.search(r"(?s)<!-- prediction-path -->(.*?)<!-- end -->", page)[1]
     rows = [line.strip("| ").split(" | ") for line in table.splitlines() if line.startswith("| `")]
     assert len(rows) == 10
-    for words, recipe, mhz, memories, _, _, timed, *_ in rows:
+    for words, recipe, mhz, memories, effort, _, timed, *_ in rows:
         design = load_design(*words.strip("`").split())
         run = {"tokens": [1]} if design.kind == "chip" else {}
         result = predict(design, recipe=recipe, clock_mhz=float(mhz), memories=memories, **run)
         assert result.critical_path_ns == pytest.approx(float(timed), rel=0.15), words
+        assert result.effort == effort, words
 
 
 def test_a_clock_buys_speed_with_area_from_the_area_recipe_alone():
@@ -36,6 +37,24 @@ def test_a_clock_buys_speed_with_area_from_the_area_recipe_alone():
     assert [each.area_um2.total / 1e6 for each in results] == pytest.approx([0.712, 0.776, 0.907, 0.907], rel=0.1)
     slow, fast = (predict(design, clock_mhz=mhz) for mhz in (100, 5000))
     assert (slow.critical_path_ns, slow.area_um2) == (fast.critical_path_ns, fast.area_um2)
+
+
+@pytest.mark.parametrize(
+    ("period", "second", "effort", "ns"),
+    [
+        (3.1, 0.98, "none", 3),
+        (2.9, 0.98, "none", 2.9),
+        (2.9, 0.9, "medium", 2),
+        (2.8, 0.98, "medium", 2),
+        (1.95, 0.98, "medium", 1.95),
+        (1.48, 0.98, "high", 1.5),
+    ],
+)
+def test_like_stages_may_miss_by_the_fits_error_if_a_higher_effort_would_meet(period, second, effort, ns):
+    factors = {"none": 3, "medium": 2, "high": 1.5}
+    efforts = {name: EffortCosts(adders=1, logic=factor, error=0.05) for name, factor in factors.items()}
+    path = critical_path([Stage("longest", 0, 1), Stage("second", 0, second)], efforts, 1000 / period)
+    assert (path.effort, path.ns) == (effort, pytest.approx(ns, abs=0.002))
 
 
 def test_a_macros_access_limits_a_deep_unit_and_not_a_shallow_one():
@@ -63,9 +82,12 @@ def test_a_verdict_is_given_only_beyond_the_models_error(mhz, verdict, capsys):
 
 
 def test_a_fit_finds_the_factors_of_a_slow_library():
-    adding, shifting = Stage("adding", 3, 0.5), Stage("shifting", 0.5, 3)
-    fit = fit_delays([([adding], 3 * 40 + 0.5 * 60), ([adding, shifting], 0.5 * 40 + 3 * 60)])
-    assert (fit.adders, fit.logic) == pytest.approx((40, 60), rel=0.02)
+    sizes = (3, 0.5), (0.5, 3), (0.5, 0.2), (2, 2)
+    fit = fit_delays(
+        [([Stage("a", *size), Stage("short", 0.1, 0.1)], 10 + 40 * size[0] + 60 * size[1]) for size in sizes]
+    )
+    assert (fit.adders, fit.logic) == pytest.approx((40, 60), rel=0.03)
+    assert fit.stage_ns == pytest.approx(10, rel=0.15) and fit.error < 0.01
 
 
 def test_costs_without_delays_leave_the_path_out_and_say_why(data, capsys):
