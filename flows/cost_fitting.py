@@ -93,12 +93,14 @@ def fit_costs(
         raise InputError(f"{show(macro_um2_per_bit)} µm² for a macro's bit is out of range; choose 0 to 1,000,000")
     check_output(Path(output), liberty_files(liberty))
     library, file = open_library(liberty, progress, dont_use), output_file(Path(output))
-    mapped = dict.fromkeys(_SCALED_FROM.get(recipe, recipe) for recipe in recipes)
     parts = {text: design_inventory(load_design(*text.split())) for text in FIT_DESIGNS}
-    censuses = {recipe: _censuses(FIT_DESIGNS, recipe, library, progress) for recipe in mapped}
-    fits = {recipe: _fit_recipe(parts, taken, library) for recipe, taken in censuses.items()}
-    for recipe in (each for each in recipes if each in _SCALED_FROM):
-        fits[recipe] = _scaled_recipe(recipe, fits[_SCALED_FROM[recipe]], library, progress)
+    censuses, fits = dict[RecipeName, dict[str, Census]](), dict[RecipeName, RecipeCosts]()
+    for recipe in recipes:
+        if (base := _SCALED_FROM.get(recipe, recipe)) not in fits:
+            censuses[base] = _censuses(FIT_DESIGNS, base, library, progress)
+            fits[base] = _fit_recipe(parts, censuses[base], library)
+        if recipe != base:
+            fits[recipe] = _scaled_recipe(recipe, fits[base], library, progress)
 
     sta, paths = _timer(progress), list[FittedPath]()
     if sta:
@@ -115,7 +117,7 @@ def fit_costs(
         clock_pin_ff=round(
             flip_flop.input_load_ff[flip_flop.clock_pin or ""] + library.technology.wire_load_per_pin_ff, 4
         ),
-        recipes={**fits},
+        recipes={str(recipe): fit for recipe, fit in fits.items()},
     )
     write_files(file.parent, {file.name: costs.to_json()})
     rows = tuple(
@@ -172,7 +174,8 @@ def _fit_recipe(parts: dict[str, Inventory], censuses: dict[str, Census], librar
 
 
 def _scaled_recipe(recipe: RecipeName, base: RecipeCosts, library: CellLibrary, progress: Progress) -> RecipeCosts:
-    own, others = (_censuses(TIMED_DESIGNS, each, library, progress) for each in (recipe, _SCALED_FROM[recipe]))
+    own = _censuses(TIMED_DESIGNS, recipe, library, progress)
+    others = _censuses(TIMED_DESIGNS, _SCALED_FROM[recipe], library, progress)
     growth = geometric_mean(logic_area(own[text], library) / logic_area(others[text], library) for text in own)
 
     def scaled(costs: dict[str, float]) -> dict[str, float]:

@@ -84,7 +84,7 @@ class NanoModel(ChipModel):
         )
 
     def check_drop_in(self) -> None:
-        """It can be one."""
+        """A chip for nano images can always stand in for nano-kpu's."""
 
     def _stored(self, path: Path | None) -> NanoWeights | None:
         if path is None:

@@ -22,7 +22,7 @@ from ..chips.run_plans import Target
 from .routing import reference_picker
 from .timed_runs import SampledRun, TimedRun
 
-# About two seconds of the model's work.
+# A longer run is sampled, which bounds the model's time and memory.
 MOST_INSTRUCTIONS = 150_000
 _SAMPLED_WINDOWS = 6
 # Steps of a kind that has at most this share of its phase's steps are not worth playing.
@@ -36,7 +36,7 @@ class _Kind(NamedTuple):
 
 
 def with_fewer_layers(target: Target) -> tuple[Target, list[float]]:
-    """If the model is too large to run, a like chip for a few of its layers, and how many each stands for."""
+    """For a model too large to run, gives a like chip for a few of its layers, and how many each stands for."""
     few, layers = target.model.sample(), Counter(target.network.layers)
     if few is target.model:
         return target, [1.0] * layers.total()

@@ -99,7 +99,7 @@ def profile(run: TimedRun, tokens: int) -> Profile:
 
 
 def _summed(names: list[str], owners: list[str], cycles: np.ndarray, tokens: int) -> tuple[StepCycles, ...]:
-    """For each of the `names`, the rows of `cycles` of which it is the owner."""
+    """For each of the `names`, adds up the rows of `cycles` of which it is the owner."""
     sums, numbers = np.zeros((len(names), len(STATES))), {name: at for at, name in enumerate(names)}
     np.add.at(sums, [numbers[each] for each in owners], cycles)
     return tuple(
@@ -113,7 +113,7 @@ def _summed(names: list[str], owners: list[str], cycles: np.ndarray, tokens: int
 
 
 def _joined(spans: list[tuple[str, int, int]], first: int, last: int) -> tuple[Span, ...]:
-    """Cut to the step, and joined across any gap that is too short to draw."""
+    """Cuts spans to the step, and joins them across any gap that is too short to draw."""
     joined, gap = list[tuple[str, int, int]](), (last - first) // _MOST_SPANS
     for name, start, end in sorted(spans):
         start, end = max(start, first) - first, min(end, last) - first

@@ -80,7 +80,7 @@ class TimedRun:
         return self._summed(cycles, reads, self.writes, [len(step.rows) for step in self.steps], cycles[0])
 
     def _summed(self, cycles: np.ndarray, reads: np.ndarray, writes: float, tokens: Any, first_step: float) -> Totals:
-        """From figures for each step."""
+        """Adds up the figures of the steps, by phase."""
         phases, figures = dict[Phase, PhaseCost](), (np.array(tokens), cycles, reads * self.compiled.build.port_bytes)
         for phase in get_args(Phase):
             is_own = [step.phase == phase for step in self.steps]
