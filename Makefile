@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
-BENCHES := tables area accuracy drift decoding comparison recipes checkpoints quality evaluate shapes llama chat serve serve-area nano-fast serve-fast single-port full-k3 true-size calibration estimates cores scaling serving sweep-nano sweep-speed costs predict-nano predict-k3 predict-path predict-speed axi pipeline pipeline-units netlists coverage power libraries memories tiling layout faults random-pairs limits install seeds turnaround scale fresh
+BENCHES := tables area accuracy drift decoding comparison recipes checkpoints quality evaluate shapes llama chat serve serve-area nano-fast serve-fast single-port full-k3 true-size calibration estimates cores scaling serving sweep-nano sweep-speed costs predict-nano predict-k3 predict-path predict-speed axi pipeline pipeline-units netlists coverage chip-netlist chip-coverage power libraries memories tiling layout faults chip-faults random-pairs limits install seeds turnaround scale fresh
 
 .PHONY: setup demo test lint bench bench-tests $(BENCHES:%=bench-%) clean
 .NOTPARALLEL:

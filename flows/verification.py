@@ -18,11 +18,15 @@ from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ..hw.technology.tiling import read_macro_set
 from ..inputs.errors import InputError, ToolError
 from ..inputs.messages import show
-from ..sim.bins import chip_bins, unit_bins
+from ..sim.bins import unit_bins
 from ..sim.case import CaseResult
 from ..sim.cases import cases_for
+from ..sim.chip.bins import chip_bins, chip_events
+from ..sim.chip.hierarchy import modules_of_parts
+from ..sim.chip.monitor import ControlMonitor
 from ..sim.chip.runner import run_chip_cases
 from ..sim.coverage import Coverage, CoverageProbes
+from ..sim.faults import Bench
 from ..sim.interactive import Model, build_for_pyverilator
 from ..sim.runner import SIMULATORS, Simulator, run_cases
 from ..sim.user_rtl import preprocessed
@@ -163,18 +167,35 @@ def verify(
         paths = given_paths(liberty)
         first, patterns = next(iter(paths), None), (dont_use,) if isinstance(dont_use, str) else tuple(dont_use)
         gates = SimulatedGates(library.technology.name, recipe, cells, clock_mhz, first, paths, patterns)
-    if probes := CoverageProbes(tested) if coverage else None:
-        tested = probes.rtl
-    bench = partial(run_chip_cases, tested, chip.design) if chip else partial(run_cases, tested, params.streams)
+    options = {"simulator": simulator, "seed": seed, "clock_mhz": clock_mhz, "waves": trace, "progress": progress}
+    if chip:
+        # Gates and a user's Verilog need not have the control's signals.
+        is_monitored = simulator == "verilator" and not (library or edited)
+        bench = chip_bench(chip, is_monitored=is_monitored, **options)
+    else:
+        bench = partial(run_cases, streams=params.streams, **options)
+    probes = (_chip_probes(chip, tested) if chip else CoverageProbes(tested)) if coverage else None
     with scratch_folder() as folder:
-        options = {"simulator": simulator, "seed": seed, "clock_mhz": clock_mhz, "waves": trace, "folder": folder}
-        results = bench(cases, progress=progress, **options)
+        results = bench(probes.rtl if probes else tested, cases=cases, folder=folder)
         passed = [case for case, result in zip(cases, results, strict=True) if result.passed]
-        covered = probes and probes.read(folder, chip_bins(passed) if chip else unit_bins(params, passed))
+        covered = probes and probes.read(
+            folder, chip_bins(chip.compiled.build, passed) if chip else unit_bins(params, passed)
+        )
     result = VerifyResult.of(params, simulator, seed, results, trace)
     return replace(
         result, netlist=gates, coverage=covered, rtl=edited and edited.path, unchecked_files=unchecked, tiling=tiling
     )
+
+
+def chip_bench(chip: Target, *, is_monitored: bool = True, **options: Any) -> Bench:
+    """The options are those of `run_bench`."""
+    monitor = ControlMonitor(chip.compiled.build, chip.design.bus) if is_monitored else None
+    return partial(run_chip_cases, params=chip.design, monitor=monitor, **options)
+
+
+def _chip_probes(chip: Target, rtl: Rtl) -> CoverageProbes:
+    bus = chip.design.bus
+    return CoverageProbes(rtl, chip_events(chip.compiled.build, rtl, bus), modules_of_parts(rtl, bus))
 
 
 def _mapped(

@@ -55,8 +55,8 @@ def verify_parts(result: VerifyResult) -> Iterator[RenderableType]:
 
 
 def _coverage_parts(coverage: Coverage) -> Iterator[RenderableType]:
-    rows = ((module.name, share_text(module.line), share_text(module.toggle)) for module in coverage.modules)
-    yield table(("module", "lines", "bits toggled"), rows, numbers=(1, 2))
+    rows = ((each.name, share_text(each.line), share_text(each.toggle)) for each in coverage.parts or coverage.modules)
+    yield table(("part" if coverage.parts else "module", "lines", "bits toggled"), rows, numbers=(1, 2))
     stillest = sorted(coverage.missed_toggles, key=lambda each: -len(each.bits))
     misses = {
         "Lines": [f"{each.module}.v:{each.line}: {each.reason}" for each in coverage.missed_lines],

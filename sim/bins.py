@@ -1,4 +1,4 @@
-"""Functional coverage: the kinds of traffic that a design should meet, counted in cases that passed.
+"""Functional coverage: the kinds of traffic that a unit should meet, counted in cases that passed.
 
 A case passes only if each of its beats moved, bit for bit, so these are the beats that really happened.
 """
@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..hw.core.chip import STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
 from ..hw.formats.blocks import EXPONENT_MAX, EXPONENT_MIN, Ints, ceil_div
 from ..hw.formats.mx import FP4, FP8, SCALE_NAN, Element
 from ..hw.params import UnitParams
@@ -17,12 +16,11 @@ from ..hw.units.attnres import AttnResParams
 from ..hw.units.kda import KdaOp, KdaParams
 from ..hw.units.mac import MacParams
 from .case import Case
-from .chip.cases import ChipCase
 
 Beats = Mapping[str, Ints]  # by field, a row for each beat
 Bins = Iterator[tuple[str, Any]]  # a flag, or a row of them, for each beat
 
-_MID_RUN_RESET = "reset in mid-run"
+MID_RUN_RESET = "reset in mid-run"
 
 
 def unit_bins(design: UnitParams, passed: Sequence[Case]) -> dict[str, int]:
@@ -30,19 +28,7 @@ def unit_bins(design: UnitParams, passed: Sequence[Case]) -> dict[str, int]:
     kinds: dict[type, Any] = {MacParams: _mac, KdaParams: _kda, AttnResParams: _attnres}
     bins = kinds[type(design)](design, *(_beats(stream, passed) for stream in design.streams))
     counts = {name: int((flags.any(axis=1) if flags.ndim > 1 else flags).sum()) for name, flags in bins}
-    return counts | {_MID_RUN_RESET: sum(bool(case.interrupt_after) for case in passed)}
-
-
-def chip_bins(passed: Sequence[ChipCase]) -> dict[str, int]:
-    """How many runs ended with each status."""
-    runs = [run for case in passed for run in case.runs]
-    statuses = [run.status for run in runs if not getattr(run, "fault", None)]
-    names = {"done": STATUS_DONE, "bad header": STATUS_BAD_HEADER, "bad token": STATUS_BAD_TOKEN}
-    return {
-        **{f"status: {name}": statuses.count(status) for name, status in names.items()},
-        "a run after another, with no reset": sum(len(case.runs[1:]) for case in passed),
-        _MID_RUN_RESET: sum(case.interrupted for case in passed),
-    }
+    return counts | {MID_RUN_RESET: sum(bool(case.interrupt_after) for case in passed)}
 
 
 def _beats(stream: Stream, cases: Sequence[Case]) -> Beats:

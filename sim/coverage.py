@@ -5,7 +5,7 @@ Verilator's own line coverage has no points in continuous assignments, which nea
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -61,7 +61,10 @@ class ModuleCoverage:
 
 @dataclass(frozen=True)
 class Coverage:
-    """A module's instances count as one. `bins` has how often each kind of traffic happened."""
+    """A module's instances count as one. `bins` has how often each kind of traffic happened.
+
+    A chip has `parts`, each of which adds up the modules of one engine, the control, the scratchpad or the port.
+    """
 
     line: Share
     toggle: Share
@@ -71,6 +74,7 @@ class Coverage:
     missed_lines: tuple[MissedLine, ...]
     missed_toggles: tuple[MissedToggles, ...]
     missed_bins: tuple[str, ...]
+    parts: tuple[ModuleCoverage, ...] = ()
 
 
 class _Points:
@@ -128,19 +132,26 @@ def _quoted(text: str) -> str:
 
 
 class CoverageProbes:
-    """Run `rtl` in a folder, and then `read` that. Macros' models are left out."""
+    """Run `rtl` in a folder, and then `read` that. Macros' models are left out.
 
-    def __init__(self, rtl: Rtl) -> None:
+    `events` are further bins, each of which counts the cycles in which an expression of the top module holds. `parts`
+    has the modules that belong together.
+    """
+
+    def __init__(
+        self, rtl: Rtl, events: Mapping[str, str] | None = None, parts: Mapping[str, Collection[str]] | None = None
+    ) -> None:
+        self._parts = parts or {}
         modules = {module.name: module for module in rtl.modules}
         logic = (module for module in rtl.modules if not module.macro_bits)
         self._points = {module.name: _Points(module, statements_of(module, modules)) for module in logic}
         ports = [port.name for port in rtl.top.ports]
-        self._handshakes = {}
+        self._events = dict(events or {})
         for stem in (name.removesuffix("valid") for name in ports if name.endswith("valid")):
             if f"{stem}ready" in ports:
                 stream = re.sub(r"_t?$", "", stem)
-                self._handshakes[f"{stream}: a beat moves"] = f"{stem}valid & {stem}ready"
-                self._handshakes[f"{stream}: back-pressure"] = f"{stem}valid & ~{stem}ready"
+                self._events[f"{stream}: a beat moves"] = f"{stem}valid & {stem}ready"
+                self._events[f"{stream}: back-pressure"] = f"{stem}valid & ~{stem}ready"
         # Nothing counts until the reset has acted, and there is a value from after it to compare with.
         edges = ["bit [1:0] probe$edges;", f"always @(posedge {CLOCK}) probe$edges <= {{probe$edges[0], 1'b1}};"]
 
@@ -149,7 +160,7 @@ class CoverageProbes:
             watching = points.verilog(in_top(rtl, CLOCK), in_top(rtl, "probe$edges[1]")) if points else ()
             return [*edges * (module is rtl.top), *watching]
 
-        self.rtl = with_flags(with_statements(rtl, statements), self._handshakes)
+        self.rtl = with_flags(with_statements(rtl, statements), self._events)
 
     def read(self, folder: Path, traffic: Mapping[str, int]) -> Coverage:
         """`traffic` has the bins that were counted from the beats."""
@@ -157,7 +168,7 @@ class CoverageProbes:
         for line in (folder / _RECORD).read_bytes().splitlines():
             key, _, words = line.partition(b" ")
             record[key.decode()].append(words)
-        flags = read_flags(folder, self._handshakes)
+        flags = read_flags(folder, self._events)
         bins = {**traffic, **{name: int(cycles[1:].sum()) for name, cycles in flags.items()}}
         modules, missed_lines, missed_toggles = [], [], []
         for name, points in self._points.items():
@@ -177,7 +188,13 @@ class CoverageProbes:
             missed_lines=tuple(missed_lines),
             missed_toggles=tuple(missed_toggles),
             missed_bins=missed_bins,
+            parts=tuple(_part(name, modules, own) for name, own in self._parts.items()),
         )
+
+
+def _part(name: str, modules: Sequence[ModuleCoverage], own: Collection[str]) -> ModuleCoverage:
+    chosen = [module for module in modules if module.name in own]
+    return ModuleCoverage(name, _together([each.line for each in chosen]), _together([each.toggle for each in chosen]))
 
 
 def _together(shares: Sequence[Share]) -> Share:

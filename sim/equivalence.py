@@ -7,6 +7,7 @@ from typing import Literal
 
 from ..hw.rtl import Port, Rtl, RtlModule
 from ..hw.streams import Stream
+from ..inputs.errors import ToolError
 from ..toolchain.cache import scratch_folder
 from ..toolchain.process import run_tool
 from ..toolchain.programs import NATIVE_YOSYS
@@ -24,6 +25,10 @@ _SOLVERS = (
     f"scorr; dc2; &get; &trim -o; &reachy -T {SOLVER_SECONDS}",
     _ON_AN_ABSTRACTION,
 )
+# A chip's modules have thousands of registers, too many for `scorr` or decision diagrams.
+_CHIP_SOLVERS = (*_SOLVERS[:2], f"&get; &gla -F 24 -T {SOLVER_SECONDS}; &gla_derive; &put; pdr -T {SOLVER_SECONDS}")
+# Of Verilog, in characters. Smaller blocks mostly steer data, and a proof must know that they ignore the rest.
+_LARGEST_OPENED_BLOCK = 8000
 _TO_GATES = ("techmap", "opt_expr", "opt_clean -purge", "aigmap")
 
 Proof = Literal["same logic", "same behaviour"]
@@ -34,7 +39,38 @@ def prove_harmless(rtl: Rtl, streams: Sequence[Stream], fault: Fault) -> Proof |
     module = next(module for module in rtl.modules if module.name == fault.module)
     if _has_same_logic(rtl, fault):
         return "same logic"
-    return "same behaviour" if _has_state(module) and _has_same_behaviour(rtl, streams, fault) else None
+    opened = {each.name for each in rtl.modules if _has_state(each) and not each.macro_bits}
+    is_same = _has_state(module) and _has_same_behaviour(rtl, streams, fault, opened, _SOLVERS)
+    return "same behaviour" if is_same else None
+
+
+def prove_harmless_in_chip(rtl: Rtl, fault: Fault) -> Proof | None:
+    """A chip is too large for most solvers, so this tries each module that holds the fault, from the inside out.
+
+    All of that module's outputs must stay the same, whatever its inputs. The top is left out, since it has no `rst`.
+    """
+    if _has_same_logic(rtl, fault):
+        return "same logic"
+    small = {each.name for each in rtl.modules if len(each.verilog) < _LARGEST_OPENED_BLOCK and not each.instances}
+    opened = {each.name for each in rtl.modules if (_has_state(each) or each.name in small) and not each.macro_bits}
+    scopes = _enclosing(rtl, fault.module)[:-1] if fault.module in opened else []
+    is_same = any(_has_same_behaviour(scope, (), fault, opened, _CHIP_SOLVERS) for scope in scopes)
+    return "same behaviour" if is_same else None
+
+
+def _enclosing(rtl: Rtl, name: str) -> list[Rtl]:
+    """Each module with state that holds all the instances of the named one, as a design. The smallest is first."""
+    scopes = []
+    for at, scope in enumerate(rtl.modules):
+        outside = {rtl.top.name} - {scope.name}
+        for module in reversed(rtl.modules):
+            outside |= {child for _, child in module.instances if module.name in outside} - {scope.name}
+        if name not in outside and _has_state(scope):
+            inside = {scope.name}
+            for module in reversed(rtl.modules[: at + 1]):
+                inside |= {child for _, child in module.instances if module.name in inside}
+            scopes.append(Rtl(tuple(module for module in rtl.modules if module.name in inside)))
+    return scopes
 
 
 def _has_same_logic(rtl: Rtl, fault: Fault) -> bool:
@@ -46,11 +82,12 @@ def _has_same_logic(rtl: Rtl, fault: Fault) -> bool:
         return "Networks are equivalent" in _abc(f"cec -T {SOLVER_SECONDS} good.aig bad.aig", folder)
 
 
-def _has_same_behaviour(rtl: Rtl, streams: Sequence[Stream], fault: Fault) -> bool:
+def _has_same_behaviour(
+    rtl: Rtl, streams: Sequence[Stream], fault: Fault, opened: Collection[str], solvers: Sequence[str]
+) -> bool:
     """In any state that the unit can reach, the register that the fault loads is right whenever it is used."""
     register = fault.expression.register
     marking = [f"cd {fault.module}", f"rename {register}$dff {SUSPECT}", "cd"] if register else []
-    opened = {each.name for each in rtl.modules if _has_state(each) and not each.macro_bits}
     with scratch_folder() as folder:
         for side, design in _sides(rtl, fault).items():
             script = _cut_open(design, rtl.top.name, opened, folder / side, marking)
@@ -59,15 +96,21 @@ def _has_same_behaviour(rtl: Rtl, streams: Sequence[Stream], fault: Fault) -> bo
         found = json.loads((folder / "ports.json").read_text())["modules"]["bad"]["ports"]
         ports = [Port(name, port["direction"], len(port["bits"])) for name, port in found.items()]
         ways = (False, True) if register else (False,)
-        return any(_never_differs(miter(ports, streams, keeps_wrong_values=keeps), folder) for keeps in ways)
+        return any(_never_differs(miter(ports, streams, keeps_wrong_values=keeps), folder, solvers) for keeps in ways)
 
 
-def _never_differs(verilog: str, folder: Path) -> bool:
+def _never_differs(verilog: str, folder: Path, solvers: Sequence[str]) -> bool:
     (folder / "miter.v").write_text(verilog)
     script = ["read_rtlil good.il", "read_rtlil bad.il", "read_verilog miter.v", "hierarchy -top miter", "proc"]
     script += ["flatten", "opt_merge", "opt_expr", "opt_clean", *_TO_GATES, "write_aiger -zinit miter.aig"]
-    _yosys(script, folder)
-    for solver in _SOLVERS:
+    try:
+        _yosys(script, folder)
+    except ToolError as error:
+        # A block's answer counts as following from all its inputs, so one that feeds itself seems to close a loop.
+        if "combinational logic loop" not in str(error):
+            raise
+        return False
+    for solver in solvers:
         verdict = _abc(f"read miter.aig; scleanup; {solver}", folder)
         if "was asserted" in verdict:
             return False

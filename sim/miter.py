@@ -25,9 +25,11 @@ def miter(ports: Sequence[Port], streams: Sequence[Stream], *, keeps_wrong_value
     for port in ports:
         cell, _, pin = port.name.rpartition(".")
         cells.setdefault(cell, {})[pin] = port.name
-    del cells[""]
+    in_streams = {name for stream in streams for name in stream.port_names.values()}
     for stream in streams:
         circuit.add_stream(stream)
+    for name in sorted(set(cells.pop("")) - in_streams - {"clk", "rst"}):
+        circuit.add_port(name)
     for cell, pins in cells.items():
         if "CLK" in pins:
             circuit.add_register(pins["D"], pins["Q"], is_suspect=cell.rpartition(".")[2] == SUSPECT)
@@ -47,7 +49,8 @@ class _Miter:
         self._suspects: list[str] = []
         self._lines = [f"wire [{port.width - 1}:0] {_good(port.name)}, {_bad(port.name)};" for port in ports]
         self._lines += ["reg started = 0;", "always @(posedge clk) started <= 1;"]
-        self._share("rst", f"!started || {self._anything(1)}")
+        if "rst" in self._ports:
+            self._share("rst", f"!started || {self._anything(1)}")
 
     def add_stream(self, stream: Stream) -> None:
         """A beat that is offered holds until it moves. A payload counts only while it is valid."""
@@ -64,6 +67,13 @@ class _Miter:
             width = self._ports[name].width
             held = self._delayed(_good(name), width)
             self._share(name, f"{waiting} && !{_good('rst')} ? {held} : {self._anything(width)}")
+
+    def add_port(self, name: str) -> None:
+        """One that is in no stream counts in every cycle."""
+        if self._ports[name].direction == "input":
+            self._share(name, self._anything(self._ports[name].width))
+        else:
+            self._compare(name)
 
     def add_register(self, loaded: str, held: str, *, is_suspect: bool) -> None:
         width = self._ports[held].width

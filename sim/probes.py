@@ -17,7 +17,7 @@ CLOCK = "clk"
 WORD_BITS = 1024
 _WAIVERS = "".join(f"/* verilator lint_off {each} */\n" for each in ("BLKSEQ", "PROCASSINIT", "WIDTHEXPAND"))
 _UNTRACED, _TRACED = "/* verilator tracing_off */\n", "/* verilator tracing_on */\n"
-_FLAGS, _WANTED, _SAMPLES = "flags.txt", "wanted.bin", "samples.txt"
+_WANTED, _SAMPLES = "wanted.bin", "samples.txt"
 
 
 class Probe(NamedTuple):
@@ -67,18 +67,18 @@ def _pieces(probes: Sequence[Probe]) -> Iterator[Probe]:
             yield probe if width == probe.width else Probe(f"{probe.text}[{low + width - 1}:{low}]", width)
 
 
-def with_flags(rtl: Rtl, flags: Mapping[str, str]) -> Rtl:
-    """Records one-bit expressions of the top module in every cycle."""
+def with_flags(rtl: Rtl, flags: Mapping[str, str], record: str = "flags") -> Rtl:
+    """Records one-bit expressions of the top module in every cycle. Each `record` has a file of its own."""
     statements = [
-        f'integer probe$flags = $fopen("{_FLAGS}", "w");',
-        f'always @(posedge {CLOCK}) $fwrite(probe$flags, "%b", {{{", ".join(flags.values())}}});',
-        "final $fclose(probe$flags);",
+        f'integer probe${record} = $fopen("{record}.txt", "w");',
+        f'always @(posedge {CLOCK}) $fwrite(probe${record}, "%b", {{{", ".join(flags.values())}}});',
+        f"final $fclose(probe${record});",
     ]
     return with_statements(rtl, lambda module: statements if module is rtl.top else [])
 
 
-def read_flags(folder: Path, flags: Mapping[str, str]) -> dict[str, Flags]:
-    marks = np.fromfile(folder / _FLAGS, np.uint8).reshape(-1, len(flags))
+def read_flags(folder: Path, flags: Mapping[str, str], record: str = "flags") -> dict[str, Flags]:
+    marks = np.fromfile(folder / f"{record}.txt", np.uint8).reshape(-1, len(flags))
     return {name: np.equal(marks[:, at], ord("1")) for at, name in enumerate(flags)}
 
 

@@ -133,8 +133,11 @@ class Bench:
             await self._expect(status=Status.BUSY)
             await self._until(lambda: self.moved["m_axi_r"] >= READS_BEFORE_FAULT)
             await self._set(control=Control.ABORT)
-        await self._until(lambda: read_port(self.dut.irq, "irq"))
+        last = self.started + run["most_cycles"]
+        await self._until(lambda: read_port(self.dut.irq, "irq") or self.cycle > last)
         cycles, moved = self.cycle - self.started, self.moved
+        if self.cycle > last:
+            raise BenchError(f"hung: no interrupt after {cycles} cycles")
         if any(self.asked[name] != moved[name] for name in ("m_axi_r", "m_axi_w", "m_axi_b")):
             raise BenchError("the chip interrupted with a burst still open")
         await self._expect(status=fault or Status.DONE, interrupt=1, base=target.base)

@@ -14,7 +14,9 @@ from .memory import RESET_CYCLES, MemoryTiming
 from .watched import WatchedMemory
 
 QUIET_CYCLES = 40
-REQUEST_FIELDS = ("write", "addr", "wdata", "wstrb")
+INPUTS = ("rst_n", "cmd_valid", "cmd_data", "rsp_ready", "mem_req_ready", "mem_rsp_valid", "mem_rsp_rdata")
+REQUEST_PORTS = ("mem_req_write", "mem_req_addr", "mem_req_wdata", "mem_req_wstrb")
+OUTPUTS = ("cmd_ready", "rsp_valid", "rsp_data", "mem_req_valid", *REQUEST_PORTS, "mem_rsp_ready")
 
 PLAN = json.loads(Path("plan.json").read_text())
 BEAT_BYTES = PLAN["port_bytes"]
@@ -25,6 +27,7 @@ class Bench:
         self.dut, self.case, self.timing = dut, case, MemoryTiming(**case["timing"])
         self.random = Random(f"{PLAN['seed']} {case['name']}")
         self.cycle = self.writes = 0
+        self._ports, self._driven = {name: dut[name] for name in (*INPUTS, *OUTPUTS)}, dict[str, int]()
 
     async def run(self) -> None:
         await self._reset()
@@ -33,55 +36,59 @@ class Bench:
             await self._reset()
         for run in self.case["runs"]:
             await self._decode(run)
+            if run["reset_after"]:
+                # A long reset would flush the pipelines, and so hide a register that has lost its own.
+                await self._reset(cycles=1)
         # No command but one starts a run.
-        self.dut.cmd_valid.value, self.dut.cmd_data.value = bool(self.case["runs"]), START_COMMAND + 2
+        self._drive(cmd_valid=bool(self.case["runs"]), cmd_data=START_COMMAND + 2)
         for _ in range(QUIET_CYCLES):
             await self._edge(0)
             if self._read("mem_req_valid") or self._read("rsp_valid") or not self._read("cmd_ready"):
                 raise BenchError("the chip is not idle, although it has no command")
             await self._edge(1)
 
-    async def _reset(self) -> None:
-        for port in ("rst_n", "cmd_valid", "cmd_data", "rsp_ready", "mem_req_ready", "mem_rsp_valid", "mem_rsp_rdata"):
-            self.dut[port].value = 0
-        for _ in range(RESET_CYCLES):
+    async def _reset(self, cycles: int = RESET_CYCLES) -> None:
+        self._drive(**dict.fromkeys(INPUTS, 0))
+        for _ in range(cycles):
             await self._edge(0)
             await self._edge(1)
-        self.dut.rst_n.value = 1
+        self._drive(rst_n=1)
 
     async def _decode(self, run: dict[str, Any], *, until_written: bool = False) -> None:
-        dut, random, timing = self.dut, self.random, self.timing
+        random, timing, first = self.random, self.timing, self.cycle
         memory = WatchedMemory(run, BEAT_BYTES)
         replies: deque[tuple[int, int]] = deque()
         waiting, quiet, started = None, 0, False
-        dut.cmd_data.value = START_COMMAND
-        while not (until_written and memory.last_write is not None):
+        self._drive(cmd_data=START_COMMAND)
+        while not (until_written and memory.last_write is not None) and self.cycle - first != run["reset_after"]:
             accepts, listens = random.randrange(100) >= timing.stall_percent, random.random() < 0.5
             replying = bool(replies) and replies[0][0] <= self.cycle
-            dut.cmd_valid.value, dut.rsp_ready.value = not started, listens
-            dut.mem_req_ready.value, dut.mem_rsp_valid.value = accepts, replying
-            dut.mem_rsp_rdata.value = replies[0][1] if replying else random.getrandbits(8 * BEAT_BYTES)
+            self._drive(
+                cmd_valid=self.case["eager"] or not started,
+                rsp_ready=listens,
+                mem_req_ready=accepts,
+                mem_rsp_valid=replying,
+                mem_rsp_rdata=replies[0][1] if replying else random.getrandbits(8 * BEAT_BYTES),
+            )
             await self._edge(0)
 
-            started = started or bool(self._read("cmd_ready"))
-            request = self._read("mem_req_valid") and [self._read(f"mem_req_{part}") for part in REQUEST_FIELDS]
+            if self._read("cmd_ready"):
+                if started:
+                    raise BenchError("the chip would take a command before it has answered")
+                started = True
+            request = self._read("mem_req_valid") and [self._read(port) for port in REQUEST_PORTS]
             if waiting and request != waiting:
                 raise BenchError("a request changed before it was accepted")
             waiting = None if accepts else request
             if self._read("mem_rsp_ready") and replying:
                 replies.popleft()
             if request and accepts:
-                write, address, data, strobes = request
-                beat = memory.read(address)
-                if write:
-                    memory.write_beat(address, data, strobes)
-                    self.writes += 1
-                else:
-                    due = self.cycle + timing.latency + random.randint(0, timing.jitter)
-                    replies.append((due, int.from_bytes(beat, "little")))
+                self._serve(memory, replies, *request)
             quiet = 0 if request else quiet + 1
-            if quiet > PLAN["patience"]:
+            if quiet > run["patience"]:
                 raise BenchError(f"hung: no request for {quiet} cycles")
+            if self.cycle - first > run["most_cycles"]:
+                raise BenchError(f"hung: no answer after {run['most_cycles']} cycles")
             answer = self._read("rsp_data") if self._read("rsp_valid") else None
             await self._edge(1)
             if answer is not None and listens:
@@ -90,8 +97,24 @@ class Bench:
                     raise BenchError("the chip answered with a request still open")
                 return
 
+    def _serve(
+        self, memory: WatchedMemory, replies: deque[tuple[int, int]], write: int, address: int, data: int, strobes: int
+    ) -> None:
+        beat = memory.read(address)
+        if write:
+            memory.write_beat(address, data, strobes)
+            self.writes += 1
+        else:
+            due = self.cycle + self.timing.latency + self.random.randint(0, self.timing.jitter)
+            replies.append((due, int.from_bytes(beat, "little")))
+
+    def _drive(self, **values: int) -> None:
+        for port, value in values.items():
+            if self._driven.get(port) != value:
+                self._ports[port].value = self._driven[port] = int(value)
+
     def _read(self, port: str) -> int:
-        return read_port(self.dut[port], port)
+        return read_port(self._ports[port], port)
 
     async def _edge(self, level: int) -> None:
         self.cycle += level

@@ -5,24 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ...hw.core.chip import START_COMMAND
-from ...hw.rtl import Rtl, RtlModule
+from ...hw.rtl import Rtl
 from ...hw.streams import Bus
 from ...rtl_gen.axi.header import c_header
 from ...toolchain.cache import cached_folder, digest, scratch_folder
 from ...toolchain.programs import VERILATOR
 from ...toolchain.progress import Progress, quiet
 from ..verilator import RANDOM_POWER_UP, make, write_sources
+from .hierarchy import core_path, module_at
 from .inlining import INLINING_OPTIONS, inlining_directives
 from .memory import RESET_CYCLES
-
-
-def child_module(rtl: Rtl, parent: RtlModule, instance: str) -> RtlModule:
-    return next(module for module in rtl.modules if module.name == dict(parent.instances)[instance])
-
-
-def chip_module(rtl: Rtl, bus: Bus) -> RtlModule:
-    """The module that has nano-kpu's ports."""
-    return child_module(rtl, rtl.top, "chip") if bus == "axi" else rtl.top
 
 
 def build_board(
@@ -37,9 +29,9 @@ def build_board(
     verilator = VERILATOR.get(progress)
     options = ["--cc", "--exe", "--prefix", "Vtop", "--Mdir", ".", "--no-decoration", *linking]
     options += [*INLINING_OPTIONS, *RANDOM_POWER_UP]
-    widths = {port.name: port.width for port in chip_module(rtl, bus).ports}
+    widths = {port.name: port.width for port in module_at(rtl, *core_path(bus)).ports}
     sizes = {
-        "CHIP_SCOPE": f'"{rtl.top.name}{".chip" * (bus == "axi")}"',
+        "CHIP_SCOPE": f'"{".".join([rtl.top.name, *core_path(bus)])}"',
         "PORT_BYTES": widths["mem_req_wstrb"],
         "ADDRESS_BITS": widths["mem_req_addr"],
         "RESET_CYCLES": RESET_CYCLES,

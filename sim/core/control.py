@@ -1,101 +1,29 @@
 """The bench of the sequencer and the command queues, with stand-ins for the engines."""
 
-import dataclasses
+import re
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import IntEnum
-from random import Random
 from typing import Any
 
 import numpy as np
 
 from ...hw.core.build import PROGRAM_LINE, Build
 from ...hw.core.chip import STATUS_BAD_HEADER
-from ...hw.core.encoding import FieldWidths, encode, field_bits, field_types
 from ...hw.core.instructions import (
-    BRANCHES,
     FIRST_INSTRUCTION,
-    MOST_UNFINISHED,
-    REGISTERS,
     Engine,
     Instruction,
-    Op,
-    Scalar,
     Vector,
 )
-from ...hw.formats.blocks import round_up
-from ...models.exact.core.sequencer import Issued, follow, is_taken
+from ...models.exact.core.sequencer import follow
 from ...models.exact.core.storage import Storage
 from ..drivers import BenchError
-from .benches import Bench, Part, Receiver, Script, Sender, command, pack, unpack
-
-# The program writes the table's first entries, and the load engine as many after them.
-_ENTRIES = 4
-_COUNTER, _INDEX = REGISTERS - 1, REGISTERS - 2
-
-
-def random_program(build: Build, random: Random, length: int) -> tuple[Instruction, ...]:
-    """One that ends, with loops, skips and any waits. Its commands have any fields, so no real engine could run it."""
-    program: list[Instruction] = [Scalar(op=Op.WRITE, immediate=at) for at in range(_ENTRIES)]
-    while len(program) < length:
-        program.append(Scalar(op=Op.ADD, result=_COUNTER))
-        start = FIRST_INSTRUCTION + len(program)
-        for _ in range(random.randint(1, 30)):
-            program += _random_steps(build, random, FIRST_INSTRUCTION + len(program))
-        program.append(Scalar(op=Op.ADD, result=_COUNTER, x=_COUNTER, immediate=1))
-        program.append(Scalar(op=Op.BRANCH_BELOW, x=_COUNTER, immediate=random.randint(1, 3), target=start))
-    return (*program, Scalar(op=Op.END, immediate=random.getrandbits(32), waits=(0,) * len(Engine)))
-
-
-def _random_steps(build: Build, random: Random, place: int) -> list[Instruction]:
-    kinds, wide = list(build.engines.values()), build.widths.wide
-    waits = tuple(random.choice((0, 1, 2, 14, *[MOST_UNFINISHED] * 16)) for _ in Engine)
-    common: dict[str, Any] = {"waits": waits, **{name: random.randrange(REGISTERS) for name in "xyzw"}}
-    if random.random() < 0.4:
-        each = dataclasses.replace(_random_fields(random.choice(kinds), build.widths, random), **common)
-        # A long run without waits reaches the limit on unfinished commands.
-        return [each, *[dataclasses.replace(each, waits=Scalar.waits)] * 17 * (random.random() < 0.04)]
-    op, result = random.choice([op for op in Op if op != Op.END]), random.randrange(_INDEX)
-    number = random.choice((0, random.randrange(4), random.getrandbits(wide)))
-    each = Scalar(op=op, result=result, immediate=number, **common)
-
-    def indexed(most: int, **changes: int) -> list[Instruction]:
-        limited = Scalar(op=Op.MINIMUM, result=_INDEX, x=random.randrange(REGISTERS), immediate=random.randint(0, most))
-        return [limited, dataclasses.replace(each, **changes)]
-
-    if op in BRANCHES:
-        return [dataclasses.replace(each, target=place + 2), Scalar(op=Op.ADD, result=result, x=result, immediate=1)]
-    if op in (Op.READ, Op.WRITE):
-        return indexed(1, x=_INDEX, immediate=random.randrange(_ENTRIES * (1 + (op == Op.READ)) - 1))
-    if op == Op.PICK:
-        return indexed(
-            build.tokens - 1, x=_INDEX, immediate=0 if build.program_lines else random.randrange(build.ranks)
-        )
-    if op == Op.NEXT_EXPERT:
-        search = indexed(build.tokens, y=_INDEX, immediate=random.randint(1, build.ranks))
-        return [*search, Scalar(op=Op.ROUTED, result=random.randrange(_INDEX))]
-    return [each]
-
-
-def _random_fields(kind: Any, widths: FieldWidths, random: Random) -> Any:
-    def chosen(hint: Any, bits: int) -> Any:
-        if dataclasses.is_dataclass(hint):
-            return _random_fields(hint, widths, random)
-        if isinstance(hint, type):
-            return random.choice(list(hint)) if issubclass(hint, IntEnum) else random.random() < 0.5
-        return random.getrandbits(bits)
-
-    return kind(**{name: chosen(field_types(kind)[name], bits) for name, bits in field_bits(kind, widths).items()})
-
-
-def program_image(build: Build, program: tuple[Instruction, ...]) -> bytes:
-    """The signature, the instructions, and the bytes after them that the chip may read."""
-    size = build.instruction_bytes
-    words = [build.signature.ljust(size, b"\0"), *(encode(each, build.widths) for each in program)]
-    return b"".join(words).ljust(
-        (round_up(len(words), PROGRAM_LINE) + build.program_lines * PROGRAM_LINE) * size, b"\0"
-    )
+from .benches import Bench, Part, Script
+from .control_programs import ENTRIES, program_image
+from .interlocks import Trace, check_timing, traced_signals
+from .parts import Receiver, Sender, command
+from .pins import pack, unpack
 
 
 @dataclass
@@ -116,8 +44,8 @@ class FollowedProgram(Script):
     async def run(self, bench: Bench) -> None:
         storage = Storage(self.build, np.zeros(0, np.uint8))
         storage.picks[:] = [[bench.random.randrange(6) for _ in row] for row in storage.picks]
-        storage.table[_ENTRIES : 2 * _ENTRIES] = [bench.random.getrandbits(32) for _ in range(_ENTRIES)]
-        loads = [{"address": at, "word": storage.table[at]} for at in range(_ENTRIES, 2 * _ENTRIES)]
+        storage.table[ENTRIES : 2 * ENTRIES] = [bench.random.getrandbits(32) for _ in range(ENTRIES)]
+        loads = [{"address": at, "word": storage.table[at]} for at in range(ENTRIES, 2 * ENTRIES)]
         loader = Sender(bench, "table", loads)
         others, issued = _Others(bench, self, storage.picks, loader), []
         for each in follow(storage, lambda place: self.program[place - FIRST_INSTRUCTION]):
@@ -126,49 +54,16 @@ class FollowedProgram(Script):
                 routed = sum(1 << int(token) for token in storage.routed)
                 others.engines[engine].expected.append(command(each.instruction, each.values, routed_tokens=routed))
         memory = [] if self.build.rom else [_Memory(bench, program_image(self.build, self.program), self.chance)]
-        await bench.run([others, *(part for each in others.engines.values() for part in each.parts), loader, *memory])
+        trace, ends = _Trace(bench, self.build), [part for each in others.engines.values() for part in each.parts]
+        await bench.run([others, trace, *ends, loader, *memory])
 
         if others.answer != issued[-1].instruction.immediate:  # type: ignore[attr-defined]  # the last is `Op.END`
             raise BenchError(f"the answer is {others.answer}")
-        self._check_timing(issued, others, set(loader.taken))
+        check_timing(self.build, issued, trace.flags())
         if others.end > self.most_cycles or any(len(each.asked.taken) > self.most_beats for each in memory):
             raise BenchError(f"the run took {others.end} cycles and {len(memory[0].asked.taken)} beats")
         if any(others.end <= each.replies.taken[-1] for each in memory):
             raise BenchError("the run ended before its last read")
-
-    def _check_timing(self, issued: list[Issued], others: "_Others", loading: set[int]) -> None:
-        latencies, engines = self.build.latencies, others.engines
-        counts, cycle = dict.fromkeys(engines, 0), 1
-
-        def after(cycles: list[int], count: int, delay: int = 1) -> int:
-            return cycles[count - 1] + delay if count > 0 else 0
-
-        for place, each, values in issued:
-            unblocked = max(
-                after(engines[e].finished, counts[e] - each.waits[e], latencies.hand_over_between(e, each.engine))
-                for e in engines
-            )
-            if isinstance(each, Scalar):
-                cycle = max(cycle, unblocked)
-                while each.op == Op.WRITE and cycle in loading:
-                    cycle += 1
-                jumps = each.op in BRANCHES and is_taken(each, values, self.build.widths.wide)
-                cycle += latencies.taken_branch if jumps else latencies.scalar_cycles(each.op, values.y)
-                continue
-            assert each.engine is not None
-            engine, number = engines[each.engine], counts[each.engine]
-            taken, dispatched = engine.starts.taken, engine.dispatched[number]
-            room = after(taken, number + 1 - self.build.queue_depths[each.engine])
-            cycle = max(cycle, room, after(engine.finished, number + 1 - MOST_UNFINISHED))
-            if dispatched < cycle or (self.build.rom and dispatched > cycle):
-                raise BenchError(f"step {place} was dispatched in cycle {dispatched}, expected {cycle}")
-            if engine.offered[number] != (due := max(dispatched + latencies.dispatch, unblocked, after(taken, number))):
-                raise BenchError(f"step {place} was valid in cycle {engine.offered[number]}, expected {due}")
-            if engine.permits and engine.shown[number] != max(dispatched + 1, after(engine.commands.taken, number)):
-                raise BenchError(f"step {place} did not lead as soon as it could, but in cycle {engine.shown[number]}")
-            counts[each.engine], cycle = number + 1, dispatched + 1
-        if others.end < cycle - 1 or (self.build.rom and others.end >= cycle):
-            raise BenchError(f"the run ended in cycle {others.end}, expected {cycle - 1}")
 
 
 @dataclass
@@ -194,23 +89,12 @@ class RefusedImage(Script):
 
 @dataclass
 class _Engine:
-    """The lists have a cycle for each command. `due` has one for each that was taken and has not finished.
-
-    A command is first `shown`, and is `offered` once its waits are over, which is later only if it has `permits`.
-    """
+    """`due` has a cycle for each command that has started and not finished."""
 
     commands: Receiver
     permits: "_Permits | None" = None
     expected: deque[dict[str, Any]] = field(default_factory=deque)
-    dispatched: list[int] = field(default_factory=list)
-    shown: list[int] = field(default_factory=list)
-    offered: list[int] = field(default_factory=list)
-    finished: list[int] = field(default_factory=list)
     due: deque[int] = field(default_factory=deque)
-
-    @property
-    def starts(self) -> "Receiver | _Permits":
-        return self.permits or self.commands
 
     @property
     def parts(self) -> list[Part]:
@@ -271,7 +155,6 @@ class _Others(Part):
         finishing = [engine for engine, each in self.engines.items() if each.due and each.due[0] <= self.bench.cycle]
         for engine in finishing:
             self.engines[engine].due.popleft()
-            self.engines[engine].finished.append(self.bench.cycle)
         self.bench["finished"].set(sum(1 << engine for engine in finishing))
         if self.answer is None and self.bench.happens(0.3):
             self.loader.payloads.append(self.bench.random.choice(self.reloads))
@@ -282,11 +165,6 @@ class _Others(Part):
 
     def sample(self) -> bool:
         bench, dispatched = self.bench, self.bench["dispatched"].bits()
-        for engine, each in self.engines.items():
-            each.dispatched += [bench.cycle] * (dispatched >> engine & 1)
-            for port, cycles in ((each.commands, each.shown), (each.starts, each.offered)):
-                if bench[f"{port.name}.valid"].bits() and len(cycles) == len(port.taken):
-                    cycles.append(bench.cycle)
         if self.answer is None and bench["ends"].bits():
             self.answer, self.end = bench["answer"].bits(), bench.cycle
         if bench.cycle > 50_000:
@@ -296,6 +174,24 @@ class _Others(Part):
     @property
     def is_done(self) -> bool:
         return self.answer is not None
+
+
+class _Trace(Part):
+    """Records what `check_timing` needs."""
+
+    def __init__(self, bench: Bench, build: Build) -> None:
+        self._signals = traced_signals(build)
+        ports = {signal.port for signal in self._signals}
+        self._pins = {port: bench[re.sub("_(valid|ready)$", r".\1", port)] for port in ports}
+        self._values: dict[str, list[int]] = {port: [] for port in ports}
+
+    def sample(self) -> bool:
+        for port, pin in self._pins.items():
+            self._values[port].append(pin.bits())
+        return False
+
+    def flags(self) -> Trace:
+        return {each: np.array(self._values[each.port]) >> (each.bit or 0) & 1 == 1 for each in self._signals}
 
 
 class _Memory(Part):

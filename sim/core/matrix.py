@@ -2,23 +2,24 @@
 
 import dataclasses
 from collections.abc import Iterator
+from random import Random
 from typing import Any
 
 import numpy as np
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import ROW, Engine, Format, Matrix, Weights
+from ...hw.core.instructions import ROW, Engine, Matrix, Weights
 from ...hw.core.timeline import Activity
-from ...hw.core.weight_words import WeightWords
 from ...hw.formats.blocks import ceil_div
-from ...hw.formats.mx import SCALE_BIAS, SCALE_NAN
 from ...hw.formats.weights import CODE_BITS
 from ...models.exact.core.matrix import run_matrix
 from ...models.exact.core.storage import Storage, Values
 from ...rtl_gen.core.matrix.engine import MatrixEngine
 from ..drivers import BenchError
-from .benches import Bench, Part, Script, Sender, expect_equal
+from .benches import Bench, Part, Script, expect_equal
+from .parts import Sender
 from .programs import Program, random_elements
+from .unit_commands import WINDOW_WEIGHTS, Product, random_product, random_weight_words
 
 Word = dict[str, Any]
 
@@ -78,95 +79,21 @@ class MatrixScript(Script):
         self.blocks, self.rows = set[tuple[int, int, int]](), set[tuple[int, int]]()
         self.words = self._first_write = self._writes = 0
         kinds = list(Weights) if build.window_lines else [Weights.RING, Weights.KEPT]
+        random = Random(seed)
         for number in range(commands):
-            self._add(kinds[(number + seed) % len(kinds)])
+            self._add(random_product(build, random, kinds[(number + seed) % len(kinds)]))
 
-    def _between(self, low: int, high: int) -> int:
-        return int(self.rng.integers(low, high + 1))
-
-    def _size(self, unit: int, most: int) -> int:
-        """Half of all sizes are whole units, or one more."""
-        whole = unit * self._between(1, max(1, most // unit)) + self._between(0, 1)
-        return min(whole, most) if self.rng.random() < 0.5 else self._between(1, most)
-
-    def _add(self, weights: Weights) -> None:
-        mac, from_window = self.build.mac, weights in (Weights.KEYS, Weights.VALUES)
-        formats = [Format.INT4] * mac.has_int4 + [Format.MXFP4] * mac.has_mxfp4
-        formats += [Format.INT8, Format.INT16] * mac.wide_weights
-        while True:
-            vectors = self._size(mac.batch, 2 * mac.batch + 1) * (self.rng.random() > 0.05)
-            inputs = self._size(ROW, self._between(1, 3) * mac.rows)
-            outputs = self._size(mac.cols, int(self.rng.choice([3 * mac.cols, 2 * max(ROW, mac.cols) + 3])))
-            y, w = self._between(0, vectors), self._between(0, 1)
-            each = Matrix(
-                weights=weights,
-                format=formats[self._between(0, len(formats) - 1)],
-                point=self._between(0, 20),
-                address=self._between(0, 1) if from_window else len(self.kept),
-                line_step=self._between(1, 3),
-                heads=1 if from_window else self._between(1, 3),
-                shares_inputs=self.rng.random() < 0.5,
-                inputs=inputs,
-                outputs=outputs,
-                vectors=vectors - y,
-                activations=self._between(0, 3),
-                tile_step=self._between(1, 3),
-                result=self._between(0, 20),
-                row_step=0,
-            )
-            rows, spare = each.heads * ceil_div(outputs, ROW), self._between(0, 1)
-            steps = (vectors + spare, 1) if self.rng.random() < 0.5 else (1, rows + spare)
-            each = dataclasses.replace(each, row_step=steps[0], vector_step=steps[1])
-            z = {Weights.KEYS: outputs, Weights.VALUES: inputs}.get(weights, 7)
-            if self._try(each, Values(x=9, y=y, z=z, w=w)):
-                return
-
-    def _try(self, each: Matrix, values: Values) -> bool:
-        """Adds a command, unless it does not fit the build."""
-        build, mac, vectors = self.build, self.build.mac, values.y + each.vectors
-        from_window, segments = each.weights in (Weights.KEYS, Weights.VALUES), len(mac.segments)
-        tiles, panels = ceil_div(each.inputs, mac.rows), ceil_div(each.outputs, mac.cols)
-        words = tiles * (build.cache_passes if from_window else each.format.passes)
-        blocks = {
-            (
-                each.activations + (first + row // segments) * each.tile_step + vector // mac.batch,
-                vector % mac.batch,
-                row % segments,
-            )
-            for first in range(0, tiles * (1 if each.shares_inputs else each.heads), tiles)
-            for row in range(ceil_div(each.inputs, ROW))
-            for vector in range(max(1, vectors))
-        }
-        channel_rows = ceil_div(each.inputs if each.weights == Weights.KEYS else each.outputs, ROW)
-        rows = {
-            (each.address + values.w + position // ROW * each.line_step + row, position % ROW)
-            for position in range(values.z * from_window)
-            for row in range(channel_rows)
-        }
-        if (
-            max(blocks)[0] >= build.activation_lines
-            or (rows and max(rows)[0] >= build.window_lines)
-            or each.result + (each.heads * ceil_div(each.outputs, ROW) + 1) * (vectors + 1) > build.scratch_rows
-            or (each.weights == Weights.RING and vectors > mac.batch and words > build.ring_words)
-            or each.heads * panels * words * ceil_div(vectors, mac.batch) > 200
-        ):
-            return False
-        self.blocks, self.rows = self.blocks | blocks, self.rows | rows
-        if not from_window:
-            self._give_weights(each, values, each.heads * panels * words)
-        self._time(each, vectors, words)
-        # The window takes one of its sizes from `z`, and must ignore the field.
-        ignored = {Weights.KEYS: {"outputs": 5}, Weights.VALUES: {"inputs": 5}}.get(each.weights, {})
-        self.program.add(run_matrix, self.storage, dataclasses.replace(each, **ignored), values)
-        return True
+    def _add(self, drawn: Product) -> None:
+        each, (panels, words) = drawn.as_given, drawn.shape
+        self.blocks, self.rows = self.blocks | drawn.blocks, self.rows | drawn.window_rows
+        if each.weights not in WINDOW_WEIGHTS:
+            each = dataclasses.replace(each, address=len(self.kept))
+            self._give_weights(each, drawn.values, panels * words)
+        self._time(drawn.instruction, drawn.vectors, words)
+        self.program.add(run_matrix, self.storage, each, drawn.values)
 
     def _give_weights(self, each: Matrix, values: Values, count: int) -> None:
-        mac, rng = self.build.mac, self.rng
-        shape = count, mac.cols, len(mac.segments)
-        scales = rng.integers(-(1 << 15), 1 << 15, shape) >> rng.integers(17, size=shape)
-        if each.format == Format.MXFP4:
-            scales = np.where(rng.random(shape) < 0.02, SCALE_NAN, SCALE_BIAS + rng.integers(-5, 5, shape))
-        words = WeightWords(rng.integers(16, size=(count, mac.cols, mac.rows)), scales, rng.integers(16, size=shape))
+        words = random_weight_words(self.build.mac, self.rng, each.format, count)
         beats = [{name: field[at].tolist() for name, field in vars(words).items()} for at in range(count)]
         if each.weights == Weights.RING:
             self.storage.ring.append(words)

@@ -12,19 +12,28 @@ from ...hw.formats.blocks import Ints
 from ...hw.formats.floats import FLOAT_EXPONENT_MAX, FLOAT_EXPONENT_MIN, FloatFormat
 from ...models.exact.core.storage import Storage, Values
 from ...rtl_gen.core.ports import ELEMENT_BITS
-from .benches import Bench, Commands, Part, ScratchModel, command, expect_equal
+from .benches import Bench, Part, expect_equal
+from .parts import Commands, ScratchModel, command
 
 # How often each port is ready in a case with stalls. Some cases starve one port while the others run freely.
 _CHANCES = (0.25, 0.7, 1.0)
 
 
-def random_elements(rng: np.random.Generator, form: FloatFormat, rows: int, spread: int = 6) -> Ints:
-    """Most are near one. Some are zero or at a mantissa's limits, and the bits that no engine reads are noise."""
+def random_elements(rng: np.random.Generator, form: FloatFormat, rows: int, spread: int = 6, centre: int = 0) -> Ints:
+    """Most are near `2 ** centre`. Some are zero or at a mantissa's limits, and bits that no engine reads are noise."""
     shape, limit = (rows, ROW), 1 << form.bits - 1
     mantissas = rng.integers(-limit, limit, shape)
     mantissas = np.where(rng.random(shape) < 0.1, rng.choice([0, -1, -limit, limit - 1], shape), mantissas)
-    exponents = np.clip(rng.integers(-spread, spread, shape) - form.bits, FLOAT_EXPONENT_MIN, FLOAT_EXPONENT_MAX)
+    exponents = np.clip(
+        centre + rng.integers(-spread, spread, shape) - form.bits, FLOAT_EXPONENT_MIN, FLOAT_EXPONENT_MAX
+    )
     return form.pack(mantissas, exponents) | rng.integers(1 << ELEMENT_BITS - form.width, size=shape) << form.width
+
+
+def random_fractions(rng: np.random.Generator, form: FloatFormat, rows: int) -> Ints:
+    """Most lie from 0 to 1, and the rest must be clipped."""
+    elements = random_elements(rng, form, rows, spread := rng.choice([2, 2, 6, 14]), 2 - spread)
+    return elements & ~((rng.random(elements.shape) < 0.9) << form.bits - 1)
 
 
 class Activities(Part):

@@ -10,7 +10,8 @@ from ...hw.core.timeline import Activity
 from ...hw.rtl import Rtl
 from ...hw.streams import Bus
 from ...toolchain.progress import Progress, quiet
-from ..chip.board import build_board, child_module, chip_module
+from ..chip.board import build_board
+from ..chip.hierarchy import engines_path, module_at
 
 HARNESS = Path(__file__).with_name("harness.cpp")
 # An odd number with well-mixed bits, for the checksums: 2^64 over the golden ratio.
@@ -27,11 +28,10 @@ class Simulator:
 
 def build_simulator(build: Build, rtl: Rtl, bus: Bus = "native", progress: Progress = quiet) -> Simulator:
     """`rtl` is the Verilog of that build."""
-    inner = child_module(rtl, chip_module(rtl, bus), "engines")
-    probes = [(child_module(rtl, inner, "control").name, signal) for signal in ("step", "dispatched")]
+    probes = [(module_at(rtl, *engines_path(bus), "control").name, signal) for signal in ("step", "dispatched")]
     entries = []
     for engine in build.engines:
-        module = child_module(rtl, inner, engine.name.lower())
+        module = module_at(rtl, *engines_path(bus), engine.name.lower())
         starts = "permits" if build.latencies.leads[engine] else "commands"
         signals = [f"{starts}_valid", f"{starts}_ready", "finished", "activity"]
         port = SCRATCH_PORTS.get((engine, Access.WRITE))

@@ -14,7 +14,8 @@ from ...models.exact.core.storage import Storage
 from ...models.exact.core.vector import run_vector
 from ...rtl_gen.core.vector.engine import VectorEngine
 from ...rtl_gen.core.vector.params import VectorParams
-from .benches import Bench, Commands, Part, Receiver, ScratchModel, Script, command, expect_equal
+from .benches import Bench, Part, Script, expect_equal
+from .parts import Commands, Receiver, ScratchModel, command
 from .vector_commands import VectorCommand, finishing_cycles, random_commands, random_number
 
 

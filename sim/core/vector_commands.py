@@ -97,17 +97,65 @@ def random_number(build: Build, random: Random, octaves: int) -> int:
     return form.pack(mantissa, random.randint(-octaves, octaves) - form.fraction_bits)
 
 
+def rows_touched(command: VectorCommand) -> tuple[list[int], list[int]]:
+    """The rows of the scratchpad that it reads, and those that it writes."""
+    beats = list(_beats(command, ROW))
+    return sorted({row for beat in beats for row, _ in beat.reads}), sorted(
+        {row for beat in beats for row, _ in beat.writes}
+    )
+
+
+def _blocks_written(build: Build, command: VectorCommand) -> list[tuple[int, int, int]]:
+    """The line, lane and segment of each block for the array."""
+    each, values, _ = command
+    result, batch, segments = each.result, build.mac.batch, len(build.mac.segments)
+    turns = product(range(each.repeats), range(values.y + each.tokens), range(ceil_div(each.length + values.z, ROW)))
+    places = [
+        (ordinal, repeat * result.repeat_step + row) if each.target == Target.TOKEN_VECTORS else (repeat, row)
+        for repeat, ordinal, row in turns
+    ]
+    return [
+        (result.address + row // segments * result.row_step + v // batch, v % batch, row % segments)
+        for v, row in places
+    ]
+
+
+def lines_written(build: Build, command: VectorCommand) -> set[int]:
+    """Of the window or of the array's activations, whichever is its target."""
+    each, values, _ = command
+    if each.target == Target.WINDOW:
+        first = each.result.address + values.w // ROW * each.result.row_step
+        return set(range(first, first + ceil_div(each.length + values.z, ROW)))
+    return {line for line, _, _ in _blocks_written(build, command)} if each.target in _ARRAY_TARGETS else set()
+
+
+def random_command(
+    build: Build,
+    random: Random,
+    recent: Sequence[int],
+    earlier: Finish,
+    result_rows: int,
+    routed: tuple[int, ...] | None = None,
+) -> VectorCommand:
+    """Its operands are often `recent` rows, and its results go to the first `result_rows`.
+
+    `earlier` is the finish of the command before. Without `routed` tokens, it draws some.
+    """
+    finish, target = _random_kind(build, random)
+    while True:
+        command = _any_command(build, random, finish, target, recent, earlier, result_rows)
+        if _is_legal(build, command := command if routed is None else command._replace(routed=routed), result_rows):
+            return command
+
+
 def random_commands(build: Build, random: Random, count: int) -> list[VectorCommand]:
-    """Results go to the lower half of the scratchpad. Operands are often the latest results."""
+    """Results go to the lower half of the scratchpad, so that the upper half keeps its numbers."""
     commands: list[VectorCommand] = []
     recent = [0]
     while len(commands) < count:
         earlier = commands[-1].instruction.finish if commands else Finish.NONE
-        kind = _random_kind(build, random)
-        while not _is_legal(build, command := _random_command(build, random, *kind, recent[-3:], earlier)):
-            pass
-        commands.append(command)
-        recent += [address for beat in _beats(command, ROW) for address, _ in beat.writes]
+        commands.append(random_command(build, random, recent[-3:], earlier, build.scratch_rows // 2))
+        recent += rows_touched(commands[-1])[1]
     return commands
 
 
@@ -118,14 +166,21 @@ def _random_kind(build: Build, random: Random) -> tuple[Finish, Target]:
     return random.choice(kinds + [(Finish.FIX, Target.WINDOW)] * bool(build.window_lines))
 
 
-def _random_command(
-    build: Build, random: Random, finish: Finish, target: Target, recent: Sequence[int], earlier: Finish
+def _any_command(
+    build: Build,
+    random: Random,
+    finish: Finish,
+    target: Target,
+    recent: Sequence[int],
+    earlier: Finish,
+    result_rows: int,
 ) -> VectorCommand:
     def often(usual: int, *others: int) -> int:
         return usual if random.random() < 0.6 else random.choice(others)
 
     def rows(address: int) -> dict:
-        steps = {"row_step": often(1, 0, 2, 4, 5), "repeat_step": often(3, 0, 1, 9)}
+        far = random.randrange(build.scratch_rows)
+        steps = {"row_step": often(1, 0, 2, 4, 5, far), "repeat_step": often(3, 0, 1, 9, far)}
         return {"address": address, "index": Index(often(Index.NONE, *Index)), **steps}
 
     def operand(other: Source) -> Operand:
@@ -148,7 +203,8 @@ def _random_command(
     )
     a, b, c = operand(Source.PICKED), operand(Source.CONSTANT), operand(Source.CONSTANT)
     in_place = random.choice([a, b, c])
-    result = Rows(**rows(random.randrange(build.scratch_rows // 2 if target in _SCRATCH_TARGETS else 4)))
+    lines = build.window_lines if target == Target.WINDOW else build.activation_lines
+    result = Rows(**rows(random.randrange(result_rows if target in _SCRATCH_TARGETS else lines)))
     if target in _SCRATCH_TARGETS and random.random() < 0.2:
         result = Rows(**{name: getattr(in_place, name) for name in vars(result)})
     instruction = Vector(
@@ -166,9 +222,9 @@ def _random_command(
         repeats=1 if finish == Finish.PICK or target == Target.WINDOW else often(1, 2, 3, 5),
         tokens=tokens - values.y,
         routed=random.random() < 0.4,
-        point=often(18, 0, 3, 30, 127),
+        point=often(18, 0, 3, 30, 127, random.randrange(128)),
         rank=random.randrange(build.ranks + (finish != Finish.PICK)),
-        first_index=often(0, 1, ROW - 1, 2 * ROW + 3),
+        first_index=often(0, 1, ROW - 1, 2 * ROW + 3, random.getrandbits(build.pick_bits)),
     )
     if finish == Finish.PICK and a.source == Source.PICKED:
         instruction = replace(instruction, rank=build.ranks - 1)
@@ -176,25 +232,24 @@ def _random_command(
     return VectorCommand(instruction, values, tuple(sorted(routed)))
 
 
-def _is_legal(build: Build, command: VectorCommand) -> bool:
+def _is_legal(build: Build, command: VectorCommand, result_rows: int) -> bool:
     """Everything lies in its memory, no place is written twice, and a result replaces operands only row for row."""
-    each, values, _ = command
-    beats, rows = list(_beats(command, ROW)), ceil_div(each.length + values.z, ROW)
+    each, values, routed = command
+    tokens, result = values.y + each.tokens, each.result
+    if each.routed and tokens > len(routed):
+        return False
+    if each.finish == Finish.PICK and each.first_index + each.length + values.z > 1 << build.pick_bits:
+        return False
+    beats = list(_beats(command, ROW))
     if any(address >= build.scratch_rows for beat in beats for address, _ in beat.reads):
         return False
-    tokens, result, segments = values.y + each.tokens, each.result, len(build.mac.segments)
     if each.target == Target.WINDOW:
-        return result.address + values.w // ROW * result.row_step + rows <= build.window_lines
+        return max(lines_written(build, command)) < build.window_lines
     if each.target in _ARRAY_TARGETS:
-        places = [
-            (ordinal, repeat * result.repeat_step + row) if each.target == Target.TOKEN_VECTORS else (repeat, row)
-            for repeat, ordinal, row in product(range(each.repeats), range(tokens), range(rows))
-        ]
-        lines = [result.address + row // segments * result.row_step + v // build.mac.batch for v, row in places]
-        blocks = {(line, v % build.mac.batch, row % segments) for line, (v, row) in zip(lines, places, strict=True)}
-        return len(blocks) == len(places) and max(lines) < build.activation_lines
+        blocks = _blocks_written(build, command)
+        return len(set(blocks)) == len(blocks) and max(blocks)[0] < build.activation_lines
     written = [place for beat in beats for place in beat.writes]
-    if any(address >= build.scratch_rows // 2 for address, _ in written):
+    if any(address >= result_rows for address, _ in written):
         return False
     if each.finish in REDUCTIONS:
         is_apart = tokens == 1 or result.index in (Index.ORDINAL, Index.TOKEN)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kpugen.flows import generate, run, verify
-from kpugen.flows.chip_cases import chip_cases
+from kpugen.flows.chip_cases import model_cases
 from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import chip_rtl
 from kpugen.hw import InputError, load_design
@@ -44,7 +44,7 @@ def test_between_cocotbext_axis_models(chip, pipeline):
 @pytest.mark.slow
 def test_the_axi_bench_sees_a_wrong_logit(chip):
     target = Target(chip)
-    case = chip_cases(target, 0)[1]
+    case = model_cases(target, 0)[1]
     wrong = bytearray(case.runs[0].expected)
     wrong[run_header(wrong).logits_address + 4 * 3] ^= 1
     cases = [replace(case, runs=(replace(case.runs[0], expected=bytes(wrong)),))]

@@ -50,7 +50,7 @@ def test_batches_prefixes_and_drafts_keep_the_bits_in_rtl(small, folder_of, tmp_
 @pytest.mark.slow
 def test_its_bench_passes_on_axi(small, folder_of):
     cases = verify(small.replace(model=str(folder_of(LLAMA_MINI)), bus="axi")).cases
-    assert [case.failure for case in cases] == [None] * 7
+    assert [case.failure for case in cases] == [None] * 8
 
 
 def test_a_record_is_read_only_after_the_argmax_from_which_a_host_samples(folder_of):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from kpugen.flows import generate, run, verify
-from kpugen.flows.chip_cases import bad_token_run, chip_cases, good_run, with_image
+from kpugen.flows.chip_cases import bad_token_run, good_run, model_cases, with_image
 from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import build_rtl, chip_rtl
 from kpugen.flows.generation.generated_folders import folder_of
@@ -168,7 +168,7 @@ def test_the_cocotb_bench_passes_and_can_fail(tiny):
     result = verify(tiny, seed=2)
     assert [case.failure for case in result.cases] == [None] * 5
 
-    case = chip_cases(Target(tiny), 0)[1]
+    case = model_cases(Target(tiny), 0)[1]
     (good,) = case.runs
     wrong = bytearray(good.expected)
     wrong[read_header(good.image)[1].logits_address + 4 * (10 + 7)] ^= 1

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 from kpugen.compiler.images.job import Request
 from kpugen.flows import compile_model, run, write_checkpoint
-from kpugen.flows.chip_cases import chip_cases, good_run
+from kpugen.flows.chip_cases import good_run, model_cases
 from kpugen.flows.chips.run_plans import Target
 from kpugen.hw import InputError, load_design
 from kpugen.hw.core.chip import STATUS_BAD_HEADER, STATUS_BAD_TOKEN, STATUS_DONE
@@ -66,7 +66,7 @@ def test_one_built_chip_in_rtl(small, build, folder_of, tmp_path):
     assert (loud.passed, loud.saturations, plain.saturations) == (True, len(PROMPT) * (1 + 2), 0)
 
     chip, outcomes = build(small), []
-    for each in (each for case in chip_cases(chip, 0)[2:4] for each in case.runs):
+    for each in (each for case in model_cases(chip, 0)[2:4] for each in case.runs):
         got = chip(each.image)
         assert (got.memory.tobytes(), got.answer) == (each.expected, each.answer)
         outcomes.append(each.status)

@@ -7,7 +7,8 @@ from kpugen.hw.core.build import PROGRAM_LINE
 from kpugen.hw.core.instructions import Engine, LoadRows, Op, Scalar, Space, Store
 from kpugen.rtl_gen.core.control.unit import Control, ControlParams
 from kpugen.sim.core.benches import failures, run_scripts
-from kpugen.sim.core.control import FollowedProgram, RefusedImage, random_program
+from kpugen.sim.core.control import FollowedProgram, RefusedImage
+from kpugen.sim.core.control_programs import random_program
 
 END = Scalar(op=Op.END, immediate=7, waits=(0,) * len(Engine))
 COUNT = Scalar(op=Op.ADD, result=1, x=1, immediate=1)

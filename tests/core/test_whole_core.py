@@ -38,7 +38,7 @@ from kpugen.hw.core.state_words import head_bytes
 from kpugen.models.exact.core.program import execute, run_program
 from kpugen.models.exact.core.storage import Storage, sparse_memory
 from kpugen.sim.chip.memory import MEMORY_TIMINGS
-from kpugen.sim.core.control import program_image
+from kpugen.sim.core.control_programs import program_image
 from kpugen.sim.core.differences import first_difference
 from kpugen.sim.core.simulation import SimulationError, powered, simulate
 from kpugen.sim.core.simulator import build_simulator

@@ -9,7 +9,7 @@ from kpugen.flows import verify
 from kpugen.hw import InputError, MacParams
 from kpugen.hw.rtl import Port, RtlModule
 from kpugen.reports import print_result
-from kpugen.sim.bins import chip_bins, unit_bins
+from kpugen.sim.bins import unit_bins
 from kpugen.sim.case import Case
 from kpugen.sim.statements import statements_of
 
@@ -83,7 +83,6 @@ def test_bins_count_beats_by_their_values():
         "results: saturated": 1,
         "results: NaN": 1,
     }
-    assert not any(chip_bins([]).values())
 
 
 @pytest.mark.parametrize("options", [{"netlist": True}, {"simulator": "icarus"}])

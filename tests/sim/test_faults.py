@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -11,6 +12,7 @@ from kpugen.sim.cases import cases_for
 from kpugen.sim.equivalence import prove_harmless
 from kpugen.sim.faults import FaultTrial
 from kpugen.sim.mutation import KINDS, draw_faults, expressions
+from kpugen.sim.runner import run_cases
 
 MAC = MacParams(rows=1, cols=1, weights="mxfp4", activations="int8", output_bits=8)
 KDA = KdaParams(heads=1, key_dim=1, value_dim=2, lanes=1, state_bits=12, vector_bits=8)
@@ -48,7 +50,8 @@ def test_the_bench_catches_one_fault_and_a_proof_clears_another():
     harmless = replace(next(each for each in swaps if each.expression.start == carry.end()), new=" ^ ")
     planted = [harmful, harmless, *faults[:40]]
 
-    trial = FaultTrial(rtl, MAC.streams, cases, planted, 0)
+    bench = partial(run_cases, streams=MAC.streams)
+    trial = FaultTrial(rtl, bench, [cases], planted)
     assert (trial.catches(harmful), trial.catches(harmless)) == (True, False)
     assert prove_harmless(rtl, MAC.streams, harmless) == "same logic"
     assert prove_harmless(rtl, MAC.streams, replace(harmless, new=" & ")) is None
@@ -56,7 +59,7 @@ def test_the_bench_catches_one_fault_and_a_proof_clears_another():
 
     cases[0].beats["results"].pop()
     with pytest.raises(ToolError, match="with no fault turned on"):
-        FaultTrial(rtl, MAC.streams, cases, planted, 0)
+        FaultTrial(rtl, bench, [cases], planted)
 
 
 @pytest.mark.parametrize(("state", "proof"), [("sram", "same behaviour"), ("stream", None)])

@@ -60,11 +60,12 @@ def execute(storage: Storage) -> Iterator[Issued]:
         yield issued
 
 
-def run_program(build: Build, memory: np.ndarray) -> int:
+def run_program(build: Build, memory: np.ndarray, on_issue: Callable[[Issued], object] = lambda _: None) -> int:
     """Changes the bytes of `memory` as the chip does, and returns its answer."""
     if not build.rom and memory[: len(build.signature)].tobytes() != build.signature:
         return STATUS_BAD_HEADER
     answer = 0
-    for _, instruction, _ in execute(Storage(build, memory)):
-        answer = instruction.immediate if isinstance(instruction, Scalar) else answer
+    for each in execute(Storage(build, memory)):
+        on_issue(each)
+        answer = each.instruction.immediate if isinstance(each.instruction, Scalar) else answer
     return answer

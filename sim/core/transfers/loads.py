@@ -11,7 +11,8 @@ from ....hw.core.state_words import state_word_bits
 from ....hw.core.transfer_steps import Steps, load_steps, piece_sizes
 from ....models.exact.core.storage import Storage, Values
 from ....models.exact.core.transfers import load
-from ..benches import Bench, Commands, Part, Receiver, ScratchModel, expect_equal
+from ..benches import Bench, Part, expect_equal
+from ..parts import Commands, Receiver, ScratchModel
 from .memory import LATENCY, MEMORY_BYTES, ReadMemory, TransferScript, beats_between, expect_within, run_until_stuck
 
 

@@ -13,7 +13,8 @@ from ....hw.core.timeline import Activity
 from ....hw.core.transfer_steps import Steps
 from ....models.exact.core.storage import Storage, Values
 from ...drivers import BenchError
-from ..benches import Bench, Commands, Part, Receiver, Script, Sender, command, expect_equal
+from ..benches import Bench, Part, Script, expect_equal
+from ..parts import Commands, Receiver, Sender, command
 
 AnyInstruction = TypeVar("AnyInstruction", bound=Instruction)
 MEMORY_BYTES, LATENCY = 1 << 16, 24

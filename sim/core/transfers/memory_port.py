@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...drivers import BenchError
-from ..benches import Bench, Part, Receiver, Script, Sender, expect_equal
+from ..benches import Bench, Part, Script, expect_equal
+from ..parts import Receiver, Sender
 from .memory import Replies
 
 _ADDRESS_BITS = 36

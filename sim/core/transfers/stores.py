@@ -14,7 +14,8 @@ from ....hw.core.transfer_steps import piece_sizes, store_steps
 from ....models.exact.core.storage import Storage, Values
 from ....models.exact.core.transfers import store
 from ...drivers import BenchError
-from ..benches import Bench, Commands, Part, Receiver, ScratchModel, Sender, expect_equal
+from ..benches import Bench, Part, expect_equal
+from ..parts import Commands, Receiver, ScratchModel, Sender
 from .memory import MEMORY_BYTES, TransferScript, beats_between, checked_address
 
 

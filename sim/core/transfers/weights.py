@@ -15,7 +15,8 @@ from ....hw.formats.blocks import ceil_div
 from ....models.exact.core.storage import Storage, Values
 from ....models.exact.core.transfers import load_rows, load_weights
 from ...drivers import BenchError
-from ..benches import Bench, Commands, Part, expect_equal
+from ..benches import Bench, Part, expect_equal
+from ..parts import Commands
 from .memory import LATENCY, MEMORY_BYTES, ReadMemory, TransferScript, beats_between, expect_within, run_until_stuck
 
 # The most words in a panel of `random_weights`, and the most inputs of `random_rows`.
