@@ -12,10 +12,10 @@ def figure(value: float) -> str:
 
 def fine_figure(value: float) -> str:
     """About four digits, which tell a sweep's neighbouring points apart. Trailing zeros go, as an axis needs."""
-    if 1e9 <= abs(value) < 1e18:
+    if 1e7 <= abs(value) < 1e18:
         power = math.floor(math.log10(abs(value)) / 3)
-        return f"{value / 1000**power:.4g} {'GTP'[power - 3]}"
-    if 1000 <= abs(value) < 1e9:
+        return f"{value / 1000**power:.4g} {'MGTP'[power - 2]}"
+    if 1000 <= abs(value) < 1e7:
         return f"{value:,.0f}"
     return f"{value:.4g}" if 0.001 <= abs(value) < 1000 or not value else f"{value:.3g}"
 

@@ -8,7 +8,7 @@ from ..flows import SynthResult
 from ..flows.constraints import NO_BUDGETS
 from ..flows.synthesis.measurement import ModuleArea
 from ..flows.synthesis.power import PowerReport
-from ..hw.units.mac import MacParams
+from ..hw.core.chip import ChipParams
 from ..inputs.messages import counted
 from .figures import area, area_sum, figure, fine_figure, with_prefix
 from .tables import table
@@ -49,8 +49,8 @@ def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
             f"Paths include {budgets.input_delay_ns:g} ns before each input, {budgets.output_delay_ns:g} ns after each "
             f"output, and {budgets.uncertainty_ns:g} ns of clock uncertainty."
         )
-    if not result.meets_clock and isinstance(result.design, MacParams):
-        stages, allowed = result.design.pipeline, MacParams.allowed("pipeline")
+    if not result.meets_clock and not isinstance(result.design, ChipParams):
+        stages, allowed = result.design.choices["pipeline"], result.design.allowed("pipeline")
         yield f"More stages allow a faster clock: pipeline is {stages}, and may be {allowed}."
     if power:
         yield from _power_lines(power, result.clock_mhz)

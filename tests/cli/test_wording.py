@@ -34,7 +34,7 @@ def test_a_design_is_shown_as_its_preset_and_what_differs(words):
 
 def test_figures_have_sensible_units():
     assert (area(13_295_200), area(454_584), area(7_612)) == ("13.3 mm²", "0.4546 mm²", "7,612 µm²")
-    assert (fine_figure(1.024e11), fine_figure(6.4e12)) == ("102.4 G", "6.4 T")
+    assert [fine_figure(each) for each in (540_921, 753_210_560, 1.024e11)] == ["540,921", "753.2 M", "102.4 G"]
     joules = (0.03239, 0.9996, 1.73e-12, 0, 4500)
     assert [with_prefix(each, "J") for each in joules] == ["32.4 mJ", "1.00 J", "1.73 pJ", "0 J", "4.50 kJ"]
 
@@ -87,3 +87,15 @@ def test_a_failure_of_the_system_is_told_in_words(monkeypatch, capsys):
     monkeypatch.setattr(flows, "doctor", fail)
     assert main(["doctor"]) == 1
     assert capsys.readouterr().err == "kpugen: cannot use points.csv: File too large\n"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "estimate k3-mini --device b300",
+        "plan k3-mini --device b300 --users 2 --speed 5 --first-token 5 --prompt 64 --output 8 --max-count 2",
+    ],
+)
+def test_assumptions_are_shown_when_asked_for(printed, words):
+    assert "price.kwh" not in printed(words)
+    assert re.search(r"price\.kwh +0\.25 ", printed(f"{words} price.kwh=0.25 --assumptions"))
