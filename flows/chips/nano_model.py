@@ -25,7 +25,7 @@ _FOR_CHECKPOINTS = ("dense", *DENSE_FIELDS, "expert_activations", "program")
 
 @dataclass(frozen=True)
 class NanoWeights:
-    """`content` is the file that they came in, if any."""
+    """A nano model's weights. `content` is the image that they were read from, if any."""
 
     workload: NanoWorkload
     content: bytes | None = None
@@ -51,7 +51,7 @@ def _job(weights: NanoWeights, request: Request) -> NanoJob:
 
 @lru_cache(maxsize=1)
 def _job_with_any_weights(shape: NanoShape, request: Request) -> NanoJob:
-    """A sweep asks for it at every point."""
+    """Returns a job that can only be timed. It is cached, since a sweep needs one at every point."""
     return _job(NanoWeights(seeded_workload(0, 1, shape)), request)
 
 

@@ -36,7 +36,7 @@ class _Kind(NamedTuple):
 
 
 def with_fewer_layers(target: Target) -> tuple[Target, list[float]]:
-    """For a model too large to run, gives a like chip for a few of its layers, and how many each stands for."""
+    """Cuts a model that is too large to run down to a few layers. Also returns how many layers each stands for."""
     few, layers = target.model.sample(), Counter(target.network.layers)
     if few is target.model:
         return target, [1.0] * layers.total()
@@ -56,7 +56,10 @@ def model_run(
     *,
     routes: bool = False,
 ) -> TimedRun:
-    """With `routes`, tokens that share a step take the experts that the float reference gives them, if it can."""
+    """Times the requests on the cycle model.
+
+    With `routes`, tokens that share a step take the experts that the float reference gives them, if it can run.
+    """
     compiled = target.compiled
     design, is_whole = target.design, set(layer_weights) <= {1.0}
     fewest_steps = sum(each.tokens for each in requests) // design.step_tokens
@@ -89,7 +92,7 @@ def _play(run: TimedRun, steps: list[Step], trace: Trace, timing: MemoryTiming) 
 
 
 def _kinds_of_steps(design: ChipParams, requests: Sequence[Request]) -> dict[_Kind, tuple[float, int]]:
-    """How many steps each kind has, and their mean position. A rare kind's tokens go to the commonest of its phase."""
+    """Returns each kind's number of steps and their mean position. A rare kind joins the commonest of its phase."""
     positions = defaultdict[_Kind, list[float]](list)
     for runs in batches(requests, design.step_tokens, design.step_sequences):
         request, taken = requests[runs[0][0]], runs[0][2]
@@ -107,7 +110,10 @@ def _kinds_of_steps(design: ChipParams, requests: Sequence[Request]) -> dict[_Ki
 def _sampled(
     target: Target, requests: Sequence[Request], timing: MemoryTiming, layer_weights: Sequence[float]
 ) -> SampledRun:
-    """One step stands for all with as many tokens in as many runs. It lies at their mean position, or a nearer one."""
+    """Plays one step of each kind, at the kind's mean position.
+
+    A step past `_SAMPLED_WINDOWS` windows of the cache is played at an earlier position, and its attention scaled up.
+    """
     compiled, design, run = target.compiled, target.design, SampledRun(target.compiled)
     layers, kinds = {f"L{at}": weight for at, weight in enumerate(layer_weights)}, _kinds_of_steps(design, requests)
     by_layer = np.array([layers.get(line.part.partition(".")[0], 1.0) for line in compiled.lines])
@@ -128,7 +134,7 @@ def _sampled(
 
 
 def _whole_beats(played: Played, line_weights: np.ndarray, program_weight: float) -> tuple[float, float]:
-    """The reads and the writes that a step stands for. Reads that are no command's are those of the program."""
+    """Returns the reads and the writes that a step stands for. Reads that no command made fetched the program."""
     is_store = played.timeline["engine"] == Engine.STORE
     beats = played.beats * line_weights[played.timeline["step"] - FIRST_INSTRUCTION]
     program = played.reads - played.beats[~is_store].sum()

@@ -17,7 +17,7 @@ _MOST_SPANS = 2000
 
 @dataclass(frozen=True)
 class StepCycles:
-    """Cycles per token that an operation or a part had on the critical path, by their cause."""
+    """The cycles per token that an operation or a part spent on the critical path, by their cause."""
 
     name: str
     total: float
@@ -26,7 +26,7 @@ class StepCycles:
 
 @dataclass(frozen=True)
 class Span:
-    """Cycles `start` up to `end` of the timeline's step."""
+    """The cycles from `start` up to `end`, counted from the start of the timeline's step."""
 
     name: str
     start: int
@@ -99,7 +99,7 @@ def profile(run: TimedRun, tokens: int) -> Profile:
 
 
 def _summed(names: list[str], owners: list[str], cycles: np.ndarray, tokens: int) -> tuple[StepCycles, ...]:
-    """For each of the `names`, adds up the rows of `cycles` of which it is the owner."""
+    """Adds up the rows of `cycles` by name. `owners` has the name that each row belongs to."""
     sums, numbers = np.zeros((len(names), len(STATES))), {name: at for at, name in enumerate(names)}
     np.add.at(sums, [numbers[each] for each in owners], cycles)
     return tuple(

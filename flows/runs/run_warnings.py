@@ -28,7 +28,7 @@ def accuracy_warnings(
 ) -> Iterator[str]:
     """`logits` are the chip's for the last positions of `sequence`, and `expected` the float reference's.
 
-    `outputs` is the chip's `[position, layer, channel]` residual stream after each layer. It may lack positions.
+    `outputs` is the chip's `[position, layer, channel]` residual after each layer. It may lack positions.
     """
     chosen = np.take_along_axis(expected, logits.argmax(axis=1)[:, None], axis=1)[:, 0]
     wrong, gaps = expected.max(axis=1) - chosen > _TIED_LOGITS, cosine_gaps(logits, expected)

@@ -17,7 +17,7 @@ _TIMES = ("dispatched", "valid", "taken", "finished")
 
 @dataclass(frozen=True)
 class PhaseCost:
-    """The steps of one phase. The first step of a start command has its set-up, and the last its answer."""
+    """The totals of one phase. A start command's set-up counts in its first step, and its answer in its last."""
 
     tokens: int
     cycles: int
@@ -26,7 +26,7 @@ class PhaseCost:
 
 @dataclass(frozen=True)
 class Totals:
-    """`reads` and `writes` are beats of the port."""
+    """The totals of a run. `reads` and `writes` count beats of the port, and `first_step` counts cycles."""
 
     cycles: int
     reads: int
@@ -36,7 +36,7 @@ class Totals:
 
 
 class TimedRun:
-    """In `timeline`, `activity` is each command's own, and not a running total."""
+    """Joins the timelines of start commands. In the result, `activity` is each command's own, not a running total."""
 
     def __init__(self, compiled: Compiled) -> None:
         self.compiled, self.steps, self._parts = compiled, list[Step](), [np.zeros(0, TIMELINE)]
@@ -90,7 +90,7 @@ class TimedRun:
         )
 
     def speed(self, tokens: int, clock_mhz: float) -> dict[str, Any]:
-        """The figures that a simulated and a modelled result share."""
+        """Returns the figures of speed that a simulated and a modelled result share."""
         totals = self.totals
         return {
             "cycles": totals.cycles,
@@ -103,9 +103,10 @@ class TimedRun:
 
 
 class SampledRun(TimedRun):
-    """Each step stands for `counts` of them, and in it each instruction for its entry of `line_weights`.
+    """A run of which only some steps were played.
 
-    `beats` has the reads and the writes of all the steps that each one stands for.
+    For each played step, `counts` has how many steps it stands for, and `beats` the reads and writes of them all.
+    `line_weights` has how many times each of its instructions counts.
     """
 
     def __init__(self, compiled: Compiled) -> None:

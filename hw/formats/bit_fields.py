@@ -11,7 +11,7 @@ def to_bits(values: Ints, bits: int) -> np.ndarray:
 
 
 def from_bits(flags: np.ndarray, bits: int) -> Ints:
-    """Signed integers of at most 32 bits."""
+    """Reads signed integers of `bits` bits each, which is at most 32."""
     wide = np.zeros((*flags.shape[:-1], flags.shape[-1] // bits, 32), np.uint8)
     wide[..., 32 - bits :] = flags.reshape(*wide.shape[:-1], bits)
     return np.packbits(wide, axis=-1, bitorder="little").view("<i4")[..., 0].astype(np.int64) >> (32 - bits)

@@ -12,10 +12,8 @@ from .tables import Table, fit_table
 FLOAT_EXPONENT_BITS = 8
 FLOAT_EXPONENT_MIN = -(1 << (FLOAT_EXPONENT_BITS - 1))
 FLOAT_EXPONENT_MAX = -FLOAT_EXPONENT_MIN - 1
-# Parameters and the units' results enter a product unnormalized, and lose none of their bits to these.
+# With these extra bits in a product, parameters and the units' results lose nothing by being unnormalized.
 PRODUCT_GUARD_BITS = 6
-
-
 # A result that is summed, compared or sent to a unit first becomes an integer of this width.
 FIXED_BITS = 32
 FRACTION_POINT = 30

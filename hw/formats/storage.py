@@ -42,7 +42,7 @@ def value_storage(name: str) -> Storage:
 
 
 def _find(name: str, known: dict[str, Storage]) -> Storage:
-    """Also takes PyTorch's and the engines' spellings, such as `bfloat16` and `fp8_e4m3`."""
+    """Looks a format up. It also takes PyTorch's and serving engines' spellings, such as `bfloat16` and `fp8_e4m3`."""
     short = re.sub(r"_?e\dm\d(fn)?$", "", name.strip().lower()).replace("bfloat", "bf").replace("float", "fp")
     if short not in known:
         raise ValueError("is not a known format")

@@ -35,7 +35,7 @@ class Table:
 
     @cached_property
     def coefficients(self) -> Ints:
-        """`[order, row]`."""
+        """The rows' coefficients, indexed by `[order, row]`."""
         return np.array(self.rows).T
 
     def coefficient_bits(self, order: int) -> int:
@@ -43,12 +43,12 @@ class Table:
 
     @cached_property
     def curve_product(self) -> ProductFormat:
-        """`t c2`."""
+        """The format of `t c2`."""
         return ProductFormat(self.offset_bits + 1, self.coefficient_bits(2), self.offset_bits)
 
     @cached_property
     def slope_product(self) -> ProductFormat:
-        """`t (c1 + t c2)`."""
+        """The format of `t (c1 + t c2)`."""
         slope_bits = max(self.coefficient_bits(1), self.coefficient_bits(2)) + 1
         return ProductFormat(self.offset_bits + 1, slope_bits, self.offset_bits)
 

@@ -77,7 +77,7 @@ class DieParams(Choices):
         return self
 
     def spans(self, core_mhz: float) -> dict[str, Span]:
-        """The figures that have a range, for a core that reaches this clock at 45 nm. One that was given has none."""
+        """Returns each uncertain figure's range, for a core that reaches this clock at 45 nm. A given one is exact."""
         usual = dict(vars(NODES[self.node]))
         speed = usual.pop("speed_scale")
         source = f"{core_mhz:.0f} MHz as predicted for the core on Nangate45, times a scale: {speed.source}"

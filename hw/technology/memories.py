@@ -63,7 +63,7 @@ def _sliced(depth: int, width: int, ports: int, rows: int, columns: int) -> Memo
 
 
 def _slice(depth: int, width: int, ports: int) -> dict[str, float]:
-    """Linear between the table's shapes. A slice below its least depth or width is priced as that least."""
+    """Interpolates linearly between the table's shapes. A size below the table's least is priced as that least."""
     depths, widths, shapes = _table()
     corners = [
         (shapes[ports, each_depth, each_width], by_depth * by_width)

@@ -45,7 +45,7 @@ SRAM_AT_45_NM = 1 / 0.41
 
 
 def _following(scale: float) -> Node:
-    """No other figure is quoted for such a node, so they follow its logic's area from those at 7 nm."""
+    """Makes a node of which only the logic's area is quoted. Its other figures follow that, from those at 7 nm."""
     progress, source = math.log(scale) / math.log(_LOGIC_AT_7_NM), "assumed, from 7 nm by the logic's area"
     return Node(
         logic_scale=_logic(scale),

@@ -27,7 +27,7 @@ class MacroSize(NamedTuple):
 
 
 class Strip(NamedTuple):
-    """The `bits` from `low` on of all of a memory's words, in as many macros of one size as the depth takes."""
+    """A strip holds `bits` of every word, from bit `low` on, in as many macros of one size as the depth takes."""
 
     size: MacroSize
     low: int
@@ -42,7 +42,10 @@ class MacroSet:
     flip_flops_below: int = DEFAULT_FLIP_FLOPS_BELOW
 
     def strips(self, memory: MacroSize) -> list[Strip]:
-        """Those with the fewest bits, then the fewest macros. A two-port bit counts double, as its area does."""
+        """Returns the strips with the fewest bits, and then the fewest macros.
+
+        A two-port bit counts double, as its area does.
+        """
         if not (usable := [size for size in self.sizes if size.ports >= memory.ports]):
             raise InputError(
                 f"the {memory} memory reads and writes in one cycle, and all the macros have one port; "
@@ -76,7 +79,7 @@ def _held_bits(size: MacroSize, memory: MacroSize) -> int:
 
 
 def read_macro_set(sizes: str | Sequence[str] | None, flip_flops_below: int | None = None) -> MacroSet | None:
-    """From texts such as `256x32, 1024x64:1rw:bytes`. With no size, memories stay as they are."""
+    """Reads texts such as `256x32, 1024x64:1rw:bytes`. It returns None if no size is given."""
     if not (texts := [sizes] if isinstance(sizes, str) else list(sizes or ())):
         if flip_flops_below is not None:
             raise InputError("a threshold for flip-flops is for tiled memories; add --macros, or leave it out")

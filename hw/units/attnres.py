@@ -39,7 +39,7 @@ def _share_table(bits: int) -> Table:
 
 
 class AttnResParams(UnitParams):
-    """The softmax-weighted mix of residual streams, scored on their RMS-normed copies."""
+    """The softmax-weighted mix of residuals, scored on their RMS-normed copies."""
 
     kind: ClassVar[str] = "attnres"
 
@@ -105,7 +105,7 @@ class AttnResParams(UnitParams):
 
     @property
     def norm_table(self) -> Table:
-        """The gain's factor over the root of `1 + x`, for an even and then an odd exponent."""
+        """The table of `score_gain`'s factor over `sqrt(1 + x)`, for an even exponent and then for an odd one."""
         return _norm_table(self.fraction_bits, self.score_gain[0])
 
     @property

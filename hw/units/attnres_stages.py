@@ -10,7 +10,7 @@ from .stages import FEWEST_STAGES, Schedule, Step, cut_within, for_area
 from .steps import partial_product_steps, product_steps, sum_steps, table_steps
 
 _FEWEST_CUTS = ("beat_sum_total", "accumulate", "rsqrt_rise_add", "fix", "weigh", "blend", "round")
-# For a chip's slow clock: those of the loops, and one that halves the way from the sums to a weight.
+# A chip with a slow clock has only the loops' registers, and one half way from the sums to a weight.
 _SLOW_CUTS = ("accumulate", "score_add", "weigh", "blend")
 # The accumulators' loop has a stage to itself, and the other loops and the result end one.
 _FIXED_CUTS = ("align", "accumulate", "weigh", "blend", "round")
@@ -22,7 +22,7 @@ _QUEUED = 1.0
 def attnres_schedule(
     pipeline: int, lanes: int, products: tuple[ProductFormat, ...], tables: tuple[Table, ...]
 ) -> Schedule:
-    """The products are those of the score, the norm, the blend and the share; the tables, all but the blend's."""
+    """`products` are the score's, the norm's, the blend's and the share's. `tables` are rsqrt, exp2 and reciprocal."""
     (score, norm, blend, share), (rsqrt, exp2, reciprocal) = products, tables
 
     def once(*steps: Step) -> Iterator[Step]:

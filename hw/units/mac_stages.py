@@ -35,7 +35,6 @@ def step_delays_ns(params: MacParams) -> dict[str, float]:
     """Rough delays on Nangate45, mapped for speed. They only place the registers."""
     words = 2 * len(params.segments[0])
     input_levels = min(INPUT_SUM_LEVELS, adder_levels(words // 2 + 1)) if params.has_int4 else 0
-
     return {
         "decode": 0.45 * params.has_mxfp8 + _MACRO_NS * isinstance(params, CoreMacParams),
         "multiples": max(0.35, input_levels * ADDER_LEVEL_NS),
@@ -59,7 +58,7 @@ def step_delays_ns(params: MacParams) -> dict[str, float]:
 
 
 def mac_schedule(params: MacParams) -> Schedule:
-    """With more than the fewest stages, the accumulator's loop has one to itself."""
+    """Places the array's registers. With more than the fewest stages, the accumulator's loop has one to itself."""
     delays = step_delays_ns(params)
     if params.pipeline <= FEWEST_STAGES:
         return for_area((Step(*each) for each in delays.items()), *_FEWEST_CUTS[params.pipeline])

@@ -62,15 +62,15 @@ class Schedule:
         return list(range(self.stage_of(made), self.stage_of(used)))
 
     def part(self, name: str) -> "Schedule":
-        """The steps `name_...`, without that prefix, and the cuts between them."""
+        """Returns the schedule of the steps `name_...` alone, without that prefix."""
         steps = tuple(step.removeprefix(f"{name}_") for step in self.steps if step.startswith(f"{name}_"))
         cuts = (step for step, after in pairwise(steps) if self.registers(f"{name}_{step}", f"{name}_{after}"))
         return replace(self, steps=steps, cuts=tuple(cuts))
 
     def beside(self, branch: "Schedule", first: str, last: str) -> "Schedule":
-        """With a branch that shares the whole stages from `first` to `last`, and ends with them.
+        """Adds a branch that runs beside the stages from `first` to `last`, and ends when they do.
 
-        If it is longer than they are, its first stages come before them.
+        If the branch has more stages than those, its first ones are put in before them.
         """
         ours, theirs = ([list(steps) for _, steps in groupby(each.steps, each.stage_of)] for each in (self, branch))
         start, end = self.stage_of(first), self.stage_of(last) + 1
@@ -107,7 +107,10 @@ def balance(delays: tuple[tuple[str, float], ...], stages: int, fixed_cuts: tupl
 
 @lru_cache(maxsize=256)
 def cut_within(steps: tuple[Step, ...], longest_ns: float, fixed_cuts: tuple[str, ...]) -> Schedule:
-    """The cheapest registers that keep each stage of several steps within a delay. The last step need not end one."""
+    """Places the cheapest registers that keep each stage within `longest_ns`, unless it is a single step.
+
+    The last step need not end a stage.
+    """
 
     @cache
     def best(start: int) -> tuple[float, float, tuple[str, ...]]:

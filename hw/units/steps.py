@@ -15,7 +15,7 @@ LONGEST_SUM = 64
 
 
 def words_left(words: int, levels: int) -> int:
-    """Of a sum, after some levels of full adders."""
+    """Returns how many words of a sum are left after some levels of full adders."""
     for _ in range(levels):
         words -= words // 3
     return words
@@ -64,7 +64,7 @@ def sum_steps(name: str, products: int, beside: float = 0.0) -> Iterator[Step]:
 
 
 def table_steps(table: Table, scale: float = 1.0, beside: float = 0.0) -> Iterator[Step]:
-    """The steps take the table's name."""
+    """Gives the steps that interpolate a table, each with the table's name before its own."""
     steps = (
         Step("lookup", 0.45, 3),
         *product_steps("curve", table.curve_product, 2),

@@ -90,7 +90,7 @@ class AttnResEngine(Block):
             m.d.sync += count.eq(Mux(stages["last_source"], 0, count + 1))
 
     def _mix(self, stages: PacedStages, queued: Value) -> None:
-        """From a source's score and its queued beats to the fields of a result, which `round` makes."""
+        """Turns a source's score and its queued beats into the fields of a result, which `round` makes."""
         params = self.params
         softmax = stages.place("softmax", Softmax(params), score=stages["score"], first=stages["first_source"])
         stages.enter("dequeue")

@@ -75,10 +75,8 @@ class Softmax(StagedBlock):
         self, m: Module, earlier_sum: Value, sum_amount: Value, weight: Value, weight_amount: Value, first: Value
     ) -> _Values:
         """The sum of a mix's weights so far."""
-        earlier, added = (
-            named(m, "earlier", Mux(first, 0, earlier_sum >> sum_amount)),
-            named(m, "added", weight >> weight_amount),
-        )
+        earlier = named(m, "earlier", Mux(first, 0, earlier_sum >> sum_amount))
+        added = named(m, "added", weight >> weight_amount)
         return {"weight_sum": (earlier + added)[: len(earlier_sum)]}
 
     def _measure_weights(self, m: Module, weight_sum: Value) -> _Values:

@@ -60,7 +60,7 @@ static inline uint64_t {top}_count(const volatile uint32_t *registers, unsigned 
 
 
 def c_header(top: str, address_bits: int, layout: Layout) -> str:
-    """`layout` is what a host must know of the model and the image."""
+    """Returns the header's text. `layout` has what a host must know of the model and the image."""
     lines = (
         f"#define {top.upper()}_{each[0].upper()} 0x{each[1]:02X}u\n" if isinstance(each, tuple) else f"/* {each} */\n"
         for each in _definitions(address_bits, layout)
@@ -69,7 +69,7 @@ def c_header(top: str, address_bits: int, layout: Layout) -> str:
 
 
 def driver_files(top: str) -> dict[str, str]:
-    """The sources beside this file are written for the top `kpu`."""
+    """Returns the driver's sources, with `top` in place of the name `kpu` that they are written for."""
 
     def renamed(text: str) -> str:
         return re.sub(r"\b(kpu|KPU)(?=_|\.h)", lambda found: top if found[1] == "kpu" else top.upper(), text)

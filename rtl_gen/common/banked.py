@@ -65,7 +65,7 @@ def can_read(memory: Sram | BankedSram) -> Value:
 
 
 def ring_depth(words: int, ports: int) -> int:
-    """Words of a ring buffer. In banks it has an even number, so that its reads alternate and never wait."""
+    """Returns a ring buffer's depth. In banks that is even, so that reads alternate and never wait."""
     return words if ports == 2 else words + words % 2
 
 

@@ -144,7 +144,7 @@ def _one_hot(m: Module, name: str, distance: Value, is_wanted: Value) -> Value:
 
 
 def _shift(m: Module, name: str, value: Value, distance: Value, fine: Value) -> Value:
-    """Right, by a distance whose lowest digit is replaced with `fine`. If that has no bit set, the result is zero."""
+    """Shifts right by a distance whose lowest digit is replaced with `fine`. If `fine` is zero, so is the result."""
     width, digits = len(value), [fine, *split(distance, _RADIX)[1:]]
     for place, digit in reversed(list(enumerate(digits))):
         steps = (choice * _RADIX**place for choice in range(len(digit)))

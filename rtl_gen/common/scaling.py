@@ -19,14 +19,14 @@ def no_top(bits: int) -> Const:
 
 
 def magnitude(value: Value) -> Value:
-    """Has the bit length of the value without its sign, and is zero only for zero."""
+    """Returns a word with the bit length of the value without its sign. It is zero only for zero."""
     if not value.shape().signed:
         return value
     return value[:-1] ^ value[-1].replicate(len(value) - 1) | value[-1]
 
 
 def combined_magnitude(values: Sequence[Value]) -> Value:
-    """Has the bit length of the largest value."""
+    """Returns a word with the bit length of the largest value."""
     if len(values) == 1:
         return magnitude(values[0])
     half = len(values) // 2

@@ -5,7 +5,7 @@ from amaranth.hdl import Assert
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from ...hw.formats.blocks import ceil_div, ceil_log2
+from ...hw.formats.blocks import ceil_log2, round_up
 from ...hw.technology.cells import MACRO_MIN_DEPTH, MACRO_WIDTH_STEP
 from .block import Block, named, register
 
@@ -15,7 +15,7 @@ class Macro(Block):
 
     def resize(self, depth: int, width: int) -> None:
         self.depth = max(depth, MACRO_MIN_DEPTH)
-        self.width = ceil_div(width, MACRO_WIDTH_STEP) * MACRO_WIDTH_STEP
+        self.width = round_up(width, MACRO_WIDTH_STEP)
 
 
 class Sram(Macro):

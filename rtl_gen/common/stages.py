@@ -78,7 +78,7 @@ class Stages:
         return self.registered(name) if self.step in self.schedule.cuts else self[name]
 
     def previous(self, name: str, bits: int, *, is_signed: bool = False) -> Signal:
-        """For a loop: what the present step, which is about to make `name`, made the last time that it was done."""
+        """Returns what the present step made as `name` the last time. Making `name` again then closes the loop."""
         shape = signed(bits) if is_signed else unsigned(bits)
         self._loops[name] = Signal(shape, name=f"kept_{name}", reset_less=True)
         return self._loops[name]
@@ -152,7 +152,7 @@ class Stages:
         ]
 
     def winner(self, name: str, heat: Sequence[Value], *, is_urgent: bool = False) -> Value:
-        """One that `is_urgent` is laid out for speed, whatever the schedule."""
+        """Returns the largest of a few values. If it `is_urgent`, it is laid out for speed whatever the schedule."""
         if len(heat) == 1 or not (self.schedule.for_speed or is_urgent):
             return largest(self.m, name, heat)
         return apart(self.m, name, _largest, heat[0].shape(), **{f"entry{at}": each for at, each in enumerate(heat)})

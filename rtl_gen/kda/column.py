@@ -181,10 +181,8 @@ class Column(StagedBlock):
         self, m: Module, read_out: Value, read_length: Value, read_exponent: Value
     ) -> dict[str, Value]:
         """A read-out's top, and its value in half units of a mantissa with that top."""
-        bits, top = (
-            self.params.vector_bits,
-            Mux(read_length.any(), read_exponent + read_length, no_top(INNER_EXPONENT_BITS)),
-        )
+        bits = self.params.vector_bits
+        top = Mux(read_length.any(), read_exponent + read_length, no_top(INNER_EXPONENT_BITS))
         return {
             "read_top": named(m, "read_top", top, signed(INNER_EXPONENT_BITS)),
             "read_halves": shifter(m, read_out, read_length, bits, bits + 1),

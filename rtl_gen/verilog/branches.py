@@ -62,7 +62,7 @@ class Branching:
 
 
 def add_multiplexers(modules: Sequence[Branching]) -> None:
-    """Takes many modules, since Yosys is slow to start."""
+    """Turns the modules' decisions into multiplexers. It takes them all at once, since Yosys is slow to start."""
     texts = [_Processes(module.decisions) for module in modules]
     with scratch_folder() as folder:
         (folder / "in.il").write_text("".join(text.module(f"m{index}") for index, text in enumerate(texts)))

@@ -70,7 +70,7 @@ class Dataflow:
         self.rename_ends(others)
 
     def rename_ends(self, others: Mapping[Bit, Bit]) -> None:
-        """As `rename`, but for the operands."""
+        """Renames bits as `rename` does, everywhere except in the operations' operands."""
         for words in (self.outputs, self.names, *(child.inputs for child in self.children)):
             words.update({name: renamed(word, others) for name, word in words.items()})
         for register in self.registers:

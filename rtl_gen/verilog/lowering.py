@@ -26,7 +26,7 @@ Ports = Mapping[str, Sequence[Signal]]
 
 
 def lower(fragment: Fragment, inputs: Ports, outputs: Ports) -> Branching:
-    """Its subfragments must be instances. If it uses the `sync` domain, `clk` and `rst` are its first inputs."""
+    """Reads a fragment whose children are all instances. If it uses `sync`, its first inputs are `clk` and `rst`."""
     return _Lowering(fragment).finished(inputs, outputs)
 
 
@@ -200,7 +200,7 @@ class _Lowering:
                 self._link(nets[low:high], value)
 
     def _decided(self, assignments: list[Assignment]) -> Word:
-        """The first assignment is to all bits, under no choice. Those like it that follow take its place."""
+        """Returns the word that the assignments give. The first must assign all bits, under no choice."""
         width = len(assignments[0].value)
         while len(assignments) > 1 and not assignments[1].path and len(assignments[1].value) == width:
             del assignments[0]
@@ -210,7 +210,7 @@ class _Lowering:
         return self._module.decisions[-1].result
 
     def _name(self, signals: list[Signal]) -> None:
-        """A name that an earlier signal has taken gets a number."""
+        """Names the signals and the children. A name that is already taken gets a number."""
         flow, taken = self._flow, set[str]()
 
         def unique(name: str) -> str:
@@ -227,7 +227,7 @@ class _Lowering:
         flow.children.sort(key=lambda child: (len(child.name), child.name))
 
     def _name_fields(self, name: str, form: Any) -> None:
-        """Leaves out the elements of arrays, which are thousands and say little."""
+        """Names a signal's fields, but not the elements of arrays, which are thousands and say little."""
         values = (
             [each[0] for each in form._chunks if not isinstance(each, str)] if type(form) is Format else [form._value]
         )

@@ -142,7 +142,7 @@ def drop_unread(flow: Dataflow) -> None:
 
 
 def _narrow(flow: Dataflow) -> bool:
-    """Says whether that left an operation that needs no gate."""
+    """Drops unread operations and top bits, and says whether an operation now needs no gate."""
     _drop_unread_registers(flow)
     operations, flow.operations = flow.operations, []
     read, is_foldable = flow.bits_read(), False

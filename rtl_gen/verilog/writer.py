@@ -178,7 +178,7 @@ class _Writer:
         ]
 
     def partly_unused_inputs(self) -> list[str]:
-        """Known once the sections are written."""
+        """Lists the inputs that have unread bits. Call it after `sections`."""
         clocks = ["clk"] if self._flow.registers else []
         return [name for name in self._flow.inputs if self._unread[name] and name not in clocks]
 
@@ -335,6 +335,6 @@ class _Writer:
             low = high
 
     def _is_private(self, operation: Operation) -> bool:
-        """Unnamed, and read once and whole, so that it can be written where it is used."""
+        """Whether its result is unnamed and read once, whole, so that it can be written where it is used."""
         wire = operation.result[0]
         return wire not in self._wanted and self._reads[wire] == 1
