@@ -1,6 +1,5 @@
 """A serving system: how many devices, how the model is spread over them, and what they are asked to do."""
 
-import re
 from typing import Any, ClassVar, Self
 
 from pydantic import Field as Choice
@@ -11,19 +10,6 @@ from ..params import Choices
 
 MAX_DEVICES, MAX_BATCH, MAX_CONTEXT = 1 << 14, 1 << 20, 1 << 24
 DEGREES = ("tp", "pp", "dp", "ep", "cp")
-_SUFFIXES = {"": 1, "k": 1 << 10, "m": 1 << 20}
-
-
-def read_size(value: Any) -> Any:
-    """`8k` is 8,192 and `1M` is 1,048,576. What is not a whole size comes back as it was."""
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if isinstance(value, str):
-        text = re.sub(r"(?<=[0-9])[,_' \u00a0\u202f](?=[0-9]{3}(?![0-9]))", "", value.strip().lower()[:40])
-        match = re.fullmatch(r"\+?([0-9]{1,18}(?:\.[0-9]{1,2}|\.[0-9]{4,}|\.[0-9]+(?= ?[km]))?) ?(?:([km])i?)?", text)
-        if match and (size := float(match[1]) * _SUFFIXES[match[2] or ""]).is_integer():
-            return int(size)
-    return value
 
 
 def _size(default: int | None, low: int, high: int, description: str) -> Any:
@@ -61,14 +47,6 @@ class SystemParams(Choices):
     images: int = _size(0, 0, 4096, "images in the prompt")
     image_size: int = _size(896, 1, 16_384, "side of an image, in pixels")
     engine: str = Choice(default="", max_length=200, examples=["a name"], description="whose calibration to use")
-
-    @field_validator(
-        "count", "nodes", *DEGREES, "batch", "context", "drafts", "prompt", "cached", "checkpoint_every", "images",
-        "image_size", mode="before",
-    )  # fmt: skip
-    @classmethod
-    def _read_size(cls, value: Any) -> Any:
-        return read_size(value)
 
     @field_validator("dense", "experts")
     @classmethod

@@ -12,7 +12,7 @@ from kpugen import flows, reports
 from kpugen.hw import DeviceParams, InputError
 from kpugen.hw.technology.assumptions import Assumptions
 from kpugen.hw.technology.dies import DieParams
-from kpugen.hw.technology.systems import read_size
+from kpugen.hw.technology.systems import SystemParams
 from kpugen.models.systems.routing import fullest_rank
 from kpugen.networks.census import Routing
 
@@ -269,9 +269,11 @@ def test_a_bad_system(keys, message):
 
 def test_sizes_as_people_write_them():
     texts = ("8k", "8K", " 8 Ki", "8192", "8,192", "8_192", "8192.0", 8192.0, "0.0078125M")
-    assert {read_size(text) for text in texts} == {8192}
-    assert (read_size("1M"), read_size("1.5k")) == (1 << 20, 1536)
-    assert [read_size(text) for text in ("8.192", "8.000", "1.3k", "8,19")] == ["8.192", "8.000", "1.3k", "8,19"]
+    assert {SystemParams(context=text).context for text in texts} == {8192}
+    assert (SystemParams(prompt="1M").prompt, SystemParams(batch="1.5k").batch) == (1 << 20, 1536)
+    for text in ("8.192", "8.000", "1.3k", "8,19"):
+        with pytest.raises(InputError, match=r"context=.* is (ambiguous|not a whole number)"):
+            SystemParams(context=text)
 
 
 def test_many_scores_keep_their_order_and_their_errors():
