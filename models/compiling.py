@@ -17,7 +17,6 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from ..hw import params
-from ..hw.core import instructions
 from ..hw.formats.blocks import ceil_div
 from ..hw.params import UnitParams
 from ..toolchain.cache import digest, file_digest, source_digest
@@ -88,8 +87,8 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @cache
 def _source_key() -> str:
-    files = __file__, instructions.__file__, params.__file__
-    return digest(source_digest("models/exact", "hw/formats", "hw/units"), file_digest(*files))
+    files = __file__, params.__file__
+    return digest(source_digest("models/exact", "hw/core", "hw/formats", "hw/units"), file_digest(*files))
 
 
 @cache
