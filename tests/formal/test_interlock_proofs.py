@@ -59,4 +59,4 @@ def test_an_instruction_waits_for_just_the_commands_that_it_names(control, pipel
 
 @pytest.mark.slow
 def test_a_count_of_unfinished_commands_that_wraps_is_refuted(control):
-    assert control(3, Engine.MATRIX).refutes("dut_sequencer", "matrix_unfinished != 2'd3", "1'd1")
+    assert control(1, Engine.MATRIX).refutes("dut_sequencer", "matrix_unfinished != 2'd3", "1'd1")
