@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 BENCHES := tables area accuracy drift decoding comparison recipes checkpoints quality evaluate shapes llama chat serve serve-area nano-fast serve-fast single-port full-k3 true-size calibration estimates cores scaling serving sweep-nano sweep-speed costs predict-nano predict-k3 predict-path predict-speed axi pipeline pipeline-units netlists coverage chip-netlist chip-coverage power libraries memories tiling layout faults chip-faults random-pairs limits install seeds turnaround scale fresh
+# The slow tests run in parts, each of which takes under 45 minutes.
+SLOW_FOLDERS := chips core flows
 
-.PHONY: setup demo test lint bench bench-tests $(BENCHES:%=bench-%) clean
+.PHONY: setup demo test lint bench bench-tests $(SLOW_FOLDERS:%=bench-tests-%) bench-tests-rest $(BENCHES:%=bench-%) clean
 .NOTPARALLEL:
 
 setup: .venv/.installed
@@ -31,8 +33,13 @@ lint: setup
 
 bench: bench-tests $(BENCHES:%=bench-%)
 
-bench-tests: setup
-	$(PYTEST) -m slow
+bench-tests: $(SLOW_FOLDERS:%=bench-tests-%) bench-tests-rest
+
+$(SLOW_FOLDERS:%=bench-tests-%): bench-tests-%: setup
+	$(PYTEST) -m slow tests/$*
+
+bench-tests-rest: setup
+	$(PYTEST) -m slow $(SLOW_FOLDERS:%=--ignore=tests/%)
 
 $(BENCHES:%=bench-%): bench-%: setup
 	$(BIN)/python -m bench $*

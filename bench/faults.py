@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 
+from kpugen.flows import chip_cases
 from kpugen.flows.chip_cases import model_cases, program_cases
 from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import build_rtl, chip_rtl
@@ -16,7 +17,7 @@ from kpugen.sim.equivalence import Proof, prove_harmless, prove_harmless_in_chip
 from kpugen.sim.faults import FaultTrial
 from kpugen.sim.mutation import KINDS, Fault, draw_faults
 from kpugen.sim.runner import run_cases
-from kpugen.toolchain.cache import cached, digest, source_digest
+from kpugen.toolchain.cache import cached, digest, file_digest, source_digest
 from kpugen.toolchain.process import run_together
 
 from .gates import PAGE, SMALL_CHIP
@@ -65,7 +66,8 @@ def _chip_outcomes() -> Outcomes:
     faults = draw_faults(rtl, FAULTS, CHIP_SEED)
     trial = FaultTrial(rtl, chip_bench(chip, seed=CHIP_SEED), [[case] for case in cases], faults)
     images = [hashlib.sha256(run.image).hexdigest() for case in cases for run in case.runs]
-    key = digest(rtl.files, CHIP_SEED, images, source_digest("sim", "models/exact"))
+    code = source_digest("sim", "models/exact"), file_digest(chip_cases.__file__)
+    key = digest(rtl.files, CHIP_SEED, images, code)
     return _judge_all(faults, trial, partial(prove_harmless_in_chip, rtl), key)
 
 

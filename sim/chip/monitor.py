@@ -10,10 +10,10 @@ from ...hw.core.build import Build
 from ...hw.rtl import Rtl
 from ...hw.streams import Bus
 from ..case import CaseResult
-from ..core.interlocks import Trace, check_timing, traced_signals
+from ..core.interlocks import Trace, Traced, check_timing, traced_signals
 from ..drivers import BenchError
 from ..probes import read_flags, with_flags
-from .cases import ChipCase
+from .cases import ChipCase, Run
 from .hierarchy import engines_path
 from .memory import RESET_CYCLES
 
@@ -38,13 +38,22 @@ class ControlMonitor:
             if not result.passed:
                 break
             try:
-                for run, trace in zip([*case.runs[: case.interrupted], *case.runs], traces, strict=False):
-                    if run.issued:
-                        check_timing(self._build, run.issued, trace)
+                for run in case.runs[: case.interrupted]:
+                    self._check_run(run, next(traces, None), is_whole=False)
+                for run in case.runs:
+                    self._check_run(run, next(traces, None), is_whole=not (run.reset_after or run.fault))
             except BenchError as error:
                 checked[at] = replace(result, passed=False, failure=str(error))
                 break
         return checked
+
+    def _check_run(self, run: Run, trace: Trace | None, *, is_whole: bool) -> None:
+        if not run.issued:
+            return
+        # A trace that stops early agrees with any program.
+        if trace is None or (is_whole and not trace[Traced("ends")].any()):
+            raise BenchError("the monitor did not see the program end")
+        check_timing(self._build, run.issued, trace)
 
     def _traces(self, folder: Path) -> Iterator[Trace]:
         """One for each run. Until the first reset has acted, the chip may seem to be in one."""
