@@ -8,13 +8,12 @@ from statistics import median
 
 from kpugen.flows import predict
 from kpugen.flows import run as decode
-from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.flows.random_pairs import FAMILIES, Pair, draw_pair
 from kpugen.hw import ChipParams, InputError
 from kpugen.sim.core.simulation import SimulationError
 from kpugen.toolchain.cache import cached, digest, scratch_folder, source_digest
 
-from .pages import progress, publish
+from .pages import progress, publish, table
 
 PAIRS = 30
 _MEMORIES = ("stress", "slow-stress")
@@ -58,22 +57,31 @@ def _model_error(pair: Pair, design: ChipParams) -> float:
     return predict(design, **given).cycles / decode(design, **given).cycles - 1
 
 
+def _recalled(seed: int) -> Outcome:
+    return cached("random-pairs", digest(source_digest(*_SOURCES), seed), Outcome, partial(_outcome, draw_pair(seed)))
+
+
 def _outcomes() -> dict[int, Outcome]:
     """Of every seed from 0 on, until enough were not refused. One pair's C++ build already takes both cores."""
-    outcomes, code = dict[int, Outcome](), source_digest(*_SOURCES)
+    outcomes = dict[int, Outcome]()
     for seed in count():
-        outcomes[seed] = cached("random-pairs", digest(code, seed), Outcome, partial(_outcome, draw_pair(seed)))
+        outcomes[seed] = _recalled(seed)
         progress(f"seed {seed}: {outcomes[seed]}")
         if sum(not each.refused for each in outcomes.values()) == PAIRS:
             break
     return outcomes
 
 
-def _row(name: str, outcomes: list[Outcome]) -> tuple[object, ...]:
+def _row(name: str, outcomes: list[Outcome]) -> dict[str, object]:
     ran = [each for each in outcomes if not each.refused]
-    totals = sum(each.tokens for each in ran), sum(each.cycles for each in ran)
-    equal = sum(each.failure is None for each in ran)
-    return name, len(outcomes), len(outcomes) - len(ran), f"{equal} of {len(ran)}", *(f"{each:,}" for each in totals)
+    return {
+        "network": name,
+        "drawn": len(outcomes),
+        "refused": len(outcomes) - len(ran),
+        "RTL equals the exact model": f"{sum(each.failure is None for each in ran)} of {len(ran)}",
+        "tokens": f"{sum(each.tokens for each in ran):,}",
+        "cycles": f"{sum(each.cycles for each in ran):,}",
+    }
 
 
 def _drawn(pairs: list[Pair]) -> str:
@@ -101,11 +109,10 @@ def run() -> bool:
         _row(family, [outcomes[pair.seed] for pair in pairs if pair.family == family])
         for family in dict.fromkeys(FAMILIES)
     ]
-    heads = ("network", "drawn", "refused", "RTL equals the exact model", "tokens", "cycles")
     errors = sorted(abs(each.model_error) for each in outcomes.values() if each.model_error is not None)
     failures = [f"- Seed {seed}: {each.failure}" for seed, each in outcomes.items() if each.failure]
     parts = (
-        markdown_table(heads, [*rows, _row("all", list(outcomes.values()))]),
+        table([*rows, _row("all", list(outcomes.values()))]),
         f"{_drawn([pair for pair in pairs if not outcomes[pair.seed].refused])}\n"
         f"On the {len(errors)} with native ports and no stalls, the cycle model is within {median(errors):.1%} of the "
         f"RTL for half, and {errors[-1]:.1%} for all.",
