@@ -24,7 +24,7 @@ from .gates import PAGE, SMALL_CHIP
 from .pages import progress, publish
 
 # It draws the faults, the data and the stalls. After writing a case against a fault of this draw, choose another.
-SEED, CHIP_SEED = 7001, 8101
+SEED, CHIP_SEED = 7001, 8202
 FAULTS, LEAST_FOUND = 100, 95
 OUTCOMES = ("caught", "same logic", "same behaviour", "missed")
 # Most faults in a unit fail one of the first cases.

@@ -14,11 +14,11 @@ from ..models.exact.core.sequencer import Issued
 from ..sim.chip.cases import ChipCase, Run
 from ..sim.chip.memory import MEMORY_TIMINGS
 from ..sim.core.listing import Assembled
-from ..sim.core.program_generator import ARITHMETIC, EVERYTHING, hopping_program, random_program
+from ..sim.core.program_generator import ARITHMETIC, EVERYTHING, hopping_programs, random_program
 from .chips.chip_model import Loaded
 from .chips.run_plans import Target
 
-_QUICK_MEMORY = MemoryTiming(1, 2, 0)
+_QUICK_MEMORY, _SLOW_HOST_CYCLES = MemoryTiming(1, 2, 0), 5
 # Each case's memory, its kinds of burst and the work in each of its programs. The first is short, to fail quickly.
 _PROGRAM_CASES = {
     "random_program": (MEMORY_TIMINGS["timed"], EVERYTHING, (2500,)),
@@ -83,7 +83,7 @@ def model_cases(target: Target, seed: int) -> list[ChipCase]:
     cases = [
         ChipCase("idle_after_reset"),
         ChipCase("prompt_then_greedy", (good_run(target, seed + 1, 3, prompt=2),)),
-        ChipCase("bad_headers", tuple(refused)),
+        ChipCase("bad_headers", tuple(refused), listens_after=_SLOW_HOST_CYCLES),
         ChipCase(
             "bad_token_then_stress",
             (bad_token, good_run(target, seed + 2, 2, variant=True)),
@@ -126,7 +126,15 @@ def program_cases(target: Target, seed: int) -> list[ChipCase]:
     cases = []
     for name, (timing, kinds, works) in _PROGRAM_CASES.items():
         programs = (random_program(build, f"{seed} {name} {at}", work, bits, kinds) for at, work in enumerate(works))
-        cases.append(ChipCase(name, tuple(_program_run(target, each, timing) for each in programs), timing, eager=True))
+        cases.append(
+            ChipCase(
+                name,
+                tuple(_program_run(target, each, timing) for each in programs),
+                timing,
+                eager=True,
+                listens_after=_SLOW_HOST_CYCLES,
+            )
+        )
     return [*cases, _restarts(target, seed)]
 
 
@@ -134,7 +142,7 @@ def _restarts(target: Target, seed: int) -> ChipCase:
     """Nothing of one run may reach the next, whether it ended or was cut off."""
     build, bits, random = target.compiled.build, target.design.port_address_bits, Random(seed)
     programs = [random_program(build, f"{seed} last", 2500, bits)]
-    programs += [hopping_program(build, f"{seed} {name}", bits) for name in ("one", "another")]
+    programs += hopping_programs(build, str(seed), bits)
     runs = []
     for number, kind in enumerate(_CUT_BURSTS):
         program = random_program(build, f"{seed} {kind} {number}", _SHORT_WORK, bits, [kind])

@@ -58,10 +58,11 @@ class Bench:
         random, timing, first = self.random, self.timing, self.cycle
         memory = WatchedMemory(run, BEAT_BYTES)
         replies: deque[tuple[int, int]] = deque()
-        waiting, quiet, started = None, 0, False
+        waiting, quiet, started, answers = None, 0, False, list[int]()
         self._drive(cmd_data=START_COMMAND)
         while not (until_written and memory.last_write is not None) and self.cycle - first != run["reset_after"]:
             accepts, listens = random.randrange(100) >= timing.stall_percent, random.random() < 0.5
+            listens &= len(answers) >= self.case["listens_after"]
             replying = bool(replies) and replies[0][0] <= self.cycle
             self._drive(
                 cmd_valid=self.case["eager"] or not started,
@@ -89,10 +90,13 @@ class Bench:
                 raise BenchError(f"hung: no request for {quiet} cycles")
             if self.cycle - first > run["most_cycles"]:
                 raise BenchError(f"hung: no answer after {run['most_cycles']} cycles")
-            answer = self._read("rsp_data") if self._read("rsp_valid") else None
+            is_valid = self._read("rsp_valid")
+            answers += [self._read("rsp_data")] if is_valid else []
+            if answers and (not is_valid or answers[0] != answers[-1]):
+                raise BenchError("the answer changed before it was accepted")
             await self._edge(1)
-            if answer is not None and listens:
-                memory.check_end(answer)
+            if answers and listens:
+                memory.check_end(answers[0])
                 if request or replies:
                     raise BenchError("the chip answered with a request still open")
                 return

@@ -44,7 +44,8 @@ class Run:
 class ChipCase:
     """Runs with no reset between them. If `interrupted`, a reset first cuts one off after its first write.
 
-    An `eager` host offers the next start command while the chip still runs.
+    An `eager` host offers the next start command while the chip still runs. An answer waits for at least
+    `listens_after` cycles.
     """
 
     name: str
@@ -52,3 +53,4 @@ class ChipCase:
     timing: MemoryTiming = MEMORY_TIMINGS["timed"]
     interrupted: bool = False
     eager: bool = False
+    listens_after: int = 0

@@ -53,6 +53,8 @@ from .vector_commands import VectorCommand, lines_written, random_command, rando
 _ROW_BYTES = ROW * ELEMENT_BYTES
 # Results stay in the scratchpad for so many bursts, so that their stores do not hold up the next engine.
 _BURSTS_UNSTORED = 3
+# In cycles. That is enough for a stall to reach back through the deepest unit.
+_LONGEST_CROWDING = 200
 # A short program has short bursts.
 _LEAST_WORK_PER_COMMAND = 100
 
@@ -69,9 +71,20 @@ def random_program(
     return _Generator(build, Random(seed), address_bits).generate(work, kinds)
 
 
-def hopping_program(build: Build, seed: str, address_bits: int) -> Assembled:
+def hopping_programs(build: Build, seed: str, address_bits: int) -> list[Assembled]:
+    """Three that test the program cache, if they run in turn.
+
+    Two jump to each of its lines from the last down, before any is fetched ahead, so the second shows whether the cache
+    has forgotten the first. The third always jumps to a line whose slot is still being filled with another.
+    """
+    slots = build.program_lines
+    down, ahead = range(slots - 1, 0, -1), range(slots + 1, (slots + 1) ** 2, slots + 1)
+    return [_hopping(build, f"{seed} {at}", address_bits, lines) for at, lines in enumerate((down, down, ahead))]
+
+
+def _hopping(build: Build, seed: str, address_bits: int, lines: Iterable[int]) -> Assembled:
     listing = Listing(build, random := Random(seed), address_bits)
-    ScalarSteps(listing, random).visit_lines()
+    ScalarSteps(listing, random).visit_lines(lines)
     return listing.finish()
 
 
@@ -174,7 +187,7 @@ class _Generator:
         if any(each.instruction.finish == Finish.PICK for each in commands):
             self.scalars.report_picks()
 
-    def _add_vector(self, command: VectorCommand) -> None:
+    def _add_vector(self, command: VectorCommand, awaited: Collection[object] = ()) -> None:
         each, values, _ = command
         reads, rows = rows_touched(command)
         memory = "window" if each.target == Target.WINDOW else "activations"
@@ -182,7 +195,7 @@ class _Generator:
         beats = each.repeats * (each.tokens + values.y) * ceil_div(each.length + values.z, self.build.vector_lanes)
         self._will_write(rows)
         writes += [PICKS] * (each.finish == Finish.PICK)
-        self.listing.add(each, values, reads=reads, writes=writes, cycles=2 * beats)
+        self.listing.add(each, values, reads=[*reads, *awaited], writes=writes, cycles=2 * beats)
 
     def _functions(self, count: int) -> None:
         """Many elements for few instructions, to reach all entries of the functions' tables."""
@@ -200,6 +213,26 @@ class _Generator:
             self._add_vector(VectorCommand(replace(each, point=random.randrange(32), subtract=self._sometimes())))
         self.filled.update(range(starts[3], starts[3] + rows))
 
+    def _crowd(self, awaited: Collection[object], results: Collection[int]) -> None:
+        """Often has the vector engine take one bank for long, just as the next commands start, so that they stall."""
+        free = [row for row in range(self.build.scratch_rows) if row not in awaited and row not in results]
+        if len(free) < 2 or self.random.random() < 0.6:
+            return
+        source, target = self.random.sample(free, 2)
+        self._fill([source])
+        a, b = Operand(source=Source.SCRATCH, address=source), Operand(source=Source.CONSTANT)
+        each = Vector(
+            a=a if self._sometimes() else Operand(),
+            b=b,
+            c=Operand(),
+            b_constant=random_number(self.build, self.random, 3),
+            result=Rows(address=target),
+            length=self.random.randint(1, ceil_div(_LONGEST_CROWDING * self.build.vector_lanes, ROW)) * ROW,
+            tokens=1,
+        )
+        self._add_vector(VectorCommand(each), awaited)
+        self.filled.add(target)
+
     def _products(self, count: int) -> None:
         """The ring's loads all come first, as a compiler would put them."""
         build, listing = self.build, self.listing
@@ -212,7 +245,9 @@ class _Generator:
         ]
         self._fill_window({line for each in products for line, _ in each.window_rows})
         self._fill_activations({line for each in products for line, _, _ in each.blocks})
-        self._fill({row for each in products for row in each.result_rows})
+        self._fill(results := {row for each in products for row in each.result_rows})
+        self._store(results)
+        self._crowd([("window", line) for line in range(build.window_lines)], results)
         for each in products:
             if each.instruction.weights == Weights.RING:
                 self._load_weights(each)
@@ -283,6 +318,10 @@ class _Generator:
         rows = range(self.build.scratch_rows)
         return self.random.sample([rows[: len(rows) // 2], rows[len(rows) // 2 :]], 2)
 
+    def _crowd_beside(self, commands: Collection[Placed]) -> None:
+        self._store(results := {row for each in commands for row in each.results})
+        self._crowd({row for each in commands for row in each.vectors | each.fractions}, results)
+
     def _add_placed(self, each: Placed, cycles: int) -> None:
         writes = [*each.results, (SATURATIONS, each.instruction.engine)]
         self.listing.add(
@@ -303,6 +342,7 @@ class _Generator:
             queries if self.random.random() < 0.8 else None,
             anew=True,
         )
+        self._crowd_beside(commands)
         for each in commands:
             self._will_write(each.results)
             self._add_placed(each, beats * (2 + each.values.y * self.build.attnres.sources))
@@ -317,6 +357,7 @@ class _Generator:
                 self.kept_heads.update(recur.address + each.values.w + head * words for head in range(recur.heads))
         self._fill({row for each in commands for row in each.vectors}, anew=self.random.random() < 0.8)
         self._fill({row for each in commands for row in each.fractions}, self._fractions, anew=True)
+        self._crowd_beside(commands)
         for each in commands:
             self._will_write(each.results)
             self._add_recurrence(each)

@@ -1,6 +1,6 @@
 """The sequencer's share of a random program. Each result is stored, so that a bench can check it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from random import Random
 
@@ -32,15 +32,14 @@ class ScalarSteps:
         self._report(Scalar(op=Op.ROUTED), Values())
         self._report(Scalar(op=Op.NEXT_EXPERT, immediate=self._build.ranks), Values(x=1, y=self._build.tokens))
 
-    def visit_lines(self) -> None:
-        """Jumps to each line that the program cache can hold, from the last down, before any is fetched ahead.
-
-        A second such program shows whether the cache has forgotten the first.
-        """
+    def visit_lines(self, lines: Iterable[int]) -> None:
+        """Jumps to each of these lines of the program, and adds a number there."""
         total = self._listing.spare()
-        for line in reversed(range(1, self._build.program_lines)):
+        for line in lines:
             self._listing.jump(line * PROGRAM_LINE)
-            self._listing.add(Scalar(op=Op.ADD, result=total, x=total, immediate=self._number()), cycles=PROGRAM_LINE)
+            self._listing.add(
+                Scalar(op=Op.ADD, result=total, x=total, immediate=self._number()), cycles=4 * PROGRAM_LINE
+            )
         self._store(total)
 
     def route(self) -> tuple[int, ...]:

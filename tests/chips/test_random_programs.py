@@ -13,7 +13,7 @@ from kpugen.hw import load_design
 from kpugen.sim.chip.bins import chip_bins
 from kpugen.sim.chip.hierarchy import PARTS
 from kpugen.sim.chip.memory import MEMORY_TIMINGS
-from kpugen.sim.core.program_generator import hopping_program, random_program
+from kpugen.sim.core.program_generator import hopping_programs, random_program
 from kpugen.sim.core.simulation import simulate
 from kpugen.sim.core.simulator import build_simulator
 from kpugen.sim.equivalence import prove_harmless_in_chip
@@ -33,7 +33,7 @@ def by_address(layout, content):
 def test_a_pipelined_chip_stores_what_the_exact_model_does(small):
     compiled = Target(small).compiled
     simulator = build_simulator(compiled.build, chip_rtl(compiled, arithmetic="plain"))
-    for program in (random_program(compiled.build, "one", 12_000, 32), hopping_program(compiled.build, "two", 32)):
+    for program in (random_program(compiled.build, "one", 12_000, 32), *hopping_programs(compiled.build, "two", 32)):
         run = simulate(simulator, by_address(program.layout, program.image), MEMORY_TIMINGS["stress"])
         stored = b"".join(run.memory[each.start : each.stop].tobytes() for each in program.layout)
         assert run.answer == program.answer
