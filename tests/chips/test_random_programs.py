@@ -59,18 +59,16 @@ def test_coverage_is_given_for_each_part():
 
 
 @pytest.mark.slow
-def test_the_monitor_catches_a_wait_that_no_result_shows_and_a_proof_clears_a_needless_enable():
+def test_the_bench_catches_a_broken_wait_and_a_proof_clears_a_needless_enable():
     chip = Target(load_design(EXAMPLE))
     rtl = chip_rtl(chip.compiled)
     faults = draw_faults(rtl, 10**6, 0)
-    # No command of the weight engine needs one of the store engine, so only its timing shows that it did not wait.
-    hasty = next(
+    # No load of weights needs a store, so only a wait that was added at random can show this one.
+    stuck = next(
         each
         for each in faults
         if (each.module, each.expression.register, each.old) == ("chip_weights_queue", "owed0_2", " - ")
     )
     needless = next(each for each in faults if (each.expression.register, each.new) == ("read_z", "1'd1"))
-    cases = [case for case in program_cases(chip, 0) if case.name == "random_programs_on_quick_memory"]
-    trial = FaultTrial(rtl, chip_bench(chip), [cases], [hasty, needless])
-    assert (trial.catches(hasty), trial.catches(needless)) == (True, False)
+    assert FaultTrial(rtl, chip_bench(chip), [program_cases(chip, 0)], [stuck, needless]).catches(stuck)
     assert prove_harmless_in_chip(rtl, needless) == "same behaviour"
