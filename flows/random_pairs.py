@@ -74,7 +74,9 @@ class Pair:
                 weights = seeded_k3(network, self.seed, 0, packed_experts=self.packed_experts)
                 write_files(folder / name, checkpoint_files(network, weights.tensors))
         model = folder / ("host" if self.host else "model")
-        return load_design("chip", f"model={model}", *(f"{key}={value}" for key, value in self.choices.items()))
+        design = load_design("chip", f"model={model}", *(f"{key}={value}" for key, value in self.choices.items()))
+        assert isinstance(design, ChipParams)
+        return design
 
     def guest(self, design: ChipParams) -> Path | None:
         return Path(design.model).with_name("model") if self.host else None

@@ -112,7 +112,8 @@ def _stand_in(b: LayerBuilder, spec: SubLayer, x: Normed, residual: g.Tensor) ->
         convolved = g.Tensor("conv", state.key_dim, ceil_div(state.history, 3 * state.key_dim))
         total = b.add(g.Convolve(convolved, latest, replace(convolved, axis=g.Axis.CONSTANT, depth=4)))
         latest = b.map("silu", total, b.sigmoid("conv", total))
-        latest = b.add(g.DeltaRule(g.Tensor("state", state.value_dim, state.heads), *[latest] * 5))
+        result = g.Tensor("state", state.value_dim, state.heads)
+        latest = b.add(g.DeltaRule(result, latest, latest, latest, latest, latest))
     for each in reversed(work.attention):
         keys = g.Tensor("keys", each.key_dim, each.cache_heads)
         rest = each.cached // each.cache_heads - each.key_dim
