@@ -35,6 +35,9 @@ from ...models.exact.core.storage import Storage, Values
 _DATA_FROM, _MOST_DATA_BYTES = 1 << 30, 1 << 26
 # These do not look at what their own earlier commands have still to write.
 _UNCHECKED = (Engine.KDA, Engine.ATTNRES)
+# Of a needless wait for each engine. A scalar's holds up all that follows. The weight engine has few commands for its
+# many slots, each of which counts for itself.
+_WAIT_CHANCES = {None: 0.01, Engine.WEIGHTS: 0.5, Engine.MATRIX: 0.2}
 
 
 @dataclass(frozen=True)
@@ -195,7 +198,7 @@ class Listing:
             if engine != each.engine or (engine in _UNCHECKED and (engine, number) in sources):
                 waits[engine] = min(waits[engine], self._counts[engine] - number)
         for engine in self.build.engines:
-            if self._random.random() < (0.01 if each.engine is None else 0.1):
+            if self._random.random() < _WAIT_CHANCES.get(each.engine, 0.1):
                 wait = self._random.choice((0, 0, 1, 2, self._random.randrange(MOST_UNFINISHED)))
                 waits[engine] = min(waits[engine], self.open[engine] + wait)
         return tuple(waits)
