@@ -24,7 +24,7 @@ ENTRIES = 4
 _COUNTER, _INDEX = REGISTERS - 1, REGISTERS - 2
 
 
-def random_program(build: Build, random: Random, length: int) -> tuple[Instruction, ...]:
+def control_program(build: Build, random: Random, length: int) -> tuple[Instruction, ...]:
     """One that ends, with loops, skips and any waits. Its commands have any fields, so no real engine could run it."""
     program: list[Instruction] = [Scalar(op=Op.WRITE, immediate=at) for at in range(ENTRIES)]
     while len(program) < length:

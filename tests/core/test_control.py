@@ -8,7 +8,7 @@ from kpugen.hw.core.instructions import Engine, LoadRows, Op, Scalar, Space, Sto
 from kpugen.rtl_gen.core.control.unit import Control, ControlParams
 from kpugen.sim.core.benches import failures, run_scripts
 from kpugen.sim.core.control import FollowedProgram, RefusedImage
-from kpugen.sim.core.control_programs import random_program
+from kpugen.sim.core.control_programs import control_program
 
 END = Scalar(op=Op.END, immediate=7, waits=(0,) * len(Engine))
 COUNT = Scalar(op=Op.ADD, result=1, x=1, immediate=1)
@@ -40,7 +40,7 @@ def with_few_factors(program):
 )
 def test_a_rom_is_followed_to_the_cycle(small_build, pipeline, changes):
     build = small_build(pipeline, program_lines=0, **changes)
-    program = random_program(build, Random(len(changes)), 250)
+    program = control_program(build, Random(len(changes)), 250)
     build = replace(build, rom=with_few_factors(program) if build.tokens == 1 else program)
     assert not run(build, [FollowedProgram(f"ready {chance}", build, build.rom, chance) for chance in (1, 0.6)])
 
@@ -64,7 +64,7 @@ def test_a_rom_whose_only_command_needs_no_bits_is_followed(small_build, pipelin
 )
 def test_a_program_in_memory_is_followed(small_build, lines, port_bytes, pipeline, ports):
     build = small_build(pipeline, program_lines=lines, port_bytes=port_bytes, memory_ports=ports)
-    program = random_program(build, Random(lines), 200)
+    program = control_program(build, Random(lines), 200)
     scripts = [FollowedProgram("stalling", build, program, 0.7)]
     scripts += [RefusedImage(f"wrong bit {bit}", build, program, bit) for bit in (0, 127)]
     assert not run(build, scripts)
