@@ -8,8 +8,8 @@ from typing import Any
 import cocotb
 
 from ..hw.streams import Field, Stream
-from .case import Case, Pace
-from .drivers import BenchError, Driver, Sink, Source, half_cycle, record_result
+from .case import BenchError, Case, Pace
+from .drivers import Driver, Sink, Source, half_cycle, record_result
 
 # Long enough for any stray beat to leave the deepest pipeline.
 QUIET_CYCLES = 16

@@ -11,6 +11,10 @@ from ..hw.streams import Field, Stream
 Beat = dict[str, str]
 
 
+class BenchError(AssertionError):
+    """The design did something wrong."""
+
+
 @dataclass(frozen=True)
 class Pace:
     """The chance, in each cycle, that an idle input offers its next beat and that an output is accepted."""

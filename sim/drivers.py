@@ -13,12 +13,8 @@ from cocotb.triggers import Timer
 
 from ..hw.axi import data_offsets, packed
 from ..hw.streams import Field, Stream
-from .case import Beat, CaseResult, Pace, describe_difference
+from .case import Beat, BenchError, CaseResult, Pace, describe_difference
 from .waves import CASE_NAME_BYTES, CASE_SIGNAL
-
-
-class BenchError(AssertionError):
-    """The design did something wrong."""
 
 
 async def half_cycle(dut: Any, level: int, period_ps: int) -> None:

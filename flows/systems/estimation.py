@@ -116,7 +116,7 @@ class EstimateResult(SystemScore):
     curves: Curves | None
     engine_range: dict[str, tuple[EngineTime, EngineTime]]
     outside_measured: tuple[str, ...]
-    inputs: tuple[object, ...] = field(default=(), metadata={"json": False})
+    inputs: tuple[object, ...] = field(default=(), compare=False, metadata={"json": False})
 
 
 def estimate(

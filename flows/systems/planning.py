@@ -94,7 +94,7 @@ class PlanResult:
     requests_per_s: float
     fleets: tuple[Fleet, ...]
     notes: tuple[str, ...]
-    inputs: tuple[object, ...] = field(metadata={"json": False})
+    inputs: tuple[object, ...] = field(compare=False, metadata={"json": False})
 
 
 def plan(

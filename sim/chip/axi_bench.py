@@ -16,7 +16,8 @@ from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiSlave
 
 from ...hw.axi import PAGE_BITS
 from ...hw.core.registers import IDENTITY, OFFSETS, REGISTER_BITS, REGISTERS, Control, Interrupt, Status
-from ..drivers import BenchError, read_port, record_result
+from ..case import BenchError
+from ..drivers import read_port, record_result
 from .memory import RESET_CYCLES
 from .watched import WatchedMemory
 

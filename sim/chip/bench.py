@@ -9,7 +9,8 @@ from typing import Any
 import cocotb
 
 from ...hw.core.chip import START_COMMAND
-from ..drivers import BenchError, half_cycle, read_port, record_result
+from ..case import BenchError
+from ..drivers import half_cycle, read_port, record_result
 from .memory import RESET_CYCLES, MemoryTiming
 from .watched import WatchedMemory
 

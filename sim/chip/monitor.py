@@ -9,9 +9,8 @@ import numpy as np
 from ...hw.core.build import Build
 from ...hw.rtl import Rtl
 from ...hw.streams import Bus
-from ..case import CaseResult
+from ..case import BenchError, CaseResult
 from ..core.interlocks import Trace, Traced, check_timing, traced_signals
-from ..drivers import BenchError
 from ..probes import read_flags, with_flags
 from .cases import ChipCase, Run
 from .hierarchy import engines_path

@@ -5,7 +5,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from ..drivers import BenchError
+from ..case import BenchError
 
 
 class WatchedMemory:

@@ -19,8 +19,8 @@ from cocotb.triggers import Timer
 from ...hw.rtl import Port
 from ...rtl_gen.common.block import Block
 from ...rtl_gen.verilog.export import export
-from ..case import CaseResult
-from ..drivers import BenchError, half_cycle
+from ..case import BenchError, CaseResult
+from ..drivers import half_cycle
 from ..runner import run_bench
 from .pins import Member, Pin
 

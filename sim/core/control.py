@@ -18,7 +18,7 @@ from ...hw.core.instructions import (
 )
 from ...models.exact.core.sequencer import follow
 from ...models.exact.core.storage import Storage
-from ..drivers import BenchError
+from ..case import BenchError
 from .benches import Bench, Part, Script
 from .control_programs import ENTRIES, program_image
 from .interlocks import Trace, check_timing, traced_signals

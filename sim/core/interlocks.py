@@ -10,7 +10,7 @@ from ...hw.core.build import Build
 from ...hw.core.instructions import BRANCHES, MOST_UNFINISHED, Engine, Op, Scalar
 from ...hw.formats.blocks import Flags
 from ...models.exact.core.sequencer import Issued, is_taken
-from ..drivers import BenchError
+from ..case import BenchError
 
 
 class Traced(NamedTuple):

@@ -14,7 +14,7 @@ from ...hw.formats.blocks import ceil_div
 from ...models.exact.core.kda import run_kda
 from ...models.exact.core.storage import Storage
 from ...rtl_gen.core.kda.engine import KdaEngine
-from ..drivers import BenchError
+from ..case import BenchError
 from .benches import Bench, Part, Script, expect_equal
 from .parts import Receiver, Sender
 from .programs import Program, random_elements, random_fractions

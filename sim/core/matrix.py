@@ -15,7 +15,7 @@ from ...hw.formats.weights import CODE_BITS
 from ...models.exact.core.matrix import run_matrix
 from ...models.exact.core.storage import Storage, Values
 from ...rtl_gen.core.matrix.engine import MatrixEngine
-from ..drivers import BenchError
+from ..case import BenchError
 from .benches import Bench, Part, Script, expect_equal
 from .parts import Sender
 from .programs import Program, random_elements

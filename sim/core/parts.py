@@ -10,7 +10,7 @@ import numpy as np
 from ...hw.core.instructions import ROW, Instruction
 from ...hw.formats.blocks import Ints
 from ...models.exact.core.storage import Values
-from ..drivers import BenchError
+from ..case import BenchError
 from .benches import Bench, Part
 from .pins import unpack
 

@@ -6,8 +6,8 @@ import pytest
 from kpugen.hw.core.instructions import MOST_UNFINISHED, Engine, Load, Op, Scalar, Space, Store
 from kpugen.models.exact.core.sequencer import Issued
 from kpugen.models.exact.core.storage import Values
+from kpugen.sim.case import BenchError
 from kpugen.sim.core.interlocks import check_timing, traced_signals
-from kpugen.sim.drivers import BenchError
 
 AFTER_THE_LOAD = tuple(0 if engine == Engine.LOAD else MOST_UNFINISHED for engine in Engine)
 PROGRAM = (

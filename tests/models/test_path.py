@@ -63,7 +63,8 @@ def test_a_macros_access_limits_a_deep_unit_and_not_a_shallow_one():
         return [predict(design, recipe="speed", memories=each) for each in ("flat", "modelled")]
 
     flat, modelled = paths(12)
-    assert flat.critical_path_ns < 1 < modelled.critical_path_ns and "take" in modelled.critical_stage
+    assert modelled.critical_path_ns > 1.25 * flat.critical_path_ns
+    assert "take" in modelled.critical_stage and "take" not in flat.critical_stage
     assert len({each.critical_path_ns for each in paths(3)}) == 1
 
 

@@ -12,7 +12,7 @@ from ....hw.core.instructions import Engine, Instruction
 from ....hw.core.timeline import Activity
 from ....hw.core.transfer_steps import Steps
 from ....models.exact.core.storage import Storage, Values
-from ...drivers import BenchError
+from ...case import BenchError
 from ..benches import Bench, Part, Script, expect_equal
 from ..parts import Commands, Receiver, Sender, command
 

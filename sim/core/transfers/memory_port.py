@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from ...drivers import BenchError
+from ...case import BenchError
 from ..benches import Bench, Part, Script, expect_equal
 from ..parts import Receiver, Sender
 from .memory import Replies

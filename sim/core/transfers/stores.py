@@ -13,7 +13,7 @@ from ....hw.core.state_words import state_word_bits
 from ....hw.core.transfer_steps import piece_sizes, store_steps
 from ....models.exact.core.storage import Storage, Values
 from ....models.exact.core.transfers import store
-from ...drivers import BenchError
+from ...case import BenchError
 from ..benches import Bench, Part, expect_equal
 from ..parts import Commands, Receiver, ScratchModel, Sender
 from .memory import MEMORY_BYTES, TransferScript, beats_between, checked_address

@@ -14,7 +14,7 @@ from ....hw.core.weight_words import STRIP_COLUMNS, PanelLayout, WeightWords
 from ....hw.formats.blocks import ceil_div
 from ....models.exact.core.storage import Storage, Values
 from ....models.exact.core.transfers import load_rows, load_weights
-from ...drivers import BenchError
+from ...case import BenchError
 from ..benches import Bench, Part, expect_equal
 from ..parts import Commands
 from .memory import LATENCY, MEMORY_BYTES, ReadMemory, TransferScript, beats_between, expect_within, run_until_stuck
