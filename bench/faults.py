@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
+from inspect import getfile
 
-from kpugen.flows import chip_cases
-from kpugen.flows.chip_cases import model_cases, program_cases
+from kpugen.flows.chip_cases import model_cases
 from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import build_rtl, chip_rtl
 from kpugen.flows.generation.datasheet import markdown_table
+from kpugen.flows.program_cases import program_cases
 from kpugen.flows.verification import chip_bench
 from kpugen.hw.designs import UNITS, load_design
 from kpugen.sim.cases import cases_for
@@ -66,7 +67,7 @@ def _chip_outcomes() -> Outcomes:
     faults = draw_faults(rtl, FAULTS, CHIP_SEED)
     trial = FaultTrial(rtl, chip_bench(chip, seed=CHIP_SEED), [[case] for case in cases], faults)
     images = [hashlib.sha256(run.image).hexdigest() for case in cases for run in case.runs]
-    code = source_digest("sim", "models/exact"), file_digest(chip_cases.__file__)
+    code = source_digest("sim", "models/exact"), [file_digest(getfile(each)) for each in (model_cases, program_cases)]
     key = digest(rtl.files, CHIP_SEED, images, code)
     return _judge_all(faults, trial, partial(prove_harmless_in_chip, rtl), key)
 

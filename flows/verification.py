@@ -33,12 +33,13 @@ from ..sim.user_rtl import preprocessed
 from ..toolchain.cache import scratch_folder
 from ..toolchain.progress import Progress, quiet
 from .checks import check_choice, check_clock, check_seed, output_file
-from .chip_cases import chip_cases
+from .chip_cases import model_cases
 from .chips.checkpoint_model import check_size
 from .chips.run_plans import Target
 from .generation import build_rtl, chip_rtl, top_name
 from .generation.generated_folders import folder_of, open_folder
 from .generation.tiling import Tiling, tiling_of
+from .program_cases import program_cases
 from .synthesis.gate_models import gate_level_rtl
 from .synthesis.liberty.files import LibertyPath, given_paths, liberty_files
 from .synthesis.libraries import CellLibrary, open_library
@@ -147,7 +148,7 @@ def verify(
     chip = Target(params) if isinstance(params, ChipParams) else None
     if chip:
         check_size(chip.network)
-    known: list[Any] = chip_cases(chip, seed) if chip else cases_for(params, seed)
+    known: list[Any] = model_cases(chip, seed) + program_cases(chip, seed) if chip else cases_for(params, seed)
     cases = [case for case in known if only in case.name]
     if not cases:
         names = ", ".join(case.name for case in known)

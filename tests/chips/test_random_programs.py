@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from kpugen.flows import verify
-from kpugen.flows.chip_cases import program_cases
 from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import chip_rtl
+from kpugen.flows.program_cases import program_cases
 from kpugen.flows.verification import chip_bench
 from kpugen.hw import load_design
 from kpugen.sim.chip.bins import chip_bins

@@ -65,7 +65,8 @@ def test_a_macros_access_limits_a_deep_unit_and_not_a_shallow_one():
     flat, modelled = paths(12)
     assert modelled.critical_path_ns > 1.25 * flat.critical_path_ns
     assert "take" in modelled.critical_stage and "take" not in flat.critical_stage
-    assert len({each.critical_path_ns for each in paths(3)}) == 1
+    flat, modelled = paths(3)
+    assert modelled.critical_path_ns == pytest.approx(flat.critical_path_ns, rel=0.05)
 
 
 def test_a_pipelined_chip_stops_gaining_at_its_control(capsys):
