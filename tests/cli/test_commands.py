@@ -32,6 +32,12 @@ def test_synth(kpugen):
     assert f"{result['critical_path_ns']:.2f} ns" in text
     assert "MISSES 2000 MHz" in text and "pipeline is 3" in text
     assert result["critical_path"][-1]["signal"] in text
+    assert "--recipe baseline" not in text
+
+
+def test_a_miss_at_the_default_clock_says_why_no_effort_was_made(kpugen):
+    text = " ".join(kpugen("synth", *SMALL, "--input-delay", "9.8").stdout.split())
+    assert "MISSES 100 MHz" in text and "try --recipe baseline" in text
 
 
 def test_doctor(kpugen, tmp_path):
