@@ -31,7 +31,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-bench: bench-tests $(BENCHES:%=bench-%)
+# A part that misses a limit fails, and the others still run.
+bench:
+	$(MAKE) --keep-going bench-tests $(BENCHES:%=bench-%)
 
 bench-tests: $(SLOW_FOLDERS:%=bench-tests-%) bench-tests-rest
 
