@@ -1,6 +1,8 @@
 """The cases of a chip's bench that run random programs, with the memory that its exact model leaves."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 from ..hw.core.instructions import Store
@@ -42,28 +44,27 @@ def _program_run(target: Target, program: Assembled, timing: MemoryTiming) -> Ru
     )
 
 
-def program_cases(target: Target, seed: int) -> list[ChipCase]:
-    """A chip whose program lies in logic can run no other."""
-    build, bits = target.compiled.build, target.design.port_address_bits
-    if build.rom:
-        return []
+def program_cases(target: Target, seed: int) -> dict[str, Callable[[], ChipCase]]:
+    """Each case's maker, by name, since a case takes seconds to make. A program in logic leaves room for no other."""
+    if target.compiled.build.rom:
+        return {}
     if target.design.bus == "axi":
-        # That bench has its own delays and resets, and adds a base that takes half of the addresses.
-        program = random_program(build, f"{seed} axi", 10_000, bits - 1)
-        return [ChipCase("random_program", (_program_run(target, program, MEMORY_TIMINGS["stress"]),))]
-    cases = []
-    for name, (timing, kinds, works) in _PROGRAM_CASES.items():
-        programs = (random_program(build, f"{seed} {name} {at}", work, bits, kinds) for at, work in enumerate(works))
-        cases.append(
-            ChipCase(
-                name,
-                tuple(_program_run(target, each, timing) for each in programs),
-                timing,
-                eager=True,
-                listens_after=SLOW_HOST_CYCLES,
-            )
-        )
-    return [*cases, _restarts(target, seed)]
+        return {"random_program": partial(_on_axi, target, seed)}
+    makers = {name: partial(_on_native_port, target, seed, name) for name in _PROGRAM_CASES}
+    return {**makers, "random_restarts": partial(_restarts, target, seed)}
+
+
+def _on_axi(target: Target, seed: int) -> ChipCase:
+    """That bench has its own delays and resets, and adds a base that takes half of the addresses."""
+    program = random_program(target.compiled.build, f"{seed} axi", 10_000, target.design.port_address_bits - 1)
+    return ChipCase("random_program", (_program_run(target, program, MEMORY_TIMINGS["stress"]),))
+
+
+def _on_native_port(target: Target, seed: int, name: str) -> ChipCase:
+    build, bits, (timing, kinds, works) = target.compiled.build, target.design.port_address_bits, _PROGRAM_CASES[name]
+    programs = (random_program(build, f"{seed} {name} {at}", work, bits, kinds) for at, work in enumerate(works))
+    runs = tuple(_program_run(target, each, timing) for each in programs)
+    return ChipCase(name, runs, timing, eager=True, listens_after=SLOW_HOST_CYCLES)
 
 
 def _restarts(target: Target, seed: int) -> ChipCase:

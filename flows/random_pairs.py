@@ -17,6 +17,7 @@ from ..networks.nano_image import write_image
 from ..networks.quantizers.matrices import FORMATS
 from ..networks.random_networks import MOST_POSITIONS, random_kimi, random_llama, random_nano
 from ..toolchain.files import write_files
+from .checks import load_chip
 from .runs.decoding import RunResult, run
 
 # Seeds take these in turn.
@@ -75,8 +76,7 @@ class Pair:
                 write_files(folder / name, checkpoint_files(network, weights.tensors))
         model = folder / ("host" if self.host else "model")
         design = load_design("chip", f"model={model}", *(f"{key}={value}" for key, value in self.choices.items()))
-        assert isinstance(design, ChipParams)
-        return design
+        return load_chip(design, "runs a network")
 
     def guest(self, design: ChipParams) -> Path | None:
         return Path(design.model).with_name("model") if self.host else None

@@ -148,11 +148,7 @@ def verify(
     chip = Target(params) if isinstance(params, ChipParams) else None
     if chip:
         check_size(chip.network)
-    known: list[Any] = model_cases(chip, seed) + program_cases(chip, seed) if chip else cases_for(params, seed)
-    cases = [case for case in known if only in case.name]
-    if not cases:
-        names = ", ".join(case.name for case in known)
-        raise ToolError(f"no test matches {show(only)!r}, so nothing was checked; choose from {names}")
+    cases = chosen_cases(chip or params, seed, only)
     home = edited or folder_of(design)
     top = home and top_name(params, home.top)
     tested = (
@@ -186,6 +182,18 @@ def verify(
     return replace(
         result, netlist=gates, coverage=covered, rtl=edited and edited.path, unchecked_files=unchecked, tiling=tiling
     )
+
+
+def chosen_cases(design: Target | UnitParams, seed: int, only: str = "") -> list[Any]:
+    """A chip's `ChipCase`s or a unit's `Case`s, whose names contain `only`."""
+    is_chip = isinstance(design, Target)
+    made = model_cases(design, seed) if is_chip else cases_for(design, seed)
+    makers = program_cases(design, seed) if is_chip else {}
+    cases = [case for case in made if only in case.name] + [make() for name, make in makers.items() if only in name]
+    if not cases:
+        names = ", ".join([*(case.name for case in made), *makers])
+        raise ToolError(f"no test matches {show(only)!r}, so nothing was checked; choose from {names}")
+    return cases
 
 
 def chip_bench(chip: Target, *, is_monitored: bool = True, **options: Any) -> Bench:

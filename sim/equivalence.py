@@ -11,6 +11,7 @@ from ..inputs.errors import ToolError
 from ..toolchain.cache import scratch_folder
 from ..toolchain.process import run_tool
 from ..toolchain.programs import NATIVE_YOSYS
+from .chip.hierarchy import design_under
 from .miter import SUSPECT, miter
 from .mutation import Fault, with_fault
 from .verilator import write_sources
@@ -26,7 +27,7 @@ _SOLVERS = (
     _ON_AN_ABSTRACTION,
 )
 # A chip's modules have thousands of registers, too many for `scorr` or decision diagrams.
-_CHIP_SOLVERS = (*_SOLVERS[:2], f"&get; &gla -F 24 -T {SOLVER_SECONDS}; &gla_derive; &put; pdr -T {SOLVER_SECONDS}")
+_CHIP_SOLVERS = (*_SOLVERS[:2], f"&get; &gla -T 15; &gla_derive; &put; pdr -T {SOLVER_SECONDS}")
 # Of Verilog, in characters. Smaller blocks mostly steer data, and a proof must know that they ignore the rest.
 _LARGEST_OPENED_BLOCK = 8000
 _TO_GATES = ("techmap", "opt_expr", "opt_clean -purge", "aigmap")
@@ -61,15 +62,12 @@ def prove_harmless_in_chip(rtl: Rtl, fault: Fault) -> Proof | None:
 def _enclosing(rtl: Rtl, name: str) -> list[Rtl]:
     """Each module with state that holds all the instances of the named one, as a design. The smallest is first."""
     scopes = []
-    for at, scope in enumerate(rtl.modules):
+    for scope in rtl.modules:
         outside = {rtl.top.name} - {scope.name}
         for module in reversed(rtl.modules):
             outside |= {child for _, child in module.instances if module.name in outside} - {scope.name}
         if name not in outside and _has_state(scope):
-            inside = {scope.name}
-            for module in reversed(rtl.modules[: at + 1]):
-                inside |= {child for _, child in module.instances if module.name in inside}
-            scopes.append(Rtl(tuple(module for module in rtl.modules if module.name in inside)))
+            scopes.append(design_under(rtl, scope.name))
     return scopes
 
 

@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """The engines, joined to the control, the scratchpad, the memory port and each other."""
 
 from typing import Any
@@ -52,7 +53,9 @@ class Engines(Block):
         m, build = Module(), self.sizes
         control = place(m, "control", Control(ControlParams.of(build)))
         drive(m, self, ends=control.ends, answer=control.answer)
-        engines: dict[Engine, Any] = {name: place(m, name.name.lower(), each) for name, each in self._engines().items()}
+        engines: dict[Engine, Any] = {
+            name: place(m, name.name.lower(), each) for name, each in self.engine_blocks().items()
+        }
         control.is_probed = True
         for name, engine in engines.items():
             engine.is_probed = True
@@ -79,7 +82,7 @@ class Engines(Block):
             join(m, engines[Engine.KDA].states_out, engines[Engine.STORE].states)
         return m
 
-    def _engines(self) -> dict[Engine, Block]:
+    def engine_blocks(self) -> dict[Engine, Block]:
         build = self.sizes
         mac, floats, widths, passes = build.mac, build.floats, build.widths, build.cache_passes
         spaces = build.used_spaces

@@ -22,4 +22,5 @@ def each_case(design: UnitParams, seed: int) -> Iterator[Case]:
     """The first case holds every input at zero, straight after power-up."""
     makers = {MacParams: mac_cases, KdaParams: kda_cases, AttnResParams: attnres_cases}
     yield Case("idle_after_reset")
-    yield from makers[type(design)](design, np.random.default_rng(seed))
+    make = next(each for kind, each in makers.items() if isinstance(design, kind))
+    yield from make(design, np.random.default_rng(seed))

@@ -46,7 +46,7 @@ _STATUSES = {"done": STATUS_DONE, "bad header": STATUS_BAD_HEADER, "bad token": 
 def chip_bins(build: Build, passed: Sequence[ChipCase]) -> dict[str, int]:
     """Counts runs and instructions, of the cases that passed, and of those only the runs that were not cut off."""
     runs = [run for case in passed for run in case.runs]
-    whole = [run for run in runs if not (run.fault or run.reset_after)]
+    whole = [run for run in runs if run.is_whole]
     issued, statuses = [each for run in whole for each in run.issued], [run.status for run in whole]
     return {
         **{f"status: {name}": statuses.count(status) for name, status in _STATUSES.items()},

@@ -34,6 +34,10 @@ class Run:
     fault: Status | None = None
 
     @property
+    def is_whole(self) -> bool:
+        return not (self.reset_after or self.fault)
+
+    @property
     def status(self) -> int:
         """The status word, or else the answer with which the chip refused to write one."""
         word = self.expected[self.status_address : self.status_address + 4]

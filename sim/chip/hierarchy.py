@@ -24,10 +24,16 @@ def module_at(rtl: Rtl, *path: str) -> RtlModule:
     return module
 
 
+def design_under(rtl: Rtl, top: str) -> Rtl:
+    """The named module and all that it holds."""
+    inside = {top}
+    for module in reversed(rtl.modules):
+        inside |= {child for _, child in module.instances if module.name in inside}
+    return Rtl(tuple(module for module in rtl.modules if module.name in inside))
+
+
 def modules_of_parts(rtl: Rtl, bus: Bus) -> dict[str, set[str]]:
     """The names of the modules in each part that the chip has. A small module may be in several."""
-    within: dict[str, set[str]] = {}
-    for module in rtl.modules:
-        within[module.name] = {module.name}.union(*(within[child] for _, child in module.instances))
     children = dict(module_at(rtl, *engines_path(bus)).instances)
-    return {part: within[children[part]] for part in PARTS if part in children}
+    designs = {part: design_under(rtl, children[part]) for part in PARTS if part in children}
+    return {part: {module.name for module in design.modules} for part, design in designs.items()}

@@ -40,7 +40,7 @@ class ControlMonitor:
                 for run in case.runs[: case.interrupted]:
                     self._check_run(run, next(traces, None), is_whole=False)
                 for run in case.runs:
-                    self._check_run(run, next(traces, None), is_whole=not (run.reset_after or run.fault))
+                    self._check_run(run, next(traces, None), is_whole=run.is_whole)
             except BenchError as error:
                 checked[at] = replace(result, passed=False, failure=str(error))
                 break

@@ -16,13 +16,14 @@ from amaranth import Value
 from amaranth.lib import wiring
 from cocotb.triggers import Timer
 
-from ...hw.rtl import Port
+from ...hw.rtl import Port, Rtl
 from ...rtl_gen.common.block import Block
 from ...rtl_gen.verilog.export import export
 from ..case import BenchError, CaseResult
 from ..drivers import half_cycle
 from ..runner import run_bench
 from .pins import Member, Pin
+from .registers import registers_of, with_open_registers
 
 SCRIPTS_FILE = "scripts.pickle"
 # Long enough for any stray beat to leave the deepest pipeline.
@@ -71,11 +72,15 @@ class Bench:
         resets = [self._dut.rst] if hasattr(self._dut, "rst") else []
         for reset in resets:
             reset.value = 1
-        for level in (0, 1):
+        for level in (0, 1) if hasattr(self._dut, "clk") else ():
             await half_cycle(self._dut, level, self._period_ps)
         for reset in resets:
             reset.value = 0
         self.cycle = 0
+
+    async def settle(self) -> None:
+        """Lets the outputs follow the inputs, with no clock edge."""
+        await Timer(1, "ps")
 
     async def step(self, parts: Sequence[Part]) -> bool:
         """Runs one cycle, and returns whether anything moved."""
@@ -85,7 +90,7 @@ class Bench:
         if reacting := [part for part in parts if type(part).react is not Part.react]:
             for part in reacting:
                 part.react()
-            await Timer(1, "ps")
+            await self.settle()
         moves = sum(part.sample() for part in parts)
         await half_cycle(self._dut, 1, self._period_ps)
         self.cycle, self.moves = self.cycle + 1, self.moves + moves
@@ -113,16 +118,26 @@ class Script(ABC):
 
 
 def run_scripts(block: Block, scripts: Sequence[Script], **options: Any) -> list[CaseResult]:
-    """Runs each script from reset. The options are those of `run_bench`."""
-    rtl = export(block, block.label)
+    """Runs each script from reset. The options are those of `run_scripts_on`."""
+    return run_scripts_on(export(block, block.label), block, scripts, **options)
+
+
+def run_scripts_on(
+    rtl: Rtl, block: Block, cases: Sequence[Script], *, scrambles: bool = False, **options: Any
+) -> list[CaseResult]:
+    """`rtl` has all the ports of the `block`. The other options are those of `run_bench`.
+
+    If it `scrambles`, every register gets a random value before each script's reset, as if the block had powered up.
+    """
     ports, members = deque(port for port in rtl.top.ports if port.name not in ("clk", "rst")), {}
     for path, member, value in block.signature.flatten(block):
         own: list[Port] = []
         while sum(port.width for port in own) < len(Value.cast(value)):
             own.append(ports.popleft())
         members[".".join(map(str, path))] = Member(member.shape, member.flow == wiring.In, own)
-    plan = {"cases": [{"name": script.name} for script in scripts]}
-    return run_bench(rtl, "core.entry", plan, {SCRIPTS_FILE: pickle.dumps((members, scripts))}, **options)
+    plan = {"cases": [{"name": script.name} for script in cases], "scrambled": registers_of(rtl) if scrambles else []}
+    files = {SCRIPTS_FILE: pickle.dumps((members, cases))}
+    return run_bench(with_open_registers(rtl) if scrambles else rtl, "core.entry", plan, files, **options)
 
 
 def failures(results: Iterable[CaseResult]) -> list[str]:

@@ -37,6 +37,23 @@ def control_program(build: Build, random: Random, length: int) -> tuple[Instruct
     return (*program, Scalar(op=Op.END, immediate=random.getrandbits(32), waits=(0,) * len(Engine)))
 
 
+def backlog_program(build: Build, random: Random, backlogs: int) -> tuple[Instruction, ...]:
+    """Gives one engine many commands, and then each other engine one that waits for some of those and nothing else."""
+    program: list[Instruction] = []
+
+    def add(engine: Engine, waits: tuple[int, ...]) -> None:
+        program.append(dataclasses.replace(_random_fields(build.engines[engine], build.widths, random), waits=waits))
+
+    for _ in range(backlogs):
+        busy, *others = random.sample(list(build.engines), len(build.engines))
+        for _ in range(count := random.randint(1, MOST_UNFINISHED)):
+            add(busy, Scalar.waits)
+        for engine in others[random.randrange(2) :]:
+            left = random.choice((0, 0, random.randrange(count)))
+            add(engine, tuple(left if each == busy else MOST_UNFINISHED for each in Engine))
+    return (*program, Scalar(op=Op.END, waits=(0,) * len(Engine)))
+
+
 def _random_steps(build: Build, random: Random, place: int) -> list[Instruction]:
     kinds, wide = list(build.engines.values()), build.widths.wide
     waits = tuple(random.choice((0, 1, 2, 14, *[MOST_UNFINISHED] * 16)) for _ in Engine)

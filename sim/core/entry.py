@@ -2,6 +2,8 @@
 
 import json
 import pickle
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -20,5 +22,8 @@ MEMBERS, SCRIPTS = pickle.loads(Path(SCRIPTS_FILE).read_bytes())
 async def run_script(dut: Any, index: int) -> None:
     script = SCRIPTS[index]
     bench = Bench(dut, MEMBERS, Random(f"{PLAN['seed']} {script.name}"), PLAN["period_ps"])
+    for path in PLAN["scrambled"]:
+        register = reduce(getitem, path, dut)
+        register.value = bench.random.getrandbits(len(register))
     await bench.reset()
     await record_result(script.name, script.run(bench), lambda: (bench.cycle, bench.moves))

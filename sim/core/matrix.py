@@ -47,6 +47,8 @@ class WeightBuffer(Part):
         if self.bench["weights.valid"].bits():
             address = self.bench["weights.address"].bits()
             if self.bench["weights.kept"].bits():
+                if address >= len(self.kept):
+                    raise BenchError(f"word {address} is past the {len(self.kept)} that are kept")
                 self._read = self.kept[address]
             elif self.released + address < self.arrived:
                 self._read = self.ring[self.released + address]

@@ -8,10 +8,11 @@ from kpugen.flows import verify
 from kpugen.flows.chips.run_plans import Target
 from kpugen.flows.generation import chip_rtl
 from kpugen.flows.program_cases import program_cases
-from kpugen.flows.verification import chip_bench
+from kpugen.flows.verification import chip_bench, chosen_cases
 from kpugen.hw import load_design
 from kpugen.sim.chip.bins import chip_bins
 from kpugen.sim.chip.hierarchy import PARTS
+from kpugen.sim.chip.inner_benches import inner_benches
 from kpugen.sim.chip.memory import MEMORY_TIMINGS
 from kpugen.sim.core.program_generator import hopping_programs, random_program
 from kpugen.sim.core.simulation import simulate
@@ -43,11 +44,11 @@ def test_a_pipelined_chip_stores_what_the_exact_model_does(small):
 @pytest.mark.slow
 def test_the_programs_use_every_choice_of_every_instruction():
     chip = Target(load_design(EXAMPLE))
-    cases = program_cases(chip, 0)
+    cases = chosen_cases(chip, 0, "random_")
     missed = {name for name, count in chip_bins(chip.compiled.build, cases).items() if not count}
     assert missed == {"status: done", "status: bad header", "status: bad token"}
     assert not any(chip_bins(chip.compiled.build, []).values())
-    assert program_cases(Target(load_design("nano-lite")), 0) == []
+    assert not program_cases(Target(load_design("nano-lite")), 0)
 
 
 @pytest.mark.slow
@@ -70,5 +71,23 @@ def test_the_bench_catches_a_broken_wait_and_a_proof_clears_a_needless_enable():
         if (each.module, each.expression.register, each.old) == ("chip_weights_queue", "owed0_2", " - ")
     )
     needless = next(each for each in faults if (each.expression.register, each.new) == ("read_z", "1'd1"))
-    assert FaultTrial(rtl, chip_bench(chip), [program_cases(chip, 0)], [stuck, needless]).catches(stuck)
+    assert FaultTrial(rtl, chip_bench(chip), [chosen_cases(chip, 0, "random_")], [stuck, needless]).catches(stuck)
     assert prove_harmless_in_chip(rtl, needless) == "same behaviour"
+
+
+@pytest.mark.slow
+def test_the_inner_benches_pass_on_the_chips_modules_and_catch_what_its_ports_hide():
+    chip = Target(load_design(EXAMPLE))
+    rtl = chip_rtl(chip.compiled)
+    faults = draw_faults(rtl, 10**6, 0)
+    # Only a routed command straight after a reset needs the one, and the other is below the rounding of most mixes.
+    hidden = {
+        "vector": next(each for each in faults if (each.expression.register, each.new) == ("lowest_token", "1'd0")),
+        "exp2": next(each for each in faults if (each.module, each.old) == ("chip_exp2", "13'hb8a")),
+    }
+    benches = {each.name: each for each in inner_benches(chip.compiled.build, rtl, 0)}
+    assert set(PARTS) - set(benches) == {"scratchpad", "port"}
+    for name, inner in benches.items():
+        planted = [hidden[name]] if name in hidden else []
+        trial = FaultTrial(inner.rtl, inner.bench, [inner.cases], planted)
+        assert all(map(trial.catches, planted))

@@ -57,7 +57,7 @@ class LoadScript(TransferScript[Load]):
             for name in ("scratch", "window", "table"):
                 expect_equal(f"after command {number}, {name}", getattr(got, name), getattr(expected, name))
 
-        memory = ReadMemory(bench, expected.memory, self.build.port_bytes, self.chance)
+        memory = ReadMemory(bench, expected.memory, self.build, self.chance)
         commands = Commands(bench, self.payloads(), self.chance, one_by_one=self.one_by_one, on_finished=check)
         parts = [memory, *self._memories(bench, got), commands]
         if self.states_wait:

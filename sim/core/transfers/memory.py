@@ -18,8 +18,11 @@ from ..parts import Commands, Receiver, Sender, command
 
 AnyInstruction = TypeVar("AnyInstruction", bound=Instruction)
 MEMORY_BYTES, LATENCY = 1 << 16, 24
-# The engines get addresses this far above the exact model's, which carry into the bits above 4 GiB.
-BASE = (1 << 32) - MEMORY_BYTES // 2
+
+
+def base_of(build: Build) -> int:
+    """The engines get addresses this far above the exact model's. They carry past 4 GiB, or else into the top bit."""
+    return (1 << min(32, build.widths.wide - 1)) - MEMORY_BYTES // 2
 
 
 @dataclass
@@ -43,7 +46,7 @@ class TransferScript(Script, Generic[AnyInstruction]):
 
     def payloads(self, addresses: str = "x") -> list[dict]:
         return [
-            command(each, values, **{name: getattr(values, name) + BASE for name in addresses})
+            command(each, values, **{name: getattr(values, name) + base_of(self.build) for name in addresses})
             for each, values in self.commands
         ]
 
@@ -84,8 +87,8 @@ class Replies(Sender):
 class ReadMemory(Part):
     """Serves `reads` and `beats`. `addresses` has each beat that was asked for."""
 
-    def __init__(self, bench: Bench, content: np.ndarray, port_bytes: int, chance: float) -> None:
-        self.bench, self.content, self.port_bytes, self.chance = bench, content, port_bytes, chance
+    def __init__(self, bench: Bench, content: np.ndarray, build: Build, chance: float) -> None:
+        self.bench, self.content, self.build, self.chance = bench, content, build, chance
         self.requests, self.replies = Receiver(bench, "reads", self._read, chance), Replies(bench, "beats", chance)
         self.addresses: list[int] = []
 
@@ -101,24 +104,24 @@ class ReadMemory(Part):
         return self.replies.is_done
 
     def _read(self, address: int) -> None:
-        self.addresses.append(at := checked_address(address, self.port_bytes))
+        self.addresses.append(at := checked_address(address, self.build))
         latency = LATENCY if self.chance == 1 else self.bench.random.choice((1, 2, 3, LATENCY))
-        self.replies.add(int.from_bytes(self.content[at : at + self.port_bytes].tobytes(), "little"), latency)
+        self.replies.add(int.from_bytes(self.content[at : at + self.build.port_bytes].tobytes(), "little"), latency)
 
 
 async def run_until_stuck(bench: Bench, memory: ReadMemory, others: Sequence[Part]) -> None:
     """An engine whose consumer waits must stop asking, and leave no beat in the port."""
     idle = 0
-    while idle < 2 * LATENCY + memory.port_bytes:
+    while idle < 2 * LATENCY + memory.build.port_bytes:
         idle = 0 if await bench.step([memory, *others]) or bench["activity"].bits() == Activity.WORKING else idle + 1
     expect_equal("beats that hold up the port", len(memory.replies.payloads), 0)
     expect_equal("activity", bench["activity"].bits(), Activity.BLOCKED)
 
 
-def checked_address(address: int, port_bytes: int) -> int:
-    if address % port_bytes or not 0 <= address - BASE < MEMORY_BYTES:
+def checked_address(address: int, build: Build) -> int:
+    if address % build.port_bytes or not 0 <= address - base_of(build) < MEMORY_BYTES:
         raise BenchError(f"0x{address:x} is not the address of a beat of the memory")
-    return address - BASE
+    return address - base_of(build)
 
 
 def beats_between(first: int, end: int, port_bytes: int) -> range:

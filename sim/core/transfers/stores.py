@@ -46,7 +46,7 @@ class StoreScript(TransferScript[Store]):
     async def run(self, bench: Bench) -> None:
         build, size = self.build, self.build.port_bytes
         expected = self.storage(bench)
-        memory, states = _WriteMemory(bench, expected.memory.copy(), size, self.chance), self._states(bench, expected)
+        memory, states = _WriteMemory(bench, expected.memory.copy(), build, self.chance), self._states(bench, expected)
         sizes, steps, addresses, ends = piece_sizes(Space, size, build.cache_passes, build.kda), [], [], []
         for each, values in self.commands:
             store(expected, each, values)
@@ -93,8 +93,8 @@ class _Stores(Commands):
 class _WriteMemory(Part):
     """Takes `writes`. If the engine has `writes_open`, each shows some cycles after it was taken."""
 
-    def __init__(self, bench: Bench, content: np.ndarray, port_bytes: int, chance: float) -> None:
-        self.bench, self.content, self.port_bytes, self.is_posted = bench, content, port_bytes, "writes_open" in bench
+    def __init__(self, bench: Bench, content: np.ndarray, build: Build, chance: float) -> None:
+        self.bench, self.content, self.build, self.is_posted = bench, content, build, "writes_open" in bench
         self.addresses: list[int] = []
         self._open = deque[dict[str, Any]]()
         self._writes = Receiver(bench, "writes", self._open.append, chance)
@@ -108,8 +108,10 @@ class _WriteMemory(Part):
         moves = self._writes.sample()
         while self._open and (not self.is_posted or self.bench.happens(0.4)):
             write = self._open.popleft()
-            self.addresses.append(at := checked_address(write["address"], self.port_bytes))
-            for lane, octet in enumerate(write["data"].to_bytes(self.port_bytes, "little")):
+            self.addresses.append(at := checked_address(write["address"], self.build))
+            for lane, octet in enumerate(write["data"].to_bytes(self.build.port_bytes, "little")):
                 if write["strobes"] >> lane & 1:
                     self.content[at + lane] = octet
+                elif octet:
+                    raise BenchError(f"byte {lane} of the beat at {at} is not written, and must be zero")
         return moves

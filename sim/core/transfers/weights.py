@@ -81,7 +81,7 @@ class WeightScript(TransferScript[Any]):
 
     async def _run_once(self, bench: Bench) -> None:
         storage, by_rows = self.storage(bench), self.build.weight_loader is LoadRows
-        memory = ReadMemory(bench, storage.memory, self.build.port_bytes, self.chance)
+        memory = ReadMemory(bench, storage.memory, self.build, self.chance)
         commands = Commands(bench, self.payloads("xyz" if by_rows else "x"), self.chance, one_by_one=self.one_by_one)
         reader = _Reader(bench, self._panels(storage), commands, self.chance)
         if self.reads_wait:
