@@ -84,7 +84,8 @@ def _chip_outcomes() -> Outcomes:
     # The random programs find the most for their cycles, so they go first.
     cases.sort(key=lambda case: not case.name.startswith("random_"))
     images = [hashlib.sha256(run.image).hexdigest() for case in cases for run in case.runs]
-    code = source_digest("sim", "models/exact"), [file_digest(getfile(each)) for each in (model_cases, program_cases)]
+    makers = [file_digest(getfile(each)) for each in (model_cases, program_cases, chip_bench)]
+    code = source_digest("sim", "models/exact", "hw/core"), makers
     findings = _Findings(draw_faults(rtl, FAULTS, CHIP_SEED), digest(rtl.files, CHIP_SEED, images, code))
     findings.simulate("chip", rtl, chip_bench(chip, seed=CHIP_SEED), [[case] for case in cases], CAUGHT)
     for inner in inner_benches(chip.compiled.build, rtl, CHIP_SEED):

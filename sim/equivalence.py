@@ -27,7 +27,9 @@ _SOLVERS = (
     _ON_AN_ABSTRACTION,
 )
 # A chip's modules have thousands of registers, too many for `scorr` or decision diagrams.
-_CHIP_SOLVERS = (*_SOLVERS[:2], f"&get; &gla -T 15; &gla_derive; &put; pdr -T {SOLVER_SECONDS}")
+# Refining has a limit in time and none in cycles, since a queue can take long to fill.
+_REFINING_SECONDS = 15
+_CHIP_SOLVERS = (*_SOLVERS[:2], f"&get; &gla -T {_REFINING_SECONDS}; &gla_derive; &put; pdr -T {SOLVER_SECONDS}")
 # Of Verilog, in characters. Smaller blocks mostly steer data, and a proof must know that they ignore the rest.
 _LARGEST_OPENED_BLOCK = 8000
 _TO_GATES = ("techmap", "opt_expr", "opt_clean -purge", "aigmap")

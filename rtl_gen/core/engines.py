@@ -1,4 +1,3 @@
-# amaranth: UnusedElaboratable=no
 """The engines, joined to the control, the scratchpad, the memory port and each other."""
 
 from typing import Any
@@ -8,22 +7,15 @@ from amaranth.lib import stream
 from amaranth.lib.wiring import In, Member, Out, flipped
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import SATURATING, Engine, Space
+from ...hw.core.instructions import SATURATING, Engine
 from ...hw.core.latencies import is_pipelined
 from ...hw.core.scratchpad import SCRATCH_PORTS, Access
 from ..common.block import Block, flag, place
 from ..common.records import drive, join, record, stream_in, stream_out
-from .blend import BlendEngine
 from .control.unit import Control, ControlParams
-from .kda.engine import KdaEngine
-from .matrix.engine import MatrixEngine
+from .engine_blocks import engine_block
 from .scratchpad import Scratchpad
-from .transfers.load_engine import LoadEngine
 from .transfers.memory_port import MemoryPort
-from .transfers.store_engine import StoreEngine
-from .transfers.weight_engine import WeightEngine
-from .vector.engine import VectorEngine
-from .vector.params import VectorParams
 
 
 def memory_ports(build: Build, *, posted_writes: bool) -> dict[str, Member]:
@@ -53,9 +45,8 @@ class Engines(Block):
         m, build = Module(), self.sizes
         control = place(m, "control", Control(ControlParams.of(build)))
         drive(m, self, ends=control.ends, answer=control.answer)
-        engines: dict[Engine, Any] = {
-            name: place(m, name.name.lower(), each) for name, each in self.engine_blocks().items()
-        }
+        blocks = {name: engine_block(build, name, posted_writes=self.posted_writes) for name in build.engines}
+        engines: dict[Engine, Any] = {name: place(m, name.name.lower(), each) for name, each in blocks.items()}
         control.is_probed = True
         for name, engine in engines.items():
             engine.is_probed = True
@@ -81,56 +72,6 @@ class Engines(Block):
             join(m, load.states, engines[Engine.KDA].states_in)
             join(m, engines[Engine.KDA].states_out, engines[Engine.STORE].states)
         return m
-
-    def engine_blocks(self) -> dict[Engine, Block]:
-        build = self.sizes
-        mac, floats, widths, passes = build.mac, build.floats, build.widths, build.cache_passes
-        spaces = build.used_spaces
-        vector = VectorParams(
-            floats=floats,
-            lanes=build.vector_lanes,
-            mac=mac,
-            mxfp8=build.mxfp8,
-            reads_nibbles=build.reads_nibbles,
-            cache_passes=passes,
-            writes_window=build.vector_writes_window,
-            reports_saturations=build.counts_saturations,
-            widths=widths,
-            tokens=build.tokens,
-            ranks=build.ranks,
-            pick_bits=build.pick_bits,
-        )
-        port: dict[str, Any] = {
-            "widths": widths,
-            "port_bytes": build.port_bytes,
-            "pipelined": is_pipelined(build.pipeline),
-        }
-        transfers = port | {"spaces": spaces, "cache_passes": passes, "kda": build.kda}
-        buffer = {"ring_words": build.ring_words, "kept_words": build.kept_words, "memory_ports": build.memory_ports}
-        engines: dict[Engine, Block] = {
-            Engine.WEIGHTS: WeightEngine(loader=build.weight_loader, mac=mac, **buffer, **port),
-            Engine.LOAD: LoadEngine(floats=floats, memory_ports=build.memory_ports, **transfers),
-            Engine.STORE: StoreEngine(posted_writes=self.posted_writes, **transfers),
-            Engine.MATRIX: MatrixEngine(
-                mac,
-                floats,
-                widths,
-                activation_lines=build.activation_lines,
-                window_lines=build.window_lines,
-                cache_passes=passes,
-                vector_writes_window=vector.writes_window,
-                loads_window=Space.CACHE in spaces,
-            ),
-            Engine.VECTOR: VectorEngine(vector),
-        }
-        if build.kda:
-            state = {"tokens": build.tokens, "kept_words": build.kept_state_words, "memory_ports": build.memory_ports}
-            engines[Engine.KDA] = KdaEngine(build.kda, floats, widths, has_queues=Space.STATE in spaces, **state)
-        if build.attnres:
-            engines[Engine.ATTNRES] = BlendEngine(
-                build.attnres, floats, widths, reports_saturations=build.counts_saturations
-            )
-        return engines
 
     def _finished(self, m: Module, engine: Engine, pulse: Value) -> Value:
         is_late = engine == Engine.WEIGHTS and self.sizes.latencies.weights_finish

@@ -1,7 +1,7 @@
 # amaranth: UnusedElaboratable=no
 """The benches of the control, the engines and the units, on their modules in a chip's own Verilog.
 
-They stall each port at will and check exact cycles, which the chip's bench cannot do from outside.
+The chip's bench cannot stall an engine's ports at will, or give it any numbers.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from ...hw.streams import Stream
 from ...rtl_gen.common.block import Block
 from ...rtl_gen.common.table import Interpolator
 from ...rtl_gen.core.control.unit import Control, ControlParams
-from ...rtl_gen.core.engines import Engines
+from ...rtl_gen.core.engine_blocks import engine_block
 from ..case import Case, CaseResult
 from ..cases import cases_for
 from ..core.benches import run_scripts_on
@@ -48,8 +48,8 @@ def inner_benches(build: Build, rtl: Rtl, seed: int) -> Iterator[InnerBench]:
 
     control = Control(ControlParams.of(build))
     yield InnerBench("control", inner("control"), scripted(control), control_scripts(build, seed))
-    for engine, block in Engines(build, posted_writes=False).engine_blocks().items():
-        name = engine.name.lower()
+    for engine in build.engines:
+        name, block = engine.name.lower(), engine_block(build, engine)
         yield InnerBench(name, inner(name), scripted(block), engine_scripts(build, engine, seed))
     # A chip's MAC array has no `ready` for the unit's bench to watch, and the engine's bench gives it any mantissas.
     if kda := build.kda:
@@ -58,7 +58,7 @@ def inner_benches(build: Build, rtl: Rtl, seed: int) -> Iterator[InnerBench]:
     if attnres := build.attnres:
         bench = partial(_run_attnres_cases, streams=attnres.streams, seed=seed)
         yield InnerBench("attnres unit", inner("attnres", "unit"), bench, _unit_cases(attnres, seed))
-        # The unit looks these up only once for each source.
+        # The unit looks these up only once for each source. One that spans stages is left to the unit's bench.
         tables = (("scorer", attnres.norm_table), ("softmax", attnres.weight_table), ("softmax", attnres.share_table))
         for user, table in tables:
             own = inner("attnres", "unit", user, table.name)

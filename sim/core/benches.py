@@ -28,6 +28,8 @@ from .registers import registers_of, with_open_registers
 SCRIPTS_FILE = "scripts.pickle"
 # Long enough for any stray beat to leave the deepest pipeline.
 QUIET_CYCLES = 16
+# A faulty block may keep busy for ever.
+_MOST_CYCLES = 200_000
 
 
 class Part:
@@ -94,6 +96,8 @@ class Bench:
         moves = sum(part.sample() for part in parts)
         await half_cycle(self._dut, 1, self._period_ps)
         self.cycle, self.moves = self.cycle + 1, self.moves + moves
+        if self.cycle > _MOST_CYCLES:
+            raise BenchError(f"hung: still busy after {_MOST_CYCLES} cycles")
         return moves > 0
 
     async def run(self, parts: Sequence[Part], *, patience: int = 1000) -> None:

@@ -8,21 +8,15 @@ from ...hw.core.build import Build
 from ...hw.core.instructions import Blend, Engine
 from ...models.exact.core.attnres import run_attnres
 from ...models.exact.core.storage import Storage, Values
-from ...rtl_gen.core.blend import BlendEngine
 from .benches import Bench, Script
 from .programs import Program, random_elements
 from .unit_commands import Zones, random_mix
 
 
-def blend_engine(build: Build) -> BlendEngine:
-    assert build.attnres
-    return BlendEngine(build.attnres, build.floats, build.widths)
-
-
 class BlendScript(Script):
     """Random mixes, of several tokens in one command or of one token in several. Results go to the upper half."""
 
-    def __init__(self, build: Build, seed: int, *, stalls: bool, one_by_one: bool = False, mixes: int = 8) -> None:
+    def __init__(self, build: Build, seed: int, *, stalls: bool, one_by_one: bool = False, commands: int = 8) -> None:
         assert build.attnres
         self.name, self.params = f"blend {seed}", build.attnres
         rng, self._storage = np.random.default_rng(seed), Storage(build, np.zeros(0, np.uint8))
@@ -32,7 +26,7 @@ class BlendScript(Script):
         self.program = Program([self._storage.scratch.copy()], stalls, one_by_one, lead=self._next_read)
         rows, random = range(build.scratch_rows), Random(seed)
         lower, upper = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-        for mix in range(mixes):
+        for mix in range(commands):
             for part in random_mix(build, random, Zones(lower, lower, upper), has_query=mix > 0):
                 self._add(part.instruction, part.values)
 

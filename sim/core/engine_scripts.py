@@ -18,13 +18,14 @@ from .control import FollowedProgram
 from .control_programs import backlog_program, control_program
 from .kda import KdaScript
 from .matrix import MatrixScript
+from .programs import PACES
 from .transfers.loads import LoadScript, random_load
 from .transfers.stores import StoreScript, random_store
 from .transfers.weights import WeightScript, random_weights
 from .vector import random_programs
 
 _SHORT_SCRIPTS = 24
-_PACES = ({"stalls": False}, {"stalls": False, "one_by_one": True}, *[{"stalls": True}] * 8)
+_STALLED_ROUNDS = 4
 
 
 def control_scripts(build: Build, seed: int) -> list[Script]:
@@ -38,23 +39,10 @@ def engine_scripts(build: Build, engine: Engine, seed: int) -> list[Script]:
     return _MAKERS[engine](build, seed)
 
 
-def _paced(make: Callable[..., Script], seed: int, size: str, commands: int) -> list[Script]:
-    """`size` names the argument of `make` that counts its commands."""
-    choices = [{"stalls": at % 2 == 1, size: 1} for at in range(_SHORT_SCRIPTS)]
-    choices += [pace | {size: commands} for pace in _PACES]
-    return [make(seed * len(choices) + at, **each) for at, each in enumerate(choices)]
-
-
-def _matrix(build: Build, seed: int) -> list[Script]:
-    return _paced(partial(MatrixScript, build), seed, "commands", 24)
-
-
-def _kda(build: Build, seed: int) -> list[Script]:
-    return _paced(partial(KdaScript, build, has_queues=Space.STATE in build.used_spaces), seed, "commands", 10)
-
-
-def _attnres(build: Build, seed: int) -> list[Script]:
-    return _paced(partial(BlendScript, build), seed, "mixes", 10)
+def _paced(make: Callable[..., Script], commands: int, build: Build, seed: int) -> list[Script]:
+    choices = [{"stalls": at % 2 == 1, "commands": 1} for at in range(_SHORT_SCRIPTS)]
+    choices += [pace | {"commands": commands} for pace in (*PACES[:2], *PACES[2:] * _STALLED_ROUNDS)]
+    return [make(build, seed * len(choices) + at, **each) for at, each in enumerate(choices)]
 
 
 def _vector(build: Build, seed: int) -> list[Script]:
@@ -105,8 +93,8 @@ _MAKERS = {
     Engine.WEIGHTS: _weights,
     Engine.LOAD: _load,
     Engine.STORE: _store,
-    Engine.MATRIX: _matrix,
+    Engine.MATRIX: partial(_paced, MatrixScript, 24),
     Engine.VECTOR: _vector,
-    Engine.KDA: _kda,
-    Engine.ATTNRES: _attnres,
+    Engine.KDA: partial(_paced, KdaScript, 10),
+    Engine.ATTNRES: partial(_paced, BlendScript, 10),
 }

@@ -6,25 +6,18 @@ from random import Random
 import numpy as np
 
 from ...hw.core.build import Build
-from ...hw.core.instructions import ROW, Engine, Recur, State
+from ...hw.core.instructions import ROW, Engine, Recur, Space, State
 from ...hw.core.kda_tokens import cycles_per_token, gathering_cycles
 from ...hw.core.state_words import pack_heads, state_word_bytes
 from ...hw.core.timeline import Activity
 from ...hw.formats.blocks import ceil_div
 from ...models.exact.core.kda import run_kda
 from ...models.exact.core.storage import Storage
-from ...rtl_gen.core.kda.engine import KdaEngine
 from ..case import BenchError
 from .benches import Bench, Part, Script, expect_equal
 from .parts import Receiver, Sender
 from .programs import Program, random_elements, random_fractions
 from .unit_commands import Placed, Zones, random_recurrence, random_states
-
-
-def kda_engine(build: Build, *, has_queues: bool = True) -> KdaEngine:
-    assert build.kda
-    sizes = {"tokens": build.tokens, "kept_words": build.kept_state_words, "memory_ports": build.memory_ports}
-    return KdaEngine(build.kda, build.floats, build.widths, **sizes, has_queues=has_queues)
 
 
 class KdaScript(Script):
@@ -34,18 +27,9 @@ class KdaScript(Script):
     with no tokens are left out where the others are timed back to back.
     """
 
-    def __init__(
-        self,
-        build: Build,
-        seed: int,
-        *,
-        stalls: bool,
-        one_by_one: bool = False,
-        has_queues: bool = True,
-        commands: int = 10,
-    ) -> None:
+    def __init__(self, build: Build, seed: int, *, stalls: bool, one_by_one: bool = False, commands: int = 10) -> None:
         assert build.kda
-        self.name, self.params, self.has_queues = f"kda {seed}", build.kda, has_queues
+        self.name, self.params, self.has_queues = f"kda {seed}", build.kda, Space.STATE in build.spaces
         rng = self._rng = np.random.default_rng(seed)
         storage = self._storage = Storage(build, np.zeros(0, np.uint8))
         third = build.scratch_rows // 3
@@ -56,7 +40,7 @@ class KdaScript(Script):
         self.program = Program([storage.scratch.copy()], stalls, one_by_one, build.latencies.leads[Engine.KDA])
         self.words_in: list[int] = []
         self._next_word = 0
-        options = {"has_queues": has_queues, "least_tokens": not (stalls or one_by_one)}
+        options = {"has_queues": self.has_queues, "least_tokens": not (stalls or one_by_one)}
         for _ in range(commands):
             self._add(random_recurrence(build, random, zones, storage.kept_states, **options))
         self.words_out = self._words(storage.states_out)

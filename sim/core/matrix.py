@@ -14,7 +14,6 @@ from ...hw.formats.blocks import ceil_div
 from ...hw.formats.weights import CODE_BITS
 from ...models.exact.core.matrix import run_matrix
 from ...models.exact.core.storage import Storage, Values
-from ...rtl_gen.core.matrix.engine import MatrixEngine
 from ..case import BenchError
 from .benches import Bench, Part, Script, expect_equal
 from .parts import Sender
@@ -22,11 +21,6 @@ from .programs import Program, random_elements
 from .unit_commands import WINDOW_WEIGHTS, Product, random_product, random_weight_words
 
 Word = dict[str, Any]
-
-
-def matrix_engine(build: Build, **options: bool) -> MatrixEngine:
-    sizes = {name: getattr(build, name) for name in ("activation_lines", "window_lines", "cache_passes")}
-    return MatrixEngine(build.mac, build.floats, build.widths, **sizes, **options)
 
 
 class WeightBuffer(Part):

@@ -17,6 +17,8 @@ from .parts import Commands, ScratchModel, command
 
 # How often each port is ready in a case with stalls. Some cases starve one port while the others run freely.
 _CHANCES = (0.25, 0.7, 1.0)
+# The options of a script that is timed back to back, of one that is timed command by command, and of two with stalls.
+PACES = ({"stalls": False}, {"stalls": False, "one_by_one": True}, {"stalls": True}, {"stalls": True})
 
 
 def random_elements(rng: np.random.Generator, form: FloatFormat, rows: int, spread: int = 6, centre: int = 0) -> Ints:

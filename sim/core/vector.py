@@ -12,18 +12,9 @@ from ...hw.core.instructions import ROW
 from ...hw.formats.blocks import Ints
 from ...models.exact.core.storage import Storage
 from ...models.exact.core.vector import run_vector
-from ...rtl_gen.core.vector.engine import VectorEngine
-from ...rtl_gen.core.vector.params import VectorParams
 from .benches import Bench, Part, Script, expect_equal
 from .parts import Commands, Receiver, ScratchModel, command
 from .vector_commands import VectorCommand, finishing_cycles, random_commands, random_number
-
-
-def vector_engine(build: Build) -> VectorEngine:
-    names = ("floats", "mac", "mxfp8", "reads_nibbles", "cache_passes", "widths", "tokens", "ranks", "pick_bits")
-    shared = {name: getattr(build, name) for name in names}
-    ports = {"writes_window": build.window_lines > 0, "reports_saturations": True}
-    return VectorEngine(VectorParams(lanes=build.vector_lanes, **ports, **shared))
 
 
 @dataclass

@@ -76,7 +76,7 @@ def test_the_bench_catches_a_broken_wait_and_a_proof_clears_a_needless_enable():
 
 
 @pytest.mark.slow
-def test_the_inner_benches_pass_on_the_chips_modules_and_catch_what_its_ports_hide():
+def test_the_inner_benches_pass_on_the_chips_modules_and_catch_subtle_faults():
     chip = Target(load_design(EXAMPLE))
     rtl = chip_rtl(chip.compiled)
     faults = draw_faults(rtl, 10**6, 0)
@@ -87,6 +87,7 @@ def test_the_inner_benches_pass_on_the_chips_modules_and_catch_what_its_ports_hi
     }
     benches = {each.name: each for each in inner_benches(chip.compiled.build, rtl, 0)}
     assert set(PARTS) - set(benches) == {"scratchpad", "port"}
+    assert hidden.keys() <= benches.keys()
     for name, inner in benches.items():
         planted = [hidden[name]] if name in hidden else []
         trial = FaultTrial(inner.rtl, inner.bench, [inner.cases], planted)

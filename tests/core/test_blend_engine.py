@@ -1,10 +1,13 @@
 # amaranth: UnusedElaboratable=no
 import pytest
 
+from kpugen.hw.core.instructions import Engine
 from kpugen.hw.units.attnres import CoreAttnResParams
 from kpugen.rtl_gen.core.blend import BlendEngine
+from kpugen.rtl_gen.core.engine_blocks import engine_block
 from kpugen.sim.core.benches import failures, run_scripts
-from kpugen.sim.core.blend import BlendScript, blend_engine
+from kpugen.sim.core.blend import BlendScript
+from kpugen.sim.core.programs import PACES
 
 
 def unit(width, lanes, **choices):
@@ -15,9 +18,8 @@ def unit(width, lanes, **choices):
 
 def failures_of(attnres, small_build, simulator, mixes):
     build = small_build(attnres=attnres, pipeline=attnres.pipeline)
-    paces = [{"stalls": False}, {"stalls": False, "one_by_one": True}, {"stalls": True}, {"stalls": True}]
-    scripts = [BlendScript(build, seed, mixes=mixes, **pace) for seed, pace in enumerate(paces, 1)]
-    return failures(run_scripts(blend_engine(build), scripts, simulator=simulator))
+    scripts = [BlendScript(build, seed, commands=mixes, **pace) for seed, pace in enumerate(PACES, 1)]
+    return failures(run_scripts(engine_block(build, Engine.ATTNRES), scripts, simulator=simulator))
 
 
 @pytest.mark.parametrize("attnres", [unit(38, 8), unit(7, 2, pipeline=6)])

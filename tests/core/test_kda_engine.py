@@ -2,10 +2,13 @@
 import pytest
 
 from kpugen.hw import KdaParams
+from kpugen.hw.core.instructions import Engine, Space
 from kpugen.hw.core.kda_tokens import cycles_per_token, gathering_cycles, gathering_lanes
+from kpugen.rtl_gen.core.engine_blocks import engine_block
 from kpugen.rtl_gen.core.kda.engine import KdaEngine
 from kpugen.sim.core.benches import failures, run_scripts
-from kpugen.sim.core.kda import KdaScript, kda_engine
+from kpugen.sim.core.kda import KdaScript
+from kpugen.sim.core.programs import PACES
 
 
 def unit(size, lanes, **choices):
@@ -13,10 +16,9 @@ def unit(size, lanes, **choices):
     return KdaParams(key_dim=size, value_dim=size, lanes=lanes, **usual | choices)
 
 
-def failures_of(build, simulator, commands, **options):
-    paces = [{"stalls": False}, {"stalls": False, "one_by_one": True}, {"stalls": True}, {"stalls": True}]
-    scripts = [KdaScript(build, seed, commands=commands, **pace, **options) for seed, pace in enumerate(paces, 1)]
-    return failures(run_scripts(kda_engine(build, **options), scripts, simulator=simulator))
+def failures_of(build, simulator, commands):
+    scripts = [KdaScript(build, seed, commands=commands, **pace) for seed, pace in enumerate(PACES, 1)]
+    return failures(run_scripts(engine_block(build, Engine.KDA), scripts, simulator=simulator))
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,8 @@ def test_heads_match_the_exact_model_in_bits_and_cycles_with_no_unknown_bit(smal
     ],
 )
 def test_other_units_match_too(small_build, changes, has_queues, commands, simulator):
-    assert not failures_of(small_build(**changes), simulator, commands, has_queues=has_queues)
+    spaces = tuple(each for each in Space if has_queues or each != Space.STATE)
+    assert not failures_of(small_build(spaces=spaces, **changes), simulator, commands)
 
 
 @pytest.mark.parametrize(("size", "lanes"), [(32, 4), (32, 32), (32, 128), (64, 256), (128, 32), (128, 512)])

@@ -3,10 +3,9 @@ from random import Random
 import pytest
 
 from kpugen.hw import KdaParams
-from kpugen.hw.core.instructions import INTEGER_SPACES, Load, Space
-from kpugen.hw.core.latencies import is_pipelined
+from kpugen.hw.core.instructions import INTEGER_SPACES, Engine, Load, Space
 from kpugen.models.exact.core.storage import Values
-from kpugen.rtl_gen.core.transfers.load_engine import LoadEngine
+from kpugen.rtl_gen.core.engine_blocks import engine_block
 from kpugen.sim.core.benches import failures, run_scripts
 from kpugen.sim.core.transfers.loads import LoadScript, random_load
 from kpugen.sim.core.transfers.memory import LATENCY
@@ -20,9 +19,7 @@ def slow(**changes):
 
 
 def run(build, scripts):
-    names = ("spaces", "widths", "port_bytes", "floats", "cache_passes", "kda", "memory_ports")
-    engine = LoadEngine(pipelined=is_pipelined(build.pipeline), **{name: getattr(build, name) for name in names})
-    return failures(run_scripts(engine, scripts, simulator="icarus"))
+    return failures(run_scripts(engine_block(build, Engine.LOAD), scripts, simulator="icarus"))
 
 
 @pytest.mark.parametrize(

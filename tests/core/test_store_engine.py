@@ -3,9 +3,8 @@ from random import Random
 import pytest
 
 from kpugen.hw import KdaParams
-from kpugen.hw.core.instructions import Space
-from kpugen.hw.core.latencies import is_pipelined
-from kpugen.rtl_gen.core.transfers.store_engine import StoreEngine
+from kpugen.hw.core.instructions import Engine, Space
+from kpugen.rtl_gen.core.engine_blocks import engine_block
 from kpugen.sim.core.benches import failures, run_scripts
 from kpugen.sim.core.transfers.stores import StoreScript, random_store
 
@@ -42,6 +41,5 @@ def test_stores_equal_the_exact_model_and_take_their_stated_steps(small_build, p
         StoreScript("stalls", build, stores(6), chance=0.5),
         StoreScript("one by one", build, stores(2), chance=0.8, one_by_one=True),
     ]
-    sizes = {name: getattr(build, name) for name in ("spaces", "widths", "port_bytes", "cache_passes", "kda")}
-    engine = StoreEngine(posted_writes=posted_writes, pipelined=is_pipelined(build.pipeline), **sizes)
+    engine = engine_block(build, Engine.STORE, posted_writes=posted_writes)
     assert not failures(run_scripts(engine, scripts, simulator="icarus"))

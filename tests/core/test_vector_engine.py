@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from kpugen.hw import MacParams
-from kpugen.hw.core.instructions import ROW, Element, Finish, Operand, Rows, Source, Target, Vector
+from kpugen.hw.core.instructions import ROW, Element, Engine, Finish, Operand, Rows, Source, Target, Vector
 from kpugen.models.exact.core.storage import Storage, Values
 from kpugen.models.exact.core.vector import run_vector
 from kpugen.models.exact.floats import unpack
+from kpugen.rtl_gen.core.engine_blocks import engine_block
 from kpugen.sim.core.benches import failures, run_scripts
-from kpugen.sim.core.vector import VectorProgram, random_programs, vector_engine
+from kpugen.sim.core.vector import VectorProgram, random_programs
 from kpugen.sim.core.vector_commands import VectorCommand
 
 ZERO = Operand()
@@ -33,7 +34,7 @@ def timed(name, build, steps):
 
 
 def check(build, programs, arithmetic="plain", **options):
-    engine = vector_engine(build)
+    engine = engine_block(build, Engine.VECTOR)
     engine.arithmetic = arithmetic
     results = run_scripts(engine, programs, **options)
     assert not failures(results)

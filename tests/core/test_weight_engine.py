@@ -3,12 +3,11 @@ from random import Random
 import pytest
 
 from kpugen.hw import MacParams
-from kpugen.hw.core.instructions import Format, LoadRows, LoadWeights
-from kpugen.hw.core.latencies import is_pipelined
+from kpugen.hw.core.instructions import Engine, Format, LoadRows, LoadWeights
 from kpugen.hw.core.transfer_steps import row_steps
 from kpugen.hw.core.weight_words import least_ring_for_rows, least_ring_for_weights
 from kpugen.models.exact.core.storage import Values
-from kpugen.rtl_gen.core.transfers.weight_engine import WeightEngine
+from kpugen.rtl_gen.core.engine_blocks import engine_block
 from kpugen.sim.core.benches import failures, run_scripts
 from kpugen.sim.core.transfers.weights import LONGEST_PANEL, MOST_INPUTS, WeightScript, random_rows, random_weights
 
@@ -21,10 +20,7 @@ def slow(*sizes):
 
 
 def run(build, scripts):
-    names = ("mac", "widths", "port_bytes", "ring_words", "kept_words", "memory_ports")
-    sizes = {name: getattr(build, name) for name in names}
-    engine = WeightEngine(loader=build.weight_loader, pipelined=is_pipelined(build.pipeline), **sizes)
-    return failures(run_scripts(engine, scripts, simulator="icarus"))
+    return failures(run_scripts(engine_block(build, Engine.WEIGHTS), scripts, simulator="icarus"))
 
 
 def scripts_for(build, make, hardest, count):

@@ -7,18 +7,16 @@ import pytest
 from kpugen.hw import KdaParams, MacParams
 from kpugen.hw.core import build as builds
 from kpugen.hw.core.encoding import FieldWidths
-from kpugen.hw.core.instructions import Format, LoadWeights, Space, Target, Weights
+from kpugen.hw.core.instructions import Engine, Format, LoadWeights, Space, Target, Weights
 from kpugen.hw.core.latencies import is_pipelined
 from kpugen.hw.formats.floats import FloatFormat
 from kpugen.hw.units.attnres import CoreAttnResParams
 from kpugen.hw.units.mac_stages import CoreMacParams
+from kpugen.rtl_gen.core.engine_blocks import engine_block
 from kpugen.rtl_gen.core.transfers import reading, store_engine
 from kpugen.rtl_gen.core.transfers.load_engine import LoadEngine
 from kpugen.rtl_gen.core.transfers.weight_engine import WeightEngine
 from kpugen.rtl_gen.verilog.export import export
-from kpugen.sim.core.blend import blend_engine
-from kpugen.sim.core.matrix import matrix_engine
-from kpugen.sim.core.vector import vector_engine
 
 WIDTHS = FieldWidths(address=2, count=6, wide=4)
 KDA = KdaParams(heads=1, key_dim=2, value_dim=2, lanes=1, state_bits=12, vector_bits=8, state="stream")
@@ -52,7 +50,7 @@ def engine_proof(proof, engine, harness, parameters, fields, *, defines=()):
 
 def vector(proof, small_build, pipeline, lanes):
     build = small_build(pipeline, vector_lanes=lanes, widths=WIDTHS, tokens=1, window_lines=0)
-    engine = vector_engine(build)
+    engine = engine_block(build, Engine.VECTOR)
     lane = 1 + engine.params.schedules.main.stage_of("lane_product_rows")
     timing = {"WRITE": build.latencies.vector_write, "LANE": lane, "BYPASSES": int(build.latencies.bypasses)}
     fields = dict.fromkeys(("a", "b", "result", "first_index", "finish"))
@@ -67,13 +65,13 @@ def matrix(proof, small_build, pipeline):
     timing = {"CYCLES": build.latencies.matrix_write + build.mac.latency - 1}
     # Twelve are more than the engine can hold, but a pipelined one's proof would take long.
     timing["UNFINISHED"] = 3 if is_pipelined(pipeline) else 12
-    return engine_proof(proof, matrix_engine(build), "products", timing, fields)
+    return engine_proof(proof, engine_block(build, Engine.MATRIX), "products", timing, fields)
 
 
 def blend(proof, small_build, pipeline):
     build = small_build(pipeline, attnres=CoreAttnResParams(width=2, sources=2, lanes=1, vector_bits=8), widths=WIDTHS)
     fields = {"sources": "1 + command[0]", "opens": "command[1]", "closes": 1, "y": 1}
-    return engine_proof(proof, blend_engine(build), "blend", {}, fields)
+    return engine_proof(proof, engine_block(build, Engine.ATTNRES), "blend", {}, fields)
 
 
 def stores(proof, small_build, pipeline, posted):

@@ -69,7 +69,7 @@ class StoreEngine(Block):
     next command starts in the cycle after the last. A step reads its row afresh, so that none has to be held, and a
     word of `states` can be used a cycle after it came. A beat is offered `Latencies.store_write` cycles after its
     step, and the command finishes when its last is taken. If `pipelined`, it leads, and a row is read a cycle
-    after its step.
+    after its step. The bytes of a beat that are not written are zero, so that no X reaches the port.
 
     With `posted_writes`, as on AXI, a write that was taken has not yet happened. `writes_open` is then high from the
     next cycle until all have, and a command finishes only while it is low. `ends_position` then has a pulse for each
