@@ -30,11 +30,11 @@ def test_the_paths_that_the_bench_last_timed_are_predicted():
 
 def test_a_clock_buys_speed_with_area_from_the_area_recipe_alone():
     design = load_design("mac", "pipeline=12")
-    # OpenSTA gives this array 638 MHz as it is, 821 with medium effort and 1,084 with high.
+    # OpenSTA gives this array 645 MHz as it is, 820 with medium effort and 1,046 with high.
     results = [predict(design, recipe="area", clock_mhz=mhz) for mhz in (500, 720, 950, 5000)]
     assert [each.effort for each in results] == ["none", "medium", "high", "high"]
     assert [each.meets_clock for each in results] == [True, True, True, False]
-    assert [each.area_um2.total / 1e6 for each in results] == pytest.approx([0.712, 0.776, 0.907, 0.907], rel=0.1)
+    assert [each.area_um2.total / 1e6 for each in results] == pytest.approx([0.712, 0.774, 0.903, 0.903], rel=0.1)
     slow, fast = (predict(design, clock_mhz=mhz) for mhz in (100, 5000))
     assert (slow.critical_path_ns, slow.area_um2) == (fast.critical_path_ns, fast.area_um2)
 
