@@ -9,10 +9,10 @@ from kpugen.flows.generation.datasheet import markdown_table
 from kpugen.flows.synthesis.activity import CONTROL, Activity, Spending
 from kpugen.flows.synthesis.libraries import open_library
 from kpugen.flows.synthesis.power import PowerJob, PowerReport
-from kpugen.flows.synthesis.recipes import RecipeName
 from kpugen.hw import load_design
 from kpugen.hw.params import UnitParams
 from kpugen.hw.technology.cells import DEFAULT_CLOCK_MHZ
+from kpugen.hw.technology.mapping import RecipeName
 from kpugen.models.cost.costs import load_costs
 from kpugen.models.cost.rate_fitting import Measured, PowerSample, fit_rates
 from kpugen.models.cost.rates import RATES_FILE, SHIPPED_RATES, shipped_rates

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from kpugen.flows import fit_costs, predict, synthesize
 from kpugen.flows.chips.model_files import compile_design
 from kpugen.flows.prediction_checks import PredictionCheck, check_prediction
-from kpugen.flows.synthesis.recipes import RecipeName
 from kpugen.hw import ChipParams, load_design
+from kpugen.hw.technology.mapping import RecipeName
 from kpugen.hw.technology.memories import MemoryPricing
 from kpugen.models.cost.costs import SHIPPED_COSTS
 from kpugen.networks.nano import NanoShape, NanoSizes, seeded_workload

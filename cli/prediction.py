@@ -7,9 +7,9 @@ import typer
 
 from .. import flows
 from ..flows.checks import load_chip
-from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ, NANGATE45
+from ..hw.technology.mapping import RecipeName
 from ..inputs.errors import InputError
 from ..inputs.messages import show
 from ..inputs.numerals import read_size

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .. import flows, reports
-from ..flows.synthesis.recipes import RecipeName
+from ..hw.technology.mapping import RecipeName
 from ..hw.technology.memories import MemoryPricing
 from .design_options import clock_option
 from .output import AsJson

@@ -7,9 +7,9 @@ import typer
 
 from .. import flows
 from ..flows.synthesis.measurement import TimerChoice, YosysChoice
-from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..hw.technology.mapping import RecipeName
 from .design_options import Design, Overrides, clock_option
 from .output import AsJson, show_result
 from .progress import shown_progress

@@ -7,9 +7,9 @@ import typer
 
 from .. import flows
 from ..flows.generation import top_name
-from ..flows.synthesis.recipes import RecipeName
 from ..hw.designs import load_design
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..hw.technology.mapping import RecipeName
 from ..sim.runner import Simulator
 from .design_options import Design, Overrides, clock_option
 from .output import AsJson, show_result

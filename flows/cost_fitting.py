@@ -11,6 +11,7 @@ from ..hw.core.chip import ChipParams
 from ..hw.designs import load_design
 from ..hw.params import UnitParams
 from ..hw.technology.cells import NANGATE45
+from ..hw.technology.mapping import RecipeName
 from ..inputs.errors import InputError, ToolError
 from ..inputs.messages import show
 from ..inputs.outputs import check_output
@@ -26,7 +27,7 @@ from .generation import build_rtl
 from .synthesis.census import Census, take_census
 from .synthesis.liberty.files import LibertyPath, liberty_files
 from .synthesis.libraries import CellLibrary, open_library
-from .synthesis.recipes import RECIPES, RecipeName
+from .synthesis.recipes import RECIPES
 
 # The units take each width and size near both its ends. The chips have each kind of program, loader and bus.
 FIT_DESIGNS = (

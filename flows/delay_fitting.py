@@ -5,6 +5,7 @@ from statistics import fmean
 
 from ..hw.designs import load_design
 from ..hw.params import UnitParams
+from ..hw.technology.mapping import EffortName, RecipeName
 from ..models.cost.area import inventory, logic_um2
 from ..models.cost.costs import EffortCosts, RecipeCosts
 from ..models.cost.path import longest, stages_of
@@ -15,7 +16,7 @@ from .generation import build_rtl
 from .synthesis.libraries import CellLibrary
 from .synthesis.measurement import build_netlist
 from .synthesis.netlist import instance_counts
-from .synthesis.recipes import EFFORTS, EffortName, RecipeName
+from .synthesis.recipes import EFFORTS
 from .synthesis.timing import time_with_opensta
 
 # Each kind of unit, laid out for area and for speed. Each is narrow in whatever hardly lengthens its path.

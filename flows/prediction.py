@@ -11,6 +11,7 @@ from ..hw.core.chip import ChipParams
 from ..hw.designs import CHIPS, DesignSource, load_design
 from ..hw.params import UnitParams
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..hw.technology.mapping import EffortName, RecipeName
 from ..hw.technology.memories import MemoryPricing
 from ..inputs.errors import InputError
 from ..inputs.messages import show
@@ -27,7 +28,7 @@ from .runs.critical_path import STATES
 from .runs.modelled_runs import model_run, with_fewer_layers
 from .runs.profile import Profile, profile
 from .runs.timed_runs import PhaseCost, SampledRun
-from .synthesis.recipes import RECIPES, EffortName, RecipeName
+from .synthesis.recipes import RECIPES
 
 _SAMPLED = "The run is too long to step through, so it is worked out from a sample of its steps, windows and layers."
 _NATIVE_CYCLES = "Cycles are those of the native bus. AXI adds a few, which `kpugen run` counts."

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..hw.core.chip import ChipParams
+from ..hw.technology.mapping import RecipeName
 from ..inputs.errors import ToolError
 from ..models.cost.costs import DEFAULT_RECIPE
 from ..toolchain.progress import Progress, quiet
@@ -13,7 +14,6 @@ from .prediction import PredictResult, predict
 from .runs.decoding import run
 from .synthesis.census import take_census
 from .synthesis.libraries import open_library
-from .synthesis.recipes import RecipeName
 
 
 @dataclass(frozen=True)

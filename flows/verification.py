@@ -15,6 +15,7 @@ from ..hw.designs import DesignSource, load_design
 from ..hw.params import UnitParams
 from ..hw.rtl import Rtl
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ..hw.technology.mapping import RecipeName
 from ..hw.technology.tiling import read_macro_set
 from ..inputs.errors import InputError, ToolError
 from ..inputs.messages import show
@@ -45,7 +46,7 @@ from .synthesis.liberty.files import LibertyPath, given_paths, liberty_files
 from .synthesis.libraries import CellLibrary, open_library
 from .synthesis.measurement import build_netlist
 from .synthesis.netlist import instance_counts
-from .synthesis.recipes import RECIPES, RecipeName
+from .synthesis.recipes import RECIPES
 
 
 @dataclass(frozen=True)

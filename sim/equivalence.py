@@ -26,9 +26,9 @@ _SOLVERS = (
     f"scorr; dc2; &get; &trim -o; &reachy -T {SOLVER_SECONDS}",
     _ON_AN_ABSTRACTION,
 )
-# A chip's modules have thousands of registers, too many for `scorr` or decision diagrams.
 # Refining has a limit in time and none in cycles, since a queue can take long to fill.
 _REFINING_SECONDS = 15
+# A chip's modules have thousands of registers, too many for `scorr` or decision diagrams.
 _CHIP_SOLVERS = (*_SOLVERS[:2], f"&get; &gla -T {_REFINING_SECONDS}; &gla_derive; &put; pdr -T {SOLVER_SECONDS}")
 # Of Verilog, in characters. Smaller blocks mostly steer data, and a proof must know that they ignore the rest.
 _LARGEST_OPENED_BLOCK = 8000

@@ -11,6 +11,7 @@ from ...hw.designs import DesignSource, load_design
 from ...hw.params import UnitParams
 from ...hw.rtl import Rtl
 from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ...hw.technology.mapping import RecipeName
 from ...inputs.errors import InputError
 from ...inputs.messages import show
 from ...toolchain.cache import cached_folder, digest, scratch_folder
@@ -27,7 +28,7 @@ from ..synthesis.liberty.copies import timing_copy
 from ..synthesis.libraries import open_library
 from ..synthesis.macro_cells import macro_liberty, macros_of
 from ..synthesis.measurement import build_netlist, measure
-from ..synthesis.recipes import RECIPES, RecipeName
+from ..synthesis.recipes import RECIPES
 from ..synthesis.timing import Conditions, logic_verilog, port_conditions
 from .blocks import MacroBlock, blocks_lef
 from .floorplan import PORT_PITCH, Floorplan, plan_floor

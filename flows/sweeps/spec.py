@@ -12,6 +12,7 @@ from ...hw.designs import PATH_KEYS, PRESETS, load_design, model_path
 from ...hw.params import UnitParams
 from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
 from ...hw.technology.devices import GPUS
+from ...hw.technology.mapping import RecipeName
 from ...hw.technology.memories import MemoryPricing
 from ...inputs.errors import InputError
 from ...inputs.files import is_slip, read_toml
@@ -21,7 +22,7 @@ from ...models.cost.costs import DEFAULT_RECIPE
 from ...models.systems.core import RECIPE as DIE_RECIPE
 from ..checks import check_choice, check_clock, check_seed
 from ..chips.texts import MAX_WINDOWS
-from ..synthesis.recipes import RECIPES, RecipeName
+from ..synthesis.recipes import RECIPES
 from .metrics import METRICS, QUALITY_METRICS, SLOW_METRICS, Constraint, Kind, metric_named
 from .ranges import Value, read_range, split_values
 

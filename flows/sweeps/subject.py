@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary
 
 from ...hw.designs import with_choices
 from ...hw.params import UnitParams
+from ...hw.technology.mapping import RecipeName
 from ...hw.technology.memories import MemoryPricing
 from ...inputs.errors import InputError
 from ...inputs.files import is_hub_name, read_limited
 from ...networks.text import MAX_TEXT_BYTES
 from ...toolchain.cache import cached_folder, digest, file_digest, source_digest
 from ..chips.model_files import model_files, open_k3
-from ..synthesis.recipes import RecipeName
 from .metrics import SLOW_METRICS, Constraint, Kind
 from .ranges import Value
 from .spec import PATH_PRESETS, Spec

@@ -9,12 +9,12 @@ from typing import Any
 
 from ...hw.formats.blocks import Ints
 from ...hw.params import UnitParams
+from ...hw.technology.mapping import RecipeName
 from ...hw.technology.memories import MemoryPricing
 from ...inputs.errors import InputError
 from ...networks.nano import NanoShape
 from ...toolchain.progress import Progress, quiet
 from ..chips.nano_model import NanoModel
-from ..synthesis.recipes import RecipeName
 from ..systems.assembly import Assembler
 from ..systems.calibration_files import open_calibration
 from ..systems.devices import DieDevice

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from ...hw.designs import DesignSource, load_design
 from ...hw.params import UnitParams
 from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ...hw.technology.mapping import EffortName, RecipeName
 from ...hw.technology.memories import MemoryPricing
 from ...hw.technology.tiling import read_macro_set
 from ...toolchain.programs import OPENSTA
@@ -23,7 +24,7 @@ from .libraries import open_library
 from .measurement import ModuleArea, TimerChoice, YosysChoice, build_netlist, measure
 from .power import PowerJob, PowerReport
 from .products import FIXED_NAMES, write_products
-from .recipes import RECIPES, EffortName, RecipeName
+from .recipes import RECIPES
 from .timing import Conditions, PathPoint
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...hw.rtl import Rtl
+from ...hw.technology.mapping import RecipeName
 from ...toolchain.cache import cached, digest, source_digest
 from ...toolchain.programs import YOSYS
 from ...toolchain.progress import Progress, quiet
@@ -12,7 +13,7 @@ from ..hierarchy import block_name
 from .buffering import buffer_design
 from .libraries import CellLibrary
 from .mapping import map_design
-from .recipes import RECIPES, RecipeName
+from .recipes import RECIPES
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from ...hw.rtl import Rtl, RtlModule
 from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ...hw.technology.mapping import EffortName, RecipeName, allows_effort
 from ...inputs.errors import InputError, ToolError
 from ...toolchain.cache import cached, digest, source_digest
 from ...toolchain.programs import NATIVE_YOSYS, OPENSTA, YOSYS, Program
@@ -16,7 +17,7 @@ from .libraries import CellLibrary, open_library
 from .macro_cells import macro_model, macros_of
 from .mapping import map_design
 from .netlist import Netlist, instance_counts
-from .recipes import EFFORTS, RECIPES, EffortName, RecipeName
+from .recipes import EFFORTS, RECIPES
 from .timing import GATES_ALONE, Conditions, Timing, time_with_opensta
 
 TimerChoice = Literal["auto", "opensta", "abc"]
@@ -108,7 +109,7 @@ class _Flow:
         return cls(rtl, recipe_name, (YOSYS if yosys == "yowasp" else NATIVE_YOSYS).get(progress), library, progress)
 
     def may_steer(self, clock_mhz: float) -> bool:
-        return self.recipe_name == "area" and clock_mhz > DEFAULT_CLOCK_MHZ
+        return self.recipe_name == "area" and allows_effort(clock_mhz)
 
     def netlist(self, effort: EffortName) -> tuple[Netlist, dict[str, Counter[str]]]:
         recipe, technology = RECIPES[self.recipe_name], self.library.technology

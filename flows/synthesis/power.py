@@ -10,6 +10,7 @@ from ...hw.core.chip import ChipParams
 from ...hw.params import UnitParams
 from ...hw.rtl import Rtl
 from ...hw.technology.cells import MACRO_FJ_PER_BIT, MACRO_LEAKAGE
+from ...hw.technology.mapping import EffortName, RecipeName
 from ...hw.technology.memories import MemoryPricing
 from ...inputs.errors import InputError
 from ...sim.chip.cases import ChipCase
@@ -29,7 +30,6 @@ from .libraries import CellLibrary
 from .macro_cells import macro_model, macros_of
 from .measurement import YosysChoice, build_netlist
 from .netlist import structural_verilog
-from .recipes import EffortName, RecipeName
 
 _MOST_CYCLES = 10_000_000
 

@@ -1,10 +1,8 @@
 """The Yosys and ABC scripts that map one module."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
-RecipeName = Literal["area", "speed", "baseline"]
-EffortName = Literal["none", "medium", "high"]
+from ...hw.technology.mapping import EffortName, RecipeName
 
 _READ = ("proc", "flatten", "opt_expr", "opt_clean", "memory -nomap")
 _SKLANSKY = ("opt -full", "wreduce", "alumacc", "techmap -map +/choices/sklansky.v -map +/techmap.v", "opt -fast")

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from ...hw.core.build import Build
 from ...hw.params import UnitParams
 from ...hw.streams import Bus
+from ...hw.technology.mapping import EffortName
 from ...hw.technology.memories import MemoryPricing
 from .core.chip import chip_parts
-from .costs import CostsSource, EffortName, RecipeCosts, load_costs
+from .costs import CostsSource, RecipeCosts, load_costs
 from .gates import Logic, Memory
 from .unit_parts import unit_parts
 

@@ -4,10 +4,11 @@ import json
 import os
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Final, Literal
+from typing import Annotated, Final
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from ...hw.technology.mapping import EffortName
 from ...inputs.errors import InputError
 from ...inputs.files import parse_json, read_limited
 from ...inputs.messages import show
@@ -20,8 +21,6 @@ DEFAULT_RECIPE: Final = "baseline"
 
 Amount = Annotated[float, Field(ge=0, le=1e12)]
 Factor = Annotated[float, Field(ge=1e-3, le=1e6)]
-# In the order that a clock tries them.
-EffortName = Literal["none", "medium", "high"]
 
 
 class _Record(BaseModel):

@@ -14,7 +14,7 @@ from ...hw.core.latencies import is_pipelined
 from ...hw.core.vector_stages import BRANCH_STEP, vector_schedules
 from ...hw.formats.blocks import ceil_log2
 from ...hw.params import UnitParams
-from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
+from ...hw.technology.mapping import EffortName, allows_effort
 from ...hw.technology.memories import MemoryPricing
 from ...hw.units.attnres import AttnResParams
 from ...hw.units.kda import KdaParams
@@ -22,7 +22,7 @@ from ...hw.units.mac import MacParams
 from ...hw.units.mac_stages import CoreMacParams, mac_schedule
 from ...hw.units.stages import Schedule, Step
 from .area import Inventory
-from .costs import EffortCosts, EffortName
+from .costs import EffortCosts
 from .gates import Memory
 
 # A step is a tree of full adders, a carry chain as wide as a word, or else logic for exponents and shifts.
@@ -95,7 +95,7 @@ def critical_path(
     """
     found = {effort: longest(stages, efforts[effort]) for effort in get_args(EffortName) if effort in efforts}
     paths, period = [PredictedPath(round(ns, 3), stage, name) for name, (ns, stage) in found.items()], 1000 / clock_mhz
-    if clock_mhz <= DEFAULT_CLOCK_MHZ:
+    if not allows_effort(clock_mhz):
         return paths[0]
     if (fastest := min(paths, key=lambda path: path.ns)).ns > period:
         return fastest
