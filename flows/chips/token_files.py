@@ -18,6 +18,8 @@ from ...inputs.numerals import NO_NUMBER, read_size
 MAX_TOKEN_FILE_BYTES, MAX_TITLE_ROWS, MAX_SEQUENCES = 1 << 24, 50, 4096
 _AS_SPACES = str.maketrans(dict.fromkeys(";[]()\"'", " "))
 _BRACKETED = re.compile(r"[\[(]([^\[\]()]*+)[\])]")
+# pandas heads its column of row labels with an empty cell. A tab marks one only if the next row is not indented too.
+_EMPTY_CORNER = re.compile(r'("")?([,;][^,;\s]|\t\S.*+\n\S++\t)')
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
 _DECIMAL, _WHOLE_DECIMAL = re.compile(r"[0-9]+,[0-9]+"), re.compile(r"[0-9]+,00?")
 
@@ -34,7 +36,7 @@ def read_token_file(path: Path, vocabulary: int) -> list[list[Any]]:
     if re.search(r'\n""$', text, re.M):
         raise InputError(f'{path} has a row of "", which marks a missing id; fill it in, or remove the row')
     # A spreadsheet's #N/A or #REF! stands for an id, and is no remark.
-    saved = _without_titles(path, re.sub(r"#(?![A-Z/0]+[!?]|N/A).*", "", text).lstrip())
+    saved = _without_titles(path, re.sub(r"#(?![A-Z/0]+[!?]|N/A).*", "", text).lstrip(" \n"))
     return [_ids(path, each, vocabulary) for each in _sequences(path, saved)]
 
 
@@ -59,7 +61,7 @@ def _ids(path: Path, saved: str, vocabulary: int) -> list[Any]:
     if len(words) > MAX_POSITIONS:
         return words
     # NumPy prints every whole float with a point, and a sentence ends with one.
-    if any(word[-1] == "." and word[0].isdecimal() for word in words[:-1]) and words[-1][-1] != ".":
+    if any(word[-1] == "." and word[0].isdecimal() for word in words[:-1]) and any(word[-1] != "." for word in words):
         raise InputError(
             f"{path} looks like a numbered list, since only some numbers end in a point; save the ids alone"
         )
@@ -106,8 +108,8 @@ def _without_titles(path: Path, text: str) -> str:
         return text
     heading, widths = re.split(r"[,;\t]", lines[first - 1]) if first else [], {len(row) for row in body}
     is_table = len(body) > 1 and len(heading) > 1 and widths == {len(heading)} and bool(rows[first - 1])
-    # pandas heads its column of row labels with an empty cell.
-    has_labels = re.match(r"(\"\")?[,;][^,;\s]", lines[first]) and len(body) > 1 and len(body[1]) == len(body[0]) + 1
+    is_ragged = len(body) > 1 and len(body[1]) == len(body[0]) + 1
+    has_labels = is_ragged and _EMPTY_CORNER.match("\n".join(lines[first : first + 2]))
     is_bare = not _BRACKETED.search(text)
     # A heading may be a number itself.
     if is_table or has_labels or (is_bare and _is_numbered(body[len(body[0]) == 1 :], widest=math.inf)):
@@ -119,7 +121,8 @@ def _is_numbered(rows: list[list[str]], widest: float) -> bool:
     """Whether the rows count up from 0 or 1 in their first cells. Two rows are enough only if they are pairs."""
     counts = ([str(start + at) for at in range(len(rows))] for start in (0, 1))
     widest = widest if len(rows) > 2 else 2
-    return len(rows) > 1 and all(2 <= len(row) <= widest for row in rows) and [row[0] for row in rows] in counts
+    is_table = len(rows) > 1 and all(2 <= len(row) <= widest for row in rows)
+    return is_table and [row[0].rstrip(".") for row in rows] in counts
 
 
 def _as_table(path: Path) -> InputError:
