@@ -29,7 +29,7 @@ class KdaScript(Script):
 
     def __init__(self, build: Build, seed: int, *, stalls: bool, one_by_one: bool = False, commands: int = 10) -> None:
         assert build.kda
-        self.name, self.params, self.has_queues = f"kda {seed}", build.kda, Space.STATE in build.spaces
+        self.name, self.params, self.has_queues = f"kda {seed}", build.kda, Space.STATE in build.used_spaces
         rng = self._rng = np.random.default_rng(seed)
         storage = self._storage = Storage(build, np.zeros(0, np.uint8))
         third = build.scratch_rows // 3
