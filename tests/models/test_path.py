@@ -14,11 +14,15 @@ from kpugen.models.cost.fitting import fit_delays
 from kpugen.models.cost.path import Stage, critical_path
 
 
+def published(page, name):
+    """Synthesis takes too long for these tests, so they read the rows that `make bench` last wrote."""
+    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    table = re.search(rf"(?s)<!-- {name} -->(.*?)<!-- end -->", text)[1]
+    return [line.strip("| ").split(" | ") for line in table.splitlines() if line.startswith("| ")][2:]
+
+
 def test_the_paths_that_the_bench_last_timed_are_predicted():
-    """Synthesizing them takes too long for a test, so this reads what `make bench-predict-path` published."""
-    page = (Path(__file__).parents[2] / "docs" / "results.md").read_text()
-    table = re.search(r"(?s)<!-- prediction-path -->(.*?)<!-- end -->", page)[1]
-    rows = [line.strip("| ").split(" | ") for line in table.splitlines() if line.startswith("| `")]
+    rows = published("results.md", "prediction-path")
     assert len(rows) == 10
     for words, recipe, mhz, memories, effort, _, timed, *_ in rows:
         design = load_design(*words.strip("`").split())
@@ -30,11 +34,13 @@ def test_the_paths_that_the_bench_last_timed_are_predicted():
 
 def test_a_clock_buys_speed_with_area_from_the_area_recipe_alone():
     design = load_design("mac", "pipeline=12")
-    # OpenSTA gives this array 645 MHz as it is, 820 with medium effort and 1,046 with high.
+    _, _, smallest, _, _, fastest = next(row for row in published("mac.md", "pipeline-depths") if row[0] == "12")
     results = [predict(design, recipe="area", clock_mhz=mhz) for mhz in (500, 720, 950, 5000)]
     assert [each.effort for each in results] == ["none", "medium", "high", "high"]
     assert [each.meets_clock for each in results] == [True, True, True, False]
-    assert [each.area_um2.total / 1e6 for each in results] == pytest.approx([0.712, 0.774, 0.903, 0.903], rel=0.1)
+    none, medium, high, beyond = (each.area_um2.total / 1e6 for each in results)
+    assert none < medium < high == beyond
+    assert (none, high) == pytest.approx((float(smallest), float(fastest)), rel=0.1)
     slow, fast = (predict(design, clock_mhz=mhz) for mhz in (100, 5000))
     assert (slow.critical_path_ns, slow.area_um2) == (fast.critical_path_ns, fast.area_um2)
 
