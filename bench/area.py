@@ -2,6 +2,7 @@
 
 from kpugen.flows import synthesize, verify
 from kpugen.flows.synthesis.measurement import measure
+from kpugen.flows.synthesis.recipes import RECIPES
 from kpugen.hw import load_design
 from kpugen.rtl_gen.verilog.export import export
 
@@ -28,7 +29,7 @@ def _row(design: str, recipe: str, logic: float, macros: float, count: int, limi
 
 def run() -> bool:
     rows, plain = [], export(PlainArray(ROWS, COLS), "plain")
-    for recipe in ("area", "speed", "baseline"):
+    for recipe in RECIPES:
         for words, limit in LIMITS.items():
             design = load_design(*words.split())
             gates = synthesize(design, recipe=recipe, timer="opensta", progress=progress)

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from ..hw.designs import load_design
 from ..hw.params import UnitParams
-from ..hw.technology.mapping import EffortName, RecipeName
+from ..hw.technology.mapping import EffortName, RecipeName, efforts_of
 from ..models.cost.area import inventory, logic_um2
 from ..models.cost.costs import EffortCosts, RecipeCosts
 from ..models.cost.path import longest, stages_of
@@ -16,7 +16,6 @@ from .generation import build_rtl
 from .synthesis.libraries import CellLibrary
 from .synthesis.measurement import build_netlist
 from .synthesis.netlist import instance_counts
-from .synthesis.recipes import EFFORTS
 from .synthesis.timing import time_with_opensta
 
 # Each kind of unit, laid out for area and for speed. Each is narrow in whatever hardly lengthens its path.
@@ -53,9 +52,8 @@ def fit_efforts(
     designs = {text: load_design(*text.split()) for text in TIMED_DESIGNS}
     stages = {text: stages_of(design, inventory(design), "flat") for text, design in designs.items()}
     logic = {text: logic_um2(inventory(design)[design.kind], costs) for text, design in designs.items()}
-    efforts: tuple[EffortName, ...] = ("none", *(EFFORTS if recipe == "area" else ()))
     fits, rows, areas = dict[EffortName, EffortCosts](), [], {}
-    for effort in efforts:
+    for effort in efforts_of(recipe):
         paths = {}
         for number, (text, design) in enumerate(designs.items(), start=1):
             progress(f"{recipe} recipe with {effort} effort, timing design {number} of {len(designs)}")

@@ -10,7 +10,7 @@ from ..flows.synthesis.measurement import ModuleArea
 from ..flows.synthesis.power import PowerReport
 from ..hw.core.chip import ChipParams
 from ..hw.technology.cells import DEFAULT_CLOCK_MHZ
-from ..hw.technology.mapping import allows_effort
+from ..hw.technology.mapping import allows_effort, efforts_of
 from ..inputs.messages import counted
 from .figures import area, area_sum, figure, fine_figure, with_prefix
 from .tables import table
@@ -54,7 +54,7 @@ def synth_parts(result: SynthResult) -> Iterator[RenderableType]:
     if not result.meets_clock and not isinstance(result.design, ChipParams):
         stages, allowed = result.design.choices["pipeline"], result.design.allowed("pipeline")
         yield f"More stages allow a faster clock: pipeline is {stages}, and may be {allowed}."
-    if not result.meets_clock and result.recipe == "area" and not allows_effort(result.clock_mhz):
+    if not result.meets_clock and len(efforts_of(result.recipe)) > 1 and not allows_effort(result.clock_mhz):
         yield f"Up to {DEFAULT_CLOCK_MHZ:g} MHz, this recipe spends no area on speed; try --recipe baseline."
     if power:
         yield from _power_lines(power, result.clock_mhz)

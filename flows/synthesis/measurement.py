@@ -6,7 +6,7 @@ from typing import Literal
 
 from ...hw.rtl import Rtl, RtlModule
 from ...hw.technology.cells import DEFAULT_CLOCK_MHZ
-from ...hw.technology.mapping import EffortName, RecipeName, allows_effort
+from ...hw.technology.mapping import EffortName, RecipeName, allows_effort, efforts_of
 from ...inputs.errors import InputError, ToolError
 from ...toolchain.cache import cached, digest, source_digest
 from ...toolchain.programs import NATIVE_YOSYS, OPENSTA, YOSYS, Program
@@ -70,7 +70,7 @@ def build_netlist(
     A caller that has measured them already gives the `effort` that was found.
     """
     flow = _Flow.open(rtl, recipe_name, yosys, library, progress)
-    if not effort and flow.may_steer(clock_mhz):
+    if not effort and flow.higher_efforts(clock_mhz):
         effort = flow.measure("auto", clock_mhz, GATES_ALONE).effort
     return flow.netlist(effort or "none")
 
@@ -108,8 +108,8 @@ class _Flow:
         library = library or open_library(progress=progress)
         return cls(rtl, recipe_name, (YOSYS if yosys == "yowasp" else NATIVE_YOSYS).get(progress), library, progress)
 
-    def may_steer(self, clock_mhz: float) -> bool:
-        return self.recipe_name == "area" and allows_effort(clock_mhz)
+    def higher_efforts(self, clock_mhz: float) -> tuple[EffortName, ...]:
+        return efforts_of(self.recipe_name)[1:] if allows_effort(clock_mhz) else ()
 
     def netlist(self, effort: EffortName) -> tuple[Netlist, dict[str, Counter[str]]]:
         recipe, technology = RECIPES[self.recipe_name], self.library.technology
@@ -143,7 +143,7 @@ class _Flow:
             )
 
         best = at("none")
-        for effort in EFFORTS if self.may_steer(clock_mhz) else ():
+        for effort in self.higher_efforts(clock_mhz):
             if (path_ns := best.timing.critical_path_ns) <= 1000 / clock_mhz:
                 break
             self.progress(f"{path_ns:.2f} ns misses {clock_mhz:g} MHz, so mapping for speed with {effort} effort")

@@ -59,7 +59,7 @@ class Effort:
         return replace(RECIPES["area"], yosys=_SKLANSKY, abc_scripts=(self.abc_script,))
 
 
-# In the order that they are tried. `-c` makes ABC count the wire load, as the timer will.
+# `-c` makes ABC count the wire load, as the timer will.
 EFFORTS: dict[EffortName, Effort] = {
     "medium": Effort("strash; dch; &get -n; &nf -C 32; &put; topo; upsize -c; dnsize -c"),
     "high": Effort("strash; dch; map; topo; buffer -p -c; upsize -c; dnsize -c"),
