@@ -20,6 +20,7 @@ _AS_SPACES = str.maketrans(dict.fromkeys(";[]()\"'", " "))
 _BRACKETED = re.compile(r"[\[(]([^\[\]()]*+)[\])]")
 # pandas heads its column of row labels with an empty cell. A tab marks one only if the next row is not indented too.
 _EMPTY_CORNER = re.compile(r'("")?([,;][^,;\s]|\t\S.*+\n\S++\t)')
+_SEPARATOR = re.compile(r"[,;\t]")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
 _DECIMAL, _WHOLE_DECIMAL = re.compile(r"[0-9]+,[0-9]+"), re.compile(r"[0-9]+,00?")
 
@@ -61,7 +62,9 @@ def _ids(path: Path, saved: str, vocabulary: int) -> list[Any]:
     if len(words) > MAX_POSITIONS:
         return words
     # NumPy prints every whole float with a point, and a sentence ends with one.
-    if any(word[-1] == "." and word[0].isdecimal() for word in words[:-1]) and any(word[-1] != "." for word in words):
+    lines = (line.split() for line in text.replace(",", " ").strip().removesuffix(".").split("\n"))
+    has_markers = any(word[-1] == "." and word[0].isdecimal() for line in lines for word in line[:-1] or line)
+    if has_markers and any(word[-1] != "." for word in words):
         raise InputError(
             f"{path} looks like a numbered list, since only some numbers end in a point; save the ids alone"
         )
@@ -106,15 +109,23 @@ def _without_titles(path: Path, text: str) -> str:
     body = [row for row in rows[first:MAX_TITLE_ROWS] if row]
     if not body:
         return text
-    heading, widths = re.split(r"[,;\t]", lines[first - 1]) if first else [], {len(row) for row in body}
-    is_table = len(body) > 1 and len(heading) > 1 and widths == {len(heading)} and bool(rows[first - 1])
+    filled = [line for line, row in zip(lines[first:], rows[first:], strict=True) if row]
+    is_table = len(body) > 1 and first > 0 and _heads_columns(lines[first - 1], filled[0], {len(row) for row in body})
     is_ragged = len(body) > 1 and len(body[1]) == len(body[0]) + 1
-    has_labels = is_ragged and _EMPTY_CORNER.match("\n".join(lines[first : first + 2]))
+    has_labels = is_ragged and _EMPTY_CORNER.match("\n".join(filled[:2]))
     is_bare = not _BRACKETED.search(text)
     # A heading may be a number itself.
     if is_table or has_labels or (is_bare and _is_numbered(body[len(body[0]) == 1 :], widest=math.inf)):
         raise _as_table(path)
     return "\n".join(lines[first:])
+
+
+def _heads_columns(title: str, row: str, widths: set[int]) -> bool:
+    """Whether a title has a cell over each column. Empty cells count only if the row is parted as the title is."""
+    names = [cell for cell in _SEPARATOR.split(title) if cell.strip('" ')]
+    separators = _SEPARATOR.findall(title)
+    counts = (len(names), len(separators) + 1) if separators == _SEPARATOR.findall(row) else (len(names),)
+    return bool(names) and any(count > 1 and widths == {count} for count in counts)
 
 
 def _is_numbered(rows: list[list[str]], widest: float) -> bool:

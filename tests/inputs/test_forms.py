@@ -182,6 +182,7 @@ def savetxt(ids):
         "3, 14, 1590.",
         "\t3\n\t14\t1590\n",
         "\t\n\tids\n\t3\n\t14\n\t1590\n",
+        "3, 14.\n1590.\n",
     ],
 )
 def test_tokens_with_titles_remarks_and_decimals(saved, text):
@@ -189,7 +190,13 @@ def test_tokens_with_titles_remarks_and_decimals(saved, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["[[3, 14, 159], [26, 53]]", "[3,14,159]\n[26,53]\n", "[\n [\n  3,\n  14,\n  159\n ],\n [26, 53]\n]"]
+    "text",
+    [
+        "[[3, 14, 159], [26, 53]]",
+        "[3,14,159]\n[26,53]\n",
+        "[\n [\n  3,\n  14,\n  159\n ],\n [26, 53]\n]",
+        "\tPrompts\n[3, 14, 159]\n[26, 53]\n",
+    ],
 )
 def test_lists_of_tokens_are_sequences(saved, text):
     assert read_prompts(saved(text), VOCABULARY) == [(3, 14, 159), (26, 53)]
@@ -200,6 +207,19 @@ def test_so_are_an_arrays_rows(tmp_path, order):
     np.save(tmp_path / "ids.npy", rows := np.array([[3, 14, 159], [26, 53, 58]], order=order))
     for given in (tmp_path / "ids.npy", rows, rows.tolist()):
         assert read_prompts(given, VOCABULARY) == [(3, 14, 159), (26, 53, 58)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\tToken ids\n\t3, 14\n\t159, 26\n",
+        "\tToken ids\n\t3\t14\n\t159\t26\n",
+        "\tPrompt\n3, 14\n159, 26\n",
+        "3, 14.\n159, 26.",
+    ],
+)
+def test_an_indented_title_or_a_full_stop_makes_no_table(saved, text):
+    assert read_ids(saved(text), VOCABULARY) == (3, 14, 159, 26)
 
 
 def test_commas_part_ids_that_could_not_be_thousands(saved):
@@ -224,6 +244,14 @@ def test_commas_part_ids_that_could_not_be_thousands(saved):
         (",0\n7,3\n9,14\n", "several columns"),
         ("\t0\n7\t3\n9\t14", "several columns"),
         ('""\t"0"\n7\t3\n9\t14', "several columns"),
+        ("\t0\r\r\n7\t3\r\r\n9\t14\r\r\n", "several columns"),
+        ("\ttoken\n7\t3\n9\t14", "several columns"),
+        (",token\n7,3\n9,14", "several columns"),
+        ("\ttoken\tcount\n\t3\t7\n\t14\t2\n\t159\t5\n", "several columns"),
+        ("\t\t\n\tpos\ttoken\n\t10\t3\n\t11\t14\n", "several columns"),
+        (",token,count\n,3,7\n,14,2\n", "several columns"),
+        ("token,count,\n3,7,\n14,2,\n", "several columns"),
+        ("1.\n3\n2.\n14", "numbered list"),
         ("0\n0 3\n1 14", "numbered rows"),
         ("0,3\n1,14", "numbered rows"),
         ("1. 3\n2. 14\n3. 159\n4. 26", "numbered"),
