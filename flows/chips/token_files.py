@@ -20,7 +20,6 @@ _AS_SPACES = str.maketrans(dict.fromkeys(";[]()\"'", " "))
 _BRACKETED = re.compile(r"[\[(]([^\[\]()]*+)[\])]")
 # pandas heads its column of row labels with an empty cell. A tab marks one only if the next row is not indented too.
 _EMPTY_CORNER = re.compile(r'("")?([,;][^,;\s]|\t\S.*+\n\S++\t)')
-_SEPARATOR = re.compile(r"[,;\t]")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
 _DECIMAL, _WHOLE_DECIMAL = re.compile(r"[0-9]+,[0-9]+"), re.compile(r"[0-9]+,00?")
 
@@ -61,16 +60,21 @@ def _ids(path: Path, saved: str, vocabulary: int) -> list[Any]:
     words = text.replace(",", " ").split(maxsplit=MAX_POSITIONS)
     if len(words) > MAX_POSITIONS:
         return words
-    # NumPy prints every whole float with a point, and a sentence ends with one.
-    lines = (line.split() for line in text.replace(",", " ").strip().removesuffix(".").split("\n"))
-    has_markers = any(word[-1] == "." and word[0].isdecimal() for line in lines for word in line[:-1] or line)
-    if has_markers and any(word[-1] != "." for word in words):
+    # NumPy prints every whole float with a point.
+    if "." in text and _has_list_markers(text) and any(word[-1] != "." for word in words):
         raise InputError(
             f"{path} looks like a numbered list, since only some numbers end in a point; save the ids alone"
         )
     if "," in text:
         words = _with_commas(path, text.split(), vocabulary, has_semicolons=";" in saved) or words
     return [int(word) if word.isdecimal() and len(word) < 19 else read_size(word) for word in words]
+
+
+def _has_list_markers(text: str) -> bool:
+    """Whether a number ends in a point that is no full stop. A full stop ends the text, or a line of several words."""
+    rows = map(str.split, text.replace(",", " ").strip().removesuffix(".").split("\n"))
+    words = (word for row in rows for word in (row[:-1] if len(row) > 1 else row))
+    return any(word[-1] == "." and word[0].isdecimal() for word in words)
 
 
 def _from_array(path: Path, data: bytes) -> list[list[Any]]:
@@ -110,7 +114,8 @@ def _without_titles(path: Path, text: str) -> str:
     if not body:
         return text
     filled = [line for line, row in zip(lines[first:], rows[first:], strict=True) if row]
-    is_table = len(body) > 1 and first > 0 and _heads_columns(lines[first - 1], filled[0], {len(row) for row in body})
+    has_title = first > 0 and bool(rows[first - 1])
+    is_table = len(body) > 1 and has_title and _heads_columns(lines[first - 1], filled[0], {len(row) for row in body})
     is_ragged = len(body) > 1 and len(body[1]) == len(body[0]) + 1
     has_labels = is_ragged and _EMPTY_CORNER.match("\n".join(filled[:2]))
     is_bare = not _BRACKETED.search(text)
@@ -121,11 +126,11 @@ def _without_titles(path: Path, text: str) -> str:
 
 
 def _heads_columns(title: str, row: str, widths: set[int]) -> bool:
-    """Whether a title has a cell over each column. Empty cells count only if the row is parted as the title is."""
-    names = [cell for cell in _SEPARATOR.split(title) if cell.strip('" ')]
-    separators = _SEPARATOR.findall(title)
-    counts = (len(names), len(separators) + 1) if separators == _SEPARATOR.findall(row) else (len(names),)
-    return bool(names) and any(count > 1 and widths == {count} for count in counts)
+    """Whether a title has a cell, or a name, over each column of the rows below it."""
+    tab_is_indent = row.startswith("\t") or "\t" not in row
+    cells = re.split(r"[,;\t]", title.lstrip("\t") if tab_is_indent else title)
+    names = re.findall(r"[^\t]+" if "\t" in title else r'"[^"]*"|[^,;]+', title.strip(" "))
+    return any(len(parts) > 1 and widths == {len(parts)} for parts in (cells, names))
 
 
 def _is_numbered(rows: list[list[str]], widest: float) -> bool:

@@ -215,10 +215,12 @@ def test_so_are_an_arrays_rows(tmp_path, order):
         "\tToken ids\n\t3, 14\n\t159, 26\n",
         "\tToken ids\n\t3\t14\n\t159\t26\n",
         "\tPrompt\n3, 14\n159, 26\n",
+        '"Hello, world",\n3,14\n159,26\n',
+        "Hello, world\t\n3\t14\n159\t26\n",
         "3, 14.\n159, 26.",
     ],
 )
-def test_an_indented_title_or_a_full_stop_makes_no_table(saved, text):
+def test_rows_of_ids_are_no_table_and_no_numbered_list(saved, text):
     assert read_ids(saved(text), VOCABULARY) == (3, 14, 159, 26)
 
 
@@ -251,6 +253,10 @@ def test_commas_part_ids_that_could_not_be_thousands(saved):
         ("\t\t\n\tpos\ttoken\n\t10\t3\n\t11\t14\n", "several columns"),
         (",token,count\n,3,7\n,14,2\n", "several columns"),
         ("token,count,\n3,7,\n14,2,\n", "several columns"),
+        (",token\n7,3,\n9,14,\n", "several columns"),
+        ("\ttoken\n7\t3\t\n9\t14\n", "several columns"),
+        ("\ttoken\n7\t\t3\n9\t\t14\n", "several columns"),
+        ('"token,count"\n"3,7"\n"14,2"', "several columns"),
         ("1.\n3\n2.\n14", "numbered list"),
         ("0\n0 3\n1 14", "numbered rows"),
         ("0,3\n1,14", "numbered rows"),
