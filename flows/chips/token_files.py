@@ -32,7 +32,8 @@ def read_token_file(path: Path, vocabulary: int) -> list[list[Any]]:
     data = read_limited(path, MAX_TOKEN_FILE_BYTES, "a file of tokens")
     if data.startswith(np.lib.format.MAGIC_PREFIX):
         return _from_array(path, data)
-    text = decode_text(data, path)
+    # Python's csv module ends rows in this way on Windows, unless it is told not to.
+    text = decode_text(data.replace(b"\r\r\n", b"\n"), path)
     if re.search(r'\n""$', text, re.M):
         raise InputError(f'{path} has a row of "", which marks a missing id; fill it in, or remove the row')
     # A spreadsheet's #N/A or #REF! stands for an id, and is no remark.
@@ -113,11 +114,10 @@ def _without_titles(path: Path, text: str) -> str:
     body = [row for row in rows[first:MAX_TITLE_ROWS] if row]
     if not body:
         return text
-    filled = [line for line, row in zip(lines[first:], rows[first:], strict=True) if row]
-    has_title = first > 0 and bool(rows[first - 1])
-    is_table = len(body) > 1 and has_title and _heads_columns(lines[first - 1], filled[0], {len(row) for row in body})
+    has_title, widths = first > 0 and bool(rows[first - 1]), {len(row) for row in body}
+    is_table = len(body) > 1 and has_title and _heads_columns(lines[first - 1], lines[first], widths)
     is_ragged = len(body) > 1 and len(body[1]) == len(body[0]) + 1
-    has_labels = is_ragged and _EMPTY_CORNER.match("\n".join(filled[:2]))
+    has_labels = is_ragged and _EMPTY_CORNER.match("\n".join(lines[first : first + 2]))
     is_bare = not _BRACKETED.search(text)
     # A heading may be a number itself.
     if is_table or has_labels or (is_bare and _is_numbered(body[len(body[0]) == 1 :], widest=math.inf)):

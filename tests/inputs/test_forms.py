@@ -247,6 +247,7 @@ def test_commas_part_ids_that_could_not_be_thousands(saved):
         ("\t0\n7\t3\n9\t14", "several columns"),
         ('""\t"0"\n7\t3\n9\t14', "several columns"),
         ("\t0\r\r\n7\t3\r\r\n9\t14\r\r\n", "several columns"),
+        (",token\r\r\n7,3\r\r\n9,14\r\r\n", "several columns"),
         ("\ttoken\n7\t3\n9\t14", "several columns"),
         (",token\n7,3\n9,14", "several columns"),
         ("\ttoken\tcount\n\t3\t7\n\t14\t2\n\t159\t5\n", "several columns"),
