@@ -81,7 +81,8 @@ def finishing_cycles(build: Build, commands: Sequence[VectorCommand]) -> list[in
             waits = [readable.get(place, 0) for place in reads] + [picks_readable] * (each.a.source == Source.PICKED)
             banks = [address % build.banks for address in {address for address, _ in reads}]
             start = max([start + 1, *waits]) + max(map(banks.count, banks), default=1) - 1
-            readable |= dict.fromkeys(writes, start + latencies.vector_dependency(lanes, each.finish))
+            written = start + latencies.vector_dependency(lanes, each.finish)
+            readable |= {place: max(written, readable.get(place, 0)) for place in writes}
         picks_readable = start + latencies.vector_write if each.finish == Finish.PICK else picks_readable
         cycles.append(start + latencies.vector_write)
     return cycles
@@ -224,7 +225,7 @@ def _any_command(
         routed=random.random() < 0.4,
         point=often(18, 0, 3, 30, 127, random.randrange(128)),
         rank=random.randrange(build.ranks + (finish != Finish.PICK)),
-        first_index=often(0, 1, ROW - 1, 2 * ROW + 3, random.getrandbits(build.pick_bits)),
+        first_index=often(0, 1, ROW - 1, 2 * ROW + 3, random.getrandbits(min(build.pick_bits, build.widths.count))),
     )
     if finish == Finish.PICK and a.source == Source.PICKED:
         instruction = replace(instruction, rank=build.ranks - 1)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from kpugen.hw import MacParams
+from kpugen.hw.core.encoding import FieldWidths
 from kpugen.hw.core.instructions import ROW, Element, Engine, Finish, Operand, Rows, Source, Target, Vector
 from kpugen.models.exact.core.storage import Storage, Values
 from kpugen.models.exact.core.vector import run_vector
@@ -108,6 +109,7 @@ def test_no_output_depends_on_the_power_up_state(small_build, pipeline):
         {"vector_lanes": 32, "vector_bits": 22, "mac": NARROW_ARRAY, "tokens": 1},
         {"vector_lanes": 16, "vector_bits": 20, "mac": WIDE_ARRAY, "banks": 2, "mxfp8": True},
         {"vector_lanes": 2, "tokens": 32, "ranks": 16, "pick_bits": 18},
+        {"vector_lanes": 8, "pick_bits": 18, "widths": FieldWidths(address=8, count=18, wide=36)},
         {"vector_lanes": 1, "banks": 1, "cache_passes": 1},
         {"vector_lanes": 32, "vector_bits": 24, "mac": NARROW_ARRAY.replace(pipeline=4)},
         {"vector_lanes": 8, "vector_bits": 20, "mac": WIDE_ARRAY.replace(pipeline=12), "mxfp8": True},
