@@ -29,7 +29,7 @@ from .gates import PAGE, SMALL_CHIP
 from .pages import progress, publish
 
 # It draws the faults, the data and the stalls. After writing a case against a fault of this draw, choose another.
-SEED, CHIP_SEED = 7001, 8303
+SEED, CHIP_SEED = 7002, 8303
 FAULTS, LEAST_FOUND = 100, 95
 CAUGHT, CAUGHT_INSIDE, MISSED = "caught", "caught inside", "missed"
 UNIT_OUTCOMES = (CAUGHT, "same logic", "same behaviour", MISSED)

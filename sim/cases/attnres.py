@@ -73,11 +73,12 @@ def attnres_cases(params: AttnResParams, rng: Generator) -> Iterator[Case]:
         )
     yield corners
 
-    yield _every_length(params, rng, 3 * mixes)
+    # A wrong length changes only how a sum is rounded, so each length needs several tries.
+    yield _every_length(params, rng, 12 * mixes)
     if params.sources > 1:
         yield _every_table_row(params, rng)
     busy = typical(Case("restart", FULL_RATE), [1, min(2, params.sources)])
-    yield from busy.restarts(params.beats + stage for stage in (1, 2, 3, params.latency - 1))
+    yield from busy.restarts(params.beats + stage for stage in (0, 1, 2, 3, params.latency - 1))
 
 
 def _add_rivals(case: Case, params: AttnResParams, sources: Blocks, query: Blocks, score_bits: int) -> None:
