@@ -53,7 +53,8 @@ def test_the_programs_use_every_choice_of_every_instruction():
 
 @pytest.mark.slow
 def test_coverage_is_given_for_each_part():
-    idle, busy = (verify(EXAMPLE, coverage=True, only=name).coverage for name in ("idle", "busy_memory"))
+    # One short program may end before it has used every engine.
+    idle, busy = (verify(EXAMPLE, coverage=True, only=name).coverage for name in ("idle", "_memory"))
     assert [part.name for part in busy.parts] == list(PARTS)
     assert all(less.line.percent + 20 < more.line.percent for less, more in zip(idle.parts, busy.parts, strict=True))
     assert idle.bins["store: its queue is full"] == 0 < busy.bins["store: its queue is full"]
