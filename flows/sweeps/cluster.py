@@ -24,6 +24,13 @@ MAX_WORKERS, CONNECT_S = 1024, 10
 # Synthesizing a chip takes about this much.
 BYTES_PER_WORKER = 4 << 30
 _LOOPBACK = "127.0.0.1"
+# Dask's defaults suit large arrays and a dashboard. They would interrupt a task 150 times a second, and hand each
+# freed array back to the system.
+_LOCAL_SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
 
 
 @contextmanager
@@ -110,7 +117,7 @@ class Workers(ExitStack):
         self._progress(f"starting {counted(count, 'local worker')}")
         self.enter_context(_without_main())
         scratch = os.fspath(self.enter_context(scratch_folder()))
-        with _without_ctrl_c(), dask.config.set({"temporary-directory": scratch}):
+        with _without_ctrl_c(), dask.config.set({"temporary-directory": scratch, **_LOCAL_SETTINGS}):
             cluster = LocalCluster(
                 n_workers=count,
                 threads_per_worker=1,
