@@ -26,8 +26,8 @@ from .checks import check_choice, check_clock
 from .chips.run_plans import MAX_SEQUENCES, FilePath, Prompts, Target
 from .runs.critical_path import STATES
 from .runs.modelled_runs import model_run, with_fewer_layers
-from .runs.profile import Profile, profile
-from .runs.timed_runs import PhaseCost, SampledRun
+from .runs.profile import Profile, profile, utilization
+from .runs.timed_runs import PhaseCost, SampledRun, TimedRun
 from .synthesis.recipes import RECIPES
 
 _SAMPLED = "The run is too long to step through, so it is worked out from a sample of its steps, windows and layers."
@@ -94,11 +94,13 @@ def predict(
     memories: MemoryPricing = "flat",
     costs: CostsSource = None,
     assume: Mapping[str, float] | None = None,
+    explain: bool = True,
 ) -> PredictResult:
     """What `run` and `synthesize` would give for the same options. `assume` changes some `PowerAssumptions`.
 
     In place of tokens, a run can be a `batch` of sequences that each have a `context` of so many positions, take a
     `prompt` of so many tokens, and `generate` more. With no prompt they generate at least one.
+    Without `explain`, which takes time, the result has no `profile` and none of the figures that come from it.
     """
     params = load_design(design)
     check_choice("memory", memory, MEMORY_TIMINGS)
@@ -120,11 +122,8 @@ def predict(
             build = target.compiled.build
         built, parts = build, inventory(build, params.bus)
         count = sum(each.tokens for each in requests)
-        spent = profile(run, count)
-        shares, speed = (
-            _shares(spent),
-            {"memory": memory, "tokens": count, **run.speed(count, clock_mhz), **_speed(spent)},
-        )
+        shares, speed = _shares(run), {"memory": memory, "tokens": count, **run.speed(count, clock_mhz)}
+        speed |= _speed(profile(run, count)) if explain else {}
         notes = (*[_NATIVE_CYCLES] * (params.bus == "axi"), *[_SAMPLED] * isinstance(run, SampledRun))
     elif generate or any(each is not None for each in (image, tokens, batch, context, prompt)):
         raise InputError(f"{params.kind} is a unit, and only a chip decodes; choose {', '.join(CHIPS)}")
@@ -194,8 +193,8 @@ def _requests(
     return requests, False
 
 
-def _shares(spent: Profile) -> dict[str, float]:
-    shares = spent.utilization
+def _shares(run: TimedRun) -> dict[str, float]:
+    shares = {name: round(share, 4) for name, share in utilization(run).items()}
     return shares | {"weights": shares["mac"], "cache": shares["mac"], "fetch": shares["port"]}
 
 

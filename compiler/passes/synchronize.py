@@ -33,11 +33,13 @@ def synchronize(lines: list[Line], addresses: dict[Buffer, int]) -> list[tuple[i
         engine, read, write, own = lines[at].instruction.engine, reads[at], writes[at], waits[at]
         mark = _EVERY_ENGINE if engine is None else 1 << engine
         for other in _OTHERS[engine] if read or write or (engine is None and at in stated) else ():
-            wait, commands = own[other], pending[other]
+            if not (commands := pending[other]):
+                continue
+            wait = own[other]
             for line, (later, marks) in commands.items() if write & touched[other] or read & written[other] else ():
                 if later < wait and marks & mark != mark and (write & touches[line] or read & writes[line]):
                     wait = later
-            if wait < MOST_UNFINISHED and commands:
+            if wait < MOST_UNFINISHED:
                 own[other], pending[other] = wait, _marked(commands, wait, mark)
         if engine is not None:
             older, last = pending[engine].items(), MOST_UNFINISHED - 1

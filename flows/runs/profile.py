@@ -62,6 +62,12 @@ def busy_cycles(run: TimedRun) -> dict[str, float]:
     return {name: float(working[engine]) for engine, name in _COMPUTING.items()} | port
 
 
+def utilization(run: TimedRun) -> dict[str, float]:
+    busy, totals = busy_cycles(run), run.totals
+    shares = {name: busy[name] / totals.cycles for name in _COMPUTING.values()}
+    return shares | {"port": (totals.reads + totals.writes) / totals.cycles}
+
+
 def profile(run: TimedRun, tokens: int) -> Profile:
     lines, places, totals = run.compiled.lines, run.timeline["step"] - FIRST_INSTRUCTION, run.totals
     charged, states, starts, ends = run.charges
@@ -78,10 +84,7 @@ def profile(run: TimedRun, tokens: int) -> Profile:
     in_step = np.stack([places[charged], starts, ends], axis=1)[(starts < last) & (first < ends)]
     on_path = [(lines[at].part, start, end) for at, start, end in in_step.tolist()]
 
-    busy = busy_cycles(run)
-    shares = {name: busy[name] / totals.cycles for name in _COMPUTING.values()} | {
-        "port": (totals.reads + totals.writes) / totals.cycles
-    }
+    busy, shares = busy_cycles(run), utilization(run)
     shown = run.timeline.compress((run.timeline["finished"] >= first) & (run.timeline["valid"] < last))
     commands = zip(shown["engine"].tolist(), shown["valid"].tolist(), (shown["finished"] + 1).tolist(), strict=True)
     return Profile(

@@ -97,7 +97,9 @@ def _at_own_clock(design: UnitParams, path_ns: float, cycles_per_token: float | 
 
 def predict_designs(subject: Subject, points: Sequence[Choices]) -> list[Outcome]:
     def figures(design: UnitParams) -> dict[str, Any]:
-        got = flows.predict(design, recipe=subject.recipe, clock_mhz=subject.clock_mhz, memories=subject.memories)
+        got = flows.predict(
+            design, recipe=subject.recipe, clock_mhz=subject.clock_mhz, memories=subject.memories, explain=False
+        )
         assert got.critical_path_ns, "the shipped costs have delays"
         shared = {"area_mm2": round(got.area_um2.total / 1e6, 6), "power_mw": got.power_mw.total}
         shared |= _at_own_clock(design, got.critical_path_ns, got.cycles_per_token)

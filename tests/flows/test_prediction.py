@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -214,3 +215,9 @@ def test_a_bad_costs_file_is_refused(tmp_path, old, new, message):
     (tmp_path / "costs.json").write_text(SHIPPED_COSTS.read_text().replace(old, new, 1))
     with pytest.raises(InputError, match=message):
         predict("mac", costs=tmp_path / "costs.json")
+
+
+def test_a_prediction_without_its_explanation_has_the_same_figures():
+    whole, bare = predict("nano-lite"), predict("nano-lite", explain=False)
+    assert whole.profile and whole.spent
+    assert bare == replace(whole, profile=None, first_token_cycles=None, spent={}, busy={})
