@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...hw.core.instructions import FIRST_INSTRUCTION, Engine
-from ...hw.core.timeline import Activity
 from .critical_path import STATES
 from .timed_runs import TimedRun
 
@@ -55,11 +54,8 @@ class Profile:
 
 
 def busy_cycles(run: TimedRun) -> dict[str, float]:
-    working = np.bincount(
-        run.timeline["engine"], run.timeline["activity"][:, Activity.WORKING] * run.weights, len(Engine)
-    )
     port = {"port reads": run.totals.reads, "port writes": run.totals.writes}
-    return {name: float(working[engine]) for engine, name in _COMPUTING.items()} | port
+    return {name: float(run.working[engine]) for engine, name in _COMPUTING.items()} | port
 
 
 def utilization(run: TimedRun) -> dict[str, float]:

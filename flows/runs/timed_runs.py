@@ -9,7 +9,7 @@ import numpy as np
 from ...compiler.images.job import Phase, Step
 from ...compiler.pipeline import Compiled
 from ...hw.core.instructions import FIRST_INSTRUCTION, Engine
-from ...hw.core.timeline import TIMELINE
+from ...hw.core.timeline import TIMELINE, Activity
 from .critical_path import Charges, critical_path
 
 _TIMES = ("dispatched", "valid", "taken", "finished")
@@ -73,6 +73,12 @@ class TimedRun:
     def weights(self) -> np.ndarray:
         """How many of the run's commands each one in the timeline stands for."""
         return np.ones(len(self.timeline))
+
+    @cached_property
+    def working(self) -> np.ndarray:
+        """The cycles in which each engine worked."""
+        cycles = self.timeline["activity"][:, Activity.WORKING] * self.weights
+        return np.bincount(self.timeline["engine"], cycles, len(Engine))
 
     @cached_property
     def totals(self) -> Totals:
